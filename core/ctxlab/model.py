@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 S = TypeVar("S")
 Count = Annotated[int, Meta(ge=0, le=10**12)]
+Dollars = Annotated[float, Meta(ge=0, le=10**9)]
 
 Component = Literal["system", "tools", "memory", "retrieved", "history", "tool_output", "unlogged"]
 COMPONENTS: tuple[Component, ...] = get_args(Component)
@@ -107,7 +108,7 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     cache_read: Count = 0
     output: Count = 0
     cache_write_1h: Count = 0
-    """The part of `cache_write` that was written for an hour."""
+    """The part of `cache_write` that was written for the long lifetime: an hour, or OpenAI's 12 hours."""
     reasoning: Count = 0
     """The part of `output` that was thinking, where the log says."""
 
@@ -117,6 +118,26 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
+
+
+class SideCall(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A model's pass that was billed with a turn, apart from the pass that read the turn's window."""
+
+    purpose: Literal["pass", "advisor", "compaction", "other"]
+    """A `pass` is an earlier one over the same window, such as before a server tool ran."""
+    model: str
+    usage: Usage
+
+
+class StatedTotal(Struct, frozen=True, omit_defaults=True):
+    """What the agent itself says that a session used and cost."""
+
+    model: str = ""
+    """Empty for a total over all models."""
+    usage: Usage | None = None
+    cost_usd: Dollars | None = None
+    rates: dict[str, Dollars] = {}
+    """The agent's prices per million tokens, by field of `Usage`, where the log shows them."""
 
 
 class LoggedEdit(Struct, frozen=True, omit_defaults=True):
@@ -150,6 +171,11 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     """The log itself says that another session made this call."""
     inherited: bool = False
     """Another stored session owns this call, so it counts there. Set by the store."""
+    tier: str = ""
+    """The speed or service tier, such as "fast", "priority" or "flex". Empty for the standard one."""
+    side_calls: tuple[SideCall, ...] = ()
+    server_tools: tuple[tuple[str, Count], ...] = ()
+    """How often each of the provider's own tools was used, such as ("web_search", 2)."""
 
     @property
     def entered(self) -> tuple[int, ...]:
@@ -236,6 +262,7 @@ class Session(Struct, frozen=True, omit_defaults=True):
     project: str = ""
     scripted: bool = False
     """Written by a script, not recorded from a model."""
+    stated: tuple[StatedTotal, ...] = ()
 
     @property
     def main(self) -> Thread:
@@ -253,13 +280,15 @@ class Session(Struct, frozen=True, omit_defaults=True):
 
 def along_branches(turns: Sequence[Turn], state: S, fork: Callable[[S], S]) -> Iterator[tuple[Turn, S]]:
     """Yields each turn with the state that its parent left, for the caller to change in place."""
-    branch_points = {turn.parent for turn in turns if turn.parent != turn.number - 1}
-    saved = {0: fork(state)} if 0 in branch_points else {}
+    last_rewind_to = {turn.parent: turn.number for turn in turns if turn.parent != turn.number - 1}
+    saved = {0: fork(state)} if 0 in last_rewind_to else {}
     for turn in turns:
-        if turn.parent != turn.number - 1:
+        if last_rewind_to.get(turn.parent) == turn.number:
+            state = saved.pop(turn.parent)  # kept to the end, the copies would grow with the log's square
+        elif turn.parent != turn.number - 1:
             state = fork(saved[turn.parent])
         yield turn, state
-        if turn.number in branch_points:
+        if turn.number in last_rewind_to:
             saved[turn.number] = fork(state)
 
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ctxlab.cli import audit, library, replay, rerun, serve, tune
+from ctxlab.cli import audit, library, price, replay, rerun, serve, sessions, tune
 from ctxlab.cli.terminal import tell
 from ctxlab.errors import CtxlabError
 
@@ -17,7 +17,7 @@ app = typer.Typer(
 app.callback(invoke_without_command=True)(serve.root)
 app.command("serve")(serve.serve)
 app.command("import")(library.import_)
-app.command("sessions")(library.sessions)
+app.command("sessions")(sessions.sessions)
 app.command("replay")(replay.replay)
 app.command("fidelity")(replay.fidelity)
 app.command("audit")(audit.audit)
@@ -25,7 +25,7 @@ app.command("report")(audit.report)
 app.command("tune")(tune.tune)
 app.command("rerun")(rerun.rerun)
 app.command("presets")(replay.presets)
-app.command("price")(library.price)
+app.command("price")(price.price)
 app.command("export")(library.export)
 app.command("export-tables")(library.export_tables)
 app.command("delete")(library.delete)

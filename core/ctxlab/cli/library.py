@@ -1,31 +1,19 @@
 """Commands on the store of sessions."""
 
-import math
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from ctxlab.cli.options import Db, Json, Log, find_session, open_store, run_import, tell_problems
-from ctxlab.cli.terminal import print_json, print_table, progress_bar, say, tell
+from ctxlab.cli.terminal import print_json, progress_bar, say
 from ctxlab.errors import CtxlabError
-from ctxlab.text import counted, money, size
+from ctxlab.text import counted
 
 if TYPE_CHECKING:
     from ctxlab.importer import Imported
-
-
-def _a_number(value: float | None) -> float | None:
-    if value is not None and math.isnan(value):  # which passes any range
-        raise typer.BadParameter("nan is not a price.")
-    return value
-
-
-Price = Annotated[
-    float | None, typer.Option(min=0, max=1e6, callback=_a_number, help="US dollars per million tokens.")
-]
 
 
 def import_(
@@ -70,44 +58,6 @@ def _conclude(imported: "Imported", as_json: bool, sentence: str) -> None:
     )
 
 
-def sessions(db: Db = None, as_json: Json = False) -> None:
-    """List the stored sessions, as logged."""
-    from ctxlab.store.queries import summaries
-
-    store = open_store(db)
-    found = summaries(store, store.prices())
-    if as_json:
-        print_json([{key: value for key, value in asdict(it).items() if key != "sparkline"} for it in found])
-    elif not found:
-        say("No sessions yet. Add some with `ctxlab import PATH`.")
-    else:
-        ids = _short_ids([it.id for it in found])
-        print_table(
-            ["Id", "Format", "Date", "Turns", "Peak", "Cost", "Title"],
-            (
-                (
-                    ids[it.id],
-                    it.format,
-                    it.started.date() if it.started else "",
-                    f"{it.turns:,}",
-                    "~" * it.estimated + size(it.peak_prompt_tokens),
-                    "~" * (it.estimated and it.cost_usd is not None) + money(it.cost_usd),
-                    it.title,
-                )
-                for it in found
-            ),
-            words=["Id", "Format", "Title"],
-        )
-        if any(it.estimated for it in found):
-            say("~ The log lacks usage: tokens are estimated and cost is simulated.")
-
-
-def _short_ids(ids: list[str]) -> dict[str, str]:
-    """The shortest starts, of one length, that tell the ids apart."""
-    length = next(n for n in range(16, 17 + max(map(len, ids))) if len({it[:n] for it in ids}) == len(ids))
-    return {it: it[:length] for it in ids}
-
-
 def delete(
     ids: Annotated[list[str], typer.Argument(metavar="ID...")], db: Db = None, as_json: Json = False
 ) -> None:
@@ -119,37 +69,6 @@ def delete(
     doomed = sorted({found for found in resolved.values() if found})
     store.delete(doomed)
     print_json({"deleted": doomed}) if as_json else say(f"{counted(len(doomed), 'session')} deleted.")
-
-
-def price(
-    model: Annotated[str, typer.Argument(help='As the log names it. "" for logs that name none.')],
-    input: Price = None,
-    output: Price = None,
-    cache_read: Price = None,
-    cache_write: Price = None,
-    cache_write_1h: Price = None,
-    window: Annotated[int | None, typer.Option(min=1, max=10**12, help="The window size in tokens.")] = None,
-    reset: Annotated[bool, typer.Option("--reset", help="Forget your figures for this model.")] = False,
-    db: Db = None,
-    as_json: Json = False,
-) -> None:
-    """Show a model's prices and window size, or give your own."""
-    from ctxlab.prices import Override
-
-    store = open_store(db)
-    given = asdict(Override(input, output, cache_read, cache_write, cache_write_1h, window))
-    if (changes := {key: value for key, value in given.items() if value is not None}) or reset:
-        earlier = Override() if reset else store.prices().overrides.get(model, Override())
-        store.override(model, replace(earlier, **changes))
-    prices = store.prices()
-    tariff = prices.tariff(model, None)
-    figures = (asdict(tariff.rates(0)) if tariff else dict.fromkeys(given)) | {"window": prices.window(model)}
-    if not tariff:
-        tell(f"{model} is unpriced until it has both --input and --output.")
-    if as_json:
-        print_json({"model": model, "overridden": model in prices.overrides} | figures)
-    else:
-        print_table(list(figures), [["unknown" if it is None else f"{it:,}" for it in figures.values()]])
 
 
 def export(

@@ -34,6 +34,7 @@ def session_tables(session: Session) -> Tables:
     times = [_naive(turn.time) for thread in session.threads for turn in thread.turns if turn.time]
     span = {"started": min(times, default=None), "ended": max(times, default=None)}
     about = asdict(session) | span | {"threads": (), "sparkline": _sparkline(session.main.prompt_sizes())}
+    about["stated"] = msgspec.json.encode(session.stated).decode()
     tables: Tables = defaultdict(list, sessions=[_row(about)])
     for position, thread in enumerate(session.threads):
         total = thread.total_usage and msgspec.json.encode(thread.total_usage).decode()
@@ -85,6 +86,9 @@ def _turn_columns(thread: Thread) -> Columns:
         "usage_source": [stated if turn.usage else "simulated" for turn in turns],
         "prompt_tokens": [usage.prompt for usage in usages],
         "extra_usage": [turn.extra_usage and asdict(turn.extra_usage) for turn in turns],
+        "side_calls": [
+            [asdict(call) | {"usage": asdict(call.usage)} for call in turn.side_calls] for turn in turns
+        ],
         "edits": [[asdict(edit) for edit in turn.edits] for turn in turns],
         "compactions": [turn.compactions for turn in turns],
         "time": [turn.time and _naive(turn.time) for turn in turns],

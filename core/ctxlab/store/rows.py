@@ -60,8 +60,11 @@ def session_from_rows(
         usage = Usage(*(row[column] for column in USAGE_COLUMNS))
         row["usage"] = None if row["usage_source"] == "simulated" else usage
         row["time"] = row["time"] and row["time"].replace(tzinfo=UTC)
+        row["server_tools"] = [(entry["tool"], entry["uses"]) for entry in row["server_tools"]]
         turns_of[row["thread"]].append(msgspec.convert(row | {"limit": row["window_limit"]}, Turn))
     for row in threads:
         row["total_usage"] = row["total_usage"] and msgspec.json.decode(row["total_usage"])
         row |= {"blocks": blocks_of[row["thread"]], "turns": turns_of[row["thread"]], "sized": True}
-    return msgspec.convert(about | {"threads": threads}, Session)
+    return msgspec.convert(
+        about | {"threads": threads, "stated": msgspec.json.decode(about["stated"])}, Session
+    )
