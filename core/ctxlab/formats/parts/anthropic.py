@@ -1,13 +1,22 @@
 """Anthropic Messages content and usage."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxlab.formats.parts.common import as_text, image, text_blocks, tool_call, tool_result
-from ctxlab.model import Block, Count, Kind, Usage
+from ctxlab.model import Block, Count, Kind, SideCall, Usage
 
 Content = str | list[dict[str, Any] | str] | None
+# By an iteration's type. A type that is not listed is "other".
+PURPOSES: dict[str, Literal["pass", "advisor", "compaction"]] = {
+    "message": "pass",
+    "fallback_message": "pass",
+    "advisor_message": "advisor",
+    "compaction": "compaction",
+}
 
 
 class CacheCreation(Struct):
@@ -18,7 +27,17 @@ class OutputDetails(Struct):
     thinking_tokens: Count | None = 0
 
 
-class AnthropicUsage(Struct):
+class Billing(NamedTuple):
+    """What one response was billed for. The fields are those of `Turn`."""
+
+    model: str = ""
+    usage: Usage | None = None
+    side_calls: tuple[SideCall, ...] = ()
+    tier: str = ""
+    server_tools: tuple[tuple[str, int], ...] = ()
+
+
+class TokenCounts(Struct):
     input_tokens: Count | None = 0
     cache_creation_input_tokens: Count | None = 0
     cache_read_input_tokens: Count | None = 0
@@ -38,6 +57,64 @@ class AnthropicUsage(Struct):
             cache_write_1h=min(written, for_an_hour or 0),
             reasoning=thinking or 0,
         )
+
+
+class Iteration(TokenCounts):
+    type: str = ""
+    model: str | None = None
+
+
+class AnthropicUsage(TokenCounts):
+    """A response's usage. Its own counts are the sum of the answering model's passes, so not a window."""
+
+    iterations: list[Iteration] | None = None
+    speed: str | None = None
+    service_tier: str | None = None
+    server_tool_use: dict[str, Any] | None = None
+
+    def billing(self, model: str) -> Billing:
+        """The bill of a response from `model`: its last pass as the usage, and the others as side calls."""
+        total = self.normalised()
+        calls = [
+            SideCall(PURPOSES.get(step.type, "other"), step.model or model, step.normalised())
+            for step in self.iterations or ()
+        ]
+        passes = [at for at, call in enumerate(calls) if call.purpose == "pass" and call.usage.prompt]
+        if passes:
+            last = calls.pop(passes[-1])
+            if len(passes) > 1 or not total.prompt:
+                model, total = last.model, _with_details(last.usage, total)
+        # A model that declines before it writes anything hands over to the fallback free of charge.
+        billed = (
+            replace(call, usage=_with_details(call.usage, self.normalised(), thinking=False))
+            if call.purpose == "pass"
+            else call
+            for call in calls
+            if call.usage.output or (call.usage.prompt and (call.purpose != "pass" or call.model == model))
+        )
+        tier = next((name for name in (self.speed, self.service_tier) if name and name != "standard"), "")
+        return Billing(model, total, tuple(billed), tier, self._server_tools())
+
+    def _server_tools(self) -> tuple[tuple[str, int], ...]:
+        return tuple(
+            (name.removesuffix("_requests"), uses)
+            for name, uses in sorted((self.server_tool_use or {}).items())
+            if isinstance(uses, int) and 0 < uses < 10**12
+        )
+
+
+def _with_details(part: Usage, total: Usage, thinking: bool = True) -> Usage:
+    """Adds what only the total may say: that every cache write was for an hour, and how much was thinking."""
+    if total.cache_write and total.cache_write_1h == total.cache_write:
+        part = replace(part, cache_write_1h=part.cache_write)
+    return replace(part, reasoning=min(part.output, total.reasoning)) if thinking else part
+
+
+def split_at_last_pass(output: Sequence[Block], billing: Billing) -> tuple[list[Block], list[Block]]:
+    """A response's blocks as those that its last pass read (server tools' work), and those that it wrote."""
+    results = [at for at, block in enumerate(output, 1) if block.kind == "tool_result"]
+    cut = results[-1] if results and any(call.purpose == "pass" for call in billing.side_calls) else 0
+    return list(output[:cut]), list(output[cut:])
 
 
 def content_blocks(content: Any, speaker: Kind) -> list[Block]:
