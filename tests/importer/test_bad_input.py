@@ -3,10 +3,13 @@
 import gzip
 import io
 import json
+import lzma
+import sqlite3
 import tarfile
 import zipfile
 
 import pytest
+import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,6 +22,7 @@ from tests.formats.test_contract import mutated
 from tests.importer.stored import FIXTURES, prompt_totals, reasons, upload
 
 GOOD = encoded(Log().talk(100, 200).lines)
+OTLP = b"\x0a\x1a\x0a\x18\x0a\x16\x0a\x0cservice.name\x12\x06\x0a\x04demo"
 
 
 def zipped(members):
@@ -26,6 +30,12 @@ def zipped(members):
         for name, content in members.items():
             archive.writestr(name, content)
     return data.getvalue()
+
+
+def sqlite_file():
+    connection = sqlite3.connect(":memory:")
+    connection.execute("CREATE TABLE notes AS SELECT ? AS text", ["\n" + GOOD.decode()])
+    return connection.serialize()
 
 
 def tarred():
@@ -109,7 +119,15 @@ def test_a_torn_line_is_named_until_the_agent_finishes_it(store, tmp_path):
     ("content", "cause"),
     [
         (b"", "the file is empty"),
-        (b"\x89PNG\r\n\x1a\n\xff", "line 1: not UTF-8"),
+        (b"\x89PNG\r\n\x1a\n\xff", "a binary file"),
+        ("café".encode("latin-1"), "line 1: not UTF-8"),
+        (sqlite_file(), "a SQLite database"),
+        (OTLP, "protobuf"),
+        (len(OTLP).to_bytes(4) + OTLP, "protobuf"),
+        (gzip.compress(OTLP), "protobuf"),
+        (lzma.compress(GOOD), "not gzip, Zstandard or zip"),
+        (zstandard.compress(GOOD)[:-20], "damaged or incomplete archive"),
+        (zstandard.compress(GOOD) + b"more", "damaged or incomplete archive"),
         (b"Dear diary", "line 1: not valid JSON"),
         (b'{"name": "package"}', "not a log format"),
         (encoded(Log("b").talk(1).lines[:1]), "holds no model call"),
@@ -139,7 +157,48 @@ def test_a_folder_without_logs_says_so(store, tmp_path):
     assert reasons(import_logs(store, [tmp_path])) == ["no log was found in it"]
 
 
-@pytest.mark.parametrize("pack", [gzip.compress, lambda data: zipped({"a.jsonl": data})], ids=["gzip", "zip"])
+def test_links_that_lead_to_no_imported_log_are_named(store, tmp_path):
+    Log("a").talk(1).save(tmp_path / "chosen/inner/a.jsonl")
+    Log("b").talk(2).save(tmp_path / "elsewhere/b.jsonl")
+    for name, target in {"away": "../elsewhere", "loop": ".", "same": "inner", "gone.jsonl": "no"}.items():
+        (tmp_path / "chosen" / name).symlink_to(target)
+    problems = import_logs(store, [tmp_path / "chosen"]).report.problems
+    assert [(problem.path.rpartition("/")[2], problem.reason[:13]) for problem in problems] == [
+        ("away", "a link to ano"),
+        ("gone.jsonl", "a broken link"),
+    ]
+    assert (reasons(import_logs(store, [tmp_path / "chosen/away"])), prompt_totals(store)) == (
+        [],
+        {"a": 1, "b": 2},
+    )
+
+
+@pytest.mark.parametrize("name", ["state.db", "state.sqlite", "spans.pb", "old.jsonl.xz", "run.eval"])
+def test_a_file_in_a_folder_that_may_hold_logs_is_named(name, store, tmp_path):
+    (tmp_path / name).write_bytes(b"\x01\x02\xff")
+    assert [problem.path for problem in import_logs(store, [tmp_path]).report.problems] == [
+        str(tmp_path / name)
+    ]
+
+
+def test_zstandard_is_read_across_frames_and_inside_a_zip(store, tmp_path):
+    skippable = b"\x50\x2a\x4d\x18\x02\0\0\0ab"
+    (tmp_path / "a.jsonl.zst").write_bytes(
+        skippable + zstandard.compress(GOOD[:99]) + zstandard.compress(GOOD[99:])
+    )
+    other = encoded(Log("b").talk(7).lines)
+    with zipfile.ZipFile(tmp_path / "b.eval", "w") as archive:
+        archive.writestr("b.json", zstandard.compress(other))
+        (member,) = archive.infolist()
+        member.compress_type, member.file_size, member.CRC = 93, len(other), zipfile.crc32(other)
+    assert (reasons(import_logs(store, [tmp_path])), prompt_totals(store)) == ([], {"s1": 300, "b": 7})
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [gzip.compress, zstandard.compress, lambda data: zipped({"a.jsonl": data})],
+    ids=["gzip", "zstd", "zip"],
+)
 def test_an_archive_that_unpacks_past_the_limit_is_refused(pack, store, monkeypatch):
     monkeypatch.setattr(files, "ALWAYS_UNPACKED_BYTES", 1 << 20)
     (reason,) = reasons(upload(store, pack(GOOD + b"\n" * (1 << 20))))

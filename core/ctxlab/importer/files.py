@@ -1,27 +1,36 @@
-"""Finds log files, and opens what is inside gzip and zip archives."""
+"""Finds log files, and opens what is inside gzip, Zstandard and zip archives."""
 
-import gzip
+import copy
 import io
 import os
 import re
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
+from ctxlab.formats.compression import COMPRESSED, decompressed
 from ctxlab.formats.report import Report, UnreadableError
+from ctxlab.importer.binary import ZIP
 
-LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".traj", ".har", ".yaml", ".yml", ".gz", ".zip")
+LOG_SUFFIXES = (
+    *(".jsonl", ".ndjson", ".json", ".traj", ".har", ".yaml", ".yml", ".eval", ".db"),
+    *(".gz", ".zst", ".zstd", ".zip"),
+    # These are not read, but may hold logs, so the user is told.
+    *(".sqlite", ".sqlite3", ".vscdb", ".pb", ".binpb", ".parquet", ".tar", ".tgz", ".xz", ".bz2", ".7z"),
+)
 NOT_LOGS = re.compile(r"\.meta\.json$|(^|/)(sessions-index\.json$|tool-results/|\.DS_Store$|\._)")
 SKIPPED_FOLDERS = {".git", "node_modules", "tool-results", "__MACOSX"}
-MOST_UNPACKED_BYTES = 4 << 30
-MOST_EXPANSION = 200
+MAX_UNPACKED_BYTES = 4 << 30
+MAX_EXPANSION = 200
 """Logs compress about fivefold, and captures that repeat their history up to a hundredfold."""
 ALWAYS_UNPACKED_BYTES = 64 << 20
 NO_CALL = "holds no model call"
-GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
+ZIP_ZSTANDARD = 93
+"""The compression method of newer Inspect logs, which `zipfile` knows only from Python 3.14."""
 Opener = Callable[[], io.BufferedReader]
 
 
@@ -51,21 +60,18 @@ class LogFile:
         """The file itself or each file packed in it: its name, whether a log is expected, and its opener."""
         with self.content.open("rb") if isinstance(self.content, Path) else _buffered(self.content) as stream:
             magic = stream.peek(4)
-            if magic.startswith(GZIP):
-                with gzip.GzipFile(fileobj=stream) as unpacked:
-                    while unpacked.read(1 << 20):  # the size that gzip states cannot be trusted
-                        _refuse_if_too_large(unpacked.tell(), stream.tell())
-                    unpacked.seek(0)
-                    yield self.name, self.is_expected, partial(_buffered, cast(IO[bytes], unpacked))
+            if magic.startswith(COMPRESSED):
+                unpacked, size = decompressed(stream), 0
+                while chunk := unpacked.read(1 << 20):  # the size that the file states cannot be trusted
+                    _refuse_if_too_large(size := size + len(chunk), stream.tell())
+                stream.seek(0)
+                yield self.name, self.is_expected, partial(decompressed, stream)
             elif magic.startswith(ZIP):
                 yield from self._members(stream)
             else:
                 yield self.name, self.is_expected, lambda: stream
 
     def _members(self, stream: IO[bytes]) -> Iterator[tuple[str, bool, Opener]]:
-        def opened(member: zipfile.ZipInfo) -> io.BufferedReader:
-            return _buffered(archive.open(member))
-
         with zipfile.ZipFile(stream) as archive:
             members = [it for it in archive.infolist() if not it.is_dir()]
             _refuse_if_too_large(sum(member.file_size for member in members), self.size)
@@ -74,11 +80,23 @@ class LogFile:
             for member in members:
                 name = member.filename
                 if SKIPPED_FOLDERS.isdisjoint(name.split("/")):
-                    yield f"{self.name}/{name}", _is_log_name(name), partial(opened, member)
+                    yield f"{self.name}/{name}", _is_log_name(name), partial(_open_member, archive, member)
+
+
+def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> io.BufferedReader:
+    if member.compress_type != ZIP_ZSTANDARD:
+        return _buffered(archive.open(member))
+    raw = copy.copy(member)
+    raw.compress_type, raw.file_size = zipfile.ZIP_STORED, member.compress_size
+    del raw.CRC  # which is of the decompressed bytes
+    content = decompressed(_buffered(archive.open(raw))).read(member.file_size)
+    if zlib.crc32(content) != member.CRC:
+        raise zipfile.BadZipFile("wrong checksum")
+    return _buffered(content)
 
 
 def _refuse_if_too_large(unpacked: int, packed: int) -> None:
-    limit = min(MOST_UNPACKED_BYTES, max(ALWAYS_UNPACKED_BYTES, MOST_EXPANSION * packed))
+    limit = min(MAX_UNPACKED_BYTES, max(ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * packed))
     if unpacked > limit:
         raise UnreadableError(
             f"unpacks to more than the limit of {limit >> 20:,} MB for its size; unpack it first"
@@ -108,13 +126,18 @@ def find_files(paths: Iterable[Path], report: Report) -> Iterator[LogFile]:
     # Unlike Path's methods, these two never raise, so every bad path is reported below.
     for chosen in (Path(os.path.expanduser(path)) for path in paths):  # noqa: PTH111
         is_folder = os.path.isdir(chosen)  # noqa: PTH112
+        known_problems = len(report.problems)
         found = sorted(_walk(chosen, report), key=str) if is_folder else [chosen]
-        if not found:
+        if not found and len(report.problems) == known_problems:
             report.skip(printable(chosen), "the folder holds no files")
         for path in found:
             try:
                 if not is_folder or path.is_file():
                     yield LogFile.at(path, not is_folder or _is_log_name(path.name), not is_folder)
+                elif _is_log_name(path.name):
+                    report.skip(
+                        printable(path), "a broken link" if path.is_symlink() else "not a regular file"
+                    )
             except OSError as error:
                 report.skip(printable(path), error.strerror)
 
@@ -124,4 +147,8 @@ def _walk(folder: Path, report: Report) -> Iterator[Path]:
         folder, onerror=lambda error: report.skip(printable(error.filename), error.strerror)
     ):
         children[:] = set(children) - SKIPPED_FOLDERS
+        for child in (Path(parent, name) for name in sorted(children)):
+            # Following a link could read far more than the user chose.
+            if child.is_symlink() and not child.resolve().is_relative_to(folder.resolve()):
+                report.skip(printable(child), "a link to another folder; import it by its own path")
         yield from (Path(parent, name) for name in names)

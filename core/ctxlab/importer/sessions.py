@@ -12,12 +12,14 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ctxlab.formats.builder import main_first
+from ctxlab.formats.compression import BadZstandardFileError
 from ctxlab.formats.copies import fullest_first
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.registry import readers, split_file
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Kept, Source
-from ctxlab.importer.files import GZIP, NO_CALL, ZIP, LogFile
+from ctxlab.importer.binary import binary_kind, is_binary
+from ctxlab.importer.files import NO_CALL, LogFile
 from ctxlab.importer.tables import Tables, session_tables, source_tables
 from ctxlab.model import Session, Thread
 from ctxlab.tokens.sizing import sized_thread
@@ -64,10 +66,15 @@ def _split_part(name: str, stream: io.BufferedReader, is_expected: bool, result:
     opening = stream.peek(512)
     if not is_expected and not opening.lstrip().startswith(LOG_OPENINGS):
         return
-    if opening.startswith((GZIP, ZIP)) or opening[257:262] == b"ustar":
-        raise UnreadableError("a tar file, or an archive inside another; unpack it first")
+    if kind := binary_kind(name, opening):
+        raise UnreadableError(kind)
     known_problems = len(result.report.problems)
-    reader, sources = split_file(name, stream, result.report)
+    try:
+        reader, sources = split_file(name, stream, result.report)
+    except UnreadableError as error:
+        if is_binary(opening):
+            raise UnreadableError("a binary file, not a log that ctxlab knows") from error
+        raise
     result.sources += [(reader.name, source) for source in sources]
     if not sources and len(result.report.problems) == known_problems:
         raise UnreadableError(NO_CALL)
@@ -76,7 +83,9 @@ def _split_part(name: str, stream: io.BufferedReader, is_expected: bool, result:
 def cause(error: Exception) -> str:
     if isinstance(error, UnreadableError):
         return str(error)
-    if isinstance(error, EOFError | gzip.BadGzipFile | zipfile.BadZipFile | zlib.error):
+    if isinstance(
+        error, EOFError | gzip.BadGzipFile | BadZstandardFileError | zipfile.BadZipFile | zlib.error
+    ):
         return f"a damaged or incomplete archive ({error})"
     return getattr(error, "strerror", None) or f"cannot be read ({type(error).__name__}: {str(error)[:200]})"
 
