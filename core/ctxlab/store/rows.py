@@ -9,11 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 from ctxlab.model import COMPONENT_OF, Block, Session, Turn, Usage
+from ctxlab.prices import Override, Prices
 from ctxlab.store.database import Connection
 
 Row = dict[str, Any]
 Columns = Mapping[str, Sequence[Any]]
 
+SESSION_TABLES = ("sessions", "threads", "blocks", "turns", "turn_parts", "sources")
 USAGE_COLUMNS = [f"{name}_tokens" for name in Usage.__struct_fields__]
 BLOCK_COLUMNS = ", ".join(Block.__struct_encode_fields__)
 ROWS_AT_ONCE = {"sources": 512, "blocks": 4096}
@@ -68,3 +70,8 @@ def session_from_rows(
     return msgspec.convert(
         about | {"threads": threads, "stated": msgspec.json.decode(about["stated"])}, Session
     )
+
+
+def stored_prices(connection: Connection) -> Prices:
+    rows = connection.execute("SELECT * FROM model_overrides").fetchall()
+    return Prices({model: Override(*figures) for model, *figures in rows})
