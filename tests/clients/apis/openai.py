@@ -1,0 +1,100 @@
+"""OpenAI's Responses API, over HTTP."""
+
+import base64
+
+from tests.clients.wire import Part, as_json
+
+CACHES_AUTOMATICALLY = True
+MIN_CACHED_TOKENS = 1024
+
+
+def model(request):
+    return request.body["model"]
+
+
+def parts(body):
+    found = [Part("tools", as_json(tool)) for tool in body.get("tools") or []]
+    if body.get("instructions"):
+        found.append(Part("system", body["instructions"]))
+    for item in body["input"]:
+        found += _item_parts(item, has_system=any(part.component == "system" for part in found))
+    return found
+
+
+def _item_parts(item, has_system):
+    match item.get("type", "message"):
+        case "additional_tools":
+            return [Part("tools", as_json(tool)) for tool in item["tools"]]
+        case "message":
+            # Without `instructions`, the first developer message is the system prompt.
+            is_system = item["role"] in ("system", "developer") and not has_system
+            return [Part("system" if is_system else "rest", text) for text in _texts(item["content"])]
+        case "function_call" | "custom_tool_call":
+            return [Part("rest", item["name"] + item.get("arguments", item.get("input")))]
+        case "function_call_output" | "custom_tool_call_output":
+            return [Part("tool_output", "\n".join(_texts(item["output"])))]
+        case "reasoning" | "compaction":
+            return [Part("rest", base64.b64decode(item["encrypted_content"]).decode())]
+        case "compaction_trigger":
+            return []
+    return [Part("rest", "\n".join(_texts(item["content"])) if "content" in item else as_json(item))]
+
+
+def _texts(content):
+    return [content] if isinstance(content, str) else [part.get("text") or as_json(part) for part in content]
+
+
+def _encrypted(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+def _output(request, key):
+    reply = request.reply
+    if any(item.get("type") == "compaction_trigger" for item in request.body["input"]):
+        yield {"type": "compaction", "id": f"cmp_{key}", "encrypted_content": _encrypted(reply.text)}
+        return
+    if reply.thinking:
+        yield {
+            "type": "reasoning",
+            "id": f"rs_{key}",
+            "summary": [],
+            "encrypted_content": _encrypted(reply.thinking),
+        }
+    if reply.text:
+        content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+        yield {"type": "message", "id": f"msg_{key}", "role": "assistant", "content": content}
+    for index, call in enumerate(reply.calls):
+        item = {"call_id": f"call_{key}{index}", "name": call.tool, "status": "completed"}
+        item |= {"namespace": call.namespace} if call.namespace else {}
+        if isinstance(call.arguments, str):
+            yield item | {"type": "custom_tool_call", "id": f"ctc_{key}{index}", "input": call.arguments}
+        else:
+            yield item | {
+                "type": "function_call",
+                "id": f"fc_{key}{index}",
+                "arguments": as_json(call.arguments),
+            }
+
+
+def response(request, key):
+    bill, output = request.bill, list(_output(request, key))
+    usage = {
+        "input_tokens": bill.prompt,
+        "input_tokens_details": {"cached_tokens": bill.cache_read, "cache_write_tokens": bill.cache_write},
+        "output_tokens": bill.output,
+        "output_tokens_details": {"reasoning_tokens": bill.reasoning},
+        "total_tokens": bill.prompt + bill.output,
+    }
+    head = {"id": f"resp_{key}", "object": "response", "model": request.model}
+    return [
+        {"type": "response.created", "response": head | {"status": "in_progress"}},
+        *(
+            {"type": f"response.output_item.{stage}", "output_index": index, "item": item}
+            for index, item in enumerate(output)
+            for stage in ("added", "done")
+        ),
+        {
+            "type": "response.completed",
+            "response": head | {"status": "completed", "output": output, "usage": usage},
+        },
+    ]
