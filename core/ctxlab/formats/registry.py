@@ -22,6 +22,7 @@ from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import read_records
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
+from ctxlab.formats.sqlite import SQLITE, ReadWal, split_database
 from ctxlab.formats.swe_agent import SweAgent
 
 # Enough to get past the titles and snapshots with which some agents open a log.
@@ -53,8 +54,12 @@ def readers() -> dict[str, Reader]:
     return {reader.name: reader() for reader in (*plugins, *BUILT_IN)}
 
 
-def split_file(path: str, stream: io.BufferedReader, report: Report) -> tuple[Reader, list[Source]]:
+def split_file(
+    path: str, stream: io.BufferedReader, report: Report, read_wal: ReadWal = bytes
+) -> tuple[Reader, list[Source]]:
     """Recognises a file by its content and sorts its records by session."""
+    if stream.peek(len(SQLITE)).startswith(SQLITE):
+        return split_database(path, stream, readers().values(), report, read_wal)
     own = Report()
     records = read_records(path, stream, own)
     head = list(islice(records, HEAD_RECORDS))
