@@ -5,11 +5,11 @@ import sys
 
 SERVERS = {
     "tickets": {
-        "get_ticket": "Returns one ticket of the harbour office by its number, with status, owner and comments.",
+        "get_ticket": "Returns one ticket of the harbour office by number, with its status and comments.",
         "search_tickets": "Finds tickets whose title or comments contain the given words, newest first.",
     },
     "weather": {
-        "forecast": "Returns wind, swell and visibility at a named harbour for each of the next twelve hours.",
+        "forecast": "Returns wind, swell and visibility at a named harbour for the next twelve hours.",
         "tide_table": "Returns the times and heights of high and low water at a named harbour for one day.",
         "storm_warnings": "Lists the gale and storm warnings that are in force for a named sea area.",
     },
@@ -34,9 +34,11 @@ def result(name, method, parameters):
                 "instructions": f"Ask the {name} server before you guess. Its answers are never cached.",
             }
         case "tools/list":
-            tools = SERVERS[name].items()
+            shared = {"inputSchema": SCHEMA, "annotations": {"readOnlyHint": True}}
             return {
-                "tools": [{"name": tool, "description": text, "inputSchema": SCHEMA} for tool, text in tools]
+                "tools": [
+                    {"name": tool, "description": text, **shared} for tool, text in SERVERS[name].items()
+                ]
             }
         case "tools/call":
             return {"content": [{"type": "text", "text": TICKET}]}

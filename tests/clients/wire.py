@@ -1,5 +1,6 @@
 """What the scripted model's three APIs share: replies, prompts, token counts and the record of a request."""
 
+import base64
 import json
 import re
 from pathlib import Path
@@ -22,6 +23,15 @@ def count_tokens(text):
 
 def as_json(value):
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def encrypt(text):
+    """The opaque form of thinking or of a summary. The model reads the text back, and bills that."""
+    return base64.b64encode(text.encode()).decode()
+
+
+def decrypt(data):
+    return base64.b64decode(data).decode()
 
 
 class Call(Struct):

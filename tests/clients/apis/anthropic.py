@@ -1,8 +1,6 @@
 """Anthropic's Messages API."""
 
-import base64
-
-from tests.clients.wire import Part, as_json
+from tests.clients.wire import Part, as_json, decrypt, encrypt
 from tests.live.request_rules import as_parts
 from tests.live.server import _events as events
 
@@ -15,18 +13,18 @@ def model(request):
 
 
 def parts(body):
-    found = [
-        _part("tools", tool, _schema(tool)) for tool in body.get("tools", []) if not tool.get("defer_loading")
-    ]
+    tools = {tool["name"]: tool for tool in body.get("tools", [])}
+    found = [_part("tools", tool, _schema(tool)) for tool in tools.values() if not tool.get("defer_loading")]
     for block in as_parts(body.get("system")):
-        # Claude Code sends this line for the API's accounting. It differs by request, and is not cached.
+        # Claude Code's note for the API's accounting is no part of the prompt.
         if not block["text"].startswith("x-anthropic-billing-header:"):
             found.append(_part("system", block, block["text"]))
-    for message in body["messages"]:
-        for block in as_parts(message["content"]):
-            found.append(
-                _part("tool_output" if block["type"] == "tool_result" else "rest", block, _text(block))
-            )
+    for block in (block for message in body["messages"] for block in as_parts(message["content"])):
+        if block["type"] == "tool_result":
+            # A deferred tool enters the prompt, and the bill, where a result refers to it.
+            loaded = [part["tool_name"] for part in as_parts(block.get("content")) if "tool_name" in part]
+            found += [Part("tools", _schema(tools[name])) for name in loaded]
+        found.append(_part("tool_output" if block["type"] == "tool_result" else "rest", block, _text(block)))
     if body.get("cache_control"):
         found[-1].cache_ttl = body["cache_control"].get("ttl", "5m")
     return found
@@ -43,12 +41,16 @@ def _schema(tool):
 
 def _text(block):
     match block["type"]:
-        case "text" | "thinking" as kind:
-            return block[kind]
+        case "text":
+            return block["text"]
+        case "thinking":
+            return decrypt(block["signature"])
         case "tool_use":
             return block["name"] + as_json(block["input"])
         case "tool_result":
-            return "\n".join(map(_text, as_parts(block.get("content"))))
+            return "\n".join(
+                _text(part) for part in as_parts(block.get("content")) if "tool_name" not in part
+            )
     return as_json({key: value for key, value in block.items() if key != "cache_control"})
 
 
@@ -61,8 +63,8 @@ def response(request, key):
     reply, bill = request.reply, request.bill
     content = []
     if reply.thinking:
-        signature = base64.b64encode(reply.thinking.encode()).decode()
-        content.append({"type": "thinking", "thinking": reply.thinking, "signature": signature})
+        shown = "" if request.body.get("thinking", {}).get("display") == "omitted" else reply.thinking
+        content.append({"type": "thinking", "thinking": shown, "signature": encrypt(reply.thinking)})
     if reply.text:
         content.append({"type": "text", "text": reply.text})
     for index, call in enumerate(reply.calls):

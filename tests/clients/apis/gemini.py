@@ -1,9 +1,8 @@
 """Google's Gemini API."""
 
-import base64
 import re
 
-from tests.clients.wire import Part, as_json
+from tests.clients.wire import Part, as_json, encrypt
 
 CACHES_AUTOMATICALLY = True
 MIN_CACHED_TOKENS = 4096
@@ -43,7 +42,7 @@ def response(request, key):
     reply, bill = request.reply, request.bill
     content = [{"text": reply.text}] if reply.text else []
     content += [{"functionCall": {"name": call.tool, "args": call.arguments}} for call in reply.calls]
-    content[-max(1, len(reply.calls))]["thoughtSignature"] = base64.b64encode(key.encode()).decode()
+    content[-max(1, len(reply.calls))]["thoughtSignature"] = encrypt(key)
     if reply.thinking:
         content.insert(0, {"text": reply.thinking, "thought": True})
     chunk = {

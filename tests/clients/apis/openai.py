@@ -1,8 +1,6 @@
 """OpenAI's Responses API, over HTTP."""
 
-import base64
-
-from tests.clients.wire import Part, as_json
+from tests.clients.wire import Part, as_json, decrypt, encrypt
 
 CACHES_AUTOMATICALLY = True
 MIN_CACHED_TOKENS = 1024
@@ -34,31 +32,30 @@ def _item_parts(item, has_system):
         case "function_call_output" | "custom_tool_call_output":
             return [Part("tool_output", "\n".join(_texts(item["output"])))]
         case "reasoning" | "compaction":
-            return [Part("rest", base64.b64decode(item["encrypted_content"]).decode())]
+            return [Part("rest", decrypt(item["encrypted_content"]))]
         case "compaction_trigger":
             return []
     return [Part("rest", "\n".join(_texts(item["content"])) if "content" in item else as_json(item))]
 
 
 def _texts(content):
-    return [content] if isinstance(content, str) else [part.get("text") or as_json(part) for part in content]
-
-
-def _encrypted(text):
-    return base64.b64encode(text.encode()).decode()
+    if isinstance(content, str):
+        return [content]
+    # A message between agents comes back as it was scripted, although marked as encrypted.
+    return [part.get("text", part.get("encrypted_content", "")) for part in content]
 
 
 def _output(request, key):
     reply = request.reply
     if any(item.get("type") == "compaction_trigger" for item in request.body["input"]):
-        yield {"type": "compaction", "id": f"cmp_{key}", "encrypted_content": _encrypted(reply.text)}
+        yield {"type": "compaction", "id": f"cmp_{key}", "encrypted_content": encrypt(reply.text)}
         return
     if reply.thinking:
         yield {
             "type": "reasoning",
             "id": f"rs_{key}",
             "summary": [],
-            "encrypted_content": _encrypted(reply.thinking),
+            "encrypted_content": encrypt(reply.thinking),
         }
     if reply.text:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]

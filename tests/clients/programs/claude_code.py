@@ -1,6 +1,7 @@
 import json
+from typing import ClassVar
 
-from tests.clients.programs.client import Client
+from tests.clients.programs.client import Client, mcp_servers
 from tests.clients.wire import API_KEY, URL, Call
 
 
@@ -9,6 +10,7 @@ class ClaudeCode(Client):
     executable = "@anthropic-ai/claude-code-linux-*/claude"
     logs = ".claude/projects"
     instruction_file, skills_folder = "CLAUDE.md", ".claude/skills"
+    compacts_early: ClassVar = {"env": {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "100000"}}
 
     def home_files(self, settings):
         settings = dict(settings)
@@ -38,3 +40,17 @@ class ClaudeCode(Client):
 
     def shell(self, command):
         return Call("Bash", {"command": command, "description": "Run a command"})
+
+    def mcp_settings(self, commands):
+        return {"mcpServers": mcp_servers(commands)}
+
+    def use_mcp(self, server, tool, arguments):
+        name = f"mcp__{server}__{tool}"
+        return [Call("ToolSearch", {"query": f"select:{name}"}), Call(name, arguments)]
+
+    def delegate(self, task):
+        options = {"subagent_type": "general-purpose", "run_in_background": False}
+        return [Call("Agent", {"description": "Check the fees", "prompt": task, **options})]
+
+    def use_skill(self, name):
+        return Call("Skill", {"skill": name})

@@ -4,7 +4,11 @@ from abc import ABC, abstractmethod
 
 from tests.clients.wire import Call, Reply, Request
 
-SUMMARY = "<summary>The harbour logs were read in order. No fault has been found so far.</summary>"
+SUMMARY = "<summary>\n{}</summary>".format(
+    "".join(
+        f"- Step {step} read one file of the harbour office and found no fault in it.\n" for step in range(30)
+    )
+)
 
 
 class Client(ABC):
@@ -19,6 +23,8 @@ class Client(ABC):
     instruction_file: str
     skills_folder: str
     """Both under the project."""
+    compacts_early: dict
+    """The settings that make the client compact at 60,000 to 70,000 tokens."""
 
     @abstractmethod
     def home_files(self, settings: dict) -> dict[str, str]:
@@ -40,6 +46,21 @@ class Client(ABC):
     def shell(self, command: str) -> Call:
         """The call that runs a shell command."""
 
+    @abstractmethod
+    def mcp_settings(self, commands: dict[str, list[str]]) -> dict:
+        """The settings that add MCP servers, given the command of each by name."""
+
+    @abstractmethod
+    def use_mcp(self, server: str, tool: str, arguments: dict) -> list[Call]:
+        """The calls, one a turn, that find and run an MCP tool."""
+
+    @abstractmethod
+    def delegate(self, task: str) -> list[Call]:
+        """The calls, one a turn, that start a sub-agent and wait for it."""
+
+    def use_skill(self, name: str) -> Call:
+        return self.shell(f"cat {self.skills_folder}/{name}/SKILL.md")
+
     def unscripted(self, request: Request) -> Reply:
         """The reply when the script has none left for the request's role."""
         return Reply(SUMMARY if request.role == "summariser" else "Done.")
@@ -49,3 +70,8 @@ def merged(base, changes):
     """`base` with `changes` merged in, table by table."""
     both = {key for key in base.keys() & changes.keys() if isinstance(base[key], dict)}
     return base | changes | {key: merged(base[key], changes[key]) for key in both}
+
+
+def mcp_servers(commands):
+    """MCP servers in the form that most clients' settings have."""
+    return {name: {"command": command[0], "args": command[1:]} for name, command in commands.items()}

@@ -1,8 +1,9 @@
 import json
+from typing import ClassVar
 
 import tomli_w
 
-from tests.clients.programs.client import Client, merged
+from tests.clients.programs.client import Client, mcp_servers, merged
 from tests.clients.wire import API_KEY, URL, Call
 
 
@@ -11,6 +12,7 @@ class Codex(Client):
     executable = "@openai/codex-linux-*/vendor/*/bin/codex"
     logs = ".codex/sessions"
     instruction_file, skills_folder = "AGENTS.md", ".agents/skills"
+    compacts_early: ClassVar = {"model_auto_compact_token_limit": 60_000}
 
     def home_files(self, settings):
         quiet = {"check_for_update_on_startup": False, "analytics": {"enabled": False}}
@@ -39,3 +41,15 @@ class Codex(Client):
 
     def shell(self, command):
         return Call("exec", f"text((await tools.exec_command({json.dumps({'cmd': command})})).output)")
+
+    def mcp_settings(self, commands):
+        return {"mcp_servers": mcp_servers(commands)}
+
+    def use_mcp(self, server, tool, arguments):
+        return [Call("exec", f"text(await tools.mcp__{server}__{tool}({json.dumps(arguments)}))")]
+
+    def delegate(self, task):
+        return [
+            Call("spawn_agent", {"task_name": "fees", "message": task}, "collaboration"),
+            Call("wait_agent", {"timeout_ms": 120_000}, "collaboration"),
+        ]
