@@ -3,9 +3,10 @@
 import re
 
 from ctxlab.formats.compression import COMPRESSED
+from ctxlab.formats.sqlite import SQLITE
 
 ZIP = b"PK\x03\x04"
-SQLITE = b"SQLite format 3\0"
+SQLITE_WAL = (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83")
 OTHER_ARCHIVES = re.compile(rb"\xfd7zXZ\0|BZh\d1AY&SY|7z\xbc\xaf\x27\x1c|Rar!\x1a\x07|\x04\x22\x4d\x18")
 CONTROL_BYTE = re.compile(rb"[\x01-\x08\x0e-\x1a]")
 VARINT = re.compile(rb"[\x80-\xff]{0,9}[\x00-\x7f]")
@@ -19,8 +20,8 @@ def binary_kind(name: str, opening: bytes) -> str:
         return "a tar file, or an archive inside another; unpack it first"
     if OTHER_ARCHIVES.match(opening):
         return "an archive that is not gzip, Zstandard or zip; unpack it first"
-    if opening.startswith(SQLITE):
-        return "a SQLite database of a kind that ctxlab does not read"
+    if opening.startswith(SQLITE_WAL):
+        return "the write-ahead log of a SQLite database; it is read when the database beside it is imported"
     if opening[8:12] == b"DUCK":
         return "a DuckDB database, not a log; if it is ctxlab's, open it with --db"
     if opening.startswith(b"PAR1"):
@@ -34,8 +35,8 @@ def binary_kind(name: str, opening: bytes) -> str:
 
 
 def is_binary(opening: bytes) -> bool:
-    """Whether the bytes hold control characters. Those of UTF-16 text do not count."""
-    return bool(CONTROL_BYTE.search(opening)) and not opening.startswith((b"\xff\xfe", b"\xfe\xff"))
+    """Whether the bytes hold control characters, and are neither UTF-16 text nor a SQLite database."""
+    return bool(CONTROL_BYTE.search(opening)) and not opening.startswith((b"\xff\xfe", b"\xfe\xff", SQLITE))
 
 
 def _is_protobuf(opening: bytes) -> bool:

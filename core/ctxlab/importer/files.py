@@ -6,14 +6,16 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, NamedTuple, cast
 
 from ctxlab.formats.compression import COMPRESSED, decompressed
 from ctxlab.formats.report import Report, UnreadableError
+from ctxlab.formats.sqlite import WAL_SUFFIX, ReadWal, wal_bytes, wal_of
 from ctxlab.importer.binary import ZIP
 
 LOG_SUFFIXES = (
@@ -22,7 +24,7 @@ LOG_SUFFIXES = (
     # These are not read, but may hold logs, so the user is told.
     *(".sqlite", ".sqlite3", ".vscdb", ".pb", ".binpb", ".parquet", ".tar", ".tgz", ".xz", ".bz2", ".7z"),
 )
-NOT_LOGS = re.compile(r"\.meta\.json$|(^|/)(sessions-index\.json$|tool-results/|\.DS_Store$|\._)")
+NOT_LOGS = re.compile(r"\.meta\.json$|-(wal|shm)$|(^|/)(sessions-index\.json$|tool-results/|\.DS_Store$|\._)")
 SKIPPED_FOLDERS = {".git", "node_modules", "tool-results", "__MACOSX"}
 MAX_UNPACKED_BYTES = 4 << 30
 MAX_EXPANSION = 200
@@ -31,7 +33,16 @@ ALWAYS_UNPACKED_BYTES = 64 << 20
 NO_CALL = "holds no model call"
 ZIP_ZSTANDARD = 93
 """The compression method of newer Inspect logs, which `zipfile` knows only from Python 3.14."""
-Opener = Callable[[], io.BufferedReader]
+INSPECT_HEADERS = {"header.json", "_journal/start.json"}
+
+
+class Part(NamedTuple):
+    """A file, or one of the files packed in it."""
+
+    name: str
+    is_expected: bool
+    open: Callable[[], io.BufferedReader]
+    read_wal: ReadWal
 
 
 @dataclass(frozen=True)
@@ -45,42 +56,64 @@ class LogFile:
     """False for a file that merely lies in a chosen folder: if it is no log, nothing need be said."""
     brings_companions: bool = False
     """A file that was named by itself brings its sub-agents' files. A folder is taken as it is."""
+    wal: bytes = b""
+    """The write-ahead log that was uploaded with a SQLite database."""
 
     @classmethod
     def at(cls, path: Path, is_expected: bool = True, brings_companions: bool = False) -> "LogFile":
         status = path.stat()
         stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+        with suppress(OSError):  # a SQLite database in use changes only in this file
+            wal = wal_of(path).stat()
+            stamp += f":{wal.st_size}:{wal.st_mtime_ns}"
         return cls(printable(path.resolve()), path, status.st_size, stamp, is_expected, brings_companions)
 
     @classmethod
     def uploaded(cls, name: str, data: bytes) -> "LogFile":
         return cls(name, data, len(data), is_expected=not _is_side_file(name))
 
-    def parts(self) -> Iterator[tuple[str, bool, Opener]]:
-        """The file itself or each file packed in it: its name, whether a log is expected, and its opener."""
-        with self.content.open("rb") if isinstance(self.content, Path) else _buffered(self.content) as stream:
+    def parts(self) -> Iterator[Part]:
+        """Yields the file itself, or each file packed in it."""
+        content = self.content
+        read_wal = partial(wal_bytes, content) if isinstance(content, Path) else lambda: self.wal
+        with content.open("rb") if isinstance(content, Path) else _buffered(content) as stream:
             magic = stream.peek(4)
+            if magic.startswith(ZIP):
+                yield from self._members(stream)
+                return
             if magic.startswith(COMPRESSED):
                 unpacked, size = decompressed(stream), 0
                 while chunk := unpacked.read(1 << 20):  # the size that the file states cannot be trusted
                     _refuse_if_too_large(size := size + len(chunk), stream.tell())
                 stream.seek(0)
-                yield self.name, self.is_expected, partial(decompressed, stream)
-            elif magic.startswith(ZIP):
-                yield from self._members(stream)
-            else:
-                yield self.name, self.is_expected, lambda: stream
+            yield Part(self.name, self.is_expected, partial(decompressed, stream), read_wal)
 
-    def _members(self, stream: IO[bytes]) -> Iterator[tuple[str, bool, Opener]]:
+    def _members(self, stream: IO[bytes]) -> Iterator[Part]:
+        def wal(name: str) -> bytes:
+            member = members.get(name + WAL_SUFFIX)
+            return _open_member(archive, member).read() if member else b""
+
         with zipfile.ZipFile(stream) as archive:
-            members = [it for it in archive.infolist() if not it.is_dir()]
-            _refuse_if_too_large(sum(member.file_size for member in members), self.size)
-            if any(member.flag_bits & 1 for member in members):
+            listed = [member for member in archive.infolist() if not member.is_dir()]
+            members = {member.filename: member for member in listed}
+            _refuse_if_too_large(sum(member.file_size for member in listed), self.size)
+            if any(member.flag_bits & 1 for member in listed):
                 raise UnreadableError("the archive is protected by a password; unpack it first")
-            for member in members:
+            samples = [member for member in listed if member.filename.startswith("samples/")]
+            is_inspect_log = samples and INSPECT_HEADERS & members.keys()  # its other members repeat these
+            for member in samples if is_inspect_log else listed:
                 name = member.filename
                 if SKIPPED_FOLDERS.isdisjoint(name.split("/")):
-                    yield f"{self.name}/{name}", _is_log_name(name), partial(_open_member, archive, member)
+                    opener = partial(_open_member, archive, member)
+                    yield Part(f"{self.name}/{name}", _is_log_name(name), opener, partial(wal, name))
+
+
+def with_wals(uploads: Sequence[LogFile]) -> Iterator[LogFile]:
+    """Gives each uploaded SQLite database the write-ahead log that came with it."""
+    contents = {file.name: file.content for file in uploads}
+    for file in uploads:
+        wal = contents.get(file.name + WAL_SUFFIX)
+        yield replace(file, wal=wal) if isinstance(wal, bytes) else file
 
 
 def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> io.BufferedReader:

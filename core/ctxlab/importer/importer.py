@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ctxlab.formats.registry import readers
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import fingerprint
-from ctxlab.importer.files import NO_CALL, LogFile, find_files, printable
+from ctxlab.importer.files import NO_CALL, LogFile, find_files, printable, with_wals
 
 if TYPE_CHECKING:  # worker processes import this package, and have no use for DuckDB
     from ctxlab.store.store import SeenFile, Store
@@ -73,7 +73,8 @@ def import_logs(
     """
     files, logs, changed = Files(store), list(logs), []
     on_disk = find_files((log for log in logs if isinstance(log, Path)), files.report)
-    if unread := list(files.unread([*on_disk, *(log for log in logs if isinstance(log, LogFile))])):
+    uploads = with_wals([log for log in logs if isinstance(log, LogFile)])
+    if unread := list(files.unread([*on_disk, *uploads])):
         from ctxlab.importer.batches import read_files  # loads the tokenizer, NumPy and Arrow
 
         with store.database.exclusive():

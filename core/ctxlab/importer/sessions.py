@@ -1,7 +1,6 @@
 """From a file to its sources, and from a session's sources to its tables. Either may run in a worker."""
 
 import gzip
-import io
 import re
 import zipfile
 import zlib
@@ -18,16 +17,17 @@ from ctxlab.formats.reader import Reader
 from ctxlab.formats.registry import readers, split_file
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Kept, Source
+from ctxlab.formats.sqlite import SQLITE
 from ctxlab.importer.binary import binary_kind, is_binary
-from ctxlab.importer.files import NO_CALL, LogFile
+from ctxlab.importer.files import NO_CALL, LogFile, Part
 from ctxlab.importer.tables import Tables, session_tables, source_tables
 from ctxlab.model import Session, Thread
 from ctxlab.tokens.sizing import sized_thread
 
 HARNESS_TAG = re.compile(r"</?(?:command|bash)-\w+>")
 TITLE_CHARACTERS = 90
-# What an unexpected file may begin with and still be worth reading: JSON, a byte order mark.
-LOG_OPENINGS = (b"{", b"[", b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
+# What an unexpected file may begin with and still be worth reading: JSON, a byte order mark, a database.
+LOG_OPENINGS = (b"{", b"[", b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", SQLITE)
 
 
 @dataclass
@@ -54,23 +54,24 @@ def split(file: LogFile) -> Split:
                 result.report.skip(name, cause(error))
 
     with blaming(file.name):
-        for name, is_expected, opened in file.parts():
-            with blaming(name, is_expected):
-                _split_part(name, opened(), is_expected, result)
+        for part in file.parts():
+            with blaming(part.name, part.is_expected):
+                _split_part(part, result)
     if file.is_expected and not result.sources and not result.report.problems:
         result.report.skip(file.name, "the archive holds no log")
     return result
 
 
-def _split_part(name: str, stream: io.BufferedReader, is_expected: bool, result: Split) -> None:
+def _split_part(part: Part, result: Split) -> None:
+    stream = part.open()
     opening = stream.peek(512)
-    if not is_expected and not opening.lstrip().startswith(LOG_OPENINGS):
+    if not part.is_expected and not opening.lstrip().startswith(LOG_OPENINGS):
         return
-    if kind := binary_kind(name, opening):
+    if kind := binary_kind(part.name, opening):
         raise UnreadableError(kind)
     known_problems = len(result.report.problems)
     try:
-        reader, sources = split_file(name, stream, result.report)
+        reader, sources = split_file(part.name, stream, result.report, part.read_wal)
     except UnreadableError as error:
         if is_binary(opening):
             raise UnreadableError("a binary file, not a log that ctxlab knows") from error

@@ -15,9 +15,15 @@ from ctxlab.formats.source import Kept, Source
 from ctxlab.model import Session
 from ctxlab.prices import Override, Prices
 from ctxlab.store.database import Connection, Database
-from ctxlab.store.rows import BLOCK_COLUMNS, Columns, insert, rows_of, session_from_rows
-
-SESSION_TABLES = ("sessions", "threads", "blocks", "turns", "turn_parts", "sources")
+from ctxlab.store.rows import (
+    BLOCK_COLUMNS,
+    SESSION_TABLES,
+    Columns,
+    insert,
+    rows_of,
+    session_from_rows,
+    stored_prices,
+)
 
 # A call belongs to the earliest session that holds it. Nothing here depends on the order of imports.
 ASSIGN_OWNERS = """
@@ -145,8 +151,7 @@ class Store:
 
     def prices(self) -> Prices:
         with self.database.reading() as connection:
-            rows = connection.execute("SELECT * FROM model_overrides").fetchall()
-        return Prices({model: Override(*figures) for model, *figures in rows})
+            return stored_prices(connection)
 
     def override(self, model: str, figures: Override) -> None:
         """Sets the user's figures for a model. An empty override restores the listed ones."""
