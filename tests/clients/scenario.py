@@ -104,7 +104,7 @@ def script(client):
             *(read(client, number) for number in (READS - 2, READS - 1)),
             Reply("Both files agree with that."),
         ],
-        "subagent": [read(client, 0), read(client, 1), Reply("Neither file mentions rounding.")],
+        "subagent": [read(client, 0), read(client, 1), client.hand_back("Neither file mentions rounding.")],
     }
 
 

@@ -24,7 +24,7 @@ class Client(ABC):
     skills_folder: str
     """Both under the project."""
     compacts_early: dict
-    """The settings that make the client compact at 60,000 to 70,000 tokens."""
+    """The settings that make the client compact by about 70,000 tokens."""
 
     @abstractmethod
     def home_files(self, settings: dict) -> dict[str, str]:
@@ -60,6 +60,10 @@ class Client(ABC):
 
     def use_skill(self, name: str) -> Call:
         return self.shell(f"cat {self.skills_folder}/{name}/SKILL.md")
+
+    def hand_back(self, answer: str) -> Reply:
+        """The reply with which a sub-agent ends."""
+        return Reply(answer)
 
     def unscripted(self, request: Request) -> Reply:
         """The reply when the script has none left for the request's role."""
