@@ -31,7 +31,8 @@ def test_compaction_fires_past_the_threshold_and_keeps_recent_turns():
 
 
 @pytest.mark.parametrize(
-    ("unit", "keep", "kept"), [("messages", 2, "e"), ("requests", 1, "de"), ("percent", 70, "cde")]
+    ("unit", "keep", "kept"),
+    [("messages", 2, "e"), ("requests", 1, "de"), ("percent", 70, "cde"), ("tokens", 2_100, "de")],
 )
 def test_what_keep_recent_counts(unit, keep, kept):
     script = lettered("de", lettered("abc").user()).say()
@@ -45,6 +46,26 @@ def test_a_threshold_on_history_ignores_tool_output():
     assert main_of(script, "compaction.threshold=250", "compaction.count=history").totals.compactions == 1
 
 
+def test_a_threshold_on_the_last_call_does_not_see_the_newest_result():
+    script, settings = lettered("abcd").say(), ("compaction.threshold=4k", "compaction.keep_recent=0")
+    assert sizes(main_of(script, *settings)) == [2_100, 3_120, 2_500, 3_520, 2_500]
+    late = main_of(script, *settings, "compaction.count=last_call")
+    assert sizes(late) == [2_100, 3_120, 4_140, 2_500, 3_520]
+
+
+@pytest.mark.parametrize(("turns", "kept"), [(0, "f"), (3, "f"), (4, "def"), (5, "def")])
+def test_whole_requests_keeps_from_a_human_message_on(turns, kept):
+    script = lettered("f", lettered("de", lettered("abc").user()).user()).say()
+    settings = "compaction.threshold=8k", "compaction.whole_requests=true"
+    assert results(script, *settings, f"compaction.keep_recent={turns}") == kept
+
+
+def test_whole_requests_never_summarises_the_current_one():
+    settings = "compaction.threshold=3k", "compaction.keep_recent=0", "compaction.whole_requests=true"
+    script = lettered("abc").say().user().say()
+    assert sizes(main_of(script, *settings)) == [2_100, 3_120, 4_140, 5_160, 2_500]
+
+
 def test_a_threshold_can_be_a_share_of_the_models_window():
     settings = "compaction.threshold=50%", "compaction.margin=1k", "compaction.keep_recent=0"
     result = main_of(lettered("abc").say(), *settings, prices=Prices({SONNET: Override(window=12_000)}))
@@ -55,6 +76,16 @@ def test_compaction_can_spare_the_newest_human_messages():
     script = Script().user("one").call().user("two").call().user("three").say()
     settings = "compaction.threshold=4300", "compaction.keep_recent=0", "compaction.keep_user_tokens=150"
     assert texts(last_window(script, *settings), "user") == ["two", "three"]
+
+
+@pytest.mark.parametrize(("reinjected", "added"), [(0, 0), (300, 0), (500, 200)])
+def test_the_opening_context_can_stay_and_is_not_put_back_twice(reinjected, added):
+    script = Script().user().given(Block("injected", "skills", tokens=300)).call()
+    script.given(Block("injected", "reminder", tokens=50)).call().say()
+    settings = [f"compaction.{it}" for it in ("threshold=4k", "keep_recent=0", "keep_opening=true")]
+    window = last_window(script, *settings, f"compaction.reinject_tokens={reinjected}")
+    assert texts(window, "injected") == ["skills"]
+    assert sum(entry.tokens for entry in window) == 2_100 + 300 + 400 + added
 
 
 def test_history_from_before_the_log_can_be_compacted():
@@ -92,6 +123,22 @@ def test_a_cap_on_entry_trims_by_tool_and_spares_the_cache():
     result = main_of(script, "cap_tool_output.tokens=4k", "cap_tool_output.per_tool.Bash=500")
     assert sizes(result) == [2_100, 6_120, 6_640]
     assert [turn.usage.cache_read for turn in result.turns] == [0, 2_100, 6_120]
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [("a" * 4_040, 3_000), ("a" * 8_080, 1_500), ("é" * 4_040, 1_500), ("", 1_010)],
+    ids=["within the allowance", "twice the bytes", "two bytes a letter", "no text"],
+)
+def test_a_cap_can_count_bytes_as_an_agent_does(text, kept):
+    settings = [f"cap_tool_output.{it}" for it in ("tokens=1k", "bytes_per_token=4", "allowance=10")]
+    result = main_of(Script().user().call(result=text, tokens=3_000).say(), *settings)
+    assert result.turns[-1].assembly.components["tool_output"] == kept
+
+
+def test_a_cap_can_apply_to_some_tools_only():
+    script = Script().user().call("Read", tokens=9_000).call("mcp_search", tokens=9_000).say()
+    assert sizes(main_of(script, "cap_tool_output.tools=mcp_*")) == [2_100, 11_120, 15_140]
 
 
 def test_named_json_fields_are_kept_at_any_depth():

@@ -11,8 +11,10 @@ from ctxlab.assembler.policy_files import (
     parse_policy,
     policy_data,
     policy_toml,
+    respelled,
     validated,
 )
+from tests.releases.store_release import STORED
 from tests.replay.generated import policies
 
 FILE = '# Für lange Sitzungen\nlogged_edits = "undo"\n\n[compaction]\nthreshold = 100_000\n'
@@ -182,3 +184,9 @@ def test_any_bytes_give_a_policy_or_a_policy_error(content):
         assert parse_policy(content).strategies() == []
     except PolicyError as error:
         assert "policy" in str(error)
+
+
+def test_a_policy_from_before_a_key_existed_is_respelled_as_the_same_policy():
+    released = (STORED / "0.1.0" / "policy.toml").read_text()
+    assert released != respelled(released) == policy_toml(parse_policy(released.encode()))
+    assert respelled("not a policy") == "not a policy"

@@ -22,6 +22,17 @@ def test_a_result_can_be_shown_whole_before_it_is_stored():
     assert outputs == [0, 5_000, 125 + 100]
 
 
+@pytest.mark.parametrize(
+    ("text", "tokens", "kept"),
+    [("é" * 10_000, 9_000, 9_000), ("a" * 20_000, 1_500, 150 + 25), ("", 5_000, 500 + 25)],
+    ids=["at the limit", "over it", "no text"],
+)
+def test_a_store_can_count_characters(text, tokens, kept):
+    settings = "scratch.over_characters=10k", "scratch.preview_characters=2k"
+    result = main_of(Script().user().call(result=text, tokens=tokens).say(), *settings)
+    assert result.turns[-1].assembly.components["tool_output"] == kept
+
+
 def errand():
     script = Script().user().call("Edit", "before")
     return script.calls(3, tool="Grep", result="found").call("Edit", "after").say()

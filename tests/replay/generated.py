@@ -123,17 +123,28 @@ RULES = {
         fit=[{"history": side, "tool_output": side, "memory": side} for side in SIDES],
         **CAPS,
     ),
-    "scratch": table(over=[200, 2_000], preview_tokens=[0, 100], after_turns=[0, 2]),
+    "scratch": table(
+        over=[200, 2_000],
+        preview_tokens=[0, 100],
+        after_turns=[0, 2],
+        over_characters=[0, 100],
+        preview_characters=[0, 45, 500],
+    ),
     "retrieval": table(max_chunks=[0, 1], tokens=[100, 2_000]),
     "select_tools": table({"keep": [0, 1, 2]}, every=["turn"]),
     "select_history": table({"trigger": [0, 3_000], "tokens": [0, 1_500], "keep_recent": [0, 1, 3]}),
     "compaction": table(
         {"threshold": [0, 4_000, 9_000], "keep_recent": [0, 1, 3], "reinject_tokens": [0, 150]},
-        unit=["messages", "requests", "percent"],
+        unit=["messages", "requests", "percent", "tokens"],
+        count=["last_call"],
         keep_user_tokens=[500],
+        keep_opening=[True],
+        whole_requests=[True],
     ),
     "rolling_summary": table({"at": [3, 5], "keep_recent": [0, 2]}, unit=["messages"]),
-    "cap_tool_output": table({"tokens": [16, 500]}, keep=SIDES),
+    "cap_tool_output": table(
+        {"tokens": [16, 500]}, keep=SIDES, tools=["Bash"], bytes_per_token=[0.5, 4], allowance=[30]
+    ),
     "json_fields": table({"keep": ["id"]}),
     "clear_tool_results": table(
         keep=[0, 1], trigger=[4_000], at_least=[1_000], exempt=["Bash"], keep_tokens=[500], keep_requests=[1]

@@ -171,13 +171,13 @@ class Context:
     def _fits(self, page: str) -> bool:
         """A page that the policy would store or cut in its turn could never be read."""
         scratch, cap, budget = self.policy.scratch, self.policy.cap_tool_output, self.policy.budget
+        result = self._conversation.sizer.sized(Block("tool_result", page, tool=READ_SCRATCH))
         limits = [
-            max(scratch.over, scratch.preview_tokens) if scratch else None,
-            cap.per_tool.get(READ_SCRATCH, cap.tokens) if cap else None,
+            cap.tokens_kept(result) if cap else None,
             budget.limits.get("tool_output") if budget else None,
         ]
-        tokens = self._conversation.sizer.sized(Block("tool_result", page)).tokens
-        return all(tokens <= limit for limit in limits if limit is not None)
+        is_stored = scratch is not None and scratch.is_large(result)
+        return not is_stored and all(result.tokens <= limit for limit in limits if limit is not None)
 
 
 def _for_anthropic(tool: Mapping[str, Any]) -> Json:

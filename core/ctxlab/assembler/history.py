@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from ctxlab.assembler.window import HEAD_KINDS, Entry, Window
+from ctxlab.assembler.window import HEAD_KINDS, POSITION, Entry, Window
 
-Unit = Literal["turns", "messages", "requests", "percent"]
+Unit = Literal["turns", "messages", "requests", "percent", "tokens"]
 
 
 def is_conversation(entry: Entry) -> bool:
@@ -31,6 +31,17 @@ def old_entries(window: Window, keep: int, unit: Unit) -> list[Entry]:
     return [entry for entry in conversation(window) if entry.block.id not in recent]
 
 
+def old_requests(window: Window, keep: int, unit: Unit) -> list[Entry]:
+    """The conversation before the first human message in the last `keep` units, else before the latest."""
+    typed = [entry for entry in _recent(window, keep, unit) if entry.block.kind == "user"]
+    if (boundary := min(typed, key=POSITION, default=window.current_request())) is None:
+        return []
+    first = next(entry for entry in window.entries if message_of(entry) == message_of(boundary))
+    later = (entry for entry in window.entries if entry.position >= first.position)
+    recent = {partner.block.id for entry in later for partner in window.partners(entry)}
+    return [entry for entry in conversation(window) if entry.block.id not in recent]
+
+
 def _recent(window: Window, keep: int, unit: Unit) -> Iterator[Entry]:
     spoken = [
         it for it in window.entries if is_conversation(it) and it.block.kind not in ("summary", "residual")
@@ -47,6 +58,7 @@ def _recent(window: Window, keep: int, unit: Unit) -> Iterator[Entry]:
             return
         if unit == "messages" or entry.block.kind == "user":
             counted.add(message_of(entry))
-        if (tokens if unit == "percent" else len(counted)) > allowance or entry.block.kind == "earlier":
+        used = tokens if unit in ("percent", "tokens") else len(counted)
+        if used > allowance or entry.block.kind == "earlier":
             return
         yield entry

@@ -5,7 +5,7 @@ import json
 import reprlib
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -125,6 +125,15 @@ def policy_toml(policy: Policy) -> str:
     return tomli_w.dumps(
         {"version": POLICY_VERSION} | {key: it for key, it in data.items() if it != plain.get(key)}
     )
+
+
+@lru_cache(16)
+def respelled(toml: str) -> str:
+    """A policy that an earlier release wrote, as `policy_toml` writes it now that there are more keys."""
+    try:
+        return policy_toml(parse_policy(toml.encode()))
+    except PolicyError:
+        return toml
 
 
 def _explained(error: ErrorDetails) -> str:

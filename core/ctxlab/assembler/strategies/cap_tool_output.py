@@ -2,9 +2,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ctxlab.assembler.strategy import Step, Strategy, Tokens
+from ctxlab.assembler.strategy import Names, Step, Strategy, Tokens, is_named
 from ctxlab.assembler.trimming import SMALLEST_TRIM, Side, can_trim, trim
 from ctxlab.assembler.window import Window
+from ctxlab.model import Block
 
 Cap = Annotated[Tokens, Field(ge=SMALLEST_TRIM)]
 
@@ -22,9 +23,24 @@ class CapToolOutput(Strategy):
     """Which end of a long result stays."""
     per_tool: dict[str, Cap] = Field(default_factory=dict)
     """Other caps, by tool name."""
+    tools: Names = ("*",)
+    """The tools whose results are capped."""
+    bytes_per_token: Annotated[float, Field(gt=0, le=100, strict=True)] | None = None
+    """Counts a result as its UTF-8 bytes divided by this, as many agents do. Unset, as the model counts."""
+    allowance: Tokens = 0
+    """Added to every cap, for the heading and the notice that an agent puts around a cut result."""
 
     def apply(self, window: Window, step: Step) -> None:
         for entry in window.new_entries():
-            cap = self.per_tool.get(entry.block.tool, self.tokens)
-            if entry.tokens > cap and entry.block.kind == "tool_result" and can_trim(window, entry):
-                trim(window, entry, self.rule, cap, self.keep)
+            if entry.block.kind == "tool_result":
+                tokens = self.tokens_kept(entry.block)
+                if tokens < entry.tokens and can_trim(window, entry):
+                    trim(window, entry, self.rule, tokens, self.keep)
+
+    def tokens_kept(self, result: Block) -> int:
+        """The result's size under its cap, in the model's tokens."""
+        cap = self.per_tool.get(result.tool, self.tokens) + self.allowance
+        if self.bytes_per_token and result.text:
+            counted = len(result.text.encode(errors="surrogatepass")) / self.bytes_per_token
+            cap = max(SMALLEST_TRIM, round(result.tokens * cap / counted))
+        return cap if cap < result.tokens and is_named(result.tool, self.tools) else result.tokens

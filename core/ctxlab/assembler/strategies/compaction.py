@@ -1,11 +1,13 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from ctxlab.assembler.history import Unit, old_entries
+from ctxlab.assembler.history import Unit, old_entries, old_requests
 from ctxlab.assembler.strategy import Amount, Number, Step, Strategy, Tokens, resolve
 from ctxlab.assembler.summaries import fold
 from ctxlab.assembler.window import Entry, Window
 from ctxlab.model import Block
+
+REPLY_KINDS = ("assistant", "thinking", "tool_call")
 
 
 class Compaction(Strategy):
@@ -23,8 +25,8 @@ class Compaction(Strategy):
     """The size of the summary."""
     unit: Unit = "turns"
     """What `keep_recent` counts. `requests` are human messages with all that follows them."""
-    count: Literal["prompt", "history"] = "prompt"
-    """What the threshold is compared with: the whole prompt, or the `history` component."""
+    count: Literal["prompt", "history", "last_call"] = "prompt"
+    """What is compared with the threshold. `last_call` is the previous prompt and its reply."""
     at_most: Amount | None = None
     """Lowers the threshold to this, such as "90%" for a policy that runs on windows of several sizes."""
     margin: Tokens = 0
@@ -33,6 +35,10 @@ class Compaction(Strategy):
     """The newest human messages also stay as far as they fit in this."""
     reinject_tokens: Tokens | None = None
     """What the agent puts back afterwards. By default, as much as after the log's own compactions."""
+    keep_opening: bool = False
+    """What the agent injected before its first reply stays, as part of what it puts back."""
+    whole_requests: bool = False
+    """What stays begins at a human message, so the current request's turns are never summarised."""
 
     def threshold_tokens(self, limit: int | None) -> int | None:
         if self.threshold is None or (isinstance(self.threshold, str) and limit is None):
@@ -44,22 +50,34 @@ class Compaction(Strategy):
 
     def is_due(self, window: Window, step: Step) -> bool:
         threshold = self.threshold_tokens(step.limit)
-        return (
-            threshold is not None
-            and (window.total if self.count == "prompt" else window.tokens["history"]) > threshold
-        )
+        return threshold is not None and self._counted(window) > threshold
+
+    def _counted(self, window: Window) -> int:
+        if self.count == "last_call":
+            unseen = (entry for entry in window.new_entries() if entry.block.kind not in REPLY_KINDS)
+            return window.total - sum(entry.tokens for entry in unseen)
+        return window.total if self.count == "prompt" else window.tokens["history"]
 
     def apply(self, window: Window, step: Step) -> None:
-        old = self._without_spared(window, old_entries(window, self.keep_recent, self.unit))
+        find_old = old_requests if self.whole_requests else old_entries
+        old = find_old(window, self.keep_recent, self.unit)
+        opening = {entry for entry in old if self.keep_opening and _is_opening(entry)}
+        spared = opening | self._spared_messages(old)
+        old = [entry for entry in old if entry not in spared and window.host(entry) not in spared]
         reinjected = step.reinjected if self.reinject_tokens is None else self.reinject_tokens
+        reinjected = max(0, reinjected - sum(entry.tokens for entry in opening))
         if sum(entry.tokens for entry in old) > self.summary_tokens + reinjected:
             fold(window, step, old, self.rule, self.summary_tokens)
             if reinjected:
                 window.make(self.rule, Block("residual", tokens=reinjected), old[0].position, "whole", ())
 
-    def _without_spared(self, window: Window, old: Sequence[Entry]) -> list[Entry]:
+    def _spared_messages(self, old: Sequence[Entry]) -> set[Entry]:
         room, spared = self.keep_user_tokens, set()
         for entry in reversed(old) if room else ():
             if entry.block.kind == "user" and (room := room - entry.tokens) >= 0:
                 spared.add(entry)
-        return [entry for entry in old if entry not in spared and window.host(entry) not in spared]
+        return spared
+
+
+def _is_opening(entry: Entry) -> bool:
+    return entry.turn == 1 and entry.block.kind == "injected"

@@ -3,8 +3,11 @@ import hashlib
 from ctxlab.assembler.strategy import Names, Number, Step, Strategy, Tokens, is_named
 from ctxlab.assembler.trimming import cut
 from ctxlab.assembler.window import Entry, Window
+from ctxlab.model import Block
 
 POINTER_TOKENS = 25
+CHARACTERS_PER_TOKEN = 4
+"""Assumed for a result whose text the log lacks."""
 
 
 class Scratch(Strategy):
@@ -22,12 +25,29 @@ class Scratch(Strategy):
     """Turns for which a result is first shown whole. Any but 0 breaks the prompt cache."""
     tools: Names = ("*",)
     """The tools whose results may be stored."""
+    over_characters: Tokens | None = None
+    """Replaces `over`, for an agent that counts characters."""
+    preview_characters: Tokens | None = None
+    """Replaces `preview_tokens` likewise."""
 
     def apply(self, window: Window, step: Step) -> None:
         for entry in self._ripe(window):
-            is_large = entry.tokens > max(self.over, self.preview_tokens + POINTER_TOKENS)
-            if is_large and not entry.block.pinned and is_named(entry.block.tool, self.tools):
+            result = entry.block
+            if self.is_large(result) and not result.pinned and is_named(result.tool, self.tools):
                 self._store(window, step, entry)
+
+    def is_large(self, result: Block) -> bool:
+        """Whether the result is over the limit, and larger than what would replace it."""
+        if self.over_characters is None:
+            is_over = result.tokens > self.over
+        else:
+            is_over = _characters(result) > self.over_characters
+        return is_over and result.tokens > self._preview_size(result) + POINTER_TOKENS
+
+    def _preview_size(self, result: Block) -> int:
+        if self.preview_characters is None:
+            return self.preview_tokens
+        return result.tokens * self.preview_characters // _characters(result)
 
     def _ripe(self, window: Window) -> list[Entry]:
         entered, ripe = window.turn - self.after_turns, []
@@ -43,7 +63,10 @@ class Scratch(Strategy):
         key = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
         step.scratch[key] = text
         pointer = f"[stored under the key {key}: {entry.tokens:,} tokens]"
-        preview = cut(text, self.preview_tokens / entry.tokens, "head") if self.preview_tokens else ""
-        window.rewrite(
-            entry, self.rule, preview + pointer, self.preview_tokens + POINTER_TOKENS, "stored", "stored"
-        )
+        tokens = self._preview_size(entry.block)
+        preview = cut(text, tokens / entry.tokens, "head") if tokens else ""
+        window.rewrite(entry, self.rule, preview + pointer, tokens + POINTER_TOKENS, "stored", "stored")
+
+
+def _characters(result: Block) -> int:
+    return len(result.text) or CHARACTERS_PER_TOKEN * result.tokens

@@ -119,7 +119,12 @@ class Form:
     def _label(self, key: str) -> str:
         table, _, name = key.rpartition(".")
         if name == "keep_recent":
-            units = {"messages": "messages", "requests": "requests", "percent": "share, %,"}
+            units = {
+                "messages": "messages",
+                "requests": "requests",
+                "percent": "share, %,",
+                "tokens": "tokens",
+            }
             return f"Recent {units.get(str(self.value(f'{table}.unit')), 'turns')} kept"
         return LABELS.get(key, name.replace("_", " ").capitalize())
 
