@@ -50,7 +50,7 @@ def test_when_nothing_beats_the_log_the_file_changes_nothing(run, tmp_path):
     (tmp_path / "short.jsonl").write_bytes(b"".join(write_native(coding("short", 6, tokens=100))))
     code, output, _ = run("tune", tmp_path / "short.jsonl", "--out", tmp_path / "p.toml", *QUICK)
     assert (code, load_policy(tmp_path / "p.toml")) == (0, load_policy())
-    assert output.startswith("Nothing beats the log")
+    assert output.startswith("Nothing to tune yet")
 
 
 def test_unmet_limits_fail_and_write_nothing(run, logs, tmp_path):

@@ -70,16 +70,19 @@ def test_anthropic_s_own_types_accept_its_export():
 
 def test_the_agents_exports_stay_in_their_ranges():
     for policy in policies(CLAUDE_CODE):
-        variables = json.loads(CLAUDE_CODE.export(policy))["env"]
+        variables = (settings := json.loads(CLAUDE_CODE.export(policy)))["env"]
         window = int(variables["CLAUDE_CODE_AUTO_COMPACT_WINDOW"])
-        assert 100_000 <= window <= 1_000_000 and int(variables["BASH_MAX_OUTPUT_LENGTH"]) <= 30_000
+        assert 100_000 <= window <= 1_000_000
+        assert 4_000 <= settings["bashOutputMaxChars"] == policy.scratch.over_characters <= 30_000
+        assert variables["BASH_MAX_OUTPUT_LENGTH"] == str(settings["bashOutputMaxChars"])
         assert policy.compaction.threshold_tokens(200_000) == min(window, 200_000) - 33_000
     for policy in policies(CODEX):
         config = tomllib.loads(CODEX.export(policy))
         assert policy.compaction.threshold_tokens(100_000) == min(
             config["model_auto_compact_token_limit"], 90_000
         )
-        assert policy.cap_tool_output.tokens == config["tool_output_token_limit"] <= 10_000
+        limit, cap = config["tool_output_token_limit"], policy.cap_tool_output
+        assert limit <= 10_000 and (cap.tokens, set(cap.per_tool.values())) == (1.2 * limit, {limit})
 
 
 @pytest.fixture(scope="module")

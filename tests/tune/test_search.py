@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from random import Random
 
@@ -104,8 +105,25 @@ def test_too_few_sessions_are_said_to_be():
     assert "chosen and measured on the same 2 sessions" in wording.cautions(few)[0]
 
 
-def test_nothing_beats_a_short_log_and_a_chat_gives_no_evidence():
-    assert wording.verdict(tuned(library(2, turns=6, tokens=100))).startswith("Nothing beats the log")
+def test_a_log_too_short_for_any_setting_to_act_says_so():
+    findings = tuned(library(2, turns=6, tokens=100), target=CLAUDE_CODE)
+    assert (findings.status, findings.export()) == ("nothing beats the log", None)
+    assert wording.verdict(findings).startswith("Nothing to tune yet: prompts peak at 2.8k")
+    assert "cannot compact below 67k" in " ".join(wording.cautions(findings))
+
+
+def test_a_setting_that_changes_nothing_is_exported_at_the_clients_default():
+    script = Script().user()
+    for turn in range(6):
+        script.call("Bash", f"see src/part_{turn + 1}.py\n" + "x" * 25_000, 6_000, path=f"src/part_{turn}.py")
+    settings = json.loads(tuned([script.say().session()], target=CLAUDE_CODE).export())
+    assert settings["bashOutputMaxChars"] == 20_000
+    assert settings["env"]["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] == "1000000"
+
+
+def test_nothing_beats_a_log_that_needs_all_it_has_and_a_chat_gives_no_evidence():
+    needy = tuned(library(2, turns=20, reach=12), target=CODEX, trials=60, limits=Limits(0))
+    assert wording.verdict(needy).startswith("Nothing beats the log")
     chat = Script()
     for _ in range(30):
         chat.user(tokens=3_000).say()

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 INTERRUPTED = 130
 FRONTIER_ROWS = 12
+WORD = re.compile(rb'[^\d\s{}:,"=]+')
 COLUMNS = ["Cost", "Change", "Median", "Worst", "Without largest", "Missed", "Peak", "Infeasible"]
 
 
@@ -258,9 +259,9 @@ def _write(findings: "Findings", out: Path) -> None:
 
 
 def _holds_more(file: Path, export: str) -> bool:
-    """An earlier export differs from this one only in its numbers."""
+    """Whether the file has any word that the export lacks. An earlier export has none."""
     held = file.read_bytes() if file.is_file() else b""
-    return re.sub(rb"[\d\s]", b"", held) not in (b"", re.sub(rb"[\d\s]", b"", export.encode()))
+    return not set(WORD.findall(held)) <= set(WORD.findall(export.encode()))
 
 
 def _report_sweep(result: "Sweep", as_json: bool) -> None:

@@ -7,9 +7,6 @@ import tomli_w
 
 from ctxlab.assembler.policy import Policy
 
-CHARACTERS_PER_TOKEN = 4
-"""As the `claude-code` preset converts them."""
-
 
 def anthropic_request(policy: Policy) -> str:
     """Keyword arguments for `client.beta.messages.create`."""
@@ -32,15 +29,17 @@ def anthropic_request(policy: Policy) -> str:
 
 
 def claude_code_settings(policy: Policy) -> str:
-    assert policy.cap_tool_output
-    characters = policy.cap_tool_output.per_tool["Bash"] * CHARACTERS_PER_TOKEN
+    """Gives the cap as today's setting and, for older versions, as the variable that the setting replaces."""
+    assert policy.scratch
+    characters = policy.scratch.over_characters
     variables = {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": _threshold(policy), "BASH_MAX_OUTPUT_LENGTH": characters}
-    return _json({"env": {name: str(value) for name, value in variables.items()}})
+    env = {name: str(value) for name, value in variables.items()}
+    return _json({"bashOutputMaxChars": characters, "env": env})
 
 
 def codex_config(policy: Policy) -> str:
     assert policy.cap_tool_output
-    limit = policy.cap_tool_output.tokens
+    limit = policy.cap_tool_output.per_tool["exec_command"]
     return tomli_w.dumps(
         {"model_auto_compact_token_limit": _threshold(policy), "tool_output_token_limit": limit}
     )

@@ -99,6 +99,12 @@ class Findings:
             return "nothing beats the log"
         return "validated" if self.held_out else "too few sessions"
 
+    @cached_property
+    def has_nothing_to_tune(self) -> bool:
+        """Whether every policy that was tried leaves every session as it was logged."""
+        logged = self.scores[AS_LOGGED]
+        return bool(self.candidates) and all(self.scores[trial] == logged for trial in self.candidates)
+
     @property
     def recommended(self) -> Trial | None:
         """None if the advice is to change nothing."""

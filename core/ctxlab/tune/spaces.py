@@ -20,6 +20,11 @@ FULL = 0.9
 """The share of a window at which a policy compacts, if nothing else has made room."""
 ANTHROPIC_LOWEST_COMPACTION = 50_000
 CLAUDE_CODE_LOWEST_WINDOW = 100_000
+CLAUDE_CODE_CAPS = [30_000, 20_000, 15_000, 10_000]
+"""In characters. None is above the default, because a log lacks what its own cap took."""
+CODEX_CAPS = [10_000, 6_000, 4_000, 2_500]
+CODEX_ALLOWANCE = 1.2
+"""Codex cuts a command's own output at its limit, and any other result at this many times the limit."""
 PRUNING: dict[str, Sequence[Any]] = {
     "prune.keep_recent": [3, 4, 6, 8, 12, 20, 32],
     "prune.keep_reads": [0, 8, 12, 20, 32],
@@ -113,23 +118,32 @@ def anthropic_space(scale: Scale) -> list[Family]:
 
 
 def claude_code_space(scale: Scale) -> list[Family]:
-    """The threshold is the auto-compact window, which the model's own window bounds."""
+    """The threshold is the auto-compact window, which the model's own window bounds.
+
+    The client's defaults come first, so that a setting which changes nothing is left at its default.
+    """
     agent = with_setting(_preset("claude-code"), "compaction.at_most", "100%")
     windows = scale.sizes(CLAUDE_CODE_LOWEST_WINDOW, agent["compaction"]["margin"])
     ladders = {
-        "compaction.threshold": [*windows, 1_000_000],
-        "cap_tool_output.per_tool.Bash": [2_500, 4_000, 5_000, 7_500],
+        "compaction.threshold": [1_000_000, *reversed(windows)],
+        "scratch.over_characters": CLAUDE_CODE_CAPS,
     }
     return [Family("compaction", agent, ladders)]
 
 
 def codex_space(scale: Scale) -> list[Family]:
     agent = with_setting(_preset("codex"), "compaction.at_most", "90%")
-    ladders = {
-        "compaction.threshold": [*scale.sizes(), 1_000_000],
-        "cap_tool_output.tokens": [2_500, 4_000, 6_000, 10_000],
+    ladders: dict[str, Sequence[Any]] = {
+        "compaction.threshold": [1_000_000, *reversed(scale.sizes())],
+        "cap_tool_output": [codex_cap(limit) for limit in CODEX_CAPS],
     }
     return [Family("compaction", agent, ladders)]
+
+
+def codex_cap(limit: int) -> Data:
+    """The `cap_tool_output` table that stands for Codex's `tool_output_token_limit`."""
+    cap: Data = _preset("codex")["cap_tool_output"]
+    return cap | {"tokens": round(CODEX_ALLOWANCE * limit), "per_tool": dict.fromkeys(cap["per_tool"], limit)}
 
 
 def langchain_space(scale: Scale) -> list[Family]:

@@ -22,6 +22,8 @@ class Target:
     """Part of the name of each model that it runs."""
     shares_file: bool = False
     """Whether users keep other settings in the file that these belong in."""
+    acts_from: str = ""
+    """A sentence on the smallest sizes at which the settings that are tried have any effect."""
 
 
 CTXLAB = Target(
@@ -47,10 +49,11 @@ CLAUDE_CODE = Target(
     spaces.claude_code_space,
     exports.claude_code_settings,
     "settings.json",
-    "Merge this into `.claude/settings.json`. Claude Code is taken to compact 33k below the window, and a "
-    "token to be 4 characters.",
+    "Merge this into `.claude/settings.json`. Claude Code compacts 33k below that window, and replaces "
+    "longer command output by a preview and the path of a file.",
     models="claude",
     shares_file=True,
+    acts_from="Claude Code cannot compact below 67k, and no cap under 10k characters is tried.",
 )
 CODEX = Target(
     "codex",
@@ -59,9 +62,10 @@ CODEX = Target(
     exports.codex_config,
     "config.toml",
     "Put these lines at the top of `~/.codex/config.toml`. Codex counts a result's tokens as its bytes "
-    "divided by 4, so it cuts at a slightly different place.",
+    "divided by 4, and allows a fifth more in its `exec` tool.",
     models="gpt",
     shares_file=True,
+    acts_from="No compaction under 10k is tried, and no cap under 2.5k tokens.",
 )
 LANGCHAIN = Target(
     "langchain",

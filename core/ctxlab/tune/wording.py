@@ -34,7 +34,7 @@ def signed(change: float | None) -> str:
 
 
 def cheaper(change: float) -> str:
-    return f"{percent(abs(change))} {'cheaper' if change <= 0 else 'dearer'}"
+    return f"{percent(abs(change))} {'cheaper' if change <= 0 else 'more expensive'}"
 
 
 def outcome(figures: Figures) -> str:
@@ -45,6 +45,9 @@ def verdict(findings: Findings) -> str:
     limits, best = findings.plan.limits, findings.best
     within = f"{100 * limits.miss_rate:g}% of needs missed"
     within += f" and a peak of {size(limits.peak)}" if limits.peak else ""
+    if best and findings.has_nothing_to_tune:
+        peak = size(findings.figures(AS_LOGGED).peak_prompt_tokens)
+        return f"Nothing to tune yet: prompts peak at {peak}, and no setting that was tried changes one."
     if findings.status == "no evidence":
         return "No recommendation: no tool call here uses an earlier value, so losses cannot be measured."
     if best is None:
@@ -73,6 +76,8 @@ def cautions(findings: Findings) -> list[str]:
         )
     if findings.status == "validated":
         found += _held_out_cautions(findings)
+    if findings.has_nothing_to_tune:
+        found.append(f"{target.acts_from} Tune again when you have longer sessions.".strip())
     if findings.status == "nothing beats the log":
         found += _nearest_saving(findings)
     binding = sorted({model for it in subjects for model in it.models if traits(model).binds_thinking})
@@ -164,9 +169,8 @@ def described(data: Data) -> str:
         ceiling = f" or {most} of the window" * is_capped
         parts.append(f"compact at {at}{ceiling}")
     if cap := data.get("cap_tool_output"):
-        parts += [
-            f"cap {tool} at {size(tokens)}"
-            for tool, tokens in (cap.get("per_tool") or {"results": cap["tokens"]}).items()
-        ]
+        parts.append(f"cap results at {size(min([cap['tokens'], *cap.get('per_tool', {}).values()]))}")
+    if scratch := data.get("scratch"):
+        parts.append(f"move command output over {size(scratch['over_characters'])} characters to a file")
     line = "; ".join(parts) or "as logged"
     return line[0].upper() + line[1:]

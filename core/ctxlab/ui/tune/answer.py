@@ -81,7 +81,8 @@ def _export(choices: Choices, findings: Findings, is_complete: bool) -> None:
     if not is_complete:
         st.caption("The settings appear here when the search has finished.")
     elif not chosen or not text:
-        advice = "Or raise a limit, or try another target." if findings.status != "no evidence" else ""
+        is_settled = findings.status == "no evidence" or findings.has_nothing_to_tune
+        advice = "" if is_settled else "Or raise a limit, or try another target."
         st.caption(f"Keep your settings as they are. {advice}")
     else:
         outcome = wording.outcome(findings.figures(chosen))
