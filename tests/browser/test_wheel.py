@@ -22,7 +22,8 @@ STRAYS = (
 def wheel(tmp_path_factory):
     """Built from a copy of the checkout in which a user has left files of their own."""
     copy = tmp_path_factory.mktemp("build") / "checkout"
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache", "tests", "dist"))
+    ignored = shutil.ignore_patterns(".git", ".venv", ".clients", ".*_cache", "tests", "dist")
+    shutil.copytree(ROOT, copy, ignore=ignored)
     for stray in STRAYS:
         (copy / stray).write_text("private")
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=copy, check=True)

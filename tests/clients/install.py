@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -19,11 +21,18 @@ def _modules(client):
 def find(client):
     """The client's executable, or None. PATH is never searched: it may lead to the user's own copy."""
     modules = _modules(client)
+    # The shortest name is the ordinary build; others end in -musl or -baseline.
     return modules and min(modules.glob(client.executable), key=lambda path: len(str(path)), default=None)
 
 
 def installed_version(client):
     return json.loads((_modules(client) / client.package / "package.json").read_bytes())["version"]
+
+
+def node_version():
+    if not shutil.which("node"):
+        return ()
+    return tuple(map(int, re.findall(r"\d+", subprocess.check_output(["node", "--version"], text=True))))
 
 
 def install(clients, latest=False):

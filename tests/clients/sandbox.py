@@ -17,7 +17,7 @@ from pathlib import Path
 import msgspec
 
 from tests.clients.inside import Plan
-from tests.clients.install import ROOT, find
+from tests.clients.install import ROOT, find, node_version
 from tests.clients.programs import Client
 from tests.clients.wire import read_requests
 
@@ -70,6 +70,8 @@ def why_unavailable(client):
     """Why the client cannot be run here, or an empty string."""
     if not find(client):
         return f"needs {client.package}: run `python -m tests.clients --install {client.name}`"
+    if client.min_node and node_version() < client.min_node:
+        return "needs Node {}.{} or later on PATH".format(*client.min_node)
     if not shutil.which("unshare"):
         return "needs Linux's `unshare`"
     trial = subprocess.run([*UNSHARE, "true"], capture_output=True, text=True)
@@ -94,7 +96,7 @@ def start(client, folder, script, messages, *, settings=None, env=None, files=No
         (run.folder / path).parent.mkdir(parents=True, exist_ok=True)
         (run.folder / path).write_text(text, encoding="utf-8")
     program = find(client)
-    if program.suffix == ".js":
+    if client.min_node:
         (run.folder / "bin" / "node").symlink_to(shutil.which("node"))
     variables = {
         "HOME": str(run.home),

@@ -18,6 +18,8 @@ class Client(ABC):
     """The pinned version of the npm package."""
     executable: str
     """A glob under node_modules."""
+    min_node: tuple[int, int] | None = None
+    """The Node that the executable needs, unless it is a native program."""
     logs: str
     """Where the client writes its logs, under HOME."""
     instruction_file: str

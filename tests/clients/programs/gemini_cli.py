@@ -8,6 +8,7 @@ from tests.clients.wire import API_KEY, URL, Call, Reply
 class GeminiCli(Client):
     name, package, version = "gemini-cli", "@google/gemini-cli", "0.72.0"
     executable = "@google/gemini-cli/bundle/gemini.js"
+    min_node = (20, 0)
     logs = ".gemini/tmp"
     instruction_file, skills_folder = "GEMINI.md", ".gemini/skills"
     compacts_early: ClassVar = {"model": {"compressionThreshold": 0.03}}

@@ -8,6 +8,7 @@ from tests.clients.wire import API_KEY, URL, Call
 class Pi(Client):
     name, package, version = "pi", "@earendil-works/pi-coding-agent", "1.10.0"
     executable = "@earendil-works/pi-coding-agent/dist/bundle/cli.js"
+    min_node = (22, 19)
     logs = ".pi/agent/sessions"
     instruction_file, skills_folder = "AGENTS.md", ".pi/skills"
     compacts_early: ClassVar = {"compaction": {"reserveTokens": 135_000}}
