@@ -1,5 +1,6 @@
 """Claude Code session logs, with sub-agents inline, beside the log, or in a `subagents` folder."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace as with_fields
@@ -10,48 +11,44 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ctxlab.formats.claude_code.lines import (
-    ATTACHMENT_FIELDS,
-    BOOKKEEPING,
-    CHAINED,
-    UNSENT_ATTACHMENTS,
-    Line,
-    Written,
-    digested,
-)
-from ctxlab.formats.claude_code.windows import build_thread
-from ctxlab.formats.privacy import without_secrets
+from ctxlab.formats.claude_code.bills import MAIN, Bills
+from ctxlab.formats.claude_code.chain import Chain
+from ctxlab.formats.claude_code.lines import Line, read_lines
+from ctxlab.formats.claude_code.own_calls import OWN_CALLS, own_calls
+from ctxlab.formats.claude_code.records import BOOKKEEPING, CHAINED, ForkedContext, storable
+from ctxlab.formats.claude_code.requests import add_requests
+from ctxlab.formats.claude_code.windows import Windows
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record, read_records
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Role, Session, Thread
 
-MAIN = "main"
-KNOWN_ATTACHMENTS = ATTACHMENT_FIELDS.keys() | UNSENT_ATTACHMENTS
+ROLES = ("main", "subagent", "summariser")
 
 
 class ClaudeCode(Reader):
     name = "claude-code"
+    version = 2
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
-        return any(map(_is_claude_line, head))
+        return any(map(_is_claude_line, head)) and not any(map(_is_foreign_line, head))
 
     def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
-        session_id = ""
+        session_id = mentioned_id = ""
 
         def kept() -> Iterator[Record]:
-            nonlocal session_id
+            nonlocal session_id, mentioned_id
             for line, value in records:
                 if isinstance(value, dict):
                     # A resumed log opens with its parent's lines, so the last id is its own.
                     session_id = _session_id(value) or session_id
-                    if value.get("type") == "system" or "error" in value:
-                        value = without_secrets(value)  # a failed request is logged with its headers
+                    mentioned_id = _mentioned_id(value) or mentioned_id
+                    value = storable(value)
                 yield Record(line, value)
 
         source = Source.of("", path, kept())
-        return [with_fields(source, session_id=session_id or source.session_id)]
+        return [with_fields(source, session_id=session_id or mentioned_id or source.session_id)]
 
     def companions(self, path: Path, session_id: str) -> Iterable[Path]:
         if path.name.startswith("agent-"):
@@ -59,16 +56,26 @@ class ClaudeCode(Reader):
         beside = [
             log for log in path.parent.glob("agent-*.jsonl") if _owner(log, log.stat().st_mtime) == session_id
         ]
-        return [*beside, *(path.with_suffix("") / "subagents").rglob("agent-*.jsonl")]
+        folder = path.with_suffix("") / "subagents"
+        return [*beside, *folder.rglob("agent-*.jsonl"), *folder.glob(f"{OWN_CALLS}/*.jsonl*")]
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        files = [list(digested(line for _, line in source.records(Written, report))) for source in sources]
+        files = [list(read_lines(source, report)) for source in sources]
         files.sort(key=lambda lines: (_started(lines), -len(lines)))
         lines = [line for file in files for line in file]
-        _count_unknown(lines, report)
-        by_thread = _by_thread(files)
-        threads = [build_thread(name, session_id, own, role=_role(name)) for name, own in by_thread.items()]
-        threads.sort(key=lambda thread: ("main", "subagent", "summariser").index(thread.role))
+        add_requests(lines)
+        for line in lines:
+            line.is_copy |= line.session_id not in (None, session_id)
+        by_thread = _by_thread(lines)
+        own = own_calls(by_thread.pop(OWN_CALLS, ()))
+        forks = {
+            line.agent_id: line.detail.parent_last_uuid
+            for line in lines
+            if isinstance(line.detail, ForkedContext)
+        }
+        chains = {name: Chain(thread_lines, forks.get(name)) for name, thread_lines in by_thread.items()}
+        bills = Bills(lines, chains, own)
+        threads = sorted(_threads(chains, bills), key=lambda thread: ROLES.index(thread.role))
         titles = [line.custom_title for line in lines if line.custom_title]
         titles = titles or [line.ai_title for line in lines if line.ai_title]
         return Session(
@@ -78,6 +85,7 @@ class ClaudeCode(Reader):
             title=titles[-1] if titles else "",
             agent="Claude Code",
             project=next((line.cwd for line in lines if line.cwd), ""),
+            stated=bills.stated(),
         )
 
 
@@ -89,9 +97,23 @@ def _is_claude_line(value: dict[str, Any]) -> bool:
     return line_type in BOOKKEEPING and not value.keys().isdisjoint(("sessionId", "leafUuid", "messageId"))
 
 
+def _is_foreign_line(value: dict[str, Any]) -> bool:
+    """Qwen Code and Cursor borrow the envelope, but put things in it that Claude Code never does."""
+    match value:
+        case {"message": {"parts": _}} | {"systemPayload": _}:
+            return True
+        case {"type": "tool_call" | "thinking", "subtype": _} | {"role": _, "message": dict()}:
+            return "parentUuid" not in value
+    return False
+
+
 def _session_id(value: dict[str, Any]) -> str:
+    return _mentioned_id(value) if str(value.get("type")) in CHAINED else ""
+
+
+def _mentioned_id(value: dict[str, Any]) -> str:
     found = value.get("sessionId") or value.get("session_id")
-    return found if isinstance(found, str) and str(value.get("type")) in CHAINED else ""
+    return found if isinstance(found, str) else ""
 
 
 @lru_cache(maxsize=1 << 16)
@@ -103,24 +125,17 @@ def _owner(side_file: Path, _modified: float) -> str:
 
 
 def _started(lines: Sequence[Line]) -> float:
-    return next((line.timestamp.timestamp() for line in lines if line.timestamp), 0)
+    """Not the first line's time: a fork opens with its own prompt, and then copies older lines."""
+    return min((line.timestamp.timestamp() for line in lines if line.timestamp), default=math.inf)
 
 
-def _count_unknown(lines: Sequence[Line], report: Report) -> None:
-    for line in lines:
-        if line.type not in CHAINED and line.type not in BOOKKEEPING:
-            report.unknown(line.type)
-        elif line.attachment_type and line.attachment_type not in KNOWN_ATTACHMENTS:
-            report.unknown(f"attachment/{line.attachment_type}")
-
-
-def _by_thread(files: Sequence[Sequence[Line]]) -> dict[str, list[Line]]:
+def _by_thread(lines: Sequence[Line]) -> dict[str, list[Line]]:
     """Each thread's lines, once each, though files overlap."""
     threads: dict[str, list[Line]] = {}
     inline_thread: dict[str | None, str] = {}
     seen: dict[str, dict[object, tuple[Line, ...]]] = defaultdict(dict)
     latest_inline = ""
-    for line in (line for file in files for line in file if line.uuid or line.type in CHAINED):
+    for line in (line for line in lines if line.type in CHAINED or (line.uuid and not line.detail)):
         name = MAIN
         if line.agent_id and line.is_sidechain is not False:
             name = line.agent_id
@@ -141,6 +156,18 @@ def _substance(line: Line) -> tuple[object, ...]:
     return line.type, line.message_id, line.usage, line.blocks
 
 
+def _threads(chains: dict[str, Chain], bills: Bills) -> Iterator[Thread]:
+    """Forked sub-agents come last, because each starts from another thread's window."""
+    built: list[Windows] = []
+    for name, chain in sorted(chains.items(), key=lambda item: item[1].forked_at is not None):
+        uuid = chain.forked_at or ""
+        parent = (
+            next((windows for windows in built if uuid in windows.chain.index_of), None) if uuid else None
+        )
+        built.append(Windows(chain, bills.summaries, parent.history_at(uuid) if parent else []))
+        yield from built[-1].threads(name, role=_role(name))
+
+
 def _role(thread_id: str) -> Role:
     return "main" if thread_id == MAIN else "summariser" if thread_id.startswith("acompact") else "subagent"
 
@@ -155,14 +182,14 @@ def _linked(threads: Sequence[Thread], lines: Sequence[Line]) -> Iterator[Thread
     launch_of = {line.launched_agent: line.answered_calls[0] for line in lines if line.answered_calls}
     tasks = {}
     for thread in threads:
-        for block in thread.blocks:
+        for block in (thread.blocks[output] for turn in thread.turns for output in turn.output):
             if block.kind == "tool_call" and block.tool in ("Task", "Agent"):
                 try:
                     tasks[block.call_id] = thread.id, msgspec.json.decode(block.text, type=_Task)
                 except msgspec.DecodeError:
                     tasks[block.call_id] = thread.id, _Task()
     for thread in threads:
-        if thread.role == "main":
+        if thread.role == "main" or thread.parent:
             yield thread
             continue
         brief = next((block.text for block in thread.blocks if block.kind == "user"), "")

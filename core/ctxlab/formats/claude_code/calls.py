@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ctxlab.formats.claude_code.lines import Line
-from ctxlab.formats.parts.common import moment
+from ctxlab.formats.parts.anthropic import Billing
 from ctxlab.formats.source import fingerprint
 from ctxlab.model import Block, Usage
 
@@ -17,12 +17,16 @@ class Call:
     start: int
     """Index of its first line."""
     lines: list[Line]
-    usage: Usage | None
+    billing: Billing
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.billing.usage
 
     def append(self, line: Line) -> None:
         """Each line repeats the usage. The last has the fullest output count."""
         self.lines.append(line)
-        self.usage = line.usage or self.usage
+        self.billing = line.billing or self.billing
 
     def blocks(self) -> list[Block]:
         return list(dict.fromkeys(block for line in self.lines for block in line.blocks))
@@ -32,7 +36,7 @@ class Call:
         first, usage = self.lines[0], self.usage
         opening = [(block.text, block.signature, block.call_id) for block in first.blocks[:1]]
         message_id = first.message_id
-        when = None if len(message_id) >= UNIQUE_ID_LENGTH else moment(first.timestamp)
+        when = None if len(message_id) >= UNIQUE_ID_LENGTH else first.timestamp
         where = None if message_id else first.uuid
         return fingerprint(message_id, first.model, usage and usage.prompt, opening, when, where)
 
@@ -58,7 +62,7 @@ def group_calls(lines: Sequence[Line]) -> list[Call | None]:
         if call and not heard_user and _continues(call, line, heard_result):
             call.append(line)
         else:
-            call = by_id[ids] = Call(index, [line], line.usage)
+            call = by_id[ids] = Call(index, [line], line.billing or Billing(line.model))
         heard_result = heard_user = False
         owners.append(call)
     return owners

@@ -1,43 +1,26 @@
 """The lines of a Claude Code log, and the blocks that each puts into the window."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import astuple, replace
 
-from ctxlab.formats.parts.anthropic import AnthropicUsage, Content, content_blocks
-from ctxlab.formats.parts.common import as_text
+from ctxlab.formats.claude_code.attachments import KNOWN_ATTACHMENTS, attachment_blocks
+from ctxlab.formats.claude_code.records import BOOKKEEPING, CHAINED, AttachmentDetail, RecordDetail
+from ctxlab.formats.parts.anthropic import AnthropicUsage, Billing, Content, content_blocks
+from ctxlab.formats.parts.common import as_text, moment
+from ctxlab.formats.report import Report
+from ctxlab.formats.source import Source
 from ctxlab.model import Block, Kind, Usage
 
-CHAINED = {"user", "assistant", "system", "attachment", "progress"}
-BOOKKEEPING = {
-    *("summary", "ai-title", "custom-title", "agent-name", "last-prompt", "pr-link", "bridge-session"),
-    *("file-history-snapshot", "file-history-delta", "queue-operation", "permission-mode", "mode"),
-}
 # User lines that open with one of these were written by Claude Code, not typed.
 HARNESS_OPENINGS = (
     *("<command-name>", "<local-command-", "<system-reminder>", "<ide_", "<bash-std", "<task-notification>"),
     *("<user-prompt-submit-hook>", "[Request interrupted"),
 )
-# Attachments record injected material as data. These fields hold what is taken to reach the model.
-ATTACHMENT_FIELDS: dict[str, tuple[Kind, str]] = {
-    "queued_command": ("user", "prompt"),
-    "nested_memory": ("note", "content"),
-    "skill_listing": ("injected", "content"),
-    "deferred_tools_delta": ("injected", "addedNames"),
-    "agent_listing_delta": ("injected", "addedLines"),
-    "mcp_instructions_delta": ("injected", "addedBlocks"),
-    "hook_additional_context": ("injected", "content"),
-    "edited_text_file": ("injected", "snippet"),
-    "file": ("injected", "content"),
-    "task_reminder": ("injected", "content"),
-    "todo_reminder": ("injected", "content"),
-    "date_change": ("injected", "newDate"),
-}
-UNSENT_ATTACHMENTS = {"hook_success", "hook_system_message", "command_permissions"}
 
 
 class Message(Struct):
@@ -49,6 +32,20 @@ class Message(Struct):
 
 class Microcompaction(Struct, rename="camel"):
     compacted_tool_ids: list[str] = []
+
+
+class Preserved(Struct, rename="camel"):
+    """The lines that outlive a compaction, listed or as a range. They follow the anchor."""
+
+    anchor_uuid: str | None = None
+    uuids: list[str] = []
+    head_uuid: str = ""
+    tail_uuid: str = ""
+
+
+class Compaction(Struct, rename="camel"):
+    preserved_messages: Preserved | None = None
+    preserved_segment: Preserved | None = None
 
 
 class Launch(Struct, rename="camel"):
@@ -65,6 +62,8 @@ class Envelope(Struct, rename="camel", eq=False, gc=False):
     logical_parent_uuid: str | None = None
     session_id: str | None = None
     request_id: str | None = None
+    request_ref: str | None = None
+    requested_model: str | None = None
     agent_id: str | None = None
     timestamp: datetime | None = None
     cwd: str | None = None
@@ -72,6 +71,7 @@ class Envelope(Struct, rename="camel", eq=False, gc=False):
     is_meta: bool | None = False
     is_compact_summary: bool | None = False
     is_api_error_message: bool | None = False
+    compact_metadata: Compaction | None = None
     microcompact_metadata: Microcompaction | None = None
     ai_title: str | None = None
     custom_title: str | None = None
@@ -83,24 +83,51 @@ class Written(Envelope, gc=False):
     message: Message | str | None = None
     content: Any = None
     attachment: dict[str, Any] | None = None
+    rendered: list[Message] | None = None
     tool_use_result: Raw = Raw()
+    forked_from: Raw = Raw()
 
 
 class Line(Envelope, gc=False):
     """A line with its content as blocks, and without the display copies that are most of a log's bulk."""
 
     blocks: Sequence[Block] = ()
+    detail: RecordDetail | AttachmentDetail | None = None
     is_call: bool = False
+    is_copy: bool = False
+    """Another session wrote it first."""
     message_id: str = ""
     model: str = ""
-    usage: Usage | None = None
+    billing: Billing | None = None
     answered_calls: Sequence[str] = ()
     launched_agent: str = ""
-    attachment_type: str = ""
+    loaded_tools: Sequence[str] = ()
+    """Deferred tools whose schemas enter the window here."""
+    head: tuple[Block, ...] = ()
+    """For a call, the tools and the system prompt that it was sent."""
+    shortened: Mapping[str, str] | None = None
+    """For a call, the text that it was sent in place of a logged tool result, by call id."""
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.billing.usage if self.billing else None
+
+    @property
+    def is_boundary(self) -> bool:
+        return self.subtype == "compact_boundary"
+
+    @property
+    def preserved(self) -> Preserved:
+        stated = self.compact_metadata
+        return (stated and (stated.preserved_messages or stated.preserved_segment)) or Preserved()
 
 
+WRITTEN = msgspec.json.Decoder(Written, strict=False)
+DETAIL = msgspec.json.Decoder(RecordDetail, strict=False)
 LAUNCH = msgspec.json.Decoder(Launch)
 ENVELOPE_FIELDS = len(Envelope.__struct_fields__)
+DETAILED_RECORDS = {shape.__struct_config__.tag for shape in get_args(RecordDetail)}
+DETAILED_ATTACHMENTS = {shape.__struct_config__.tag for shape in get_args(AttachmentDetail)}
 
 
 class _Shared(dict[Any, Any]):
@@ -111,39 +138,72 @@ class _Shared(dict[Any, Any]):
         return value
 
 
-def digested(written: Iterable[Written]) -> Iterator[Line]:
+def read_lines(source: Source, report: Report) -> Iterator[Line]:
     """Lines repeat ids, paths and whole texts. Equal ones are made to share their memory."""
     one = _Shared()
-    for line in map(_digested, written):
+    for number, encoded in source.lines():
+        try:
+            line = _line(encoded, report)
+        except msgspec.ValidationError as error:
+            report.skip(source.path, error, number)
+            continue
         line.type, line.cwd, line.session_id = one[line.type], one[line.cwd], one[line.session_id]
         line.uuid, line.parent_uuid = one[line.uuid], one[line.parent_uuid]
         if line.is_call:
             line.message_id, line.request_id = one[line.message_id], one[line.request_id]
-            line.model, line.usage = one[line.model], one[line.usage]
-        line.blocks = tuple([replace(it, text=one[it.text], tool=one[it.tool]) for it in line.blocks])
+            line.model, line.billing = one[line.model], one[line.billing]
+        line.blocks = tuple([replace(part, text=one[part.text], tool=one[part.tool]) for part in line.blocks])
         yield line
 
 
-def _digested(written: Written) -> Line:
+def _line(encoded: bytes, report: Report) -> Line:
+    written = WRITTEN.decode(encoded)
     line = Line(*astuple(written)[:ENVELOPE_FIELDS])
+    line.timestamp, line.is_copy = line.timestamp and moment(line.timestamp), bool(written.forked_from)
     body = written.message if isinstance(written.message, Message) else Message(written.message)
     if line.type == "assistant":
         line.is_call = written.message is not None and body.model != "<synthetic>"
         line.message_id, line.model = body.id or "", body.model or ""
         line.blocks = () if line.is_api_error_message else content_blocks(body.content, "assistant")
-        if body.usage and (usage := body.usage.normalised()).prompt:
-            line.usage = usage
+        if body.usage and (billing := body.usage.billing(line.model)).usage and billing.usage.prompt:
+            line.billing = billing
     elif line.type == "user":
         speaker: Kind = "summary" if line.is_compact_summary else "injected" if line.is_meta else "user"
         line.blocks = [_by_author(block) for block in content_blocks(body.content, speaker)]
-        line.answered_calls = tuple([it.call_id for it in line.blocks if it.kind == "tool_result"])
+        line.answered_calls = tuple([block.call_id for block in line.blocks if block.kind == "tool_result"])
         line.launched_agent = _launched_agent(written.tool_use_result)
+        line.loaded_tools = tuple(_referenced_tools(body.content))
     elif line.subtype == "local_command":
         line.blocks = content_blocks(written.content, "injected")
     elif written.attachment:
-        line.attachment_type = as_text(written.attachment.get("type"))
-        line.blocks = _attached(line.attachment_type, written.attachment)
+        _attach(line, written.attachment, written.rendered or (), report)
+    elif line.type in DETAILED_RECORDS:
+        line.detail = DETAIL.decode(encoded)
+        line.blocks = [part for part in content_blocks(body.content, "user") if part.kind == "tool_result"]
+    if line.type not in CHAINED and line.type not in BOOKKEEPING:
+        report.unknown(line.type)
     return line
+
+
+def _attach(line: Line, attachment: dict[str, Any], rendered: Sequence[Message], report: Report) -> None:
+    attachment_type = as_text(attachment.get("type"))
+    blocks = attachment_blocks(attachment, [message.content for message in rendered])
+    line.blocks = [_by_author(block) for block in blocks]
+    if isinstance(surfaced := attachment.get("surfacedNames"), list):
+        line.loaded_tools = tuple(map(as_text, surfaced))
+    if attachment_type in DETAILED_ATTACHMENTS:
+        line.detail = msgspec.convert(attachment, AttachmentDetail, strict=False)
+    elif attachment_type and not rendered and attachment_type not in KNOWN_ATTACHMENTS:
+        report.unknown(f"attachment/{attachment_type}")
+
+
+def _referenced_tools(content: Any) -> Iterator[str]:
+    for part in content if isinstance(content, list) else ():
+        match part:
+            case {"type": "tool_reference", "tool_name": str(name)}:
+                yield name
+            case {"type": "tool_result", "content": inner}:
+                yield from _referenced_tools(inner)
 
 
 def _launched_agent(result: Raw) -> str:
@@ -153,23 +213,6 @@ def _launched_agent(result: Raw) -> str:
         return ""
 
 
-def _attached(attachment_type: str, attachment: dict[str, Any]) -> list[Block]:
-    if attachment_type not in ATTACHMENT_FIELDS:
-        return []
-    kind, field = ATTACHMENT_FIELDS[attachment_type]
-    if kind == "user":
-        return [_by_author(block) for block in content_blocks(attachment.get(field), kind)]
-    return [Block(kind, _strings(attachment.get(field)), source=attachment_type)]
-
-
 def _by_author(block: Block) -> Block:
     is_harness = block.kind == "user" and block.text.lstrip().startswith(HARNESS_OPENINGS)
     return replace(block, kind="injected") if is_harness else block
-
-
-def _strings(value: Any) -> str:
-    if isinstance(value, dict):
-        return _strings([item for key, item in value.items() if key not in ("type", "base64")])
-    if isinstance(value, list):
-        return "\n".join(filter(None, map(_strings, value)))
-    return value if isinstance(value, str) else ""

@@ -1,128 +1,167 @@
-"""Rebuilds each call's window from the parent links of one thread's lines."""
+"""Rebuilds each call's window from one thread's chain of lines."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from msgspec.structs import replace
+
 from ctxlab.formats.builder import Mark, ThreadBuilder
-from ctxlab.formats.claude_code.calls import Call, group_calls
+from ctxlab.formats.claude_code.calls import Call
+from ctxlab.formats.claude_code.chain import Chain
 from ctxlab.formats.claude_code.lines import Line
+from ctxlab.formats.claude_code.own_calls import OwnCall
+from ctxlab.formats.claude_code.requests import Head, is_head
+from ctxlab.formats.parts.anthropic import split_at_last_pass
 from ctxlab.model import Block, Thread
 
 CLEARED_RESULT = "[Old tool result content cleared]"
+LONG_WINDOW = 1_000_000
+"""Of a model that is asked for with the suffix [1m]."""
+REINJECTED = ("summary", "injected", "note", "tool_schema")
+Messages = list[list[Block]]
 
 
-def build_thread(thread_id: str, session_id: str, lines: Sequence[Line], **facts: Any) -> Thread:
-    chain = _Chain(lines)
-    builder = ThreadBuilder()
-    after: dict[Call | None, Mark] = {None: Mark()}
-    for call in chain.calls:
-        parent, news = chain.since_parent(call.start)
-        builder.mark = after[parent]
-        _apply(builder, news)
+class Windows:
+    def __init__(self, chain: Chain, summaries: dict[Line, list[OwnCall]], inherited: Messages) -> None:
+        """`summaries` are the calls billed for each boundary. A forked sub-agent has `inherited` history."""
+        self.chain, self.summaries, self.inherited = chain, summaries, inherited
+        self.builder = ThreadBuilder()
+        self.after: dict[Call, Mark] = {}
+        self.roots: dict[Head, Mark] = {}
+        self.head: Head = ()
+
+    def threads(self, thread_id: str, **facts: Any) -> list[Thread]:
+        """The thread, then one for each call that summarised it. `facts` are Thread fields."""
+        lines = self.chain.lines
+        for call in self.chain.calls:
+            self._turn(call)
+        self._advance(*self.chain.up_to(len(lines) - 1, len(lines)), self.head, {})
+        for line in lines:  # a compaction that was rewound before any call followed it
+            if line in self.summaries:
+                self._summarise(line, [], [])
+        return self.builder.threads(thread_id, starts_midway=self.chain.starts_midway, **facts)
+
+    def history_at(self, uuid: str) -> Messages:
+        """The window up to a line, without its head. To be asked only after `threads`."""
+        index = self.chain.index_of[uuid]
+        self._advance(*self.chain.up_to(index, index + 1), self.head, {})
+        return self._history()
+
+    def _turn(self, call: Call) -> None:
         first = call.lines[0]
-        builder.turn(
-            call.blocks(),
+        parent, news = self.chain.up_to(self.chain.parents[call.start], call.start)
+        self._advance(parent, news, first.head, first.shortened or {})
+        read, written = split_at_last_pass(call.blocks(), call.billing)
+        if read:
+            self.builder.add(*read)
+        self.builder.turn(
+            written,
             time=_request_time(news, first),
-            usage=call.usage,
-            model=first.model,
+            limit=LONG_WINDOW if (first.requested_model or "").lower().endswith("[1m]") else None,
             call_key=call.key(),
-            copied=first.session_id not in (None, session_id),
+            copied=first.is_copy,
+            **call.billing._asdict(),
         )
-        after[call] = builder.mark
-    parent, news = chain.since_parent(len(lines))
-    builder.mark = after[parent]
-    _apply(builder, news)
-    return builder.build(thread_id, starts_midway=chain.starts_midway, **facts)
+        self.after[call] = self.builder.mark
+
+    def _advance(
+        self, parent: Call | None, news: Sequence[Line], head: Head, sent: Mapping[str, str]
+    ) -> None:
+        """Makes the builder's context that of `parent` and the `news`, under the given head."""
+        self.head = head
+        if parent is None:
+            self._start()
+        else:
+            self.builder.mark = self.after[parent]
+            if head != parent.lines[0].head:
+                self.builder.restate([head, *self._history()])
+        for at, lines in enumerate(_split_at_compactions(news, follows_call=bool(self.builder.turns))):
+            for line in self._compact(lines) if at else lines:
+                self._add(line, sent)
+        self._clear(sent)
+
+    def _start(self) -> None:
+        """Calls that follow no other share their head's blocks, as they share its cache."""
+        if self.head not in self.roots:
+            self.builder.mark = Mark()
+            for message in filter(None, (self.head, *self.inherited)):
+                self.builder.add(*message)
+            self.roots[self.head] = self.builder.mark
+        self.builder.mark = self.roots[self.head]
+
+    def _history(self) -> Messages:
+        return [message for message in self.builder.messages() if not is_head(message[0])]
+
+    def _add(self, line: Line, sent: Mapping[str, str]) -> None:
+        if line.microcompact_metadata:
+            self.builder.clear(set(line.microcompact_metadata.compacted_tool_ids), CLEARED_RESULT)
+        elif line.blocks:
+            self.builder.add(*(_as_sent(block, sent) for block in line.blocks))
+
+    def _compact(self, lines: Sequence[Line]) -> list[Line]:
+        """Applies the compaction that the lines begin with, and returns those that are no part of it."""
+        boundary, builder = lines[0], self.builder
+        own = [line for line in lines if _is_reinjected(line)]
+        kept = self.chain.preserved(boundary)
+        self._summarise(
+            boundary, kept, [block for line in own for block in line.blocks if block.kind == "summary"]
+        )
+        anchor = boundary.preserved.anchor_uuid
+        cut = next((at for at, line in enumerate(own, 1) if kept and line.uuid == anchor), len(own))
+        before, after = ([block for line in part for block in line.blocks] for part in (own[:cut], own[cut:]))
+        builder.restate([self.head, before, *(line.blocks for line in kept)], "compaction")
+        # Added apart, or they would be matched with their old copies at the expense of the kept lines.
+        mark, first_id = builder.mark, builder.next_id
+        builder.add(*after)
+        edit = replace(mark.edits[-1], added=(*mark.edits[-1].added, *range(first_id, builder.next_id)))
+        builder.mark = mark._replace(edits=(*mark.edits[:-1], edit))
+        return [line for line in lines if not _is_reinjected(line)]
+
+    def _summarise(self, boundary: Line, kept: Sequence[Line], summary: Sequence[Block]) -> None:
+        for call in self.summaries.pop(boundary, ()):
+            is_shown = any(line.uuid == call.last_shown for line in kept)
+            unseen = 0 if is_shown else sum(len(line.blocks) for line in kept)
+            shown = _without_last(self.builder.messages(), unseen) if summary else []
+            self.builder.summarise(
+                [*shown, call.prompt], summary, time=call.time, call_key=call.key, **call.billing._asdict()
+            )
+
+    def _clear(self, sent: Mapping[str, str]) -> None:
+        """Replaces the results that earlier calls saw whole."""
+        by_text: dict[str, set[str]] = defaultdict(set)
+        for block in self.builder.window() if sent else ():
+            if _as_sent(block, sent) != block:
+                by_text[sent[block.call_id]].add(block.call_id)
+        for text, call_ids in by_text.items():
+            self.builder.clear(call_ids, text)
 
 
-class _Chain:
-    def __init__(self, lines: Sequence[Line]) -> None:
-        self.lines = lines
-        self.owners = group_calls(lines)
-        self.calls = list(dict.fromkeys(call for call in self.owners if call))
-        self.index_of = {line.uuid: index for index, line in enumerate(lines) if line.uuid}
-        self.starts_midway = bool(lines[0].parent_uuid) and lines[0].parent_uuid not in self.index_of
-        self.parents = _without_cycles([self._parent_of(index) for index in range(len(lines) + 1)])
-        self.results = self._results_by_call()
-
-    def since_parent(self, start: int) -> tuple[Call | None, list[Line]]:
-        """The call that the line at `start` follows on from, and the lines between the two."""
-        parent: Call | None = None
-        walked: set[int] = set()
-        index = self.parents[start]
-        while index is not None and (parent is None or index > parent.start):
-            owner = self.owners[index]
-            if parent is None and owner and owner.start < start:
-                parent = owner
-            walked.add(index)
-            index = self.parents[index]
-        # With parallel tools the chain forks, so some results are not on the way.
-        walked.update(result for result in self.results[parent] if result < start)
-        return parent, [self.lines[at] for at in sorted(walked) if not self.owners[at]]
-
-    def _parent_of(self, index: int) -> int | None:
-        """Where the parent was lost or is not named, the line before stands in for it."""
-        previous = index - 1 if index else None
-        if index == len(self.lines):
-            return previous
-        line = self.lines[index]
-        if line.parent_uuid is None and not (line.subtype == "compact_boundary" or line.is_compact_summary):
-            return None
-        return self.index_of.get(line.parent_uuid or line.logical_parent_uuid or "", previous)
-
-    def _results_by_call(self) -> dict[Call | None, list[int]]:
-        results: dict[Call | None, list[int]] = defaultdict(list)
-        caller: dict[str, Call] = {}
-        for index, (line, owner) in enumerate(zip(self.lines, self.owners, strict=True)):
-            if owner:
-                caller |= {block.call_id: owner for block in line.blocks if block.kind == "tool_call"}
-            for call_id in line.answered_calls:
-                if call := caller.pop(call_id, None):
-                    results[call].append(index)
-        return results
-
-
-def _without_cycles(parents: list[int | None]) -> list[int | None]:
-    """Where links run in a circle, each that points forward gives way to the order of the lines."""
-    forward = [at for at, parent in enumerate(parents) if parent is not None and parent >= at]
-    try:
-        TopologicalSorter({at: [parent] for at, parent in enumerate(parents)} if forward else {}).prepare()
-    except CycleError:
-        for at in forward:
-            parents[at] = at - 1 if at else None
-    return parents
-
-
-def _apply(builder: ThreadBuilder, lines: Sequence[Line]) -> None:
-    """What Claude Code injects straight after a summary is part of the compaction."""
-    summary: list[Block] | None = None
-    typed: list[Sequence[Block]] = []
-
-    def finish_compaction() -> None:
-        if summary is not None:
-            builder.compact(summary)
-        while typed:
-            builder.add(*typed.pop(0))
-
+def _split_at_compactions(lines: Sequence[Line], follows_call: bool) -> list[list[Line]]:
+    """The lines before any compaction, then those from each. Early logs mark one by its summary alone."""
+    runs: list[list[Line]] = [[]]
     for line in lines:
-        blocks = line.blocks
-        if line.subtype == "compact_boundary" or (
-            line.is_compact_summary and summary is None and builder.turns
-        ):
-            finish_compaction()
-            summary = list(blocks)
-        elif line.microcompact_metadata:
-            builder.clear(set(line.microcompact_metadata.compacted_tool_ids), CLEARED_RESULT)
-        elif summary is not None and all(block.kind in ("summary", "injected", "note") for block in blocks):
-            summary += blocks
-        elif summary is not None:
-            typed.append(blocks)
-        elif blocks:
-            builder.add(*blocks)
-    finish_compaction()
+        if line.is_boundary or (line.is_compact_summary and follows_call and len(runs) == 1):
+            runs.append([])
+        runs[-1].append(line)
+    return runs
+
+
+def _is_reinjected(line: Line) -> bool:
+    """What Claude Code injects between a summary and the next call is part of the compaction."""
+    return not line.microcompact_metadata and all(block.kind in REINJECTED for block in line.blocks)
+
+
+def _as_sent(block: Block, sent: Mapping[str, str]) -> Block:
+    is_shortened = block.kind == "tool_result" and block.call_id in sent
+    return replace(block, text=sent[block.call_id]) if is_shortened else block
+
+
+def _without_last(messages: Messages, blocks: int) -> Messages:
+    while messages and len(messages[-1]) <= blocks:
+        blocks -= len(messages.pop())
+    return messages
 
 
 def _request_time(news: Sequence[Line], first: Line) -> datetime | None:
