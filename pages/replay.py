@@ -12,6 +12,7 @@ from ctxlab.ui.replay.compare import show_comparison
 from ctxlab.ui.replay.findings import show_checklist, show_findings
 from ctxlab.ui.replay.follow import follow_switch
 from ctxlab.ui.replay.lifetimes import show_lifetimes
+from ctxlab.ui.replay.startup import show_startup
 from ctxlab.ui.replay.subagents import show_subagents
 from ctxlab.ui.replay.transcript import show_transcript
 from ctxlab.ui.replay.wrong import wrong_switch
@@ -37,6 +38,7 @@ tabs = {
     "Transcript": partial(show_transcript, view),
     "Trace": partial(show_trace, view.result, view.turn, view.key),
     "Costliest blocks": partial(show_lifetimes, view),
+    "Start-up": partial(show_startup, view),
 }
 if any(turn.compactions for turn in view.thread.turns):
     tabs["Compactions"] = partial(show_compactions, view)

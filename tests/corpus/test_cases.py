@@ -4,10 +4,11 @@ import json
 from collections import Counter
 
 import pytest
+from typer.testing import CliRunner
 
+from ctxlab.cli import app
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
-from tests.cli.conftest import run  # noqa: F401 (a fixture)
 from tests.conftest import SHARED, shared_folder
 
 CASES = sorted(path.name for path in (SHARED / "cases" / "logs").glob("*")) or ["absent"]
@@ -16,13 +17,16 @@ CASES = sorted(path.name for path in (SHARED / "cases" / "logs").glob("*")) or [
 class Library:
     """The figures of whatever has been imported, under the names that the cases use."""
 
-    def __init__(self, run, database):
-        self.run, self.database = run, database
+    def __init__(self, database):
+        self.database = database
+
+    def run(self, *arguments):
+        return CliRunner().invoke(app, [*map(str, arguments), "--db", str(self.database)])
 
     def json(self, *arguments):
-        code, output, errors = self.run(*arguments, "--json")
-        assert code == 0, errors
-        return json.loads(output)
+        result = self.run(*arguments, "--json")
+        assert result.exit_code == 0, (result.stderr, result.exception)
+        return json.loads(result.stdout)
 
     def sessions(self):
         return self.json("sessions")
@@ -57,8 +61,8 @@ class Library:
 
 
 @pytest.fixture
-def library(run, tmp_path):  # noqa: F811
-    return Library(run, tmp_path / "db")
+def library(tmp_path):
+    return Library(tmp_path / "db")
 
 
 def check(library, key, value, log_text):
@@ -68,7 +72,7 @@ def check(library, key, value, log_text):
         case "no_finding", rule:
             assert rule not in library.findings()
         case "tune", "runs":
-            assert library.json("tune", "--trials", 4)
+            assert library.json("tune", "--trials", 4, library.session().id)
         case "schemas_are", "tools":
             assert library.blocks("tool_schema")
             assert not any('"parameters"' in block.text for block in library.blocks("tool_result"))
@@ -77,7 +81,7 @@ def check(library, key, value, log_text):
         case "reasoning_is", "thinking":
             assert any(block.text and block.text in log_text for block in library.blocks("thinking"))
         case "document", "kept":
-            assert library.blocks("image") or library.blocks("chunk")
+            assert any("the gate opens" in block.text for block in library.session().main.blocks)
         case "content", "read":
             for kind in ("user", "assistant"):
                 assert any(block.text and block.text in log_text for block in library.blocks(kind))

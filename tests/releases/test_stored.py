@@ -8,6 +8,7 @@ import pytest
 import ctxlab
 from ctxlab.importer import rebuild
 from ctxlab.replay import Replayer
+from ctxlab.replay.loop import ran_under
 from ctxlab.store import Store
 from ctxlab.store.queries import summaries
 from tests.formats.reading import read_file
@@ -48,6 +49,7 @@ def test_the_recording_replays_to_the_windows_that_were_sent(release):
     ]
     assert [[entry.block.text for entry in window if entry.block.text] for window in windows] == sent
     assert len(sent) == 6
+    assert ran_under(session.main, ctxlab.load_policy(release / "policy.toml"))
     assert any(turn.compactions for turn in session.main.turns)
 
 

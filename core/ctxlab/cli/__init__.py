@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ctxlab.cli import audit, library, price, replay, rerun, serve, sessions, tune
+from ctxlab.cli import audit, library, price, replay, rerun, serve, sessions, startup, tune
 from ctxlab.cli.terminal import tell
 from ctxlab.errors import CtxlabError
 
@@ -21,6 +21,7 @@ app.command("sessions")(sessions.sessions)
 app.command("replay")(replay.replay)
 app.command("fidelity")(replay.fidelity)
 app.command("audit")(audit.audit)
+app.command("startup")(startup.startup)
 app.command("report")(audit.report)
 app.command("tune")(tune.tune)
 app.command("rerun")(rerun.rerun)

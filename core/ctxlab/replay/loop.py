@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ctxlab.assembler.assembler import Assembler, Assembly
 from ctxlab.assembler.policy import Policy
-from ctxlab.assembler.policy_files import policy_toml
+from ctxlab.assembler.policy_files import policy_toml, respelled
 from ctxlab.assembler.strategy import Purpose, Step
 from ctxlab.assembler.window import Entry, Window
 from ctxlab.model import UNDOABLE, Block, LoggedEdit, Thread, Turn, Usage, along_branches
@@ -100,9 +100,9 @@ def _apply_logged(assembler: Assembler, thread: Thread, edits: Sequence[LoggedEd
 
 def ran_under(thread: Thread, policy: Policy) -> bool:
     """Then the log is that policy's result, with the real summaries and the sizes known at the time."""
-    return (
-        bool(thread.policy) and not (policy.isolate or policy.model) and thread.policy == policy_toml(policy)
-    )
+    if not thread.policy or policy.isolate or policy.model:
+        return False
+    return respelled(thread.policy) == policy_toml(policy)
 
 
 def is_undoable(turn: Turn, edit: LoggedEdit) -> bool:

@@ -3,6 +3,7 @@
 from ctxlab.audit.case import Case, Stake
 from ctxlab.audit.findings import Occurrence
 from ctxlab.audit.rule import Draft, Rule, costliest, stake_of
+from ctxlab.audit.startup import startup_items, unused_in_words
 from ctxlab.audit.wording import listed
 from ctxlab.text import percent, size
 
@@ -38,13 +39,15 @@ def find(case: Case) -> Draft | None:
     if (share := case.share_of_bill(stake_of(found))) < SMALLEST_SHARE:
         return None
     parts = listed((it.note for it in found), len(PARTS))
+    unused = unused_in_words(startup_items(case.replayer, case.thread))
     return Draft(
         summary=f"The prompt held {size(sum(sizes.values()))} tokens before the first request ({parts}). "
         f"Carrying them was {percent(share)} of the "
-        f"{'bill' if case.result.totals.cost_usd else 'prompt tokens'}.",
+        f"{'bill' if case.result.totals.cost_usd else 'prompt tokens'}. {unused}".strip(),
         evidence="The first prompt, less its conversation. What the log does not show is known from the bill "
         "alone, and is usually the system prompt and tool schemas. Much of it may be beyond your control.",
-        advice="Switch off the tool servers, skills and instruction files that this work does not need.",
+        advice="Switch off the tool servers, skills and instruction files that this work does not need. "
+        "Replay's Start-up tab and `ctxlab startup` list them.",
         stake="to carry it on every turn",
         occurrences=found,
         lead=costliest(found),

@@ -1,0 +1,42 @@
+"""The start-up overhead by MCP server, skill and instruction file."""
+
+import streamlit as st
+
+from ctxlab.audit.startup import KIND_NAMES, METHOD, StartupItem, startup_items, startup_summary
+from ctxlab.ui.blocks import show_block
+from ctxlab.ui.library import Opened
+from ctxlab.ui.selection import selection
+from ctxlab.ui.text import md
+from ctxlab.ui.widgets import open_row, table, tokens_column, turn_column
+
+
+def show_startup(view: Opened) -> None:
+    items = _items(view, view.key)
+    if not items:
+        st.caption("This thread's prompts held nothing but the conversation.")
+        return
+    st.markdown(md(startup_summary(items)))
+    listing, detail = st.columns([3, 2], gap="medium")
+    with listing:
+        rows = [
+            {"Kind": KIND_NAMES[item.kind], "Name": item.name, "From": item.turn, "Tokens": item.tokens}
+            | {"Used": item.use_in_words, "Saving": item.saving_usd}
+            for item in items
+        ]
+        table(
+            rows,
+            "startup",
+            selection().show_row,
+            Name=st.column_config.TextColumn(width=190),
+            From=turn_column(),
+            Tokens=tokens_column(),
+            Saving=st.column_config.NumberColumn("Saving if left out", format="$%.4f"),
+        )
+    with detail:
+        show_block(view.thread, view.thread.blocks[open_row(items).blocks[0]])
+    st.caption(md(METHOD))
+
+
+@st.cache_resource(max_entries=4, show_spinner="Pricing the start-up overhead")
+def _items(_view: Opened, key: str) -> list[StartupItem]:
+    return startup_items(_view.replayer, _view.thread)
