@@ -1,4 +1,4 @@
-"""What providers document about their models, beyond prices: tokenizers, thinking and the prompt cache."""
+"""What providers document about their models, beyond the price table: limits, tokenizers and caching."""
 
 import re
 from bisect import bisect_left
@@ -7,13 +7,21 @@ from functools import cache
 from typing import Literal
 
 CLAUDE_NAME = re.compile(
-    r"(?P<family>opus|sonnet|haiku|fable|mythos)-(?P<major>\d)(?:[-.](?P<minor>\d)(?!\d))?(?!\d)"
+    r"(?P<family>opus|sonnet|haiku|fable|mythos)-(?P<major>\d)(?:[-.](?P<minor>\d\d?)(?!\d))?(?!\d)"
     r"|(?P<old_major>\d)(?:[-.](?P<old_minor>\d))?-(?P<old_family>opus|sonnet|haiku)"
 )
 GPT_NAME = re.compile(r"gpt-(?P<major>\d)(?:\.(?P<minor>\d+))?")
 OLD_GPT_NAME = re.compile(r"gpt-3\.5|gpt-4(?![o.])")
+GEMINI_NAME = re.compile(r"gemini-(?P<major>\d+)(?:\.(?P<minor>\d+))?")
+GEMINI_MEDIA_NAME = re.compile(r"image|tts|live|transcribe|audio")
 Version = tuple[int, int]
 HOUR = 3600
+GEMINI_WINDOW = 1_048_576
+GPT_OUTPUT_RESERVE = 128_000
+# By window, the version from which GPT models keep that part of it for output.
+GPT_RESERVES_OUTPUT: dict[int, Version] = {400_000: (5, 0), 1_050_000: (5, 6)}
+# Tiers that have been withdrawn, and so are not in the price table, as multiples of the standard prices.
+PAST_TIERS = {("claude-opus-4-6", "fast"): 6.0}
 
 # The shortest prefix that is cached, from each version of a family on.
 CLAUDE_CACHE_MINIMUMS: dict[str, dict[Version, int]] = {
@@ -76,7 +84,7 @@ def traits(model: str) -> ModelTraits:
         major, minor = claude["major"] or claude["old_major"], claude["minor"] or claude["old_minor"]
         return _claude(claude["family"] or claude["old_family"], (int(major), int(minor or 0)))
     if gpt := GPT_NAME.search(name):
-        if (int(gpt["major"]), int(gpt["minor"] or 0)) >= (5, 6):
+        if _version(gpt) >= (5, 6):
             return ModelTraits(
                 CacheRules(searched=80, lifetime=1800, offered=(1800, 12 * HOUR), factors=(0.1, 1.25, 2.5))
             )
@@ -85,7 +93,31 @@ def traits(model: str) -> ModelTraits:
         # Retention is for minutes or for 24 hours, and logs do not say which. The 30 minutes are not
         # documented: they were chosen having seen the public logs, in which no entry outlived them.
         return ModelTraits(CacheRules(step=128, lifetime=1800, offered=(300, 1800, 24 * HOUR)), vocabulary)
+    if (gemini := GEMINI_NAME.search(name)) and _version(gemini) >= (2, 5):
+        minimum = 4096 if _version(gemini) >= (3, 0) else 2048
+        return ModelTraits(CacheRules(minimum, step=128, factors=(0.1, 1, 1)))
     return ModelTraits(CacheRules(step=128))
+
+
+def known_window(model: str, listed: int | None) -> int | None:
+    """Corrects the price table, which rounds the window of Gemini's text models or leaves it out."""
+    gemini = GEMINI_NAME.search(model)
+    is_text_model = gemini and _version(gemini) >= (2, 0) and not GEMINI_MEDIA_NAME.search(model)
+    return GEMINI_WINDOW if is_text_model and listed in (None, 1_000_000) else listed
+
+
+def input_limit(model: str, window: int) -> int:
+    """The largest prompt that a model with this window accepts."""
+    gpt, since = GPT_NAME.search(model.lower()), GPT_RESERVES_OUTPUT.get(window)
+    return window - GPT_OUTPUT_RESERVE if gpt and since and _version(gpt) >= since else window
+
+
+def tier_factor(model: str, tier: str) -> float | None:
+    return PAST_TIERS.get((model, tier))
+
+
+def _version(name: re.Match[str]) -> Version:
+    return int(name["major"]), int(name["minor"] or 0)
 
 
 def _claude(family: str, version: Version) -> ModelTraits:

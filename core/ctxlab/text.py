@@ -14,9 +14,12 @@ def size(tokens: float) -> str:
     return f"{float(f'{tokens / scale:.3g}'):g}{unit}"
 
 
-def money(dollars: float | None) -> str:
+def money(dollars: float | None, at_least: bool = False) -> str:
+    """With `at_least`, the amount is the known part of a larger one."""
     if dollars is None:
         return "unpriced"
+    if at_least:
+        return f"at least {money(dollars) if dollars >= 0.005 else f'${dollars:.4f}'}"
     if 0 < abs(dollars) < 0.005:
         return "<$0.01"
     return f"{'−' if dollars < 0 else ''}${abs(dollars):,.2f}"

@@ -46,10 +46,11 @@ def test_a_long_prompt_is_priced_at_its_tier_as_replay_prices_it():
     assert costs == pytest.approx({it: Replayer(store.load(it)).baseline.totals.cost_usd for it in costs})
 
 
-def test_one_unpriced_call_makes_the_cost_unknown_and_not_smaller():
+def test_one_unpriced_call_leaves_the_known_part_and_says_so():
     store = stored(Log().talk(100, model="m").talk(200, model="nobody's"))
     rows = spending(store, PRICES, ["s1"])
-    assert summaries(store, PRICES)[0].cost_usd is None
+    (summary,) = summaries(store, PRICES)
+    assert (summary.cost_usd, summary.cost_is_partial, summary.unpriced_calls) == (0.0003, True, 1)
     assert sum(it.unpriced_tokens for it in rows) == 200 + 20
     assert sum(it.cost_usd or 0 for it in rows) == pytest.approx(300 / 1e6)
 

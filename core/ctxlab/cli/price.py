@@ -1,13 +1,18 @@
-"""`ctxlab price`: shows and sets a model's prices and window size."""
+"""`ctxlab price`: shows and sets a model's prices and window size, and refreshes the price table."""
 
 import math
 from dataclasses import asdict, replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ctxlab.cli.options import Db, Json, open_store
-from ctxlab.cli.terminal import print_json, print_table, tell
+from ctxlab.cli.options import Db, Json, open_store, option
+from ctxlab.cli.terminal import print_json, print_table, say, tell
+from ctxlab.text import counted
+
+if TYPE_CHECKING:
+    from ctxlab.prices import Prices
+    from ctxlab.store import Store
 
 
 def _a_number(value: float | None) -> float | None:
@@ -22,31 +27,86 @@ Price = Annotated[
 
 
 def price(
-    model: Annotated[str, typer.Argument(help='As the log names it. "" for logs that name none.')],
+    model: Annotated[
+        str | None, typer.Argument(help='As the log names it. "" for logs that name none.')
+    ] = None,
     input: Price = None,
     output: Price = None,
     cache_read: Price = None,
     cache_write: Price = None,
     cache_write_1h: Price = None,
     window: Annotated[int | None, typer.Option(min=1, max=10**12, help="The window size in tokens.")] = None,
-    reset: Annotated[bool, typer.Option("--reset", help="Forget your figures for this model.")] = False,
+    reset: Annotated[
+        bool,
+        typer.Option(
+            "--reset", help="Forget your figures for this model or, without one, a refreshed table."
+        ),
+    ] = False,
+    refresh: Annotated[
+        bool, option("--refresh", None, "Download the newest price table, and keep it.")
+    ] = False,
+    source: Annotated[
+        str | None,
+        option("--source", "URL", "Where to refresh from. Default: CTXLAB_PRICES_URL, or genai-prices."),
+    ] = None,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
-    """Show a model's prices and window size, or give your own."""
+    """Show a model's prices and window size, give your own, or refresh the price table."""
     from ctxlab.prices import Override
+    from ctxlab.store.price_table import save_price_table
 
-    store = open_store(db)
     given = asdict(Override(input, output, cache_read, cache_write, cache_write_1h, window))
-    if (changes := {key: value for key, value in given.items() if value is not None}) or reset:
+    changes = {key: value for key, value in given.items() if value is not None}
+    if source is not None and not refresh:
+        raise typer.BadParameter("--source needs --refresh.")
+    if model is None and (changes or refresh == reset):
+        raise typer.BadParameter("Name a model, or give either --refresh or --reset alone.")
+    store = open_store(db)
+    if refresh:
+        _refresh(store, source)
+    elif model is None:
+        save_price_table(store, None)
+    if model is None:
+        prices = store.prices()
+        print_json({"table": _table_json(prices)}) if as_json else say(prices.origin)
+        return
+    if changes or reset:
         earlier = Override() if reset else store.prices().overrides.get(model, Override())
         store.override(model, replace(earlier, **changes))
-    prices = store.prices()
-    tariff = prices.tariff(model, None)
-    figures = (asdict(tariff.rates(0)) if tariff else dict.fromkeys(given)) | {"window": prices.window(model)}
-    if not tariff:
-        tell(f"{model} is unpriced until it has both --input and --output.")
+    _show(store.prices(), model, as_json)
+
+
+def _refresh(store: "Store", source: str | None) -> None:
+    from ctxlab.prices.refresh import default_source, download_prices
+    from ctxlab.store.price_table import save_price_table
+
+    download, models = download_prices(default_source() if source is None else source)
+    save_price_table(store, download)
+    tell(f"Refreshed the prices of {counted(models, 'model')}.")
+
+
+def _table_json(prices: "Prices") -> dict[str, object] | None:
+    download = prices.download
+    return {"source": download.source, "fetched": download.fetched} if download else None
+
+
+def _show(prices: "Prices", model: str, as_json: bool) -> None:
+    from ctxlab.prices import Rates
+    from ctxlab.prices.notes import ModelUse, price_notes
+
+    tariff, limits = prices.tariff(model, None), prices.limits(model)
+    rates = asdict(tariff.rates(0)) if tariff else dict.fromkeys(Rates.__dataclass_fields__)
+    figures = rates | {"window": limits.window, "input_limit": limits.input}
+    notes = price_notes(prices, [ModelUse(model, needs_window=True)])
+    for note in notes:
+        tell(
+            f"{model} is unpriced until it has both --input and --output."
+            if note.kind == "unpriced"
+            else note.text
+        )
     if as_json:
-        print_json({"model": model, "overridden": model in prices.overrides} | figures)
+        about = {"price_notes": [asdict(note) for note in notes], "table": _table_json(prices)}
+        print_json({"model": model, "overridden": model in prices.overrides} | figures | about)
     else:
         print_table(list(figures), [["unknown" if it is None else f"{it:,}" for it in figures.values()]])

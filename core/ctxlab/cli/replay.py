@@ -24,6 +24,7 @@ from ctxlab.text import counted, money, percent, size
 if TYPE_CHECKING:
     from ctxlab.assembler.policy import Policy
     from ctxlab.model import Session
+    from ctxlab.prices.notes import PriceNote
     from ctxlab.replay.results import Outcome, ThreadResult, TurnResult
 
 
@@ -40,23 +41,27 @@ def replay(
     """Rerun a session under a policy, and compare it with the log."""
     from ctxlab.assembler.policy_files import load_policy, policy_data
     from ctxlab.live.summaries import in_use, replay_with
+    from ctxlab.prices.comparison import agent_total
     from ctxlab.replay import Replayer, verdicts
     from ctxlab.replay.fidelity import output_stubs
     from ctxlab.store.summaries import written_summaries
 
     policy = load_policy(preset_or_file, settings or ())
     store = open_store(db)
-    session, prices = find_session(store, log), store.prices()
+    session = find_session(store, log)
     thread = find_thread(session, thread_id)
-    replayer = Replayer(session, prices)
+    replayer = Replayer(session, store.prices())
     outcome, written = replay_with(replayer, policy, written_summaries(store, session.id))
     before, after = replayer.baseline.totals, outcome.totals
     turns = [turn for turn in outcome.turns(thread.id) if not turn.inherited]
     misses = _misses_json(outcome.holding(thread.id))
-    stubs = output_stubs(session.threads, prices)
+    stubs = output_stubs(session.threads, replayer.prices)
+    stated = agent_total(session, replayer.prices)
+    notes = list(dict.fromkeys([*replayer.baseline.price_notes, *outcome.price_notes]))
     cautions = [
         *verdicts.warnings(before, after),
         *_policy_cautions(session, outcome),
+        *map(_with_advice, notes),
         *in_use(written),
         *verdicts.caveats(session, stubs),
     ]
@@ -71,8 +76,10 @@ def replay(
                 "policy": policy_data(policy),
                 "verdict": verdicts.verdict(before, after),
                 "warnings": cautions,
-                "baseline": asdict(before),
-                "result": asdict(after),
+                "baseline": before.as_json(),
+                "result": after.as_json(),
+                "price_notes": [asdict(note) for note in notes],
+                "agent_total": stated and asdict(stated),
                 "output_stubs": asdict(stubs),
                 "turns": [_turn_json(turn, policy) for turn in turns],
                 "missed": misses,
@@ -83,6 +90,8 @@ def replay(
     logged, replayed = verdicts.figures(before), verdicts.figures(after)
     heading = ["", "Estimated" if session.estimated else "Logged", "Simulated"]
     print_table(heading, [(name, logged[name], replayed[name]) for name in logged], words=[""])
+    if stated:
+        say(f"\n{stated.sentence}")
     say(f"\n{verdicts.ASSUMPTION} {verdicts.BASELINE}")
     if every_turn and turns:
         _print_turns(turns)
@@ -91,19 +100,19 @@ def replay(
 
 
 def _policy_cautions(session: "Session", outcome: "Outcome") -> list[str]:
-    from ctxlab.replay.reach import idle_rules, undone, unknown_tools, unpriced_models
+    from ctxlab.replay.reach import idle_rules, undone, unknown_tools
 
     return [
         *unknown_tools(session, outcome.policy),
         *undone(session, outcome.policy),
         *(f"{rule}: {why}" for rule, why in idle_rules(session, outcome).items()),
-        *(
-            f"{model} is unpriced. Give its prices with `ctxlab price`."
-            if model
-            else "The log names no model. Choose one with `--set model=NAME`."
-            for model in unpriced_models(outcome)
-        ),
     ]
+
+
+def _with_advice(note: "PriceNote") -> str:
+    if note.kind == "unpriced" and not note.model:
+        return "The log names no model. Choose one with `--set model=NAME`."
+    return note.text + " Give its prices with `ctxlab price`." * note.is_correctable
 
 
 def _print_turns(turns: Sequence["TurnResult"]) -> None:
@@ -113,7 +122,7 @@ def _print_turns(turns: Sequence["TurnResult"]) -> None:
             turn.number,
             size(turn.assembly.tokens),
             *(size(turn.assembly.components[name]) for name in used),
-            money(turn.cost_usd),
+            money(turn.cost_usd, at_least=bool(turn.unpriced_calls)),
             ", ".join(turn.assembly.over_budget),
         )
         for turn in turns
@@ -171,17 +180,25 @@ def _turn_json(turn: "TurnResult", policy: "Policy") -> dict[str, Any]:
         "cache_read_tokens": turn.usage.cache_read,
         "cache_write_tokens": turn.usage.cache_write,
         "cost_usd": turn.cost_usd,
+        "side_cost_usd": turn.side_cost_usd,
+        "unpriced_calls": turn.unpriced_calls,
+        "input_limit": turn.limit,
     }
 
 
 def fidelity(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json = False) -> None:
     """Say how far the simulator can be trusted on one log."""
+    from ctxlab.prices.notes import model_uses, price_notes
     from ctxlab.replay import fidelity as measures
 
     store = open_store(db)
-    found = measures.fidelity(find_thread(find_session(store, log), thread_id), store.prices())
+    session = find_session(store, log)
+    thread, prices = find_thread(session, thread_id), store.prices().for_session(session)
+    found, notes = measures.fidelity(thread, prices), price_notes(prices, model_uses([thread]))
+    for note in notes:
+        tell(note.text)
     if as_json:
-        print_json(asdict(found))
+        print_json(asdict(found) | {"price_notes": [asdict(note) for note in notes]})
         return
     growth = f"median over {found.growth_turns:,} turns of the second half, calibrated on the first"
     cost = f"{money(found.predicted_input_cost_usd)} predicted, {money(found.input_cost_usd)} billed"

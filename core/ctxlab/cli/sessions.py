@@ -1,14 +1,19 @@
 """`ctxlab sessions`: lists the stored sessions."""
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from ctxlab.cli.options import Db, Json, open_store
 from ctxlab.cli.terminal import print_json, print_table, say
 from ctxlab.text import money, size
 
+if TYPE_CHECKING:
+    from ctxlab.store.queries import Summary
+
 
 def sessions(db: Db = None, as_json: Json = False) -> None:
     """List the stored sessions, as logged."""
+    from ctxlab.prices.notes import note_texts
     from ctxlab.store.queries import summaries
 
     store = open_store(db)
@@ -28,7 +33,7 @@ def sessions(db: Db = None, as_json: Json = False) -> None:
                     it.started.date() if it.started else "",
                     f"{it.turns:,}",
                     "~" * it.estimated + size(it.peak_prompt_tokens),
-                    "~" * (it.estimated and it.cost_usd is not None) + money(it.cost_usd),
+                    _cost(it),
                     it.title,
                 )
                 for it in found
@@ -37,6 +42,19 @@ def sessions(db: Db = None, as_json: Json = False) -> None:
         )
         if any(it.estimated for it in found):
             say("~ The log lacks usage: tokens are estimated and cost is simulated.")
+        priced = [session for session in found if session.cost_usd is not None]
+        if notes := note_texts(note for session in priced for note in session.price_notes):
+            say("\n".join(f"* {note}" for note in notes))
+            say("`ctxlab price MODEL --input N --output N` sets a model's prices.")
+
+
+def _cost(session: "Summary") -> str:
+    if session.cost_usd is None:
+        return money(None)
+    cost = "~" * session.is_approximate + money(session.cost_usd, session.cost_is_partial)
+    if session.guessed_cost_usd:
+        cost += f" + ~{money(session.guessed_cost_usd)}"
+    return cost + " *" * bool(session.price_notes)
 
 
 def _short_ids(ids: list[str]) -> dict[str, str]:

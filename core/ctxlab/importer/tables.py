@@ -1,23 +1,33 @@
 """A session as the columns of the store's tables. `store.rows` reads them back."""
 
-from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
-import numpy as np
 from msgspec.structs import asdict, astuple
 
 from ctxlab.formats.source import Kept
-from ctxlab.model import Session, Thread, Usage
+from ctxlab.model import Session, Thread, Usage, along_branches
 
 Columns = dict[str, Sequence[Any]]
 Tables = dict[str, list[Columns]]
 """Runs of rows, by table name."""
 
+Part = tuple[str, str]
+"""A component and a tool."""
+
 SPARKLINE_POINTS = 40
+
+
+class _Run(msgspec.Struct, order=True, gc=False):
+    first_turn: int
+    last_turn: int
+    component: str
+    tool: str
+    tokens: int
+    new_tokens: int
 
 
 def source_tables(kept: Kept) -> Tables:
@@ -42,7 +52,7 @@ def session_tables(session: Session) -> Tables:
             "threads": _row(asdict(thread) | {"blocks": (), "turns": (), "total_usage": total}),
             "blocks": _fields(thread.blocks) | {"component": [it.component for it in thread.blocks]},
             "turns": _turn_columns(thread),
-            "turn_parts": _part_columns(thread),
+            "part_runs": _part_runs(thread),
         }
         for table, columns in own.items():
             if count := len(next(iter(columns.values()))):
@@ -96,20 +106,25 @@ def _turn_columns(thread: Thread) -> Columns:
     }
 
 
-def _part_columns(thread: Thread) -> Columns:
-    """Tokens in each turn's window by component and tool, and how many of them are new."""
-    parts: dict[tuple[str, str], int] = {}
-    part_of = [parts.setdefault((it.component, it.tool), len(parts)) for it in thread.blocks]
-    held, new = np.zeros((2, len(thread.turns) + 1, len(parts)), dtype=np.int64)
-    for turn in thread.turns:
-        entered, left, arrived = set(turn.entered), set(turn.left), new[turn.number]
+def _part_runs(thread: Thread) -> Columns:
+    """Tokens in the window by component and tool: a row for each run of turns with the same count."""
+    part_of = [(block.component, block.tool) for block in thread.blocks]
+    runs: list[_Run] = []
+    current: dict[Part, _Run] = {}
+    for turn, held in along_branches(thread.turns, Counter[Part](), Counter.copy):
+        entered, left, new = set(turn.entered), set(turn.left), Counter[Part]()
         for block in entered - left:
-            arrived[part_of[block]] += thread.blocks[block].tokens
-        held[turn.number] = held[turn.parent] + arrived
+            new[part_of[block]] += thread.blocks[block].tokens
+        held.update(new)
         for block in left - entered:
-            held[turn.number, part_of[block]] -= thread.blocks[block].tokens
-    numbers, present = held.nonzero()
-    components, tools = np.array(list(parts), dtype=object).reshape(-1, 2)[present].T.tolist()
-    figures = {"number": numbers, "tokens": held[numbers, present], "new_tokens": new[numbers, present]}
-    packed: Columns = {name: array("q", it.astype(np.int64).tobytes()) for name, it in figures.items()}
-    return packed | {"component": components, "tool": tools}
+            held[part_of[block]] -= thread.blocks[block].tokens
+        is_rewind = turn.parent != turn.number - 1
+        for part in {*held, *current} if is_rewind else {*new, *(part_of[block] for block in left)}:
+            if run := current.get(part):
+                if run.tokens == held[part] and not new[part]:
+                    continue
+                current.pop(part).last_turn = turn.number - 1
+            if held[part]:
+                current[part] = _Run(turn.number, len(thread.turns), *part, held[part], new[part])
+                runs.append(current[part])
+    return _fields(sorted(runs)) if runs else {"tokens": []}

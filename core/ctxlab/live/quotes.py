@@ -55,6 +55,8 @@ class Quote:
     largest_prompt: int = 0
     is_free: bool = False
     """Counting tokens is not billed."""
+    assumed_from: str = ""
+    """The earlier model whose prices stand in for this one's."""
 
     @classmethod
     def of(cls, calls: Iterable[Usage], tariff: Tariff | None, is_free: bool = False) -> "Quote":
@@ -62,7 +64,8 @@ class Quote:
         cost = total(map(tariff.cost, usages)) if tariff else None
         prompts = [it.prompt for it in usages]
         output = sum(it.output for it in usages)
-        return cls(len(usages), sum(prompts), output, cost, max(prompts, default=0), is_free)
+        earlier = tariff.assumed_from if tariff and tariff.source == "assumed" else ""
+        return cls(len(usages), sum(prompts), output, cost, max(prompts, default=0), is_free, earlier)
 
     @property
     def price(self) -> str:
@@ -70,7 +73,8 @@ class Quote:
             return "not billed"
         if self.cost is None:
             return money(None)
-        return "under $0.01" if self.cost < 0.01 else f"up to about {money(self.cost)}"
+        price = "under $0.01" if self.cost < 0.01 else f"up to about {money(self.cost)}"
+        return f"{price}, at prices assumed from {self.assumed_from}" if self.assumed_from else price
 
     def terms(self, endpoint: Endpoint, model: str, cap: Cap) -> dict[str, str]:
         """What the user agrees to."""

@@ -9,7 +9,7 @@ from ctxlab.prices import Tariff
 from ctxlab.replay.loop import ExtraCall
 from ctxlab.replay.misses import Miss
 from ctxlab.replay.needs import Evidence
-from ctxlab.replay.results import Totals, TurnResult, total
+from ctxlab.replay.results import Totals, TurnResult, known
 
 REFETCH_CALL_TOKENS = 100
 """The output of the call that asks for a source again."""
@@ -34,8 +34,8 @@ class Accounts:
             turns=len(owned),
             prompt_tokens=sum(sizes),
             peak_prompt_tokens=max(sizes, default=0),
-            cost_usd=total(turn.cost_usd for _, turn in owned),
-            refetch_cost_usd=total(self._refetch_cost(miss) for miss in misses if miss.is_fetched),
+            cost_usd=known(turn.cost_usd for _, turn in owned),
+            refetch_cost_usd=known(self._refetch_cost(miss) for miss in misses if miss.is_fetched),
             compactions=sum(call.purpose == "summary" and not call.is_logged for _, call in extras),
             needs=sum(in_calls for in_calls, _ in counts),
             misses=len(misses),
@@ -51,7 +51,8 @@ class Accounts:
             over_budget_turns=sum(bool(turn.assembly.over_budget) for _, turn in owned),
             infeasible_turns=sum(turn.is_infeasible for _, turn in owned),
             extra_calls=sum(not call.is_logged for _, call in extras),
-            extra_cost_usd=total(price(tariff, call.usage) for tariff, call in extras if not call.is_logged),
+            extra_cost_usd=known(price(tariff, call.usage) for tariff, call in extras if not call.is_logged),
+            unpriced_calls=sum(turn.unpriced_calls for _, turn in owned),
         )
 
     def _refetch_cost(self, miss: Miss) -> float | None:

@@ -1,6 +1,8 @@
 """A what-if's usage as a difference from the log: logged + simulated(policy) − simulated(as logged)."""
 
-from ctxlab.model import Usage
+from msgspec.structs import replace
+
+from ctxlab.model import SideCall, Turn, Usage
 
 
 def is_unexplained_break(logged: Usage, simulated: Usage) -> bool:
@@ -32,3 +34,25 @@ def anchored(policy: Usage, baseline: Usage, logged: Usage, head: int, is_compar
     example = logged if is_comparable and logged.cache_write else policy
     hourly = written * example.cache_write_1h // example.cache_write
     return Usage(uncached, written, read, policy.output, hourly, logged.reasoning)
+
+
+def resized_side_calls(turn: Turn, growth: int) -> list[SideCall]:
+    """A turn's side calls once its window has grown by so many tokens, or shrunk.
+
+    Earlier passes, advisors and the provider's summariser all read the window. The change falls on the
+    largest part of their prompt, since the turn's own pass already pays for any break in the cache.
+    """
+    return [
+        call if call.purpose == "other" or not growth else replace(call, usage=_grown(call.usage, growth))
+        for call in turn.side_calls
+    ]
+
+
+def _grown(usage: Usage, growth: int) -> Usage:
+    parts = {name: getattr(usage, name) for name in ("cache_read", "cache_write", "input")}
+    for name in sorted(parts, key=parts.__getitem__, reverse=True):
+        change = max(growth, -parts[name])
+        parts[name] += change
+        growth -= change
+    long_lived = parts["cache_write"] * usage.cache_write_1h // max(1, usage.cache_write)
+    return replace(usage, cache_write_1h=long_lived, **parts)

@@ -97,7 +97,7 @@ def input_costs(thread: Thread, prices: Prices) -> list[InputCost] | None:
     costs = []
     for turn, it in zip(thread.turns, simulated, strict=True):
         if turn.usage:
-            if not (tariff := prices.tariff_at(turn.model, turn.time)):
+            if not (tariff := prices.tariff_of(turn)):
                 return None
             usages = turn.usage, turn.usage if turn.number == 1 else it.usage
             billed, predicted = (tariff.cost(replace(usage, output=0)) for usage in usages)
@@ -115,7 +115,7 @@ def output_stubs(threads: tuple[Thread, ...], prices: Prices) -> OutputStubs:
                 logged, estimated = logged + turn.usage.output, estimated + turn.usage.output + missing
                 if missing:
                     stubs += 1
-                    tariff = prices.tariff_at(turn.model, turn.time)
+                    tariff = prices.tariff_of(turn)
                     costs.append(
                         tariff.rates(turn.usage.prompt).cost(Usage(output=missing)) if tariff else None
                     )

@@ -60,8 +60,7 @@ def undone(session: Session, policy: Policy) -> list[str]:
 
 
 def unpriced_models(outcome: Outcome) -> list[str]:
-    pairs = (pair for it in outcome.threads for pair in zip(it.thread.turns, it.turns, strict=True))
-    return sorted({turn.model for turn, result in pairs if result.cost_usd is None})
+    return [note.model for note in outcome.price_notes if note.kind == "unpriced"]
 
 
 def _lacking(session: Session, policy: Policy) -> Iterator[tuple[str, str]]:

@@ -8,16 +8,17 @@ from ctxlab.assembler.assembler import LOGGED
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.strategy import is_named
 from ctxlab.model import Session, Thread, Turn, Usage
-from ctxlab.prices import Prices, Tariff
+from ctxlab.prices import Limits, Prices, Tariff
+from ctxlab.prices.notes import ModelUse, model_uses, price_notes
 from ctxlab.providers import traits
 from ctxlab.replay.accounts import Accounts, price, turn_cost
-from ctxlab.replay.billing import anchored
+from ctxlab.replay.billing import anchored, resized_side_calls
 from ctxlab.replay.cache import CacheSettings
 from ctxlab.replay.loop import SimulatedTurn, Summarise, bills_own_summary, is_undoable, ran_under, simulate
 from ctxlab.replay.misses import find_misses
 from ctxlab.replay.needs import Evidence
 from ctxlab.replay.reshaping import Origin, delegated_turns, inlined, on_model
-from ctxlab.replay.results import Outcome, Replay, ThreadResult, Totals, TurnResult, total
+from ctxlab.replay.results import Outcome, Replay, ThreadResult, Totals, TurnResult, known, total
 
 AS_LOGGED = Policy()
 
@@ -34,25 +35,34 @@ class _Subject:
 
     @cached_property
     def tariffs(self) -> list[Tariff | None]:
-        return [self.prices.tariff_at(turn.model, turn.time) for turn in self.thread.turns]
+        return [self.prices.tariff_of(turn) for turn in self.thread.turns]
 
     @cached_property
-    def limits(self) -> list[int | None]:
+    def limits(self) -> list[Limits]:
         billed: dict[str, int] = {}
         for turn in self.thread.turns:
             billed[turn.model] = max(billed.get(turn.model, 0), turn.usage.prompt if turn.usage else 0)
-        return [self.prices.window(turn.model, turn.limit, billed[turn.model]) for turn in self.thread.turns]
+        return [self.prices.limits(turn.model, turn.limit, billed[turn.model]) for turn in self.thread.turns]
+
+    @cached_property
+    def input_limits(self) -> list[int | None]:
+        return [limits.input for limits in self.limits]
 
     @cached_property
     def as_logged(self) -> list[SimulatedTurn]:
-        return simulate(self.thread, AS_LOGGED, self.settings, self.limits)
+        return simulate(self.thread, AS_LOGGED, self.settings, self.input_limits)
 
 
 class Replayer:
     """Assumes that the agent would have acted as it did in the log, whatever its window held."""
 
     def __init__(self, session: Session, prices: Prices | None = None) -> None:
-        self.session, self.prices = session, prices or Prices()
+        self.session, self.prices = session, (prices or Prices()).for_session(session)
+        self._uses = {thread.id: model_uses([thread]) for thread in session.threads}
+        has_usage = {
+            bool(turn.usage) for thread in session.threads for turn in thread.turns if not turn.inherited
+        }
+        self._has_guesses = len(has_usage) > 1
         self._subjects = {thread.id: self._subject(thread) for thread in session.threads}
         self._logged = {name: self._run(subject, AS_LOGGED) for name, subject in self._subjects.items()}
         self.baseline = self._outcome(AS_LOGGED, list(self._logged.values()))
@@ -111,24 +121,52 @@ class Replayer:
                 thread,
                 policy,
                 subject.settings.changed_by(policy.cache),
-                subject.limits,
+                subject.input_limits,
                 delegated,
                 summarise,
             )
-        turns = []
-        for index, usage in enumerate(self._usages(subject, policy, simulated)):
-            turn, it, (owner, number) = thread.turns[index], simulated[index], subject.origins[index]
-            extra = None if bills_own_summary(turn) and _is_undone(turn, policy) else turn.extra_usage
-            cost = turn_cost(subject.tariffs[index], usage, extra, it.extra_calls)
-            limit = subject.limits[index]
-            turns.append(
-                TurnResult(owner, number, it.assembly, usage, cost, it.extra_calls, limit, turn.inherited)
-            )
+        turns = [
+            self._billed(subject, policy, index, simulated[index], usage)
+            for index, usage in enumerate(self._usages(subject, policy, simulated))
+        ]
         found = find_misses(thread, subject.evidence, simulated)
         misses = [miss for miss in found if not turns[miss.need.turn - 1].inherited]
         totals = Accounts(thread, subject.tariffs, subject.evidence, turns, misses).totals()
         totals = replace(totals, compactions=totals.compactions + _logged_compactions(thread, policy))
         return ThreadResult(thread, turns, misses, totals)
+
+    def _billed(
+        self, subject: _Subject, policy: Policy, index: int, simulated: SimulatedTurn, usage: Usage
+    ) -> TurnResult:
+        turn, (owner, number) = subject.thread.turns[index], subject.origins[index]
+        is_undone = bool(turn.edits) and _is_undone(turn, policy)
+        extra = turn.extra_usage
+        if is_undone and extra and extra.prompt and turn.compactions:
+            extra = None  # the provider's compaction, as earlier releases stored it
+        cost = turn_cost(subject.tariffs[index], usage, extra, simulated.extra_calls)
+        unpriced, side_cost = int(cost is None), 0.0
+        if turn.side_calls or turn.server_tools:
+            logged = self._subjects[owner].thread.turn(number).usage or usage
+            calls = resized_side_calls(turn, usage.prompt - logged.prompt)
+            calls = [call for call in calls if not (is_undone and call.purpose == "compaction")]
+            costs = list(self.prices.side_costs(turn, calls))
+            unpriced, side_cost = unpriced + costs.count(None), sum(filter(None, costs))
+            cost = known([cost, *costs])
+        window, limit, _ = subject.limits[index]
+        assembly, extra_calls = simulated.assembly, simulated.extra_calls
+        return TurnResult(
+            owner,
+            number,
+            assembly,
+            usage,
+            cost,
+            extra_calls,
+            limit,
+            turn.inherited,
+            window,
+            side_cost,
+            unpriced,
+        )
 
     def _usages(self, subject: _Subject, policy: Policy, simulated: Sequence[SimulatedTurn]) -> list[Usage]:
         original = self._subjects[subject.thread.id]
@@ -163,10 +201,13 @@ class Replayer:
         ]
         for result in agents:
             parts += [result.totals, *self._summarisers(result, policy)]
-        totals = Totals.of(parts)
-        return Outcome(
-            policy, agents, replace(totals, cost_usd=totals.cost_usd and max(0.0, totals.cost_usd))
-        )
+        totals = Totals.of([*parts, _guesses_apart(results)] if self._has_guesses else parts)
+        totals = replace(totals, cost_usd=totals.cost_usd and max(0.0, totals.cost_usd))
+        uses = {use for result in results for use in self._model_uses(result.thread)}
+        return Outcome(policy, agents, totals, price_notes(self.prices, uses))
+
+    def _model_uses(self, thread: Thread) -> set[ModelUse]:
+        return self._uses[thread.id] if thread is self._subjects[thread.id].thread else model_uses([thread])
 
     def _is_orphan(self, summariser: ThreadResult, agents: Sequence[ThreadResult]) -> bool:
         return all(summariser.thread.parent != it.thread.id and summariser is not it for it in agents)
@@ -191,12 +232,30 @@ class Replayer:
 
     def _estimates(self, result: ThreadResult) -> list[float | None]:
         return [
-            price(self.prices.tariff_at(turn.model, turn.time), call.usage)
+            price(self.prices.tariff_of(turn), call.usage)
             for turn, it in zip(result.thread.turns, result.turns, strict=True)
             for call in it.extra_calls
             if call.is_logged and not it.inherited and it.thread == result.thread.id
             if not bills_own_summary(turn)
         ]
+
+
+def _guesses_apart(results: Sequence[ThreadResult]) -> Totals:
+    """Added to a session's totals, moves its turns without usage out of the logged figures."""
+    guessed = [
+        replayed
+        for result in results
+        for turn, replayed in zip(result.thread.turns, result.turns, strict=True)
+        if not turn.usage and not turn.inherited
+    ]
+    tokens, cost = sum(turn.assembly.tokens for turn in guessed), sum(turn.cost_usd or 0 for turn in guessed)
+    return Totals(
+        prompt_tokens=-tokens,
+        cost_usd=-cost,
+        guessed_turns=len(guessed),
+        guessed_prompt_tokens=tokens,
+        guessed_cost_usd=cost,
+    )
 
 
 def _is_undone(turn: Turn, policy: Policy) -> bool:

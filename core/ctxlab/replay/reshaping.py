@@ -29,7 +29,9 @@ def on_model(thread: Thread, model: str) -> Thread:
         if turn.model != model:
             # The logged prompt and limit would pass for proof of the new model's window.
             usage = turn.usage and Usage(output=round(turn.usage.output * token_ratio(turn.model, model)))
-            turn = replace(turn, model=model, usage=usage, limit=None)
+            own = (turn.model, "")  # an advisor stays on the model that it was given
+            calls = [replace(call, model=model) if call.model in own else call for call in turn.side_calls]
+            turn = replace(turn, model=model, usage=usage, limit=None, side_calls=tuple(calls))
         turns.append(turn)
     return replace(thread, blocks=blocks, turns=tuple(turns))
 
@@ -116,6 +118,7 @@ class _Merged:
                 edits=tuple(LoggedEdit(it.cause, ids(it.removed), ids(it.added)) for it in turn.edits),
                 output=ids(turn.output),
                 limit=launcher.limit,
+                tier=launcher.tier,
             )
             self.add(moved, child.id)
         return len(self.turns)

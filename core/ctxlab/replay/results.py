@@ -1,7 +1,7 @@
 """What a replay gives."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 
 from msgspec import Struct
 
@@ -9,19 +9,20 @@ from ctxlab.assembler.assembler import Assembly
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.window import POSITION, Entry
 from ctxlab.model import Thread, Usage
+from ctxlab.prices.notes import PriceNote
 from ctxlab.replay.loop import ExtraCall
 from ctxlab.replay.misses import Miss
 
 
 @dataclass(frozen=True)
 class Totals:
-    """Over all threads, without inherited turns. Costs are US dollars, or None if a model is unpriced."""
+    """Without inherited turns. Costs are US dollars: the known part, or None if no part is known."""
 
     turns: int = 0
     prompt_tokens: int = 0
     peak_prompt_tokens: int = 0
     cost_usd: float | None = 0.0
-    """Includes `extra_cost_usd`, but not `refetch_cost_usd`."""
+    """Includes side calls, fees and `extra_cost_usd`, but not `refetch_cost_usd`."""
     refetch_cost_usd: float | None = 0.0
     compactions: int = 0
     needs: int = 0
@@ -42,21 +43,36 @@ class Totals:
     """Calls of a tool whose schema the policy had taken out."""
     over_budget_turns: int = 0
     infeasible_turns: int = 0
-    """Turns whose prompt exceeds the model's window."""
+    """Turns whose prompt exceeds the model's input limit."""
     extra_calls: int = 0
     """Simulated summariser and sub-agent calls. Their prompts are not in `prompt_tokens`."""
     extra_cost_usd: float | None = 0.0
     unlogged_summariser_cost_usd: float | None = 0.0
     """An estimate for the agent's own compactions, where the log omits their calls. Not in the bill."""
+    unpriced_calls: int = 0
+    """Turns, side calls and server tools whose cost is unknown."""
+    guessed_turns: int = 0
+    guessed_prompt_tokens: int = 0
+    guessed_cost_usd: float = 0.0
+    """Of turns without usage in a session whose other turns have it. The session's totals leave these out
+    of `prompt_tokens` and `cost_usd`. A single thread's totals count them there instead."""
+
+    @property
+    def cost_is_partial(self) -> bool:
+        """Whether the costs are known only in part, so that the bill is at least that."""
+        return bool(self.unpriced_calls) and self.cost_usd is not None
 
     @property
     def full_cost_usd(self) -> float | None:
-        """With re-fetching. Verdicts and rankings use this."""
-        return total([self.cost_usd, self.refetch_cost_usd])
+        """With re-fetching and guessed turns. Verdicts and rankings use this."""
+        return known([self.cost_usd, self.refetch_cost_usd, self.guessed_cost_usd])
+
+    def as_json(self) -> dict[str, object]:
+        return asdict(self) | {"cost_is_partial": self.cost_is_partial}
 
     @classmethod
     def of(cls, parts: Sequence["Totals"]) -> "Totals":
-        sums = {it.name: total(getattr(part, it.name) for part in parts) for it in fields(cls)}
+        sums = {it.name: known(getattr(part, it.name) for part in parts) for it in fields(cls)}
         return cls(**sums | {"peak_prompt_tokens": max(part.peak_prompt_tokens for part in parts)})  # type: ignore[arg-type]
 
 
@@ -66,6 +82,13 @@ def total(amounts: Iterable[float | None]) -> float | None:
     return None if None in amounts else sum(amounts)  # type: ignore[arg-type]
 
 
+def known(amounts: Iterable[float | None]) -> float | None:
+    """The sum of the amounts that are known. None, not zero, if the unknown ones are all there is."""
+    amounts = list(amounts)
+    part = sum(filter(None, amounts))
+    return None if abs(part) < 1e-12 and None in amounts else part
+
+
 class TurnResult(Struct, frozen=True, gc=False):
     thread: str
     number: int
@@ -73,10 +96,16 @@ class TurnResult(Struct, frozen=True, gc=False):
     assembly: Assembly
     usage: Usage
     cost_usd: float | None
-    """Of this call and its `extra_calls`."""
+    """The known part, for this call, its side calls, its fees and its `extra_calls`."""
     extra_calls: tuple[ExtraCall, ...]
     limit: int | None
+    """The largest prompt that the model accepts."""
     inherited: bool
+    window: int | None = None
+    """The limit on prompt and output together."""
+    side_cost_usd: float = 0.0
+    """The part of `cost_usd` that is for side calls and server tools."""
+    unpriced_calls: int = 0
 
     @property
     def is_infeasible(self) -> bool:
@@ -127,6 +156,8 @@ class Outcome:
     policy: Policy
     threads: list[ThreadResult]
     totals: Totals
+    price_notes: Sequence[PriceNote] = ()
+    """Which prices and windows behind these figures are assumed, taken from the log, or missing."""
 
     def holding(self, thread_id: str) -> ThreadResult:
         return next(

@@ -17,10 +17,16 @@ def miss_range(totals: Totals) -> str:
     return f"{worst:,}" if best == worst else f"{best:,} to {worst:,}"
 
 
+def full_cost(totals: Totals) -> str:
+    return money(totals.full_cost_usd, totals.cost_is_partial)
+
+
 def cost_change(baseline: Totals, result: Totals) -> float | None:
-    """Relative, with re-fetching included."""
+    """Relative, with re-fetching included. Where some calls are unpriced, it is over the others."""
     before, after = baseline.full_cost_usd, result.full_cost_usd
-    return after / before - 1 if before and after is not None else None
+    if not before or after is None or result.unpriced_calls != baseline.unpriced_calls:
+        return None
+    return after / before - 1
 
 
 def verdict(baseline: Totals, result: Totals) -> str:
@@ -37,6 +43,8 @@ def verdict(baseline: Totals, result: Totals) -> str:
             if change >= 1
             else f"{percent(abs(change))} {'dearer' if change > 0 else 'cheaper'}"
         )
+    if change is not None and result.cost_is_partial:
+        cost += " on the priced calls"
     peak, was = size(result.peak_prompt_tokens), size(baseline.peak_prompt_tokens)
     window = f"peak still {peak}" if peak == was else f"peak {peak} instead of {was}"
     if result.infeasible_turns > baseline.infeasible_turns:
@@ -91,9 +99,10 @@ def _why_dearer(baseline: Totals, result: Totals) -> str:
 def figures(totals: Totals) -> dict[str, str]:
     """The rows of a comparison."""
     return {
-        "Cost with re-fetching": money(totals.full_cost_usd),
+        "Cost with re-fetching": full_cost(totals),
         "  re-fetching": money(totals.refetch_cost_usd),
         "  extra model calls": money(totals.extra_cost_usd),
+        **({"  guessed turns": money(totals.guessed_cost_usd)} if totals.guessed_turns else {}),
         "Prompt tokens, all turns": size(totals.prompt_tokens),
         "Peak prompt": size(totals.peak_prompt_tokens),
         "Compactions": f"{totals.compactions:,}",
@@ -111,6 +120,11 @@ def caveats(session: Session, stubs: OutputStubs) -> list[str]:
     found = []
     if session.scripted:
         found.append("This session is scripted, not recorded: tokens are estimated and cost is simulated.")
+    elif guessed := _guessed_sizes(session):
+        found.append(
+            f"The log lacks usage for {counted(len(guessed), 'turn')}. Our guess of {size(sum(guessed))} "
+            "prompt tokens stays out of the logged totals; comparisons count it on both sides."
+        )
     elif session.estimated:
         found.append("The log lacks per-turn usage: tokens are estimated and cost is simulated.")
     if stubs.estimated_output_tokens > (1 + STUB_NOTICE) * stubs.logged_output_tokens:
@@ -121,3 +135,15 @@ def caveats(session: Session, stubs: OutputStubs) -> list[str]:
             f"which would add {money(stubs.missing_cost_usd)} to the total."
         )
     return found
+
+
+def _guessed_sizes(session: Session) -> list[int]:
+    """The prompts of turns without usage, in a session whose other turns have it."""
+    owned = [
+        (turn, tokens)
+        for thread in (session.threads if session.estimated else ())
+        for turn, tokens in zip(thread.turns, thread.prompt_sizes(), strict=True)
+        if not turn.inherited
+    ]
+    guessed = [tokens for turn, tokens in owned if not turn.usage]
+    return guessed if len(guessed) < len(owned) else []

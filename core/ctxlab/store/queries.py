@@ -1,89 +1,117 @@
 """Totals over many sessions, each billed call counted once."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date, datetime
-from typing import Any
+from datetime import datetime
 
-import msgspec
-
-from ctxlab.prices import Prices, Rates
+from ctxlab.model import Usage
+from ctxlab.prices import Prices
+from ctxlab.prices.book import billed_as
+from ctxlab.prices.comparison import AgentTotal, ModelBill, compared
+from ctxlab.prices.notes import ModelUse, PriceNote, price_notes
 from ctxlab.store.database import Connection
+from ctxlab.store.pricing import BILLED_MODEL, USAGE, create_priced_views
 from ctxlab.store.rows import rows_of
 from ctxlab.store.store import IN_LIST, Store
 
-RATES = f"""
-CREATE OR REPLACE TEMP TABLE rates AS SELECT unnest(?::JSON::STRUCT(
-    model VARCHAR, day DATE, above BIGINT, up_to BIGINT,
-    {", ".join(f"{name} DOUBLE" for name in Rates.__dataclass_fields__)}
-)[], max_depth := 2)
-"""
-
-# `Rates.cost` in SQL, by what was paid for. Costs are NULL for a model that is unpriced.
-PRICED_TURNS = """
-CREATE OR REPLACE TEMP VIEW priced_turns AS
-SELECT *, fresh_usd + cached_usd + output_usd AS cost_usd FROM (
-    SELECT turns.*,
-        (input_tokens * rates.input + (cache_write_tokens - cache_write_1h_tokens) * rates.cache_write
-            + cache_write_1h_tokens * rates.cache_write_1h) / 1e6 AS fresh_usd,
-        cache_read_tokens * rates.cache_read / 1e6 AS cached_usd,
-        (output_tokens * rates.output + coalesce(
-            extra_usage.input * rates.input + extra_usage.cache_read * rates.cache_read
-            + (extra_usage.cache_write - extra_usage.cache_write_1h) * rates.cache_write
-            + extra_usage.cache_write_1h * rates.cache_write_1h + extra_usage.output * rates.output, 0
-        )) / 1e6 AS output_usd
-    FROM turns LEFT JOIN rates
-        ON rates.model = turns.model AND rates.day = coalesce(time::DATE, DATE '0001-01-01')
-        AND prompt_tokens > above AND prompt_tokens <= up_to
-    WHERE NOT inherited
-)
-"""
-
-SUMMARIES = """
+SUMMARIES = f"""
 WITH totals AS (
-    SELECT session_id, count(*) AS turns, sum(input_tokens) AS input_tokens,
-        sum(cache_write_tokens) AS cache_write_tokens, sum(cache_read_tokens) AS cache_read_tokens,
-        sum(output_tokens) AS output_tokens, sum(prompt_tokens) AS prompt_tokens,
-        max(prompt_tokens) AS peak_prompt_tokens, sum(compactions) AS compactions,
-        CASE WHEN count(cost_usd) = count(*) THEN round(sum(cost_usd), 8) END AS cost_usd,
+    SELECT session_id, count(*) AS turns,
+        sum(COLUMNS('^(input|cache_write|cache_read|output|prompt)_tokens$')) FILTER (NOT is_guess),
+        max(prompt_tokens) AS peak_prompt_tokens,
+        sum(COLUMNS('^side_.*_tokens$')) FILTER (NOT is_guess),
+        round(coalesce(sum(cost_usd) FILTER (NOT is_guess), 0), 8) AS known_usd,
+        sum(unpriced_calls) AS unpriced_calls,
         bool_or(usage_source != 'logged') AS estimated,
-        list_sort(list(DISTINCT model) FILTER (model != '')) AS models
+        count(*) FILTER (is_guess) AS guessed_turns,
+        sum(prompt_tokens) FILTER (is_guess) AS guessed_prompt_tokens,
+        round(sum(cost_usd) FILTER (is_guess), 8) AS guessed_cost_usd
     FROM priced_turns GROUP BY session_id
+), named AS (
+    SELECT session_id, list_sort(list(DISTINCT name) FILTER (name != '')) AS models
+    FROM (SELECT session_id, {BILLED_MODEL} AS name FROM calls WHERE NOT inherited) GROUP BY session_id
+), cuts AS (
+    SELECT session_id, sum(compactions) AS compactions FROM turns WHERE NOT inherited GROUP BY session_id
 ), agents AS (
     SELECT session_id, count(*) FILTER (role != 'summariser') AS threads, sum(late_compactions) AS late
     FROM threads GROUP BY session_id
 )
 SELECT id, format, title, agent, project, scripted, started, threads,
-    coalesce(COLUMNS('^turns$|_tokens$'), 0)::BIGINT,
+    coalesce(COLUMNS('^turns$|^(input|cache_write|cache_read|output|prompt|peak_prompt)_tokens$'), 0)::BIGINT,
     (coalesce(compactions, 0) + late)::BIGINT AS compactions,
-    CASE WHEN turns IS NULL THEN 0 ELSE cost_usd END AS cost_usd,
-    coalesce(estimated, false) AS estimated, coalesce(models, []) AS models, sparkline
-FROM sessions JOIN agents ON agents.session_id = id LEFT JOIN totals ON totals.session_id = id
+    if(unpriced_calls > 0 AND known_usd = 0, NULL, coalesce(known_usd, 0)) AS cost_usd,
+    coalesce(estimated, false) AS estimated, coalesce(models, []) AS models, sparkline,
+    coalesce(unpriced_calls > 0 AND known_usd > 0, false) AS cost_is_partial,
+    coalesce(COLUMNS('^(unpriced_calls|side_.*_tokens|guessed_turns|guessed_prompt_tokens)$'), 0)::BIGINT,
+    coalesce(guessed_cost_usd, 0) AS guessed_cost_usd
+FROM sessions JOIN agents ON agents.session_id = id
+LEFT JOIN totals USING (session_id) LEFT JOIN named USING (session_id) LEFT JOIN cuts USING (session_id)
 ORDER BY started DESC NULLS LAST, id
 """
 
+USES = """
+SELECT session_id, model, tier, '', '', coalesce(window_limit, 0) = 0 FROM turns WHERE NOT inherited
+UNION SELECT session_id, model, tier, side_model, '', false FROM calls WHERE is_side AND NOT inherited
+UNION SELECT session_id, model, tier, '', tool, false FROM priced_tools
+"""
+
+MODEL_BILLS = f"""
+SELECT session_id, name, coalesce(sum(cost_usd), 0), coalesce(sum(COLUMNS('_tokens$')), 0)::BIGINT FROM (
+    SELECT session_id, usage_source, {BILLED_MODEL} AS name, cost_usd,
+        {", ".join(f"{name}_tokens + coalesce(extra_usage.{name}, 0) AS {name}_tokens" for name in USAGE)}
+    FROM priced_calls
+    UNION ALL BY NAME SELECT session_id, usage_source, model AS name, cost_usd FROM priced_tools
+) WHERE usage_source != 'simulated' AND session_id {IN_LIST} GROUP BY session_id, name
+"""
+
 # What a turn paid at the uncached price falls on its new tokens first. The rest falls on the old alike.
+# Running sums over a thread's turns price each run of a part without listing its turns.
 SPENDING = f"""
 WITH chosen AS (
-    SELECT session_id, thread, number, COLUMNS('_tokens$|_usd$') FROM priced_turns WHERE session_id {IN_LIST}
+    SELECT * FROM priced_turns WHERE session_id {IN_LIST} AND NOT is_guess
 ), arrivals AS (
-    SELECT session_id, thread, number, sum(new_tokens)::BIGINT AS all_new FROM turn_parts GROUP BY ALL
+    SELECT session_id, thread, first_turn AS number, sum(new_tokens)::BIGINT AS arrived
+    FROM part_runs GROUP BY ALL
 ), shares AS (
-    SELECT session_id, thread, number,
+    SELECT session_id, thread, number, true AS counts, coalesce(arrived, 0) AS all_new,
         if(all_new >= prompt_tokens, fresh_usd + cached_usd,
             fresh_usd * least(1, all_new / greatest(1, input_tokens + cache_write_tokens))) AS new_usd,
         new_usd / greatest(1, all_new) AS new_rate,
         (fresh_usd + cached_usd - new_usd) / greatest(1, prompt_tokens - all_new) AS old_rate
-    FROM chosen JOIN arrivals USING (session_id, thread, number)
+    FROM chosen LEFT JOIN arrivals USING (session_id, thread, number)
+), running AS MATERIALIZED (
+    SELECT session_id, thread, number, new_rate, old_rate, counts,
+        count(counts) OVER so_far AS turns, count(old_rate) OVER so_far AS priced,
+        sum(coalesce(old_rate, 0)) OVER so_far AS rates
+    FROM turns LEFT JOIN shares USING (session_id, thread, number)
+    WHERE session_id IN (SELECT session_id FROM chosen)
+    WINDOW so_far AS (PARTITION BY session_id, thread ORDER BY number)
+), runs AS (
+    SELECT component, tool, tokens,
+        ending.turns - start.turns + (start.counts IS NOT NULL)::INTEGER AS run_turns,
+        ending.priced - start.priced + (start.old_rate IS NOT NULL)::INTEGER AS priced_turns,
+        tokens * (ending.rates - start.rates)
+            + coalesce(new_tokens * start.new_rate + (tokens - new_tokens) * start.old_rate, 0) AS cost_usd
+    FROM part_runs AS run
+    JOIN running AS start
+        ON (start.session_id, start.thread, start.number) = (run.session_id, run.thread, first_turn)
+    JOIN running AS ending
+        ON (ending.session_id, ending.thread, ending.number) = (run.session_id, run.thread, last_turn)
 )
-SELECT component, tool, sum(tokens)::BIGINT AS tokens,
-    sum(new_rate * new_tokens + old_rate * (turn_parts.tokens - new_tokens)) AS cost_usd,
-    sum(if(new_rate IS NULL, turn_parts.tokens, 0))::BIGINT AS unpriced_tokens
-FROM turn_parts JOIN shares USING (session_id, thread, number) GROUP BY ALL
+SELECT component, tool, sum(tokens * run_turns)::BIGINT AS tokens,
+    sum(cost_usd) FILTER (priced_turns > 0) AS cost_usd,
+    sum(runs.tokens * (run_turns - priced_turns))::BIGINT AS unpriced_tokens
+FROM runs WHERE run_turns > 0 GROUP BY ALL
 UNION ALL SELECT 'output', '', sum(output_tokens)::BIGINT, sum(output_usd),
-    sum(if(cost_usd IS NULL, output_tokens, 0))::BIGINT
+    sum(if(output_usd IS NULL, output_tokens, 0))::BIGINT
 FROM chosen HAVING count(*) > 0
+UNION ALL SELECT 'side_calls', '', sum(prompt_tokens + output_tokens)::BIGINT, sum(cost_usd),
+    sum(if(cost_usd IS NULL, prompt_tokens + output_tokens, 0))::BIGINT
+FROM priced_calls SEMI JOIN chosen USING (session_id, thread, number) WHERE is_side HAVING count(*) > 0
+UNION ALL SELECT 'server_tools', '', 0, sum(cost_usd), 0
+FROM priced_tools SEMI JOIN chosen USING (session_id, thread, number) HAVING count(*) > 0
 ORDER BY tokens DESC, component, tool
 """
 
@@ -109,15 +137,34 @@ class Summary:
     peak_prompt_tokens: int
     compactions: int
     cost_usd: float | None
-    """None if any of its models is unpriced."""
+    """The known part, with side calls and fees. None if no part is known."""
     estimated: bool
     models: list[str]
     sparkline: list[int]
+    cost_is_partial: bool
+    unpriced_calls: int
+    side_prompt_tokens: int
+    side_output_tokens: int
+    """Of side calls, which are in none of the counts above."""
+    guessed_turns: int
+    guessed_prompt_tokens: int
+    guessed_cost_usd: float
+    """Of turns without usage among turns that have it. These are in neither the tokens nor the cost above."""
+    price_notes: list[PriceNote]
+    agent_total: AgentTotal | None
+
+    @property
+    def is_approximate(self) -> bool:
+        """Whether the tokens and cost are themselves estimates."""
+        return self.estimated and not self.guessed_turns
 
 
 @dataclass(frozen=True)
 class Spending:
-    """Prompt tokens summed over turns, and their share of the bill. Output is a component of its own."""
+    """Prompt tokens summed over turns, and their share of the bill.
+
+    Output, side calls and server tools are components of their own.
+    """
 
     component: str
     tool: str
@@ -131,24 +178,29 @@ class Spending:
 def priced(store: Store, prices: Prices) -> Iterator[Connection]:
     """A connection on which the view `priced_turns` holds each owned turn with its cost."""
     with store.database.reading() as connection:
-        days = connection.execute("SELECT DISTINCT model, time::DATE FROM turns").fetchall()
-        rows = [row for model, day in days for row in _rate_rows(prices, model, day)]
-        connection.execute(RATES, [msgspec.json.encode(rows).decode()])
-        connection.execute(PRICED_TURNS)
+        create_priced_views(connection, prices)
         yield connection
-
-
-def _rate_rows(prices: Prices, model: str, day: date | None) -> Iterator[dict[str, Any]]:
-    tiers = tariff.tiers if (tariff := prices.tariff(model, day)) else ()
-    ends = [start for start, _ in tiers[1:]] + [2**62]
-    for (start, rates), end in zip(tiers, ends, strict=False):
-        yield {"model": model, "day": day or date.min, "above": start or -1, "up_to": end} | vars(rates)
 
 
 def summaries(store: Store, prices: Prices) -> list[Summary]:
     """Newest first."""
-    with priced(store, prices) as connection:
-        return [Summary(**row) for row in rows_of(connection, SUMMARIES)]
+    uses: dict[str, set[ModelUse]] = defaultdict(set)
+    bills: dict[str, dict[str, ModelBill]] = defaultdict(dict)
+    with store.database.reading() as connection:
+        stating = create_priced_views(connection, prices)
+        rows = rows_of(connection, SUMMARIES)
+        for session, model, tier, side_model, tool, needs_window in connection.execute(USES).fetchall():
+            uses[session].add(ModelUse(*billed_as(model, tier, side_model), tool, needs_window))
+        for session, model, cost, *tokens in connection.execute(MODEL_BILLS, [list(stating)]).fetchall():
+            bills[session][model] = ModelBill(Usage(*tokens), cost)
+        query = "SELECT session_id, count(*) FROM turns WHERE inherited GROUP BY ALL"
+        inherited = dict(connection.execute(query).fetchall())
+    for row in rows:
+        session = row["id"]
+        stated, own_prices = stating.get(session, ((), prices))
+        row["price_notes"] = price_notes(own_prices, uses[session])
+        row["agent_total"] = compared(stated, bills[session], own_prices, inherited.get(session, 0))
+    return [Summary(**row) for row in rows]
 
 
 def spending(store: Store, prices: Prices, session_ids: Sequence[str]) -> list[Spending]:

@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from ctxlab.model import COMPONENT_OF, Block, Session, Turn, Usage
 from ctxlab.prices import Override, Prices
+from ctxlab.prices.table import Download
 from ctxlab.store.database import Connection
 
 Row = dict[str, Any]
 Columns = Mapping[str, Sequence[Any]]
 
-SESSION_TABLES = ("sessions", "threads", "blocks", "turns", "turn_parts", "sources")
+SESSION_TABLES = ("sessions", "threads", "blocks", "turns", "part_runs", "sources")
 USAGE_COLUMNS = [f"{name}_tokens" for name in Usage.__struct_fields__]
 BLOCK_COLUMNS = ", ".join(Block.__struct_encode_fields__)
 ROWS_AT_ONCE = {"sources": 512, "blocks": 4096}
@@ -74,4 +75,6 @@ def session_from_rows(
 
 def stored_prices(connection: Connection) -> Prices:
     rows = connection.execute("SELECT * FROM model_overrides").fetchall()
-    return Prices({model: Override(*figures) for model, *figures in rows})
+    table = connection.execute("SELECT source, fetched, providers FROM price_table").fetchone()
+    download = Download(table[0], table[1].replace(tzinfo=UTC), table[2]) if table else None
+    return Prices({model: Override(*figures) for model, *figures in rows}, download)

@@ -12,11 +12,12 @@ import zstandard
 from ctxlab.errors import CtxlabError
 from ctxlab.model import Session
 from ctxlab.prices import Prices
+from ctxlab.prices.notes import PriceNote, model_uses, price_notes
 
 PACKAGE = Path(__file__).parents[1]
 ENGINE = (
     *("assembler/**/*.py", "replay/*.py", "tune/replaying.py", "tune/references.py"),
-    *("model.py", "prices.py", "providers.py", "tool_calls.py"),
+    *("model.py", "prices/*.py", "providers.py", "tool_calls.py"),
 )
 
 
@@ -42,14 +43,18 @@ class Subject:
     packed: bytes = field(compare=False, repr=False)
     prices: Prices = field(compare=False)
     engine: str = field(compare=False)
+    price_notes: tuple[PriceNote, ...] = field(compare=False)
 
     @classmethod
     def of(cls, session: Session, prices: Prices) -> "Subject":
         content = msgspec.msgpack.encode(session)
         turns = [turn for thread in session.threads for turn in thread.turns]
+        own = prices.for_session(session)
         # The prices that apply, not the overrides: the price table changes too, and so does today's date.
         terms = {
-            repr((it.model, prices.tariff_at(it.model, it.time), prices.window(it.model))) for it in turns
+            repr((turn.model, own.tariff_of(turn, call), own.limits(turn.model)))
+            for turn in turns
+            for call in (None, *turn.side_calls)
         }
         overridden = sorted(
             {it.model for it in turns} & {name for name, it in prices.overrides.items() if it.window}
@@ -65,6 +70,7 @@ class Subject:
             packed=zstandard.compress(content),
             prices=prices,
             engine=engine_version(),
+            price_notes=tuple(price_notes(own, model_uses(session.threads))),
         )
 
     def unpacked(self) -> Session:
@@ -96,14 +102,24 @@ class Cohort:
     def notes(self) -> list[str]:
         reasons = dict.fromkeys(self.left_out.values())
         names = {reason: [name for name, it in self.left_out.items() if it == reason] for reason in reasons}
-        return [f"Left out {', '.join(ids)}: {reason}." for reason, ids in names.items()]
+        left_out = [f"Left out {', '.join(ids)}: {reason}." for reason, ids in names.items()]
+        partial = ["Costs are at least those shown: unpriced calls are left out."] * self.cost_is_partial
+        return [*left_out, *(note.text for note in self.price_notes), *partial]
+
+    @property
+    def price_notes(self) -> list[PriceNote]:
+        return list(dict.fromkeys(note for subject in self.subjects for note in subject.price_notes))
+
+    @property
+    def cost_is_partial(self) -> bool:
+        return any(note.kind in ("unpriced", "unknown_fee") for note in self.price_notes)
 
 
 def _unfit(session: Session, prices: Prices) -> str:
     owned = [turn for thread in session.threads for turn in thread.turns if not turn.inherited]
     if not owned:
         return "every call is billed in another session"
-    unpriced = sorted(
-        {it.model or "an unnamed model" for it in owned if not prices.tariff_at(it.model, it.time)}
-    )
+    # A sub-agent may be unpriced, but savings on the main thread are what tuning is for.
+    own, main = prices.for_session(session), [turn for turn in session.main.turns if not turn.inherited]
+    unpriced = sorted({turn.model or "an unnamed model" for turn in main or owned if not own.tariff_of(turn)})
     return f"{' and '.join(unpriced)} is unpriced" if unpriced else ""

@@ -1,21 +1,27 @@
-"""Lets the user give their own prices and window sizes."""
+"""Says which prices are assumed or missing, and lets the user give their own or refresh the table."""
 
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import streamlit as st
 
+from ctxlab.errors import CtxlabError
 from ctxlab.prices import Override, Prices
+from ctxlab.prices.notes import ModelUse, PriceNote, price_notes
+from ctxlab.store import Store
+from ctxlab.store.price_table import save_price_table
+from ctxlab.text import counted
 from ctxlab.ui.library import library
-from ctxlab.ui.text import quoted
+from ctxlab.ui.text import ICONS, quoted
 
+MAX_NOTES = 3
 PRICES = {
     "input": "Input",
     "output": "Output",
     "cache_read": "Cache read",
-    "cache_write": "Cache write, 5 min",
-    "cache_write_1h": "Cache write, 1 hour",
+    "cache_write": "Cache write",
+    "cache_write_1h": "Cache write, long-lived",
 }
 
 
@@ -24,20 +30,54 @@ def prices_button(models: Iterable[str]) -> None:
         "Prices", icon=":material/sell:", help="Your own prices and window sizes"
     ):
         prices = library().prices
-        _dialog(
-            sorted(set(models) or {""}, key=lambda model: (prices.tariff(model, None) is not None, model))
-        )
+        _dialog(sorted(set(models) or {""}, key=lambda model: (not _notes(prices, model), model)))
+
+
+def show_price_notes(notes: Iterable[PriceNote], key: str = "page", prices: Prices | None = None) -> None:
+    """A line for each note, with a button that opens its model's prices.
+
+    Give a session's own `prices`, so that the dialog shows those that its log states.
+    """
+    notes = list(dict.fromkeys(notes))
+    if not notes:
+        return
+    shown = st.container(gap="xxsmall")
+    more = (
+        st.expander(f"{counted(len(notes) - MAX_NOTES, 'more note')} on prices")
+        if notes[MAX_NOTES:]
+        else shown
+    )
+    for index, note in enumerate(notes):
+        with (shown if index < MAX_NOTES else more).container(
+            horizontal=True, vertical_alignment="center", gap="small"
+        ):
+            st.markdown(ICONS["info"], width="content")
+            st.text(note.text)
+            label = "Give prices" if note.kind == "unpriced" else "Correct"
+            can_correct = note.is_correctable and library().store
+            if can_correct and st.button(
+                label, f"correct-{key}-{index}", type="tertiary", icon=":material/edit:"
+            ):
+                _dialog([note.model], prices)
+
+
+def _notes(prices: Prices, model: str) -> list[PriceNote]:
+    return price_notes(prices, [ModelUse(model, needs_window=True)])
 
 
 @st.dialog("Prices and window size")
-def _dialog(models: list[str]) -> None:
+def _dialog(models: Sequence[str], prices: Prices | None = None) -> None:
     shelf = library()
     model = st.selectbox("Model", models, format_func=lambda model: model or "(the log names no model)")
     own = shelf.prices.overrides.get(model, Override())
-    tariff = Prices().tariff(model, None)
+    defaults = replace(prices or shelf.prices, overrides={})
+    tariff = defaults.tariff(model, None)
     listed = asdict(tariff.rates(0)) if tariff else {}
+    if tariff:
+        for note in _notes(defaults, model):
+            quoted(note.text)
     st.caption(
-        "US dollars per million tokens. An empty field takes the listed figure, shown in grey."
+        "US dollars per million tokens. An empty field takes the figure shown in grey."
         if tariff
         else "This model has no listed price. Give at least input and output, in dollars per million tokens."
     )
@@ -61,7 +101,7 @@ def _dialog(models: list[str]) -> None:
                 )
                 for name, title in PRICES.items()
             }
-            limit = Prices().window(model)
+            limit = defaults.window(model)
             window = st.number_input(
                 "Window, tokens", 1, 10**12, placeholder=f"{limit:,}" if limit else "", **seeded("window")
             )
@@ -76,3 +116,24 @@ def _dialog(models: list[str]) -> None:
     elif (saves or resets) and shelf.store:
         shelf.store.override(model, Override(**figures, window=window) if saves else Override())
         st.rerun()
+    if shelf.store:
+        _refresh_section(shelf.store, shelf.prices)
+
+
+def _refresh_section(store: Store, prices: Prices) -> None:
+    from ctxlab.prices.refresh import default_source, download_prices  # loads the HTTP client
+
+    with st.expander("Price table"):
+        st.text(prices.origin)
+        source = st.text_input("Refresh from", default_source())
+        with st.container(horizontal=True):
+            refreshes = st.button("Refresh prices", icon=":material/refresh:")
+            forgets = bool(prices.download) and st.button("Use the installed table")
+        if refreshes or forgets:
+            try:
+                with st.spinner("Downloading"):
+                    save_price_table(store, download_prices(source.strip())[0] if refreshes else None)
+            except CtxlabError as error:
+                quoted(str(error), "error")
+            else:
+                st.rerun()

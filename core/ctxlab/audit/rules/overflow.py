@@ -1,4 +1,4 @@
-"""Turns that filled the model's window."""
+"""Turns that filled the model's window or reached its input limit."""
 
 from ctxlab.audit.case import Case
 from ctxlab.audit.findings import Occurrence
@@ -10,12 +10,20 @@ from ctxlab.text import counted, percent, size
 FULL = 0.95
 
 
+def _fill(turn: TurnResult) -> tuple[int, int]:
+    """Tokens used and allowed, by whichever is closer: the input limit or the whole window."""
+    prompt = turn.assembly.tokens
+    bounds = (prompt + turn.usage.output, turn.window or 1), (prompt, turn.limit or 1)
+    return max(bounds, key=lambda bound: bound[0] / bound[1])
+
+
+def _share(turn: TurnResult) -> float:
+    used, allowed = _fill(turn)
+    return used / allowed
+
+
 def _is_full(turn: TurnResult) -> bool:
-    return bool(turn.limit and not turn.inherited and _used(turn) > FULL * turn.limit)
-
-
-def _used(turn: TurnResult) -> int:
-    return turn.assembly.tokens + turn.usage.output
+    return bool(turn.limit and not turn.inherited and _share(turn) > FULL)
 
 
 def _never_fills(result: ThreadResult) -> bool:
@@ -26,18 +34,22 @@ def find(case: Case) -> Draft | None:
     if not (full := [turn for turn in case.result.turns if _is_full(turn)]):
         return None
     found = [
-        Occurrence(it.number, None, f"{size(_used(it))} of {size(it.limit or 0)}", *case.billed([it.number]))
+        Occurrence(it.number, None, " of ".join(map(size, _fill(it))), *case.billed([it.number]))
         for it in full
     ]
-    worst = max(full, key=lambda it: _used(it) / (it.limit or 1))
-    limit = worst.limit or 1
-    threshold = limit * 3 // 4
+    worst = max(full, key=_share)
+    used, limit = _fill(worst)
+    bound = "window" if limit == worst.window else "input limit"
+    threshold = (worst.limit or 1) * 3 // 4
+    turn = case.thread.turn(worst.number)
+    earlier = case.replayer.prices.limits(turn.model, turn.limit).assumed_from
     return Draft(
-        summary=f"{counted(len(full), 'turn')} used over {percent(FULL)} of the model's window, first on "
-        f"turn {full[0].number:,}. Turn {worst.number:,} needed {size(_used(worst))} of {size(limit)} "
-        "tokens.",
-        evidence="Prompt and output together, against the window that the log states or, failing that, the "
-        "price table's. Beyond the window, a provider refuses the call or cuts the answer short.",
+        summary=f"{counted(len(full), 'turn')} used over {percent(FULL)} of the model's {bound}, first on "
+        f"turn {full[0].number:,}. Turn {worst.number:,} needed {size(used)} of {size(limit)} "
+        "tokens." + " That limit is assumed from an earlier model." * bool(earlier),
+        evidence="Prompt and output together against the window, which is the log's or else the price "
+        "table's, and the prompt against the model's input limit. Beyond either, a provider "
+        "refuses the call or cuts the answer short.",
         advice="Compact before the window fills, and leave room for the answer.",
         stake="billed for the turns that ran so full",
         occurrences=found,

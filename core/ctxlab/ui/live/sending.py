@@ -34,7 +34,7 @@ def send_button(
         with st.spinner("Pricing"):
             quote = Quote.of(plan.calls(), setup.tariff, is_free)
         job = Job(subject, Run(plan, Caller(endpoint, setup.tariff, setup.cap, setup.timeout)), quote.calls)
-        cautions = [*endpoint.cautions, *quote.cautions(setup.cap, setup.prices.window(setup.model))]
+        cautions = [*endpoint.cautions, *quote.cautions(setup.cap, setup.prices.limits(setup.model).input)]
         _confirmation(job, quote.terms(endpoint, plan.model, setup.cap), cautions, is_free)
 
 

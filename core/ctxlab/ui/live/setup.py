@@ -21,8 +21,10 @@ from ctxlab.live.endpoint import (
 )
 from ctxlab.live.quotes import Cap
 from ctxlab.prices import Prices, Tariff
+from ctxlab.prices.notes import ModelUse, price_notes
 from ctxlab.ui.library import Opened
 from ctxlab.ui.live.state import kept, memory
+from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.selection import preset_data, preset_of, selection
 from ctxlab.ui.text import md, quoted
 from ctxlab.ui.widgets import controlled
@@ -48,6 +50,8 @@ def setup_form(view: Opened, data: Data) -> Setup:
     _policy_box(data)
     st.markdown("###### Where requests go")
     model, prices = _model_box(view, data), view.library.prices
+    notes = price_notes(prices, [ModelUse(model, needs_window=True)])
+    show_price_notes((note for note in notes if note.kind != "unpriced"), "live")
     endpoint = _endpoint_fields()
     st.markdown("###### Limits")
     if prices.tariff(model, None):

@@ -5,11 +5,15 @@ import streamlit as st
 from ctxlab.palette import NAMES
 from ctxlab.text import counted, money, percent, size
 from ctxlab.ui.library import Opened
-from ctxlab.ui.text import figures, headline, md
+from ctxlab.ui.prices import show_price_notes
+from ctxlab.ui.text import figures, headline, md, quoted
 from ctxlab.ui.timeline import Panel, show_timeline
 
 UNLOGGED = "Unlogged tokens were billed but are not in the log, like most agents' system prompt."
 SHRINK = "At an unexplained shrink the billed prompt fell, and the log does not say what left."
+
+WHOSE_PRICES = {"assumed": "assumed", "log": "the log's", "user": "your", "table": "list"}
+"""By a tariff's source, the least certain first."""
 
 
 def show_answer(view: Opened) -> None:
@@ -19,7 +23,10 @@ def show_answer(view: Opened) -> None:
     fullest = max(turns, key=lambda turn: turn.assembly.tokens)
     peak, parts = fullest.assembly.tokens, fullest.assembly.components
     largest = max(parts, key=parts.__getitem__)
-    cost = "" if totals.cost_usd is None else f" cost {'about ' * session.estimated}{money(totals.cost_usd)}"
+    is_simulated = session.estimated and not totals.guessed_turns
+    dollars = money(totals.cost_usd, totals.cost_is_partial)
+    about = "about " * (is_simulated and not totals.cost_is_partial)
+    cost = "" if totals.cost_usd is None else f" cost {about}{dollars}"
     threads = view.replayer.baseline.threads if is_main else [view.result]
     scope, window = (f" in {len(threads):,} threads", "main window") if len(threads) > 1 else ("", "window")
     headline(
@@ -28,24 +35,27 @@ def show_answer(view: Opened) -> None:
     )
     own = [turn.usage for result in threads for turn in result.turns if not turn.inherited]
     cached = sum(it.cache_read for it in own) / max(1, sum(it.prompt for it in own))
-    whose = "your" if view.library.prices.overrides.keys() & set(view.summary.models) else "list"
-    source = f"{'simulated' if session.estimated else 'logged'} usage at {whose} prices"
+    source = f"{'simulated' if is_simulated else 'logged'} usage at {_whose_prices(view)} prices"
+    if totals.guessed_turns:
+        source += f"; {money(totals.guessed_cost_usd)} more guessed"
+    logged = view.thread.turn(fullest.number)
+    assumed = "assumed " * bool(view.replayer.prices.limits(logged.model, logged.limit).assumed_from)
     limit = (
-        f"{percent(peak / fullest.limit)} of the {size(fullest.limit)} limit"
+        f"{percent(peak / fullest.limit)} of the {assumed}{size(fullest.limit)} limit"
         if fullest.limit
         else "limit unknown"
     )
     figures(
         (
             "Cost",
-            money(totals.cost_usd),
+            dollars,
             "give a price under Prices" if totals.cost_usd is None else source,
         ),
         (f"Peak {window}", size(peak), ("estimated, " if view.thread.estimated else "") + limit),
         (
             "Prompt tokens",
             size(totals.prompt_tokens),
-            f"{percent(cached)} read from the cache" + ", simulated" * session.estimated,
+            f"{percent(cached)} read from the cache" + ", simulated" * is_simulated,
         ),
         (
             "User messages whole at the end",
@@ -53,8 +63,18 @@ def show_answer(view: Opened) -> None:
             f"after {counted(totals.compactions, 'compaction')}" if totals.compactions else "never compacted",
         ),
     )
+    with st.container(gap="xsmall"):
+        show_price_notes(view.replayer.baseline.price_notes, prices=view.replayer.prices)
+        if is_main and view.summary.agent_total:
+            quoted(view.summary.agent_total.sentence)
     show_timeline(view.thread, [Panel("Window", turns)], "replay-timeline", 270)
     notes = [*view.caveats, *[UNLOGGED] * bool(parts["unlogged"])]
     notes += [SHRINK] * any(edit.cause == "shrink" for turn in view.thread.turns for edit in turn.edits)
     if notes:
         st.caption(md(" ".join(notes)))
+
+
+def _whose_prices(view: Opened) -> str:
+    tariffs = (view.replayer.prices.tariff(model, None) for model in view.summary.models or [""])
+    sources = {tariff.source for tariff in tariffs if tariff}
+    return next((whose for source, whose in WHOSE_PRICES.items() if source in sources), "list")

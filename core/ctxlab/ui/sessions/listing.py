@@ -17,6 +17,7 @@ from ctxlab.store.export import TableFormat, export_tables
 from ctxlab.store.queries import Summary
 from ctxlab.text import counted, money, size
 from ctxlab.ui.library import Library
+from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.selection import selection
 from ctxlab.ui.widgets import dollars_column
 
@@ -31,14 +32,18 @@ def overview(sessions: Sequence[Summary], has_own: bool) -> str:
         return f"{counted(len(sessions), 'scripted sample')}. Open one to see what filled its window."
     turns, tokens = sum(it.turns for it in sessions), sum(it.prompt_tokens for it in sessions)
     costs = [it.cost_usd for it in sessions if it.cost_usd is not None]
-    estimated, unpriced = sum(it.estimated for it in sessions), len(sessions) - len(costs)
-    doubts = [f"{estimated:,} estimated"] * bool(estimated) + [f"{unpriced:,} unpriced"] * bool(
-        unpriced and costs
-    )
+    counts = {
+        "estimated": sum(it.is_approximate for it in sessions),
+        "at assumed prices": sum(_is_assumed(it) for it in sessions),
+        "partly priced": sum(it.cost_is_partial for it in sessions),
+        "unpriced": len(sessions) - len(costs) if costs else 0,
+    }
+    doubts = [f"{count:,} {doubt}" for doubt, count in counts.items() if count]
+    if guessed := sum(it.guessed_turns for it in sessions):
+        doubts.append(f"{counted(guessed, 'turn')} without usage left out")
+    cost = money(sum(costs) if costs else None, at_least=bool(counts["partly priced"] or counts["unpriced"]))
     sentence = f"{counted(len(sessions), 'session')}: {counted(turns, 'turn')}, {size(tokens)} prompt tokens"
-    return f"{sentence}, {money(sum(costs) if costs else None)}" + (
-        f" ({', '.join(doubts)})." if doubts else "."
-    )
+    return f"{sentence}, {cost}" + (f" ({', '.join(doubts)})." if doubts else ".")
 
 
 def session_table(sessions: Sequence[Summary]) -> list[Summary]:
@@ -53,7 +58,7 @@ def session_table(sessions: Sequence[Summary]) -> list[Summary]:
         "Turns": ([it.turns for it in sessions], column.NumberColumn(format="%,d", width=55)),
         "Peak": ([it.peak_prompt_tokens for it in sessions], column.NumberColumn(format="%,d", width=70)),
         "Cost": ([it.cost_usd for it in sessions], dollars_column(width=70)),
-        "Figures": ([_provenance(it) for it in sessions], column.TextColumn(width=80)),
+        "Figures": ([_provenance(it) for it in sessions], column.TextColumn(width=110)),
         "Started": (
             [it.started for it in sessions],
             column.DatetimeColumn("Started, UTC", format="YYYY-MM-DD HH:mm", width=125),
@@ -74,6 +79,8 @@ def session_table(sessions: Sequence[Summary]) -> list[Summary]:
         row_height=ROW_HEIGHT,
         height=min(len(sessions), MOST_ROWS) * ROW_HEIGHT + 36,
     )
+    priced = [session for session in sessions if session.cost_usd is not None]
+    show_price_notes(note for session in priced for note in session.price_notes)
     if cells := event["selection"].get("cells"):
         open_in_replay(sessions[cells[0][0]])
     return [sessions[row] for row in event["selection"].get("rows", [])]
@@ -92,7 +99,17 @@ def open_in_replay(session: Summary) -> None:
 def _provenance(session: Summary) -> str:
     if session.cost_usd is None:
         return "unpriced"
-    return "scripted" if session.scripted else "estimated" if session.estimated else "logged"
+    doubts = {
+        "at least": session.cost_is_partial,
+        "scripted" if session.scripted else "estimated": session.scripted or session.is_approximate,
+        "assumed price": _is_assumed(session),
+        "partly logged": session.guessed_turns,
+    }
+    return ", ".join(doubt for doubt, applies in doubts.items() if applies) or "logged"
+
+
+def _is_assumed(session: Summary) -> bool:
+    return any(note.kind == "assumed" for note in session.price_notes)
 
 
 def actions(shelf: Library, sessions: Sequence[Summary], ticked: Sequence[Summary]) -> None:

@@ -12,7 +12,7 @@ from ctxlab.ui.chart import Figure, label, show_chart
 from ctxlab.ui.library import Library, sample_store
 
 MOST_BARS = 8
-OUTPUT = "Model output"
+OTHERS = {"output": "Model output", "side_calls": "Side calls", "server_tools": "Server tools"}
 
 
 def show_spending(shelf: Library, sessions: Sequence[Summary]) -> None:
@@ -21,11 +21,11 @@ def show_spending(shelf: Library, sessions: Sequence[Summary]) -> None:
         "Measure", ["Money", "Tokens"], default="Money", required=True, label_visibility="collapsed"
     )
     by_money = measure == "Money" and any(row.cost_usd for row in rows)
-    names = {str(component): name for component, name in NAMES.items()}
+    names = {str(component): name for component, name in NAMES.items()} | OTHERS
     by_component, by_tool = st.columns(2, gap="medium")
     with by_component:
         st.markdown("**By component**")
-        figure = _bars(rows, lambda row: names.get(row.component, OUTPUT), by_money)
+        figure = _bars(rows, lambda row: names[row.component], by_money)
         show_chart(figure, "spending-components", 250)
     with by_tool:
         st.markdown("**By tool**: its calls, results and schema")
@@ -53,14 +53,19 @@ def _bars(rows: Sequence[Spending], name_of: Callable[[Spending], str], by_money
         tokens[name_of(row)] += row.tokens
         if row.cost_usd is not None:
             costs[name_of(row)] = costs.get(name_of(row), 0) + row.cost_usd
+    partial = {name_of(row) for row in rows if row.unpriced_tokens}
     values = {name: costs.get(name, 0) if by_money else tokens[name] for name in tokens}
     names = sorted(values, key=values.__getitem__)[-MOST_BARS:]
-    colours = {NAMES[component]: colour for component, colour in COLOURS.items()} | {OUTPUT: NEUTRAL}
+    colours = {NAMES[component]: colour for component, colour in COLOURS.items()} | dict.fromkeys(
+        OTHERS.values(), NEUTRAL
+    )
     trace = {
         "type": "bar",
         "orientation": "h",
         "x": [values[name] for name in names],
-        "text": [f"{money(costs.get(name))} · {size(tokens[name])} tokens" for name in names],
+        "text": [
+            f"{money(costs.get(name), name in partial)} · {size(tokens[name])} tokens" for name in names
+        ],
         "textposition": "outside",
         "cliponaxis": False,
         "hoverinfo": "skip",
@@ -68,7 +73,7 @@ def _bars(rows: Sequence[Spending], name_of: Callable[[Spending], str], by_money
     }
     ticks = {"tickvals": list(range(len(names))), "ticktext": [f"{label(name[:28])} " for name in names]}
     layout = {
-        "margin": {"l": 90, "r": 140, "t": 0, "b": 0},
+        "margin": {"l": 90, "r": 180 if partial else 140, "t": 0, "b": 0},
         "xaxis": {"visible": False},
         "yaxis": ticks | {"showgrid": False, "range": [len(names) - MOST_BARS - 0.5, len(names) - 0.5]},
     }

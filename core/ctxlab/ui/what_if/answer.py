@@ -8,7 +8,8 @@ from ctxlab.prices import listed_models
 from ctxlab.replay import verdicts
 from ctxlab.replay.reach import undone, unknown_tools, unpriced_models
 from ctxlab.replay.results import Totals
-from ctxlab.text import money, size
+from ctxlab.text import size
+from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.text import figures, headline, md, quoted
 from ctxlab.ui.timeline import Panel, show_timeline
 from ctxlab.ui.what_if.trial import Trial
@@ -30,10 +31,12 @@ def show_answer(trial: Trial) -> None:
             *in_use(trial.summaries),
         ):
             quoted(note)
+        notes = [*trial.baseline.price_notes, *trial.outcome.price_notes]
+        show_price_notes(notes, prices=trial.view.replayer.prices)
         if trial.view.thread.role != "main" and trial.policy.apply_to == "main":
             quoted("The policy acts on the main thread only. Set “Apply to” to all to include this one.")
         figures(
-            ("Cost, with re-fetching", money(now.full_cost_usd), f"{money(was.cost_usd)} as logged"),
+            ("Cost, with re-fetching", verdicts.full_cost(now), f"{verdicts.full_cost(was)} as logged"),
             ("Peak window", size(now.peak_prompt_tokens), f"{size(was.peak_prompt_tokens)} as logged"),
             ("Prompt tokens", size(now.prompt_tokens), f"{size(was.prompt_tokens)} as logged"),
             ("Later-used values missing", *_misses(now)),
@@ -44,8 +47,8 @@ def show_answer(trial: Trial) -> None:
         Panel("What-if", trial.outcome.turns(thread.id), _level(trial)),
     ]
     show_timeline(thread, panels, "what-if-timeline", 320)
-    notes = ["Simulated, over all threads.", verdicts.ASSUMPTION, *trial.view.caveats]
-    st.caption(md(" ".join(notes)))
+    caveats = ["Simulated, over all threads.", verdicts.ASSUMPTION, *trial.view.caveats]
+    st.caption(md(" ".join(caveats)))
 
 
 def _about_the_model(trial: Trial) -> list[str]:

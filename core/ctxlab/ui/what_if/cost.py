@@ -15,29 +15,32 @@ from ctxlab.ui.text import figures, md
 from ctxlab.ui.what_if.trial import Trial
 from ctxlab.ui.widgets import table, tokens_column
 
+SIDE = "Side calls and server tools"
 OTHER = "Summariser and sub-agent calls, net"
 REFETCHING = "Re-fetching what is missing"
 TOTAL = "Total"
 
 
 def show_cost(trial: Trial) -> None:
-    prices = trial.view.library.prices
+    prices = trial.view.replayer.prices
     (was_tokens, was), (now_tokens, now) = (_bill(it, prices) for it in (trial.baseline, trial.outcome))
+    baseline, totals = trial.baseline.totals, trial.outcome.totals
     rows = [
         {"Paid for": name, "Logged tokens": was_tokens.get(name), "What-if tokens": now_tokens.get(name)}
-        | {"Logged": money(was.get(name)), "What-if": money(now.get(name))}
+        | {"Logged": money(was.get(name), name == TOTAL and baseline.cost_is_partial)}
+        | {"What-if": money(now.get(name), name == TOTAL and totals.cost_is_partial)}
         | {"Change": _signed(now[name] - was[name]) if was and now else ""}
-        for name in (*_parts(Usage()), OTHER, REFETCHING, TOTAL)
+        for name in (*_parts(Usage()), SIDE, OTHER, REFETCHING, TOTAL)
+        if name != SIDE or was.get(SIDE) or now.get(SIDE)
     ]
     columns: dict[str, Any] = {
-        name: st.column_config.TextColumn(width=90, alignment="right")
+        name: st.column_config.TextColumn(width=120, alignment="right")
         for name in ("Logged", "What-if", "Change")
     }
     columns["Paid for"] = st.column_config.TextColumn(width=260)
     table(rows, **columns, **{name: tokens_column(width=120) for name in ("Logged tokens", "What-if tokens")})
-    baseline, totals = trial.baseline.totals, trial.outcome.totals
     notes = [
-        "The what-if's cost is the logged bill plus the simulated difference, at list prices.",
+        "The what-if's cost is the logged bill plus the simulated difference.",
         f"Compactions: {totals.compactions:,}, against {baseline.compactions:,} in the log.",
     ]
     if baseline.unlogged_summariser_cost_usd:
@@ -45,6 +48,8 @@ def show_cost(trial: Trial) -> None:
         notes.append(f"The log omits about {omitted} of summariser calls. Undoing them is credited.")
     if not (was and now):
         notes.append("A model has no price. Give one under Prices.")
+    elif baseline.cost_is_partial or totals.cost_is_partial:
+        notes.append("Unpriced calls add tokens but no money.")
     st.caption(md(" ".join(notes)))
     _show_fidelity(trial.view)
 
@@ -63,12 +68,13 @@ def _parts(usage: Usage) -> dict[str, Usage]:
 
 
 def _bill(outcome: Outcome, prices: Prices) -> tuple[dict[str, int], dict[str, float]]:
-    """Tokens and dollars by what was paid for. No dollars if a model is unpriced."""
+    """Tokens and dollars by what was paid for. No dollars if nothing is priced."""
     tokens: Counter[str] = Counter()
-    dollars = dict.fromkeys(_parts(Usage()), 0.0)
+    dollars = dict.fromkeys([*_parts(Usage()), SIDE], 0.0)
     for result in outcome.threads:
         for turn, it in zip(result.thread.turns, result.turns, strict=True):
-            tariff = prices.tariff_at(turn.model, turn.time)
+            tariff = prices.tariff_of(turn)
+            dollars[SIDE] += 0 if it.inherited else it.side_cost_usd
             for name, part in _parts(Usage() if it.inherited else it.usage).items():
                 tokens[name] += part.prompt + part.output
                 dollars[name] += tariff.rates(it.usage.prompt).cost(part) if tariff else 0
@@ -76,7 +82,7 @@ def _bill(outcome: Outcome, prices: Prices) -> tuple[dict[str, int], dict[str, f
     if totals.cost_usd is None or totals.full_cost_usd is None:
         return tokens, {}
     rest = {
-        OTHER: round(totals.cost_usd - sum(dollars.values()), 6) + 0.0,
+        OTHER: round(totals.cost_usd + totals.guessed_cost_usd - sum(dollars.values()), 6) + 0.0,
         REFETCHING: totals.refetch_cost_usd or 0.0,
     }
     return tokens, dollars | rest | {TOTAL: totals.full_cost_usd}
@@ -110,4 +116,4 @@ def _show_fidelity(view: Opened) -> None:
 
 @st.cache_resource(max_entries=4, show_spinner="Testing the simulator")
 def _fidelity(_view: Opened, session: str) -> Fidelity:
-    return fidelity(_view.replayer.session.main, _view.library.prices)
+    return fidelity(_view.replayer.session.main, _view.replayer.prices)

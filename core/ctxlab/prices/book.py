@@ -1,0 +1,173 @@
+"""Chooses each price and window: the user's, the table's, the log's, or an earlier model's."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+from ctxlab.model import Session, SideCall, StatedTotal, Turn, Usage
+from ctxlab.prices.rates import Override, Rates, Source, Tariff
+from ctxlab.prices.stated import StatedPrices, stated_prices
+from ctxlab.prices.table import FEE_KEYS, FREE_TOOLS, Download, Listing, listings
+from ctxlab.providers import input_limit
+
+LONG_WINDOW = 1_000_000
+LOGGED_WINDOW_SHARES = {"codex": 0.95}
+"""By format, the share of the window that a log states. Codex holds the rest back."""
+NO_OVERRIDE = Override()
+
+
+class Limits(NamedTuple):
+    """In tokens. None where unknown."""
+
+    window: int | None
+    """Of a call's prompt and output together."""
+    input: int | None
+    """Of its prompt."""
+    assumed_from: str = ""
+
+
+@dataclass(frozen=True)
+class Prices:
+    overrides: Mapping[str, Override] = field(default_factory=dict)
+    download: Download | None = None
+    stated: Mapping[str, StatedPrices] = field(default_factory=dict)
+    logged_window_share: float = 1.0
+    """Like `stated`, this holds for one session. `for_session` sets both."""
+
+    @property
+    def origin(self) -> str:
+        """Says which price table is in use."""
+        if not self.download:
+            return "List prices are those installed with ctxlab."
+        return f"List prices were refreshed on {self.download.fetched:%Y-%m-%d} from {self.download.source}."
+
+    def for_session(self, session: Session) -> "Prices":
+        """These prices, with what the session's log says about models that the table lacks."""
+        used: dict[str, Usage] = defaultdict(Usage)
+        for thread in session.threads:
+            for turn in thread.turns:
+                used[turn.model] += turn.usage or Usage()
+                for call in turn.side_calls:
+                    used[call.model or turn.model] += call.usage
+        share = LOGGED_WINDOW_SHARES.get(session.format, 1.0)
+        return replace(self.with_stated(session.stated, used), logged_window_share=share)
+
+    def with_stated(self, stated: Sequence[StatedTotal], used: Mapping[str, Usage]) -> "Prices":
+        """`used` has the session's logged usage by model."""
+        found = {model: stated_prices(stated, model, usage, used) for model, usage in used.items()}
+        return replace(self, stated={model: prices for model, prices in found.items() if prices})
+
+    def tariff(self, model: str, day: date | None, tier: str = "") -> Tariff | None:
+        """None for a model that is unpriced. Without a day, today's prices apply."""
+        own, stated = self.overrides.get(model, NO_OVERRIDE), self.stated.get(model)
+        return _tariff(model, day or date.today(), tier, own, stated, self.download)
+
+    def tariff_at(self, model: str, when: datetime | None, tier: str = "") -> Tariff | None:
+        return self.tariff(model, when.astimezone(UTC).date() if when else None, tier)
+
+    def tariff_of(self, turn: Turn, call: SideCall | None = None) -> Tariff | None:
+        """The prices of a turn, or of one of its side calls."""
+        model, tier = billed_as(turn.model, turn.tier, call.model if call else "")
+        return self.tariff_at(model, turn.time, tier)
+
+    def side_costs(self, turn: Turn, calls: Sequence[SideCall]) -> Iterator[float | None]:
+        """The cost of each side call, then the fees of each of the turn's server tools. None if unpriced."""
+        for call in calls:
+            tariff = self.tariff_of(turn, call)
+            yield tariff.cost(call.usage) if tariff else None
+        tariff = self.tariff_of(turn)
+        for tool, uses in turn.server_tools:
+            if uses:
+                yield tariff.fees[tool] * uses if tariff and tool in tariff.fees else None
+
+    def window(self, model: str, stated: int | None = None, billed: int = 0) -> int | None:
+        return self.limits(model, stated, billed).window
+
+    def limits(self, model: str, stated: int | None = None, billed: int = 0) -> Limits:
+        """The user's figure, else the log's, the table's or an earlier model's.
+
+        A `billed` prompt above a limit proves that the limit did not apply.
+        """
+        if own := self.overrides.get(model, NO_OVERRIDE).window:
+            return Limits(own, own)
+        listing = next((listing for listing in listings(model, self.download) if listing.window), None)
+        if stated:
+            window, assumed_from = round(stated / self.logged_window_share), ""
+        elif model.endswith("[1m]"):
+            window, assumed_from = LONG_WINDOW, ""
+        elif listing and listing.window:
+            window, assumed_from = listing.window, listing.assumed_from
+        else:
+            return Limits(None, None)
+        if billed > window:
+            window = max(LONG_WINDOW, billed)
+        limit = input_limit(model, window)
+        return Limits(window, window if billed > limit else limit, assumed_from)
+
+
+def billed_as(model: str, tier: str, side_model: str) -> tuple[str, str]:
+    """The model and tier of a turn's side call. Fast mode, unlike a service tier, is for one model only."""
+    if side_model in ("", model):
+        return model, tier
+    return side_model, "" if tier == "fast" else tier
+
+
+@lru_cache(4096)
+def _tariff(
+    model: str, day: date, tier: str, own: Override, stated: StatedPrices | None, download: Download | None
+) -> Tariff | None:
+    listing = next(iter(listings(model, download)), None)
+    if listing and not listing.is_assumed:
+        return _listed(model, day, tier, own.prices, listing)
+    if {"input", "output"} <= own.prices.keys():
+        return _users(model, day, tier, own.prices, listing)
+    if stated:
+        return _stated(model, day, own.prices, stated, listing)
+    return _listed(model, day, tier, own.prices, listing) if listing else None
+
+
+def _listed(model: str, day: date, tier: str, own: Mapping[str, float], listing: Listing) -> Tariff | None:
+    given = {start: {**listing.prices(day, start), **own} for start in listing.size_tiers(day)}
+    if not {"input", "output"} <= given[0].keys():
+        return None
+    source: Source = "assumed" if listing.is_assumed else "user" if own else "table"
+    tiers = tuple((start, Rates.completed(model, prices)) for start, prices in given.items())
+    standard = Tariff(tiers, FREE_TOOLS | listing.fees(day), source, listing.assumed_from)
+    return _at_tier(standard, tier, day, listing)
+
+
+def _users(model: str, day: date, tier: str, own: Mapping[str, float], earlier: Listing | None) -> Tariff:
+    """For a model that the table lacks. Only fees and a tier's multiples come from an earlier model."""
+    fees = FREE_TOOLS | (earlier.fees(day) if earlier else {})
+    standard = Tariff(
+        ((0, Rates.completed(model, own)),), fees, "user", earlier.assumed_from if earlier else ""
+    )
+    return _at_tier(standard, tier, day, earlier)
+
+
+def _stated(
+    model: str, day: date, own: Mapping[str, float], stated: StatedPrices, earlier: Listing | None
+) -> Tariff:
+    """No tier applies on top: what the agent paid includes it. A total includes the fees as well."""
+    if stated.has_rates:
+        rates = Rates.completed(model, {**dict(stated.rates), **own})
+        return Tariff(((0, rates),), FREE_TOOLS, "log")
+    like = _listed(model, day, "", {}, earlier) if earlier else None
+    rates = replace(stated.fitted(model, like.rates(0) if like else None), **own)
+    return Tariff(
+        ((0, rates),), FREE_TOOLS | dict.fromkeys(FEE_KEYS, 0.0), "log", like.assumed_from if like else ""
+    )
+
+
+def _at_tier(standard: Tariff, tier: str, day: date, listing: Listing | None) -> Tariff:
+    if not tier:
+        return standard
+    tiers = []
+    for start, rates in standard.tiers:
+        if not (factors := listing and listing.tier_factors(tier, day, start)):
+            return replace(standard, knows_tier=False)
+        tiers.append((start, Rates(**{name: rate * factors[name] for name, rate in vars(rates).items()})))
+    return replace(standard, tiers=tuple(tiers))

@@ -1,0 +1,129 @@
+"""Sets the total that an agent states beside ours, and explains a difference."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import isclose
+from typing import NamedTuple
+
+from ctxlab.model import Session, StatedTotal, Usage
+from ctxlab.prices.book import Prices
+from ctxlab.prices.names import ModelName, model_name
+from ctxlab.prices.stated import with_lifetimes_of
+from ctxlab.text import counted, money, size
+
+SAME_COST = 0.005
+SAME_PRICES = 0.05
+"""Wider, since unlogged calls are priced at the mean of the logged ones."""
+
+
+class ModelBill(NamedTuple):
+    """Our count for one model in one session: logged usage only, with side calls and fees."""
+
+    usage: Usage
+    cost_usd: float
+    """The known part."""
+
+
+@dataclass(frozen=True)
+class AgentTotal:
+    """What the agent itself says that a session used and cost. None where it does not say."""
+
+    cost_usd: float | None
+    prompt_tokens: int | None
+    output_tokens: int | None
+    differences: list[str]
+    """Why it differs from ours. Empty if it agrees."""
+
+    @property
+    def sentence(self) -> str:
+        tokens = f"{size(self.prompt_tokens or 0)} prompt and {size(self.output_tokens or 0)} output tokens"
+        start = f"The agent's own total is {money(self.cost_usd) if self.cost_usd else tokens}"
+        return (
+            " ".join([f"{start}.", *self.differences]) if self.differences else f"{start}, the same as ours."
+        )
+
+
+def agent_total(session: Session, prices: Prices) -> AgentTotal | None:
+    """`prices` are the session's, as `Prices.for_session` gives them."""
+    if not session.stated:
+        return None
+    turns = [turn for thread in session.threads for turn in thread.turns]
+    usages: dict[str, Usage] = defaultdict(Usage)
+    costs: dict[str, float] = defaultdict(float)
+    for turn in turns:
+        if turn.usage and not turn.inherited:
+            usage, tariff = turn.usage + (turn.extra_usage or Usage()), prices.tariff_of(turn)
+            usages[turn.model] += usage
+            costs[turn.model] += tariff.rates(turn.usage.prompt).cost(usage) if tariff else 0
+            side_costs = prices.side_costs(turn, turn.side_calls)
+            for call in turn.side_calls:
+                usages[call.model or turn.model] += call.usage
+                costs[call.model or turn.model] += next(side_costs) or 0
+            costs[turn.model] += sum(filter(None, side_costs))  # the fees
+    ours = {model: ModelBill(usage, costs[model]) for model, usage in usages.items()}
+    return compared(session.stated, ours, prices, sum(turn.inherited for turn in turns))
+
+
+def compared(
+    stated: Sequence[StatedTotal], ours: Mapping[str, ModelBill], prices: Prices, inherited: int
+) -> AgentTotal | None:
+    """`inherited` is how many of the session's calls count in another."""
+    by_model = [total for total in stated if total.model and (total.usage or total.cost_usd)]
+    grand = _sum([total for total in stated if not total.model])
+    usage, cost = grand.usage or _sum(by_model).usage, grand.cost_usd or _sum(by_model).cost_usd
+    if not usage and not cost:
+        return None
+    differences = list(_by_model(by_model, ours, prices)) if by_model else []
+    if not by_model or (not differences and grand.cost_usd):
+        differences += _differences("", StatedTotal("", usage, cost), ours, prices)
+    if cost and not grand.cost_usd:
+        differences += (f"It gives no cost for {total.model}." for total in by_model if not total.cost_usd)
+    if differences and inherited:
+        differences.append(f"We count {counted(inherited, 'call')} of this log in another session.")
+    return AgentTotal(cost, usage.prompt if usage else None, usage.output if usage else None, differences)
+
+
+def _by_model(stated: Sequence[StatedTotal], ours: Mapping[str, ModelBill], prices: Prices) -> Iterator[str]:
+    names: dict[ModelName, str] = {}
+    for model in sorted({*ours, *(total.model for total in stated)}):
+        names.setdefault(model_name(model), model)
+    for name, model in names.items():
+        theirs = _sum([total for total in stated if model_name(total.model) == name])
+        bills = {spelling: bill for spelling, bill in ours.items() if model_name(spelling) == name}
+        if theirs.usage or theirs.cost_usd:
+            yield from _differences(f" on {model}" if len(names) > 1 else "", theirs, bills, prices)
+        elif prompt := sum(bill.usage.prompt for bill in bills.values()):
+            yield f"It leaves out {size(prompt)} prompt tokens on {model or 'an unnamed model'}."
+
+
+def _differences(
+    where: str, theirs: StatedTotal, ours: Mapping[str, ModelBill], prices: Prices
+) -> Iterator[str]:
+    usage, cost = (
+        sum((bill.usage for bill in ours.values()), Usage()),
+        sum(bill.cost_usd for bill in ours.values()),
+    )
+    if not theirs.usage:
+        if theirs.cost_usd and not isclose(theirs.cost_usd, cost, rel_tol=SAME_COST):
+            yield f"It states no tokens{where}, so the difference cannot be traced."
+        return
+    gaps = {"prompt": theirs.usage.prompt - usage.prompt, "output": theirs.usage.output - usage.output}
+    if more := " and ".join(f"{size(gap)} {name}" for name, gap in gaps.items() if gap > 0):
+        yield f"It counts {more} tokens{where} that no logged call holds, as for a summary or a title."
+    if fewer := " and ".join(f"{size(-gap)} {name}" for name, gap in gaps.items() if gap < 0):
+        yield f"It leaves out {fewer} tokens{where} that are in the log, so it covers only part of it."
+    tariff = prices.tariff(max(ours, key=lambda model: ours[model].cost_usd), None) if cost else None
+    if theirs.cost_usd and tariff and (flat := tariff.rates(0).cost(usage)):
+        expected = cost * tariff.rates(0).cost(with_lifetimes_of(usage, theirs.usage)) / flat
+        if not isclose(theirs.cost_usd, expected, rel_tol=SAME_PRICES if more or fewer else SAME_COST):
+            yield f"It uses other prices{where}: at ours, its tokens cost {money(expected)}."
+    elif theirs.cost_usd and ours:
+        yield f"We have no price for its tokens{where}."
+
+
+def _sum(totals: Sequence[StatedTotal]) -> StatedTotal:
+    """A zero is no figure."""
+    usage = sum((total.usage for total in totals if total.usage), Usage())
+    cost = sum(total.cost_usd or 0 for total in totals)
+    return StatedTotal("", None if usage == Usage() else usage, cost or None)
