@@ -1,5 +1,6 @@
 """Sets what ctxlab reads from a run's logs beside what the model received."""
 
+import json
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -28,6 +29,10 @@ class Pair:
     request: Request
 
     @property
+    def label(self):
+        return f"{self.request.role} turn {self.turn.number}"
+
+    @property
     def prompt(self):
         return sum(block.tokens for block in self.window)
 
@@ -51,6 +56,14 @@ class Pair:
         """Lines of the window's blocks of a kind that were not sent."""
         ours = "\n".join(block.text for block in self.window if block.kind == kind)
         return absent(ours, "\n".join(part.text for part in self.request.parts))
+
+    def our_tools(self):
+        """Names without their namespace, which logs and requests spell differently."""
+        return sorted(block.tool.rpartition(".")[2] for block in self.window if block.kind == "tool_schema")
+
+    def true_tools(self):
+        schemas = [json.loads(part.text) for part in self.request.parts if part.component == "tools"]
+        return sorted(tool["name"] for schema in schemas for tool in schema.get("tools", [schema]))
 
     def _component(self, block):
         # Some clients send instruction files and skill listings inside the system prompt.
@@ -82,6 +95,14 @@ class Comparison:
             for role in roles or ("main", "subagent")
             for (thread, turn), request in zip(self.turns(role), self.run.billed(role), strict=True)
         ]
+
+    def summariser_prompts(self):
+        """A summariser's call is a thread of its own, or a side call of a turn."""
+        sides = (
+            call for _, turn in self.turns("main") for call in turn.side_calls if call.purpose == "compaction"
+        )
+        calls = [*(turn for _, turn in self.turns("summariser")), *sides]
+        return [call.usage.prompt for call in calls if call.usage]
 
     def our_bill(self):
         return {
