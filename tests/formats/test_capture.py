@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from ctxlab.model import Usage
+from ctxlab.model import SideCall, StatedTotal, Usage
 from tests.formats.reading import causes, kinds, outputs, prompts, read, results, session_of, windows
 
 SUMMARY = "The parser is fixed; the tests for the lexer still have to be written."
@@ -143,7 +143,7 @@ def test_server_side_compaction_is_billed_on_top_and_supersedes_earlier_messages
     (main,) = session_of([first, claude(talk("long", said, "b"), "B", 30)]).threads
     assert windows(main) == [["rules", "S"], ["rules", "S", "A", "b"]]
     assert (prompts(main), causes(main)) == ([20, 30], [["compaction"], []])
-    assert main.turns[0].extra_usage == Usage(input=900, output=5)
+    assert main.turns[0].side_calls == (SideCall("compaction", "claude", Usage(input=900, output=5)),)
 
 
 def test_context_editing_clears_the_oldest_results_that_are_not_exempt():

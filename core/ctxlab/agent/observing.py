@@ -10,7 +10,7 @@ from ctxlab.agent.log import Log
 from ctxlab.agent.sizes import estimates
 from ctxlab.formats.builder import ThreadBuilder, content
 from ctxlab.formats.conversations import Call
-from ctxlab.model import Block, Component, LoggedEdit, Thread, Usage
+from ctxlab.model import Block, Component, LoggedEdit, Thread
 
 SPACING = 2**30
 """Between the ids of neighbouring blocks, for those that the agent later puts between them."""
@@ -70,11 +70,13 @@ class _OpenThread:
         if call.compacted_to:
             builder.compact(call.compacted_to)
             new += self._placed(call.model)
+        if call.earlier_passes:
+            builder.add(*call.earlier_passes)
+            new += self._placed(call.model)
         components: dict[Component, float] = {}
         for block in builder.window():
             components[block.component] = components.get(block.component, 0) + self._sizes[block.id]
-        facts = {"extra_usage": call.extra_usage, "model": call.model, "call_key": call.call_key}
-        builder.turn(call.output, call.time, usage=None if call.usage == Usage() else call.usage, **facts)
+        builder.turn(call.output, **call.facts)
         new += self._placed(call.model)
         turn = builder.turns[-1]
         edits = tuple(

@@ -14,11 +14,12 @@ from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source, fingerprint
-from ctxlab.model import Session
+from ctxlab.model import Session, StatedTotal, Usage
 
 
 class ApiCapture(Reader):
     name = "api-capture"
+    version = 2
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return any(map(is_capture, head))
@@ -39,7 +40,19 @@ class ApiCapture(Reader):
         exchanges: Iterable[tuple[Place, Exchange]] = merged(sources, Exchange, report)
         if len(sources) > 1:
             exchanges = sorted(exchanges, key=lambda it: (it[1].time or 0, len(it[1].request)))
-        return Session(session_id, self.name, threads_of(_calls(exchanges)))
+        stated: dict[str, StatedTotal] = {}
+        threads = threads_of(_totalled(_calls(exchanges), stated))
+        return Session(session_id, self.name, threads, stated=tuple(stated.values()))
+
+
+def _totalled(calls: Iterable[Call], stated: dict[str, StatedTotal]) -> Iterator[Call]:
+    """Passes the calls on, and adds those whose cost a gateway states to their model's total."""
+    for call in calls:
+        if call.cost_usd is not None:
+            total = stated.get(call.model, StatedTotal())
+            usage = (total.usage or Usage()) + (call.usage or Usage())
+            stated[call.model] = StatedTotal(call.model, usage, (total.cost_usd or 0) + call.cost_usd)
+        yield call
 
 
 def _calls(exchanges: Iterable[tuple[Place, Exchange]]) -> Iterator[Call]:

@@ -1,5 +1,7 @@
 """A request and its response as the window that the model saw and the blocks that it wrote."""
 
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -9,16 +11,25 @@ from msgspec.structs import replace
 from ctxlab.formats.capture.containers import Exchange
 from ctxlab.formats.capture.streams import assembled
 from ctxlab.formats.conversations import Call
-from ctxlab.formats.parts.anthropic import AnthropicUsage
-from ctxlab.formats.parts.common import moment, tool_schema
+from ctxlab.formats.parts.anthropic import AnthropicUsage, Billing, split_at_last_pass
+from ctxlab.formats.parts.common import as_text, moment, tool_schema
 from ctxlab.formats.parts.harness import attributed
-from ctxlab.formats.parts.openai import OpenAIUsage, content_blocks, message_blocks
+from ctxlab.formats.parts.openai import (
+    blocks_for_call_key,
+    content_blocks,
+    message_blocks,
+    server_tool_uses,
+    tool_schemas,
+)
+from ctxlab.formats.parts.openai_usage import OpenAIUsage, stated_cost, tier_of
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import fingerprint
 from ctxlab.model import Block, Count, Usage
 
 Json = dict[str, Any]
 CLEARED = "[Tool result cleared by context editing]"
+ACCOUNTING_NOTE = "x-anthropic-billing-header:"
+"""Opens a system block that Claude Code addresses to the API, and that the model never reads."""
 
 
 class Edit(Struct):
@@ -44,6 +55,9 @@ class Request(Struct):
     messages: list[Json] | None = None
     input: str | list[Json] | None = None
     previous_response_id: str | None = None
+    service_tier: Any = None
+    prompt_cache_options: Any = None
+    client_metadata: Any = None
     context_management: ContextManagement | list[Any] | None = None
 
 
@@ -61,15 +75,8 @@ class Response(Struct):
     choices: list[Choice] | None = None
     output: list[Json] | None = None
     usage: Json | None = None
+    service_tier: Any = None
     context_management: ContextManagement | list[Any] | None = None
-
-
-class Iteration(AnthropicUsage):
-    type: str = ""
-
-
-class MessageUsage(AnthropicUsage):
-    iterations: list[Iteration] | None = None
 
 
 def opening_of(request: Raw) -> object:
@@ -93,39 +100,80 @@ def call_of(exchange: Exchange, report: Report) -> Call | None:
     if response.content is None and response.choices is None and response.output is None:
         return None
     request = msgspec.json.decode(exchange.request, type=Request, strict=False)
-    output = _output(response, report)
+    items = _output_items(response)
+    output = [block for blocks in _items(items, report) for block in blocks]
+    is_anthropic = response.content is not None
+    billing = _billing(request, response)
     call = Call(
         _head(request),
-        _edited(_since_compaction(_messages(request, report), request), request, response),
+        _edited(_since_compaction(_messages(request, report, is_anthropic), request), request, response),
         output,
         time=moment(exchange.time) or moment(response.created or response.created_at),
-        model=response.model or request.model or "",
         limit=exchange.limit or None,
         id=response.id or "" if response.output is not None else "",
         continues=request.previous_response_id or "",
-        summarises=response.object == "response.compaction",
+        summarises=response.object == "response.compaction" or _asks_for_compaction(request),
+        cost_usd=stated_cost(response.usage) if exchange.cost is None else exchange.cost,
+        thread_id=as_text(_field(request.client_metadata, "thread_id")),
+        **billing._asdict(),
     )
-    call.usage, call.extra_usage = _usage(response)
     # Mocks and gateways reuse ids, so the request tells calls apart as well.
     when = None if response.id else call.time
-    call.call_key = fingerprint(response.id, when, call.usage, output, exchange.request)
-    if response.content is not None:
+    written = blocks_for_call_key(items)
+    call.call_key = fingerprint(response.id, when, _usage_for_call_key(response), written, exchange.request)
+    if is_anthropic:
         call.compacted_to = [block for block in output if block.kind == "summary"]
-        call.output = [block for block in output if block.kind != "summary"]
+        rest = [block for block in output if block.kind != "summary"]
+        call.earlier_passes, call.output = split_at_last_pass(rest, billing)
     return call
 
 
+def _field(holder: Any, name: str) -> Any:
+    return holder.get(name) if isinstance(holder, dict) else None
+
+
+def _asks_for_compaction(request: Request) -> bool:
+    items = request.input if isinstance(request.input, list) else []
+    return any(item.get("type") == "compaction_trigger" for item in items)
+
+
 def _head(request: Request) -> list[Block]:
-    tools = [
-        tool_schema(it) for it in request.tools or request.functions or () if not it.get("defer_loading")
-    ]
-    return tools + content_blocks(request.system or request.instructions, "system")
+    system = content_blocks(request.system or request.instructions, "system")
+    tools = tool_schemas(request.tools or request.functions)
+    return tools + [block for block in system if not block.text.startswith(ACCOUNTING_NOTE)]
 
 
-def _messages(request: Request, report: Report) -> list[list[Block]]:
+def _messages(request: Request, report: Report, is_anthropic: bool = False) -> list[list[Block]]:
     if isinstance(request.input, str):
         return [content_blocks(request.input, "user")]
-    return [attributed(blocks) for blocks in _items(request.messages or request.input or [], report)]
+    items = request.messages or request.input or []
+    if is_anthropic:
+        return list(_anthropic_messages(items, request.tools or [], report))
+    return [attributed(blocks) for blocks in _items(items, report)]
+
+
+def _anthropic_messages(items: list[Json], tools: list[Json], report: Report) -> Iterator[list[Block]]:
+    """A `system` message is a reminder within the history. A deferred tool enters where a result names it."""
+    deferred = {as_text(tool.get("name")): tool for tool in tools if tool.get("defer_loading")}
+    for at, item in enumerate(items):
+        for blocks in _items([item], report):
+            if at and item.get("role") == "system":
+                blocks = [
+                    replace(block, kind="injected") if block.kind == "system" else block for block in blocks
+                ]
+            names = _tool_references(item) if deferred else ()
+            yield attributed(blocks) + [tool_schema(deferred.pop(name)) for name in names if name in deferred]
+
+
+def _tool_references(value: Any) -> Iterator[str]:
+    match value:
+        case {"type": "tool_reference", "tool_name": str(name)}:
+            yield name
+        case {"content": inner} | {"tool_references": inner}:
+            yield from _tool_references(inner)
+        case list():
+            for part in value:
+                yield from _tool_references(part)
 
 
 def _items(items: list[Json], report: Report) -> list[list[Block]]:
@@ -133,29 +181,36 @@ def _items(items: list[Json], report: Report) -> list[list[Block]]:
     for item in items:
         if (blocks := message_blocks(item)) is None:
             report.unknown(item.get("type") or item.get("role"))
-        else:
+        elif blocks:
             messages.append(blocks)
     return messages
 
 
-def _output(response: Response, report: Report) -> list[Block]:
+def _output_items(response: Response) -> list[Json]:
     if response.content is not None:
-        return content_blocks(response.content, "assistant")
-    items = (
-        response.output or [{"role": "assistant"} | (it.message or {}) for it in response.choices or ()][:1]
-    )
-    return [block for blocks in _items(items, report) for block in blocks]
+        return [{"role": "assistant", "content": response.content}]
+    messages = [{"role": "assistant"} | (choice.message or {}) for choice in response.choices or ()]
+    return response.output or messages[:1]
 
 
-def _usage(response: Response) -> tuple[Usage | None, Usage | None]:
-    """The call's own figures, and those of a compaction that Anthropic bills on top."""
+def _billing(request: Request, response: Response) -> Billing:
+    model = response.model or request.model or ""
+    if response.content is not None:
+        stated = msgspec.convert(response.usage or {}, AnthropicUsage, strict=False)
+        return stated.billing(model) if response.usage else Billing(model)
+    figures = msgspec.convert(response.usage or {}, OpenAIUsage, strict=False)
+    usage = figures.normalised(writes_long_lived=_field(request.prompt_cache_options, "ttl") == "12h")
+    uses = server_tool_uses(response.output or ()) | Counter(web_search=figures.web_searches)
+    tier = tier_of(response.service_tier or request.service_tier)
+    return Billing(model, usage if response.usage else None, (), tier, tuple(sorted(uses.items())))
+
+
+def _usage_for_call_key(response: Response) -> Usage | None:
     if not response.usage:
-        return None, None
-    if response.content is None:
-        return msgspec.convert(response.usage, OpenAIUsage, strict=False).normalised(), None
-    billed = msgspec.convert(response.usage, MessageUsage, strict=False)
-    compactions = [it.normalised() for it in billed.iterations or () if it.type == "compaction"]
-    return billed.normalised(), sum(compactions, Usage()) if compactions else None
+        return None
+    if response.content is not None:
+        return msgspec.convert(response.usage, AnthropicUsage, strict=False).normalised()
+    return msgspec.convert(response.usage, OpenAIUsage, strict=False).for_call_key()
 
 
 def _since_compaction(messages: list[list[Block]], request: Request) -> list[list[Block]]:

@@ -1,23 +1,29 @@
 """Takes request and response bodies out of whatever recorded them. Headers are never looked at."""
 
 import base64
+import io
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 from ctxlab.formats.capture.streams import events_in, socket_exchanges
+from ctxlab.formats.compression import GZIP, ZSTANDARD, decompressed
 from ctxlab.formats.copies import Place
 from ctxlab.formats.parts.common import as_text, moment
+from ctxlab.formats.parts.openai_usage import dollars, tier_of
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.records import decoded
-from ctxlab.model import Count
+from ctxlab.model import Count, Dollars
 
 NOT_MODEL_CALLS = ("count_tokens", "count-tokens", "input_tokens", "embeddings", "moderations")
 REQUEST_KEYS = ("model", "system", "instructions", "tools", "messages", "input", "previous_response_id")
 MAX_UNPACKED_BODY = 256 << 20
+DEFLATE = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
+GZIP_OR_DEFLATE = 32 + zlib.MAX_WBITS
 
 
 class Exchange(Struct, omit_defaults=True):
@@ -30,6 +36,8 @@ class Exchange(Struct, omit_defaults=True):
     limit: Count | None = None
     on_the_wire: bool = False
     """Recorded from HTTP traffic, and not by a library that logs each call by itself."""
+    cost: Dollars | None = None
+    """As the library that logged the call states it."""
 
 
 def is_capture(value: Any) -> bool:
@@ -54,7 +62,8 @@ def exchanges_in(value: Any, place: Place) -> Iterator[Exchange]:
             yield from _recorded(value, request, place)
         case {"messages": list(), "choices": list()}:
             response = {key: value.get(key) for key in ("id", "created", "model", "choices", "usage")}
-            yield _logged(value, response)
+            tier = {"service_tier": value["service_tier"]} if tier_of(value.get("service_tier")) else {}
+            yield _logged(value, response | tier)
         case {"messages": _, "response": dict(response)} | {"input": _, "response": dict(response)}:
             yield _logged(value, response)
         case {"messages": list()}:
@@ -73,7 +82,9 @@ def _logged(log: dict[str, Any], response: dict[str, Any]) -> Exchange:
     if time and isinstance(latency := log.get("latency_sec"), int | float) and 0 < latency < time:
         time -= latency
     limit = log.get("context_window")
-    return _exchange(request, response, time=time, limit=limit if isinstance(limit, int) else None)
+    # LiteLLM logs 0 for a model that it has no price for.
+    cost = dollars(log.get("response_cost") or log.get("cost")) or None
+    return _exchange(request, response, time=time, limit=limit if isinstance(limit, int) else None, cost=cost)
 
 
 def _recorded(record: dict[str, Any], request: dict[str, Any], place: Place) -> Iterator[Exchange]:
@@ -131,15 +142,29 @@ def _body(side: dict[str, Any]) -> Any:
 
 
 def _from_text(text: str) -> Any:
-    """JSON or an event stream. HAR files and cassettes may hold either as base64, and gzipped."""
-    try:
-        data = base64.b64decode(text, validate=True)
-        if data.startswith(b"\x1f\x8b"):
-            data = zlib.decompressobj(wbits=31).decompress(data, MAX_UNPACKED_BODY)
-        text = data.decode(errors="replace")
-    except (ValueError, zlib.error):
-        pass
+    """JSON or an event stream. HAR files and cassettes may hold either encoded, and compressed."""
+    with suppress(ValueError, TypeError, OSError, EOFError, zlib.error):
+        text = _decompressed(_bytes_of(text)).decode(errors="replace")
     return body if isinstance(body := decoded(text), dict) else events_in(text) or None
+
+
+def _bytes_of(text: str) -> bytes:
+    """From base64, or from Polly.JS's JSON array of chunks, which are base64 or, in older versions, hex."""
+    chunks = decoded(text) if text.startswith("[") else None
+    if not isinstance(chunks, list):
+        return base64.b64decode(text, validate=True)
+    try:
+        return bytes.fromhex("".join(chunks))
+    except ValueError:
+        return b"".join(base64.b64decode(chunk, validate=True) for chunk in chunks)
+
+
+def _decompressed(data: bytes) -> bytes:
+    if data.startswith(ZSTANDARD):
+        return decompressed(io.BufferedReader(io.BytesIO(data))).read(MAX_UNPACKED_BODY)
+    if data.startswith((GZIP, *DEFLATE)):
+        return zlib.decompressobj(wbits=GZIP_OR_DEFLATE).decompress(data, MAX_UNPACKED_BODY)
+    return data
 
 
 def _seconds(*candidates: Any) -> float | None:

@@ -37,6 +37,7 @@ class ChatDelta(Struct):
 class Choice(Struct):
     index: int = 0
     delta: ChatDelta | None = None
+    usage: Json | None = None  # Moonshot
 
 
 class Event(Struct):
@@ -55,6 +56,13 @@ class Event(Struct):
     id: str | None = None
     model: str | None = None
     created: Any = None
+    service_tier: Any = None
+    x_groq: Json | None = None
+
+    @property
+    def chat_usage(self) -> Any:
+        nested = (choice.usage for choice in self.choices or ())
+        return self.usage or next(filter(None, nested), None) or (self.x_groq or {}).get("usage")
 
 
 def events_in(text: str) -> list[Json]:
@@ -132,9 +140,10 @@ def _completion(events: list[Event]) -> Json:
         "tool_calls": [_whole_call(pieces) for pieces in calls],
     }
     first = next(event for event in events if event.choices)
-    usage = next((event.usage for event in reversed(events) if event.usage), None)
+    usage = next((event.chat_usage for event in reversed(events) if event.chat_usage), None)
+    tier = next((event.service_tier for event in reversed(events) if event.service_tier), None)
     facts = {"id": first.id, "model": first.model, "created": first.created, "usage": usage}
-    return facts | {"choices": [{"message": message}]}
+    return facts | {"service_tier": tier, "choices": [{"message": message}]}
 
 
 def _whole_call(pieces: list[CallDelta]) -> Json:

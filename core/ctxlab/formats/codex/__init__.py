@@ -1,5 +1,7 @@
-"""Codex CLI rollouts: one file a thread, each line `{timestamp, type, payload}`."""
+"""Codex CLI rollouts: a file for each thread and each revert, each line `{timestamp, type, payload}`."""
 
+import dataclasses
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -10,20 +12,22 @@ from msgspec.structs import replace
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.codex.files import Meta, files_of_session, session_of
 from ctxlab.formats.codex.history import History
+from ctxlab.formats.codex.lineage import Clues, by_file, inherited_lines
 from ctxlab.formats.codex.rollout import Line, Rollout
-from ctxlab.formats.copies import Place, grouped, merged
+from ctxlab.formats.copies import Place, merged
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
-from ctxlab.model import Session
+from ctxlab.model import Session, StatedTotal, Usage
 
-LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context")
+LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "token_usage_record")
 
 
 class Codex(Reader):
     name = "codex"
+    version = 2
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return _is_bare_header(head[0]) or any(
@@ -36,24 +40,38 @@ class Codex(Reader):
         match first.value:
             case {"type": "session_meta", "payload": payload}:
                 meta = Place(path, first.line, report).parse(payload, Meta)
-        yield Source.of(session_of(meta, Path(path)) if meta else "", path, chain([first], lines))
+        # A fork is a session of its own, so it keeps a copy of the history that it only points to.
+        history = inherited_lines(Path(path), meta) if meta else ()
+        inherited = (Record(first.line, _enveloped(value)) for value in history)
+        clues = Clues()
+        source = Source.of("", path, chain([first], inherited, map(clues.noted, lines)))
+        is_headed = meta is not None and not clues.is_copy(first.value, meta)
+        session_id = session_of(meta, Path(path)) if meta and is_headed else clues.session_id
+        yield dataclasses.replace(source, session_id=session_id or source.session_id)
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        rollouts = [Rollout(merged(copies, Line, report)) for copies in grouped(sources, _thread_id)]
+        rollouts = [Rollout(merged(copies, Line, report)) for copies in by_file(sources)]
         if not any(rollout.steps or rollout.meta.id for rollout in rollouts):
             raise UnreadableError("the rollout holds no readable record")
-        launches = {agent: call for rollout in rollouts for agent, call in rollout.launches.items()}
-        names = {it.meta.id: it.meta.id if it.meta.parent else "main" for it in rollouts}
-        threads = []
+        by_thread = defaultdict(list)
         for rollout in rollouts:
-            meta = rollout.meta
-            thread, *summarisers = History(rollout).builder.threads(names[meta.id])
-            if meta.parent:
-                parent, call = names.get(meta.parent, ""), launches.get(meta.id, "")
+            by_thread[rollout.thread_id or session_id].append(rollout)
+        histories = {thread_id: History(files) for thread_id, files in sorted(by_thread.items())}
+        launches = {agent: call for rollout in rollouts for agent, call in rollout.launches.items()}
+        threads = []
+        for thread_id, history in histories.items():
+            thread, *summarisers = history.threads("main" if thread_id == session_id else thread_id)
+            if thread_id != session_id:
+                meta, call = history.meta, launches.get(thread_id, "")
+                parent = "main" if meta.parent == session_id else meta.parent
                 thread = replace(thread, role="subagent", title=meta.title, parent=parent, launched_by=call)
             threads += [thread, *summarisers]
-        top = min(rollouts, key=lambda rollout: bool(rollout.meta.parent))
-        return Session(session_id, self.name, main_first(threads), top.title, "Codex CLI", top.meta.cwd or "")
+        top = by_thread.get(session_id) or rollouts[:1]
+        title = next((rollout.title for rollout in reversed(top) if rollout.title), "")
+        totals = [total for history in histories.values() if (total := history.stated)]
+        stated = (StatedTotal(usage=sum(totals, Usage())),) if totals else ()
+        project = top[0].meta.cwd or ""
+        return Session(session_id, self.name, main_first(threads), title, "Codex CLI", project, stated=stated)
 
     def companions(self, path: Path, session_id: str) -> Iterable[Path]:
         return (other for other in files_of_session(path, session_id) if other != path)
@@ -77,10 +95,3 @@ def _enveloped(value: Any) -> Any:
         case {"type": _}:
             return {"type": "response_item", "payload": value}
     return value
-
-
-def _thread_id(first: Any) -> object:
-    match first:
-        case {"type": "session_meta", "payload": {"id": thread_id}}:
-            return thread_id
-    return ""

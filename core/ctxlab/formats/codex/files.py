@@ -2,31 +2,48 @@
 
 import os
 import re
-from collections import defaultdict
+import zlib
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from datetime import date, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from ctxlab.formats.compression import decompressed, open_log
 from ctxlab.formats.parts.common import as_text
+from ctxlab.model import Count
 
 HEADER_BYTES = 4 << 20
 TAIL_BYTES = 1 << 16
 LINE_DAY = re.compile(rb'\n\{"timestamp": ?"([\d-]{10})')
+SUFFIXES = (".jsonl", ".jsonl.zst", ".jsonl.gz")
+ROLLOUT_ID = re.compile(r"[0-9a-f-]{36}")
+UNREADABLE = (OSError, EOFError, zlib.error)
 
 
 class Instructions(Struct):
     text: str = ""
 
 
+class HistoryBase(Struct):
+    """The beginning of another rollout, which a revert or a fork continues without copying it."""
+
+    thread_id: str = ""
+    """Despite its name, the id that ends that rollout's file name."""
+    end_ordinal_exclusive: Count = 0
+
+
 class Meta(Struct):
     id: str = ""
     session_id: str | None = None
     """In newer versions, the id of the root thread."""
+    timestamp: Any = None
+    history_mode: Any = None
+    history_base: HistoryBase | None = None
     cwd: str | None = None
     base_instructions: Instructions | str | None = None
     dynamic_tools: list[dict[str, Any]] | dict[str, Any] | None = None
@@ -35,6 +52,20 @@ class Meta(Struct):
     parent_thread_id: str | None = None
     agent_nickname: str | None = None
     agent_role: str | None = None
+
+    @property
+    def system_prompt(self) -> str:
+        system = self.base_instructions
+        return system.text if isinstance(system, Instructions) else system or ""
+
+    @property
+    def first_ordinal(self) -> int:
+        """Lines with lower ordinals belong to the rollout that this one continues."""
+        return self.history_base.end_ordinal_exclusive if self.history_base else 0
+
+    def opens_at(self, ordinal: Any) -> bool:
+        """Whether a header with this ordinal is its file's own. A fork repeats its parent's further down."""
+        return not isinstance(ordinal, int) or ordinal <= self.first_ordinal
 
     @property
     def spawn(self) -> dict[str, Any]:
@@ -51,7 +82,7 @@ class Meta(Struct):
     @property
     def title(self) -> str:
         match self.source:
-            case {"subagent": str(purpose)}:
+            case {"subagent": str(purpose)} | {"subagent": {"other": str(purpose)}}:
                 return purpose
         return ", ".join(filter(None, (self.agent_nickname, self.agent_role)))
 
@@ -77,7 +108,9 @@ def session_of(meta: Meta, path: Path) -> str:
 
 
 def files_of_session(path: Path, session_id: str) -> Iterator[Path]:
-    listings = [_listing(folder) for folder in _folders_near(path)]
+    """The files of the root thread, reverts included, and of its sub-agents at any depth."""
+    own = (path, *rollouts_named(path, session_id))
+    listings = [_listing(folder) for folder in sorted({near for file in own for near in _folders_near(file)})]
     found = {session_id}
     waiting = [session_id]
     while waiting:
@@ -91,15 +124,41 @@ def files_of_session(path: Path, session_id: str) -> Iterator[Path]:
                     yield other
 
 
+def rollouts_named(path: Path, rollout_id: str) -> list[Path]:
+    """The rollouts with an id in their names: beside `path`, or anywhere in its Codex folder."""
+    if not (ROLLOUT_ID.fullmatch(rollout_id) and path.is_file()):
+        return []
+    name = f"*{rollout_id}*"
+    found = set(path.parent.glob(name))
+    root = path.parents[3] if _filing_day(path) else path.parent
+    if root != path.parent or root.name == "archived_sessions":
+        found.update(root.glob(f"*/*/*/{name}"), root.parent.glob(f"sessions/*/*/*/{name}"))
+        found.update(root.parent.glob(f"archived_sessions/{name}"))
+    return sorted(other for other in found if other.name.endswith(SUFFIXES))
+
+
+def _filing_day(path: Path) -> date | None:
+    return _day("-".join(path.parts[-4:-1]))
+
+
+def _tail(path: Path) -> bytes:
+    """The end of a file's content. A compressed one has to be read through."""
+    try:
+        with path.open("rb") as file:
+            if (content := decompressed(file)) is file:
+                file.seek(max(0, path.stat().st_size - TAIL_BYTES))
+            return b"".join(deque(iter(partial(content.read, TAIL_BYTES), b""), maxlen=2))
+    except UNREADABLE:  # importing the file will say why
+        return b""
+
+
 def _folders_near(path: Path) -> list[Path]:
     """Rollouts are filed under the day they began, so a session's lie between its first day and its last."""
     if not path.is_file():
         return []
-    if (began := _day("-".join(path.parts[-4:-1]))) is None:
+    if (began := _filing_day(path)) is None:
         return [path.parent]
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - TAIL_BYTES))
-        ended = max(filter(None, (_day(it.decode()) for it in LINE_DAY.findall(file.read()))), default=began)
+    ended = max(filter(None, (_day(day.decode()) for day in LINE_DAY.findall(_tail(path)))), default=began)
     # A day more on each side, because folders go by local time and lines by UTC.
     days = range(-1, max(0, (ended - began).days) + 2)
     folders = (path.parents[3] / f"{began + timedelta(days=day):%Y/%m/%d}" for day in days)
@@ -124,20 +183,21 @@ def _listing(folder: Path) -> Listing:
 @lru_cache(maxsize=512)
 def _read_listing(folder: Path, names: frozenset[str]) -> Listing:
     headers, related = {}, defaultdict(list)
-    for path in (folder / name for name in sorted(names) if name.endswith(".jsonl")):
-        if meta := _header(path):
+    for path in (folder / name for name in sorted(names) if name.endswith(SUFFIXES)):
+        if meta := header_of(path):
             headers[meta.id] = meta
             for thread_id in {meta.id, meta.parent} - {""}:
                 related[thread_id].append((path, meta.id))
     return headers, related
 
 
-def _header(path: Path) -> Meta | None:
+def header_of(path: Path) -> Meta | None:
     if not path.is_file():
         return None
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            meta = msgspec.json.decode(file.readline(HEADER_BYTES), type=Header).payload
-    except (OSError, ValueError, RecursionError):
+        with open_log(path) as file:
+            line = file.readline(HEADER_BYTES).decode("utf-8-sig")
+        meta = msgspec.json.decode(line, type=Header).payload
+    except (*UNREADABLE, ValueError, RecursionError):
         return None
     return msgspec.structs.replace(meta, base_instructions=None, dynamic_tools=None)

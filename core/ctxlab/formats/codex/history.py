@@ -1,68 +1,150 @@
-"""Replays a rollout's steps as Codex applies them to its history."""
+"""Replays a thread's rollouts as Codex applies them to its history."""
 
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from ctxlab.formats.builder import Mark, ThreadBuilder
-from ctxlab.formats.codex.files import Instructions
-from ctxlab.formats.codex.rollout import BYTES_PER_TOKEN, Call, Compaction, Rollback, Rollout
-from ctxlab.formats.parts.common import text_blocks, tool_schema
-from ctxlab.model import Block
+from ctxlab.formats.codex.items import BASE_INSTRUCTIONS, BYTES_PER_TOKEN
+from ctxlab.formats.codex.rollout import Rollout
+from ctxlab.formats.codex.steps import Call, Compaction, Message, Rollback, Step, Tokens
+from ctxlab.formats.parts.common import text_blocks
+from ctxlab.formats.parts.openai import server_tool_uses, tool_schemas
+from ctxlab.model import Block, Thread, Usage
 
 KEPT_USER_BYTES = 20_000 * BYTES_PER_TOKEN
 
 
 class History:
-    def __init__(self, rollout: Rollout) -> None:
-        self.builder = ThreadBuilder()
-        self._billed = any(isinstance(step, Call) and step.usage for step in rollout.steps)
-        self._user_turns: list[Mark] = []
-        tools, system = rollout.meta.dynamic_tools or [], rollout.meta.base_instructions
-        self._head = [tool_schema(tool) for tool in (tools if isinstance(tools, list) else [tools])]
-        self._head += text_blocks("system", system.text if isinstance(system, Instructions) else system)
-        self.builder.add(*self._head)
-        copied = rollout.copied_steps
-        for at, step in enumerate(rollout.steps):
-            if isinstance(step, Call):
-                self._call(step, own=at >= copied)
-            elif isinstance(step, Compaction):
-                self._compact(step)
-            elif isinstance(step, Rollback):
-                self._roll_back(step.user_turns)
-            else:
-                if any(block.kind == "user" for block in step):
-                    self._user_turns.append(self.builder.mark)
-                self.builder.add(*step)
+    """One thread. A revert starts a new file, which continues a beginning of the files before it."""
 
-    def _call(self, call: Call, own: bool) -> None:
+    def __init__(self, rollouts: Sequence[Rollout]) -> None:
+        """`rollouts` are in the order in which they were begun."""
+        self.meta = rollouts[0].meta
+        self._builder = ThreadBuilder()
+        self._is_fragment = rollouts[0].is_fragment
+        steps = [step for rollout in rollouts for step in rollout.steps]
+        calls = [step for step in steps if isinstance(step, Call)]
+        # Only the first versions log no usage. Elsewhere a call without it was interrupted, or is cut off.
+        self._logs_usage = self._is_fragment or any(call.tokens for call in calls)
+        has_base = any(step.ordinal < self.meta.first_ordinal for step in rollouts[0].steps)
+        self._starts_midway = self._is_fragment or (self.meta.history_base is not None and not has_base)
+        self._own_calls: list[Call] = []
+        self._after_call: dict[str, Mark] = {}
+        self._user_turns: list[Mark] = []
+        self._head: list[Block] = []
+        self._model = ""
+        lineage: list[Step] = []
+        for rollout in rollouts:
+            kept = [step for step in lineage if step.ordinal < rollout.first_ordinal]
+            own = [step for step in rollout.steps if step.ordinal >= rollout.first_ordinal]
+            lineage = kept + own if kept else rollout.steps
+            self._replay(lineage)
+
+    def threads(self, thread_id: str) -> list[Thread]:
+        """The thread, then its summarisers."""
+        return self._builder.threads(thread_id, starts_midway=self._starts_midway)
+
+    @property
+    def stated(self) -> Usage | None:
+        """Codex's own total, which leaves out remote compactions and reverted calls."""
+        counted = [(call.tokens, call.total) for call in self._own_calls if call.tokens and call.total]
+        if self._is_fragment or not counted:
+            return None
+        (first, after_first), (_, total) = counted[0], counted[-1]
+        if self.meta.forked_from_id:  # a fork goes on counting from its parent's total
+            figures = zip(*map(msgspec.structs.astuple, (total, after_first, first)), strict=True)
+            total = Tokens(*(max(0, end - start + own) for end, start, own in figures))
+        return total.normalised()
+
+    def _replay(self, steps: Sequence[Step]) -> None:
+        """Goes on from the last call that an earlier file has made a turn of."""
+        start = 0
+        for at, step in enumerate(steps if self._after_call else (), 1):
+            if isinstance(step, Call) and (mark := self._after_call.get(step.key)):
+                start, self._builder.mark, self._model = at, mark, step.model
+        if not start:
+            opening = takewhile(lambda step: isinstance(step, Message), steps)
+            self._head = self._head_of([step.blocks for step in opening if isinstance(step, Message)])
+            self._builder.mark = Mark()
+            self._builder.add(*self._head)
+        for step in steps[start:]:
+            match step:
+                case Call():
+                    self._call(step)
+                case Compaction():
+                    self._compact(step)
+                case Rollback():
+                    self._roll_back(step.user_turns)
+                case Message():
+                    self._add(step.blocks)
+
+    def _head_of(self, history: Sequence[Sequence[Block]]) -> list[Block]:
+        """The header's tools and system prompt. Newer models get theirs within the history instead."""
+        blocks = [block for message in history for block in message]
+        tools, system = self.meta.dynamic_tools or [], self.meta.system_prompt
+        head = []
+        if not any(block.kind == "tool_schema" for block in blocks):
+            head += tool_schemas(tools if isinstance(tools, list) else [tools])
+        if not any(
+            block.source == BASE_INSTRUCTIONS or (block.kind, block.text) == ("system", system)
+            for block in blocks
+        ):
+            head += text_blocks("system", system)
+        return head
+
+    def _add(self, blocks: Sequence[Block]) -> None:
+        if any(block.kind == "user" for block in blocks):
+            self._user_turns.append(self._builder.mark)
+        self._builder.add(*blocks)
+
+    def _call(self, call: Call) -> None:
+        key, self._model = call.key, call.model or self._model
         facts: dict[str, Any] = {
             "time": call.time,
             "usage": call.usage,
-            "model": call.model,
+            "model": self._model,
             "limit": call.limit,
-            "call_key": call.key,
+            "tier": call.tier,
+            "server_tools": tuple(sorted(server_tool_uses(call.items).items())),
+            "call_key": key,
         }
-        if not own or (self._billed and call.usage is None):
-            self.builder.add(*call.output)
-        elif call.summarises:
-            self.builder.summarise(self.builder.messages(), call.output, **facts)
+        if call.inherited or call.is_cut or (self._logs_usage and not call.tokens):
+            self._builder.add(*call.output)
+            return
+        if call.summarises:
+            self._builder.summarise(self._builder.messages(), call.output, **facts)
         else:
-            self.builder.turn(call.output, **facts)
+            self._builder.turn(call.output, **facts)
+        self._own_calls.append(call)
+        if key:
+            self._after_call[key] = self._builder.mark
 
     def _compact(self, compaction: Compaction) -> None:
         history = self._locally_kept() if compaction.history is None else compaction.history
         history = [
-            [replace(it, kind="summary") if it.text and it.text == compaction.summary else it for it in item]
+            [
+                replace(block, kind="summary") if block.text == compaction.summary != "" else block
+                for block in item
+            ]
             for item in history
         ]
         if not any(block.kind == "summary" for item in history for block in item):
             history.append([Block("summary", compaction.summary)])
-        self.builder.restate([self._head, *history], "compaction")
+        self._head = self._head_of(history)
+        if compaction.inherited:  # the parent's compaction, which is counted there
+            self._builder.mark = Mark()
+            for message in (self._head, *history):
+                self._builder.add(*message)
+        else:
+            self._builder.restate([self._head, *history], "compaction")
 
     def _locally_kept(self) -> list[list[Block]]:
         """Logs without a replacement history kept the opening context and the latest user messages."""
-        window = self.builder.window()[len(self._head) :]
+        window = self._builder.window()[len(self._head) :]
         opening = next((at for at, block in enumerate(window) if block.kind == "user"), 0)
         room, kept = KEPT_USER_BYTES, []
         for block in reversed(window):
@@ -72,5 +154,5 @@ class History:
 
     def _roll_back(self, user_turns: int) -> None:
         if user_turns and (undone := self._user_turns[-user_turns:]):
-            self.builder.mark = undone[0]
+            self._builder.mark = undone[0]
             del self._user_turns[-user_turns:]

@@ -2,32 +2,30 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from ctxlab.formats.codex.files import Meta
+from ctxlab.formats.codex.items import Metadata, OutputCap, item_blocks
+from ctxlab.formats.codex.steps import Call, Compaction, Message, Rollback, Step, Tokens
 from ctxlab.formats.copies import Place
-from ctxlab.formats.parts.common import as_text, moment
-from ctxlab.formats.parts.harness import attributed
-from ctxlab.formats.parts.openai import content_blocks, inclusive_usage, is_output, message_blocks
-from ctxlab.formats.source import fingerprint
-from ctxlab.model import Block, Count, Usage
+from ctxlab.formats.parts.common import moment, text_blocks
+from ctxlab.formats.parts.openai import is_output
+from ctxlab.formats.parts.openai_usage import tier_of
+from ctxlab.model import Block, Count
 
-NOT_CONTEXT = ("world_state", "inter_agent_communication_metadata", "ghost_snapshot")
-BYTES_PER_TOKEN = 4
-# Codex allows a fifth more than its stated limit, for the framing around a tool's output.
-OUTPUT_ALLOWANCE = 1.2
-FAILURE = re.compile(
-    r"^(Process exited with code|Exit code:) -?[1-9]"
-    r"|\A(Script failed|apply_patch verification failed|aborted|failed to parse function|\w+ failed:)",
-    re.MULTILINE,
+S = TypeVar("S", bound=Step)
+NOT_CONTEXT = (
+    "world_state",
+    "inter_agent_communication_metadata",
+    "ghost_snapshot",
+    "retained_context",
+    "security_risk_score",
+    "realtime_item",
 )
-FAILURE_IN_JSON = re.compile(r'"metadata": ?\{"exit_code": ?-?[1-9]')
 SPAWNED = re.compile(r'\{"agent_id": ?"([^"]+)"')
 TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 
@@ -36,23 +34,37 @@ class Line(Struct):
     type: str
     payload: Raw
     timestamp: Any = None
-
-
-class Tokens(Struct):
-    input_tokens: Count = 0
-    cached_input_tokens: Count = 0
-    cache_write_input_tokens: Count = 0
-    output_tokens: Count = 0
-    reasoning_output_tokens: Count = 0
-
-    def normalised(self) -> Usage:
-        return inclusive_usage(*msgspec.structs.astuple(self))
+    ordinal: Count | None = None
+    metadata: Metadata | None = None
 
 
 class TokenInfo(Struct):
     total_token_usage: Tokens | None = None
     last_token_usage: Tokens | None = None
     model_context_window: Count | None = None
+
+
+class UsageRecord(Struct):
+    """One response's bill. A `token_count` event repeats it, unless the response was a remote compaction."""
+
+    usage: Tokens
+    response_id: str | None = None
+    thread_id: str | None = None
+    model: str | None = None
+    service_tier: str | None = None
+
+
+class Settings(Struct):
+    model: str | None = None
+    service_tier: str | None = None
+    truncation_policy: OutputCap | None = None
+
+
+class EventItem(Struct):
+    type: Any = None
+    id: Any = None
+    kind: Any = None
+    agent_thread_id: Any = None
 
 
 class Event(Struct):
@@ -63,171 +75,199 @@ class Event(Struct):
     thread_name: str | None = None
     call_id: str | None = None
     new_thread_id: str | None = None
-
-
-class Truncation(Struct):
-    mode: str = "tokens"
-    limit: Count = 10_000
-
-    def applied(self, text: str) -> str:
-        """The log has a tool's whole output; the history has its two ends."""
-        unit = 1 if self.mode == "bytes" else BYTES_PER_TOKEN
-        budget = int(self.limit * OUTPUT_ALLOWANCE) * unit
-        if not budget or len(text) * 4 <= budget or len(data := text.encode()) <= budget:
-            return text
-        head, tail = (end.decode(errors="ignore") for end in (data[: budget // 2], data[-budget // 2 :]))
-        cut = -((budget - len(data)) // unit)
-        return f"{head}…{cut} {'chars' if unit == 1 else 'tokens'} truncated…{tail}"
-
-
-class TurnContext(Struct):
-    model: str = ""
-    truncation_policy: Truncation | None = None
+    model_context_window: Count | None = None
+    thread_settings: Settings | None = None
+    item: EventItem | None = None
 
 
 class Compacted(Struct):
     message: str | None = None
     replacement_history: list[dict[str, Any]] | None = None
+    replacement_history_metadata: list[Metadata | None] | None = None
+    compaction_response_id: str | None = None
 
 
-@dataclass
-class Call:
-    model: str
-    time: datetime | None
-    output: list[Block] = field(default_factory=list)
-    usage: Usage | None = None
-    limit: int | None = None
-    total: Tokens | None = None
-    summarises: bool = False
-
-    @property
-    def key(self) -> str:
-        """Codex logs no response id, and a fork restamps the times of the calls that it copies."""
-        return fingerprint("codex", self.total, self.usage, self.output) if self.usage else ""
-
-
-@dataclass
-class Compaction:
-    summary: str
-    history: list[list[Block]] | None
-
-
-@dataclass
-class Rollback:
-    user_turns: int
-
-
-Step = list[Block] | Call | Compaction | Rollback
+class AgentMail(Struct):
+    content: Any = None
 
 
 class Rollout:
-    """One thread's file. A call's place among the steps is that of its first item, wherever its usage is."""
+    """One file. A call's place among the steps is that of its first item, wherever its usage is."""
 
     def __init__(self, lines: Iterable[tuple[Place, Line]]) -> None:
         self.meta = Meta()
+        self.thread_id = ""
+        """From the header, or in a fragment from the usage records."""
         self.title = ""
         self.steps: list[Step] = []
         self.launches: dict[str, str] = {}
         """The tool call that spawned each sub-agent."""
+        self._line = Line("", Raw())
         self._task_starts: list[tuple[str, int]] = []
-        self._context = TurnContext()
+        self._model, self._tier, self._cap = "", "", OutputCap()
+        self._limit: int | None = None
+        self._has_turn_context = False
         self._total: Tokens | None = None
         self._open: Call | None = None
+        self._recorded: Call | None = None
         self._last_input: Any = None
-        for place, line in lines:
+        self._images: dict[str, str] = {}
+        for place, self._line in lines:
             try:
-                self._take(line, place)
+                self._take(self._line, place)
             except msgspec.ValidationError as error:
                 place.skip(error)
+        self._mark_inherited()
 
     @property
-    def copied_steps(self) -> int:
-        """How many steps a fork took over from its parent."""
-        if not (self.meta.forked_from_id and self._task_starts):
-            return 0
-        return next((at for turn_id, at in self._task_starts if turn_id > self.meta.id), len(self.steps))
+    def is_fragment(self) -> bool:
+        return not self.meta.id
+
+    @property
+    def first_ordinal(self) -> int:
+        """Where the file takes up the history of the thread's earlier files."""
+        return self.steps[0].ordinal if self.is_fragment and self.steps else self.meta.first_ordinal
+
+    def _mark_inherited(self) -> None:
+        """Marks what a fork took over. Ids are ordered by time, so its own tasks have later ids than it."""
+        meta, copied = self.meta, 0
+        if meta.forked_from_id and self._task_starts:
+            copied = next((at for turn_id, at in self._task_starts if turn_id > meta.id), len(self.steps))
+        for at, step in enumerate(self.steps):
+            step.inherited = at < copied or step.ordinal < meta.first_ordinal
 
     def _take(self, line: Line, place: Place) -> None:
         match line.type:
             case "response_item":
-                self._take_item(msgspec.json.decode(line.payload, type=dict[str, Any]), line, place)
+                self._take_item(msgspec.json.decode(line.payload, type=dict[str, Any]), place)
             case "event_msg":
                 self._take_event(msgspec.json.decode(line.payload, type=Event))
+            case "token_usage_record":
+                self._take_record(msgspec.json.decode(line.payload, type=UsageRecord))
             case "turn_context":
-                self._context = msgspec.json.decode(line.payload, type=TurnContext)
+                context = msgspec.json.decode(line.payload, type=Settings)
+                self._model, self._cap = context.model or "", context.truncation_policy or OutputCap()
+                self._tier, self._has_turn_context = tier_of(context.service_tier or self._tier), True
             case "compacted":
                 self._take_compaction(msgspec.json.decode(line.payload, type=Compacted), place)
-                self._last_input = line.timestamp
+            case "inter_agent_communication":
+                self._take_input(
+                    text_blocks("injected", msgspec.json.decode(line.payload, type=AgentMail).content)
+                )
             case "session_meta":
-                if not self.meta.id and not self.steps:
-                    self.meta = msgspec.json.decode(line.payload, type=Meta)
+                if self.is_fragment and not self.steps:
+                    meta = msgspec.json.decode(line.payload, type=Meta)
+                    if meta.opens_at(line.ordinal):
+                        self.meta, self.thread_id = meta, meta.id
             case other if other not in NOT_CONTEXT:
                 place.report.unknown(other)
 
-    def _take_item(self, item: dict[str, Any], line: Line, place: Place) -> None:
-        if not (blocks := self._blocks(item, place)):
+    def _take_item(self, item: dict[str, Any], place: Place) -> None:
+        blocks = self._blocks(item, self._line.metadata, place)
+        if item.get("role") == "user" or not is_output(blocks):
+            self._take_input(blocks)
             return
-        if item.get("role") != "user" and is_output(blocks):
-            if self._open is None or (self._open.usage is None and self.steps[-1] is not self._open):
-                self._open = self._new_call()
-            self._open.output += blocks
+        if self._open is None or (self._open.tokens is None and self.steps[-1] is not self._open):
+            self._open = self._new_call()
+        self._open.output += blocks
+        self._open.items.append(item | {"result": None})  # a generated image, which is no part of the prompt
+
+    def _take_input(self, blocks: list[Block]) -> None:
+        if not blocks:
             return
-        self.steps.append(blocks)
-        self._last_input = line.timestamp
+        self._append(Message(blocks))
+        self._last_input = self._line.timestamp
         if blocks[0].kind == "tool_result" and (spawned := SPAWNED.match(blocks[0].text)):
             self.launches.setdefault(spawned[1], blocks[0].call_id)
-        elif self._open and self._open.usage and any(block.kind == "user" for block in blocks):
+        elif self._open and self._open.tokens and any(block.kind == "user" for block in blocks):
             self._open = None
 
-    def _blocks(self, item: dict[str, Any], place: Place) -> list[Block]:
-        if item.get("type") == "agent_message":
-            return content_blocks(item.get("content"), "injected")
-        if (blocks := message_blocks(item)) is None and item.get("type") not in NOT_CONTEXT:
+    def _blocks(self, item: dict[str, Any], metadata: Metadata | None, place: Place) -> list[Block]:
+        if (blocks := item_blocks(item, metadata, self._cap)) is None and item.get("type") not in NOT_CONTEXT:
             place.report.unknown(item.get("type"))
-        return attributed(self._as_sent(it) if it.kind == "tool_result" else it for it in blocks or ())
-
-    def _as_sent(self, result: Block) -> Block:
-        header = result.text[:4000].partition("Output:")[0]
-        failed = bool(FAILURE.search(header) or FAILURE_IN_JSON.search(result.text[-120:]))
-        text = (self._context.truncation_policy or Truncation()).applied(result.text)
-        return replace(result, text=text, is_error=failed)
+        # Each compaction logs the images that it keeps again. One copy is held.
+        return [
+            replace(block, media=self._images.setdefault(block.media, block.media)) if block.media else block
+            for block in blocks or ()
+        ]
 
     def _take_event(self, event: Event) -> None:
         if event.type == "token_count" and event.info:
-            self._take_usage(event.info)
+            self._take_count(event.info)
         elif event.type in ("task_started", "turn_started"):
-            self._open = None
+            self._open, self._has_turn_context = None, False
+            self._limit = event.model_context_window or self._limit
             if event.turn_id and TIME_ORDERED_ID.match(event.turn_id):
                 self._task_starts.append((event.turn_id, len(self.steps)))
         elif event.type == "thread_rolled_back":
             self._open = None
-            self.steps.append(Rollback(event.num_turns))
+            self._append(Rollback(event.num_turns))
         elif event.type == "thread_name_updated":
             self.title = event.thread_name or ""
+        elif event.thread_settings:
+            self._tier = tier_of(event.thread_settings.service_tier)
         elif event.new_thread_id and event.call_id:
             self.launches[event.new_thread_id] = event.call_id
+        elif event.item and (event.item.type, event.item.kind) == ("SubAgentActivity", "started"):
+            self.launches.setdefault(str(event.item.agent_thread_id), str(event.item.id))
 
-    def _take_usage(self, info: TokenInfo) -> None:
-        total = info.total_token_usage or info.last_token_usage
-        repeated, self._total = total == self._total, total
-        if repeated or not info.last_token_usage or info.last_token_usage == Tokens():
+    def _take_record(self, record: UsageRecord) -> None:
+        if self.is_fragment:
+            self.thread_id = record.thread_id or self.thread_id
+        if record.usage == Tokens():
             return
-        if self._open and self._open.usage is None:
+        is_open = self._open is not None and self._open.tokens is None
+        call = self._recorded = self._open if self._open and is_open else self._new_call()
+        call.tokens, call.response_id, self._open = record.usage, record.response_id or "", None
+        call.model, call.tier = record.model or call.model, tier_of(record.service_tier or call.tier)
+        call.is_cut &= not call.response_id
+
+    def _take_count(self, info: TokenInfo) -> None:
+        total, last = info.total_token_usage or info.last_token_usage, info.last_token_usage
+        # Where a file begins midway, its first count may repeat one from before.
+        may_repeat = self._total is None and (self.is_fragment or bool(self.meta.history_base))
+        repeated, self._total = total == self._total, total
+        if repeated or not last or last == Tokens():
+            return
+        if self._recorded:
+            call, self._recorded = self._recorded, None
+        elif self._open and self._open.tokens is None:
             call, self._open = self._open, None
+        elif may_repeat:
+            return
         else:  # Early versions log a call's usage before its items.
             call = self._open = self._new_call()
-        call.usage, call.total = info.last_token_usage.normalised(), total
-        call.limit = info.model_context_window or None
+        call.tokens, call.total = call.tokens or last, total
+        call.limit = info.model_context_window or call.limit
 
     def _take_compaction(self, compacted: Compacted, place: Place) -> None:
         summary, items = compacted.message or "", compacted.replacement_history
+        metadata = dict(enumerate(compacted.replacement_history_metadata or ()))
+        history = [self._blocks(item, metadata.get(at), place) for at, item in enumerate(items or ())]
         if self.steps and isinstance(last := self.steps[-1], Call):
             written = [block.text for block in last.output if block.kind == "assistant"]
-            last.summarises = bool(written) and summary.rstrip().endswith(written[-1].rstrip())
-        history = None if items is None else [self._blocks(item, place) for item in items]
-        self._open = None
-        self.steps.append(Compaction(summary, history))
+            is_named = last.response_id == compacted.compaction_response_id
+            is_quoted = bool(written) and summary.rstrip().endswith(written[-1].rstrip())
+            is_remote = bool(last.response_id) and not last.output
+            last.summarises = is_named or is_quoted or is_remote
+            if is_remote:
+                last.output = [block for blocks in history for block in blocks if block.kind == "summary"][
+                    -1:
+                ]
+                # After a change of model the previous one compacts, though the record names the new one.
+                last.model = last.model if self._has_turn_context else ""
+        self._open = self._recorded = None
+        self._last_input = self._line.timestamp
+        self._append(Compaction(summary, None if items is None else history))
 
     def _new_call(self) -> Call:
-        self.steps.append(call := Call(as_text(self._context.model), moment(self._last_input)))
-        return call
+        is_cut = self.is_fragment and not self.steps and self._total is None
+        self._recorded = None
+        return self._append(
+            Call(self._model, moment(self._last_input), self._tier, self._limit, is_cut=is_cut)
+        )
+
+    def _append(self, step: S) -> S:
+        step.ordinal = self._line.ordinal or 0
+        self.steps.append(step)
+        return step

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -29,7 +28,7 @@ def threads_of(calls: Iterable[Call]) -> tuple[Thread, ...]:
     roots: dict[Link, Link] = {}
     for link in links:
         roots[link] = roots[link.parent] if link.parent else link
-        if link.call.usage == Usage() and not link.call.extra_usage:
+        if link.call.usage == Usage() and not (link.call.extra_usage or link.call.side_calls):
             unbilled += [link] * has_usage
             link.call.usage = None
     billed = {roots[link] for link in links if link.call.usage}
@@ -64,7 +63,8 @@ def _unbilled(call: Call) -> _Draft:
     """A call whose usage is all zeros counts as logged, but alone: in a thread it would empty the window."""
     draft = _Draft(call)
     draft.builder.restate([call.head, *call.messages])
-    facts: dict[str, Any] = _facts(call) | {"usage": Usage()}
+    facts = call.facts
+    facts["usage"] = Usage()
     draft.builder.turn(call.output, **facts)
     return draft
 
@@ -81,8 +81,10 @@ def _send(builder: ThreadBuilder, link: Link, is_turn: bool) -> None:
         builder.restate([call.head, *call.messages])
     if call.compacted_to:
         builder.compact(call.compacted_to)
+    if call.earlier_passes:
+        builder.add(*call.earlier_passes)
     if is_turn:
-        builder.turn(call.output, **_facts(call))
+        builder.turn(call.output, **call.facts)
     elif call.id:
         builder.add(*call.output)
 
@@ -90,7 +92,7 @@ def _send(builder: ThreadBuilder, link: Link, is_turn: bool) -> None:
 def _summarise(builder: ThreadBuilder, link: Link, followed: bool) -> None:
     call = link.call
     earlier = _without(builder.messages(), link.parent.call.head) if link.parent and link.is_increment else []
-    builder.summarise([call.head, *earlier, *call.messages], call.output, **_facts(call))
+    builder.summarise([call.head, *earlier, *call.messages], call.output, **call.facts)
     if not followed:
         builder.compact(call.output)
 
@@ -98,11 +100,6 @@ def _summarise(builder: ThreadBuilder, link: Link, followed: bool) -> None:
 def _without(messages: Iterable[Sequence[Block]], head: Sequence[Block]) -> list[list[Block]]:
     unwanted = set(map(content, head))
     return [[block for block in message if content(block) not in unwanted] for message in messages]
-
-
-def _facts(call: Call) -> dict[str, Any]:
-    facts = {name: getattr(call, name) for name in ("time", "extra_usage", "model", "limit", "call_key")}
-    return facts | {"usage": None if call.usage == Usage() else call.usage}
 
 
 def _arguments(block: Block) -> list[str]:

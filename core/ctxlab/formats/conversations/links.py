@@ -5,11 +5,12 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import accumulate
+from typing import Any
 
 from msgspec.structs import replace
 
 from ctxlab.formats.parts.harness import with_commands
-from ctxlab.model import Block, Usage
+from ctxlab.model import Block, SideCall, Usage
 
 # Shorter texts, such as "Done.", and shorter ids, such as "call_0", recur in unrelated conversations.
 TELLING_TEXT = 40
@@ -40,6 +41,27 @@ class Call:
     summarises: bool = False
     compacted_to: list[Block] = field(default_factory=list)
     """The summary with which the provider replaced `messages` before it answered."""
+    tier: str = ""
+    side_calls: tuple[SideCall, ...] = ()
+    server_tools: tuple[tuple[str, int], ...] = ()
+    earlier_passes: list[Block] = field(default_factory=list)
+    """What the call wrote and its server tools returned before the last pass, which read them."""
+    cost_usd: float | None = None
+    """As a gateway states it."""
+    thread_id: str = ""
+    """The client's own name for the conversation. A forked one repeats its parent's history."""
+
+    @property
+    def scope(self) -> tuple[str, str]:
+        """Only calls of one scope can share a thread."""
+        return self.agent, self.thread_id
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The call's fields of `Turn`. A usage of all zeros is none."""
+        names = ("time", "extra_usage", "model", "limit", "call_key", "tier", "side_calls", "server_tools")
+        usage = None if self.usage == Usage() else self.usage
+        return {name: getattr(self, name) for name in names} | {"usage": usage}
 
     @property
     def blocks(self) -> Iterator[Block]:
@@ -68,9 +90,9 @@ def linked(calls: Iterable[Call]) -> list[Link]:
 class _Linker:
     def __init__(self) -> None:
         self._by_id: dict[str, Link] = {}
-        self._by_prefix: dict[tuple[str, int], list[Link]] = defaultdict(list)
-        self._by_request: dict[tuple[str, int, int], Link] = {}
-        self._by_output: dict[tuple[str, Hashable], Link] = {}
+        self._by_prefix: dict[tuple[Hashable, int], list[Link]] = defaultdict(list)
+        self._by_request: dict[tuple[Hashable, int, int], Link] = {}
+        self._by_output: dict[tuple[Hashable, Hashable], Link] = {}
         self._by_system: dict[int, Link] = {}
         self._asked_for_summary: deque[tuple[Link, str]] = deque(maxlen=PENDING_SUMMARIES)
         self._summaries: set[str] = set()
@@ -109,15 +131,15 @@ class _Linker:
 
     def _repeated(self, link: Link, said: Sequence[Block]) -> Link | None:
         """The call whose part in this request ends latest. An edited history still repeats some output."""
-        agent, prefixes = link.call.agent, _prefixes(said)
+        scope, prefixes = link.call.scope, _prefixes(said)
         for end in range(len(said), 0, -1):
-            if alike := self._by_prefix.get((agent, prefixes[end])):
+            if alike := self._by_prefix.get((scope, prefixes[end])):
                 # Identical runs are continued one each.
                 return alike.pop() if len(alike) > 1 else alike[0]
             for anchor in _anchors(said[max(0, end - 2) : end]):
-                if (writer := self._by_output.get((agent, anchor))) and _related(link, writer, said[end - 1]):
+                if (writer := self._by_output.get((scope, anchor))) and _related(link, writer, said[end - 1]):
                     return writer
-            if end < len(said) and (asker := self._by_request.get((agent, link.system, prefixes[end]))):
+            if end < len(said) and (asker := self._by_request.get((scope, link.system, prefixes[end]))):
                 return asker
         return None
 
@@ -139,17 +161,17 @@ class _Linker:
 
     def _remember(self, link: Link, said: list[Block]) -> None:
         call = link.call
-        written = _conversation([*call.compacted_to, *call.output])
+        written = _conversation([*call.compacted_to, *call.earlier_passes, *call.output])
         if call.id:
             self._by_id[call.id] = link
         if not link.is_increment:
             prefixes = _prefixes(said + written)
-            self._by_request[call.agent, link.system, prefixes[len(said)]] = link
+            self._by_request[call.scope, link.system, prefixes[len(said)]] = link
             if written:
-                self._by_prefix[call.agent, prefixes[-1]].append(link)
+                self._by_prefix[call.scope, prefixes[-1]].append(link)
         for before, block in zip([said[-1:], *([it] for it in written)], written, strict=False):
             for anchor in _anchors([*before, block]):
-                self._by_output[call.agent, anchor] = link
+                self._by_output[call.scope, anchor] = link
         lines = [line.strip() for it in written if it.kind == "assistant" for line in it.text.splitlines()]
         # Clients keep the end of what was written, and may drop the deliberation before it.
         probe = next((line for line in reversed(lines) if len(line) >= TELLING_TEXT), "")

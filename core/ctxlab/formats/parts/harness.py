@@ -9,7 +9,10 @@ from msgspec.structs import replace
 from ctxlab.formats.parts.common import text_blocks, tool_call, tool_result
 from ctxlab.model import Block
 
-NOTE = re.compile(r"\s*(# AGENTS\.md instructions|<user_instructions>)")
+NOTE = re.compile(r"\s*(?:# AGENTS\.md instructions(?: for (.+))?|<user_instructions>)")
+PROJECT_NOTE = "--- project-doc ---"
+GLOBAL_NOTE_PATH = "~/.codex/AGENTS.md"
+SKILL_LISTING = "<skills_instructions>"
 INJECTED = re.compile(
     r"\s*<(environment_context|environment_details|system-reminder|turn_aborted|subagent_notification"
     r"|user_action|skill|hook_prompt|goal_context|codex_internal_context|recommended_plugins|session_context|hook_context"
@@ -23,17 +26,30 @@ FENCED_COMMAND = re.compile(r"^(```|<mswea_bash_command>|<command>|<function=)",
 
 def attributed(blocks: Iterable[Block]) -> list[Block]:
     """The blocks of a message, with kind `user` left only on a person's words."""
-    return [new for block in blocks for new in (_attributed(block) if block.kind == "user" else [block])]
+    return [new for block in blocks for new in _attributed(block)]
 
 
 def _attributed(block: Block) -> list[Block]:
-    if NOTE.match(block.text):
-        return [replace(block, kind="note", source="AGENTS.md")]
+    if block.kind == "system" and block.text.startswith(SKILL_LISTING):
+        return [replace(block, source="skill_listing")]
+    if block.kind != "user":
+        return [block]
+    if note := NOTE.match(block.text):
+        return _instruction_files(block, (note[1] or "").strip())
     if tag := INJECTED.match(block.text):
         return [replace(block, kind="injected", source=tag[1] or "")]
     if command := SHELL_COMMAND.match(block.text):
         return shell_command(command[1].strip(), block.text[command.end() :])
     return [block]
+
+
+def _instruction_files(block: Block, folder: str) -> list[Block]:
+    """Codex sends the user's own AGENTS.md, then the project's. It joins nested ones without a mark."""
+    separator = "\\" if "\\" in folder else "/"
+    path = f"{folder.rstrip(separator)}{separator}AGENTS.md" if folder else "AGENTS.md"
+    own, mark, project = block.text.partition(PROJECT_NOTE)
+    files = [(own, GLOBAL_NOTE_PATH), (mark + project, path)] if mark else [(own, path)]
+    return [replace(block, kind="note", text=text, source=source) for text, source in files]
 
 
 def shell_command(command: str, output: str, is_error: bool = False) -> list[Block]:

@@ -1,13 +1,19 @@
-"""OpenAI Chat Completions messages, Responses items, and their usage."""
+"""OpenAI Chat Completions messages, Responses items and tool definitions."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxlab.formats.parts import anthropic
-from ctxlab.formats.parts.common import as_text, image, text_blocks, tool_call, tool_result
+from ctxlab.formats.parts.common import as_text, image, text_blocks, tool_call, tool_result, tool_schema
+from ctxlab.formats.parts.openai_usage import OpenAIUsage as OpenAIUsage
+from ctxlab.formats.parts.openai_usage import inclusive_usage as inclusive_usage
+from ctxlab.formats.parts.openai_usage import tier_of
 from ctxlab.formats.source import fingerprint
-from ctxlab.model import Block, Count, Kind, Usage
+from ctxlab.model import Block, Kind, Usage
 
 SPEAKERS: dict[str, Kind] = {
     "system": "system",
@@ -19,46 +25,9 @@ SPEAKERS: dict[str, Kind] = {
     "tool": "tool_result",
     "function": "tool_result",
 }
-
-
-class Details(Struct):
-    cached_tokens: Count | None = 0
-    cache_write_tokens: Count | None = 0
-    reasoning_tokens: Count | None = 0
-
-
-class OpenAIUsage(Struct):
-    """Either API's usage. The prompt figure includes cache reads and writes."""
-
-    prompt_tokens: Count | None = 0
-    input_tokens: Count | None = 0
-    completion_tokens: Count | None = 0
-    output_tokens: Count | None = 0
-    prompt_tokens_details: Details | None = None
-    input_tokens_details: Details | None = None
-    completion_tokens_details: Details | None = None
-    output_tokens_details: Details | None = None
-    prompt_cache_hit_tokens: Count | None = 0  # DeepSeek
-    cache_creation_input_tokens: Count | None = 0  # LiteLLM, for Claude
-    cache_read_input_tokens: Count | None = 0
-
-    def normalised(self) -> Usage:
-        prompt = self.prompt_tokens_details or self.input_tokens_details or Details()
-        output = self.completion_tokens_details or self.output_tokens_details or Details()
-        return inclusive_usage(
-            prompt=self.prompt_tokens or self.input_tokens or 0,
-            read=prompt.cached_tokens or self.prompt_cache_hit_tokens or self.cache_read_input_tokens or 0,
-            written=prompt.cache_write_tokens or self.cache_creation_input_tokens or 0,
-            output=self.completion_tokens or self.output_tokens or 0,
-            reasoning=output.reasoning_tokens or 0,
-        )
-
-
-def inclusive_usage(
-    prompt: int, read: int = 0, written: int = 0, output: int = 0, reasoning: int = 0
-) -> Usage:
-    """Usage from a log whose prompt figure includes the cached tokens."""
-    return Usage(max(0, prompt - read - written), written, read, output, reasoning=reasoning)
+MCP_PREFIX = "mcp__"
+CONTROL_ITEMS = ("compaction_trigger", "configuration_update")
+"""Items that steer a request and hold no text for the model."""
 
 
 def content_blocks(content: Any, speaker: Kind) -> list[Block]:
@@ -71,6 +40,8 @@ def _part_blocks(part: Any, speaker: Kind) -> list[Block]:
     match part:
         case {"type": "input_text" | "output_text" | "summary_text" | "reasoning_text"}:
             return text_blocks(speaker, part.get("text"))
+        case {"type": "encrypted_content"}:
+            return [Block(speaker, signature=as_text(part.get("encrypted_content")))]
         case {"type": "refusal"}:
             return text_blocks(speaker, part.get("refusal"))
         case (
@@ -87,9 +58,55 @@ def _part_blocks(part: Any, speaker: Kind) -> list[Block]:
 
 def message_blocks(message: dict[str, Any]) -> list[Block] | None:
     """A chat message of either provider, or a Responses item. None if it is neither."""
+    if message.get("type") == "additional_tools":  # has a role, but is no message
+        return tool_schemas(message.get("tools"))
     if speaker := SPEAKERS.get(as_text(message.get("role"))):
         return _chat_blocks(message, speaker)
     return _item_blocks(message)
+
+
+def tool_schemas(tools: Any, namespace: Any = "") -> list[Block]:
+    """One block for each tool that the model is shown, through namespaces. Deferred tools are not shown."""
+    blocks = []
+    for tool in tools if isinstance(tools, list) else ():
+        if not isinstance(tool, dict) or tool.get("defer_loading") or tool.get("deferLoading"):
+            continue
+        if tool.get("type") == "namespace":
+            blocks += _namespace_description(tool) + tool_schemas(tool.get("tools"), tool.get("name"))
+        else:
+            schema = tool_schema(tool)
+            blocks.append(replace(schema, tool=_qualified(namespace, schema.tool)))
+    return blocks
+
+
+def _namespace_description(namespace: dict[str, Any]) -> list[Block]:
+    name, text = as_text(namespace.get("name")), as_text(namespace.get("description"))
+    source = "mcp_instructions_delta" if name.startswith(MCP_PREFIX) else ""
+    return [Block("system", f"## {name}\n{text}", budgeted_as="tools", source=source)] if text else []
+
+
+def _qualified(namespace: Any, name: Any) -> str:
+    """An MCP server's tools are named `mcp__SERVER__TOOL`, as in other agents. Others keep their names."""
+    namespace, name = as_text(namespace), as_text(name)
+    is_bare = namespace.startswith(MCP_PREFIX) and not name.startswith(MCP_PREFIX)
+    return f"{namespace.rstrip('_')}__{name.lstrip('_')}" if is_bare else name
+
+
+def blocks_for_call_key(output: Iterable[dict[str, Any]]) -> list[Block]:
+    """The output from which call keys are made. Stored keys rest on tool names without their namespaces."""
+    return [block for item in output for block in message_blocks(item | {"namespace": ""}) or ()]
+
+
+def server_tool_uses(output: Iterable[dict[str, Any]]) -> Counter[str]:
+    """The uses of OpenAI's own tools that are billed one by one. Opening or reading a page is free."""
+    uses: Counter[str] = Counter()
+    for item in output:
+        match item:
+            case {"status": "failed"} | {"action": {"type": "open_page" | "find" | "find_in_page"}}:
+                pass
+            case {"type": "web_search_call" | "file_search_call" as item_type}:
+                uses[item_type.removesuffix("_call")] += 1
+    return uses
 
 
 def is_output(blocks: list[Block]) -> bool:
@@ -119,11 +136,15 @@ def _item_blocks(item: dict[str, Any]) -> list[Block] | None:
     if item_type == "reasoning":
         parts = content_blocks(item.get("content") or item.get("summary"), "thinking")
         return [Block("thinking", "\n".join(part.text for part in parts), signature=signature)]
-    if item_type in ("compaction", "compaction_summary"):
+    if item_type in CONTROL_ITEMS:
+        return []
+    if item_type == "agent_message":
+        return content_blocks(item.get("content"), "injected")
+    if item_type in ("compaction", "compaction_summary", "context_compaction"):
         return [Block("summary", signature=signature)]
     if item_type.endswith("_call"):
         arguments = item.get("arguments") or item.get("input") or item.get("action")
-        name = item.get("name") or item_type.removesuffix("_call")
+        name = _qualified(item.get("namespace"), item.get("name")) or item_type.removesuffix("_call")
         return [tool_call(name, arguments, item.get("call_id") or item.get("id"))]
     if item_type.endswith("_output"):
         content = content_blocks(item.get("output", item.get("tools")), "tool_result")
@@ -144,10 +165,21 @@ class ModelResponse(Struct):
     choices: list[Choice] | None = None
     output: list[dict[str, Any]] | str | None = None
     usage: OpenAIUsage | None = None
+    service_tier: Any = None
+
+    @property
+    def tier(self) -> str:
+        return tier_of(self.service_tier)
 
     @property
     def key(self) -> str:
-        return fingerprint(self.id, self.created, self.normalised_usage(), self.blocks())
+        usage = self.usage.for_call_key() if self.usage else Usage()
+        output = self.blocks() if self.choices else blocks_for_call_key(self._items)
+        return fingerprint(self.id, self.created, usage if usage.prompt else None, output)
+
+    @property
+    def _items(self) -> list[dict[str, Any]]:
+        return self.output if isinstance(self.output, list) else []
 
     def normalised_usage(self) -> Usage | None:
         usage = self.usage.normalised() if self.usage else Usage()
@@ -156,5 +188,4 @@ class ModelResponse(Struct):
     def blocks(self) -> list[Block]:
         if self.choices:
             return _chat_blocks(self.choices[0].message or {}, "assistant")
-        items = self.output if isinstance(self.output, list) else []
-        return [block for item in items for block in message_blocks(item) or ()]
+        return [block for item in self._items for block in message_blocks(item) or ()]

@@ -1,0 +1,76 @@
+"""What a rollout's lines do to a thread's history."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ctxlab.formats.parts.openai import blocks_for_call_key, inclusive_usage
+from ctxlab.formats.source import fingerprint
+from ctxlab.model import Block, Count, Usage
+
+
+class Tokens(Struct):
+    input_tokens: Count = 0
+    cached_input_tokens: Count = 0
+    cache_write_input_tokens: Count = 0
+    output_tokens: Count = 0
+    reasoning_output_tokens: Count = 0
+
+    def normalised(self) -> Usage:
+        return inclusive_usage(*msgspec.structs.astuple(self))
+
+
+@dataclass(kw_only=True)
+class Step:
+    ordinal: int = 0
+    """Of the line that began the step. Files that continue one another number their lines through."""
+    inherited: bool = False
+    """Taken over from the thread that this one was forked from."""
+
+
+@dataclass
+class Message(Step):
+    blocks: list[Block]
+
+
+@dataclass
+class Call(Step):
+    model: str
+    time: datetime | None
+    tier: str = ""
+    limit: int | None = None
+    items: list[dict[str, Any]] = field(default_factory=list)
+    output: list[Block] = field(default_factory=list)
+    tokens: Tokens | None = None
+    total: Tokens | None = None
+    """Codex's running total after the call."""
+    response_id: str = ""
+    summarises: bool = False
+    is_cut: bool = False
+    """The log begins after the call did, so some of its items may be missing."""
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.tokens.normalised() if self.tokens else None
+
+    @property
+    def key(self) -> str:
+        """Older versions log no response id, and a fork restamps the times of the calls that it copies."""
+        if self.response_id:
+            return fingerprint("codex", self.response_id, self.usage)
+        output = blocks_for_call_key(self.items)
+        return fingerprint("codex", self.total, self.usage, output) if self.tokens else ""
+
+
+@dataclass
+class Compaction(Step):
+    summary: str
+    history: list[list[Block]] | None
+
+
+@dataclass
+class Rollback(Step):
+    user_turns: int
