@@ -26,7 +26,7 @@ ReadWal = Callable[[], bytes]
 
 
 class DatabaseReader(Reader):
-    """A reader that also takes SQLite files. It turns rows into sources, which `read` treats like any other."""
+    """A reader that also takes SQLite files. It turns rows into ordinary sources for `read`."""
 
     tables: ClassVar[frozenset[str]]
     """The tables that `split_database` may read. SQLite refuses it any other, such as one of credentials."""
@@ -87,7 +87,7 @@ def _private_copy(stream: IO[bytes], read_wal: ReadWal) -> Iterator[sqlite3.Conn
 def _copy(stream: IO[bytes], read_wal: ReadWal, copy: Path) -> None:
     """Copies a database that may be in use.
 
-    Pages that change meanwhile are also in the write-ahead log, unless that restarted, which its header shows.
+    Pages that change meanwhile are also in the write-ahead log, unless its header shows a restart.
     """
     for _ in range(MAX_COPY_ATTEMPTS):
         header = read_wal()[:WAL_HEADER_BYTES]

@@ -1,0 +1,43 @@
+"""Adds up the costs that an agent logs call by call into the totals that it would show."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from ctxlab.model import StatedTotal, Usage
+
+MAX_DOLLARS = 10**9
+MAX_TOKENS = 10**12
+
+
+class Charge(NamedTuple):
+    """What the agent says that one call cost."""
+
+    model: str
+    usage: Usage
+    cost_usd: float
+    parts_usd: Mapping[str, float] = {}
+    """The cost of each field of `usage`, where the log splits it."""
+
+
+def stated_totals(charges: Iterable[Charge]) -> tuple[StatedTotal, ...]:
+    """One total for each model. Agents log a cost of zero for a model that they cannot price."""
+    by_model = defaultdict(list)
+    for charge in charges:
+        by_model[charge.model].append(charge)
+    if not any(charge.cost_usd for calls in by_model.values() for charge in calls):
+        return ()
+    return tuple(_total(model, by_model[model]) for model in sorted(by_model))
+
+
+def _total(model: str, charges: list[Charge]) -> StatedTotal:
+    usage = sum((charge.usage for charge in charges), Usage())
+    cost = round(sum(charge.cost_usd for charge in charges), 9)
+    rates: dict[str, float] = {}
+    # Long prompts may cost more per token, so each rate comes from the shortest prompt that shows it.
+    for charge in sorted(charges, key=lambda charge: charge.usage.prompt):
+        for name, dollars in charge.parts_usd.items():
+            if dollars and (tokens := getattr(charge.usage, name)):
+                rates.setdefault(name, min(round(dollars / tokens * 1e6, 6), MAX_DOLLARS))
+    is_plausible = usage.prompt + usage.output <= MAX_TOKENS
+    return StatedTotal(model, usage if is_plausible else None, min(cost, MAX_DOLLARS) or None, rates)
