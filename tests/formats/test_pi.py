@@ -1,4 +1,7 @@
-from ctxlab.model import Usage
+import pytest
+
+from ctxlab.formats.report import UnreadableError
+from ctxlab.model import SideCall, StatedTotal, Usage
 from tests.formats.reading import causes, kinds, outputs, prompts, read, results, session_of, windows
 
 HEADER = {"type": "session", "id": "s-1", "cwd": "/repo"}
@@ -107,3 +110,136 @@ def test_a_fork_shares_the_keys_of_the_calls_that_it_copied():
     )
     assert keys == forked
     assert len(set(keys)) == 2
+
+
+def system(tools=(), **sections):
+    return message("system", "", sections=sections, toolsAdded=[{"name": name} for name in tools])
+
+
+def labels(thread, number):
+    return [block.tool or block.text for block in thread.window(number)]
+
+
+def test_the_system_message_gives_the_prompt_tools_instruction_files_and_skills():
+    files = "".join(
+        f'<project_instructions path="{path}">Rule.</project_instructions>' for path in ("/a", "/b")
+    )
+    first = system(
+        ["ls", "mcp__tide__table"], intro="Help.", project_context=f"Files: {files}", skills="Knots"
+    )
+    window = session_of(tree(first, message("user", "a"), reply("A"))).main.window(1)
+    assert [(block.kind, block.tool or block.source) for block in window] == [
+        ("tool_schema", "ls"),
+        ("tool_schema", "mcp__tide__table"),
+        ("system", ""),
+        ("system", ""),
+        ("note", "/a"),
+        ("note", "/b"),
+        ("system", "skill_listing"),
+        ("user", ""),
+    ]
+
+
+def changed_prompt(cache_read):
+    change = system(["cat"], intro="new", rules=None)
+    change["message"]["toolsRemoved"] = [{"name": "ls"}]
+    second = message("assistant", "B", usage={"input": 5, "cacheRead": cache_read})
+    return [system(["ls"], intro="old", rules="R"), message("user", "a"), reply("A", 100), change, second]
+
+
+def test_a_change_that_breaks_the_cache_replaced_the_prompt():
+    main = session_of(tree(*changed_prompt(0))).main
+    assert (labels(main, 2), causes(main)[1]) == (["cat", "new", "a", "A"], ["refresh"])
+
+
+def test_a_change_that_keeps_the_cache_is_a_message_until_the_next_compaction():
+    compaction = {"type": "compaction", "summary": "S", "firstKeptEntryId": "3"}
+    main = session_of(tree(*changed_prompt(100), compaction, reply("C"))).main
+    assert (labels(main, 2), causes(main)[1]) == (["ls", "old", "R", "a", "A", "cat", "new"], [])
+    assert labels(main, 3) == ["cat", "new", "S", "A", "B"]
+
+
+def test_a_compaction_states_the_prompt_and_may_keep_nothing():
+    checkpoint = system(["ls"], intro="new")["message"]
+    compaction = {"type": "compaction", "summary": "S", "firstKeptEntryId": "3", "systemMessage": checkpoint}
+    main = session_of(tree(system(["ls"], intro="old"), reply("A"), compaction, reply("B"))).main
+    assert labels(main, 2) == ["ls", "new", "S"]
+    assert main.window(2)[0] == main.window(1)[0]
+
+
+def test_a_context_edit_replaces_or_omits_a_message_on_its_branch_alone():
+    call = {"type": "toolCall", "id": "c", "name": "ls", "arguments": {}}
+    talk = [message("user", "a"), reply([call]), message("toolResult", "long", toolCallId="c"), reply("B")]
+    edits = [
+        {"type": "context_edit", "targetId": "3", "replacement": {"content": "short"}},
+        {"type": "context_edit", "targetId": "4", "replacement": None},
+    ]
+    compaction = {"type": "compaction", "summary": "S", "firstKeptEntryId": "2"}
+    main = session_of(
+        tree(*talk, *edits, reply("C"), compaction, reply("D"), reply("E") | {"parentId": "4"})
+    ).main
+    assert windows(main)[2:] == [["a", "{}", "short"], ["S", "{}", "short", "C"], ["a", "{}", "long", "B"]]
+    assert causes(main)[2] == ["clearing", "truncation"]
+
+
+def test_calls_outside_the_conversation_are_billed_with_the_turn_before():
+    warm = {"type": "usage", "kind": "cache_warm", "model": "m", "usage": {"cacheRead": 50}}
+    nested = message("toolResult", "x", toolName="draw", usage={"output": 7})
+    first, second = session_of(tree(reply("A"), nested, warm, reply("B"))).main.turns
+    assert first.side_calls == (
+        SideCall("other", "tool:draw", Usage(output=7)),
+        SideCall("other", "m", Usage(cache_read=50)),
+    )
+    assert second.side_calls == ()
+
+
+def priced(usage, **cost):
+    return message("assistant", "A", model="m", usage=usage | {"cost": cost | {"total": sum(cost.values())}})
+
+
+def test_its_own_costs_give_a_total_and_the_rates_of_the_shortest_prompts():
+    log = tree(
+        priced({"input": 300_000}, input=1.2),
+        priced(
+            {"input": 1000, "cacheWrite": 2000, "output": 100}, input=0.002, cacheWrite=0.005, output=0.001
+        ),
+        priced(
+            {"cacheRead": 5000, "cacheWrite": 1000, "cacheWrite1h": 1000}, cacheRead=0.001, cacheWrite=0.004
+        ),
+        {"type": "compaction", "summary": "S", "usage": {"input": 500, "cost": {"total": 0.001}}},
+    )
+    rates = {"input": 2, "cache_write": 2.5, "output": 10, "cache_read": 0.2, "cache_write_1h": 4}
+    assert session_of(log).stated == (StatedTotal("m", Usage(301_500, 3000, 5000, 100, 1000), 1.214, rates),)
+
+
+@pytest.mark.parametrize("cost", [0, -10])
+def test_a_model_that_it_cannot_price_has_no_stated_total(cost):
+    assert session_of(tree(priced({"input": 10}, input=cost))).stated == ()
+
+
+def test_a_fork_marks_what_it_copied_and_keeps_its_own_side_calls():
+    warm = {"type": "usage", "model": "m", "usage": {"cacheRead": 50}}
+    header, *entries = tree(
+        reply("A") | {"timestamp": 1}, warm | {"timestamp": 6}, reply("B") | {"timestamp": 7}
+    )
+    turns = session_of([header | {"timestamp": 5}, *entries]).main.turns
+    assert [(turn.copied, len(turn.side_calls)) for turn in turns] == [(True, 0), (False, 1)]
+
+
+def test_a_copy_from_before_pi_gave_the_entries_ids_adds_nothing():
+    talk = [message("user", "a"), reply("A"), message("user", "b"), reply("B")]
+    assert session_of([HEADER, *talk[:2]], tree(*talk)) == session_of(tree(*talk))
+
+
+def test_a_fragment_without_the_header_starts_midway():
+    main = session_of(tree(message("user", "a"), reply("A"), message("user", "b"), reply("B", 50))[3:]).main
+    assert (main.starts_midway, windows(main), prompts(main)) == (True, [["b"]], [50])
+
+
+@pytest.mark.parametrize(
+    "foreign",
+    [message("assistant", "A", usage={"input_tokens": 5}), message("assistant", [{"type": "tool_use"}])],
+)
+def test_a_look_alike_is_refused(foreign):
+    with pytest.raises(UnreadableError):
+        read(tree(message("user", "a"), foreign))

@@ -1,0 +1,37 @@
+"""pi's system prompt and tools, which its system messages declare and then patch."""
+
+import re
+from dataclasses import dataclass, field
+
+from ctxlab.formats.parts.common import as_text
+from ctxlab.formats.parts.instructions import with_notes
+from ctxlab.formats.pi.entries import Message, Tool, content_blocks
+from ctxlab.model import Block
+
+INSTRUCTION_FILE = re.compile(r'<project_instructions path="([^"\n]*)">')
+
+
+@dataclass(frozen=True)
+class Prompt:
+    texts: tuple[Block, ...] = ()
+    sections: dict[str, str] = field(default_factory=dict)
+    tools: dict[str, Tool] = field(default_factory=dict)
+
+    def patched(self, message: Message) -> "Prompt":
+        """Content is appended, a section is replaced by name, and a section of None is removed."""
+        sections = {**self.sections, **(message.sections or {})}
+        removed = {tool.name for tool in message.tools_removed or ()}
+        return Prompt(
+            (*self.texts, *content_blocks(message.content, "system")),
+            {name: text for name, text in sections.items() if text},
+            {name: tool for name, tool in self.tools.items() if name not in removed}
+            | {tool.name: tool for tool in message.tools_added or ()},
+        )
+
+    def blocks(self) -> list[Block]:
+        blocks = [Block("tool_schema", as_text(tool), tool=name) for name, tool in self.tools.items()]
+        blocks += self.texts
+        for name, text in self.sections.items():
+            section = Block("system", text, source="skill_listing" if name == "skills" else "")
+            blocks += with_notes(section, INSTRUCTION_FILE, "</project_instructions>")
+        return blocks
