@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from itertools import takewhile
+from itertools import pairwise, takewhile
+from typing import Any
 
 from ctxlab.formats.builder import Mark, ThreadBuilder, content
 from ctxlab.formats.copies import Place
-from ctxlab.formats.gemini_cli.entries import INTERFACE_ONLY, Entry, Patch, Tokens
+from ctxlab.formats.gemini_cli.entries import INTERFACE_ONLY, Entry, Patch, Tokens, exchange
 from ctxlab.formats.parts.common import moment
 from ctxlab.formats.parts.openai import inclusive_usage
 from ctxlab.formats.source import fingerprint
@@ -28,9 +29,9 @@ class Chat:
         self._last_input: datetime | None = None
         steps = [step for place, entry in entries if (step := self._step(entry, place)) is not None]
         self._billed = any(message.tokens for message in self._latest.values())
-        self._answered = {
-            call.id for it in self._latest.values() for call in it.tool_calls or () if call.result is not None
-        }
+        calls = [call for message in self._latest.values() for call in message.tool_calls or ()]
+        self.launches = {call.agent_id: call.id for call in calls if call.agent_id}
+        """The id of the tool call that ran each sub-agent."""
         for step in steps:
             if isinstance(step, list):
                 self._replace_history(step)
@@ -41,12 +42,14 @@ class Chat:
             elif step.id not in self._played:
                 self._play(self._latest[step.id])
         self._catch_up()
+        self._builder.add(*exchange(self._last, None)[0])
 
-    def thread(self, number: int) -> Thread:
-        if number == 1:
-            return self._builder.build("main")
-        resumed = self.header.kind != "subagent"
-        return self._builder.build(f"chat-{number}", role="subagent", parent="main", starts_midway=resumed)
+    def thread(self, thread_id: str, **facts: Any) -> Thread:
+        return self._builder.build(thread_id, **facts)
+
+    @property
+    def _last(self) -> Entry | None:
+        return next(reversed(self._history.values()), None)
 
     def _step(self, entry: Entry, place: Place) -> Entry | list[Entry] | None:
         self.title = (entry.set or entry).summary or self.title
@@ -69,7 +72,7 @@ class Chat:
         return None
 
     def _play(self, message: Entry) -> None:
-        said, *results = message.blocks(self._answered)
+        results, said = exchange(self._last, message)
         is_call = message.type == "gemini" and bool(message.tokens or not self._billed)
         if is_call:
             self._catch_up()
@@ -78,10 +81,11 @@ class Chat:
         self._history[message.id] = message
         if not self._rewritten:
             self._marks[message.id] = self._builder.mark
+            self._builder.add(*results)
             if is_call:
                 self._call(message, said)
-            for blocks in results if is_call else (said, *results):
-                self._builder.add(*blocks)
+            else:
+                self._builder.add(*said)
         times = (message.timestamp, *(call.timestamp for call in message.tool_calls or ()))
         self._last_input = max(filter(None, map(moment, times)), default=None)
 
@@ -116,8 +120,8 @@ class Chat:
                 history[update.id] = history[update.id].patched(update)
         for message_id in patch.remove_ids:
             history.pop(message_id, None)
-        for message_id in filter(history.__contains__, patch.order_ids):
-            history[message_id] = history.pop(message_id)
+        for message_id in filter(self._played.__contains__, patch.order_ids):
+            history[message_id] = history.pop(message_id, self._latest[message_id])
 
     def _rewind(self, message_id: str) -> None:
         if message_id in self._history and message_id in self._marks and not self._rewritten:
@@ -129,7 +133,6 @@ class Chat:
 
     def _catch_up(self) -> None:
         if self._rewritten:
-            self._builder.restate(
-                [it for message in self._history.values() for it in message.blocks(self._answered)]
-            )
+            pairs = pairwise([None, *self._history.values()])
+            self._builder.restate([blocks for pair in pairs for blocks in exchange(*pair)])
             self._marks, self._rewritten = {}, False

@@ -1,6 +1,6 @@
 """The records of a Gemini CLI chat, and a message as blocks."""
 
-from collections.abc import Container
+import re
 from typing import Any
 
 from msgspec import Struct, field
@@ -9,9 +9,12 @@ from msgspec.structs import replace
 from ctxlab.formats.parts.common import tool_call, tool_result
 from ctxlab.formats.parts.gemini import content_blocks
 from ctxlab.formats.parts.harness import attributed
+from ctxlab.formats.parts.instructions import with_notes
 from ctxlab.model import Block, Count
 
 INTERFACE_ONLY = ("info", "error", "warning")
+FAILED = ("error", "cancelled")
+INSTRUCTION_FILE = re.compile(r"^--- Context from: (.*) ---$", re.MULTILINE)
 REFERENCED_FILES = "--- Content from referenced files ---"
 
 
@@ -28,12 +31,14 @@ class Thought(Struct):
     description: str = ""
 
 
-class ToolCall(Struct):
+class ToolCall(Struct, rename="camel"):
     id: str = ""
     name: str = ""
     args: Any = None
     result: Any = None
     status: str = ""
+    agent_id: str | None = None
+    """The session id of the sub-agent that the call ran."""
     timestamp: Any = None
 
 
@@ -74,6 +79,9 @@ class Entry(Struct, rename="camel"):
 
     @property
     def is_message(self) -> bool:
+        """The images and documents that a tool returns are sent in a message that is logged as `info`."""
+        if self.type == "info" and isinstance(self.content, list):
+            return any(isinstance(part, dict) and "inlineData" in part for part in self.content)
         return self.type in ("user", "gemini")
 
     def patched(self, patch: Patch) -> "Entry":
@@ -83,28 +91,46 @@ class Entry(Struct, rename="camel"):
             self, content=self.content if patch.content is None else patch.content, tool_calls=calls
         )
 
-    def blocks(self, answered: Container[str]) -> list[list[Block]]:
-        """What was said, then the tool results. Newer versions repeat calls and results in the content."""
-        if self.type == "user":
-            return [[it for it in _user_blocks(self.content) if not (it.call_id and it.call_id in answered)]]
+    def said(self) -> list[Block]:
+        """The message without its tool results. Newer versions repeat the calls in the content."""
+        if self.type != "gemini":
+            return _user_blocks(self.content)
         calls = self.tool_calls or []
         unsent = ("thinking", "tool_call") if calls else ("thinking",)
         said = [block for block in content_blocks(self.content, "assistant") if block.kind not in unsent]
-        said += [tool_call(call.name, call.args, call.id) for call in calls]
-        return [said, [block for call in calls if call.result is not None for block in _result(call)]]
+        return said + [tool_call(call.name, call.args, call.id) for call in calls]
+
+
+def exchange(previous: Entry | None, message: Entry | None) -> tuple[list[Block], list[Block]]:
+    """The results of the previous message's tool calls that `message` does not hold, then `message`.
+
+    Old versions log a result only with its call. Newer ones also log the message that sent it.
+    """
+    calls = (previous.tool_calls or []) if previous else []
+    said = message.said() if message else []
+    failed = {call.id for call in calls if call.status in FAILED}
+    said = [replace(b, is_error=True) if b.kind == "tool_result" and b.call_id in failed else b for b in said]
+    sent = {block.call_id for block in said if block.kind == "tool_result"}
+    owed = [call for call in calls if call.result is not None and call.id not in sent]
+    return [block for call in owed for block in _result(call)], said
 
 
 def _user_blocks(parts: Any) -> list[Block]:
     blocks, attached = [], False
     for block in attributed(content_blocks(parts, "user")):
         attached = attached or block.text.strip() == REFERENCED_FILES
-        if block.kind == "user" and "<state_snapshot>" in block.text:
-            block = replace(block, kind="summary")
-        blocks.append(replace(block, kind="injected") if attached and block.kind == "user" else block)
+        if block.source == "session_context":
+            blocks += with_notes(block, INSTRUCTION_FILE, "--- End of Context from: {path} ---")
+        elif block.kind == "user" and "<state_snapshot>" in block.text:
+            blocks.append(replace(block, kind="summary"))
+        else:
+            blocks.append(replace(block, kind="injected") if attached and block.kind == "user" else block)
     return blocks
 
 
 def _result(call: ToolCall) -> list[Block]:
+    """A rewritten result also holds those of the calls that were made with it."""
     blocks = content_blocks(call.result, "tool_result")
-    failed = call.status in ("error", "cancelled") or any(block.is_error for block in blocks)
-    return tool_result(blocks, call.id, failed)
+    if any(block.call_id == call.id for block in blocks):
+        blocks = [block for block in blocks if block.call_id in (call.id, "")]
+    return tool_result(blocks, call.id, call.status in FAILED or any(block.is_error for block in blocks))

@@ -16,7 +16,7 @@ def part_blocks(part: Any, speaker: Kind) -> list[Block]:
         case {"functionCall": dict(call)}:
             return [tool_call(call.get("name"), call.get("args"), call.get("id"))]
         case {"functionResponse": dict(result)}:
-            return _result(result.get("response"), result.get("id"))
+            return _result(result)
         case {"inlineData": dict(inline)}:
             return [image(f"data:{inline.get('mimeType')};base64,{inline.get('data')}")]
         case {"fileData": dict(file)}:
@@ -28,8 +28,11 @@ def part_blocks(part: Any, speaker: Kind) -> list[Block]:
     return text_blocks(speaker, part)
 
 
-def _result(response: Any, call_id: Any) -> list[Block]:
+def _result(result: dict[str, Any]) -> list[Block]:
+    """Gemini 3 takes a tool's images inside its result."""
+    response = result.get("response")
     failed = isinstance(response, dict) and "error" in response
     if isinstance(response, dict) and list(response) in (["output"], ["error"]):
         (response,) = response.values()
-    return tool_result([Block("tool_result", as_text(response))], call_id, failed)
+    content = [Block("tool_result", as_text(response)), *content_blocks(result.get("parts"), "tool_result")]
+    return tool_result(content, result.get("id"), failed)
