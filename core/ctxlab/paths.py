@@ -5,6 +5,14 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+# These agents keep settings, credentials or copies of the user's files among their logs.
+LOG_PATTERNS = {
+    "Gemini CLI": ("*/chats",),
+    "Copilot CLI": ("*/events.jsonl", "*.jsonl"),
+    "Qwen Code": ("*/chats", "*/subagents"),
+    "Cursor": ("*/agent-transcripts",),
+}
+
 
 def app_folder() -> Path:
     """Holds `app.py`, the pages and the samples: inside the package in a wheel, else the checkout."""
@@ -24,15 +32,32 @@ def default_database() -> Path:
 
 
 def agent_folders() -> dict[str, Path]:
-    """The log folders that exist on this machine, by agent. Nothing in them is read."""
+    """The log folders that exist on this machine, by agent. Nothing in them is read.
 
-    def home_of(variable: str, default: str) -> Path:
-        return Path(os.environ.get(variable) or Path.home() / default)
+    For OpenCode it is the database, because its folder also holds the user's credentials.
+    """
 
+    def chosen(variable: str, default: str | Path) -> Path:
+        return Path(os.environ.get(variable) or Path.home() / default).expanduser()
+
+    codex, pi = chosen("CODEX_HOME", ".codex"), chosen("PI_CODING_AGENT_DIR", ".pi/agent")
+    opencode = chosen("XDG_DATA_HOME", ".local/share") / "opencode"
     folders = {
-        "Claude Code": home_of("CLAUDE_CONFIG_DIR", ".claude") / "projects",
-        "Codex": home_of("CODEX_HOME", ".codex") / "sessions",
-        "pi": home_of("PI_CODING_AGENT_DIR", ".pi/agent") / "sessions",
-        "Gemini CLI": home_of("GEMINI_CLI_HOME", "") / ".gemini" / "tmp",
+        "Claude Code": chosen("CLAUDE_CONFIG_DIR", ".claude") / "projects",
+        "Codex": codex / "sessions",
+        "archived Codex": codex / "archived_sessions",
+        "pi": chosen("PI_CODING_AGENT_SESSION_DIR", pi / "sessions"),
+        "Gemini CLI": chosen("GEMINI_CLI_HOME", "") / ".gemini" / "tmp",
+        "OpenCode": opencode / (os.environ.get("OPENCODE_DB") or "opencode.db"),
+        "Copilot CLI": chosen("COPILOT_HOME", ".copilot") / "session-state",
+        "Qwen Code": chosen("QWEN_RUNTIME_DIR", chosen("QWEN_HOME", ".qwen")) / "projects",
+        "Cursor": chosen("CURSOR_DATA_DIR", ".cursor") / "projects",
     }
-    return {agent: folder for agent, folder in folders.items() if folder.is_dir()}
+    return {agent: folder for agent, folder in folders.items() if agent_logs(agent, folder)}
+
+
+def agent_logs(agent: str, folder: Path) -> list[Path]:
+    """The parts of an agent's folder that hold its logs."""
+    if agent not in LOG_PATTERNS:
+        return [folder] if folder.exists() else []
+    return sorted(path for pattern in LOG_PATTERNS[agent] for path in folder.glob(pattern))
