@@ -162,9 +162,12 @@ def test_version_2_has_its_instructions_and_the_reply_that_is_streaming(client):
 def test_a_damaged_row_is_named_and_the_rest_is_read(client):
     client.session("ses_1", *pair("a", 10))
     client.insert("part", "prt_9", "u10", "ses_1", '{"type": "te')
+    client.insert("part", "u10-9", "u10", "ses_1", finish(-1))
     (session,), report = read(client.saved())
     assert windows(session.main) == [["a"]]
-    assert [problem.reason for problem in report.problems] == ["part prt_9: its data is not a JSON object"]
+    torn, wrong = (problem.reason for problem in report.problems)
+    assert torn == "part prt_9: its data is not a JSON object"
+    assert wrong.startswith("session ses_1: messages[0].parts[1]")
 
 
 def test_no_credential_is_kept(client):

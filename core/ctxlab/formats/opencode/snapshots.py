@@ -55,8 +55,9 @@ def joined(snapshots: Sequence[tuple[Place, Export]]) -> list[Entry]:
 
 def _entries(export: Export, place: Place) -> Iterator[Entry]:
     previous, latest, seen = START, 0.0, {START}
+    where = "" if place.line else f"session {export.info.id}: "  # a database has no lines
     for at, value in enumerate(export.messages):
-        if message := _message(value, place, f"messages[{at}]"):
+        if message := _message(value, place, f"{where}messages[{at}]"):
             if message.info.id in seen:
                 message.info.id = f"#{at}"
             seen.add(message.info.id)
@@ -64,7 +65,7 @@ def _entries(export: Export, place: Place) -> Iterator[Entry]:
             yield Entry(message, previous, (latest, at), place, is_redacted(export))
             previous = message.info.id
     for at, value in enumerate(export.reverted):
-        if (message := _message(value, place, f"reverted[{at}]")) and message.info.id not in seen:
+        if (message := _message(value, place, f"{where}reverted[{at}]")) and message.info.id not in seen:
             order = (message.info.time.created, len(export.messages) + at)
             yield Entry(message, str(value.get("follows")), order, place, False)
 
