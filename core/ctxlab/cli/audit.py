@@ -18,11 +18,12 @@ from ctxlab.cli.options import (
     ThreadId,
     find_session,
     find_thread,
-    open_store,
     option,
+    store_for,
 )
 from ctxlab.cli.terminal import print_json, print_table, say, tell
 from ctxlab.errors import CtxlabError
+from ctxlab.private_files import write_private
 from ctxlab.text import money, size
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def audit(
     peak = _tokens("--max-peak", max_peak)
     thresholds = Thresholds(max_cost, peak, max_finding_cost, _names(rules), _names(practices))
     usable, evaluated = _tokens("--usable-window", usable_window), _tokens("--evaluated-at", evaluated_at)
-    store = open_store(db)
+    store = store_for(db, log)
     session, prices = find_session(store, log), store.prices()
     thread, replayer = find_thread(session, thread_id), Replayer(session, prices)
     if unknown := [block for block in wrong or () if not 0 <= block < len(thread.blocks)]:
@@ -190,11 +191,11 @@ def report(
     if out.is_file() and not _is_html(out):
         raise CtxlabError(f"{out} exists and is not an HTML file. Choose another name.")
     policy, usable = load_policy(preset_or_file, settings or ()), _tokens("--usable-window", usable_window)
-    store = open_store(db)
+    store = store_for(db, log)
     replayer = Replayer(find_session(store, log), store.prices())
     outcome, _ = replay_with(replayer, policy, written_summaries(store, replayer.session.id))
     page = html_report(replayer, policy, include_text=include_text, usable_window=usable, outcome=outcome)
-    out.write_text(page, encoding="utf-8")
+    write_private(out, page.encode())
     if as_json:
         print_json({"path": str(out), "includes_text": include_text})
     else:

@@ -7,9 +7,22 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ctxlab.cli.options import Db, Json, Log, find_session, open_store, run_import, tell_problems
-from ctxlab.cli.terminal import print_json, progress_bar, say
+from ctxlab.cli.options import (
+    Db,
+    Json,
+    Log,
+    existing_store,
+    find_session,
+    open_store,
+    run_import,
+    stoppable,
+    store_for,
+    tell_if_outdated,
+    tell_problems,
+)
+from ctxlab.cli.terminal import print_json, say
 from ctxlab.errors import CtxlabError
+from ctxlab.private_files import write_private
 from ctxlab.text import counted
 
 if TYPE_CHECKING:
@@ -20,7 +33,8 @@ def import_(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...")], db: Db = None, as_json: Json = False
 ) -> None:
     """Import logs from files, folders and archives."""
-    imported = run_import(open_store(db), paths)
+    imported = run_import(store := open_store(db), paths)
+    tell_if_outdated(store)
     found, changed = len(imported.session_ids), len(imported.changed)
     _conclude(imported, as_json, f"{counted(found, 'session')}: {changed:,} new or changed.")
     if not found:
@@ -37,9 +51,11 @@ def rebuild(
     """Read stored sessions again with this version's readers. The log files are not needed."""
     from ctxlab import importer
 
-    with progress_bar("Rebuilding") as progress:
-        rebuilt = importer.rebuild(open_store(db), everything, progress, processes=True)
+    with stoppable(store := existing_store(db), "Rebuilding") as progress:
+        rebuilt = importer.rebuild(store, everything, progress, processes=True)
     tell_problems(rebuilt.report)
+    if left := importer.outdated(store):
+        tell(f"Left as stored, because this version cannot read them: {', '.join(left)}")
     _conclude(rebuilt, as_json, f"{counted(len(rebuilt.changed), 'session')} rebuilt.")
 
 
@@ -62,7 +78,7 @@ def delete(
     ids: Annotated[list[str], typer.Argument(metavar="ID...")], db: Db = None, as_json: Json = False
 ) -> None:
     """Delete stored sessions. Their log files are left alone."""
-    store = open_store(db)
+    store = existing_store(db)
     resolved = {prefix: store.resolve(prefix) if prefix else None for prefix in ids}
     if unknown := [prefix for prefix, found in resolved.items() if found is None]:
         raise CtxlabError(f"No stored session starts with {unknown[0]!r}. Nothing was deleted.")
@@ -81,9 +97,9 @@ def export(
 
     if out and out.exists() and Path(log).exists() and out.samefile(log):
         raise CtxlabError(f"That would overwrite {log}. Choose another name for --out.")
-    lines = write_native(find_session(open_store(db), log))
+    lines = write_native(find_session(store_for(db, log), log))
     if out:
-        out.write_bytes(b"".join(lines))
+        write_private(out, b"".join(lines))
     else:
         sys.stdout.buffer.writelines(lines)
 
@@ -99,5 +115,5 @@ def export_tables(
     """Write the store's tables into a folder."""
     from ctxlab.store import export
 
-    paths = export.export_tables(open_store(db), folder, table_format)
+    paths = export.export_tables(existing_store(db), folder, table_format)
     print_json({"files": paths}) if as_json else say("\n".join(map(str, paths)))

@@ -1,6 +1,8 @@
 """Options that commands share, and what they stand for."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -30,28 +32,87 @@ ThreadId = Annotated[str | None, option("--thread", "ID", "Default: the main thr
 Log = Annotated[
     str, typer.Argument(metavar="LOG", help="A stored session's id, the start of one, or a path.")
 ]
-MOST_PROBLEMS_SHOWN = 20
+MAX_PROBLEMS_SHOWN = 20
+OPTIONAL_WAIT_SECONDS = 0.9
 
 
 def open_store(db: Path | None) -> "Store":
+    """Opens the user's database for a command that writes, creating it if need be."""
     from ctxlab.store import Store
 
-    return Store(db.expanduser() if db else default_database())
+    return Store(_database(db), on_wait=tell)
+
+
+def existing_store(db: Path | None) -> "Store":
+    """Opens the database without creating it. A missing one is an error if --db names it, or else empty."""
+    from ctxlab.store import Store
+
+    if _database(db).exists():
+        return open_store(db)
+    if db:
+        raise CtxlabError(f"There is no database at {_database(db)}. `ctxlab import` creates one.")
+    return Store()
+
+
+def store_for(db: Path | None, *logs: str) -> "Store":
+    """Opens the database for a command on `logs`. Paths and samples do without a missing or busy one."""
+    from ctxlab.store import Store
+
+    if not logs or not all(_exists(log) or log.startswith("sample-") for log in logs):
+        return existing_store(db)
+    if not _database(db).exists():
+        return Store()
+    try:
+        store = Store(_database(db), on_wait=tell, max_wait=OPTIONAL_WAIT_SECONDS)
+    except CtxlabError as error:
+        tell(f"Going on without the database, and so without any prices of your own. {error}")
+        return Store()
+    store.database.max_wait = None
+    return store
+
+
+def _database(db: Path | None) -> Path:
+    return db.expanduser() if db else default_database()
+
+
+def _exists(log: str) -> bool:
+    return os.path.exists(os.path.expanduser(log))  # noqa: PTH110, PTH111 (these never raise)
 
 
 def run_import(store: "Store", paths: Sequence[Path]) -> "Imported":
     from ctxlab.importer import import_logs
 
-    with progress_bar("Importing") as progress:
+    with stoppable(store, "Importing") as progress:
         imported = import_logs(store, paths, progress, processes=True)
     tell_problems(imported.report)
     return imported
 
 
+@contextmanager
+def stoppable(store: "Store", label: str) -> Iterator[Callable[[float], object]]:
+    """Shows the progress of an import or rebuild, and says what Ctrl+C leaves."""
+    try:
+        with progress_bar(label) as progress:
+            yield progress
+    except KeyboardInterrupt:
+        if store.database.path:
+            tell("Stopped. Nothing stored was lost, and the same command goes on from here.")
+        raise
+
+
+def tell_if_outdated(store: "Store", session_id: str | None = None) -> None:
+    from ctxlab.importer import outdated
+
+    ids = outdated(store)
+    if ids and (session_id is None or session_id in ids):
+        which = "this session" if session_id else counted(len(ids), "stored session")
+        tell(f"An earlier version read {which}. `ctxlab rebuild` would improve the figures.")
+
+
 def tell_problems(report: "Report") -> None:
-    for problem in report.problems[:MOST_PROBLEMS_SHOWN]:
+    for problem in report.problems[:MAX_PROBLEMS_SHOWN]:
         tell(f"Skipped {problem.path}: {problem.reason}")
-    if (more := len(report.problems) - MOST_PROBLEMS_SHOWN) > 0:
+    if (more := len(report.problems) - MAX_PROBLEMS_SHOWN) > 0:
         tell(f"... and {more:,} more; `ctxlab import --json` lists them all.")
     if report.unknown_records:
         kinds = ", ".join(f"{name} ({count:,})" for name, count in report.unknown_records.most_common(10))
@@ -64,6 +125,7 @@ def find_session(store: "Store", log: str) -> "Session":
     from ctxlab.store import Store
 
     if not Path(log).expanduser().is_file() and (session_id := store.resolve(log)):
+        tell_if_outdated(store, session_id)
         return store.load(session_id)
     passing = Store()
     if Path(log).expanduser().exists():

@@ -18,9 +18,11 @@ from ctxlab.cli.options import (
     find_thread,
     open_store,
     option,
+    store_for,
 )
 from ctxlab.cli.terminal import plain, print_json, print_table, say, tell
 from ctxlab.errors import CtxlabError
+from ctxlab.private_files import write_private
 from ctxlab.text import counted, money, size
 
 if TYPE_CHECKING:
@@ -73,7 +75,8 @@ def rerun(
         raise CtxlabError(
             "--export sends nothing, so it cannot write summaries. It uses those that are stored."
         )
-    policy, store = load_policy(preset_or_file, settings or ()), open_store(db)
+    policy = load_policy(preset_or_file, settings or ())
+    store = open_store(db) if summarise else store_for(db, log)  # summaries are stored
     session, prices = find_session(store, log), store.prices()
     thread, turns = find_thread(session, thread_id), range(turn, (last or turn) + 1)
     if not turns or turns[-1] > len(thread.turns):
@@ -142,7 +145,7 @@ def _export(plan: "Rerun", target: str) -> None:
     if target == "-":
         print(text)
     else:
-        Path(target).expanduser().write_text(text + "\n", encoding="ascii")
+        write_private(Path(target).expanduser(), f"{text}\n".encode())
         tell(f"Wrote {counted(len(requests), 'request')} to {target}. Nothing was sent.")
 
 

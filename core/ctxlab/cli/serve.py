@@ -36,9 +36,9 @@ def root(
 
     Without a command, opens the dashboard.
     """
-    if db:
-        os.environ["CTXLAB_DB"] = str(db)
-    if not context.invoked_subcommand:
+    if context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: {"db": db}}
+    else:
         serve(None, db, port, no_browser, demo)
 
 

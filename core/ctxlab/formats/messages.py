@@ -1,8 +1,10 @@
 """Plain message lists: Anthropic, OpenAI Chat or Responses items, bare or inside an object."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
+
+import msgspec
 
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.formats.parts.common import as_text, tool_schema
@@ -19,6 +21,7 @@ LIST_KEYS = ("messages", "traj", "input", "data")
 
 class MessageList(Reader):
     name = "messages"
+    version = 2
     snapshots = True
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
@@ -38,7 +41,10 @@ class MessageList(Reader):
                 )
             else:
                 loose.append(Record(line, value))
-        if any(_is_message(record.value) for record in loose):
+        count = sum(_is_message(record.value) for record in loose)
+        if count and len(report.problems) >= max(2, count):
+            report.skip(path, "mostly unreadable, so its few messages are taken for a piece of another log")
+        elif count:
             yield Source.of("", path, [Record(1, {"settings": {}}), *loose])
         else:
             for record in loose:
@@ -72,6 +78,29 @@ class MessageList(Reader):
         if output:
             builder.turn(output, model=model)
         return Session(session_id, self.name, (builder.build("main"),), title=settings.get("title", ""))
+
+    def record_keys(self, source: Source) -> Iterable[int]:
+        """Includes each pair of neighbours, since different conversations share single messages."""
+        first, *messages = (_canonical(msgspec.json.decode(encoded)) for _, encoded in source.lines())
+        keys = [hash(msgspec.json.encode(message, order="sorted")) for message in messages]
+        settings = (hash(msgspec.json.encode(pair, order="sorted")) for pair in first["settings"].items())
+        return [*settings, *keys, *map(hash, pairwise(keys))]
+
+
+def _canonical(value: Any) -> Any:
+    """Removes cache markers, which agents move at each call, and the part that text needs to carry one."""
+    if isinstance(value, dict):
+        return {
+            key: _canonical(item)
+            for key, item in value.items()
+            if key != "cache_control" and item is not None
+        }
+    if not isinstance(value, list):
+        return value
+    match items := [_canonical(item) for item in value]:
+        case [{"type": "text", "text": text, **rest}] if not rest:
+            return text
+    return items
 
 
 def _is_message(value: Any) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+import msgspec
+
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
@@ -39,3 +41,8 @@ class Reader(ABC):
     def companions(self, path: Path, session_id: str) -> Iterable[Path]:
         """Other files that hold parts of the session found in `path`."""
         return ()
+
+    def record_keys(self, source: Source) -> Iterable[int]:
+        """Hashes of a source's records. A source is a fragment of any other that has all of its hashes."""
+        values = (msgspec.json.decode(encoded) for _, encoded in source.lines())
+        return (hash(msgspec.json.encode(value, order="sorted")) for value in values)

@@ -13,8 +13,11 @@ import zstandard
 
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
+from ctxlab.formats.tool_secrets import without_tool_secrets
 
 T = TypeVar("T")
+CONTENT_ID = "[0-9a-f]{16}$"
+"""Matches the id of a session that is named after its content, because its log states none."""
 PIECE_BYTES = 16_000
 """A piece is a row. DuckDB holds thousands of rows in memory at a time, so they are kept small."""
 
@@ -36,7 +39,7 @@ class Source:
         digest, count = hashlib.sha256(), 0
         pieces: list[bytes] = []
         for line, value in records:
-            digest.update(encoded := msgspec.json.encode(value))
+            digest.update(encoded := without_tool_secrets(msgspec.json.encode(value)))
             pieces += packer.compress(b"%d\t%b\n" % (line, encoded))
             count += 1
         pieces += packer.finish()  # type: ignore[no-untyped-call]
@@ -57,6 +60,11 @@ class Source:
         for row in io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(packed), 1 << 16):
             line, _, encoded = row.partition(b"\t")
             yield int(line), encoded[:-1]
+
+    def repacked(self) -> "Source":
+        """Returns the source without the credentials that an earlier release left in it."""
+        records = (Record(line, msgspec.Raw(encoded)) for line, encoded in self.lines())
+        return self.of(self.session_id, self.path, records)
 
     def contains(self, other: "Source") -> bool:
         """Whether this is the other source, or what it grew into."""

@@ -3,12 +3,20 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from ctxlab.formats.messages import MessageList
 from ctxlab.formats.report import Problem, Report
-from ctxlab.formats.source import Source
-from ctxlab.importer.files import LogFile
+from ctxlab.formats.source import Kept, Source
+from ctxlab.importer.files import NO_CALL, LogFile
+from ctxlab.importer.fragments import Fragments
 from ctxlab.importer.importer import Files, Progress
+from ctxlab.importer.misread import (
+    FORMER_READER,
+    FORMER_VERSION,
+    as_message_lists,
+    misread_files,
+)
 from ctxlab.importer.sessions import Built, Split, build, split
 from ctxlab.importer.workers import workers
 from ctxlab.store.store import SeenFile, Store
@@ -39,7 +47,7 @@ def read_files(
     """Returns the ids of the sessions that changed."""
     sizes = [file.size for file in unread]
     with workers(processes and sum(sizes) - max(sizes) >= WORTH_PROCESSES) as pool:
-        run = _Run(store, files, pool, progress, sum(sizes))
+        run = _Run(store, files, Fragments(store), pool, progress, sum(sizes))
         waiting = _Batch()
         # The workers build one batch while the one before it is saved.
         for batch in run.batches(deque(unread)):
@@ -58,31 +66,40 @@ def read_stored(
     store: Store, session_ids: Sequence[str], report: Report, progress: Progress, processes: bool
 ) -> list[str]:
     """Returns the ids of the sessions that were built. One that cannot be stays as it is."""
-    changed = []
+    changed: list[str] = []
+    fragments, has_calls = Fragments(store), set().union(*store.session_ids_by_reader().values())
     with workers(processes and len(session_ids) > REBUILT_TOGETHER) as pool:
         for start in range(0, len(session_ids), REBUILT_TOGETHER):
             stored = store.kept(session_ids[start : start + REBUILT_TOGETHER])
             builds = {key: pool.submit(build, it.reader, it, ()) for key, it in stored.items()}
             results = {session_id: it.result() for session_id, it in builds.items()}
-            for result in results.values():
+            for session_id, result in results.items():
                 report.merge(result.report)
-            changed += _save(store, results)
+                if result.tables and not result.kept and session_id in has_calls:
+                    result.tables = None
+                    report.skip(stored[session_id].sources[0].path, NO_CALL)
+            changed += _save(store, results, fragments.wholes(_kept(results), {}))
             progress((start + len(stored)) / len(session_ids))
     return changed
 
 
+def _kept(results: dict[str, Built]) -> dict[str, Kept]:
+    return {session_id: result.kept for session_id, result in results.items() if result.kept}
+
+
 def _save(
-    store: Store, results: dict[str, Built], files: Sequence[SeenFile] = (), superseded: Sequence[str] = ()
+    store: Store, results: dict[str, Built], wholes: dict[str, str], files: Sequence[SeenFile] = ()
 ) -> list[str]:
-    tables = {session_id: it.tables for session_id, it in results.items() if it.tables}
-    store.save(tables, files, superseded)
-    return [session_id for session_id, its in tables.items() if "sessions" in its]
+    tables = {key: result.tables for key, result in results.items() if result.tables and key not in wholes}
+    store.save(tables, files, wholes)
+    return [session_id for session_id in _kept(results) if session_id not in wholes]
 
 
 @dataclass
 class _Run:
     store: Store
     files: Files
+    fragments: Fragments
     pool: Executor
     progress: Progress
     total_bytes: int
@@ -113,8 +130,13 @@ class _Run:
 
     def start(self, batch: _Batch) -> None:
         stored = self.store.kept(batch.session_ids)
-        reader_of = {session_id: kept.reader for session_id, kept in stored.items()}
         sources: dict[str, list[Source]] = defaultdict(list)
+        for reader, source in (entry for _, found in batch.splits for entry in found.sources):
+            kept = stored.get(source.session_id)
+            if kept and kept.reader == FORMER_READER.get(reader) and (again := _split_again(kept)):
+                sources[source.session_id] += (replace(old, session_id=source.session_id) for old in again)
+                del stored[source.session_id]
+        reader_of = {session_id: kept.reader for session_id, kept in stored.items()}
         for _, found in batch.splits:
             offered, found.sources = found.sources, []
             for reader, source in offered:
@@ -140,8 +162,10 @@ class _Run:
         seen = [self._seen(file, found, results, problems) for file, found in batch.splits]
         self.files.seen += seen
         on_disk = [it for it, (file, _) in zip(seen, batch.splits, strict=True) if file.stamp]
-        outgrown = [old for file, found in batch.splits for old in self._outgrown(file, found, results)]
-        self.changed += _save(self.store, results, on_disk, outgrown)
+        built = _kept(results)
+        wholes = self.fragments.wholes(built, self._as_formerly_stored(batch, built))
+        self.changed += _save(self.store, results, wholes, on_disk)
+        self.files.wholes |= wholes
 
     def _seen(
         self, file: LogFile, found: Split, results: dict[str, Built], problems: dict[str, list[Problem]]
@@ -155,21 +179,29 @@ class _Run:
         reader = found.sources[0][0] if found.sources else ""
         return SeenFile(file.name, stamp, reader, tuple(dict.fromkeys(it.session_id for it in kept)), own)
 
-    def _outgrown(self, file: LogFile, found: Split, results: dict[str, Built]) -> Iterator[str]:
-        """A log that states no id is named after its content, so the name changes as the log grows."""
-        before = self.files.before.get(file.name)
-        gone = set(before.session_ids) - results.keys() if before else set()
-        if not gone:
-            return
-        gone -= {
-            it for other in self.files.before.values() if other is not before for it in other.session_ids
+    def _as_formerly_stored(self, batch: _Batch, built: dict[str, Kept]) -> dict[str, Kept]:
+        """Returns the message lists that an earlier release made of these logs, if any such may be stored."""
+        session_of = {
+            source.path: key
+            for key, kept in built.items()
+            if FORMER_READER.get(kept.reader) == MessageList.name
+            for source in kept.sources
         }
-        saved = [
-            source for _, source in found.sources if source.digest not in results[source.session_id].refused
-        ]
-        for session_id, kept in self.store.kept(gone).items():
-            if all(
-                old.digest.startswith(session_id) and any(new.contains(old) for new in saved)
-                for old in kept.sources
-            ):
-                yield session_id
+        if not session_of or (MessageList.name, FORMER_VERSION) not in self.store.read_by().values():
+            return {}
+        lists = defaultdict(list)
+        for file, found in batch.splits:
+            if any(source.path in session_of for _, source in found.sources):
+                for source in as_message_lists(file):
+                    lists[session_of.get(source.path)].append(source)
+        return {key: Kept(MessageList.name, FORMER_VERSION, tuple(own)) for key, own in lists.items() if key}
+
+
+def _split_again(kept: Kept) -> list[Source]:
+    """Returns a misread session's sources as the right reader makes them, or nothing if any would be lost."""
+    splits = [split(file) for file in misread_files(kept)]
+    return (
+        [source for found in splits for _, source in found.sources]
+        if len(splits) == len(kept.sources)
+        else []
+    )

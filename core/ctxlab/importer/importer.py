@@ -9,6 +9,8 @@ from ctxlab.formats.registry import readers
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import fingerprint
 from ctxlab.importer.files import NO_CALL, LogFile, find_files, printable, with_wals
+from ctxlab.importer.fragments import LOADED_TOGETHER, final_id
+from ctxlab.importer.misread import may_be_misread, misread_files
 
 if TYPE_CHECKING:  # worker processes import this package, and have no use for DuckDB
     from ctxlab.store.store import SeenFile, Store
@@ -31,6 +33,8 @@ class Files:
         self.before = store.seen_files()
         self.seen: list[SeenFile] = []
         self.report = Report()
+        self.wholes: dict[str, str] = {}
+        """For each session that proved to be a fragment, the session that holds it."""
         self._met: set[str] = set()
         self._versions = fingerprint([(name, reader.version) for name, reader in readers().items()])[:8]
 
@@ -85,26 +89,55 @@ def import_logs(
         report.problems += file.problems
         if file.session_ids and unbuilt.issuperset(file.session_ids):
             report.skip(file.path, NO_CALL)
-    ids = dict.fromkeys(it for file in files.seen for it in file.session_ids if it not in unbuilt)
+    held = (final_id(key, files.wholes) for file in files.seen for key in file.session_ids)
+    ids = dict.fromkeys(session_id for session_id in held if session_id not in unbuilt)
     if not ids and not report.problems:
         for folder in (log for log in logs if isinstance(log, Path)):
             report.skip(printable(folder), "no log was found in it")
     report.problems = list(dict.fromkeys(report.problems))
-    return Imported(list(ids), list(dict.fromkeys(changed)), report)
+    return Imported(list(ids), [key for key in dict.fromkeys(changed) if key not in files.wholes], report)
+
+
+def outdated(store: "Store") -> list[str]:
+    """Returns the ids of the sessions that an older reader built, which `rebuild` would improve."""
+    known, unbuilt = readers(), store.unbuilt()
+    return [
+        session_id
+        for session_id, (name, version) in store.read_by().items()
+        if name in known and version < known[name].version and session_id not in unbuilt
+    ]
 
 
 def rebuild(
     store: "Store", everything: bool = False, progress: Progress = lambda _: None, processes: bool = False
 ) -> Imported:
     """Builds sessions again from the stored sources: those that a newer reader would read, or all."""
-    from ctxlab.importer.batches import read_stored
+    from ctxlab.importer.batches import read_files, read_stored
 
-    report = Report()
+    files, changed = Files(store), []
     with store.database.exclusive():
+        if misread := list(_misread(store, files)):
+            changed += read_files(store, files, misread, lambda _: None, processes)
+            files.report.problems += [problem for file in files.seen for problem in file.problems]
         due = [
             session_id
             for session_id, (name, version) in store.read_by().items()
             if name in readers() and (everything or version != readers()[name].version)
         ]
-        changed = read_stored(store, due, report, progress, processes)
-    return Imported(changed, changed, report)
+        changed += read_stored(store, due, files.report, progress, processes)
+        if misread or due:
+            store.database.vacuum()  # the sources that were replaced may have held credentials
+    ids = sorted(set(changed) & store.read_by().keys())
+    return Imported(ids, ids, files.report)
+
+
+def _misread(store: "Store", files: Files) -> Iterator[LogFile]:
+    """Yields the logs that an earlier release gave to the wrong reader."""
+    suspects = [session_id for session_id, read_by in store.read_by().items() if may_be_misread(*read_by)]
+    for start in range(0, len(suspects), LOADED_TOGETHER):
+        for kept in store.kept(suspects[start : start + LOADED_TOGETHER]).values():
+            yield from misread_files(kept)
+    # Of an Inspect archive only the messages were stored, so its usage has to come from the file itself.
+    for seen in files.before.values():
+        if seen.path.endswith(".eval") and not set(seen.session_ids).isdisjoint(suspects):
+            yield from find_files([Path(seen.path)], files.report)

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.compression import BadZstandardFileError
-from ctxlab.formats.copies import fullest_first
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.registry import readers, split_file
 from ctxlab.formats.report import Report, UnreadableError
@@ -20,6 +19,7 @@ from ctxlab.formats.source import Kept, Source
 from ctxlab.formats.sqlite import SQLITE
 from ctxlab.importer.binary import binary_kind, is_binary
 from ctxlab.importer.files import NO_CALL, LogFile, Part
+from ctxlab.importer.fragments import current_sources, needed_sources
 from ctxlab.importer.tables import Tables, session_tables, source_tables
 from ctxlab.model import Session, Thread
 from ctxlab.tokens.sizing import sized_thread
@@ -97,6 +97,8 @@ class Built:
 
     tables: Tables | None = None
     """None if what is stored stands. Only `sources` if they hold no model call."""
+    kept: Kept | None = None
+    """The sources in `tables`, if they gave a session."""
     refused: set[str] = field(default_factory=set)
     """Digests of the new sources that are not kept."""
     report: Report = field(default_factory=Report)
@@ -105,13 +107,18 @@ class Built:
 def build(reader_name: str, stored: Kept | None, found: Sequence[Source]) -> Built:
     """Joins newly found sources to a session's stored ones. Without new ones, reads the stored again."""
     reader, result = readers()[reader_name], Built()
-    old = stored.sources if stored else ()
-    sources = merged(reader, old, found)
+    old = current_sources(reader, stored) if stored else ()
+    sources = needed_sources(reader, old, found)
     is_current = stored is not None and stored.reader_version == reader.version
     if found and is_current and {it.digest for it in sources} == {it.digest for it in old}:
         return result
     try:
-        result.tables = _tables(reader, sources, result.report)
+        sources = _without_old_versions(reader, sources, found)
+        kept = Kept(reader.name, reader.version, sources)
+        tables = _tables(reader, sources, result.report)
+        if not tables and found and (reader.snapshots or sources[0].digest.startswith(sources[0].session_id)):
+            raise UnreadableError(NO_CALL)  # no other file can bring one, and a stored session must stay
+        result.tables, result.kept = source_tables(kept) | tables, kept if tables else None
     except Exception as error:  # whatever one file does to a reader, the others must load
         guilty = [it for it in found if len({*old, *found}) > 1 and _fails(reader, it)] or found
         if innocent := [source for source in found if source not in guilty]:
@@ -132,26 +139,35 @@ def _fails(reader: Reader, source: Source) -> bool:
 
 def _tables(reader: Reader, sources: tuple[Source, ...], report: Report) -> Tables:
     session = sized(reader.read(sources[0].session_id, sources, report))
-    tables = source_tables(Kept(reader.name, reader.version, sources))
-    return tables | session_tables(session) if session.threads else tables
+    return session_tables(session) if session.threads else {}
 
 
-def merged(reader: Reader, stored: Sequence[Source], found: Sequence[Source]) -> tuple[Source, ...]:
-    """The sources that a session needs: none that another holds whole. Import order makes no difference.
+def _without_old_versions(
+    reader: Reader, sources: tuple[Source, ...], found: Sequence[Source]
+) -> tuple[Source, ...]:
+    """Drops earlier versions of a rewritten file, provided that the session reads the same without them."""
+    # When nothing is found, the largest stored version of each file stands for the newest.
+    newest = found or {source.path: source for source in sorted(sources, key=_packed_size)}.values()
+    paths, digests = {source.path for source in newest}, {source.digest for source in newest}
+    older = [source for source in sources if source.path in paths and source.digest not in digests]
+    if not older or not (session := _read(reader, sources)):
+        return sources
+    for group in [[source] for source in older] if found else [older]:
+        rest = tuple(source for source in sources if source not in group)
+        if rest and _read(reader, rest) == session:
+            sources = rest
+    return sources
 
-    The one exception: a file that is a whole session, imported again from the same path, replaces itself.
-    """
-    if reader.snapshots:
-        paths = {source.path for source in found}
-        return (fullest_first([*(source for source in stored if source.path not in paths), *found])[0],)
-    needed: list[Source] = []
-    by_opening: dict[bytes, list[Source]] = {}
-    for source in sorted([*stored, *found], key=lambda source: (-source.count, source.digest)):
-        alike = by_opening.setdefault(next(source.lines(), (0, b""))[1], [])
-        if not any(other.contains(source) for other in alike):
-            alike.append(source)
-            needed.append(source)
-    return tuple(needed)
+
+def _packed_size(source: Source) -> int:
+    return sum(map(len, source.pieces))
+
+
+def _read(reader: Reader, sources: Sequence[Source]) -> Session | None:
+    try:
+        return reader.read(sources[0].session_id, sources, Report())
+    except UnreadableError:
+        return None
 
 
 def sized(session: Session) -> Session:

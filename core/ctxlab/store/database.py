@@ -3,18 +3,22 @@
 Any open connection keeps other processes from writing, so none is held between operations.
 """
 
+import os
 import random
+import re
+import shutil
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 
 from ctxlab.errors import CtxlabError
 
+T = TypeVar("T")
 Connection = duckdb.DuckDBPyConnection
 SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -32,9 +36,20 @@ WRITER_SETTINGS: dict[str, Any] = {
 }
 MIGRATIONS = Path(__file__).parent / "migrations"
 LOCK_WAIT_SECONDS = 60
+QUIET_WAIT_SECONDS = 1
+MAX_RETRY_SECONDS = 1
 ROW_GROUP_ROWS = 2048
+DISK_FULL = ("No space left", "File too large", "quota exceeded", "not enough space")
+TABLES = """
+SELECT table_name, format('"{}"."{}"', replace(schema_name, '"', '""'), replace(table_name, '"', '""'))
+FROM duckdb_tables() WHERE database_name = 'store'
+"""
 # Within a process, DuckDB refuses a read-only connection beside a writing one.
 _one_at_a_time = threading.RLock()
+
+
+class _BusyError(Exception):
+    """Another process holds a lock. The message describes that process."""
 
 
 def migrations() -> list[str]:
@@ -45,50 +60,145 @@ def migrations() -> list[str]:
 class Database:
     """A file, or without a path a private database in memory."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(
+        self, path: Path | None, on_wait: Callable[[str], object] | None = None, max_wait: float | None = None
+    ) -> None:
+        """`on_wait` is told what a long wait for another process is for. `max_wait` is in seconds."""
         # DuckDB gives relative names such as ":memory:" and "md:" meanings of their own.
-        self.path = path and path.absolute()
+        self.path = path and path.resolve()
+        self._on_wait, self.max_wait = on_wait, max_wait
         self._memory = None if path else duckdb.connect(config=SETTINGS)
         self._memory_lock = threading.Lock()
         if self.path and _is_blank(self.path):
-            with self.exclusive():
+            with self.exclusive(), self._explaining():
                 _create(self.path)
         self._migrate()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self._connected(read_only=True) as connection:
+        with self._explaining(), self._connected(read_only=True) as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """One transaction: all of it is stored, or none."""
-        with self._connected(read_only=False) as connection:
+        with self._explaining(), self._sole_writer(), self._connected(read_only=False) as connection:
             connection.begin()
             yield connection
             connection.commit()
 
+    @contextmanager
+    def erasing(self, conditions: Mapping[str, str], parameters: Any = None) -> Iterator[Connection]:
+        """Deletes the rows that meet their table's condition, then makes the caller's changes: all or none.
+
+        DuckDB leaves deleted values in its file, so the other rows are copied to a new one.
+        """
+        if not self.path:
+            with self.writing() as connection:
+                for table, condition in conditions.items():
+                    connection.execute(f"DELETE FROM {table} WHERE {condition}", parameters)
+                yield connection
+            return
+        with (
+            self._explaining(),
+            self._sole_writer(),
+            _replacement(self.path) as new,
+            self._connected(read_only=False) as connection,
+        ):
+            shutil.rmtree(f"{self.path}.tmp", ignore_errors=True)  # what a killed process spilled
+            connection.execute("CHECKPOINT")  # so that no write-ahead log outlives its file
+            _attach(connection, new, "copy")
+            connection.execute("COPY FROM DATABASE store TO copy (SCHEMA)")
+            for table, name in connection.execute(TABLES).fetchall():
+                rows = f"INSERT INTO copy.{name} FROM store.{name} WHERE NOT ({conditions.get(table, False)})"
+                connection.execute(rows, parameters if table in conditions else None)
+            yield connection
+            connection.execute("CHECKPOINT")
+
+    def vacuum(self) -> None:
+        """Rewrites the file, so that it holds no trace of rows that were deleted or replaced."""
+        with self.erasing({}):
+            pass
+
     def exclusive(self) -> AbstractContextManager[object]:
         """Keeps other imports out between reading what is stored and writing what follows from it."""
-        if not self.path:
-            return self._memory_lock
-        from filelock import FileLock  # it loads asyncio, which commands that only read need not wait for
+        return self._locked("lock", "another import, rebuild or delete") if self.path else self._memory_lock
+
+    def _sole_writer(self) -> AbstractContextManager[object]:
+        """DuckDB's own lock is on the file, so it would let a process write to one that is being replaced."""
+        return self._locked("write.lock", "another ctxlab process") if self.path else ExitStack()
+
+    def _locked(self, suffix: str, holder: str) -> AbstractContextManager[object]:
+        from filelock import FileLock, Timeout  # loads asyncio, which commands that only read do not need
+
+        lock = FileLock(path := Path(f"{self.path}.{suffix}"), timeout=0, mode=0o600)
+
+        def acquire() -> AbstractContextManager[object]:
+            try:
+                return lock.acquire()
+            except Timeout:
+                raise _BusyError(holder) from None
 
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            return FileLock(f"{self.path}.lock").acquire()
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            return self._when_free(acquire)
         except OSError as error:
             raise CtxlabError(f"Cannot write to {self.path}: {error.strerror}.") from error
 
     @contextmanager
     def _connected(self, read_only: bool) -> Iterator[Connection]:
+        def connect() -> tuple[Connection, ExitStack]:
+            with ExitStack() as stack:
+                stack.enter_context(_one_at_a_time)
+                stack.enter_context(_private_files())
+                connection = self._memory.cursor() if self._memory else _open(str(self.path), read_only)
+                return stack.enter_context(connection), stack.pop_all()
+
+        connection, held = self._when_free(connect)
+        with held:
+            yield connection
+
+    def _when_free(self, attempt: Callable[[], T]) -> T:
+        """Retries while another process holds a lock. Gives up once that has saved nothing for a while."""
+        limit = LOCK_WAIT_SECONDS if self.max_wait is None else self.max_wait
+        started = active = time.monotonic()
+        pause, on_wait, modified = 0.02, self._on_wait, self._modified()
+        while True:
+            try:
+                return attempt()
+            except _BusyError as busy:
+                now = time.monotonic()
+                if self.max_wait is None and modified != (modified := self._modified()):
+                    active = now
+                if now - active >= limit:
+                    raise CtxlabError(
+                        f"{self.path} is locked by {busy}. Gave up after {now - started:.0f} s. "
+                        "If that process is suspended (Ctrl+Z), resume or end it. Then try again."
+                    ) from None
+                if on_wait and now - started >= QUIET_WAIT_SECONDS:
+                    on_wait(f"Waiting for {busy} to finish with {self.path}.")
+                    on_wait = None
+            time.sleep(pause * random.uniform(0.5, 1))
+            pause = min(MAX_RETRY_SECONDS, pause * 1.5)
+
+    def _modified(self) -> int | None:
+        return self.path.stat().st_mtime_ns if self.path and self.path.exists() else None
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """Turns DuckDB's errors into messages for the user, and its report of Ctrl+C back into Python's."""
         try:
-            with (
-                _one_at_a_time,
-                self._memory.cursor() if self._memory else _open(str(self.path), read_only) as connection,
-            ):
-                yield connection
-        except duckdb.Error as error:
+            yield
+        except (duckdb.Error, RuntimeError) as error:
+            if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
+                raise KeyboardInterrupt from None
+            if not isinstance(error, duckdb.Error):
+                raise
+            if any(sign in str(error) for sign in DISK_FULL):
+                raise CtxlabError(
+                    f"Cannot write to {self.path}: the disk is full. What was stored before is intact. "
+                    "Free some space, or choose another database with --db, and try again."
+                ) from error
             raise CtxlabError(f"Cannot use the database {self.path or 'in memory'}: {error}") from error
 
     def _migrate(self) -> None:
@@ -126,36 +236,65 @@ def _is_blank(path: Path) -> bool:
 
 
 def _create(path: Path) -> None:
-    """Under another name first, so that a kill cannot leave half a database."""
     if not _is_blank(path):  # another process was quicker
         return
-    unfinished = Path(f"{path}.new")
-    for leftover in (unfinished, Path(f"{unfinished}.wal"), Path(f"{path}.wal")):
-        leftover.unlink(missing_ok=True)
-    with duckdb.connect(unfinished, config=SETTINGS) as connection:
+    Path(f"{path}.wal").unlink(missing_ok=True)
+    with (
+        _one_at_a_time,
+        _private_files(),
+        _replacement(path) as new,
+        duckdb.connect(new, config=SETTINGS) as connection,
+    ):
         connection.begin()
         _upgrade(connection, migrations(), 0)
         connection.commit()
-    unfinished.chmod(0o600)
-    unfinished.replace(path)
+        connection.execute("CHECKPOINT")  # closing would do it, but would not report a failure
 
 
-def _writer(path: str) -> Connection:
+@contextmanager
+def _replacement(path: Path) -> Iterator[Path]:
+    """Yields a name to write a database under, then renames it, so that a kill cannot leave half of one."""
+    new = Path(f"{path}.new")
+
+    def remove_leftovers() -> None:
+        new.unlink(missing_ok=True)
+        Path(f"{new}.wal").unlink(missing_ok=True)
+
+    remove_leftovers()
+    try:
+        yield new
+        new.replace(path)
+    finally:
+        remove_leftovers()
+
+
+@contextmanager
+def _private_files() -> Iterator[None]:
+    """DuckDB creates its write-ahead log and temporary files itself, and has no setting for their mode."""
+    previous = os.umask(0o077)
+    try:
+        yield
+    finally:
+        os.umask(previous)
+
+
+def _attach(connection: Connection, path: str | Path, name: str) -> None:
     """Each save rewrites every table's last row group, so they are kept small. Only ATTACH can say so."""
-    connection = duckdb.connect(config=SETTINGS | WRITER_SETTINGS | {"temp_directory": f"{path}.tmp"})
-    literal = duckdb.ConstantExpression(path)
-    connection.execute(f"ATTACH {literal} AS store (TYPE duckdb, ROW_GROUP_SIZE {ROW_GROUP_ROWS}); USE store")
-    return connection
+    literal = duckdb.ConstantExpression(str(path))
+    connection.execute(
+        f"ATTACH {literal} AS {name} (TYPE duckdb, ROW_GROUP_SIZE {ROW_GROUP_ROWS}); USE {name}"
+    )
 
 
 def _open(path: str, read_only: bool) -> Connection:
-    """Waits for other processes to close the file."""
-    deadline = time.monotonic() + LOCK_WAIT_SECONDS
-    while True:
-        try:
-            return duckdb.connect(path, read_only=True, config=SETTINGS) if read_only else _writer(path)
-        except duckdb.IOException as error:
-            is_locked = any(sign in str(error) for sign in ("set lock", "another process"))
-            if not is_locked or time.monotonic() > deadline:
-                raise
-        time.sleep(random.uniform(0.01, 0.1))
+    try:
+        if read_only:
+            return duckdb.connect(path, read_only=True, config=SETTINGS)
+        connection = duckdb.connect(config=SETTINGS | WRITER_SETTINGS | {"temp_directory": f"{path}.tmp"})
+        _attach(connection, path, "store")
+        return connection
+    except duckdb.IOException as error:
+        if not any(sign in str(error) for sign in ("set lock", "another process")):
+            raise
+        holder = re.search(r"\(PID \d+\)", str(error))
+        raise _BusyError(f"another process {holder[0]}" if holder else "another process") from None

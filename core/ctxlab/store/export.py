@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
+from ctxlab.private_files import private_opener, write_private
 from ctxlab.store.database import Connection
 from ctxlab.store.queries import SUMMARIES, priced
 from ctxlab.store.store import Store
@@ -29,13 +30,14 @@ NOT_TEXT = re.compile(
 
 def export_tables(store: Store, folder: Path, table_format: TableFormat) -> list[Path]:
     """Writes one file a table. In CSV, text that a spreadsheet would interpret gets a leading apostrophe."""
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     paths = []
     with priced(store, store.prices()) as connection:
         for name, query in QUERIES.items():
             paths.append(path := folder / f"{name}.{table_format}")
             if table_format == "parquet":
-                connection.sql(query).write_parquet(str(path.absolute()))
+                write_private(path, b"")
+                connection.sql(query).write_parquet(str(path.absolute()), use_tmp_file=False)
             else:
                 _write_csv(connection.execute(query), path)
     return paths
@@ -43,7 +45,7 @@ def export_tables(store: Store, folder: Path, table_format: TableFormat) -> list
 
 def _write_csv(table: Connection, path: Path) -> None:
     # Without a byte order mark, Excel reads the file in the local code page.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
+    with open(path, "w", encoding="utf-8-sig", newline="", opener=private_opener) as file:
         writer = csv.writer(file)
         writer.writerow(column[0] for column in table.description)
         while rows := table.fetchmany(1000):

@@ -1,7 +1,7 @@
 """Saves, finds, loads and deletes sessions."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from itertools import groupby
 from operator import itemgetter
@@ -11,7 +11,7 @@ import msgspec
 
 from ctxlab.errors import CtxlabError
 from ctxlab.formats.report import Problem
-from ctxlab.formats.source import Kept, Source
+from ctxlab.formats.source import CONTENT_ID, Kept, Source
 from ctxlab.model import Session
 from ctxlab.prices import Override, Prices
 from ctxlab.store.database import Connection, Database
@@ -25,12 +25,15 @@ from ctxlab.store.rows import (
     stored_prices,
 )
 
-# A call belongs to the earliest session that holds it. Nothing here depends on the order of imports.
-ASSIGN_OWNERS = """
+# A call belongs to the earliest session that holds it, and to a fragment without an id only if no other
+# does. Nothing here depends on the order of imports.
+ASSIGN_OWNERS = f"""
 UPDATE turns SET inherited = ranked.is_repeat
 FROM (
     SELECT session_id, thread, number, inherited, 1 < row_number() OVER (
-        PARTITION BY call_key ORDER BY copied, started NULLS LAST, ended, session_id, thread, number
+        PARTITION BY call_key
+        ORDER BY copied, regexp_matches(session_id, '{CONTENT_ID}'),
+            started NULLS LAST, ended, session_id, thread, number
     ) AS is_repeat
     FROM turns JOIN sessions ON sessions.id = session_id
     WHERE call_key IN (SELECT call_key FROM touched_calls)
@@ -54,9 +57,14 @@ class SeenFile:
 
 
 class Store:
-    def __init__(self, path: Path | None = None) -> None:
-        """Opens or creates the database at `path`. Without one, the store lives in memory."""
-        self.database = Database(path)
+    def __init__(
+        self,
+        path: Path | None = None,
+        on_wait: Callable[[str], object] | None = None,
+        max_wait: float | None = None,
+    ) -> None:
+        """Opens or creates the database at `path`. Without one, the store lives in memory. See `Database`."""
+        self.database = Database(path, on_wait, max_wait)
 
     def resolve(self, prefix: str) -> str | None:
         """The id that is `prefix`, or the only one that starts with it."""
@@ -90,10 +98,14 @@ class Store:
         self,
         sessions: Mapping[str, Mapping[str, Sequence[Columns]]],
         files: Sequence[SeenFile] = (),
-        superseded: Collection[str] = (),
+        superseded: Mapping[str, str] | None = None,
     ) -> None:
-        """Stores sessions in place of those of the same ids and the `superseded`, in one transaction."""
-        if not sessions and not files:
+        """Stores sessions in place of those of the same ids, in one transaction.
+
+        Each `superseded` session is deleted, and what referred to it passes to the session that it maps to.
+        """
+        superseded = superseded or {}
+        if not sessions and not files and not superseded:
             return
         with self.database.writing() as connection:
             if sessions or superseded:
@@ -104,22 +116,33 @@ class Store:
                 connection.execute(ASSIGN_OWNERS)
             connection.execute(f"DELETE FROM files WHERE path {IN_LIST}", [[file.path for file in files]])
             connection.execute(INSERT_FILES, [msgspec.json.encode(files).decode()])
+            if superseded:
+                _redirect(connection, superseded)
 
     def delete(self, session_ids: Collection[str]) -> None:
-        """Calls that the sessions owned pass to the next session that holds them."""
-        with self.database.exclusive(), self.database.writing() as connection:
-            _delete(connection, list(session_ids))
-            connection.execute(ASSIGN_OWNERS)
-            for (table,) in connection.execute(TABLES_BY_SESSION).fetchall():
-                if table not in SESSION_TABLES:  # what was worked out from a session may quote it
-                    connection.execute(f"DELETE FROM {table} WHERE session_id {IN_LIST}", [list(session_ids)])
-            connection.execute("DELETE FROM files WHERE list_has_any(session_ids, ?)", [list(session_ids)])
+        """Erases sessions from the file. Calls that they owned pass to the next session that holds them."""
+        with self.database.exclusive():
+            with self.database.reading() as connection:
+                # Not only the session's own tables: what was worked out from a session may quote it.
+                tables = connection.execute(TABLES_BY_SESSION).fetchall()
+            conditions = {table: f"session_id {IN_LIST}" for (table,) in tables}
+            conditions |= {"sessions": f"id {IN_LIST}", "files": "list_has_any(session_ids, ?)"}
+            with self.database.erasing(conditions, [list(session_ids)]) as connection:
+                connection.execute(
+                    "CREATE OR REPLACE TEMP TABLE touched_calls AS SELECT call_key FROM turns WHERE inherited"
+                )
+                connection.execute(ASSIGN_OWNERS)
 
     def unbuilt(self) -> set[str]:
         """Ids with sources but no session, since they hold no model call. Another file may bring one."""
         query = "SELECT session_id FROM sources EXCEPT SELECT id FROM sessions"
         with self.database.reading() as connection:
             return {session for (session,) in connection.execute(query).fetchall()}
+
+    def session_ids_by_reader(self) -> dict[str, set[str]]:
+        query = "SELECT reader, list(DISTINCT id) FROM sources JOIN sessions ON id = session_id GROUP BY 1"
+        with self.database.reading() as connection:
+            return {reader: set(ids) for reader, ids in connection.execute(query).fetchall()}
 
     def kept(self, session_ids: Collection[str]) -> dict[str, Kept]:
         query = f"SELECT * FROM sources WHERE session_id {IN_LIST}"
@@ -169,6 +192,13 @@ TABLES_BY_SESSION = """
 SELECT table_name FROM duckdb_tables() JOIN duckdb_columns() USING (database_name, schema_name, table_name)
 WHERE column_name = 'session_id' AND NOT temporary
 """
+REDIRECT_FILES = """
+UPDATE files SET session_ids = [coalesce($new[list_position($old, id)], id) FOR id IN session_ids]
+WHERE list_has_any(session_ids, $old)
+"""
+REDIRECT_SUMMARIES = """
+UPDATE summaries SET session_id = $new[list_position($old, session_id)] WHERE list_contains($old, session_id)
+"""
 INSERT_FILES = """
 INSERT INTO files BY NAME SELECT unnest(?::JSON::STRUCT(
     path VARCHAR, stamp VARCHAR, reader VARCHAR, session_ids VARCHAR[],
@@ -187,3 +217,10 @@ def _delete(connection: Connection, session_ids: list[str]) -> None:
         for table in SESSION_TABLES:
             column = "id" if table == "sessions" else "session_id"
             connection.execute(f"DELETE FROM {table} WHERE {column} {IN_LIST}", [stored])
+
+
+def _redirect(connection: Connection, new_ids: Mapping[str, str]) -> None:
+    ids = {"old": list(new_ids), "new": list(new_ids.values())}
+    connection.execute(REDIRECT_FILES, ids)
+    connection.execute(REDIRECT_SUMMARIES, ids)  # they were paid for, and still fit the longer log
+    connection.execute(f"DELETE FROM tuning_scores WHERE session_id {IN_LIST}", [ids["old"]])
