@@ -29,8 +29,13 @@ class Node:
     prompt: Prompt = field(default_factory=Prompt)
     leading: Prompt = field(default_factory=Prompt)
     """The prompt at the top of the window. It lags behind `prompt` where changes are sent as messages."""
+    has_pending_edits: bool = False
+    """Edits come in runs, so they are applied together at the next reply."""
     blocks: list[Block] = field(default_factory=list)
     """What the entry adds to the conversation. For an edit, what it puts in its target's place."""
+
+    def child(self, entry: Entry) -> "Node":
+        return Node(entry, self, self.mark, self.prompt, self.leading, self.has_pending_edits)
 
 
 class Tree:
@@ -51,8 +56,7 @@ class Tree:
                 self.project, self._created = entry.cwd, moment(entry.timestamp)
             elif not (entry.id and entry.id in self._nodes):
                 parent = None if entry.parent_id is None else self._nodes.get(entry.parent_id, last)
-                last = (
-                    Node(entry, parent, parent.mark, parent.prompt, parent.leading) if parent else Node(entry)
+                last = parent.child(entry) if parent else Node(entry)
                 )
                 self.builder.mark = last.mark
                 self._apply(last, next_usage)
@@ -92,6 +96,9 @@ class Tree:
         self.builder.add(*blocks)
 
     def _reply(self, node: Node, message: Message) -> None:
+        if node.has_pending_edits:
+            self.builder.restate(self._context(node))
+            node.has_pending_edits = False
         output, usage = content_blocks(message.content, "assistant"), node.entry.billed
         self._model = message.response_model or message.model or self._model
         if usage or not (self._has_usage or message.failed):
@@ -131,7 +138,7 @@ class Tree:
         if replacement := node.entry.replacement:
             message = replace(target.entry.message or Message("custom"), content=replacement.content)
             node.blocks = message_blocks(message, self._report)
-        self.builder.restate(self._context(node))
+        node.has_pending_edits = True
 
     def _context(self, leaf: Node) -> list[list[Block]]:
         """The messages that a call after `leaf` is sent: the prompt first, then the last summary, if any."""
