@@ -57,7 +57,6 @@ class Tree:
             elif not (entry.id and entry.id in self._nodes):
                 parent = None if entry.parent_id is None else self._nodes.get(entry.parent_id, last)
                 last = parent.child(entry) if parent else Node(entry)
-                )
                 self.builder.mark = last.mark
                 self._apply(last, next_usage)
                 last.mark, self._nodes[entry.id] = self.builder.mark, last
