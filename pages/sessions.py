@@ -3,7 +3,7 @@ import streamlit as st
 from ctxlab.ui.library import library
 from ctxlab.ui.prices import prices_button
 from ctxlab.ui.sessions.filters import filtered
-from ctxlab.ui.sessions.importing import import_panel, show_last_import
+from ctxlab.ui.sessions.importing import import_panel, offer_rebuild, show_last_import
 from ctxlab.ui.sessions.listing import actions, overview, session_table
 from ctxlab.ui.sessions.spending import show_spending
 from ctxlab.ui.text import headline
@@ -11,6 +11,8 @@ from ctxlab.ui.text import headline
 shelf = library()
 top = st.container()
 show_last_import()
+if shelf.store and shelf.outdated:
+    offer_rebuild(shelf.store, shelf.outdated)
 
 with st.container(horizontal=True):
     sessions = filtered(shelf)

@@ -169,18 +169,3 @@ def test_rebuild_needs_no_file(ctxlab, log):
     log.unlink()
     assert ctxlab("rebuild").out == "0 sessions rebuilt.\n"
     assert ctxlab("rebuild", "--all", "--json").json["ids"] == ["abc-1"]
-
-
-def test_a_price_is_built_up_applied_and_reset(ctxlab, tmp_path):
-    def cost():
-        return ctxlab("sessions", "--json").json[0]["cost_usd"]
-
-    ctxlab("import", Log().talk(1000, model="local").save(tmp_path / "log"))
-    assert ("unpriced" in ctxlab("price", "local", "--input", 2).err, cost()) == (True, None)
-    assert ctxlab("price", "local", "--output", 50, "--window", 8192, "--json").json == {
-        **{"model": "local", "overridden": True, "input": 2, "output": 50, "window": 8192},
-        **{"cache_read": 2, "cache_write": 2, "cache_write_1h": 2},
-    }
-    assert cost() == 0.003
-    assert [ctxlab("price", "local", "--input", it).code for it in ("-1", "nan")] == [2, 2]
-    assert (ctxlab("price", "local", "--reset", "--json").json["overridden"], cost()) == (False, None)

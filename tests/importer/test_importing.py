@@ -103,7 +103,7 @@ def test_sessions_are_rebuilt_from_the_store_by_a_newer_reader(store, tmp_path, 
     before, read = contents(store), ClaudeCode.read
     assert (rebuild(store).changed, len(rebuild(store, everything=True).changed)) == ([], 2)
     assert contents(store) == before
-    monkeypatch.setattr(ClaudeCode, "version", 2)
+    monkeypatch.setattr(ClaudeCode, "version", ClaudeCode.version + 1)
     monkeypatch.setattr(ClaudeCode, "read", lambda *given: replace(read(*given), title="Mended"))
     assert (rebuild(store).changed, rebuild(store).changed) == (["s1"], [])
     assert (store.load("s1").title, prompt_totals(store)["s1"]) == ("Mended", 150)

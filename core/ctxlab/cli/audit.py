@@ -79,8 +79,10 @@ def audit(
     )
     totals = replayer.baseline.totals
     breaches = list(thresholds.breaches(found, totals))
-    for caveat in verdicts.caveats(session, output_stubs(session.threads, prices)):
+    for caveat in verdicts.caveats(session, output_stubs(session.threads, replayer.prices)):
         tell(caveat)
+    for note in replayer.baseline.price_notes:
+        tell(note.text)
     if as_json:
         print_json(
             {
@@ -88,6 +90,8 @@ def audit(
                 "thread": thread.id,
                 "estimated": session.estimated,
                 "cost_usd": totals.cost_usd,
+                "cost_is_partial": totals.cost_is_partial,
+                "price_notes": [asdict(note) for note in replayer.baseline.price_notes],
                 "peak_prompt_tokens": totals.peak_prompt_tokens,
                 "usable_window": found.usable_window,
                 "findings": [_finding_json(it) for it in found.findings],

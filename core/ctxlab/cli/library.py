@@ -20,7 +20,7 @@ from ctxlab.cli.options import (
     tell_if_outdated,
     tell_problems,
 )
-from ctxlab.cli.terminal import print_json, say
+from ctxlab.cli.terminal import print_json, say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.private_files import write_private
 from ctxlab.text import counted
@@ -33,7 +33,8 @@ def import_(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...")], db: Db = None, as_json: Json = False
 ) -> None:
     """Import logs from files, folders and archives."""
-    imported = run_import(store := open_store(db), paths)
+    store = open_store(db)
+    imported = run_import(store, paths)
     tell_if_outdated(store)
     found, changed = len(imported.session_ids), len(imported.changed)
     _conclude(imported, as_json, f"{counted(found, 'session')}: {changed:,} new or changed.")
@@ -51,7 +52,8 @@ def rebuild(
     """Read stored sessions again with this version's readers. The log files are not needed."""
     from ctxlab import importer
 
-    with stoppable(store := existing_store(db), "Rebuilding") as progress:
+    store = existing_store(db)
+    with stoppable(store, "Rebuilding") as progress:
         rebuilt = importer.rebuild(store, everything, progress, processes=True)
     tell_problems(rebuilt.report)
     if left := importer.outdated(store):

@@ -55,11 +55,15 @@ def existing_store(db: Path | None) -> "Store":
 
 
 def store_for(db: Path | None, *logs: str) -> "Store":
-    """Opens the database for a command on `logs`. Paths and samples do without a missing or busy one."""
+    """Opens the database for a command on `logs`. Paths and samples do not need it."""
+    is_needed = not logs or not all(_exists(log) or log.startswith("sample-") for log in logs)
+    return existing_store(db) if is_needed else optional_store(db)
+
+
+def optional_store(db: Path | None) -> "Store":
+    """Opens the database if it is there and free, and else an empty one in memory."""
     from ctxlab.store import Store
 
-    if not logs or not all(_exists(log) or log.startswith("sample-") for log in logs):
-        return existing_store(db)
     if not _database(db).exists():
         return Store()
     try:

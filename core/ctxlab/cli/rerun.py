@@ -68,6 +68,7 @@ def rerun(
     from ctxlab.live.reruns import HandEdits, Rerun, Windows, parse_tools
     from ctxlab.live.runs import Run
     from ctxlab.live.summaries import Summarising, replay_with
+    from ctxlab.prices.notes import ModelUse, price_notes
     from ctxlab.replay import Replayer
     from ctxlab.store.summaries import written_summaries
 
@@ -112,7 +113,7 @@ def rerun(
     quote = Quote.of([*(summaries.calls() if summaries else ()), *plan.calls()], caller.tariff)
     for name, value in quote.terms(endpoint, model, caller.cap).items():
         tell(f"{name + ':':<10}{value}")
-    for caution in (*endpoint.cautions, *quote.cautions(caller.cap, prices.window(model))):
+    for caution in (*endpoint.cautions, *quote.cautions(caller.cap, prices.limits(model).input)):
         tell(caution)
     if not yes:
         _confirm()
@@ -127,7 +128,8 @@ def rerun(
         caller.on_text = lambda piece: print(plain(piece), end="", file=sys.stderr, flush=True)
     run = Run(plan, caller).finish()
     if as_json:
-        print_json(_as_json(plan, run))
+        notes = price_notes(prices, [ModelUse(model, needs_window=True)])
+        print_json(_as_json(plan, run) | {"price_notes": [vars(note) for note in notes]})
     else:
         _print(plan, run)
     failures = (it.answer.failure.message for it in run.results if it.answer.failure)

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from ctxlab.cli.options import Db, Json, Log, ThreadId, find_session, find_thread, open_store
+from ctxlab.cli.options import Db, Json, Log, ThreadId, find_session, find_thread, store_for
 from ctxlab.cli.terminal import print_json, print_table, say, tell
 
 
@@ -12,7 +12,7 @@ def startup(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json =
     from ctxlab.replay import Replayer, verdicts
     from ctxlab.replay.fidelity import output_stubs
 
-    store = open_store(db)
+    store = store_for(db, log)
     session, prices = find_session(store, log), store.prices()
     thread = find_thread(session, thread_id)
     items = startup_items(Replayer(session, prices), thread)

@@ -7,8 +7,10 @@ from typing import Any
 import msgspec
 
 from ctxlab.formats.builder import ThreadBuilder
+from ctxlab.formats.copies import Place
+from ctxlab.formats.parts.anthropic import AnthropicUsage
 from ctxlab.formats.parts.common import as_text, tool_schema
-from ctxlab.formats.parts.openai import content_blocks, is_output, message_blocks
+from ctxlab.formats.parts.openai import OpenAIUsage, content_blocks, is_output, message_blocks
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
@@ -74,7 +76,8 @@ class MessageList(Reader):
             elif is_item:
                 output += blocks
             else:
-                builder.turn(blocks, model=as_text(message.get("model")) or model)
+                place = Place(sources[0].path, line, report)
+                builder.turn(blocks, **_billing(message, as_text(message.get("model")) or model, place))
         if output:
             builder.turn(output, model=model)
         return Session(session_id, self.name, (builder.build("main"),), title=settings.get("title", ""))
@@ -85,6 +88,20 @@ class MessageList(Reader):
         keys = [hash(msgspec.json.encode(message, order="sorted")) for message in messages]
         settings = (hash(msgspec.json.encode(pair, order="sorted")) for pair in first["settings"].items())
         return [*settings, *keys, *map(hash, pairwise(keys))]
+
+
+def _billing(message: dict[str, Any], model: str, place: Place) -> dict[str, Any]:
+    """Returns a turn's model and, where the reply was saved with its provider's usage, its bill."""
+    billing: dict[str, Any] = {}
+    match message.get("usage"):
+        case {"prompt_tokens": _} | {"input_tokens_details": _} as counts:
+            if openai := place.parse(counts, OpenAIUsage, "usage"):
+                billing = {"usage": openai.normalised()}
+        case {"input_tokens": _} as counts:
+            if anthropic := place.parse(counts, AnthropicUsage, "usage"):
+                billing = anthropic.billing(model)._asdict()
+    usage = billing.get("usage")
+    return {"model": model} | (billing if usage and usage.prompt else {})
 
 
 def _canonical(value: Any) -> Any:

@@ -38,6 +38,7 @@ def _line(tag: dict[str, Any], record: msgspec.Struct) -> bytes:
 
 class Native(Reader):
     name = "native"
+    version = 2
     snapshots = True
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:

@@ -164,6 +164,8 @@ class _Run:
         on_disk = [it for it, (file, _) in zip(seen, batch.splits, strict=True) if file.stamp]
         built = _kept(results)
         wholes = self.fragments.wholes(built, self._as_formerly_stored(batch, built))
+        for file, found in batch.splits:
+            wholes = dict(self._renamed(file, found, results, wholes)) | wholes
         self.changed += _save(self.store, results, wholes, on_disk)
         self.files.wholes |= wholes
 
@@ -178,6 +180,23 @@ class _Run:
         own = (*found.report.problems, *(problem for path in paths for problem in problems[path]))
         reader = found.sources[0][0] if found.sources else ""
         return SeenFile(file.name, stamp, reader, tuple(dict.fromkeys(it.session_id for it in kept)), own)
+
+    def _renamed(
+        self, file: LogFile, found: Split, results: dict[str, Built], wholes: dict[str, str]
+    ) -> Iterator[tuple[str, str]]:
+        """Yields the old and new id of a session whose only file now gives its records to another."""
+        before = self.files.before.get(file.name)
+        gone = set(before.session_ids) - results.keys() - wholes.keys() if before else set()
+        if not gone:
+            return
+        gone -= {
+            key for other in self.files.before.values() if other is not before for key in other.session_ids
+        }
+        saved = [new for _, new in found.sources if new.digest not in results[new.session_id].refused]
+        for session_id, kept in self.store.kept(gone).items():
+            for new in saved:
+                if new.session_id not in wholes and all(new.contains(old.repacked()) for old in kept.sources):
+                    yield session_id, new.session_id
 
     def _as_formerly_stored(self, batch: _Batch, built: dict[str, Kept]) -> dict[str, Kept]:
         """Returns the message lists that an earlier release made of these logs, if any such may be stored."""

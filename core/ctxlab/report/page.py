@@ -17,6 +17,7 @@ from ctxlab.audit import Audit, Occurrence, audit
 from ctxlab.audit.lanes import Lane, lanes
 from ctxlab.audit.tracing import Lifetime, lifetimes
 from ctxlab.audit.wording import quoted
+from ctxlab.prices.notes import note_texts
 from ctxlab.replay import Replayer, verdicts
 from ctxlab.replay.fidelity import output_stubs
 from ctxlab.replay.misses import Miss
@@ -25,7 +26,7 @@ from ctxlab.replay.results import Outcome, Replay, TurnResult, total
 from ctxlab.report import charts
 from ctxlab.report.redaction import redacted_toml
 
-MOST_ROWS = 10
+MAX_ROWS = 10
 
 
 class Quotes(NamedTuple):
@@ -58,7 +59,7 @@ def html_report(
     before, after = replay.baseline.totals, replay.result.totals
     audited, children = audit(replayer, usable_window=usable_window), lanes(replayer)
     stays = lifetimes(replay.baseline.holding(session.main.id), replayer.prices)
-    costliest = sorted(stays, key=lambda it: (-(it.cost_usd or 0), -it.token_turns))[:MOST_ROWS]
+    costliest = sorted(stays, key=lambda it: (-(it.cost_usd or 0), -it.token_turns))[:MAX_ROWS]
     models = {turn.model for thread in session.threads for turn in thread.turns}
     style = _resource("report.css")
     page = _template().render(
@@ -68,6 +69,7 @@ def html_report(
         is_what_if=policy != Policy(),
         verdict=verdicts.verdict(before, after),
         warnings=verdicts.warnings(before, after),
+        price_notes=note_texts([*replay.baseline.price_notes, *replay.result.price_notes], include_text),
         before=before,
         after=after,
         miss_range=verdicts.miss_range(after),
@@ -93,12 +95,12 @@ def html_report(
 
 
 def _leading(occurrences: Sequence[Occurrence]) -> tuple[Occurrence, ...]:
-    chosen = sorted(occurrences, key=lambda it: (-(it.cost_usd or 0), -it.tokens))[:MOST_ROWS]
+    chosen = sorted(occurrences, key=lambda it: (-(it.cost_usd or 0), -it.tokens))[:MAX_ROWS]
     return tuple(sorted(chosen, key=lambda it: it.turn))
 
 
 def _misses(outcome: Outcome, thread_id: str) -> list[Miss]:
-    return [it for it in outcome.holding(thread_id).misses if not it.need.in_prose][:MOST_ROWS]
+    return [it for it in outcome.holding(thread_id).misses if not it.need.in_prose][:MAX_ROWS]
 
 
 def _quotes(

@@ -176,7 +176,7 @@ class Database:
                         "If that process is suspended (Ctrl+Z), resume or end it. Then try again."
                     ) from None
                 if on_wait and now - started >= QUIET_WAIT_SECONDS:
-                    on_wait(f"Waiting for {busy} to finish with {self.path}.")
+                    on_wait(f"Waiting for {busy} to finish with the database.")
                     on_wait = None
             time.sleep(pause * random.uniform(0.5, 1))
             pause = min(MAX_RETRY_SECONDS, pause * 1.5)

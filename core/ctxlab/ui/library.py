@@ -1,12 +1,14 @@
 """The sessions that the dashboard can show: the user's own and the samples. Cached by revision."""
 
 import os
+import threading
 from dataclasses import dataclass
 from functools import cached_property
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import add_script_run_ctx
 
-from ctxlab.importer import import_logs
+from ctxlab.importer import import_logs, outdated
 from ctxlab.model import Thread
 from ctxlab.paths import default_database, sample_logs
 from ctxlab.prices import Prices
@@ -49,6 +51,11 @@ class Library:
         return {it.id: it for it in summaries(self.store, self.prices)} if self.store else {}
 
     @cached_property
+    def outdated(self) -> list[str]:
+        """Ids of the sessions that a rebuild would improve."""
+        return outdated(self.store) if self.store else []
+
+    @cached_property
     def samples(self) -> dict[str, Summary]:
         found = sorted(summaries(sample_store(), self.prices), key=lambda it: it.id != FIRST_SAMPLE)
         return {it.id: it for it in found if it.id not in self.own}
@@ -72,16 +79,23 @@ def _replayer(_library: Library, session_id: str, revision: str) -> Replayer:
 def library() -> Library:
     if is_demo():
         return _library("")
-    path = default_database()
+    path = default_database().resolve()
     if not path.exists():
-        Store(path)
+        Store(path, _announce_wait)
     changes = [it.stat() for it in (path, path.with_name(f"{path.name}.wal")) if it.exists()]
     return _library(f"{path} {[(it.st_mtime_ns, it.st_size) for it in changes]}")
 
 
+def _announce_wait(message: str) -> None:
+    """Shows a toast from a thread of its own, because a cached function would show it again at every hit."""
+    toast = threading.Thread(target=lambda: st.toast(message, duration="long"))
+    add_script_run_ctx(toast).start()
+    toast.join()
+
+
 @st.cache_resource(max_entries=2, show_spinner=False)
 def _library(revision: str) -> Library:
-    return Library(Store(default_database()) if revision else None, revision)
+    return Library(Store(default_database(), _announce_wait) if revision else None, revision)
 
 
 @dataclass(frozen=True)
@@ -119,7 +133,7 @@ class Opened:
 @st.cache_resource(max_entries=4, show_spinner=False)
 def _caveats(_view: Opened, session: str) -> list[str]:
     logged = _view.replayer.session
-    return caveats(logged, output_stubs(logged.threads, _view.library.prices))
+    return caveats(logged, output_stubs(logged.threads, _view.replayer.prices))
 
 
 def opened() -> Opened:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import streamlit as st
 
-from ctxlab.importer import Imported, import_logs
+from ctxlab.formats.report import Report
+from ctxlab.importer import import_logs, rebuild
 from ctxlab.importer.files import LogFile
-from ctxlab.paths import agent_folders
+from ctxlab.paths import agent_folders, agent_logs
 from ctxlab.store import Store
 from ctxlab.text import counted
 from ctxlab.ui.selection import selection
@@ -41,7 +42,7 @@ def import_panel(store: Store) -> None:
                     icon=":material/folder_open:",
                     help=f"Found in your {agent} folder",
                 ):
-                    logs.append(logs_folder)
+                    logs += agent_logs(agent, logs_folder) or [logs_folder]
     if logs:
         _run(store, logs)
 
@@ -54,24 +55,42 @@ def _run(store: Store, logs: Sequence[Path | LogFile]) -> None:
         selection().open(imported.session_ids[0])
     if len(imported.session_ids) == 1 and not imported.report.problems:
         st.switch_page("pages/replay.py")
-    st.session_state["imported"] = imported
+    found = (
+        f"Found {counted(len(imported.session_ids), 'session')}, {len(imported.changed):,} new or changed."
+    )
+    outcome = found if imported.session_ids else "Nothing could be imported."
+    st.session_state["imported"] = outcome, imported.report
     st.rerun()
 
 
-def show_last_import() -> None:
-    imported: Imported | None = st.session_state.get("imported")
-    if not imported:
-        return
-    report = imported.report
+def offer_rebuild(store: Store, outdated: Sequence[str]) -> None:
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="center"):
-            sessions = counted(len(imported.session_ids), "session")
-            found = f"Found {sessions}, {len(imported.changed):,} new or changed."
             st.markdown(
-                (found if imported.session_ids else "Nothing could be imported.")
-                + " These were skipped:" * bool(report.problems),
+                f"An earlier version of ctxlab read {counted(len(outdated), 'stored session')}. "
+                "Rebuilding improves the figures, and does not need the log files.",
                 width="stretch",
             )
+            is_asked = st.button("Rebuild", type="primary")
+        if is_asked:
+            bar = st.progress(0.0, "Rebuilding")
+            rebuilt = rebuild(store, progress=lambda share: bar.progress(share, "Rebuilding"))
+            st.session_state["imported"] = (
+                f"Rebuilt {counted(len(rebuilt.changed), 'session')}.",
+                rebuilt.report,
+            )
+            st.rerun()
+
+
+def show_last_import() -> None:
+    """Shows what the last import or rebuild did."""
+    last: tuple[str, Report] | None = st.session_state.get("imported")
+    if not last:
+        return
+    outcome, report = last
+    with st.container(border=True):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(outcome + " These were skipped:" * bool(report.problems), width="stretch")
             st.button("Dismiss", type="tertiary", on_click=lambda: st.session_state.pop("imported", None))
         if 0 < len(report.problems) <= 3:
             for problem in report.problems:
