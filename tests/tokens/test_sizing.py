@@ -130,3 +130,76 @@ def test_every_window_adds_up_to_its_bill_whatever_the_bill(steps, starts_midway
         assert sum(block.tokens for block in thread.window(turn.number)) == size
         assert not turn.usage or size == turn.usage.prompt
     assert sized_thread(thread) == thread
+
+
+SENTENCE = "the harbourmaster inspected every mooring before dawn, and 14 of 203 had drifted north"
+TOKENIZERS = {
+    "tiktoken": count_tokens,
+    "characters": lambda text: len(text) // 4,
+    "finer": lambda text: round(1.7 * count_tokens(text)),
+}
+
+
+def whole_log(count, model, hidden_at=None):
+    """A thread that holds all that was sent, but for 9,000 tokens before one turn."""
+    builder, chance = ThreadBuilder(), random.Random(2)
+
+    def prose(length):
+        return " ".join(chance.choices(SENTENCE.split(), k=length))
+
+    builder.add(
+        *(Block("tool_schema", f'{{"name":"t{at}","description":"{prose(400)}"}}') for at in range(9))
+    )
+    builder.add(Block("system", prose(1200)), Block("injected", prose(900)), Block("user", prose(20)))
+    for number in range(1, 7):
+        billed = sum(count(block.text) for block in builder.window())
+        billed += 9000 if hidden_at and number >= hidden_at else 0
+        call = Block("tool_call", f'{{"command":"{prose(6)}"}}', call_id=str(number))
+        builder.turn([call], usage=Usage(billed, output=count(call.text)), model=model)
+        builder.add(Block("tool_result", prose(30 * number**3), call_id=call.call_id))
+    return builder.build("main")
+
+
+@pytest.mark.parametrize("model", ["claude-opus-4-8", "claude-haiku-4-5", "gpt-5.5"])
+@pytest.mark.parametrize("count", TOKENIZERS.values(), ids=TOKENIZERS)
+def test_a_whole_prompt_is_sized_right_however_the_model_counts(count, model):
+    thread = sized_thread(whole_log(count, model))
+    for turn in thread.turns:
+        window = thread.window(turn.number)
+        assert not turn.edits and all(block.component != "unlogged" for block in window)
+        for component in ("system", "tools", "tool_output"):
+            blocks = [block for block in window if block.component == component]
+            truth = sum(count(block.text) for block in blocks)
+            assert sum(block.tokens for block in blocks) == pytest.approx(truth, rel=0.1)
+
+
+@pytest.mark.parametrize(("turn", "kind"), [(1, "overhead"), (2, "residual")])
+def test_a_gap_that_no_tokenizer_explains_is_unlogged_although_the_log_has_a_head(turn, kind):
+    thread = sized_thread(whole_log(count_tokens, "gpt-5.5", hidden_at=turn))
+    assert [size for size in sizes(thread, turn) if size[0] == kind] == [
+        (kind, pytest.approx(9000, rel=0.15))
+    ]
+
+
+def test_a_head_that_appears_midway_takes_the_place_of_the_overhead():
+    builder = ThreadBuilder()
+    builder.add(Block("user", words(100)))
+    builder.turn([], usage=Usage(3100))
+    builder.restate([[Block("tool_schema", words(2000)), Block("system", words(1000))], *builder.messages()])
+    builder.turn([], usage=Usage(3110))
+    thread = sized_thread(builder.build("main"))
+    assert [kind for kind, _ in sizes(thread, 2)] == ["tool_schema", "system", "user"]
+    assert causes(thread) == [[], ["refresh"]]
+
+
+def test_a_tool_that_leaves_larger_than_it_was_sized_takes_no_history_along():
+    tools = [Block("tool_schema", words(size)) for size in (1000, 2000)]
+    builder = ThreadBuilder()
+    builder.add(*tools, Block("system", words(1000)))
+    builder.add(Block("user", words(500)))
+    builder.turn([], usage=Usage(4500))
+    builder.restate([[tools[0], Block("system", words(1000))], builder.messages()[1]])
+    builder.turn([], usage=Usage(2400))
+    thread = sized_thread(builder.build("main"))
+    assert [kind for kind, _ in sizes(thread, 2)] == ["tool_schema", "system", "user"]
+    assert (thread.prompt_sizes(), set(causes(thread)[1])) == ([4500, 2400], {"refresh"})

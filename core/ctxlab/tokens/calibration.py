@@ -1,11 +1,12 @@
 """Fits tiktoken's counts to a thread's own billed growth.
 
 A block's size is a weighted sum of a few features. The weights start at what is known of the model's
-tokenizer, and move as far as the thread's bills justify.
+tokenizer, and move as far as the thread's bills justify: together, for a tokenizer that is coarser or finer
+than was thought, and each by itself.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -21,10 +22,10 @@ Floats = NDArray[np.float64]
 
 # Tokens of text by kind, then other measures of size, then one for each block of a kind.
 (
-    PROSE, ARGUMENTS, RESULT, INJECTED, THINKING,
-    SIGNATURE, IMAGE, RESULT_LINES, ARGUMENT_LINES,
+    PROSE, INSTRUCTIONS, ARGUMENTS, RESULT, INJECTED, THINKING,
+    SIGNATURE, WORD_LENGTH, IMAGE, RESULT_LINES, ARGUMENT_LINES,
     EACH_MESSAGE, EACH_CALL, EACH_RESULT, EACH_INJECTED, EACH_THINKING,
-) = FEATURES = range(14)  # fmt: skip
+) = FEATURES = range(16)  # fmt: skip
 FEATURES_OF: dict[Kind, tuple[int, int]] = {
     "tool_call": (ARGUMENTS, EACH_CALL),
     "tool_schema": (ARGUMENTS, EACH_MESSAGE),
@@ -32,6 +33,18 @@ FEATURES_OF: dict[Kind, tuple[int, int]] = {
     "injected": (INJECTED, EACH_INJECTED),
     "thinking": (THINKING, EACH_THINKING),
 }
+# Where a log holds the whole prompt, these are the very texts that were sent, and are mostly prose.
+INSTRUCTION_KINDS: tuple[Kind, ...] = ("system", "tool_schema", "note", "injected")
+WHOLE_FEATURES_OF = FEATURES_OF | dict.fromkeys(INSTRUCTION_KINDS, (INSTRUCTIONS, EACH_MESSAGE))
+MAX_TOKENIZER_RATIO = 2.0
+"""No tokenizer is taken to give more than this many tokens for each of tiktoken's."""
+SCALE_SPREAD = 0.3
+"""The share by which all text may be expected to be counted higher or lower than the prior has it."""
+CHARACTERS_PER_TOKEN = 4
+WORD_LENGTH_WEIGHT = 0.4
+"""For a tokenizer that is finer than tiktoken. Fits to long public logs of Claude give 0.2 to 0.9."""
+OUTPUT_PREFERENCE = 0.05
+"""Where a log is whole, its output counts are used unless they add this much to the error."""
 EMPTY_SIGNATURE = 200
 """Characters in the signature of no thinking at all."""
 STUB_SHARE = 0.7
@@ -48,16 +61,20 @@ class Measures:
     features: Floats
     """One row a block."""
     prior: Floats
-    spread: Floats
-    """How far each weight may be expected to lie from its prior."""
+    covariance: Floats
+    """How far the weights may be expected to lie from their priors."""
+    is_whole: bool
+    """Whether the log holds the whole prompt, so that a gap to the bill is the tokenizer's doing."""
 
     @classmethod
     def of(cls, thread: Thread) -> "Measures":
         model = traits(Counter(turn.model for turn in thread.turns).most_common(1)[0][0])
         counts = {text: count_tokens(text, model.vocabulary) for text in {it.text for it in thread.blocks}}
-        rows = (_measured(block, counts[block.text], model) for block in thread.blocks)
+        is_whole = _holds_whole_prompt(thread, counts)
+        features_of = WHOLE_FEATURES_OF if is_whole else FEATURES_OF
+        rows = (_measured(block, counts[block.text], model, features_of) for block in thread.blocks)
         features = np.fromiter(chain.from_iterable(rows), float).reshape(-1, len(FEATURES))
-        return cls(thread, features, *_prior(model))
+        return cls(thread, features, *_prior(model, is_whole), is_whole)
 
     def whole_outputs(self) -> dict[int, int]:
         """Logged output counts by turn number, without those that cannot be the real ones."""
@@ -70,11 +87,31 @@ class Measures:
         }
 
     def growth(self, turn: Turn) -> int | None:
-        """Billed growth since the parent turn, where both are billed by one model and nothing left."""
+        """Billed growth since the parent turn, where both are billed by one model and nothing left.
+
+        A first prompt that is wholly in the log has grown from nothing.
+        """
+        if self.is_whole and turn.number == 1 and turn.usage and not turn.edits:
+            return turn.usage.prompt
         parent = self.thread.turn(turn.parent) if turn.parent else None
         if not parent or not parent.usage or not turn.usage or turn.edits or parent.model != turn.model:
             return None
+        if has_head(self.thread.blocks, turn.added):  # billed all along, and only now logged
+            return None
         return turn.usage.prompt - parent.usage.prompt
+
+
+def has_head(blocks: Sequence[Block], ids: Iterable[int]) -> bool:
+    """Whether the chosen blocks include a system prompt and tools, the parts that logs tend to omit."""
+    return {"system", "tool_schema"} <= {blocks[block].kind for block in ids}
+
+
+def _holds_whole_prompt(thread: Thread, counts: Mapping[str, int]) -> bool:
+    first = thread.turns[0]
+    if thread.starts_midway or not first.usage or not has_head(thread.blocks, first.entered):
+        return False
+    logged = sum(counts[thread.blocks[block].text] for block in first.entered)
+    return first.usage.prompt <= MAX_TOKENIZER_RATIO * logged
 
 
 def _sums(values: Floats, groups: Sequence[Sequence[int]]) -> Floats:
@@ -86,29 +123,36 @@ def _sums(values: Floats, groups: Sequence[Sequence[int]]) -> Floats:
     return sums
 
 
-def _measured(block: Block, tokens: int, model: ModelTraits) -> list[float]:
+def _measured(
+    block: Block, tokens: int, model: ModelTraits, features_of: Mapping[Kind, tuple[int, int]]
+) -> list[float]:
     row = [0.0] * len(FEATURES)
-    text, each = FEATURES_OF.get(block.kind, (PROSE, EACH_MESSAGE))
+    text, each = features_of.get(block.kind, (PROSE, EACH_MESSAGE))
     if block.kind == "image":
         row[IMAGE] = image_tokens(block.media, model)
     elif block.component != "unlogged":
         row[text], row[each] = tokens, 1
         # Thinking's text may be whole, a summary or empty. A signature that is longer stands for the rest.
         row[SIGNATURE] = max(0, len(block.signature) - EMPTY_SIGNATURE - 4 / 3 * len(block.text))
+        # A tokenizer with a smaller vocabulary than tiktoken's splits long words the most.
+        row[WORD_LENGTH] = len(block.text) / CHARACTERS_PER_TOKEN - tokens
         row[RESULT_LINES] = block.text.count("\n") if text == RESULT else 0
         row[ARGUMENT_LINES] = block.text.count('":') if text == ARGUMENTS else 0
     return row
 
 
-def _prior(model: ModelTraits) -> tuple[Floats, Floats]:
+def _prior(model: ModelTraits, is_whole: bool) -> tuple[Floats, Floats]:
+    """Without a whole prompt to go by, a common scale was found to predict growth less well."""
     prose, code, framing = model.prose_ratio, model.code_ratio, model.tool_framing
     weights_and_spreads = {
         PROSE: (prose, 0.15),
+        INSTRUCTIONS: (prose, 0.15),
         ARGUMENTS: (code, 0.15),
         RESULT: (code, 0.15),
         INJECTED: (prose, 0.3),
         THINKING: (prose, 0.2),
         SIGNATURE: (0.17 * prose, 0.1),
+        WORD_LENGTH: (WORD_LENGTH_WEIGHT if is_whole and prose > 1 else 0, 0.3),
         IMAGE: (1, 0.1),
         RESULT_LINES: (0, 0.7),
         ARGUMENT_LINES: (0, 6),
@@ -119,7 +163,8 @@ def _prior(model: ModelTraits) -> tuple[Floats, Floats]:
         EACH_THINKING: (5, 20),
     }
     weights, spreads = np.array([weights_and_spreads[feature] for feature in FEATURES], dtype=float).T
-    return weights, spreads
+    together = SCALE_SPREAD * weights * (np.array(FEATURES) <= SIGNATURE) * is_whole
+    return weights, np.diag(spreads**2) + np.outer(together, together)
 
 
 def estimate_sizes(measures: Measures, training: Sequence[Turn]) -> Floats:
@@ -136,7 +181,11 @@ def estimate_sizes(measures: Measures, training: Sequence[Turn]) -> Floats:
 
     outputs = measures.whole_outputs()
     with_outputs = _sizes(measures, grown, outputs)
-    return min(with_outputs, _sizes(measures, grown, {}), key=error) if grown and outputs else with_outputs
+    if not (grown and outputs):
+        return with_outputs
+    without = _sizes(measures, grown, {})
+    is_worse = error(with_outputs) > error(without) + OUTPUT_PREFERENCE * measures.is_whole
+    return without if is_worse else with_outputs
 
 
 def _sizes(measures: Measures, grown: Sequence[tuple[Turn, int]], outputs: dict[int, int]) -> Floats:
@@ -144,7 +193,7 @@ def _sizes(measures: Measures, grown: Sequence[tuple[Turn, int]], outputs: dict[
     groups: list[Sequence[int]] = []
     targets, scales = [], []
     for turn, growth in grown:
-        produced, output = thread.turn(turn.parent).output, outputs.get(turn.parent)
+        produced, output = thread.turn(turn.parent).output if turn.parent else (), outputs.get(turn.parent)
         if output and output < growth and set(turn.added).issuperset(produced):
             groups += [produced, [block for block in turn.added if block not in produced]]
             targets += [output, growth - output]
@@ -174,14 +223,15 @@ def _share_output(sizes: list[float], blocks: Sequence[Block], output: int) -> N
 def _fit(rows: Floats, targets: Floats, scales: Floats, measures: Measures) -> Floats:
     """Non-negative weights with the least absolute relative error, by reweighted ridge regression."""
     rows, targets = rows / scales[:, None], targets / scales
-    pull = PRIOR_STRENGTH / measures.spread**2
+    pull = PRIOR_STRENGTH * np.linalg.inv(measures.covariance)
     weights, free = measures.prior, np.ones(len(FEATURES), dtype=bool)
     for _ in range(FIT_ROUNDS):
         trust = 1 / np.maximum(np.abs(rows @ weights - targets), 0.01)
         weighted = rows[:, free].T * trust
         weights = np.zeros(len(FEATURES))
         weights[free] = np.linalg.solve(
-            weighted @ rows[:, free] + np.diag(pull[free]), weighted @ targets + (pull * measures.prior)[free]
+            weighted @ rows[:, free] + pull[np.ix_(free, free)],
+            weighted @ targets + (pull @ measures.prior)[free],
         )
         free &= weights >= 0
         weights = np.maximum(weights, 0)

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ctxlab.model import Block, Cause, Kind, LoggedEdit, Thread, Turn, Usage, renumbered, window_ids
+from ctxlab.model import Block, Cause, Kind, LoggedEdit, Thread, Turn, Usage, renumbered
 from ctxlab.providers import traits
-from ctxlab.tokens.calibration import Measures, estimate_sizes
+from ctxlab.tokens.calibration import Measures, estimate_sizes, has_head
 
 STRETCH = 0.25
 """New blocks grow by up to this share of their estimate to meet the bill. More is `unlogged`."""
+WHOLE_STRETCH = 1.0
+"""The same where the log holds the whole prompt, so that a gap is more likely the tokenizer's doing."""
 SQUEEZE = 0.5
 """They shrink by up to this share. Beyond it, something else must have left the window."""
 SLACK = 40
@@ -24,13 +26,15 @@ def sized_thread(thread: Thread) -> Thread:
         turns = (it if not it.usage or it.usage.prompt else replace(it, usage=None) for it in thread.turns)
         thread = replace(thread, turns=tuple(turns))
     if thread.sized:
-        estimates = [block.tokens for block in thread.blocks]
+        estimates, is_whole = [block.tokens for block in thread.blocks], False
     else:
-        estimates = estimate_sizes(Measures.of(thread), thread.turns).round().astype(int).tolist()
+        measures = Measures.of(thread)
+        estimates = estimate_sizes(measures, thread.turns).round().astype(int).tolist()
+        is_whole = measures.is_whole
     thread = replace(thread, blocks=tuple(replace(it, tokens=estimates[it.id]) for it in thread.blocks))
     if thread.total_usage and not any(turn.usage for turn in thread.turns):
         thread = _with_shared_usage(thread, thread.total_usage)
-    return _Ledger(thread).balanced()
+    return _Ledger(thread, is_whole).balanced()
 
 
 def apportion(total: int, weights: Sequence[float]) -> list[int]:
@@ -54,8 +58,8 @@ def _with_shared_usage(thread: Thread, total: Usage) -> Thread:
 class _Ledger:
     """Walks the turns in order. Once a block has been in a window, its size is settled."""
 
-    def __init__(self, thread: Thread) -> None:
-        self.thread = thread
+    def __init__(self, thread: Thread, is_whole: bool) -> None:
+        self.thread, self.is_whole = thread, is_whole
         self.blocks = list(thread.blocks)
         self.order: list[tuple[int, int]] = [(block.id, 0) for block in thread.blocks]
         self.turns: list[Turn] = []
@@ -64,27 +68,55 @@ class _Ledger:
         """Unlogged blocks, by the block that they leave with."""
         self.window: set[int] = set()
         self.size = 0
+        self.sizes = [0]
+        """Of each balanced turn's window, by turn number."""
 
     def balanced(self) -> Thread:
         for turn in self.thread.turns:
             if turn.parent != turn.number - 1:
-                self.window = window_ids(replace(self.thread, turns=tuple(self.turns)).lineage(turn.parent))
-                self.size = self._tokens(self.window)
+                self._rewind(turn.parent)
             turn = self._apply(turn)
             if turn.usage and turn.usage.prompt != self.size:
                 turn = self._balance(turn, turn.usage.prompt)
             self.settled.update(turn.entered)
             self.turns.append(turn)
+            self.sizes.append(self.size)
         thread = replace(self.thread, blocks=tuple(self.blocks), turns=tuple(self.turns), sized=True)
         return renumbered(thread, self.order.__getitem__)
 
-    def _tokens(self, blocks: "Sequence[int] | set[int]") -> int:
+    def _rewind(self, number: int) -> None:
+        """Moves to an earlier turn's window through the common ancestor, so the work is that of the way."""
+        here, there, way_down = len(self.turns), number, []
+        while here != there:
+            if here > there:
+                turn = self.turns[here - 1]
+                self.window.update(turn.left)
+                self.window.difference_update(turn.entered)
+                here = turn.parent
+            else:
+                way_down.append(self.turns[there - 1])
+                there = way_down[-1].parent
+        for turn in reversed(way_down):
+            self.window.update(turn.entered)
+            self.window.difference_update(turn.left)
+        self.size = self.sizes[number]
+
+    def _tokens(self, blocks: Sequence[int]) -> int:
         return sum([self.blocks[block].tokens for block in blocks])
 
     def _apply(self, turn: Turn) -> Turn:
+        if turn.parent and not self.thread.sized and has_head(self.blocks, turn.added):
+            turn = self._without_overhead(turn)
         self.window.update(turn.entered)
         self.size += self._tokens(turn.entered)
         return replace(turn, edits=tuple(map(self._remove, turn.edits))) if turn.edits else turn
+
+    def _without_overhead(self, turn: Turn) -> Turn:
+        """A log resumed by a newer client begins to show the head that overhead has stood for so far."""
+        overhead = tuple(block for block in self.window if self.blocks[block].kind == "overhead")
+        if not overhead or has_head(self.blocks, self.window):
+            return turn
+        return replace(turn, edits=(LoggedEdit("refresh", overhead), *turn.edits))
 
     def _remove(self, edit: LoggedEdit) -> LoggedEdit:
         """An earlier inferred shrink may have taken some of the blocks already."""
@@ -97,14 +129,18 @@ class _Ledger:
         return replace(edit, removed=removed)
 
     def _balance(self, turn: Turn, billed: int) -> Turn:
+        if self.is_whole and self._unexplained(turn, billed) > 0:
+            turn = self._with_system_resized(turn, billed)
         for cause, blocks in self._inferred_departures(turn, billed):
             turn = replace(turn, edits=(*turn.edits, self._remove(LoggedEdit(cause, tuple(blocks)))))
         new = self._new(turn)
         estimate, gap = self._tokens(new), billed - self.size
         is_first = not turn.parent
-        if new and (gap < 0 or gap <= (0 if is_first else STRETCH * estimate) + SLACK):
-            shares = apportion(estimate + gap, [self.blocks[block].tokens for block in new])
-            for block, share in zip(new, shares, strict=True):
+        stretch = WHOLE_STRETCH if self.is_whole else 0 if is_first else STRETCH
+        if new and gap <= stretch * estimate + SLACK:
+            takers = self._least_certain(turn, new, gap)
+            shares = apportion(self._tokens(takers) + gap, [self.blocks[block].tokens for block in takers])
+            for block, share in zip(takers, shares, strict=True):
                 self.blocks[block] = replace(self.blocks[block], tokens=share)
         elif gap:
             turn = self._start_up(turn, gap) if is_first else self._with_residual(turn, gap, new)
@@ -114,22 +150,48 @@ class _Ledger:
     def _new(self, turn: Turn) -> list[int]:
         return [block for block in turn.entered if block in self.window and block not in self.settled]
 
+    def _least_certain(self, turn: Turn, new: list[int], gap: int) -> list[int]:
+        """The new blocks that take a gap. A reply's size is billed, so the others do where they can."""
+        reply = set(self.thread.turn(turn.parent).output) if self.is_whole and turn.parent else set()
+        others = [block for block in new if block not in reply]
+        tokens = self._tokens(others)
+        fits = len(others) <= tokens + gap and abs(gap) <= STRETCH * tokens + SLACK
+        return others if others and fits else new
+
+    def _unexplained(self, turn: Turn, billed: int) -> int:
+        """Tokens by which the window exceeds the bill, with its new blocks as small as they may be."""
+        estimate = self._tokens(self._new(turn))
+        return self.size - billed - min(estimate, round(SQUEEZE * estimate) + SLACK)
+
+    def _with_system_resized(self, turn: Turn, billed: int) -> Turn:
+        """Tools that leave may have been sized too small. The system prompt, cached anew, takes the error."""
+        left = [self.blocks[block] for block in turn.left]
+        tools = sum(block.tokens for block in left if block.kind == "tool_schema")
+        system = [
+            self.blocks[block] for block in self.window & self.settled if self.blocks[block].kind == "system"
+        ]
+        old = max(system, key=lambda block: block.tokens, default=None)
+        if not old or self.size - billed > STRETCH * min(tools, old.tokens):
+            return turn
+        new = replace(old, id=len(self.blocks))
+        self.blocks.append(new)
+        self.order.append((self.order[old.id][0], new.id))
+        self.window ^= {old.id, new.id}
+        return replace(
+            turn, added=(*turn.added, new.id), edits=(*turn.edits, LoggedEdit("refresh", (old.id,)))
+        )
+
     def _inferred_departures(self, turn: Turn, billed: int) -> Iterator[tuple[Cause, list[int]]]:
         """Names blocks for what the bill says has left. Each yield is applied before the next is chosen."""
-
-        def unexplained() -> int:
-            estimate = self._tokens(self._new(turn))
-            return self.size - billed - min(estimate, round(SQUEEZE * estimate) + SLACK)
-
         if not turn.parent or self.size <= billed:
             return
         spoke = any(self.blocks[block].kind == "user" for block in turn.added)
         is_routine = not traits(turn.model).keeps_thinking
-        if self.size > billed + SLACK and (unexplained() > 0 or (spoke and is_routine)):
+        if self.size > billed + SLACK and (self._unexplained(turn, billed) > 0 or (spoke and is_routine)):
             thinking = [block for block in self.window if self.blocks[block].kind == "thinking"]
             if thinking and self._tokens(thinking) < 2 * (self.size - billed):
                 yield "thinking" if is_routine else "shrink", thinking
-        if unexplained() > 0:
+        if self._unexplained(turn, billed) > 0:
             yield "shrink", self._likeliest_to_have_left(turn, billed)
 
     def _likeliest_to_have_left(self, turn: Turn, billed: int) -> list[int]:
