@@ -16,6 +16,10 @@ def use(call_id, name="Read", **arguments):
     return {"type": "tool_use", "id": call_id, "name": name, "input": arguments or {"file_path": call_id}}
 
 
+def tool(name, **fields):
+    return {"name": name, "description": f"The {name} tool.", "input_schema": {"type": "object"}} | fields
+
+
 class Log:
     """Each line follows the one before, unless it is given a `parentUuid`. Methods return its uuid."""
 
@@ -54,9 +58,44 @@ class Log:
             self.reply(prompt, f"answer {prompt}", **fields)
         return self
 
-    def compact(self, summary):
-        self.line("system", subtype="compact_boundary", parentUuid=None, logicalParentUuid=self.last)
-        self.user(summary, isCompactSummary=True)
+    def compact(self, summary, **metadata):
+        fields = {"compactMetadata": metadata} if metadata else {}
+        self.line(
+            "system", subtype="compact_boundary", parentUuid=None, logicalParentUuid=self.last, **fields
+        )
+        anchor = self.user(summary, isCompactSummary=True)
+        for preserved in metadata.values():
+            preserved["anchorUuid"] = anchor
+
+    def record(self, record_type, **fields):
+        """A line that is no part of the chain."""
+        ids = {key: value for key, value in self.common.items() if key in ("sessionId", "agentId")}
+        self.lines.append({"type": record_type} | ids | fields)
+
+    def attach(self, attachment_type, *rendered, **data):
+        fields = {"rendered": [{"content": content} for content in rendered]} if rendered else {}
+        return self.line("attachment", attachment={"type": attachment_type} | data, **fields)
+
+    def request(self, system="rules", tools=(), messages=(), **params):
+        """Records a request, and returns the field by which a reply refers to it."""
+        name = f"request-{self.common.get('agentId', '')}-{len(self.lines)}"
+        self.record(
+            "api-request-shape", shapeHash=name, shape={"system": [text(system)], "tools": list(tools)}
+        )
+        tail = [f"{name}-{at}" for at in range(len(messages))]
+        for digest, content in zip(tail, messages, strict=True):
+            self.record("api-request-blob", hash=digest, message={"role": "user", "content": content})
+        self.record("api-request", id=name, shapeHash=name, params=params, keep=0, tail=tail)
+        return {"requestRef": name}
+
+    def exit(self, totals, counted_from=START, **fields):
+        """`totals` has each model's input tokens, output tokens and any other fields."""
+        usage = {
+            model: {"inputTokens": prompt, "outputTokens": output, "costUSD": prompt / 1000} | dict(*other)
+            for model, (prompt, output, *other) in totals.items()
+        }
+        self.record("cost-state", startTime=1000 * counted_from.timestamp(), modelUsage=usage, **fields)
+        return self
 
     def continued_as(self, session, minute, restamped=False, **on_every_line):
         """A log that opens with a copy of this one."""

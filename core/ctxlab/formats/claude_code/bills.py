@@ -165,9 +165,7 @@ def _charges(chains: Iterable[Chain], own: Iterable[OwnCall]) -> Iterator[Charge
     for chain in chains:
         for call in chain.calls:
             first = call.lines[0]
-            yield Charge(
-                _seconds(first.timestamp), _name(call), call.billing, first.is_copy and not first.agent_id
-            )
+            yield Charge(_seconds(first.timestamp), _name(call), call.billing, first.is_copy)
     for call_of_own in own:
         yield Charge(_seconds(call_of_own.time), _plain(call_of_own.billing.model), call_of_own.billing)
 

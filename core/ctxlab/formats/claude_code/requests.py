@@ -3,6 +3,7 @@
 History is taken from the lines themselves. The records repeat it, and are missing for copied calls.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -26,6 +27,7 @@ from ctxlab.model import Block
 Head = tuple[Block, ...]
 DEFERRED = "deferred"
 """The source of a schema that stands where it was loaded, and not at the head of the window."""
+REFERENCE = re.compile(r'^\{"type":"tool_reference",.*\n?', re.MULTILINE)
 
 
 def is_head(block: Block) -> bool:
@@ -40,7 +42,7 @@ def add_requests(lines: Sequence[Line]) -> None:
     _add_shortened_results(lines, requests)
     for line in lines:
         # A fork copies calls under its own session id, but not the records of their requests.
-        line.is_copy |= bool(line.request_ref) and line.request_ref not in requests
+        line.is_copy |= bool(line.request_ref) and not line.agent_id and line.request_ref not in requests
 
 
 def _add_heads(lines: Sequence[Line], requests: dict[str, Request]) -> None:
@@ -83,8 +85,12 @@ def _add_deferred_tools(lines: Sequence[Line]) -> None:
     schemas = (tool_schema(tool) for line in lines for tool in _declared(line) if tool.get("defer_loading"))
     deferred = {schema.tool: replace(schema, source=DEFERRED) for schema in schemas}
     for line in lines:
-        if line.loaded_tools:
-            line.blocks = (*line.blocks, *(deferred[name] for name in line.loaded_tools if name in deferred))
+        if loaded := [deferred[name] for name in line.loaded_tools if name in deferred]:
+            # The API puts a tool's schema in place of the reference to it.
+            line.blocks = (
+                *(replace(part, text=REFERENCE.sub("", part.text)) for part in line.blocks),
+                *loaded,
+            )
 
 
 def _declared(line: Line) -> Iterable[Json]:

@@ -70,26 +70,24 @@ class Windows:
         self, parent: Call | None, news: Sequence[Line], head: Head, sent: Mapping[str, str]
     ) -> None:
         """Makes the builder's context that of `parent` and the `news`, under the given head."""
-        self.head = head
-        if parent is None:
-            self._start()
-        else:
-            self.builder.mark = self.after[parent]
-            if head != parent.lines[0].head:
-                self.builder.restate([head, *self._history()])
+        self.head = parent.lines[0].head if parent else head
+        self.builder.mark = self.after[parent] if parent else self._root()
         for at, lines in enumerate(_split_at_compactions(news, follows_call=bool(self.builder.turns))):
             for line in self._compact(lines) if at else lines:
                 self._add(line, sent)
+        if head != self.head:
+            self.head = head
+            self.builder.restate([head, *self._history()])
         self._clear(sent)
 
-    def _start(self) -> None:
+    def _root(self) -> Mark:
         """Calls that follow no other share their head's blocks, as they share its cache."""
         if self.head not in self.roots:
             self.builder.mark = Mark()
             for message in filter(None, (self.head, *self.inherited)):
                 self.builder.add(*message)
             self.roots[self.head] = self.builder.mark
-        self.builder.mark = self.roots[self.head]
+        return self.roots[self.head]
 
     def _history(self) -> Messages:
         return [message for message in self.builder.messages() if not is_head(message[0])]
