@@ -43,7 +43,7 @@ def test_a_deferred_tool_is_in_the_prompt_only_once_loaded():
     assert split(anthropic.parts(body))[1:] == [("tools", '{"name":"tides"}'), ("tool_output", "")]
 
 
-def test_only_the_first_developer_message_is_the_system_prompt():
+def test_developer_messages_are_the_system_prompt():
     items = [
         {"type": "additional_tools", "tools": [{"name": "tides"}]},
         {"role": "developer", "content": "Be brief."},
@@ -54,7 +54,7 @@ def test_only_the_first_developer_message_is_the_system_prompt():
     assert split(openai.parts({"input": items})) == [
         ("tools", '{"name":"tides"}'),
         ("system", "Be brief."),
-        ("rest", "The date is today."),
+        ("system", "The date is today."),
         ("rest", "Hm."),
         ("tool_output", "High at noon."),
     ]

@@ -14,18 +14,15 @@ def parts(body):
     found = [Part("tools", as_json(tool)) for tool in body.get("tools") or []]
     if body.get("instructions"):
         found.append(Part("system", body["instructions"]))
-    for item in body["input"]:
-        found += _item_parts(item, has_system=any(part.component == "system" for part in found))
-    return found
+    return found + [part for item in body["input"] for part in _item_parts(item)]
 
 
-def _item_parts(item, has_system):
+def _item_parts(item):
     match item.get("type", "message"):
         case "additional_tools":
             return [Part("tools", as_json(tool)) for tool in item["tools"]]
         case "message":
-            # Without `instructions`, the first developer message is the system prompt.
-            is_system = item["role"] in ("system", "developer") and not has_system
+            is_system = item["role"] in ("system", "developer")
             return [Part("system" if is_system else "rest", text) for text in _texts(item["content"])]
         case "function_call" | "custom_tool_call":
             return [Part("rest", item["name"] + item.get("arguments", item.get("input")))]
