@@ -58,6 +58,9 @@ class Model(ThreadingHTTPServer):
             with self._saved.open("ab") as file:
                 file.write(msgspec.json.encode(request) + b"\n")
         time.sleep(self._pause)
+        if request.reply and request.reply.waits_for:
+            while not self._saved.with_name(request.reply.waits_for).exists():
+                time.sleep(0.05)
         return answer
 
     def _answer(self, api, request):

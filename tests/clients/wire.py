@@ -47,6 +47,8 @@ class Reply(Struct):
     text: str = ""
     calls: list[Call] = []
     thinking: str = ""
+    waits_for: str = ""
+    """The model holds this reply back until a file of this name exists in the run's folder."""
 
 
 class Part(Struct):
