@@ -1,7 +1,7 @@
 """Replays a thread's rollouts as Codex applies them to its history."""
 
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, takewhile
 from typing import Any
 
 import msgspec
@@ -11,11 +11,12 @@ from ctxlab.formats.builder import Mark, ThreadBuilder
 from ctxlab.formats.codex.items import BASE_INSTRUCTIONS, BYTES_PER_TOKEN
 from ctxlab.formats.codex.rollout import Rollout
 from ctxlab.formats.codex.steps import Call, Compaction, Message, Rollback, Step, Tokens
-from ctxlab.formats.parts.common import text_blocks
+from ctxlab.formats.parts.common import as_text, text_blocks
 from ctxlab.formats.parts.openai import server_tool_uses, tool_schemas
 from ctxlab.model import Block, Thread, Usage
 
 KEPT_USER_BYTES = 20_000 * BYTES_PER_TOKEN
+LOCAL_CALLS = ("function_call", "custom_tool_call", "local_shell_call")
 
 
 class History:
@@ -42,11 +43,13 @@ class History:
             kept = [step for step in lineage if step.ordinal < rollout.first_ordinal]
             own = [step for step in rollout.steps if step.ordinal >= rollout.first_ordinal]
             lineage = kept + own if kept else rollout.steps
-            self._replay(lineage)
+            self._replay(list(_with_aborted_results(lineage)))
 
     def threads(self, thread_id: str) -> list[Thread]:
         """The thread, then its summarisers."""
-        return self._builder.threads(thread_id, starts_midway=self._starts_midway)
+        thread, *summarisers = self._builder.threads(thread_id, starts_midway=self._starts_midway)
+        # A compaction that no call follows has no key, so the whole log could not claim it from a fragment.
+        return [replace(thread, late_compactions=0) if self._is_fragment else thread, *summarisers]
 
     @property
     def stated(self) -> Usage | None:
@@ -54,11 +57,12 @@ class History:
         counted = [(call.tokens, call.total) for call in self._own_calls if call.tokens and call.total]
         if self._is_fragment or not counted:
             return None
-        (first, after_first), (_, total) = counted[0], counted[-1]
-        if self.meta.forked_from_id:  # a fork goes on counting from its parent's total
-            figures = zip(*map(msgspec.structs.astuple, (total, after_first, first)), strict=True)
-            total = Tokens(*(max(0, end - start + own) for end, start, own in figures))
-        return total.normalised()
+        # The count starts again where an older version resumes, and a fork goes on from its parent's.
+        ends = [total for (_, total), (own, after) in pairwise(counted) if own == after] + [counted[-1][1]]
+        first, after_first = counted[0]
+        start = after_first if self.meta.forked_from_id else first
+        columns = zip(*map(msgspec.structs.astuple, (start, first, *ends)), strict=True)
+        return Tokens(*(max(0, sum(added) - before) for before, *added in columns)).normalised()
 
     def _replay(self, steps: Sequence[Step]) -> None:
         """Goes on from the last call that an earlier file has made a turn of."""
@@ -156,3 +160,17 @@ class History:
         if user_turns and (undone := self._user_turns[-user_turns:]):
             self._builder.mark = undone[0]
             del self._user_turns[-user_turns:]
+
+
+def _with_aborted_results(steps: Sequence[Step]) -> Iterator[Step]:
+    """Codex answers a tool call that has no output with "aborted" in later requests, but logs none."""
+    answered = {block.call_id for step in steps if isinstance(step, Message) for block in step.blocks}
+    last_call = next((step for step in reversed(steps) if isinstance(step, Call)), None)
+    for step in steps:
+        yield step
+        if isinstance(step, Call) and step is not last_call:
+            call_ids = [
+                as_text(item.get("call_id")) for item in step.items if item.get("type") in LOCAL_CALLS
+            ]
+            for call_id in (call_id for call_id in call_ids if call_id not in answered):
+                yield Message([Block("tool_result", "aborted", call_id=call_id, is_error=True)])
