@@ -193,6 +193,7 @@ def test_a_live_database_is_followed_and_neither_changed_nor_waited_for(client):
     )
     assert before == {path: path.read_bytes() for path in client.path.parent.iterdir()}
     assert before[client.path] == main_file
+    assert len(store.kept(["ses_1"])["ses_1"].sources) == 1
 
 
 def test_a_live_database_can_be_uploaded_or_zipped_with_an_export(client, tmp_path):
@@ -206,3 +207,22 @@ def test_a_live_database_can_be_uploaded_or_zipped_with_an_export(client, tmp_pa
         imported = import_logs(store := Store(), logs)
         assert (imported.session_ids, imported.report) == (["ses_1"], Report())
         assert prompts(store.load("ses_1").main) == [10, 20]
+
+
+def test_the_exports_of_a_whole_family_add_no_call_to_the_database(client):
+    exports = []
+    for depth in 1, 2, 3:
+        talk, parent = pair("a", 10 * depth), f"ses_{depth - 1}" if depth > 1 else None
+        client.session(f"ses_{depth}", *talk, parent=parent)
+        exports.append(
+            LogFile.uploaded(str(depth), encoded(export(*talk, id=f"ses_{depth}", parentID=parent)))
+        )
+    imported = import_logs(store := Store(), [*exports, client.path])
+    counted = [
+        (key, turn.usage.prompt)
+        for key in imported.session_ids
+        for thread in store.load(key).threads
+        for turn in thread.turns
+        if not turn.inherited
+    ]
+    assert counted == [("ses_1", 10), ("ses_1", 20), ("ses_1", 30)]
