@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from ctxlab.model import Usage
-from tests.formats.reading import prompts, session_of, windows
+from ctxlab.model import StatedTotal, Usage
+from tests.formats.reading import kinds, prompts, results, session_of, windows
 
 TRACE = "cd" * 16
 
@@ -64,3 +64,52 @@ def test_a_call_that_lost_its_input_continues_the_last():
     first = generation(1, output=None, metadata={"attributes": {"ai.response.toolCalls": calls}})
     log = [first, observation(2, "TOOL", name="search", output="found"), generation(3, input=None)]
     assert windows(session_of(log).main) == [["a"], ["a", "{}", "found"]]
+
+
+def test_langchains_cache_writes_by_lifetime():
+    writes = {"input_ephemeral_5m_input_tokens": 300, "input_ephemeral_1h_input_tokens": 200}
+    details = {"input": 10, "output": 20, "total": 530, "input_cache_creation": 0} | writes
+    (turn,) = session_of([generation(1, usageDetails=details)]).main.turns
+    assert turn.usage == Usage(10, 500, 0, 20, cache_write_1h=200)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"usageDetails": {"input": 0, "input_flex": 10, "total": 10}},
+        {"modelParameters": {"service_tier": "flex"}},
+    ],
+)
+def test_the_service_tier(fields):
+    (turn,) = session_of([generation(1, **fields)]).main.turns
+    assert (turn.tier, turn.usage) == ("flex", Usage(10))
+
+
+def test_costs_are_stated_with_the_prices_that_they_show():
+    bill = {
+        "usageDetails": {"input": 1000, "output": 100},
+        "costDetails": {"input": 0.25, "output": 0.125, "total": 0.375},
+    }
+    session = session_of([generation(1, **bill), generation(2, "b", **bill)])
+    assert session.stated == (
+        StatedTotal("m", Usage(2000, output=200), 0.75, {"input": 250, "output": 1250}),
+    )
+
+
+@pytest.mark.parametrize(
+    "schema", [{"type": "function", "function": {"name": "tide"}}, {"name": "tide", "input_schema": {}}]
+)
+@pytest.mark.parametrize(
+    "content", ["", [{"type": "tool_use", "id": "c", "name": "tide", "input": {"port": "Brest"}}]]
+)
+def test_langchains_tool_schemas_and_calls(schema, content):
+    calls = [{"name": "tide", "args": {"port": "Brest"}, "id": "c", "type": "tool_call"}]
+    messages = [
+        {"role": "user", "content": "When?"},
+        {"role": "assistant", "content": content, "tool_calls": calls},
+        {"role": "tool", "content": "06:10", "tool_call_id": "c"},
+        {"role": "tool", "content": schema},
+    ]
+    main = session_of([generation(1, input=messages)]).main
+    assert (kinds(main), main.blocks[0].tool) == (["tool_schema", "user", "tool_call", "tool_result"], "tide")
+    assert results(main) == [("06:10", '{"port":"Brest"}', False)]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ctxlab.formats.report import UnreadableError
-from ctxlab.model import Usage
+from ctxlab.model import StatedTotal, Usage
 from tests.formats.reading import kinds, outputs, prompts, read, results, session_of, windows
 
 TRACE = "ab" * 16
@@ -202,3 +202,118 @@ def test_negative_usage_is_named():
 def test_a_trace_without_model_calls_is_refused():
     with pytest.raises(UnreadableError, match="no span is a call"):
         read([span(1, {"http.method": "GET"})])
+
+
+def flat(side, role, *parts):
+    """One OpenInference message with content parts."""
+    prefix = f"llm.{side}_messages.0.message"
+    fields = {
+        f"{prefix}.contents.{at}.{key}": value for at, part in enumerate(parts) for key, value in part.items()
+    }
+    return fields | {f"{prefix}.role": role}
+
+
+def part(part_type, **fields):
+    return {f"message_content.{key}": value for key, value in (fields | {"type": part_type}).items()}
+
+
+def test_openinferences_part_types():
+    document = part("document", **{"document.document.content": DOCUMENTS[0], "document.document.id": "d1"})
+    sound = part("audio", **{"audio.audio.url": "data:audio/wav;base64,AAAA"})
+    call = {"tool_call.id": "c", "tool_call.function.name": "tide", "tool_call.function.arguments": "{}"}
+    reply = part("reasoning", text="Hm", signature="sig"), part("tool_use") | call, part("text", text="Six")
+    attributes = flat("input", "user", document, sound, part("text", text="When?")) | flat(
+        "output", "assistant", *reply
+    )
+    attributes |= {f"llm.output_messages.0.message.tool_calls.0.{key}": value for key, value in call.items()}
+    blocks = session_of([span(1, attributes | {"llm.token_count.prompt": 9})]).main.blocks
+    assert [block.kind for block in blocks] == [
+        "chunk",
+        "image",
+        "user",
+        "thinking",
+        "tool_call",
+        "assistant",
+    ]
+    assert (blocks[0].text, blocks[0].source, blocks[3].signature) == (DOCUMENTS[0], "d1", "sig")
+
+
+BARE = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 10}
+
+
+def logged(name, attributes=(), **fields):
+    record = otlp(span(1, dict(attributes)))
+    record["timeUnixNano"] = record.pop("startTimeUnixNano")
+    return {"resourceLogs": [{"scopeLogs": [{"logRecords": [record | {"eventName": name} | fields]}]}]}
+
+
+def body(**fields):
+    values = [{"key": key, "value": {"stringValue": value}} for key, value in fields.items()]
+    return {"kvlistValue": {"values": values}}
+
+
+DETAILS = logged("gen_ai.client.inference.operation.details", simple("When?"))
+ONE_EACH = [
+    logged("gen_ai.system.message", body=body(content="Be brief")),
+    logged("gen_ai.user.message", body=body(content="When?")),
+    logged("gen_ai.choice", body=body(message="A")),
+]
+
+
+@pytest.mark.parametrize(("records", "window"), [([DETAILS], ["When?"]), (ONE_EACH, ["Be brief", "When?"])])
+def test_content_in_log_records_joins_its_span_from_any_file(records, window):
+    spans = [otlp(span(1, BARE))]
+    for files in ([spans + records], [records, spans], [spans, records, records]):
+        session = session_of(*files)
+        assert (windows(session.main), outputs(session.main), prompts(session.main)) == (
+            [window],
+            [["A"]],
+            [10],
+        )
+
+
+def test_a_log_record_with_usage_is_the_same_call_as_its_span():
+    alone, joined = (
+        session_of([DETAILS]),
+        session_of([otlp(span(1, BARE)) | {"startTimeUnixNano": "1"}, DETAILS]),
+    )
+    assert prompts(alone.main) == [10]
+    assert alone.main.turns[0].call_key == joined.main.turns[0].call_key
+    assert session_of(ONE_EACH).threads == ()
+
+
+def test_a_span_with_an_event_for_each_message():
+    events = [
+        {"name": "gen_ai.user.message", "attributes": {"content": '[{"text": "When?"}]'}},
+        {"name": "gen_ai.choice", "attributes": {"message": '[{"text": "Six"}]'}},
+    ]
+    main = session_of([span(1, BARE) | {"events": events}]).main
+    assert (windows(main), outputs(main)) == ([["When?"]], [["Six"]])
+
+
+@pytest.mark.parametrize(
+    ("attributes", "tier"),
+    [
+        ({"openai.response.service_tier": "priority"}, "priority"),
+        ({"gen_ai.openai.request.service_tier": "flex"}, "flex"),
+        ({"openai.request.service_tier": "priority", "openai.response.service_tier": "default"}, ""),
+        ({"output.value": '{"usage": {"service_tier": "standard", "speed": "fast"}}'}, "fast"),
+        ({"llm.invocation_parameters": '{"service_tier": "flex"}'}, "flex"),
+    ],
+)
+def test_the_tier_that_was_served_is_preferred_to_the_one_asked_for(attributes, tier):
+    assert session_of([span(1, simple("a") | attributes)]).main.turns[0].tier == tier
+
+
+@pytest.mark.parametrize(
+    ("costs", "rates"),
+    [
+        ({"operation.cost": 0.75}, {}),
+        ({"gen_ai.usage.input_cost": 0.5, "gen_ai.usage.output_cost": 0.25}, {"input": 500, "output": 2500}),
+        ({"llm.cost.total": 0.75, "llm.cost.prompt_details.input": 0.5}, {"input": 500}),
+    ],
+)
+def test_costs_are_stated_once_though_a_wrapper_repeats_them(costs, rates):
+    call = simple("a", 1000) | costs | {"gen_ai.usage.output_tokens": 100, "gen_ai.request.model": "m"}
+    session = session_of([span(1, call), span(2, call, parent=1)])
+    assert session.stated == (StatedTotal("m", Usage(1000, output=100), 0.75, rates),)

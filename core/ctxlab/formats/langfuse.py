@@ -7,11 +7,12 @@ from msgspec import Struct
 
 from ctxlab.formats.copies import Place
 from ctxlab.formats.parts.common import as_text, moment
+from ctxlab.formats.parts.counts import dollars, meaning_of, usage_from
 from ctxlab.formats.records import decoded
+from ctxlab.formats.traces.bills import RATES, USAGE_PREFIXES, per_million
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import Span, safe_attributes
-from ctxlab.formats.traces.vocabulary import USAGE
-from ctxlab.model import Count
+from ctxlab.model import Count, Usage
 
 TYPES = (
     "generation",
@@ -25,14 +26,9 @@ TYPES = (
     "embedding",
     "guardrail",
 )
-CACHE_READS = (
-    "input_cached_tokens",
-    "input_cache_read",
-    "cache_read_input_tokens",
-    "input_cache_read_tokens",
-)
-CACHE_WRITES = ("input_cache_creation", "cache_creation_input_tokens", "input_cache_write")
-REASONING = ("output_reasoning_tokens", "output_reasoning")
+# LangChain puts the service tier in the names of its counts.
+TIERS = ("priority", "flex")
+RATED = ("input", "cache_write", "cache_write_1h", "cache_read", "output")
 
 
 class Observation(Struct, rename="camel"):
@@ -48,7 +44,11 @@ class Observation(Struct, rename="camel"):
     input: Any = None
     output: Any = None
     metadata: Any = None
+    model_parameters: Any = None
     usage_details: dict[str, Count | None] | None = None
+    cost_details: dict[str, Any] | None = None
+    total_cost: Any = None
+    calculated_total_cost: Any = None
 
 
 class Langfuse(TraceReader):
@@ -89,9 +89,8 @@ def _span(it: Observation, trace: dict[str, Any]) -> Span:
     """The observation in OpenTelemetry's words. Those that came from there keep theirs in `metadata`."""
     kind, given, metadata = it.type.lower(), decoded(it.input), decoded(it.metadata)
     original = metadata.get("attributes") if isinstance(metadata, dict) else None
-    attributes = dict(original) if isinstance(original, dict) else {}
-    for name in (name for names in USAGE for name in names):
-        attributes.pop(name, None)
+    original = original if isinstance(original, dict) else {}
+    attributes = {name: value for name, value in original.items() if not name.startswith(USAGE_PREFIXES)}
     stated = {
         "openinference.span.kind": "llm" if kind == "generation" else kind,
         "session.id": it.session_id or trace.get("sessionId"),
@@ -104,7 +103,7 @@ def _span(it: Observation, trace: dict[str, Any]) -> Span:
         "output.value": it.output,
     }
     if kind == "generation" and it.usage_details:
-        stated |= dict(zip((names[0] for names in USAGE), _counts(it.usage_details), strict=True))
+        stated |= _bill(it, it.usage_details)
     attributes |= {name: value for name, value in stated.items() if value is not None}
     start = moment(it.start_time)
     return Span(
@@ -118,21 +117,27 @@ def _span(it: Observation, trace: dict[str, Any]) -> Span:
     )
 
 
-def _counts(details: dict[str, int | None]) -> tuple[int, ...]:
-    """Langfuse means its counts not to overlap, but many integrations' do. The total tells which."""
-
-    def count(*names: str) -> int:
-        return next(filter(None, map(details.get, names)), 0)
-
-    prompt, output = (
-        count("input", "input_tokens", "prompt_tokens"),
-        count("output", "output_tokens", "completion_tokens"),
-    )
-    read, written, reasoning = count(*CACHE_READS), count(*CACHE_WRITES), count(*REASONING)
-    left_out = count("total", "total_tokens") - prompt - output if count("total", "total_tokens") else None
-    if left_out is None or left_out >= read + written:
-        prompt += read + written
-        left_out = None if left_out is None else left_out - read - written
-    if left_out is None or left_out >= reasoning:
-        output += reasoning
-    return prompt, read, written, output, reasoning
+def _bill(observation: Observation, counts: dict[str, int | None]) -> dict[str, Any]:
+    """Langfuse means its counts not to overlap, but many integrations' do."""
+    usage, costs = usage_from(counts, includes_cache=False) or Usage(), observation.cost_details or {}
+    tiers = (tier for tier in TIERS for name, count in counts.items() if count and tier in name.split("_"))
+    settings = decoded(observation.model_parameters)
+    rates = {
+        meaning_of(name).removesuffix("_5m"): rate
+        for name, cost in costs.items()
+        if (rate := per_million(dollars(cost), counts.get(name)))
+    }
+    return {
+        "gen_ai.usage.input_tokens": usage.prompt,
+        "gen_ai.usage.cache_read.input_tokens": usage.cache_read,
+        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write,
+        "gen_ai.usage.cache_creation.ephemeral_1h_input_tokens": usage.cache_write_1h,
+        "gen_ai.usage.output_tokens": usage.output,
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning,
+        "gen_ai.usage.cost": costs.get("total")
+        or observation.total_cost
+        or observation.calculated_total_cost,
+        "gen_ai.response.service_tier": next(tiers, None),
+        "gen_ai.request.service_tier": settings.get("service_tier") if isinstance(settings, dict) else None,
+        RATES: {field: rate for field, rate in rates.items() if field in RATED} or None,
+    }

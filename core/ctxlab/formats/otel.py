@@ -1,4 +1,4 @@
-"""OpenTelemetry traces: OTLP JSON, Tempo and Jaeger exports, and span lists dumped by an SDK."""
+"""OpenTelemetry traces: OTLP JSON, Tempo and Jaeger exports, span lists dumped by an SDK, and log records."""
 
 import base64
 from collections.abc import Iterator, Sequence
@@ -7,31 +7,41 @@ from typing import Any
 
 from ctxlab.formats.copies import Place
 from ctxlab.formats.parts.common import as_text, moment
+from ctxlab.formats.traces.events import event_attributes, folded
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import Span, safe_attributes
 
 ENVELOPES = (
     *("resourceSpans", "resource_spans", "batches", "data"),
     *("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "spans"),
+    *("resourceLogs", "resource_logs", "scopeLogs", "scope_logs", "logRecords", "log_records"),
 )
 SPAN_IDS = ("spanId", "spanID", "span_id", "context.span_id")
 TRACE_IDS = ("traceId", "traceID", "trace_id", "context.trace_id")
 PARENT_IDS = ("parentSpanId", "parentSpanID", "parent_span_id", "parent_id", "parentId")
 START_TIMES = ("startTimeUnixNano", "start_time_unix_nano", "startTime", "start_time")
+EVENT_TIMES = (
+    *("timeUnixNano", "time_unix_nano", "timestamp"),
+    *("observedTimeUnixNano", "observed_time_unix_nano", "observed_timestamp"),
+)
 
 
 class OpenTelemetry(TraceReader):
     name = "otel"
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
-        return any(_is_span(span) for value in head for span, _ in _unwrapped(value))
+        return any(_is_span(span) or _is_genai_event(span) for value in head for span, _ in _unwrapped(value))
 
     def spans(self, value: Any, place: Place) -> Iterator[Span]:
         for span, service in _unwrapped(value):
             if _is_span(span):
                 yield _span(span, service)
+            elif _is_genai_event(span):
+                yield _event(span, service)
             elif isinstance(span, dict):
-                place.report.unknown(span.get("type") or next(iter(span), "empty record"))
+                place.report.unknown(
+                    span.get("type") or _event_name(span) or next(iter(span), "empty record")
+                )
             else:
                 place.skip("not a span")
 
@@ -40,6 +50,30 @@ def _is_span(value: Any) -> bool:
     if not isinstance(value, dict) or not value.keys() & START_TIMES:
         return False
     return bool(_first(value, SPAN_IDS) or _first(value.get("context"), SPAN_IDS))
+
+
+def _is_genai_event(value: Any) -> bool:
+    return bool(_first(value, SPAN_IDS)) and _event_name(value).startswith("gen_ai.")
+
+
+def _event_name(record: dict[str, Any]) -> str:
+    named = _first(record, ("eventName", "event_name"))
+    return as_text(named or _attributes(record.get("attributes")).get("event.name"))
+
+
+def _event(record: dict[str, Any], service: Any) -> Span:
+    body = record.get("body")
+    is_wrapped = isinstance(body, dict) and all(key.endswith("Value") for key in body)
+    stated = _attributes(record.get("attributes"))
+    attributes = event_attributes(_event_name(record), stated, _plain(body) if is_wrapped else body)
+    times = (moment(record.get(key)) for key in EVENT_TIMES)
+    return Span(
+        _hex(_first(record, TRACE_IDS)),
+        _hex(_first(record, SPAN_IDS)),
+        start=next((time.timestamp() for time in times if time), 0),
+        attributes=safe_attributes((({"service.name": service} if service else {}) | attributes).items()),
+        is_event=True,
+    )
 
 
 def _unwrapped(value: Any, service: Any = None) -> Iterator[tuple[Any, Any]]:
@@ -61,10 +95,11 @@ def _span(span: dict[str, Any], service: Any) -> Span:
         case {"references": [reference, *_]}:
             parent = reference
     attributes = {"service.name": service} if service else {}
-    for event in span["events"] if isinstance(span.get("events"), list) else ():
-        # The newer conventions allow a call's messages on an event instead.
-        if isinstance(event, dict) and as_text(event.get("name")).startswith("gen_ai."):
-            attributes |= _attributes(event.get("attributes"))
+    attributes |= folded(
+        event_attributes(event["name"], _attributes(event.get("attributes")))
+        for event in (span["events"] if isinstance(span.get("events"), list) else ())
+        if isinstance(event, dict) and as_text(event.get("name")).startswith("gen_ai.")
+    )
     attributes |= _attributes(span.get("attributes") or span.get("tags"))
     start = moment(_first(span, START_TIMES))
     status = as_text(_first(span.get("status"), ("code", "status_code")) or span.get("status_code"))

@@ -78,7 +78,7 @@ def _chunks(span: Span) -> list[Block]:
     if isinstance(stated, dict):
         stated = stated.get("documents")
     documents = span.indexed("reranker.output_documents") or span.indexed("retrieval.documents") or stated
-    chunks = [_chunk(it) for it in documents] if isinstance(documents, list) else []
+    chunks = [document_chunk(it) for it in documents] if isinstance(documents, list) else []
     scores = [chunk.score for chunk in chunks if chunk.score is not None]
     # Hits come best first, so scores that rise are distances. Chroma's always are.
     rising = all(a <= b for a, b in pairwise(scores)) and len(set(scores)) > 1
@@ -92,7 +92,7 @@ def _nearness(distance: float) -> float:
     return 1 / (1 + distance) if distance >= 0 else 1 - distance
 
 
-def _chunk(document: Any) -> Block:
+def document_chunk(document: Any) -> Block:
     if not isinstance(document, dict):
         return Block("chunk", as_text(document).strip())
     fields = {name.removeprefix("document."): value for name, value in document.items()}

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from ctxlab.formats.conversations import Call, threads_of
 from ctxlab.formats.copies import Place, merged
@@ -14,10 +15,12 @@ from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source, fingerprint
+from ctxlab.formats.traces.bills import has_prompt_count, model_of, service_tier, stated_totals, usage_of
 from ctxlab.formats.traces.documents import Library
+from ctxlab.formats.traces.events import folded
 from ctxlab.formats.traces.spans import Span
-from ctxlab.formats.traces.vocabulary import PROMPT_TOKENS, head_of, input_of, output_of, usage_of
-from ctxlab.model import Block, Session, Usage
+from ctxlab.formats.traces.vocabulary import head_of, input_of, output_of
+from ctxlab.model import Block, Session, StatedTotal, Usage
 
 MODEL_KINDS = ("llm", "chat", "call_llm", "completion", "text_completion", "generate_content")
 TOOL_KINDS = ("tool", "execute_tool")
@@ -29,6 +32,8 @@ UNIQUE_ID_LENGTH = 16
 
 class TraceReader(Reader):
     """A session is the traces that name one conversation, or else one trace."""
+
+    version = 2
 
     @abstractmethod
     def spans(self, value: Any, place: Place) -> Iterator[Span]:
@@ -42,24 +47,46 @@ class TraceReader(Reader):
         sessions: dict[str, list[Record]] = defaultdict(list)
         for trace in traces.values():
             spans = [record.value for record in trace]
-            if any(span.kind in MODEL_KINDS or span.first(*PROMPT_TOKENS) for span in spans):
+            if any(span.is_event or span.kind in MODEL_KINDS or has_prompt_count(span) for span in spans):
                 sessions[_session_id(spans)] += trace
         if not sessions:
             raise UnreadableError("no span is a call to a model")
         return [Source.of(f"{self.name}-{name}", path, spans) for name, spans in sessions.items()]
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        tree = SpanTree(merged(sources, Span, report))
+        tree = SpanTree(_with_events(merged(sources, Span, report)))
         root = next((span for span in tree.spans if not tree.parent(span)), Span("", ""))
         services = (span.text("service.name") for span in tree.spans)
         agent = next((name for name in services if name and not name.startswith("unknown_service")), "")
-        return Session(session_id, self.name, threads_of(tree.calls()), root.name, agent)
+        calls = list(tree.calls())
+        # Events wait, as a session without threads, for the file that has their spans.
+        threads = threads_of(calls) if calls or tree.spans else ()
+        return Session(session_id, self.name, threads, root.name, agent, stated=tree.stated())
 
 
 def _session_id(spans: Sequence[Span]) -> str:
     stated = (span.text("session.id", "gen_ai.conversation.id") for span in spans)
     ids = (name for name in (*stated, spans[0].trace) if len(name) >= UNIQUE_ID_LENGTH)
     return next(ids, None) or fingerprint(min(spans, key=lambda span: span.start))
+
+
+def _with_events(records: Iterable[tuple[Place, Span]]) -> Iterator[tuple[Place, Span]]:
+    """The spans with their log records' attributes. A record with usage can stand in for its span."""
+    spans, events = [], defaultdict(list)
+    for place, span in records:
+        if span.is_event:
+            events[_id(span)].append((place, span))
+        else:
+            spans.append((place, span))
+    known = {_id(span) for _, span in spans}
+    for key, logged in events.items():
+        logged.sort(key=lambda record: record[1].start)
+        spans += [record for record in logged if key not in known and has_prompt_count(record[1])][:1]
+    for place, span in spans:
+        if logged := events.get(_id(span), []):
+            own = {} if span.is_event else span.attributes
+            span = replace(span, attributes=folded(event.attributes for _, event in logged) | own)
+        yield place, span
 
 
 class SpanTree:
@@ -104,6 +131,12 @@ class SpanTree:
             latest[agent] = call
             yield call
 
+    def stated(self) -> tuple[StatedTotal, ...]:
+        innermost = self._innermost()
+        return stated_totals(
+            (span, self._usage.get(_id(span))) for span in self.spans if _id(span) in innermost
+        )
+
     def _innermost(self) -> set[tuple[str, str]]:
         """Wrapper spans repeat or sum the usage of the calls inside them."""
         billed = [self._by_id[span] for span in self._usage]
@@ -135,7 +168,7 @@ class SpanTree:
         told = span
         if not (messages := input_of(span)) and usage and wrapper and self._usage.get(_id(wrapper)) == usage:
             told, messages = wrapper, input_of(wrapper)
-        head = head_of(told)
+        head, is_unique = head_of(told), len(span.trace) >= UNIQUE_ID_LENGTH
         if any(block.kind == "system" for message in messages for block in message):
             head = [block for block in head if block.kind != "system" or [block] not in messages]
         return Call(
@@ -144,8 +177,9 @@ class SpanTree:
             output_of(told),
             time=moment(span.start),
             usage=usage,
-            model=span.text("gen_ai.response.model", "llm.model_name", "gen_ai.request.model"),
-            call_key=fingerprint("span", span.trace, span.id, span.start, usage),
+            model=model_of(span),
+            tier=service_tier(span),
+            call_key=fingerprint("span", span.trace, span.id, usage, "" if is_unique else span.start),
             agent=agent,
             id=f"{span.trace}/{span.id}",
         )

@@ -22,6 +22,8 @@ class Span(Struct, omit_defaults=True):
     start: float = 0
     failed: bool = False
     attributes: dict[str, Any] = {}
+    is_event: bool = False
+    """A log record, whose attributes belong to the span with the same id."""
 
     def first(self, *names: str) -> Any:
         """The first of some attributes that is set, since each vocabulary has its own name for a thing."""

@@ -1,55 +1,21 @@
-"""A span's messages, tools and usage, in the terms of GenAI old and new, OpenInference or the AI SDK."""
+"""A span's messages and tools, in the terms of GenAI old and new, OpenInference or the AI SDK."""
 
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from ctxlab.formats.parts import gemini
 from ctxlab.formats.parts.common import as_text, image, text_blocks, tool_call, tool_result, tool_schema
 from ctxlab.formats.parts.harness import attributed
-from ctxlab.formats.parts.openai import SPEAKERS, content_blocks, inclusive_usage, message_blocks
+from ctxlab.formats.parts.openai import SPEAKERS, content_blocks, message_blocks
 from ctxlab.formats.records import decoded
+from ctxlab.formats.traces import events
+from ctxlab.formats.traces.documents import document_chunk
 from ctxlab.formats.traces.spans import Span, indexed
-from ctxlab.model import Block, Count, Kind, Usage
+from ctxlab.model import Block, Kind
 
-PROMPT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
-# In the order in which `inclusive_usage` takes them.
-USAGE = (
-    PROMPT_TOKENS,
-    (
-        "gen_ai.usage.cache_read.input_tokens",
-        "gen_ai.usage.cache_read_input_tokens",
-        "gen_ai.usage.input_tokens.cached",
-        "gen_ai.usage.details.cache_read_tokens",
-        "llm.token_count.prompt_details.cache_read",
-        "ai.usage.cachedInputTokens",
-    ),
-    (
-        "gen_ai.usage.cache_creation.input_tokens",
-        "gen_ai.usage.cache_creation_input_tokens",
-        "gen_ai.usage.cache_write.input_tokens",
-        "gen_ai.usage.details.cache_write_tokens",
-        "llm.token_count.prompt_details.cache_write",
-    ),
-    ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
-    (
-        "gen_ai.usage.reasoning.output_tokens",
-        "gen_ai.usage.reasoning_tokens",
-        "llm.usage.reasoning_tokens",
-        "llm.token_count.completion_details.reasoning",
-    ),
-)
 ROLES: dict[str, Kind] = SPEAKERS | {"model": "assistant"}
-
-
-def usage_of(span: Span) -> Usage | None:
-    """Raises `msgspec.ValidationError` for counts that are none."""
-    stated = [span.first(*names) or 0 for names in USAGE]
-    prompt, read, written, output, reasoning = msgspec.convert(stated, list[Count], strict=False)
-    if read + written > prompt:  # Some instrumentations pass on Anthropic's figure, which omits the cache.
-        prompt += read + written
-    return inclusive_usage(prompt, read, written, output, reasoning) if prompt else None
+MEDIA = ("image", "audio", "video", "file", "document")
 
 
 def head_of(span: Span) -> list[Block]:
@@ -61,15 +27,28 @@ def head_of(span: Span) -> list[Block]:
     ]
     if not tools and isinstance(settings := decoded(span.first("model_request_parameters")), dict):
         tools = _listed(settings.get("function_tools")) + _listed(settings.get("output_tools"))
+    tools = tools or [message["content"] for message in _input_messages(span) if _is_schema(message)]
     schemas = [tool_schema(tool) for tool in map(decoded, tools) if isinstance(tool, dict)]
     return schemas + _parts(decoded(span.first("gen_ai.system_instructions")), "system")
 
 
 def input_of(span: Span) -> list[list[Block]]:
-    messages = _flattened(span, "llm.input_messages", "gen_ai.prompt")
-    names = ("gen_ai.input.messages", "ai.prompt.messages", "gen_ai.prompt", "llm.prompts", "input.value")
-    messages = messages or _unwrapped(span.first(*names))
-    return _with_result_ids([attributed(_normalised(_message(it, "user"))) for it in messages])
+    messages = (message for message in _input_messages(span) if not _is_schema(message))
+    return _with_result_ids([attributed(_normalised(_message(message, "user"))) for message in messages])
+
+
+def _input_messages(span: Span) -> list[Any]:
+    names = ("gen_ai.input.messages", events.INPUT, "ai.prompt.messages", "gen_ai.prompt", "llm.prompts")
+    flattened = _flattened(span, "llm.input_messages", "gen_ai.prompt")
+    return flattened or _unwrapped(span.first(*names, "input.value"))
+
+
+def _is_schema(message: Any) -> bool:
+    """Langfuse's handler for LangChain lists each tool's schema as a message that answers no call."""
+    match message:
+        case {"role": "tool", "content": dict(content)} if not message.get("tool_call_id"):
+            return bool(content.keys() & {"function", "input_schema", "parameters", "type"})
+    return False
 
 
 def _with_result_ids(messages: list[list[Block]]) -> list[list[Block]]:
@@ -89,6 +68,7 @@ def output_of(span: Span) -> list[Block]:
     messages = _flattened(span, "llm.output_messages", "gen_ai.completion")
     names = (
         "gen_ai.output.messages",
+        events.OUTPUT,
         "gen_ai.completion",
         "gen_ai.output",
         "ai.response.text",
@@ -129,21 +109,40 @@ def _flattened(span: Span, *prefixes: str) -> list[dict[str, Any]]:
     messages = []
     for flat in next(filter(None, map(span.indexed, prefixes)), []):
         message = {key.removeprefix("message."): value for key, value in flat.items()}
-        parts = [_flat_part(part) for part in indexed(message, "contents")]
+        parts = [block for part in indexed(message, "contents") for block in _flat_part(part)]
         content = decoded(message.get("content"))
         is_parts = isinstance(content, list) and all(isinstance(it, dict) and "type" in it for it in content)
-        calls = [_flat_call(call) for call in indexed(message, "tool_calls")]
+        calls = [_by_last_key(call) for call in indexed(message, "tool_calls")]
+        if "function_call_name" in message:
+            calls.append(
+                {
+                    "name": message["function_call_name"],
+                    "arguments": message.get("function_call_arguments_json"),
+                }
+            )
         content = parts or (content if content and is_parts else message.get("content"))
         messages.append(message | {"content": content, "tool_calls": calls})
     return messages
 
 
-def _flat_part(part: dict[str, Any]) -> Any:
-    url = part.get("message_content.image.image.url")
-    return {"image_url": url} if url else part.get("message_content.text")
+def _flat_part(flat: dict[str, Any]) -> list[Block]:
+    """One of OpenInference's content parts. Text is `user` until its message's speaker is known."""
+    part = _by_last_key(flat)
+    part_type = as_text(flat.get("message_content.type"))
+    text = part.get("text") or part.get("content") or part.get("transcript")
+    if part_type == "reasoning":
+        signature = part.get("signature") or part.get("encrypted_content") or part.get("data")
+        return [Block("thinking", as_text(text), signature=as_text(signature))]
+    if part_type == "tool_use":
+        return [tool_call(part.get("name"), part.get("arguments"), part.get("id"))]
+    if part_type == "document" and text:
+        return [document_chunk(part)]
+    if part.get("url") or (part_type in MEDIA and not text):
+        return [image(part.get("url"))]
+    return text_blocks("user", text)
 
 
-def _flat_call(flat: dict[str, Any]) -> dict[str, Any]:
+def _by_last_key(flat: dict[str, Any]) -> dict[str, Any]:
     return {key.rpartition(".")[2]: value for key, value in flat.items()}
 
 
@@ -160,8 +159,20 @@ def _message(message: Any, usual: Kind) -> list[Block]:
         return (
             blocks if any(it.call_id for it in blocks) else tool_result(blocks, message.get("tool_call_id"))
         )
-    around = message_blocks(message | {"role": "assistant", "content": None}) or []
+    around = (
+        message_blocks(message | {"role": "assistant", "content": None, "tool_calls": _calls(message)}) or []
+    )
+    # A call may be listed twice: among the parts, for its place, and among the calls.
+    placed = {block.call_id for block in blocks if block.kind == "tool_call" and block.call_id}
+    around = [block for block in around if block.call_id not in placed]
     return sorted(blocks + around, key=lambda block: block.kind != "thinking") if around else blocks
+
+
+def _calls(message: dict[str, Any]) -> list[dict[str, Any]]:
+    """LangChain calls the arguments `args`, and older versions keep the calls in `additional_kwargs`."""
+    extra = message.get("additional_kwargs")
+    calls = message.get("tool_calls") or (extra.get("tool_calls") if isinstance(extra, dict) else None)
+    return [{"arguments": call.get("args")} | call for call in _listed(calls) if isinstance(call, dict)]
 
 
 def _parts(parts: Any, speaker: Kind) -> list[Block]:
@@ -172,12 +183,17 @@ def _parts(parts: Any, speaker: Kind) -> list[Block]:
 
 def _part(part: Any, speaker: Kind) -> list[Block]:
     match part:
+        case Block():
+            return [replace(part, kind=speaker) if part.kind == "user" else part]
         case {"type": "text", "content": text}:
             return text_blocks(speaker, text)
         case {"type": "reasoning" | "thinking", "content": text} | {"type": "reasoning", "text": text}:
             return text_blocks("thinking", text)
-        case {"type": "tool_call"}:
-            return [tool_call(part.get("name"), part.get("arguments"), part.get("id"))]
+        case {"type": "reasoning", "reasoning": text}:
+            return text_blocks("thinking", text)
+        case {"type": "tool_call" | "function_call"}:
+            arguments = part.get("arguments", part.get("args"))
+            return [tool_call(part.get("name"), arguments, part.get("call_id") or part.get("id"))]
         case {"type": "tool-call"}:
             return [
                 tool_call(part.get("toolName"), part.get("input", part.get("args")), part.get("toolCallId"))

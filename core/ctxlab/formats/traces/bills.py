@@ -1,0 +1,97 @@
+"""What a span says was used and charged, in any vocabulary."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from ctxlab.formats.parts.counts import dollars, meaning_of, usage_from
+from ctxlab.formats.parts.openai_usage import tier_of
+from ctxlab.formats.records import decoded
+from ctxlab.formats.traces.spans import Span
+from ctxlab.model import StatedTotal, Usage
+
+USAGE_PREFIXES = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "ai.usage.")
+COSTS = (
+    *("llm.cost.total", "gen_ai.usage.cost", "gen_ai.usage.total_cost"),
+    *("gen_ai.cost.total_cost", "operation.cost"),
+)
+COST_HALVES = (
+    ("llm.cost.prompt", "gen_ai.usage.input_cost"),
+    ("llm.cost.completion", "gen_ai.usage.output_cost"),
+)
+# By field of `Usage`.
+COST_PARTS = {
+    "input": ("llm.cost.prompt_details.input",),
+    "cache_read": ("llm.cost.prompt_details.cache_read",),
+    "cache_write": ("llm.cost.prompt_details.cache_write",),
+    "output": COST_HALVES[1],
+}
+RATES = "ctxlab.rates"
+"""The attribute in which a reader leaves prices that it worked out from its own format."""
+
+
+def counts_of(span: Span) -> dict[str, Any]:
+    """The attributes that count tokens, without their vocabulary's prefix."""
+    return {
+        name.removeprefix(prefix): value
+        for name, value in span.attributes.items()
+        if name.startswith(USAGE_PREFIXES)
+        for prefix in USAGE_PREFIXES
+        if name.startswith(prefix)
+    }
+
+
+def has_prompt_count(span: Span) -> bool:
+    return any(value and meaning_of(name) == "input" for name, value in counts_of(span).items())
+
+
+def usage_of(span: Span) -> Usage | None:
+    """Raises `msgspec.ValidationError` for a count that is not a whole number."""
+    return usage_from(counts_of(span), includes_cache=True)
+
+
+def model_of(span: Span) -> str:
+    return span.text("gen_ai.response.model", "llm.model_name", "gen_ai.request.model")
+
+
+def service_tier(span: Span) -> str:
+    """The tier that the response names, or else the one that was asked for."""
+    named = {name: value for name, value in span.attributes.items() if name.endswith("service_tier")}
+    answered = [value for name, value in named.items() if "request" not in name]
+    response, request = (decoded(span.first(name)) for name in ("output.value", "llm.invocation_parameters"))
+    response, request = (value if isinstance(value, dict) else {} for value in (response, request))
+    usage = response["usage"] if isinstance(response.get("usage"), dict) else {}
+    tiers = (*answered, response.get("service_tier"), usage.get("service_tier"), *named.values())
+    tier = next(filter(None, tiers), request.get("service_tier"))
+    return tier_of(usage.get("speed") or request.get("speed")) or tier_of(tier)
+
+
+def stated_totals(calls: Iterable[tuple[Span, Usage | None]]) -> tuple[StatedTotal, ...]:
+    """By model, the sum of the costs that the calls state, and the usage that those costs are for."""
+    totals: dict[str, StatedTotal] = defaultdict(StatedTotal)
+    for span, usage in calls:
+        halves = (dollars(span.first(*names)) or 0 for names in COST_HALVES)
+        if cost := dollars(span.first(*COSTS)) or sum(halves):
+            before = totals[model := model_of(span)]
+            used = before.usage + usage if before.usage and usage else before.usage or usage
+            rates = _rates(span, usage or Usage()) | before.rates
+            totals[model] = StatedTotal(model, used, (before.cost_usd or 0) + cost, rates)
+    return tuple(totals.values())
+
+
+def _rates(span: Span, usage: Usage) -> dict[str, float]:
+    """Dollars per million tokens, for the parts whose cost is stated apart."""
+    if isinstance(stated := span.first(RATES), dict):
+        return {field: rate for field in Usage.__struct_fields__ if (rate := dollars(stated.get(field)))}
+    costs = {field: dollars(span.first(*names)) for field, names in COST_PARTS.items()}
+    if usage.input == usage.prompt:
+        costs["input"] = costs["input"] or dollars(span.first(*COST_HALVES[0]))
+    if usage.cache_write_1h:  # Two prices in one sum.
+        del costs["cache_write"]
+    return {
+        field: rate for field, cost in costs.items() if (rate := per_million(cost, getattr(usage, field)))
+    }
+
+
+def per_million(cost: float | None, tokens: int | None) -> float | None:
+    return dollars(round(cost / tokens * 1e6, 6)) if cost and tokens else None
