@@ -1,5 +1,5 @@
 from ctxlab.formats.atif import Atif
-from ctxlab.model import Usage
+from ctxlab.model import StatedTotal, Usage
 from tests.formats.reading import causes, encoded, kinds, prompts, results, session_of, windows
 
 RUN = "3f2a9c1e-0000-4000-8000-000000000000"
@@ -132,3 +132,34 @@ def test_companions_are_only_sought_beside_the_file(tmp_path):
     step = agent("", **using({}, subagent_trajectory_ref=[{"trajectory_path": "../private.json"}]))
     (folder / "first.json").write_bytes(encoded(trajectory(step, continued_trajectory_ref="next.json")))
     assert Atif().companions(folder / "first.json", "") == [folder / "next.json"]
+
+
+def test_the_providers_own_usage_in_extra():
+    extra = {
+        "cache_creation": {"ephemeral_5m_input_tokens": 10, "ephemeral_1h_input_tokens": 20},
+        "speed": "fast",
+        "server_tool_use": {"web_search_requests": 2},
+        "reasoning": "high",
+    }
+    (turn,) = session_of(trajectory(agent("A", metrics={"prompt_tokens": 100, "extra": extra}))).main.turns
+    assert (turn.usage, turn.tier) == (Usage(70, 30, cache_write_1h=20), "fast")
+    assert turn.server_tools == (("web_search", 2),)
+
+
+def test_the_window_of_a_call_with_several_passes_is_the_last():
+    extra = {
+        "iterations": [{"type": "message", "input_tokens": size, "output_tokens": 1} for size in (40, 60)]
+    }
+    (turn,) = session_of(trajectory(agent("A", metrics={"prompt_tokens": 100, "extra": extra}))).main.turns
+    assert (turn.usage.prompt, [call.usage.prompt for call in turn.side_calls]) == (60, [40])
+
+
+def test_the_final_metrics_are_stated_or_else_the_steps_costs():
+    step = agent("A", metrics={"prompt_tokens": 10, "cost_usd": 0.25})
+    final = {
+        "total_prompt_tokens": 30,
+        "total_cost_usd": 0.75,
+        "extra": {"total_cache_creation_input_tokens": 5},
+    }
+    assert session_of(trajectory(step, final_metrics=final)).stated == (StatedTotal("", Usage(25, 5), 0.75),)
+    assert session_of(trajectory(step, step)).stated == (StatedTotal(cost_usd=0.5),)

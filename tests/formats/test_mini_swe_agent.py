@@ -1,4 +1,4 @@
-from ctxlab.model import Usage
+from ctxlab.model import StatedTotal, Usage
 from tests.formats.reading import kinds, outputs, prompts, results, session_of, windows
 
 OPENING = [{"role": "system", "content": "rules"}, {"role": "user", "content": "task"}]
@@ -56,3 +56,11 @@ def test_the_responses_api():
     reply = {"object": "response", "id": "r", "output": [call], "usage": {"input_tokens": 7}}
     main = session_of(run(reply, {"type": "function_call_output", "call_id": "c", "output": "out"})).main
     assert (prompts(main), results(main)) == ([7], [("out", "{}", False)])
+
+
+def test_the_service_tier_and_the_runs_own_cost():
+    extra = response(10)
+    extra["response"]["service_tier"] = "flex"
+    log = run({"role": "assistant", "content": "done", "extra": extra})
+    session = session_of(log | {"info": {"model_stats": {"instance_cost": 0.5}}})
+    assert (session.main.turns[0].tier, session.stated) == ("flex", (StatedTotal(cost_usd=0.5),))

@@ -1,6 +1,6 @@
 import pytest
 
-from ctxlab.model import Usage
+from ctxlab.model import StatedTotal, Usage
 from tests.formats.reading import causes, kinds, prompts, results, session_of, windows
 
 
@@ -68,3 +68,14 @@ def test_without_function_calling_each_action_is_a_call():
     )
     main = session_of({"instance_id": "x", "history": log}).main
     assert (prompts(main), results(main)) == ([None, None], [("a.py", '{"command":"ls"}', False)])
+
+
+def test_long_lived_writes_and_the_latest_totals():
+    details = {"cache_creation_tokens": 6, "cache_creation_token_details": {"ephemeral_1h_input_tokens": 4}}
+    log = events(message("go"), *ran("ls", prompt_tokens_details=details))
+    for event, cost in zip(log[1:], (0.25, 0.5), strict=True):
+        used = {"prompt_tokens": 10, "cache_write_tokens": 6}
+        event["llm_metrics"] = {"accumulated_cost": cost, "accumulated_token_usage": used}
+    session = session_of(log)
+    assert session.main.turns[0].usage == Usage(4, 6, cache_write_1h=4)
+    assert session.stated == (StatedTotal("", Usage(4, 6), 0.5),)

@@ -1,6 +1,6 @@
 import pytest
 
-from ctxlab.model import Usage
+from ctxlab.model import StatedTotal, Usage
 from tests.formats.reading import causes, kinds, results, session_of, windows
 
 
@@ -75,3 +75,19 @@ def test_runs_of_one_task_differ_but_a_growing_file_keeps_its_id():
 def test_each_attempt_is_a_thread():
     threads = session_of({"attempts": [run(tokens_sent=5), run(tokens_sent=7)]}).threads
     assert [thread.total_usage.input for thread in threads] == [5, 7]
+
+
+@pytest.mark.parametrize("kept", [2, 4, 6])
+def test_steps_that_the_history_lacks_are_turns(kept):
+    pairs = zip(HISTORY[2::2], HISTORY[3::2], strict=True)
+    steps = [
+        {"response": reply["content"], "action": reply["action"], "observation": output["content"]}
+        for reply, output in pairs
+    ]
+    whole, cut = (session_of(run(history, steps, api_calls=3)).main for history in (HISTORY, HISTORY[:kept]))
+    assert (len(cut.turns), cut.blocks) == (3, whole.blocks)
+
+
+def test_the_cost_of_all_attempts_is_stated():
+    attempts = [run(instance_cost=0.25), run(instance_cost=0.5)]
+    assert session_of({"attempts": attempts}).stated == (StatedTotal(cost_usd=0.75),)

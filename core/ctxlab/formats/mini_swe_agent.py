@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.formats.copies import Place, document
 from ctxlab.formats.parts.common import as_text, moment, tool_result
+from ctxlab.formats.parts.counts import dollars
 from ctxlab.formats.parts.harness import FENCED_COMMAND, with_command
 from ctxlab.formats.parts.openai import ModelResponse, message_blocks
 from ctxlab.formats.privacy import without_secrets
@@ -18,7 +19,7 @@ from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source, fingerprint
-from ctxlab.model import Block, Session
+from ctxlab.model import Block, Session, StatedTotal
 
 RETURN_CODE = re.compile(r"\s*<returncode>(-?\d+)</returncode>")
 
@@ -55,6 +56,7 @@ class Run(Struct):
 
 class MiniSweAgent(Reader):
     name = "mini-swe-agent"
+    version = 2
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         if as_text(head[0].get("trajectory_format")).startswith("mini-swe-agent"):
@@ -89,7 +91,9 @@ class MiniSweAgent(Reader):
             else:
                 history.take(message, blocks)
         threads, project = (history.builder.build("main"),), _setting(run, "environment", "cwd")
-        return Session(session_id, self.name, threads, as_text(run.instance_id), self.name, project)
+        return Session(
+            session_id, self.name, threads, as_text(run.instance_id), self.name, project, stated=_stated(run)
+        )
 
 
 class History:
@@ -131,6 +135,7 @@ class History:
             self._last_input or moment(response.created),
             usage=response.normalised_usage(),
             model=response.model or self._model,
+            tier=response.tier,
             call_key=response.key if response.id else fingerprint(self._session_id, len(self.builder.turns)),
         )
 
@@ -152,6 +157,13 @@ def _run_id(run: Run) -> str:
             case {"extra": {"response": {"id": _} as response}} | ({"object": "response"} as response):
                 return fingerprint(response.get("id"), response.get("created"), run.messages[:2])[:16]
     return fingerprint(run.messages)[:16]
+
+
+def _stated(run: Run) -> tuple[StatedTotal, ...]:
+    match run.info:
+        case {"model_stats": {"instance_cost": cost}} if dollars(cost):
+            return (StatedTotal(cost_usd=dollars(cost)),)
+    return ()
 
 
 def _setting(run: Run, section: str, name: str) -> str:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.formats.copies import Place, merged
@@ -17,14 +18,15 @@ from ctxlab.formats.parts.common import (
     tool_result,
     tool_schema,
 )
+from ctxlab.formats.parts.counts import dollars
 from ctxlab.formats.parts.harness import shell_command
-from ctxlab.formats.parts.openai import ModelResponse
+from ctxlab.formats.parts.openai import ModelResponse, inclusive_usage
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source, fingerprint
-from ctxlab.model import Block, Session
+from ctxlab.model import Block, Count, Session, StatedTotal
 
 NOT_CONTEXT = ("null", "change_agent_state", "agent_state_changed", "condensation_request", "initialize")
 TOOL_ACTIONS = (
@@ -54,6 +56,20 @@ class Opening(Struct):
     tools: list[dict[str, Any]] | None = None
 
 
+class TokenUsage(Struct):
+    prompt_tokens: Count = 0
+    cache_read_tokens: Count = 0
+    cache_write_tokens: Count = 0
+    completion_tokens: Count = 0
+
+
+class Metrics(Struct):
+    """The conversation's totals so far."""
+
+    accumulated_cost: Any = None
+    accumulated_token_usage: TokenUsage | None = None
+
+
 class Event(Struct):
     id: int
     source: str | None = None
@@ -66,10 +82,12 @@ class Event(Struct):
     cause: int | None = None
     success: bool | None = None
     tool_call_metadata: CallMetadata | None = None
+    llm_metrics: Any = None
 
 
 class OpenHands(Reader):
     name = "openhands"
+    version = 2
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return any(_is_event(value) or _events_in(value) for value in head)
@@ -93,7 +111,18 @@ class OpenHands(Reader):
         history = History(session_id, billed=any(it.tool_call_metadata for _, it in events.values()))
         for place, event in events.values():
             history.take(event, place)
-        return Session(session_id, self.name, (history.builder.build("main"),), agent="OpenHands")
+        threads, stated = (history.builder.build("main"),), _stated(events.values())
+        return Session(session_id, self.name, threads, agent="OpenHands", stated=stated)
+
+
+def _stated(events: Iterable[tuple[Place, Event]]) -> tuple[StatedTotal, ...]:
+    logged = [
+        place.parse(event.llm_metrics, Metrics, "llm_metrics") for place, event in events if event.llm_metrics
+    ]
+    metrics = next(filter(None, reversed(logged)), Metrics())
+    usage = inclusive_usage(*astuple(metrics.accumulated_token_usage or TokenUsage()))
+    total = StatedTotal("", usage if usage.prompt else None, dollars(metrics.accumulated_cost))
+    return (total,) if total.usage or total.cost_usd else ()
 
 
 def _is_event(value: Any) -> bool:
@@ -143,7 +172,7 @@ class History:
         if (key := response.key) not in self._responses:
             self._responses.add(key)
             usage, model = response.normalised_usage(), response.model or ""
-            self._turn(event, response.blocks(), usage=usage, model=model, call_key=key)
+            self._turn(event, response.blocks(), usage=usage, model=model, call_key=key, tier=response.tier)
 
     def _say(self, event: Event, message: Opening) -> None:
         if event.action == "system":

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ctxlab.formats.builder import ThreadBuilder, main_first
 from ctxlab.formats.copies import Place, document
 from ctxlab.formats.parts.common import tool_result
+from ctxlab.formats.parts.counts import dollars
 from ctxlab.formats.parts.harness import with_command
 from ctxlab.formats.parts.openai import content_blocks, message_blocks
 from ctxlab.formats.privacy import without_secrets
@@ -16,7 +17,7 @@ from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record, decoded
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source, fingerprint
-from ctxlab.model import Block, Count, Session, Thread, Usage
+from ctxlab.model import Block, Count, Session, StatedTotal, Thread, Usage
 
 
 class Message(Struct):
@@ -35,12 +36,16 @@ class Message(Struct):
 class Step(Struct):
     query: list[Any] | None = None
     messages: list[Any] | None = None
+    response: Any = None
+    action: str | None = None
+    observation: Any = None
 
 
 class Stats(Struct):
     tokens_sent: Count | None = 0
     tokens_received: Count | None = 0
     api_calls: Count | None = 0
+    instance_cost: Any = None
 
 
 class Info(Struct):
@@ -57,6 +62,7 @@ class Run(Struct):
 
 class SweAgent(Reader):
     name = "swe-agent"
+    version = 2
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         match head[0]:
@@ -78,7 +84,9 @@ class SweAgent(Reader):
             _thread(attempt, f"attempt-{number}" if number > 1 else "main", session_id, place)
             for number, attempt in enumerate(attempts, 1)
         ]
-        return Session(session_id, self.name, main_first(threads), agent="SWE-agent")
+        cost = dollars(sum(dollars(_stats(attempt, place).instance_cost) or 0 for attempt in attempts))
+        stated = (StatedTotal(cost_usd=cost),) if cost else ()
+        return Session(session_id, self.name, main_first(threads), agent="SWE-agent", stated=stated)
 
 
 def _run_id(run: Run) -> str:
@@ -90,8 +98,10 @@ def _run_id(run: Run) -> str:
 
 
 def _thread(run: Run, thread_id: str, session_id: str, place: Place) -> Thread:
-    stats = place.parse(run.info.model_stats or {}, Stats, "info.model_stats") or Stats()
-    history, sent = place.each(run.history, Message, "history"), _queries(run, place)
+    stats, history = _stats(run, place), place.each(run.history, Message, "history")
+    steps = [place.parse(raw, Step, f"trajectory[{at}]") or Step() for at, raw in enumerate(run.trajectory)]
+    history += _missing_from(history, steps)
+    sent = _queries(steps, place)
     builder, model = ThreadBuilder(), _model(run.replay_config)
     for message, blocks in zip(history, _blocks(history, place.report), strict=True):
         calls = len(builder.turns)
@@ -106,11 +116,25 @@ def _thread(run: Run, thread_id: str, session_id: str, place: Place) -> Thread:
     return builder.build(thread_id, total_usage=total if total.input else None)
 
 
-def _queries(run: Run, place: Place) -> dict[int, list[Message]]:
+def _stats(run: Run, place: Place) -> Stats:
+    return place.parse(run.info.model_stats or {}, Stats, "info.model_stats") or Stats()
+
+
+def _missing_from(history: Sequence[Message], steps: Sequence[Step]) -> list[Message]:
+    """The steps that came after the history was saved, as the messages that it would have had."""
+    later = steps[sum(message.is_reply for message in history) :]
+    return [
+        message
+        for step in later
+        if step.response or step.action
+        for message in (Message("assistant", step.response, step.action), Message("user", step.observation))
+    ]
+
+
+def _queries(steps: Sequence[Step], place: Place) -> dict[int, list[Message]]:
     """What each call was sent, where a step says: history processors shorten old observations."""
     sent = {}
-    for at, raw in enumerate(run.trajectory):
-        step = place.parse(raw, Step, f"trajectory[{at}]") or Step()
+    for at, step in enumerate(steps):
         # A step that made no call has the query [{}].
         stated = filter(None, step.query or step.messages or ())
         if messages := place.each(stated, Message, f"trajectory[{at}].query"):

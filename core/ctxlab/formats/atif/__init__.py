@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ctxlab.formats.atif.history import History
-from ctxlab.formats.atif.steps import PART_OF_RUN, AgentExtra, Step, Trajectory
+from ctxlab.formats.atif.steps import PART_OF_RUN, AgentExtra, FinalMetrics, Step, Trajectory
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.copies import Place, document, grouped
 from ctxlab.formats.parts.common import as_text
+from ctxlab.formats.parts.counts import dollars
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source, fingerprint
-from ctxlab.model import Role, Session, Thread
+from ctxlab.model import Role, Session, StatedTotal, Thread
 
 UNIQUE_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{12}")
 FILE_REFERENCE = re.compile(rb'"(?:continued_trajectory_ref|trajectory_path)"\s*:\s*"([\w./-]+)"')
@@ -25,6 +26,7 @@ class File(NamedTuple):
     trajectory: Trajectory
     steps: list[Step]
     embedded: bool
+    final_metrics: FinalMetrics | None
 
 
 class Launch(NamedTuple):
@@ -35,6 +37,7 @@ class Launch(NamedTuple):
 
 class Atif(Reader):
     name = "atif"
+    version = 2
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return {"schema_version", "agent", "steps"} <= head[0].keys()
@@ -50,7 +53,9 @@ class Atif(Reader):
         agent = (run := Run(session_id, files, report)).first.trajectory.agent
         extra = agent.extra or AgentExtra()
         project = extra.cwd or min(extra.cwds or [""], key=len)
-        return Session(session_id, self.name, run.threads(), agent=agent.name, project=project)
+        return Session(
+            session_id, self.name, run.threads(), agent=agent.name, project=project, stated=_stated(files)
+        )
 
     def companions(self, path: Path, session_id: str) -> Iterable[Path]:
         """Only in the file's own folder: a log does not get to name other files to be read."""
@@ -124,6 +129,15 @@ class Run:
                 self._briefs[brief] = Launch("subagent", owner, call.tool_call_id or "")
 
 
+def _stated(files: Sequence[File]) -> tuple[StatedTotal, ...]:
+    """A file's totals include those of earlier files and of helpers, so the largest are the run's."""
+    totals = (file.final_metrics.stated() for file in files if file.final_metrics)
+    total = max(totals, key=lambda total: total.usage.prompt if total.usage else 0, default=StatedTotal())
+    costs = (dollars(step.metrics.cost_usd) or 0 for file in files for step in file.steps if step.metrics)
+    cost = total.cost_usd or dollars(sum(costs))
+    return (StatedTotal("", total.usage, cost),) if total.usage or cost else ()
+
+
 def _run_id(trajectory: Trajectory) -> str:
     """Where the id is a constant, the opening of the conversation is all that a run's files share."""
     stated = PART_OF_RUN.sub("", trajectory.session_id or "")
@@ -148,6 +162,7 @@ def _file_identity(trajectory: dict[str, Any]) -> str:
 
 
 def _files(trajectory: Trajectory, place: Place, embedded: bool = False) -> Iterator[File]:
-    yield File(trajectory, place.each(trajectory.steps, Step, "steps"), embedded)
+    totals = place.parse(trajectory.final_metrics or {}, FinalMetrics, "final_metrics")
+    yield File(trajectory, place.each(trajectory.steps, Step, "steps"), embedded, totals)
     for inner in place.each(trajectory.subagent_trajectories, Trajectory, "subagent_trajectories"):
         yield from _files(inner, place, embedded=True)

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from ctxlab.formats.atif.steps import Agent, Step
+from ctxlab.formats.atif.steps import Agent, Metrics, Step
 from ctxlab.formats.builder import ThreadBuilder, content
 from ctxlab.formats.parts.common import moment, tool_schema
 from ctxlab.formats.report import Report
@@ -59,10 +59,10 @@ class History:
             self._add(output)
         else:
             self.settle()
-            usage = step.metrics.normalised() if step.metrics else None
-            key = fingerprint("atif", self._run, step.timestamp or len(self.builder.turns), usage, output)
-            time, model = self._last_input or moment(step.timestamp), step.model_name or self._model
-            self.builder.turn(output, time, usage=usage, model=model, call_key=key)
+            billing = (step.metrics or Metrics()).billing(step.model_name or self._model)
+            when = step.timestamp or len(self.builder.turns)
+            key = fingerprint("atif", self._run, when, billing["usage"], output)
+            self.builder.turn(output, self._last_input or moment(step.timestamp), call_key=key, **billing)
         self._add(results)
 
     def _add(self, message: list[Block]) -> None:

@@ -1,45 +1,73 @@
 """The shapes of an ATIF trajectory, and one step as blocks."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec import Struct, ValidationError, convert, field
 
-from ctxlab.formats.parts.anthropic import CacheCreation
+from ctxlab.formats.parts.anthropic import AnthropicUsage
 from ctxlab.formats.parts.common import image, text_blocks, tool_call, tool_result
+from ctxlab.formats.parts.counts import dollars, meaning_of, usage_from
 from ctxlab.formats.parts.harness import attributed, with_command
-from ctxlab.formats.parts.openai import content_blocks, inclusive_usage
-from ctxlab.model import Block, Count, Kind, Usage
+from ctxlab.formats.parts.openai import content_blocks
+from ctxlab.formats.parts.openai_usage import tier_of
+from ctxlab.model import Block, Count, Kind, StatedTotal, Usage
 
 # Harbor's own agent names its continuation and summarising files after the run.
 PART_OF_RUN = re.compile(r"-(?:cont-(\d{1,6})|(summarization)-\d+-\w+)$")
-
-
-class MetricsExtra(Struct):
-    cache_creation_input_tokens: Count | None = 0
-    cache_creation: CacheCreation | None = None
-    reasoning_output_tokens: Count | None = 0
-    reasoning_tokens: Count | None = 0
 
 
 class Metrics(Struct):
     prompt_tokens: Count | None = 0
     completion_tokens: Count | None = 0
     cached_tokens: Count | None = 0
-    extra: MetricsExtra | None = None
+    cost_usd: Any = None
+    extra: dict[str, Any] | None = None
+    """Whatever else the provider's usage held, under the provider's names."""
 
     def normalised(self) -> Usage | None:
-        extra = self.extra or MetricsExtra()
-        usage = inclusive_usage(
-            self.prompt_tokens or 0,
-            self.cached_tokens or 0,
-            extra.cache_creation_input_tokens or 0,
-            self.completion_tokens or 0,
-            extra.reasoning_output_tokens or extra.reasoning_tokens or 0,
-        )
-        for_an_hour = (extra.cache_creation or CacheCreation()).ephemeral_1h_input_tokens or 0
-        return replace(usage, cache_write_1h=min(for_an_hour, usage.cache_write)) if usage.prompt else None
+        counts = {"input": self.prompt_tokens, "output": self.completion_tokens, "cached": self.cached_tokens}
+        return usage_from(dict(_details(self.extra or {})) | counts, includes_cache=True)
+
+    def billing(self, model: str) -> dict[str, Any]:
+        """The fields of `Turn` that say what was billed."""
+        extra = self.extra or {}
+        counts = {"usage": self.normalised(), "model": model}
+        try:
+            anthropic = convert(extra, AnthropicUsage, strict=False)
+        except ValidationError:
+            anthropic = AnthropicUsage()
+        billing = anthropic.billing(model)
+        if billing.side_calls and billing.usage and billing.usage.prompt:  # The counts are a sum of passes.
+            return billing._asdict()
+        tier = tier_of(extra.get("speed")) or tier_of(extra.get("service_tier"))
+        return counts | {"tier": tier, "server_tools": billing.server_tools}
+
+
+def _details(extra: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, int]]:
+    """The counts of cached and reasoning tokens. `extra` may hold anything, so the rest is ignored."""
+    for name, value in extra.items():
+        if isinstance(value, dict):
+            yield from _details(value, f"{prefix}{name}.")
+        elif (
+            type(value) is int
+            and 0 < value < 10**12
+            and meaning_of(prefix + name).startswith(("cache", "reason"))
+        ):
+            yield prefix + name, value
+
+
+class FinalMetrics(Struct):
+    total_prompt_tokens: Count | None = 0
+    total_completion_tokens: Count | None = 0
+    total_cached_tokens: Count | None = 0
+    total_cost_usd: Any = None
+    extra: dict[str, Any] | None = None
+
+    def stated(self) -> StatedTotal:
+        counts = self.total_prompt_tokens, self.total_completion_tokens, self.total_cached_tokens
+        return StatedTotal("", Metrics(*counts, extra=self.extra).normalised(), dollars(self.total_cost_usd))
 
 
 class ToolCall(Struct):
@@ -151,6 +179,7 @@ class Trajectory(Struct):
     trajectory_id: str | None = None
     agent: Agent = field(default_factory=Agent)
     subagent_trajectories: list[Any] | None = None
+    final_metrics: Any = None
 
     @property
     def continuation(self) -> int:
