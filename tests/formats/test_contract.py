@@ -16,7 +16,7 @@ from tests.formats.reading import encoded, read, read_all, session_of, split
 FIXTURES = {path.stem: path for path in (Path(__file__).parent / "fixtures").iterdir()}
 CREDENTIAL = b"sk-not-a-real-key"
 # These have no place for headers. Every other fixture holds the credential where its format would.
-WITHOUT_HEADERS = ("messages", "native")
+WITHOUT_HEADERS = ("cursor", "messages", "native")
 
 pytestmark = pytest.mark.parametrize("name", [reader.name for reader in BUILT_IN])
 
@@ -59,8 +59,9 @@ def test_ids_windows_and_pairs_are_well_formed(name):
     first, second = (session.main.window(number) for number in (1, 2))
     assert [block.text for block in first if block.kind == "user"] == ["Count the otters 🦦"]
     assert second[: len(first)] == first
-    assert second[-1].kind == "tool_result"
-    assert session.main.blocks[second[-1].answers] in second
+    if name != "cursor":  # It logs no tool results.
+        assert second[-1].kind == "tool_result"
+        assert session.main.blocks[second[-1].answers] in second
 
 
 def test_call_keys_differ_between_calls(name):
@@ -117,6 +118,7 @@ def test_no_credential_is_kept(name):
 UNKNOWN = {
     "codex": {"type": "novel", "payload": {}},
     "opencode": {"info": {"role": "novel"}},
+    "inspect": {"event": "novel"},
     "atif": {"source": "novel"},
     "swe-agent": {"role": "novel"},
     "mini-swe-agent": {"role": "novel"},
@@ -126,7 +128,7 @@ UNKNOWN = {
 
 def test_an_unknown_record_type_is_counted_and_not_fatal(name):
     log = values(name)
-    lists = (log[0].get(key) for key in ("messages", "steps", "history", "observations"))
+    lists = (log[0].get(key) for key in ("messages", "steps", "history", "observations", "events"))
     next(filter(None, lists), log).append(UNKNOWN.get(name, {"type": "novel"}))
     (session,), report = read(log)
     assert session.threads == clean(name).threads

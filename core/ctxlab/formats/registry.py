@@ -9,8 +9,12 @@ from ctxlab.formats.atif import Atif
 from ctxlab.formats.capture import ApiCapture
 from ctxlab.formats.claude_code import ClaudeCode
 from ctxlab.formats.codex import Codex
+from ctxlab.formats.copilot import CopilotCli
+from ctxlab.formats.cursor import Cursor
 from ctxlab.formats.gemini_cli import GeminiCli
+from ctxlab.formats.inspect import Inspect
 from ctxlab.formats.langfuse import Langfuse
+from ctxlab.formats.lookalikes import without_usage_beside_messages
 from ctxlab.formats.messages import MessageList
 from ctxlab.formats.mini_swe_agent import MiniSweAgent
 from ctxlab.formats.native import Native
@@ -18,6 +22,7 @@ from ctxlab.formats.opencode import OpenCode
 from ctxlab.formats.openhands import OpenHands
 from ctxlab.formats.otel import OpenTelemetry
 from ctxlab.formats.pi import Pi
+from ctxlab.formats.qwen import QwenCode
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import read_records
 from ctxlab.formats.report import Report, UnreadableError
@@ -29,13 +34,18 @@ from ctxlab.formats.swe_agent import SweAgent
 HEAD_RECORDS = 200
 
 # The first to recognise a file reads it. Many formats embed a message list, so that comes last.
+# Qwen Code's records would pass for Claude Code's.
 BUILT_IN: tuple[type[Reader], ...] = (
     Native,
+    QwenCode,
     ClaudeCode,
     Codex,
     Pi,
     GeminiCli,
     OpenCode,
+    CopilotCli,
+    Cursor,
+    Inspect,
     Atif,
     SweAgent,
     MiniSweAgent,
@@ -71,6 +81,9 @@ def split_file(
     if reader is None:
         damage = f"; {own.problems[0].reason}" if own.problems else ""
         raise UnreadableError(f"not a log format that ctxlab knows{damage}")
-    sources = list(reader.split(path, chain(head, records), own))
+    records = chain(head, records)
+    if isinstance(reader, MessageList):
+        records = without_usage_beside_messages(records)
+    sources = list(reader.split(path, records, own))
     report.merge(own)
     return reader, sources

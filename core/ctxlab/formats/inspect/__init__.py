@@ -1,0 +1,88 @@
+"""Inspect's evaluation logs: a `.json` log, or one sample of an `.eval` archive. A sample is a session."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ctxlab.formats.builder import main_first
+from ctxlab.formats.conversations import Call, threads_of
+from ctxlab.formats.copies import document
+from ctxlab.formats.inspect.calls import calls_of, usage_of
+from ctxlab.formats.inspect.samples import Event, Sample, digested
+from ctxlab.formats.parts.common import as_text
+from ctxlab.formats.parts.counts import dollars
+from ctxlab.formats.reader import Reader
+from ctxlab.formats.records import Record
+from ctxlab.formats.report import Report
+from ctxlab.formats.source import Source, fingerprint
+from ctxlab.model import Session, StatedTotal, Thread
+
+
+class Inspect(Reader):
+    name = "inspect"
+
+    def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
+        return _is_sample(head[0]) or _is_log(head[0])
+
+    def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
+        for line, value in records:
+            samples = value.get("samples") or [] if _is_log(value) else [value]
+            for sample in samples if isinstance(samples, list) else [samples]:
+                if not _is_sample(sample):
+                    report.skip(path, "not a sample with events", line)
+                    continue
+                kept = digested(sample, report)
+                calls = [event.get("timestamp") for event in kept["events"] if event["event"] == "model"]
+                name = as_text(sample.get("uuid")) or fingerprint(kept["id"], kept["epoch"], calls[:1])
+                if calls:
+                    yield Source.of(f"inspect-{name}", path, [Record(line, kept)])
+
+    def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
+        place, sample = document(sources, Sample, report)
+        events = place.each(sample.events, Event, "events")
+        calls = list(calls_of(sample, events, place))
+        solving = [call for call, is_scorer in calls if not is_scorer]
+        threads = _threads(solving, [call for call, is_scorer in calls if is_scorer])
+        question = next((block.text for block in threads[0].blocks if block.kind == "user"), "")
+        title = f"Sample {as_text(sample.id)}, epoch {as_text(sample.epoch)}: {question[:200]}"
+        return Session(
+            session_id, self.name, threads, title, "Inspect", stated=tuple(_stated(sample, events))
+        )
+
+
+def _is_log(value: Any) -> bool:
+    match value:
+        case {"version": _, "eval": {"task": _}}:
+            return True
+    return False
+
+
+def _is_sample(value: Any) -> bool:
+    match value:
+        case {"id": _, "epoch": _, "target": _, "events": list()}:
+            return True
+    return False
+
+
+def _threads(solving: list[Call], scoring: list[Call]) -> tuple[Thread, ...]:
+    """A scorer's prompt quotes the whole answer, so it must not compete to be the main thread."""
+    if not (solving and scoring):
+        return threads_of(solving or scoring)
+    scorers = (
+        replace(thread, id=f"scorer/{thread.id}", parent=thread.parent and f"scorer/{thread.parent}")
+        for thread in threads_of(scoring)
+    )
+    return main_first([*threads_of(solving), *scorers])
+
+
+def _stated(sample: Sample, events: Sequence[Event]) -> Iterator[StatedTotal]:
+    """Totals are logged by the model that was asked for, and turns name the one that answered."""
+    answered = {event.model: event.output.model for event in events}
+    for model, counts in sample.model_usage.items():
+        with suppress(msgspec.ValidationError):
+            yield StatedTotal(
+                answered.get(model) or model, usage_of(counts), dollars(counts.get("total_cost"))
+            )

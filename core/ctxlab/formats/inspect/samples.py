@@ -1,0 +1,141 @@
+"""The shapes of an Inspect sample, and what is kept of one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct, field
+
+from ctxlab.formats.report import Report
+from ctxlab.model import Count
+
+ATTACHMENT = "attachment://"
+SPAN_FIELDS = ("event", "id", "parent_id", "type", "name", "action")
+# Whatever these add to a window shows in the input of the next model event.
+OTHER_EVENTS = (
+    *("anchor", "approval", "branch", "checkpoint", "communication", "compaction", "error", "info", "input"),
+    *("interrupt", "logger", "review", "sample_init", "sample_limit", "sandbox", "score", "score_edit"),
+    *("sentinel", "span_end", "state", "store", "subtask", "swarm", "tool"),
+)
+
+
+class ToolCall(Struct):
+    id: str = ""
+    function: str = ""
+    arguments: Any = None
+
+
+class Message(Struct):
+    role: str
+    content: Any = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: Any = None
+    error: Any = None
+
+
+class Choice(Struct):
+    message: Message
+
+
+class Output(Struct):
+    model: str | None = None
+    choices: list[Choice] = []
+    usage: dict[str, Any] | None = None
+
+
+class Event(Struct):
+    """A model call, or the beginning of a span such as an agent's or a scorer's."""
+
+    event: str
+    uuid: str | None = None
+    timestamp: Any = None
+    span_id: str | None = None
+    id: str | None = None
+    parent_id: str | None = None
+    type: str | None = None
+    name: str | None = None
+    action: str | None = None
+    model: str = ""
+    origin: str | None = None
+    cache: str | None = None
+    input: list[Message] = []
+    input_refs: list[tuple[Count, Count]] | None = None
+    tools: list[dict[str, Any]] = []
+    output: Output = field(default_factory=Output)
+    provider_usage: dict[str, Any] = {}
+    """Not Inspect's own field: the usage and service tier of the raw response, where that was logged."""
+
+
+class Sample(Struct):
+    id: Any
+    epoch: Any
+    events: list[Any]
+    message_pool: list[Message] = []
+    attachments: dict[str, str] = {}
+    model_usage: dict[str, dict[str, Any]] = {}
+
+
+def digested(sample: dict[str, Any], report: Report) -> dict[str, Any]:
+    """What `Sample` describes. Raw requests, with their headers, and all other events stay behind."""
+    retries = sample.get("error_retries")
+    events = [event for attempt in (*_listed(retries), sample) for event in _events(attempt, report)]
+    match sample:
+        case {"events_data": {"messages": list(pool)}} | {"message_pool": list(pool)}:
+            pass
+        case _:
+            pool = []
+    used, attachments = set(_references([events, pool])), sample.get("attachments")
+    attachments = attachments if isinstance(attachments, dict) else {}
+    return {
+        "id": sample["id"],
+        "epoch": sample["epoch"],
+        "events": events,
+        "message_pool": pool,
+        "attachments": {key: attachments[key] for key in sorted(used & attachments.keys())},
+        "model_usage": sample.get("model_usage") or {},
+    }
+
+
+def resolved(value: Any, attachments: dict[str, str]) -> Any:
+    """The value with each reference to an attachment replaced by its text."""
+    if isinstance(value, str):
+        return (
+            attachments.get(value.removeprefix(ATTACHMENT), value) if value.startswith(ATTACHMENT) else value
+        )
+    if isinstance(value, list):
+        return [resolved(item, attachments) for item in value]
+    if isinstance(value, dict):
+        return {key: resolved(item, attachments) for key, item in value.items()}
+    return value
+
+
+def _events(holder: Any, report: Report) -> Iterator[dict[str, Any]]:
+    """Older logs keep a sub-agent's events inside the event of the tool call that ran it."""
+    for event in _listed(holder.get("events") if isinstance(holder, dict) else None):
+        match event:
+            case {"event": "model"}:
+                kept = {key: event[key] for key in Event.__struct_fields__ if key in event}
+                yield kept | {"provider_usage": _provider_usage(event)}
+            case {"event": "span_begin" | "step"}:
+                yield {key: event[key] for key in SPAN_FIELDS if key in event}
+            case {"event": name} if name in OTHER_EVENTS:
+                yield from _events(event, report)
+            case {"event": name}:
+                report.unknown(name)
+
+
+def _provider_usage(event: dict[str, Any]) -> dict[str, Any]:
+    match event:
+        case {"call": {"response": {"usage": dict(usage)} as response}}:
+            return {"service_tier": response.get("service_tier")} | usage
+    return {}
+
+
+def _references(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and value.startswith(ATTACHMENT):
+        yield value.removeprefix(ATTACHMENT)
+    for item in value.values() if isinstance(value, dict) else _listed(value):
+        yield from _references(item)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

@@ -1,0 +1,78 @@
+"""Refuses logs that only resemble a known format, so that none is stored empty or with guessed sizes."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from ctxlab.formats.records import Record
+from ctxlab.formats.report import UnreadableError
+from ctxlab.formats.source import Source
+from ctxlab.model import Session
+
+PROMPT_COUNT = re.compile(
+    r"(^|[._])(total_?)?((input|prompt)_?tokens?(_?count)?|tokens?[._]?(in|input|sent)|usage\.input"
+    r"|prompt_eval_count)$",
+    re.IGNORECASE,
+)
+# A limit, such as `max_input_tokens`, is no usage.
+LIMIT = re.compile(r"max|limit|budget|trigger|threshold", re.IGNORECASE)
+# What a model read or wrote may well speak of tokens.
+CONTENT_KEYS = frozenset(
+    {"content", "parts", "tools", "tool_calls", "toolCalls", "arguments", "args", "result", "toolUseResult"}
+)
+
+
+def check_session(session: Session, sources: Sequence[Source]) -> None:
+    """Raises `UnreadableError` for a session without usage that has no text, or whose log has usage."""
+    threads = [thread for thread in session.threads if thread.turns]
+    is_billed = any(thread.total_usage or any(turn.usage for turn in thread.turns) for thread in threads)
+    if not threads or is_billed or session.format == "native":
+        return
+    spoken = (
+        block for thread in threads for block in thread.blocks if block.component not in ("system", "tools")
+    )
+    if not any(block.text or block.signature for block in spoken):
+        raise UnreadableError(
+            f"resembles the {session.format} format, but its calls have neither text nor usage there; "
+            "it is another tool's log, or was recorded without content"
+        )
+    if not session.stated:
+        for source in sources:
+            for line, encoded in source.lines():
+                _check_no_usage(session.format, Record(line, msgspec.json.decode(encoded)))
+
+
+def without_usage_beside_messages(records: Iterable[Record]) -> Iterator[Record]:
+    """Passes on a message list's records. Its reader keeps only the messages, so the rest is checked here."""
+    for record in records:
+        if isinstance(record.value, dict) and "role" not in record.value:
+            rest = {key: value for key, value in record.value.items() if not _holds_messages(value)}
+            _check_no_usage("messages", Record(record.line, rest))
+        yield record
+
+
+def _holds_messages(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict) and "role" in item for item in value)
+
+
+def _check_no_usage(format_name: str, record: Record) -> None:
+    if field := next(_prompt_counts(record.value), None):
+        raise UnreadableError(
+            f"line {record.line}: resembles the {format_name} format, but has token usage in "
+            f"`{field[-80:]}` that would be lost; to import it with estimated sizes, remove the usage"
+        )
+
+
+def _prompt_counts(value: Any, path: str = "") -> Iterator[str]:
+    """The paths of the fields that count a prompt's tokens."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if key not in CONTENT_KEYS and not (key == "input" and isinstance(item, dict | list)):
+                yield from _prompt_counts(item, f"{path}.{key}" if path else key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _prompt_counts(item, path)
+    elif type(value) in (int, float) and value > 0 and PROMPT_COUNT.search(path) and not LIMIT.search(path):
+        yield path

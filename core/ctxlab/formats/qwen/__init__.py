@@ -1,0 +1,99 @@
+"""Qwen Code's chat logs: Gemini content in records that are chained like Claude Code's."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ctxlab.formats.builder import main_first
+from ctxlab.formats.copies import merged
+from ctxlab.formats.parts.common import as_text
+from ctxlab.formats.qwen.entries import Entry, digested
+from ctxlab.formats.qwen.history import History, Telemetry
+from ctxlab.formats.reader import Reader
+from ctxlab.formats.records import Record
+from ctxlab.formats.report import Report
+from ctxlab.formats.source import Source
+from ctxlab.model import Session, Thread
+
+MAIN = "main"
+TYPES = ("user", "assistant", "tool_result", "system")
+
+
+class QwenCode(Reader):
+    name = "qwen-code"
+
+    def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
+        return any(map(_is_entry, head))
+
+    def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
+        session_id = ""
+
+        def kept() -> Iterator[Record]:
+            nonlocal session_id
+            for line, value in records:
+                if not isinstance(value, dict):
+                    report.skip(path, "not a record", line)
+                elif value.get("type") in TYPES:
+                    session_id = session_id or as_text(value.get("sessionId"))
+                    yield Record(line, digested(value))
+                else:
+                    report.unknown(value.get("type"))
+
+        source = Source.of("", path, kept())
+        return [replace(source, session_id=session_id or source.session_id)]
+
+    def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
+        entries = list({entry.uuid: entry for _, entry in merged(sources, Entry, report)}.values())
+        title = next(filter(None, (entry.system_payload.custom_title for entry in reversed(entries))), "")
+        project = next((entry.cwd for entry in entries if entry.cwd), "")
+        return Session(session_id, self.name, _threads(entries), title, "Qwen Code", project)
+
+    def companions(self, path: Path, session_id: str) -> Iterable[Path]:
+        """The folder is named after the file, not the id inside it: a log does not get to name a path."""
+        return sorted((path.absolute().parent.parent / "subagents" / path.stem).glob("agent-*.jsonl"))
+
+
+def _is_entry(value: dict[str, Any]) -> bool:
+    match value:
+        case {"uuid": _, "parentUuid": _, "message": {"parts": list()}} | {"uuid": _, "systemPayload": _}:
+            return True
+    return False
+
+
+def _threads(entries: Sequence[Entry]) -> tuple[Thread, ...]:
+    by_agent: dict[str, list[Entry]] = defaultdict(list, {MAIN: []})
+    launches: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for entry in entries:
+        by_agent[agent := entry.agent_id or MAIN].append(entry)
+        for part in entry.message.parts or ():
+            match part:
+                case {"functionCall": {"id": str(call_id), "args": {"prompt": str(brief)}}}:
+                    launches[brief].append((agent, call_id))
+    threads, telemetry = [], Telemetry(entries)
+    for agent, own in sorted(by_agent.items()):
+        builder = History(own, telemetry).builder
+        facts: dict[str, Any] = {"starts_midway": bool(own and own[0].parent_uuid)}
+        if agent != MAIN:
+            parent, call_id = _launch(agent, launches[_brief(own)])
+            facts |= {
+                "role": "subagent",
+                "title": own[0].agent_name or "",
+                "parent": parent,
+                "launched_by": call_id,
+            }
+        threads += builder.threads(agent, **facts)
+    return main_first(threads)
+
+
+def _brief(entries: Sequence[Entry]) -> str:
+    match next((entry.message.parts for entry in entries if entry.type == "user"), None):
+        case [{"text": str(text)}, *_]:
+            return text
+    return ""
+
+
+def _launch(agent: str, candidates: Sequence[tuple[str, str]]) -> tuple[str, str]:
+    """Among calls with the same brief, a sub-agent's id ends with that of the call that launched it."""
+    return max(candidates, key=lambda launch: agent.endswith(launch[1]), default=(MAIN, ""))

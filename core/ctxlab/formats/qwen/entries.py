@@ -1,0 +1,100 @@
+"""The shapes of Qwen Code's records."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from ctxlab.formats.parts.openai import inclusive_usage
+from ctxlab.model import Count, Usage
+
+
+class UsageMetadata(Struct, rename="camel"):
+    prompt_token_count: Count | None = 0
+    cached_content_token_count: Count | None = 0
+    candidates_token_count: Count | None = 0
+    thoughts_token_count: Count | None = 0
+    total_token_count: Count | None = 0
+
+    def normalised(self) -> Usage | None:
+        """Gemini counts thoughts beside the candidates, and other providers among them. The total tells."""
+        prompt, output = self.prompt_token_count or 0, self.candidates_token_count or 0
+        thoughts = self.thoughts_token_count or 0
+        if self.total_token_count == prompt + output + thoughts:
+            output += thoughts
+        usage = inclusive_usage(prompt, self.cached_content_token_count or 0, 0, output, thoughts)
+        return usage if prompt else None
+
+
+class Response(Struct):
+    """The telemetry event that is logged for every model call, whoever made it."""
+
+    model: str | None = None
+    prompt_id: str | None = None
+    response_text: str | None = None
+    subagent_name: str | None = None
+    input_token_count: Count | None = 0
+    cached_content_token_count: Count | None = 0
+    output_token_count: Count | None = 0
+    thoughts_token_count: Count | None = 0
+    total_token_count: Count | None = 0
+
+    @property
+    def usage(self) -> Usage | None:
+        return UsageMetadata(
+            self.input_token_count,
+            self.cached_content_token_count,
+            self.output_token_count,
+            self.thoughts_token_count,
+            self.total_token_count,
+        ).normalised()
+
+    @property
+    def summarises(self) -> bool:
+        is_summary = "compress" in (self.prompt_id or "") or "<state_snapshot>" in (self.response_text or "")
+        return is_summary and not self.subagent_name
+
+
+class Content(Struct):
+    role: str | None = None
+    parts: list[Any] | None = None
+
+
+class Payload(Struct, rename="camel"):
+    ui_event: Response | None = None
+    compressed_history: list[Content] | None = None
+    custom_title: str | None = None
+
+
+class Entry(Struct, rename="camel"):
+    uuid: str
+    type: str
+    parent_uuid: str | None = None
+    subtype: str | None = None
+    timestamp: Any = None
+    cwd: str | None = None
+    agent_id: str | None = None
+    agent_name: str | None = None
+    forked_from: Any = None
+    model: str | None = None
+    context_window_size: Count | None = None
+    message: Content = field(default_factory=Content)
+    usage_metadata: UsageMetadata | None = None
+    system_payload: Payload = field(default_factory=Payload)
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.usage_metadata.normalised() if self.usage_metadata else None
+
+
+def digested(value: dict[str, Any]) -> dict[str, Any]:
+    """A record without its display copies and settings. Each is kept, since it is a link in the chain."""
+    kept = {key: value[key] for key in Entry.__struct_encode_fields__ if key in value}
+    match kept.pop("systemPayload", None):
+        case {"uiEvent": {"event.name": "qwen-code.api_response"} as event}:
+            fields = {key: event[key] for key in Response.__struct_fields__ if key in event}
+            kept["systemPayload"] = {"uiEvent": fields}
+        case {"compressedHistory": history}:
+            kept["systemPayload"] = {"compressedHistory": history}
+        case {"customTitle": title}:
+            kept["systemPayload"] = {"customTitle": title}
+    return kept

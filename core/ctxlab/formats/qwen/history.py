@@ -1,0 +1,130 @@
+"""One Qwen Code agent's records as a thread."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from ctxlab.formats.builder import Mark, ThreadBuilder
+from ctxlab.formats.parts.common import text_blocks
+from ctxlab.formats.parts.gemini import content_blocks
+from ctxlab.formats.parts.harness import attributed
+from ctxlab.formats.qwen.entries import Content, Entry, Response
+from ctxlab.formats.source import fingerprint
+from ctxlab.model import Block, Kind, SideCall, Usage
+
+# User records of these subtypes were written by Qwen Code, not by a person.
+INJECTED = ("notification", "cron", "goal_runtime", "background_task_completed")
+SPOKEN = ("user", "injected", "summary")
+
+
+class Telemetry:
+    """Matches telemetry events to replies by their usage, which is all that the two share."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        waiting: dict[Usage | None, deque[Entry]] = defaultdict(deque)
+        for entry in entries:
+            if response := entry.system_payload.ui_event:
+                waiting[response.usage].append(entry)
+        self.models: dict[str, str] = {}
+        """By a reply's uuid. A sub-agent's transcript names no model."""
+        for entry in entries:
+            if (usage := entry.usage) and waiting[usage]:
+                response = waiting[usage].popleft().system_payload.ui_event
+                self.models[entry.uuid] = (response and response.model) or ""
+        self.without_reply = {entry.uuid for usage, rest in waiting.items() if usage for entry in rest}
+        """Uuids of the events that alone show a call: a compression, a title, a background agent's work."""
+
+
+class History:
+    def __init__(self, entries: Iterable[Entry], telemetry: Telemetry) -> None:
+        self.builder = ThreadBuilder()
+        self._telemetry = telemetry
+        self._side_calls: list[tuple[bool, SideCall]] = []
+        """Each with whether it was copied from the session that this one forked."""
+        self._last_input: Any = None
+        marks: dict[str | None, Mark] = {None: Mark()}
+        for entry, last_uuid in _joined(entries):
+            # After a rewind, the parent is not the record before.
+            self.builder.mark = marks.get(entry.parent_uuid, self.builder.mark)
+            self._take(entry)
+            marks[entry.uuid] = marks[last_uuid] = self.builder.mark
+
+    def _take(self, entry: Entry) -> None:
+        payload = entry.system_payload
+        if entry.type == "assistant":
+            self.builder.turn(
+                content_blocks(entry.message.parts or [], "assistant"),
+                self._last_input or entry.timestamp,
+                usage=entry.usage,
+                model=entry.model or self._telemetry.models.get(entry.uuid, ""),
+                limit=entry.context_window_size or None,
+                **_identity(entry),
+            )
+            self._last_input = None
+        elif payload.ui_event and entry.uuid in self._telemetry.without_reply:
+            self._bill(entry, payload.ui_event)
+        elif payload.compressed_history is not None:
+            self._compress(payload.compressed_history)
+        elif entry.type != "system" and entry.subtype != "realtime_message":
+            self.builder.add(*_blocks(entry.message, "injected" if entry.subtype in INJECTED else "user"))
+            self._last_input = entry.timestamp
+        self._attach_side_calls()
+
+    def _bill(self, entry: Entry, response: Response) -> None:
+        usage, model = response.usage or Usage(), response.model or ""
+        if response.summarises:
+            summary = text_blocks("summary", response.response_text)
+            facts = _identity(entry) | {"time": entry.timestamp, "usage": usage, "model": model}
+            self.builder.summarise(self.builder.messages(), summary, **facts)
+        else:
+            self._side_calls.append((bool(entry.forked_from), SideCall("other", model, usage)))
+
+    def _attach_side_calls(self) -> None:
+        """A side call counts where its turn does, so a fork's own never joins a turn that it copied."""
+        if self._side_calls and (turns := self.builder.turns):
+            turn = turns[-1]
+            due = tuple(call for copied, call in self._side_calls if copied == turn.copied)
+            self._side_calls = [(copied, call) for copied, call in self._side_calls if copied != turn.copied]
+            turns[-1] = replace(turn, side_calls=turn.side_calls + due)
+
+    def _compress(self, history: Sequence[Content]) -> None:
+        """The record holds the whole new history. Without a summary in it, only tool results were cleared."""
+        kinds = {block.text: block.kind for block in self.builder.window() if block.kind in SPOKEN}
+        messages = [
+            [
+                replace(block, kind=kinds.get(block.text, "summary")) if block.kind == "user" else block
+                for block in _blocks(message, "user")
+            ]
+            for message in history
+        ]
+        summaries = {block.text for message in messages for block in message if block.kind == "summary"}
+        self.builder.restate(messages, "compaction" if summaries - kinds.keys() else None)
+
+
+def _identity(entry: Entry) -> dict[str, Any]:
+    return {"call_key": fingerprint("qwen", entry.uuid, entry.timestamp), "copied": bool(entry.forked_from)}
+
+
+def _blocks(message: Content, speaker: Kind) -> list[Block]:
+    return attributed(
+        content_blocks(message.parts or [], "assistant" if message.role == "model" else speaker)
+    )
+
+
+def _joined(entries: Iterable[Entry]) -> list[tuple[Entry, str]]:
+    """Each reply as one record, with the uuid of its last part. A sub-agent logs every tool call apart."""
+    joined: list[tuple[Entry, str]] = []
+    for entry in entries:
+        if joined and _continues(*joined[-1], entry):
+            first, _ = joined.pop()
+            parts = [*(first.message.parts or ()), *(entry.message.parts or ())]
+            joined.append((replace(first, message=Content("model", parts)), entry.uuid))
+        else:
+            joined.append((entry, entry.uuid))
+    return joined
+
+
+def _continues(first: Entry, last_uuid: str, entry: Entry) -> bool:
+    return first.type == entry.type == "assistant" and entry.parent_uuid == last_uuid and not entry.usage
