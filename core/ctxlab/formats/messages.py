@@ -83,11 +83,11 @@ class MessageList(Reader):
         return Session(session_id, self.name, (builder.build("main"),), title=settings.get("title", ""))
 
     def record_keys(self, source: Source) -> Iterable[int]:
-        """Includes each pair of neighbours, since different conversations share single messages."""
+        """Includes each run of two and three, since different conversations share single messages."""
         first, *messages = (_canonical(msgspec.json.decode(encoded)) for _, encoded in source.lines())
         keys = [hash(msgspec.json.encode(message, order="sorted")) for message in messages]
         settings = (hash(msgspec.json.encode(pair, order="sorted")) for pair in first["settings"].items())
-        return [*settings, *keys, *map(hash, pairwise(keys))]
+        return [*settings, *keys, *map(hash, pairwise(keys)), *map(hash, pairwise(pairwise(keys)))]
 
 
 def _billing(message: dict[str, Any], model: str, place: Place) -> dict[str, Any]:
