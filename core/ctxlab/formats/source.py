@@ -20,6 +20,10 @@ CONTENT_ID = "[0-9a-f]{16}$"
 """Matches the id of a session that is named after its content, because its log states none."""
 PIECE_BYTES = 16_000
 """A piece is a row. DuckDB holds thousands of rows in memory at a time, so they are kept small."""
+COMPRESSION = zstandard.ZstdCompressionParameters.from_level(
+    1, window_log=26, enable_ldm=True, ldm_hash_log=16, ldm_hash_rate_log=10
+)
+"""Finds repeats up to 64 MB apart: agents log their images again at each compaction."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Source:
     @classmethod
     def of(cls, session_id: str, path: str, records: Iterable[Record]) -> "Source":
         """Packs records as they stream past. An empty `session_id` is taken from their content."""
-        packer = zstandard.ZstdCompressor(level=1).chunker(chunk_size=PIECE_BYTES)
+        packer = zstandard.ZstdCompressor(compression_params=COMPRESSION).chunker(chunk_size=PIECE_BYTES)
         digest, count = hashlib.sha256(), 0
         pieces: list[bytes] = []
         for line, value in records:

@@ -24,7 +24,11 @@ LOG_SUFFIXES = (
     # These are not read, but may hold logs, so the user is told.
     *(".sqlite", ".sqlite3", ".vscdb", ".pb", ".binpb", ".parquet", ".tar", ".tgz", ".xz", ".bz2", ".7z"),
 )
-NOT_LOGS = re.compile(r"\.meta\.json$|-(wal|shm)$|(^|/)(sessions-index\.json$|tool-results/|\.DS_Store$|\._)")
+NOT_LOGS = re.compile(
+    r"\.(meta|runtime|worktree|pr)\.json$|\.ledger\.jsonl$|-(wal|shm)$|(^|/)(tool-results/|\._)"
+    r"|(^|/)((sessions-index|tracking|meta|extract-cursor)\.json|workspace\.yaml|session\.db|\.DS_Store)$"
+)
+"""Side files of agents and operating systems. Nothing is said if they hold no log."""
 SKIPPED_FOLDERS = {".git", "node_modules", "tool-results", "__MACOSX"}
 MAX_UNPACKED_BYTES = 4 << 30
 MAX_EXPANSION = 200
