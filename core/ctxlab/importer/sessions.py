@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.compression import BadZstandardFileError
+from ctxlab.formats.lookalikes import check_session
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.registry import readers, split_file
 from ctxlab.formats.report import Report, UnreadableError
@@ -115,7 +116,7 @@ def build(reader_name: str, stored: Kept | None, found: Sequence[Source]) -> Bui
     try:
         sources = _without_old_versions(reader, sources, found)
         kept = Kept(reader.name, reader.version, sources)
-        tables = _tables(reader, sources, result.report)
+        tables = _tables(reader, sources, result.report, is_new=bool(found))
         if not tables and found and (reader.snapshots or sources[0].digest.startswith(sources[0].session_id)):
             raise UnreadableError(NO_CALL)  # no other file can bring one, and a stored session must stay
         result.tables, result.kept = source_tables(kept) | tables, kept if tables else None
@@ -137,8 +138,11 @@ def _fails(reader: Reader, source: Source) -> bool:
     return False
 
 
-def _tables(reader: Reader, sources: tuple[Source, ...], report: Report) -> Tables:
-    session = sized(reader.read(sources[0].session_id, sources, report))
+def _tables(reader: Reader, sources: tuple[Source, ...], report: Report, is_new: bool = True) -> Tables:
+    session = reader.read(sources[0].session_id, sources, report)
+    if is_new:  # whatever an earlier release stored must still rebuild
+        check_session(session, sources)
+    session = sized(session)
     return session_tables(session) if session.threads else {}
 
 
