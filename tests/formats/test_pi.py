@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from ctxlab.formats.report import UnreadableError
@@ -138,6 +140,20 @@ def test_the_system_message_gives_the_prompt_tools_instruction_files_and_skills(
         ("system", "skill_listing"),
         ("user", ""),
     ]
+
+
+def test_a_tool_that_asks_for_strict_sampling_has_the_schema_that_is_sent():
+    row = {"properties": {"a": {"type": "string"}}}
+    tool = {"name": "t", "parameters": {"required": ["rows"], "properties": {"rows": {"items": row}}}}
+    tools = [tool, tool | {"name": "u", "constrainedSampling": {"type": "json_schema"}}]
+    window = session_of(tree(message("system", toolsAdded=tools), reply("A"))).main.window(1)
+    plain, strict = (json.loads(block.text)["parameters"] for block in window)
+    assert plain == tool["parameters"]
+    assert strict["properties"]["rows"]["items"] == {
+        "properties": {"a": {"anyOf": [{"type": "string"}, {"type": "null"}]}},
+        "required": ["a"],
+        "additionalProperties": False,
+    }
 
 
 def changed_prompt(cache_read):

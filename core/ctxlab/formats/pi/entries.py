@@ -61,10 +61,11 @@ class Part(Struct, rename="camel"):
     mime_type: str = ""
 
 
-class Tool(Struct):
+class Tool(Struct, rename="camel"):
     name: str
     description: str = ""
     parameters: Any = None
+    constrained_sampling: Any = None
 
 
 class Message(Struct, rename="camel"):

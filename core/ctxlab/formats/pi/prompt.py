@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from ctxlab.formats.parts.common import as_text
 from ctxlab.formats.parts.instructions import with_notes
@@ -29,9 +30,36 @@ class Prompt:
         )
 
     def blocks(self) -> list[Block]:
-        blocks = [Block("tool_schema", as_text(tool), tool=name) for name, tool in self.tools.items()]
+        blocks = [Block("tool_schema", _schema(tool), tool=name) for name, tool in self.tools.items()]
         blocks += self.texts
         for name, text in self.sections.items():
             section = Block("system", text, source="skill_listing" if name == "skills" else "")
             blocks += with_notes(section, INSTRUCTION_FILE, "</project_instructions>")
         return blocks
+
+
+def _schema(tool: Tool) -> str:
+    sampling = tool.constrained_sampling
+    is_strict = isinstance(sampling, dict) and sampling.get("type") == "json_schema"
+    parameters = _strict(tool.parameters) if is_strict else tool.parameters
+    return as_text({"name": tool.name, "description": tool.description, "parameters": parameters})
+
+
+def _strict(schema: Any) -> Any:
+    """A schema as strict sampling sends it: all properties are required, and optional ones may be null."""
+    match schema:
+        case {"properties": dict(properties)}:
+            required = schema["required"] if isinstance(schema.get("required"), list) else []
+            nullable = {
+                name: _strict(inner) if name in required else {"anyOf": [_strict(inner), {"type": "null"}]}
+                for name, inner in properties.items()
+            }
+            return {
+                **schema,
+                "required": list(properties),
+                "properties": nullable,
+                "additionalProperties": False,
+            }
+        case {"items": items}:
+            return {**schema, "items": _strict(items)}
+    return schema
