@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from ctxlab.formats import registry
 from ctxlab.formats.registry import readers
 from ctxlab.formats.report import UnreadableError
 from tests.formats.reading import read, session_of, windows
@@ -32,3 +33,11 @@ def test_a_package_adds_a_reader_through_the_entry_point(installed_plugin):
 def test_without_the_package_the_log_is_refused():
     with pytest.raises(UnreadableError, match="not a log format"):
         read(QUIZ)
+
+
+def test_recognition_stops_reading_at_a_size_and_loses_no_record(monkeypatch):
+    monkeypatch.setattr(registry, "HEAD_BYTES", 100)
+    chat = [{"role": "user", "content": "a" * 200}, {"role": "assistant", "content": "A"}]
+    assert windows(session_of(chat).main) == [["a" * 200]]
+    with pytest.raises(UnreadableError, match="not a log format"):
+        read([{"filler": "a" * 200}, *chat])

@@ -1,9 +1,12 @@
 """The known readers, and which of them a file belongs to."""
 
 import io
+from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import entry_points
 from itertools import chain, islice
+
+import msgspec
 
 from ctxlab.formats.atif import Atif
 from ctxlab.formats.capture import ApiCapture
@@ -24,7 +27,7 @@ from ctxlab.formats.otel import OpenTelemetry
 from ctxlab.formats.pi import Pi
 from ctxlab.formats.qwen import QwenCode
 from ctxlab.formats.reader import Reader
-from ctxlab.formats.records import read_records
+from ctxlab.formats.records import Record, read_records
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.formats.sqlite import SQLITE, ReadWal, split_database
@@ -32,6 +35,8 @@ from ctxlab.formats.swe_agent import SweAgent
 
 # Enough to get past the titles and snapshots with which some agents open a log.
 HEAD_RECORDS = 200
+HEAD_BYTES = 16 << 20
+"""The head is held in memory, and one record can be a tool output of many megabytes."""
 
 # The first to recognise a file reads it. Many formats embed a message list, so that comes last.
 # Qwen Code's records would pass for Claude Code's.
@@ -72,7 +77,7 @@ def split_file(
         return split_database(path, stream, readers().values(), report, read_wal)
     own = Report()
     records = read_records(path, stream, own)
-    head = list(islice(records, HEAD_RECORDS))
+    head = _head(records)
     if not head:
         raise UnreadableError(own.problems[0].reason if own.problems else "the file is empty")
     values = chain.from_iterable(it if isinstance(it, list) else [it] for _, it in head)
@@ -87,3 +92,12 @@ def split_file(
     sources = list(reader.split(path, records, own))
     report.merge(own)
     return reader, sources
+
+
+def _head(records: Iterator[Record]) -> list[Record]:
+    head, size = [], 0
+    for record in islice(records, HEAD_RECORDS):
+        head.append(record)
+        if (size := size + len(msgspec.json.encode(record.value))) > HEAD_BYTES:
+            break
+    return head
