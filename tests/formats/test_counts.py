@@ -75,3 +75,7 @@ def test_a_bad_count_is_an_error(count):
 
 def test_a_cost_of_zero_or_nonsense_is_unknown():
     assert [dollars(cost) for cost in ("0.5", 0, -1, "nan", None, {}, 10**400)] == [0.5, *[None] * 6]
+
+
+def test_a_total_with_unnamed_parts_leaves_the_prompt_alone():
+    assert usage(cached_tokens=60, output_tokens=5, total_tokens=400) == Usage(40, 0, 60, 5)

@@ -113,3 +113,9 @@ def test_langchains_tool_schemas_and_calls(schema, content):
     main = session_of([generation(1, input=messages)]).main
     assert (kinds(main), main.blocks[0].tool) == (["tool_schema", "user", "tool_call", "tool_result"], "tide")
     assert results(main) == [("06:10", '{"port":"Brest"}', False)]
+
+
+@pytest.mark.parametrize(("unit", "expected"), [("TOKENS", Usage(30, output=5)), ("CHARACTERS", None)])
+def test_older_exports_have_only_usage(unit, expected):
+    older = generation(1, usageDetails=None, usage={"input": 30, "output": 5, "total": 35, "unit": unit})
+    assert session_of([older]).main.turns[0].usage == expected

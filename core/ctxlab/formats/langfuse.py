@@ -46,6 +46,8 @@ class Observation(Struct, rename="camel"):
     metadata: Any = None
     model_parameters: Any = None
     usage_details: dict[str, Count | None] | None = None
+    usage: dict[str, Any] | None = None
+    """All that older exports have."""
     cost_details: dict[str, Any] | None = None
     total_cost: Any = None
     calculated_total_cost: Any = None
@@ -102,8 +104,8 @@ def _span(it: Observation, trace: dict[str, Any]) -> Span:
         "input.value": given,
         "output.value": it.output,
     }
-    if kind == "generation" and it.usage_details:
-        stated |= _bill(it, it.usage_details)
+    if kind == "generation" and (counts := it.usage_details or _older_counts(it.usage or {})):
+        stated |= _bill(it, counts)
     attributes |= {name: value for name, value in stated.items() if value is not None}
     start = moment(it.start_time)
     return Span(
@@ -115,6 +117,11 @@ def _span(it: Observation, trace: dict[str, Any]) -> Span:
         failed=it.level == "ERROR",
         attributes=safe_attributes(attributes.items()),
     )
+
+
+def _older_counts(usage: dict[str, Any]) -> dict[str, int | None]:
+    counts = {name: count for name, count in usage.items() if type(count) is int and 0 < count < 10**12}
+    return dict(counts) if usage.get("unit") in (None, "TOKENS") else {}
 
 
 def _bill(observation: Observation, counts: dict[str, int | None]) -> dict[str, Any]:

@@ -35,7 +35,8 @@ def usage_from(counts: Mapping[str, Any], includes_cache: bool) -> Usage | None:
     cached = read + written
     if found["total"]:
         gap = found["total"] - prompt - output
-        is_cache_apart = gap >= cached and gap != reasoning
+        fits = gap in (cached, cached + reasoning) if includes_cache else gap >= cached
+        is_cache_apart = fits and gap != reasoning
         gap -= cached if is_cache_apart else 0
         # Langfuse takes every detail, such as audio or the priority tier, out of its input and output.
         other_input = min(max(gap, 0), found["other_input"])

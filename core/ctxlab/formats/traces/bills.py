@@ -74,7 +74,8 @@ def stated_totals(calls: Iterable[tuple[Span, Usage | None]]) -> tuple[StatedTot
         if cost := dollars(span.first(*COSTS)) or sum(halves):
             before = totals[model := model_of(span)]
             used = before.usage + usage if before.usage and usage else before.usage or usage
-            rates = _rates(span, usage or Usage()) | before.rates
+            # Rates are those of the standard tier, to which another tier's factor is applied.
+            rates = (_rates(span, usage) if usage and not service_tier(span) else {}) | before.rates
             totals[model] = StatedTotal(model, used, (before.cost_usd or 0) + cost, rates)
     return tuple(totals.values())
 
