@@ -51,3 +51,11 @@ def test_other_models(model, vocabulary, step):
 @pytest.mark.parametrize(("asked", "granted"), [(None, 300), (300, 300), (1_800, HOUR), (24 * HOUR, HOUR)])
 def test_a_lifetime_is_rounded_to_one_on_offer(asked, granted):
     assert traits("claude-opus-5").cache.granted(asked) == granted
+
+
+@pytest.mark.parametrize(
+    ("model", "minimum"),
+    [("gemini-2.5-pro", 2_048), ("models/gemini-3-flash-preview", 4_096), ("gemini-3.1-pro-preview", 4_096)],
+)
+def test_geminis_cache_minimums(model, minimum):
+    assert traits(model).cache.minimum == minimum

@@ -39,3 +39,11 @@ def test_percentages(share, shown):
 
 def test_counts():
     assert [counted(it, "turn") for it in (0, 1, 1_200)] == ["0 turns", "1 turn", "1,200 turns"]
+
+
+def test_a_known_part_is_a_floor():
+    assert [money(it, at_least=True) for it in (1.5, 0.002, None)] == [
+        "at least $1.50",
+        "at least $0.0020",
+        "unpriced",
+    ]

@@ -106,7 +106,8 @@ def shown(entries):
 
 def logged_cost(turn):
     """A turn's usage at list price, worked out without a replay."""
-    tariff = Prices().tariff_at(turn.model, turn.time)
-    if not tariff or not turn.usage:
+    prices = Prices()
+    if not (tariff := prices.tariff_of(turn)) or not turn.usage:
         return None
-    return tariff.rates(turn.usage.prompt).cost(turn.usage + (turn.extra_usage or Usage()))
+    own = tariff.rates(turn.usage.prompt).cost(turn.usage + (turn.extra_usage or Usage()))
+    return own + sum(filter(None, prices.side_costs(turn, turn.side_calls)))

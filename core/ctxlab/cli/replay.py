@@ -15,7 +15,7 @@ from ctxlab.cli.options import (
     ThreadId,
     find_session,
     find_thread,
-    open_store,
+    store_for,
 )
 from ctxlab.cli.terminal import print_json, print_table, say, tell
 from ctxlab.model import COMPONENTS
@@ -47,7 +47,7 @@ def replay(
     from ctxlab.store.summaries import written_summaries
 
     policy = load_policy(preset_or_file, settings or ())
-    store = open_store(db)
+    store = store_for(db, log)
     session = find_session(store, log)
     thread = find_thread(session, thread_id)
     replayer = Replayer(session, store.prices())
@@ -191,7 +191,7 @@ def fidelity(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json 
     from ctxlab.prices.notes import model_uses, price_notes
     from ctxlab.replay import fidelity as measures
 
-    store = open_store(db)
+    store = store_for(db, log)
     session = find_session(store, log)
     thread, prices = find_thread(session, thread_id), store.prices().for_session(session)
     found, notes = measures.fidelity(thread, prices), price_notes(prices, model_uses([thread]))

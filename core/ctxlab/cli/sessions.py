@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from ctxlab.cli.options import Db, Json, open_store
+from ctxlab.cli.options import Db, Json, existing_store, tell_if_outdated
 from ctxlab.cli.terminal import print_json, print_table, say
 from ctxlab.text import money, size
 
@@ -16,7 +16,8 @@ def sessions(db: Db = None, as_json: Json = False) -> None:
     from ctxlab.prices.notes import note_texts
     from ctxlab.store.queries import summaries
 
-    store = open_store(db)
+    store = existing_store(db)
+    tell_if_outdated(store)
     found = summaries(store, store.prices())
     if as_json:
         print_json([{key: value for key, value in asdict(it).items() if key != "sparkline"} for it in found])

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from functools import lru_cache
+from math import isclose
 from typing import NamedTuple
 
 from ctxlab.model import Session, SideCall, StatedTotal, Turn, Usage
 from ctxlab.prices.rates import Override, Rates, Source, Tariff
-from ctxlab.prices.stated import StatedPrices, stated_prices
+from ctxlab.prices.stated import SAME_COST, StatedPrices, stated_prices
 from ctxlab.prices.table import FEE_KEYS, FREE_TOOLS, Download, Listing, listings
 from ctxlab.providers import input_limit
 
@@ -70,7 +71,7 @@ class Prices:
 
     def tariff_of(self, turn: Turn, call: SideCall | None = None) -> Tariff | None:
         """The prices of a turn, or of one of its side calls."""
-        model, tier = billed_as(turn.model, turn.tier, call.model if call else "")
+        model, tier = side_terms(turn, call) if call else (turn.model, turn.tier)
         return self.tariff_at(model, turn.time, tier)
 
     def side_costs(self, turn: Turn, calls: Sequence[SideCall]) -> Iterator[float | None]:
@@ -108,8 +109,13 @@ class Prices:
         return Limits(window, window if billed > limit else limit, assumed_from)
 
 
+def side_terms(turn: Turn, call: SideCall) -> tuple[str, str]:
+    """A side call's model and tier. An "other" call was a request of its own, at the standard tier."""
+    return billed_as(turn.model, "" if call.purpose == "other" else turn.tier, call.model)
+
+
 def billed_as(model: str, tier: str, side_model: str) -> tuple[str, str]:
-    """The model and tier of a turn's side call. Fast mode, unlike a service tier, is for one model only."""
+    """The model and tier of a pass within a request. Fast mode applies to the request's own model only."""
     if side_model in ("", model):
         return model, tier
     return side_model, "" if tier == "fast" else tier
@@ -125,7 +131,7 @@ def _tariff(
     if {"input", "output"} <= own.prices.keys():
         return _users(model, day, tier, own.prices, listing)
     if stated:
-        return _stated(model, day, own.prices, stated, listing)
+        return _stated(model, day, tier, own.prices, stated, listing)
     return _listed(model, day, tier, own.prices, listing) if listing else None
 
 
@@ -149,17 +155,19 @@ def _users(model: str, day: date, tier: str, own: Mapping[str, float], earlier: 
 
 
 def _stated(
-    model: str, day: date, own: Mapping[str, float], stated: StatedPrices, earlier: Listing | None
-) -> Tariff:
-    """No tier applies on top: what the agent paid includes it. A total includes the fees as well."""
+    model: str, day: date, tier: str, own: Mapping[str, float], stated: StatedPrices, earlier: Listing | None
+) -> Tariff | None:
+    """No tier applies on top of what the agent paid, which includes it. A total includes fees as well."""
     if stated.has_rates:
-        rates = Rates.completed(model, {**dict(stated.rates), **own})
-        return Tariff(((0, rates),), FREE_TOOLS, "log")
+        return Tariff(((0, Rates.completed(model, {**dict(stated.rates), **own})),), FREE_TOOLS, "log")
     like = _listed(model, day, "", {}, earlier) if earlier else None
+    if earlier and like and isclose(like.rates(0).cost(stated.usage), stated.cost_usd, rel_tol=SAME_COST):
+        # The total is all at the earlier model's base rates, so its tiers and fees apply on top.
+        confirmed = _listed(model, day, tier, own, earlier)
+        return confirmed and replace(confirmed, source="log")
     rates = replace(stated.fitted(model, like.rates(0) if like else None), **own)
-    return Tariff(
-        ((0, rates),), FREE_TOOLS | dict.fromkeys(FEE_KEYS, 0.0), "log", like.assumed_from if like else ""
-    )
+    fees = FREE_TOOLS | dict.fromkeys(FEE_KEYS, 0.0)
+    return Tariff(((0, rates),), fees, "log", like.assumed_from if like else "")
 
 
 def _at_tier(standard: Tariff, tier: str, day: date, listing: Listing | None) -> Tariff:

@@ -9,12 +9,11 @@ from typing import NamedTuple
 from ctxlab.model import Session, StatedTotal, Usage
 from ctxlab.prices.book import Prices
 from ctxlab.prices.names import ModelName, model_name
-from ctxlab.prices.stated import with_lifetimes_of
+from ctxlab.prices.stated import SAME_COST, with_lifetimes_of
 from ctxlab.text import counted, money, size
 
-SAME_COST = 0.005
 SAME_PRICES = 0.05
-"""Wider, since unlogged calls are priced at the mean of the logged ones."""
+"""Wider than `SAME_COST`, since unlogged calls are priced at the mean of the logged ones."""
 
 
 class ModelBill(NamedTuple):
@@ -23,6 +22,33 @@ class ModelBill(NamedTuple):
     usage: Usage
     cost_usd: float
     """The known part."""
+
+
+class LogFacts(NamedTuple):
+    """What a log holds that may explain a difference."""
+
+    inherited_calls: int = 0
+    calls_without_usage: int = 0
+    summariser_prompt_tokens: int = 0
+
+    @property
+    def why_more(self) -> str:
+        """Completes "It counts N tokens"."""
+        if self.inherited_calls:
+            return (
+                f"that we do not: another session holds {counted(self.inherited_calls, 'call')} of this log"
+            )
+        if self.calls_without_usage:
+            return (
+                f"beyond the logged usage, which is missing for {counted(self.calls_without_usage, 'call')}"
+            )
+        return "that no logged call holds, as for a summary, a title or the session that this one forked from"
+
+    def why_fewer(self, prompt_tokens: int) -> str:
+        """Completes "It leaves out N tokens"."""
+        if prompt_tokens and prompt_tokens == self.summariser_prompt_tokens:
+            return "of summariser calls"
+        return "that are in the log: it covers only a part, as when calls were rewound or came after it"
 
 
 @dataclass(frozen=True)
@@ -62,29 +88,34 @@ def agent_total(session: Session, prices: Prices) -> AgentTotal | None:
                 costs[call.model or turn.model] += next(side_costs) or 0
             costs[turn.model] += sum(filter(None, side_costs))  # the fees
     ours = {model: ModelBill(usage, costs[model]) for model, usage in usages.items()}
-    return compared(session.stated, ours, prices, sum(turn.inherited for turn in turns))
+    summarisers = [turn for thread in session.threads if thread.role == "summariser" for turn in thread.turns]
+    facts = LogFacts(
+        sum(turn.inherited for turn in turns),
+        sum(not turn.usage and not turn.inherited for turn in turns),
+        sum(turn.usage.prompt for turn in summarisers if turn.usage and not turn.inherited),
+    )
+    return compared(session.stated, ours, prices, facts)
 
 
 def compared(
-    stated: Sequence[StatedTotal], ours: Mapping[str, ModelBill], prices: Prices, inherited: int
+    stated: Sequence[StatedTotal], ours: Mapping[str, ModelBill], prices: Prices, facts: LogFacts
 ) -> AgentTotal | None:
-    """`inherited` is how many of the session's calls count in another."""
     by_model = [total for total in stated if total.model and (total.usage or total.cost_usd)]
     grand = _sum([total for total in stated if not total.model])
     usage, cost = grand.usage or _sum(by_model).usage, grand.cost_usd or _sum(by_model).cost_usd
     if not usage and not cost:
         return None
-    differences = list(_by_model(by_model, ours, prices)) if by_model else []
+    differences = list(_by_model(by_model, ours, prices, facts)) if by_model else []
     if not by_model or (not differences and grand.cost_usd):
-        differences += _differences("", StatedTotal("", usage, cost), ours, prices)
+        differences += _differences("", StatedTotal("", usage, cost), ours, prices, facts)
     if cost and not grand.cost_usd:
         differences += (f"It gives no cost for {total.model}." for total in by_model if not total.cost_usd)
-    if differences and inherited:
-        differences.append(f"We count {counted(inherited, 'call')} of this log in another session.")
     return AgentTotal(cost, usage.prompt if usage else None, usage.output if usage else None, differences)
 
 
-def _by_model(stated: Sequence[StatedTotal], ours: Mapping[str, ModelBill], prices: Prices) -> Iterator[str]:
+def _by_model(
+    stated: Sequence[StatedTotal], ours: Mapping[str, ModelBill], prices: Prices, facts: LogFacts
+) -> Iterator[str]:
     names: dict[ModelName, str] = {}
     for model in sorted({*ours, *(total.model for total in stated)}):
         names.setdefault(model_name(model), model)
@@ -92,13 +123,13 @@ def _by_model(stated: Sequence[StatedTotal], ours: Mapping[str, ModelBill], pric
         theirs = _sum([total for total in stated if model_name(total.model) == name])
         bills = {spelling: bill for spelling, bill in ours.items() if model_name(spelling) == name}
         if theirs.usage or theirs.cost_usd:
-            yield from _differences(f" on {model}" if len(names) > 1 else "", theirs, bills, prices)
+            yield from _differences(f" on {model}" if len(names) > 1 else "", theirs, bills, prices, facts)
         elif prompt := sum(bill.usage.prompt for bill in bills.values()):
             yield f"It leaves out {size(prompt)} prompt tokens on {model or 'an unnamed model'}."
 
 
 def _differences(
-    where: str, theirs: StatedTotal, ours: Mapping[str, ModelBill], prices: Prices
+    where: str, theirs: StatedTotal, ours: Mapping[str, ModelBill], prices: Prices, facts: LogFacts
 ) -> Iterator[str]:
     usage, cost = (
         sum((bill.usage for bill in ours.values()), Usage()),
@@ -107,12 +138,14 @@ def _differences(
     if not theirs.usage:
         if theirs.cost_usd and not isclose(theirs.cost_usd, cost, rel_tol=SAME_COST):
             yield f"It states no tokens{where}, so the difference cannot be traced."
+            if facts.inherited_calls or facts.calls_without_usage:
+                yield f"It may count tokens {facts.why_more}."
         return
     gaps = {"prompt": theirs.usage.prompt - usage.prompt, "output": theirs.usage.output - usage.output}
     if more := " and ".join(f"{size(gap)} {name}" for name, gap in gaps.items() if gap > 0):
-        yield f"It counts {more} tokens{where} that no logged call holds, as for a summary or a title."
+        yield f"It counts {more} tokens{where} {facts.why_more}."
     if fewer := " and ".join(f"{size(-gap)} {name}" for name, gap in gaps.items() if gap < 0):
-        yield f"It leaves out {fewer} tokens{where} that are in the log, so it covers only part of it."
+        yield f"It leaves out {fewer} tokens{where} {facts.why_fewer(-gaps['prompt'])}."
     tariff = prices.tariff(max(ours, key=lambda model: ours[model].cost_usd), None) if cost else None
     if theirs.cost_usd and tariff and (flat := tariff.rates(0).cost(usage)):
         expected = cost * tariff.rates(0).cost(with_lifetimes_of(usage, theirs.usage)) / flat

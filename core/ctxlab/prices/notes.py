@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ctxlab.model import Thread
-from ctxlab.prices.book import Prices, billed_as
+from ctxlab.prices.book import Prices, side_terms
 
 WITHOUT_NAMES = {
-    "assumed": "A model's prices or window are assumed from an earlier model of its family.",
-    "stated": "A model's prices are taken from the log.",
+    "assumed": "A model's prices are assumed from an earlier model of its family.",
+    "assumed_window": "A model's window is assumed from an earlier model of its family.",
+    "stated": "A model's prices are taken from the log, and what it leaves open is assumed.",
     "unpriced": "A model is unpriced, and its calls are left out of the costs.",
     "unknown_tier": "A speed or service tier's price is unknown, so its calls are priced as standard.",
     "unknown_fee": "A server tool's fee is unknown, and left out.",
@@ -30,21 +31,21 @@ class ModelUse(NamedTuple):
 @dataclass(frozen=True)
 class PriceNote:
     model: str
-    kind: Literal["assumed", "stated", "unpriced", "unknown_tier", "unknown_fee"]
+    kind: Literal["assumed", "assumed_window", "stated", "unpriced", "unknown_tier", "unknown_fee"]
     text: str
     assumed_from: str = ""
 
     @property
     def is_correctable(self) -> bool:
         """Whether the user's own prices and window for the model settle it."""
-        return self.kind in ("assumed", "stated", "unpriced")
+        return self.kind not in ("unknown_tier", "unknown_fee")
 
 
 def model_uses(threads: Iterable[Thread]) -> set[ModelUse]:
     uses = set()
     for turn in (turn for thread in threads for turn in thread.turns if not turn.inherited):
         uses.add(ModelUse(turn.model, turn.tier, "", not turn.limit))
-        uses.update(ModelUse(*billed_as(turn.model, turn.tier, call.model)) for call in turn.side_calls)
+        uses.update(ModelUse(*side_terms(turn, call)) for call in turn.side_calls)
         uses.update(ModelUse(turn.model, turn.tier, tool) for tool, count in turn.server_tools if count)
     return uses
 
@@ -59,23 +60,25 @@ def _notes(prices: Prices, use: ModelUse, needs_window: bool) -> Iterator[PriceN
     model, name = use.model, use.model or "The unnamed model"
     tariff = prices.tariff(model, None, use.tier)
     window_from = prices.limits(model).assumed_from if needs_window else ""
+    # One sentence covers both where the prices and the window rest on the same earlier model.
+    with_window = bool(tariff and tariff.source != "user" and tariff.assumed_from == window_from)
     if not tariff:
         yield PriceNote(model, "unpriced", f"{name} is unpriced.")
     elif tariff.source == "assumed":
-        what = "Prices and window" if window_from == tariff.assumed_from else "Prices"
-        yield _assumed(f"{what} of {name} are", model, tariff.assumed_from)
+        yield _assumed(f"Prices{' and window' * with_window} of {name} are", model, tariff.assumed_from)
     elif tariff.source == "log":
         how = "those that the log states" if prices.stated[model].has_rates else "fitted to the agent's total"
         if tariff.assumed_from:
-            how += f", in proportions assumed from {tariff.assumed_from}"
+            how += f"; their ratios{' and the window' * with_window} are assumed from {tariff.assumed_from}"
         yield PriceNote(model, "stated", f"Prices of {name} are {how}.", tariff.assumed_from)
     elif tariff.assumed_from:  # the user's prices, which cover neither tiers nor fees
         if use.tier and tariff.knows_tier:
             yield _assumed(f"The {use.tier} tier's multiple for {name} is", model, tariff.assumed_from)
         if tariff.fees.get(use.tool):
             yield _assumed(f"The fee for {use.tool} on {name} is", model, tariff.assumed_from)
-    if window_from and not (tariff and tariff.source == "assumed" and tariff.assumed_from == window_from):
-        yield _assumed(f"The window of {name} is", model, window_from)
+    if window_from and not with_window:
+        text = f"The window of {name} is assumed from {window_from}."
+        yield PriceNote(model, "assumed_window", text, window_from)
     if tariff and not tariff.knows_tier:
         text = f"The price of the {use.tier} tier of {name} is unknown, so its calls are priced as standard."
         yield PriceNote(model, "unknown_tier", text)

@@ -9,6 +9,8 @@ from ctxlab.model import StatedTotal, Usage
 from ctxlab.prices.names import model_name
 from ctxlab.prices.rates import Rates
 
+SAME_COST = 0.005
+"""Two costs that differ by less than this share agree."""
 OUTPUT_FACTOR = 5.0
 """Output's price as a multiple of input's, as on Claude, for a model whose family is unknown."""
 
@@ -26,7 +28,7 @@ class StatedPrices(NamedTuple):
 
     @property
     def has_total(self) -> bool:
-        return bool(self.cost_usd and self.usage.prompt)
+        return bool(self.cost_usd and self.usage.prompt + self.usage.output)
 
     def fitted(self, model: str, proportions: Rates | None) -> Rates:
         """Rates in the given proportions, at which the stated tokens come to the stated cost."""

@@ -14,11 +14,11 @@ from ctxlab.providers import traits
 from ctxlab.replay.accounts import Accounts, price, turn_cost
 from ctxlab.replay.billing import anchored, resized_side_calls
 from ctxlab.replay.cache import CacheSettings
-from ctxlab.replay.loop import SimulatedTurn, Summarise, bills_own_summary, is_undoable, ran_under, simulate
+from ctxlab.replay.loop import SimulatedTurn, Summarise, is_undoable, ran_under, simulate
 from ctxlab.replay.misses import find_misses
 from ctxlab.replay.needs import Evidence
 from ctxlab.replay.reshaping import Origin, delegated_turns, inlined, on_model
-from ctxlab.replay.results import Outcome, Replay, ThreadResult, Totals, TurnResult, known, total
+from ctxlab.replay.results import NO_COST, Outcome, Replay, ThreadResult, Totals, TurnResult, known, total
 
 AS_LOGGED = Policy()
 
@@ -140,9 +140,7 @@ class Replayer:
     ) -> TurnResult:
         turn, (owner, number) = subject.thread.turns[index], subject.origins[index]
         is_undone = bool(turn.edits) and _is_undone(turn, policy)
-        extra = turn.extra_usage
-        if is_undone and extra and extra.prompt and turn.compactions:
-            extra = None  # the provider's compaction, as earlier releases stored it
+        extra = None if is_undone and _has_summary_as_extra(turn) else turn.extra_usage
         cost = turn_cost(subject.tariffs[index], usage, extra, simulated.extra_calls)
         unpriced, side_cost = int(cost is None), 0.0
         if turn.side_calls or turn.server_tools:
@@ -202,7 +200,10 @@ class Replayer:
         for result in agents:
             parts += [result.totals, *self._summarisers(result, policy)]
         totals = Totals.of([*parts, _guesses_apart(results)] if self._has_guesses else parts)
-        totals = replace(totals, cost_usd=totals.cost_usd and max(0.0, totals.cost_usd))
+        cost = totals.cost_usd and max(0.0, totals.cost_usd)
+        if totals.unpriced_calls and (cost or 0) < NO_COST:
+            cost = None
+        totals = replace(totals, cost_usd=cost)
         uses = {use for result in results for use in self._model_uses(result.thread)}
         return Outcome(policy, agents, totals, price_notes(self.prices, uses))
 
@@ -236,7 +237,7 @@ class Replayer:
             for turn, it in zip(result.thread.turns, result.turns, strict=True)
             for call in it.extra_calls
             if call.is_logged and not it.inherited and it.thread == result.thread.id
-            if not bills_own_summary(turn)
+            if not _bills_own_summary(turn)
         ]
 
 
@@ -256,6 +257,16 @@ def _guesses_apart(results: Sequence[ThreadResult]) -> Totals:
         guessed_prompt_tokens=tokens,
         guessed_cost_usd=cost,
     )
+
+
+def _bills_own_summary(turn: Turn) -> bool:
+    """Whether the provider compacted within this call, and billed that with it."""
+    return _has_summary_as_extra(turn) or any(call.purpose == "compaction" for call in turn.side_calls)
+
+
+def _has_summary_as_extra(turn: Turn) -> bool:
+    """Sessions stored by 0.1.0 hold the provider's compaction in `extra_usage`."""
+    return bool(turn.extra_usage and turn.extra_usage.prompt and turn.compactions)
 
 
 def _is_undone(turn: Turn, policy: Policy) -> bool:

@@ -13,6 +13,9 @@ from ctxlab.prices.notes import PriceNote
 from ctxlab.replay.loop import ExtraCall
 from ctxlab.replay.misses import Miss
 
+NO_COST = 1e-10
+"""Less than this many dollars is what rounding leaves of amounts that cancel out."""
+
 
 @dataclass(frozen=True)
 class Totals:
@@ -86,7 +89,7 @@ def known(amounts: Iterable[float | None]) -> float | None:
     """The sum of the amounts that are known. None, not zero, if the unknown ones are all there is."""
     amounts = list(amounts)
     part = sum(filter(None, amounts))
-    return None if abs(part) < 1e-12 and None in amounts else part
+    return None if abs(part) < NO_COST and None in amounts else part
 
 
 class TurnResult(Struct, frozen=True, gc=False):

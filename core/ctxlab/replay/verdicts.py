@@ -18,7 +18,7 @@ def miss_range(totals: Totals) -> str:
 
 
 def full_cost(totals: Totals) -> str:
-    return money(totals.full_cost_usd, totals.cost_is_partial)
+    return money(totals.full_cost_usd, at_least=bool(totals.unpriced_calls))
 
 
 def cost_change(baseline: Totals, result: Totals) -> float | None:

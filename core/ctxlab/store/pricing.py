@@ -23,7 +23,8 @@ WITH dated AS (SELECT *, coalesce(time::DATE, DATE '0001-01-01') AS day FROM tur
 SELECT session_id, thread, number, inherited, usage_source, model, tier, day, '' AS side_model,
     false AS is_side, prompt_tokens, {", ".join(f"{name}_tokens" for name in USAGE)}, extra_usage
 FROM dated
-UNION ALL SELECT session_id, thread, number, inherited, usage_source, model, tier, day, side.model,
+UNION ALL SELECT session_id, thread, number, inherited, usage_source, model,
+    if(side.purpose = 'other', '', tier), day, side.model,
     true, side.usage.input + side.usage.cache_write + side.usage.cache_read,
     {", ".join(f"side.usage.{name}" for name in USAGE)}, NULL
 FROM (SELECT *, unnest(side_calls) AS side FROM dated)

@@ -9,7 +9,7 @@ from datetime import datetime
 from ctxlab.model import Usage
 from ctxlab.prices import Prices
 from ctxlab.prices.book import billed_as
-from ctxlab.prices.comparison import AgentTotal, ModelBill, compared
+from ctxlab.prices.comparison import AgentTotal, LogFacts, ModelBill, compared
 from ctxlab.prices.notes import ModelUse, PriceNote, price_notes
 from ctxlab.store.database import Connection
 from ctxlab.store.pricing import BILLED_MODEL, USAGE, create_priced_views
@@ -64,6 +64,13 @@ SELECT session_id, name, coalesce(sum(cost_usd), 0), coalesce(sum(COLUMNS('_toke
     FROM priced_calls
     UNION ALL BY NAME SELECT session_id, usage_source, model AS name, cost_usd FROM priced_tools
 ) WHERE usage_source != 'simulated' AND session_id {IN_LIST} GROUP BY session_id, name
+"""
+
+LOG_FACTS = """
+SELECT session_id, count(*) FILTER (inherited),
+    count(*) FILTER (usage_source = 'simulated' AND NOT inherited),
+    sum(if(role = 'summariser' AND usage_source != 'simulated' AND NOT inherited, prompt_tokens, 0))::BIGINT
+FROM turns JOIN threads USING (session_id, thread) GROUP BY session_id
 """
 
 # What a turn paid at the uncached price falls on its new tokens first. The rest falls on the old alike.
@@ -193,13 +200,12 @@ def summaries(store: Store, prices: Prices) -> list[Summary]:
             uses[session].add(ModelUse(*billed_as(model, tier, side_model), tool, needs_window))
         for session, model, cost, *tokens in connection.execute(MODEL_BILLS, [list(stating)]).fetchall():
             bills[session][model] = ModelBill(Usage(*tokens), cost)
-        query = "SELECT session_id, count(*) FROM turns WHERE inherited GROUP BY ALL"
-        inherited = dict(connection.execute(query).fetchall())
+        facts = {session: LogFacts(*counts) for session, *counts in connection.execute(LOG_FACTS).fetchall()}
     for row in rows:
         session = row["id"]
         stated, own_prices = stating.get(session, ((), prices))
         row["price_notes"] = price_notes(own_prices, uses[session])
-        row["agent_total"] = compared(stated, bills[session], own_prices, inherited.get(session, 0))
+        row["agent_total"] = compared(stated, bills[session], own_prices, facts.get(session, LogFacts()))
     return [Summary(**row) for row in rows]
 
 

@@ -20,8 +20,8 @@ PRICES = {
     "input": "Input",
     "output": "Output",
     "cache_read": "Cache read",
-    "cache_write": "Cache write",
-    "cache_write_1h": "Cache write, long-lived",
+    "cache_write": "Cache write, 5 min",
+    "cache_write_1h": "Cache write, 1 hour",
 }
 
 

@@ -27,6 +27,9 @@ def show_answer(view: Opened) -> None:
     dollars = money(totals.cost_usd, totals.cost_is_partial)
     about = "about " * (is_simulated and not totals.cost_is_partial)
     cost = "" if totals.cost_usd is None else f" cost {about}{dollars}"
+    if totals.guessed_turns and totals.cost_usd is not None:
+        guess = f"{money(totals.guessed_cost_usd)} for {counted(totals.guessed_turns, 'turn')} without usage"
+        cost += f" as logged, and about {guess}"
     threads = view.replayer.baseline.threads if is_main else [view.result]
     scope, window = (f" in {len(threads):,} threads", "main window") if len(threads) > 1 else ("", "window")
     headline(
@@ -36,8 +39,6 @@ def show_answer(view: Opened) -> None:
     own = [turn.usage for result in threads for turn in result.turns if not turn.inherited]
     cached = sum(it.cache_read for it in own) / max(1, sum(it.prompt for it in own))
     source = f"{'simulated' if is_simulated else 'logged'} usage at {_whose_prices(view)} prices"
-    if totals.guessed_turns:
-        source += f"; {money(totals.guessed_cost_usd)} more guessed"
     logged = view.thread.turn(fullest.number)
     assumed = "assumed " * bool(view.replayer.prices.limits(logged.model, logged.limit).assumed_from)
     limit = (

@@ -11,6 +11,7 @@ from ctxlab.ui.chart import show_chart
 from ctxlab.ui.library import Opened
 from ctxlab.ui.pickers import session_box
 from ctxlab.ui.selection import selection
+from ctxlab.ui.text import quoted
 from ctxlab.ui.timeline import Panel, timeline
 from ctxlab.ui.widgets import table
 
@@ -34,6 +35,9 @@ def show_comparison(view: Opened) -> None:
         rows = [{" ": row} | {name: it[row] for name, it in columns.items()} for row in columns[SIDES[0]]]
         table([row for row in rows if any(row[name] for name in SIDES)], most_rows=14)
         st.caption("The chart shows main threads. The figures cover all threads.")
+        for note in sides[SIDES[1]].baseline.price_notes:  # this session's are at the top of the page
+            if note not in view.replayer.baseline.price_notes:
+                quoted(note.text)
 
 
 def _figures(replayer: Replayer) -> dict[str, str]:
@@ -49,7 +53,7 @@ def _figures(replayer: Replayer) -> dict[str, str]:
     return {
         "Figures": "estimated" if replayer.session.estimated else "logged",
         "Turns": f"{totals.turns:,}",
-        "Cost": money(totals.cost_usd),
+        "Cost": money(totals.cost_usd, totals.cost_is_partial),
         "Peak window": size(totals.peak_prompt_tokens),
         "Compactions": f"{totals.compactions:,}",
         "Prompt tokens": size(totals.prompt_tokens),

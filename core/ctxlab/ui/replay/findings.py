@@ -61,7 +61,8 @@ def _scope(view: Opened) -> str:
     main, subagents = view.result.totals.cost_usd, total(it.totals.cost_usd for it in whole.threads[1:])
     if whole.totals.cost_usd is None or main is None or subagents is None:
         return "In the main thread, {}"
-    others = {"Sub-agents": subagents, "Summariser calls": whole.totals.cost_usd - main - subagents}
+    summarisers = whole.totals.cost_usd + whole.totals.guessed_cost_usd - main - subagents
+    others = {"Sub-agents": subagents, "Summariser calls": summarisers}
     return "In the main thread, {}" + "".join(
         f" {name} cost another {money(it)}." for name, it in others.items() if it > 1e-6
     )

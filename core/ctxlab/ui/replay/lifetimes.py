@@ -41,7 +41,7 @@ def show_lifetimes(view: Opened) -> None:
 
 @st.cache_resource(max_entries=4, show_spinner="Pricing each block")
 def _costliest_first(_view: Opened, key: str) -> list[Lifetime]:
-    stays = lifetimes(_view.result, _view.library.prices)
+    stays = lifetimes(_view.result, _view.replayer.prices)
     return sorted(stays, key=lambda it: (-(it.cost_usd or 0), -it.token_turns))
 
 

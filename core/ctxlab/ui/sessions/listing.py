@@ -103,6 +103,7 @@ def _provenance(session: Summary) -> str:
         "at least": session.cost_is_partial,
         "scripted" if session.scripted else "estimated": session.scripted or session.is_approximate,
         "assumed price": _is_assumed(session),
+        "log's price": any(note.kind == "stated" for note in session.price_notes),
         "partly logged": session.guessed_turns,
     }
     return ", ".join(doubt for doubt, applies in doubts.items() if applies) or "logged"
