@@ -52,9 +52,9 @@ class Pair:
         """Lines that were sent as the component, and that no block of the window holds."""
         return absent(self.request.text(component), "\n".join(block.text for block in self.window))
 
-    def unsent_lines(self, kind):
-        """Lines of the window's blocks of a kind that were not sent."""
-        ours = "\n".join(block.text for block in self.window if block.kind == kind)
+    def unsent_lines(self, component):
+        """Lines of the window's blocks of the component that were not sent."""
+        ours = "\n".join(block.text for block in self.window if block.component == component)
         return absent(ours, "\n".join(part.text for part in self.request.parts))
 
     def our_tools(self):
@@ -105,8 +105,12 @@ class Comparison:
         return [call.usage.prompt for call in calls if call.usage]
 
     def our_bill(self):
+        """The sessions' totals, and what is priced beside them: Gemini's thinking."""
+        extras = [turn.extra_usage for role in ("main", "subagent") for _, turn in self.turns(role)]
         return {
-            name: sum(getattr(summary, f"{name}_tokens") for summary in self.summaries) for name in BILLED
+            name: sum(getattr(summary, f"{name}_tokens") for summary in self.summaries)
+            + sum(getattr(usage, name) for usage in extras if usage)
+            for name in BILLED
         }
 
     def true_bill(self, *roles):

@@ -11,6 +11,8 @@ from tests.clients.mcp_server import TICKET
 from tests.clients.programs import CLAUDE_CODE, CLIENTS, CODEX, GEMINI_CLI, OPENCODE, PI
 
 MAX_UNLOGGED, MAX_ERROR = 0.03, 0.10
+# Tokens. Without the whole prompt to calibrate by, the framing of a few short results is a guess.
+FRAMING_SLACK = 20
 # The other two log neither their system prompt nor their tools.
 LOG_WHOLE_PROMPT = (CLAUDE_CODE, CODEX, PI)
 LOGGED_COMPONENTS = [
@@ -90,15 +92,17 @@ def test_little_is_unlogged_on_any_turn(compared, client):
 
 @logged_components
 def test_a_component_is_close_to_the_truth_on_every_turn(compared, client, component):
-    pairs = [pair for pair in compared(client).pairs() if abs(pair.error(component)) > MAX_ERROR]
-    assert {pair.label: (pair.tokens(component), pair.request.tokens(component)) for pair in pairs} == {}
+    slack = 0 if client in LOG_WHOLE_PROMPT else FRAMING_SLACK
+    for pair in compared(client).pairs():
+        truth = pytest.approx(pair.request.tokens(component), rel=MAX_ERROR, abs=slack)
+        assert pair.tokens(component) == truth, pair.label
 
 
 @every_client
 def test_the_window_holds_the_tool_output_that_was_sent_and_no_other(compared, client):
     for pair in compared(client).pairs():
         assert pair.missing_lines("tool_output") == [], pair.label
-        assert pair.unsent_lines("tool_result") == [], pair.label
+        assert pair.unsent_lines("tool_output") == [], pair.label
 
 
 @whole_prompt
