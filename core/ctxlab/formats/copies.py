@@ -61,6 +61,16 @@ def document(sources: Sequence[Source], shape: type[T], report: Report) -> tuple
         raise UnreadableError(f"line {line}: {error}") from error
 
 
+def run_keys(source: Source, *lists: str) -> Iterator[int]:
+    """`Reader.record_keys` for a run that is one document: the items of its `lists`, and how it ended."""
+    run = msgspec.json.decode(next(source.lines())[1])
+    items = [(name, *entry) for name in lists for entry in enumerate(run.get(name) or ())]
+    has_ended = isinstance(info := run.get("info"), dict) and info.get("exit_status")
+    return (
+        hash(msgspec.json.encode(item, order="sorted")) for item in [*items, *([info] if has_ended else [])]
+    )
+
+
 def merged(sources: Sequence[Source], shape: type[T], report: Report) -> Iterator[tuple[Place, T]]:
     """The records of a log that is only appended to. What its copies share comes once."""
     decoder = msgspec.json.Decoder(shape, strict=False)
