@@ -30,9 +30,7 @@ def check_session(session: Session, sources: Sequence[Source]) -> None:
     is_billed = any(thread.total_usage or any(turn.usage for turn in thread.turns) for thread in threads)
     if not threads or is_billed or session.format == "native":
         return
-    spoken = (
-        block for thread in threads for block in thread.blocks if block.component not in ("system", "tools")
-    )
+    spoken = (block for block in threads[0].blocks if block.component not in ("system", "tools"))
     if not any(block.text or block.signature for block in spoken):
         raise UnreadableError(
             f"resembles the {session.format} format, but its calls have neither text nor usage there; "
