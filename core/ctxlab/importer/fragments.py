@@ -99,6 +99,7 @@ class Fragments:
     def __init__(self, store: "Store") -> None:
         self._store = store
         self._ids: dict[str, set[str]] = defaultdict(set, store.session_ids_by_reader())
+        self._outdated: set[str] = set()
         self._indexes = {name: _Index(reader) for name, reader in readers().items()}
 
     def wholes(self, built: Mapping[str, Kept], former: Mapping[str, Kept]) -> dict[str, str]:
@@ -125,9 +126,10 @@ class Fragments:
         )
         for session_id, kept in new.items():
             index.add(session_id, kept.sources)
+            self._outdated.discard(session_id)
         wholes = {}
-        # Of two with the same records, the first to be tried goes. A stored session keeps its id.
-        for session_id in sorted(unnamed, key=lambda key: (key in stored, key)):
+        # Of two with the same records, the first to be tried goes: an outdated one, else the new one.
+        for session_id in sorted(unnamed, key=lambda key: (key not in self._outdated, key in stored, key)):
             if whole := index.whole_of(session_id):
                 wholes[session_id] = whole
                 ids.remove(session_id)
@@ -138,6 +140,8 @@ class Fragments:
         for start in range(0, len(session_ids), LOADED_TOGETHER):
             for key, kept in self._store.kept(session_ids[start : start + LOADED_TOGETHER]).items():
                 index.add(key, current_sources(index.reader, kept))
+                if kept.reader_version != index.reader.version:
+                    self._outdated.add(key)
 
 
 def current_sources(reader: Reader, kept: Kept) -> tuple[Source, ...]:
