@@ -140,8 +140,8 @@ TOKENIZERS = {
 }
 
 
-def whole_log(count, model, hidden_at=None):
-    """A thread that holds all that was sent, but for 9,000 tokens before one turn."""
+def whole_log(count, model, hidden_at=None, hidden=0):
+    """A thread that holds all that was sent, but for some tokens from one turn on."""
     builder, chance = ThreadBuilder(), random.Random(2)
 
     def prose(length):
@@ -153,7 +153,7 @@ def whole_log(count, model, hidden_at=None):
     builder.add(Block("system", prose(1200)), Block("injected", prose(900)), Block("user", prose(20)))
     for number in range(1, 7):
         billed = sum(count(block.text) for block in builder.window())
-        billed += 9000 if hidden_at and number >= hidden_at else 0
+        billed += hidden if hidden_at and number >= hidden_at else 0
         call = Block("tool_call", f'{{"command":"{prose(6)}"}}', call_id=str(number))
         builder.turn([call], usage=Usage(billed, output=count(call.text)), model=model)
         builder.add(Block("tool_result", prose(30 * number**3), call_id=call.call_id))
@@ -173,11 +173,13 @@ def test_a_whole_prompt_is_sized_right_however_the_model_counts(count, model):
             assert sum(block.tokens for block in blocks) == pytest.approx(truth, rel=0.1)
 
 
-@pytest.mark.parametrize(("turn", "kind"), [(1, "overhead"), (2, "residual")])
-def test_a_gap_that_no_tokenizer_explains_is_unlogged_although_the_log_has_a_head(turn, kind):
-    thread = sized_thread(whole_log(count_tokens, "gpt-5.5", hidden_at=turn))
+@pytest.mark.parametrize(
+    ("turn", "hidden", "kind"), [(1, 9000, "overhead"), (1, 3500, "overhead"), (2, 9000, "residual")]
+)
+def test_a_gap_that_no_tokenizer_explains_is_unlogged_although_the_log_has_a_head(turn, hidden, kind):
+    thread = sized_thread(whole_log(count_tokens, "gpt-5.5", hidden_at=turn, hidden=hidden))
     assert [size for size in sizes(thread, turn) if size[0] == kind] == [
-        (kind, pytest.approx(9000, rel=0.15))
+        (kind, pytest.approx(hidden, rel=0.15))
     ]
 
 
@@ -203,3 +205,14 @@ def test_a_tool_that_leaves_larger_than_it_was_sized_takes_no_history_along():
     thread = sized_thread(builder.build("main"))
     assert [kind for kind, _ in sizes(thread, 2)] == ["tool_schema", "system", "user"]
     assert (thread.prompt_sizes(), set(causes(thread)[1])) == ([4500, 2400], {"refresh"})
+
+
+def test_tools_that_another_model_does_not_log_become_overhead():
+    builder = ThreadBuilder()
+    builder.add(Block("tool_schema", words(900)), Block("system", words(1000)))
+    builder.turn([], usage=Usage(1906), model="gpt-6")
+    builder.restate([[Block("system", words(4000))]])
+    builder.turn([], usage=Usage(4900), model="gpt-5")
+    assert dict(sizes(sized_thread(builder.build("main")), 2)) == pytest.approx(
+        {"overhead": 900, "system": 4000}, rel=0.02
+    )

@@ -8,7 +8,8 @@ than was thought, and each by itself.
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +39,10 @@ INSTRUCTION_KINDS: tuple[Kind, ...] = ("system", "tool_schema", "note", "injecte
 WHOLE_FEATURES_OF = FEATURES_OF | dict.fromkeys(INSTRUCTION_KINDS, (INSTRUCTIONS, EACH_MESSAGE))
 MAX_TOKENIZER_RATIO = 2.0
 """No tokenizer is taken to give more than this many tokens for each of tiktoken's."""
+RATIO_MARGIN = 1.3
+"""How much higher that ratio may be for a first prompt than for the text that follows."""
+MIN_SAMPLE_TOKENS = 200
+"""The ratio of a shorter text says more about its framing than about the tokenizer."""
 SCALE_SPREAD = 0.3
 """The share by which all text may be expected to be counted higher or lower than the prior has it."""
 CHARACTERS_PER_TOKEN = 4
@@ -70,7 +75,7 @@ class Measures:
     def of(cls, thread: Thread) -> "Measures":
         model = traits(Counter(turn.model for turn in thread.turns).most_common(1)[0][0])
         counts = {text: count_tokens(text, model.vocabulary) for text in {it.text for it in thread.blocks}}
-        is_whole = _holds_whole_prompt(thread, counts)
+        is_whole = _holds_whole_prompt(thread, counts, model)
         features_of = WHOLE_FEATURES_OF if is_whole else FEATURES_OF
         rows = (_measured(block, counts[block.text], model, features_of) for block in thread.blocks)
         features = np.fromiter(chain.from_iterable(rows), float).reshape(-1, len(FEATURES))
@@ -106,12 +111,23 @@ def has_head(blocks: Sequence[Block], ids: Iterable[int]) -> bool:
     return {"system", "tool_schema"} <= {blocks[block].kind for block in ids}
 
 
-def _holds_whole_prompt(thread: Thread, counts: Mapping[str, int]) -> bool:
+def _holds_whole_prompt(thread: Thread, counts: Mapping[str, int], model: ModelTraits) -> bool:
+    """A log may hold only some of the tools, so the first bill must fit the tokenizer of later ones."""
+
+    def logged(blocks: Iterable[int]) -> int:
+        return sum(counts[thread.blocks[block].text] for block in blocks)
+
     first = thread.turns[0]
     if thread.starts_midway or not first.usage or not has_head(thread.blocks, first.entered):
         return False
-    logged = sum(counts[thread.blocks[block].text] for block in first.entered)
-    return first.usage.prompt <= MAX_TOKENIZER_RATIO * logged
+    ratios = [
+        (turn.usage.prompt - parent.usage.prompt - parent.usage.output) / tokens
+        for parent, turn in pairwise(thread.turns)
+        if turn.parent == parent.number and turn.usage and parent.usage and not turn.edits
+        if (tokens := logged(set(turn.added).difference(parent.output))) >= MIN_SAMPLE_TOKENS
+    ]
+    ratio = RATIO_MARGIN * max(model.prose_ratio, median(ratios)) if ratios else MAX_TOKENIZER_RATIO
+    return first.usage.prompt <= min(ratio, MAX_TOKENIZER_RATIO) * logged(first.entered)
 
 
 def _sums(values: Floats, groups: Sequence[Sequence[int]]) -> Floats:

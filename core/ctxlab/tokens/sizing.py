@@ -105,14 +105,14 @@ class _Ledger:
         return sum([self.blocks[block].tokens for block in blocks])
 
     def _apply(self, turn: Turn) -> Turn:
-        if turn.parent and not self.thread.sized and has_head(self.blocks, turn.added):
+        if turn.parent and not self.thread.sized and has_head(self.blocks, turn.entered):
             turn = self._without_overhead(turn)
         self.window.update(turn.entered)
         self.size += self._tokens(turn.entered)
         return replace(turn, edits=tuple(map(self._remove, turn.edits))) if turn.edits else turn
 
     def _without_overhead(self, turn: Turn) -> Turn:
-        """A log resumed by a newer client begins to show the head that overhead has stood for so far."""
+        """With a newer client or another model, a log begins to show the head that overhead stood for."""
         overhead = tuple(block for block in self.window if self.blocks[block].kind == "overhead")
         if not overhead or has_head(self.blocks, self.window):
             return turn
@@ -136,6 +136,9 @@ class _Ledger:
         new = self._new(turn)
         estimate, gap = self._tokens(new), billed - self.size
         is_first = not turn.parent
+        if gap > SLACK and self._stops_logging_tools(turn):
+            self.size = billed
+            return replace(turn, added=(*turn.added, self._unlogged("overhead", gap, None)))
         stretch = WHOLE_STRETCH if self.is_whole else 0 if is_first else STRETCH
         if new and gap <= stretch * estimate + SLACK:
             takers = self._least_certain(turn, new, gap)
@@ -147,12 +150,24 @@ class _Ledger:
         self.size = billed
         return turn
 
+    def _stops_logging_tools(self, turn: Turn) -> bool:
+        """Codex logs the tools of some models only, so a change of model can turn them into overhead."""
+        return (
+            bool(turn.parent)
+            and turn.model != self.thread.turn(turn.parent).model
+            and any(self.blocks[block].kind == "tool_schema" for block in turn.left)
+            and not has_head(self.blocks, self.window)
+        )
+
     def _new(self, turn: Turn) -> list[int]:
         return [block for block in turn.entered if block in self.window and block not in self.settled]
 
     def _least_certain(self, turn: Turn, new: list[int], gap: int) -> list[int]:
-        """The new blocks that take a gap. A reply's size is billed, so the others do where they can."""
-        reply = set(self.thread.turn(turn.parent).output) if self.is_whole and turn.parent else set()
+        """The new blocks that take a gap. A reply at its billed size is spared if the rest suffice."""
+        parent = self.thread.turn(turn.parent) if turn.parent and not self.thread.sized else Turn(0)
+        reply = set(parent.output)
+        if not parent.usage or abs(self._tokens(parent.output) - parent.usage.output) > len(reply):
+            return new
         others = [block for block in new if block not in reply]
         tokens = self._tokens(others)
         fits = len(others) <= tokens + gap and abs(gap) <= STRETCH * tokens + SLACK
