@@ -1,3 +1,5 @@
+import re
+
 from playwright.sync_api import expect
 
 from ctxlab.model import StatedTotal, Usage
@@ -12,8 +14,9 @@ ASSUMED = "assumed from claude-opus-4-8"
 def test_one_click_corrects_an_assumed_price(app, home):
     main, stated = call(NEW, Usage(100_000)), (StatedTotal("", None, 0.75),)
     stored(session_of(main, helper=[call("home-made", Usage(9))], stated=stated), path=home / "ctxlab.duckdb")
-    for page in ("", "what_if", "replay"):
-        app.open(page, session="s").see(ASSUMED)
+    for page, headline in {"": "1 session", "what-if": "log|cost", "replay": "2 turns in"}.items():
+        expect(app.open(page, session="s").headline).to_contain_text(re.compile(headline))
+        app.see(ASSUMED)
         app.see("at least $0.50")
     app.see("The agent's own total is $0.75.")
     app.click("Correct")

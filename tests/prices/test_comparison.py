@@ -77,3 +77,9 @@ def test_summariser_calls_that_the_agent_leaves_out_are_named():
     summariser = replace(thread_of(call(OPUS, Usage(9_000)), name="summary"), role="summariser")
     total = agent_total(replace(session, threads=(session.main, summariser)), Prices())
     assert total.differences == ["It leaves out 9k prompt tokens of summariser calls."]
+
+
+@pytest.mark.parametrize(("cost", "said"), [(1.2, "the same as ours"), (1.1, "leaves out $0.10 of server")])
+def test_fees_that_the_agent_leaves_out_are_not_taken_for_other_prices(cost, said):
+    turns = [TURNS[0], replace(TURNS[1], server_tools=(("web_search", 10),))]
+    assert said in sentence(StatedTotal(OPUS, OURS, cost), turns=turns)

@@ -17,11 +17,12 @@ SAME_PRICES = 0.05
 
 
 class ModelBill(NamedTuple):
-    """Our count for one model in one session: logged usage only, with side calls and fees."""
+    """Our count for one model in one session: logged usage only, with side calls."""
 
     usage: Usage
     cost_usd: float
-    """The known part."""
+    """The known part, without the fees."""
+    fees_usd: float
 
 
 class LogFacts(NamedTuple):
@@ -77,6 +78,7 @@ def agent_total(session: Session, prices: Prices) -> AgentTotal | None:
     turns = [turn for thread in session.threads for turn in thread.turns]
     usages: dict[str, Usage] = defaultdict(Usage)
     costs: dict[str, float] = defaultdict(float)
+    fees: dict[str, float] = defaultdict(float)
     for turn in turns:
         if turn.usage and not turn.inherited:
             usage, tariff = turn.usage + (turn.extra_usage or Usage()), prices.tariff_of(turn)
@@ -86,8 +88,8 @@ def agent_total(session: Session, prices: Prices) -> AgentTotal | None:
             for call in turn.side_calls:
                 usages[call.model or turn.model] += call.usage
                 costs[call.model or turn.model] += next(side_costs) or 0
-            costs[turn.model] += sum(filter(None, side_costs))  # the fees
-    ours = {model: ModelBill(usage, costs[model]) for model, usage in usages.items()}
+            fees[turn.model] += sum(filter(None, side_costs))
+    ours = {model: ModelBill(usage, costs[model], fees[model]) for model, usage in usages.items()}
     summarisers = [turn for thread in session.threads if thread.role == "summariser" for turn in thread.turns]
     facts = LogFacts(
         sum(turn.inherited for turn in turns),
@@ -135,8 +137,9 @@ def _differences(
         sum((bill.usage for bill in ours.values()), Usage()),
         sum(bill.cost_usd for bill in ours.values()),
     )
+    fees = sum(bill.fees_usd for bill in ours.values())
     if not theirs.usage:
-        if theirs.cost_usd and not isclose(theirs.cost_usd, cost, rel_tol=SAME_COST):
+        if theirs.cost_usd and not isclose(theirs.cost_usd, cost + fees, rel_tol=SAME_COST):
             yield f"It states no tokens{where}, so the difference cannot be traced."
             if facts.inherited_calls or facts.calls_without_usage:
                 yield f"It may count tokens {facts.why_more}."
@@ -149,7 +152,12 @@ def _differences(
     tariff = prices.tariff(max(ours, key=lambda model: ours[model].cost_usd), None) if cost else None
     if theirs.cost_usd and tariff and (flat := tariff.rates(0).cost(usage)):
         expected = cost * tariff.rates(0).cost(with_lifetimes_of(usage, theirs.usage)) / flat
-        if not isclose(theirs.cost_usd, expected, rel_tol=SAME_PRICES if more or fewer else SAME_COST):
+        tolerance = SAME_PRICES if more or fewer else SAME_COST
+        if isclose(theirs.cost_usd, expected + fees, rel_tol=tolerance):
+            return
+        if isclose(theirs.cost_usd, expected, rel_tol=tolerance):
+            yield f"It leaves out {money(fees)} of server tools' fees{where}."
+        else:
             yield f"It uses other prices{where}: at ours, its tokens cost {money(expected)}."
     elif theirs.cost_usd and ours:
         yield f"We have no price for its tokens{where}."

@@ -58,11 +58,13 @@ UNION SELECT session_id, model, tier, '', tool, false FROM priced_tools
 """
 
 MODEL_BILLS = f"""
-SELECT session_id, name, coalesce(sum(cost_usd), 0), coalesce(sum(COLUMNS('_tokens$')), 0)::BIGINT FROM (
+SELECT session_id, name, coalesce(sum(cost_usd), 0), coalesce(sum(fees_usd), 0),
+    coalesce(sum(COLUMNS('_tokens$')), 0)::BIGINT
+FROM (
     SELECT session_id, usage_source, {BILLED_MODEL} AS name, cost_usd,
         {", ".join(f"{name}_tokens + coalesce(extra_usage.{name}, 0) AS {name}_tokens" for name in USAGE)}
     FROM priced_calls
-    UNION ALL BY NAME SELECT session_id, usage_source, model AS name, cost_usd FROM priced_tools
+    UNION ALL BY NAME SELECT session_id, usage_source, model AS name, cost_usd AS fees_usd FROM priced_tools
 ) WHERE usage_source != 'simulated' AND session_id {IN_LIST} GROUP BY session_id, name
 """
 
@@ -198,8 +200,10 @@ def summaries(store: Store, prices: Prices) -> list[Summary]:
         rows = rows_of(connection, SUMMARIES)
         for session, model, tier, side_model, tool, needs_window in connection.execute(USES).fetchall():
             uses[session].add(ModelUse(*billed_as(model, tier, side_model), tool, needs_window))
-        for session, model, cost, *tokens in connection.execute(MODEL_BILLS, [list(stating)]).fetchall():
-            bills[session][model] = ModelBill(Usage(*tokens), cost)
+        for session, model, cost, fees, *tokens in connection.execute(
+            MODEL_BILLS, [list(stating)]
+        ).fetchall():
+            bills[session][model] = ModelBill(Usage(*tokens), cost, fees)
         facts = {session: LogFacts(*counts) for session, *counts in connection.execute(LOG_FACTS).fetchall()}
     for row in rows:
         session = row["id"]

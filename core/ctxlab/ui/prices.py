@@ -51,8 +51,9 @@ def show_price_notes(notes: Iterable[PriceNote], key: str = "page", prices: Pric
         with (shown if index < MAX_NOTES else more).container(
             horizontal=True, vertical_alignment="center", gap="small"
         ):
-            st.markdown(ICONS["info"], width="content")
-            st.text(note.text)
+            with st.container(horizontal=True, wrap=False, gap="small", width="content"):
+                st.markdown(ICONS["info"], width="content")
+                st.text(note.text)
             label = "Give prices" if note.kind == "unpriced" else "Correct"
             can_correct = note.is_correctable and library().store
             if can_correct and st.button(
