@@ -1,5 +1,8 @@
 from ctxlab.model import StatedTotal, Usage
+from ctxlab.store import Store
 from tests.formats.reading import kinds, outputs, prompts, results, session_of, windows
+from tests.importer.pieces import totals
+from tests.importer.stored import upload
 
 OPENING = [{"role": "system", "content": "rules"}, {"role": "user", "content": "task"}]
 
@@ -64,3 +67,9 @@ def test_the_service_tier_and_the_runs_own_cost():
     log = run({"role": "assistant", "content": "done", "extra": extra})
     session = session_of(log | {"info": {"model_stats": {"instance_cost": 0.5}}})
     assert (session.main.turns[0].tier, session.stated) == ("flex", (StatedTotal(cost_usd=0.5),))
+
+
+def test_an_earlier_save_of_a_run_without_an_id_counts_once():
+    replies = [{"role": "assistant", "content": text} for text in "AB"]
+    upload(store := Store(), run(replies[0]), run(*replies))
+    assert totals(store)["turns"] == 2

@@ -317,3 +317,8 @@ def test_costs_are_stated_once_though_a_wrapper_repeats_them(costs, rates):
     call = simple("a", 1000) | costs | {"gen_ai.usage.output_tokens": 100, "gen_ai.request.model": "m"}
     session = session_of([span(1, call), span(2, call, parent=1)])
     assert session.stated == (StatedTotal("m", Usage(1000, output=100), 0.75, rates),)
+
+
+def test_a_count_that_is_still_in_its_otlp_wrapper():
+    counts = {"ai.usage.reasoningTokens": '{"intValue":0}', "ai.usage.cachedInputTokens": '{"intValue":4}'}
+    assert session_of([span(1, simple("a") | counts)]).main.turns[0].usage == Usage(6, cache_read=4)

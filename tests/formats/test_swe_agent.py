@@ -1,7 +1,10 @@
 import pytest
 
 from ctxlab.model import StatedTotal, Usage
+from ctxlab.store import Store
 from tests.formats.reading import causes, kinds, results, session_of, windows
+from tests.importer.pieces import totals
+from tests.importer.stored import upload
 
 
 def say(role, content, **fields):
@@ -91,3 +94,8 @@ def test_steps_that_the_history_lacks_are_turns(kept):
 def test_the_cost_of_all_attempts_is_stated():
     attempts = [run(instance_cost=0.25), run(instance_cost=0.5)]
     assert session_of({"attempts": attempts}).stated == (StatedTotal(cost_usd=0.75),)
+
+
+def test_an_earlier_save_of_a_run_without_an_id_counts_once():
+    upload(store := Store(), run(HISTORY[:4]), run(HISTORY))
+    assert totals(store)["turns"] == 3

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxlab.formats.builder import ThreadBuilder
-from ctxlab.formats.copies import Place, document
+from ctxlab.formats.copies import Place, document, run_keys
 from ctxlab.formats.parts.common import as_text, moment, tool_result
 from ctxlab.formats.parts.counts import dollars
 from ctxlab.formats.parts.harness import FENCED_COMMAND, with_command
@@ -77,6 +77,9 @@ class MiniSweAgent(Reader):
         for line, value in runs:
             if run := Place(path, line, report).parse(value, Run):
                 yield Source.of(f"mini-{_run_id(run)}", path, [Record(line, without_secrets(value))])
+
+    def record_keys(self, source: Source) -> Iterable[int]:
+        return run_keys(source, "messages")
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         place, run = document(sources, Run, report)

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ctxlab.formats.builder import ThreadBuilder, main_first
-from ctxlab.formats.copies import Place, document
+from ctxlab.formats.copies import Place, document, run_keys
 from ctxlab.formats.parts.common import tool_result
 from ctxlab.formats.parts.counts import dollars
 from ctxlab.formats.parts.harness import with_command
@@ -76,6 +76,9 @@ class SweAgent(Reader):
                 if run.replay_config:
                     value = value | {"replay_config": decoded(run.replay_config)}
                 yield Source.of(f"swe-{_run_id(run)}", path, [Record(line, without_secrets(value))])
+
+    def record_keys(self, source: Source) -> Iterable[int]:
+        return run_keys(source, "history", "trajectory", "attempts")
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         place, run = document(sources, Run, report)

@@ -33,12 +33,20 @@ RATES = "ctxlab.rates"
 def counts_of(span: Span) -> dict[str, Any]:
     """The attributes that count tokens, without their vocabulary's prefix."""
     return {
-        name.removeprefix(prefix): value
+        name.removeprefix(prefix): _count(value)
         for name, value in span.attributes.items()
         if name.startswith(USAGE_PREFIXES)
         for prefix in USAGE_PREFIXES
         if name.startswith(prefix)
     }
+
+
+def _count(value: Any) -> Any:
+    """Langfuse keeps a zero in the wrapper that OTLP gave it, as text."""
+    match decoded(value):
+        case {"intValue": count}:
+            return count
+    return value
 
 
 def has_prompt_count(span: Span) -> bool:
