@@ -66,6 +66,13 @@ def test_whole_requests_never_summarises_the_current_one():
     assert sizes(main_of(script, *settings)) == [2_100, 3_120, 4_140, 5_160, 2_500]
 
 
+@pytest.mark.parametrize(("characters", "compactions"), [(3_400, 0), (3_500, 1)])
+def test_a_threshold_can_count_the_newest_result_by_its_bytes(characters, compactions):
+    script = Script().user().call().call(result="x" * characters, tokens=5_000).say()
+    settings = "compaction.threshold=4k", "compaction.keep_recent=0", "compaction.bytes_per_token=4"
+    assert main_of(script, *settings).totals.compactions == compactions  # 3,140 are billed
+
+
 def test_a_threshold_can_be_a_share_of_the_models_window():
     settings = "compaction.threshold=50%", "compaction.margin=1k", "compaction.keep_recent=0"
     result = main_of(lettered("abc").say(), *settings, prices=Prices({SONNET: Override(window=12_000)}))

@@ -189,4 +189,4 @@ def test_any_bytes_give_a_policy_or_a_policy_error(content):
 def test_a_policy_from_before_a_key_existed_is_respelled_as_the_same_policy():
     released = (STORED / "0.1.0" / "policy.toml").read_text()
     assert released != respelled(released) == policy_toml(parse_policy(released.encode()))
-    assert respelled("not a policy") == "not a policy"
+    assert respelled("not a policy \ud83d") == "not a policy \ud83d"

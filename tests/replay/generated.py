@@ -138,6 +138,7 @@ RULES = {
         unit=["messages", "requests", "percent", "tokens"],
         count=["last_call"],
         keep_user_tokens=[500],
+        bytes_per_token=[0.05, 4],
         keep_opening=[True],
         whole_requests=[True],
     ),

@@ -131,7 +131,7 @@ def policy_toml(policy: Policy) -> str:
 def respelled(toml: str) -> str:
     """A policy that an earlier release wrote, as `policy_toml` writes it now that there are more keys."""
     try:
-        return policy_toml(parse_policy(toml.encode()))
+        return policy_toml(parse_policy(toml.encode(errors="surrogatepass")))
     except PolicyError:
         return toml
 

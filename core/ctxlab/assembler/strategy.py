@@ -54,6 +54,7 @@ Tokens = Annotated[int, BeforeValidator(parse_tokens)]
 Amount = Annotated[int | str, PlainValidator(parse_amount)]
 """Tokens, or a share such as "30%"."""
 Number = Annotated[int, Field(ge=0, le=10**9, strict=True)]
+BytesPerToken = Annotated[float, Field(ge=0.01, le=100, strict=True)]
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)]
 CommaSeparated = BeforeValidator(lambda it: re.split(r"\s*,\s*", it) if isinstance(it, str) else it)
@@ -63,6 +64,13 @@ Names = Annotated[tuple[Text, ...], CommaSeparated]
 
 def is_named(tool: str, names: Sequence[str]) -> bool:
     return any(fnmatchcase(tool, name) for name in names)
+
+
+def estimated_tokens(block: Block, bytes_per_token: float | None) -> float:
+    """The block's size as counted by an agent that goes by bytes. Without text or a ratio, its real size."""
+    if not (bytes_per_token and (text := block.text)):
+        return block.tokens
+    return len(text if text.isascii() else text.encode(errors="surrogatepass")) / bytes_per_token
 
 
 def no_model(purpose: Purpose, window: Window, entries: Sequence[Entry], tokens: int) -> Block | None:

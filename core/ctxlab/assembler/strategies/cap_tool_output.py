@@ -2,7 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ctxlab.assembler.strategy import Names, Step, Strategy, Tokens, is_named
+from ctxlab.assembler.strategy import BytesPerToken, Names, Step, Strategy, Tokens, estimated_tokens, is_named
 from ctxlab.assembler.trimming import SMALLEST_TRIM, Side, can_trim, trim
 from ctxlab.assembler.window import Window
 from ctxlab.model import Block
@@ -25,7 +25,7 @@ class CapToolOutput(Strategy):
     """Other caps, by tool name."""
     tools: Names = ("*",)
     """The tools whose results are capped."""
-    bytes_per_token: Annotated[float, Field(gt=0, le=100, strict=True)] | None = None
+    bytes_per_token: BytesPerToken | None = None
     """Counts a result as its UTF-8 bytes divided by this, as many agents do. Unset, as the model counts."""
     allowance: Tokens = 0
     """Added to every cap, for the heading and the notice that an agent puts around a cut result."""
@@ -40,7 +40,7 @@ class CapToolOutput(Strategy):
     def tokens_kept(self, result: Block) -> int:
         """The result's size under its cap, in the model's tokens."""
         cap = self.per_tool.get(result.tool, self.tokens) + self.allowance
-        if self.bytes_per_token and result.text:
-            counted = len(result.text.encode(errors="surrogatepass")) / self.bytes_per_token
-            cap = max(SMALLEST_TRIM, round(result.tokens * cap / counted))
-        return cap if cap < result.tokens and is_named(result.tool, self.tools) else result.tokens
+        counted = estimated_tokens(result, self.bytes_per_token)
+        if counted <= cap or not is_named(result.tool, self.tools):
+            return result.tokens
+        return min(result.tokens, max(SMALLEST_TRIM, round(result.tokens * cap / counted)))

@@ -2,7 +2,16 @@ from collections.abc import Sequence
 from typing import Literal
 
 from ctxlab.assembler.history import Unit, old_entries, old_requests
-from ctxlab.assembler.strategy import Amount, Number, Step, Strategy, Tokens, resolve
+from ctxlab.assembler.strategy import (
+    Amount,
+    BytesPerToken,
+    Number,
+    Step,
+    Strategy,
+    Tokens,
+    estimated_tokens,
+    resolve,
+)
 from ctxlab.assembler.summaries import fold
 from ctxlab.assembler.window import Entry, Window
 from ctxlab.model import Block
@@ -35,6 +44,8 @@ class Compaction(Strategy):
     """The newest human messages also stay as far as they fit in this."""
     reinject_tokens: Tokens | None = None
     """What the agent puts back afterwards. By default, as much as after the log's own compactions."""
+    bytes_per_token: BytesPerToken | None = None
+    """For the threshold, what is new since the last reply counts as its UTF-8 bytes divided by this."""
     keep_opening: bool = False
     """What the agent injected before its first reply stays, as part of what it puts back."""
     whole_requests: bool = False
@@ -52,11 +63,17 @@ class Compaction(Strategy):
         threshold = self.threshold_tokens(step.limit)
         return threshold is not None and self._counted(window) > threshold
 
-    def _counted(self, window: Window) -> int:
+    def _counted(self, window: Window) -> float:
+        """An agent knows the size of its last call from the bill, and at best estimates what came after."""
+        if self.count == "history":
+            return window.tokens["history"]
+        if self.count == "prompt" and not self.bytes_per_token:
+            return window.total
+        unbilled = [entry.block for entry in window.new_entries() if entry.block.kind not in REPLY_KINDS]
+        billed = window.total - sum(block.tokens for block in unbilled)
         if self.count == "last_call":
-            unseen = (entry for entry in window.new_entries() if entry.block.kind not in REPLY_KINDS)
-            return window.total - sum(entry.tokens for entry in unseen)
-        return window.total if self.count == "prompt" else window.tokens["history"]
+            return billed
+        return billed + sum(estimated_tokens(block, self.bytes_per_token) for block in unbilled)
 
     def apply(self, window: Window, step: Step) -> None:
         find_old = old_requests if self.whole_requests else old_entries
