@@ -9,6 +9,7 @@ from ctxlab.importer import import_logs
 from ctxlab.store import Store
 from ctxlab.ui.library import Opened
 from ctxlab.ui.selection import selection
+from ctxlab.ui.widgets import controlled
 
 INTERVAL_SECONDS = 2
 
@@ -19,7 +20,11 @@ def follow_switch(view: Opened) -> None:
         return
     paths = [it for it in _source_paths(store, view.session_key, session_id) if it.exists()]
     tip = "Rereads the log as the agent writes it" if paths else "Needs a log that was imported from a path"
-    if st.toggle("Follow", key="follow", help=tip, disabled=not paths) and paths:
+    in_url = selection().here  # so that a reload, or a restart of the server, goes on following
+    is_on = bool(paths and in_url.get("follow"))
+    switch = controlled("follow", is_on, lambda on: in_url.update(follow="1" * on))
+    st.toggle("Follow", help=tip, disabled=not paths, **switch)
+    if is_on:
         _watch(store, paths, is_at_end=view.turn == len(view.thread.turns))
 
 
