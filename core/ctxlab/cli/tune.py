@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ctxlab.cli.options import Db, Json, find_session, open_store, run_import
+from ctxlab.cli.options import Db, Json, find_session, run_import, store_for
 from ctxlab.cli.terminal import print_json, print_table, progress_bar, say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.text import money, percent, size
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ctxlab.tune.figures import Figures
     from ctxlab.tune.findings import Findings
     from ctxlab.tune.replaying import Trial
+    from ctxlab.tune.subjects import Cohort
     from ctxlab.tune.sweep import Sweep
 
 INTERRUPTED = 130
@@ -98,7 +99,7 @@ def tune(
         raise CtxlabError("A sweep recommends nothing, so it has nothing for --out. Use --json to keep it.")
     if out and (out.expanduser().is_dir() or not out.expanduser().parent.is_dir()):
         raise CtxlabError(f"Cannot write {out}: name a file in a folder that exists.")
-    store = open_store(db)
+    store = store_for(db, *(logs or ()))
     cohort = Cohort.of(_sessions(store, logs or []), store.prices())
     try:
         with (
@@ -116,7 +117,7 @@ def tune(
     if axes:
         for note in (*cohort.notes, *grid_figures.notes):
             tell(note)
-        _report_sweep(grid_figures, as_json)
+        _report_sweep(grid_figures, cohort, as_json)
         return
     _report(findings, as_json)
     if out:
@@ -169,17 +170,19 @@ def _report(findings: "Findings", as_json: bool) -> None:
         print_json(_json(findings))
         return
     say(wording.verdict(findings))
-    chosen, unseen, rows = findings.recommended, findings.held_out, []
+    chosen, unseen, cohort, rows = findings.recommended, findings.held_out, findings.cohort, []
     if unseen:
         costs = " to ".join(map(wording.signed, unseen.cost_change_interval))
         say(f"95% intervals: cost {costs}, missed {' to '.join(map(percent, unseen.miss_rate_interval))}.")
-        rows.append(("tuned, on held-out sessions", *_cells(unseen.figures)))
+        rows.append(("tuned, on held-out sessions", *_cells(unseen.figures, cohort)))
     if chosen:
         say(f"Recommended: {wording.described(chosen.data)}.")
-        rows.append(("tuned, where it was chosen", *_cells(findings.figures(chosen))))
+        rows.append(("tuned, where it was chosen", *_cells(findings.figures(chosen), cohort)))
         beside = (it for it in findings.references if it.policy == chosen.policy)
-        rows += [(f"  {it.reference}, at its budget", *_cells(findings.figures(it))) for it in beside]
-    rows += [(f"preset {name}", *_cells(findings.figures(it))) for name, it in findings.presets.items()]
+        rows += [(f"  {it.reference}, at its budget", *_cells(findings.figures(it), cohort)) for it in beside]
+    rows += [
+        (f"preset {name}", *_cells(findings.figures(it), cohort)) for name, it in findings.presets.items()
+    ]
     say()
     print_table(["", *COLUMNS], rows, words=[""])
     frontier = [it for it in findings.frontier if findings.figures(it).miss_rate <= shown_miss_rate(findings)]
@@ -194,12 +197,12 @@ def _report(findings: "Findings", as_json: bool) -> None:
     say("\n" + " ".join([*wording.notes(findings), wording.MEASURE, ASSUMPTION]))
 
 
-def _cells(figures: "Figures") -> list[str]:
+def _cells(figures: "Figures", cohort: "Cohort") -> list[str]:
     from ctxlab.tune.wording import signed
 
     changes = (figures.cost_change, figures.median_cost_change, figures.worst_cost_change)
     return [
-        money(figures.cost_usd),
+        money(figures.cost_usd, cohort.cost_is_partial),
         *map(signed, (*changes, figures.cost_change_without_largest)),
         percent(figures.miss_rate) if figures.needs else "no evidence",
         size(figures.peak_prompt_tokens),
@@ -222,6 +225,7 @@ def _json(findings: "Findings") -> dict[str, Any]:
         "target": findings.plan.target.name,
         "sessions": [subject.id for subject in findings.cohort.subjects],
         "left_out": findings.cohort.left_out,
+        **_pricing(findings.cohort),
         "tried": len(findings.candidates),
         "recommended": None
         if findings.status == "limits unmet"
@@ -240,6 +244,10 @@ def _json(findings: "Findings") -> dict[str, Any]:
             for it in findings.references
         ],
     }
+
+
+def _pricing(cohort: "Cohort") -> dict[str, Any]:
+    return {"cost_is_partial": cohort.cost_is_partial, "price_notes": list(map(asdict, cohort.price_notes))}
 
 
 def _write(findings: "Findings", out: Path) -> None:
@@ -264,16 +272,18 @@ def _holds_more(file: Path, export: str) -> bool:
     return not set(WORD.findall(held)) <= set(WORD.findall(export.encode()))
 
 
-def _report_sweep(result: "Sweep", as_json: bool) -> None:
+def _report_sweep(result: "Sweep", cohort: "Cohort", as_json: bool) -> None:
     keys = [axis.key for axis in result.axes]
     if as_json:
         cells = [
             {"settings": dict(zip(keys, it.values, strict=True)), "policy": it.policy, **asdict(it.figures)}
             for it in result.cells
         ]
-        print_json({"logged": asdict(result.logged), "sweep": cells})
+        print_json({"logged": asdict(result.logged), "sweep": cells, **_pricing(cohort)})
         return
-    logged = ("as logged", *[""] * (len(keys) - 1), *_cells(result.logged))
+    logged = ("as logged", *[""] * (len(keys) - 1), *_cells(result.logged, cohort))
     print_table(
-        [*keys, *COLUMNS], [logged, *((*it.values, *_cells(it.figures)) for it in result.cells)], words=keys
+        [*keys, *COLUMNS],
+        [logged, *((*it.values, *_cells(it.figures, cohort)) for it in result.cells)],
+        words=keys,
     )

@@ -65,6 +65,7 @@ def replay_reference(replayer: Replayer, matched: Outcome, reference: Reference,
         cache=policy.cache,
         # Making up for a cap on entry by evicting would break the cache where the policy did not.
         cap_tool_output=policy.cap_tool_output,
+        scratch=policy.scratch,
     )
     return replayer.replay(stand_in).result
 

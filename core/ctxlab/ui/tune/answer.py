@@ -8,6 +8,7 @@ from ctxlab.replay.verdicts import ASSUMPTION
 from ctxlab.text import counted, money, percent
 from ctxlab.tune import wording
 from ctxlab.tune.findings import Findings
+from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.text import figures, md, quoted
 from ctxlab.ui.tune.choices import Choices
 from ctxlab.ui.tune.frontier import show_frontier
@@ -29,9 +30,12 @@ def show_answer(choices: Choices, findings: Findings, is_complete: bool) -> None
     with st.container(gap="xsmall"):
         if not choices.shelf.own:
             quoted("These are the scripted samples. Import your own sessions to tune on them.")
+        price_notes = findings.cohort.price_notes
         for caution in wording.cautions(findings) if is_complete else ():
-            quoted(caution, "warning")
+            if all(caution != note.text for note in price_notes):
+                quoted(caution, "warning")
         _figures(findings, is_complete)
+        show_price_notes(price_notes)
     chart, card = st.columns([2, 1])
     with chart:
         show_frontier(choices, findings, CHART_HEIGHT)
@@ -54,7 +58,8 @@ def _figures(findings: Findings, is_complete: bool) -> None:
         miss_note = f"95%: {' to '.join(map(percent, unseen.miss_rate_interval))}"
     elif chosen := (findings.recommended if is_complete else findings.best):
         shown, where = findings.figures(chosen), "simulated"
-        cost_note = f"{money(shown.cost_usd)} for {money(shown.logged_cost_usd)} as logged"
+        tuned = money(shown.cost_usd, findings.cohort.cost_is_partial)
+        cost_note = f"{tuned} for {money(shown.logged_cost_usd)} as logged"
         miss_note = f"{shown.misses:,} of {shown.needs:,}"
     else:
         return
@@ -92,4 +97,4 @@ def _export(choices: Choices, findings: Findings, is_complete: bool) -> None:
             st.download_button("Download", text, target.file_name, type="primary", on_click="ignore")
             st.button("Open in What-if", on_click=choices.ask_what_if, args=(chosen.data,))
         st.caption(target.advice)
-        st.code(text, LANGUAGES[PurePath(target.file_name).suffix], height="stretch")
+        st.code(text, LANGUAGES[PurePath(target.file_name).suffix], height="stretch", wrap_lines=True)

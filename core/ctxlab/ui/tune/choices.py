@@ -103,7 +103,7 @@ def _sessions(offered: Mapping[str, Summary], noun: str) -> dict[str, Summary]:
     st.multiselect(
         "Sessions",
         offered,
-        format_func=lambda it: f"{offered[it].title[:40]} · {money(offered[it].cost_usd)} · {it}",
+        format_func=lambda session_id: _label(offered[session_id]),
         placeholder=f"All {counted(len(offered), noun[:-1])}" if takes_all else f"The {COSTLIEST} costliest",
         **controlled("tune-sessions", picked, lambda ids: here.update(sessions=",".join(ids))),
     )
@@ -111,3 +111,7 @@ def _sessions(offered: Mapping[str, Summary], noun: str) -> dict[str, Summary]:
         switch = controlled("tune-all", takes_all, lambda on: here.update(sessions=EVERY_SESSION * on))
         st.toggle(f"Use all {len(offered):,}", **switch)
     return {it: offered[it] for it in picked or list(offered)[: None if takes_all else COSTLIEST]}
+
+
+def _label(session: Summary) -> str:
+    return f"{session.title[:40]} · {money(session.cost_usd, session.cost_is_partial)} · {session.id}"

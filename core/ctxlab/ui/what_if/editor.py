@@ -25,6 +25,7 @@ MAIN_SETTINGS = {
     "scratch": ("over",),
     "select_tools": ("keep",),
 }
+REPLACED_BY = {"scratch.over": "over_characters", "scratch.preview_tokens": "preview_characters"}
 
 
 def policy_editor(
@@ -72,8 +73,9 @@ def _technique(view: Opened, form: Form, strategy: type[Strategy], idle: str | N
     st.toggle(strategy.title, help=strategy.__doc__, **switch)
     if not is_on:
         return
-    main = MAIN_SETTINGS.get(rule, tuple(strategy.model_fields)[:2])
-    rest = [name for name in strategy.model_fields if name not in main]
+    names = {name: _in_force(form, rule, name) for name in strategy.model_fields}
+    main = [names[name] for name in MAIN_SETTINGS.get(rule, tuple(names)[:2])]
+    rest = [name for name in dict.fromkeys(names.values()) if name not in main]
     with st.container(border=True, gap="xsmall"):
         if idle:
             st.caption(f":orange[:material/info:] {md(idle)}")
@@ -85,3 +87,9 @@ def _technique(view: Opened, form: Form, strategy: type[Strategy], idle: str | N
             if section.open:
                 with section:
                     form.fields(rule, strategy, rest)
+
+
+def _in_force(form: Form, rule: str, name: str) -> str:
+    """The setting, or the one that has replaced it: a control that changes nothing is not shown."""
+    other = REPLACED_BY.get(f"{rule}.{name}")
+    return other if other and form.value(f"{rule}.{other}") is not None else name

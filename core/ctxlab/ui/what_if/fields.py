@@ -28,6 +28,7 @@ TOOL_LISTS = ("tools", "always", "exempt", "retrieved", "memory")
 LABELS = {
     "budget.reserve_for_output": "For output",
     "scratch.over": "Store results over",
+    "scratch.over_characters": "Store over, characters",
     "cap_tool_output.tokens": "Tokens a result",
     "select_history.tokens": "Old history kept",
     "clear_tool_results.at_least": "Batch size",
