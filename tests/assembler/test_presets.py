@@ -6,7 +6,8 @@ from ctxlab.prices import Override, Prices
 from tests.replay.scripts import SONNET, Script, main_of, replayed
 
 WINDOW = Prices({SONNET: Override(window=200_000)})
-# The most that a prompt may hold, and the rules that must have acted.
+# The most that a prompt may hold, and the rules that must have acted. A client that goes by its last
+# bill can pass its threshold by one turn.
 EXPECTED = {
     "as-logged": (700_000, set()),
     "unmanaged": (700_000, set()),
@@ -16,7 +17,7 @@ EXPECTED = {
     "anthropic-clear": (125_000, {"clear_tool_results"}),
     "anthropic-compact": (150_000, {"compaction"}),
     "claude-code": (167_000, {"scratch", "compaction"}),
-    "codex": (180_000, {"cap_tool_output", "compaction"}),
+    "codex": (184_100, {"cap_tool_output", "compaction"}),
     "gemini-cli": (104_100, {"clear_tool_results", "compaction"}),
     "langchain": (170_000, {"clear_tool_results"}),
     "last-10-results": (170_000, {"clear_tool_results"}),

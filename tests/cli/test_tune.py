@@ -107,6 +107,10 @@ def test_a_mistake_is_explained(run, arguments, complaint):
 def test_an_agents_settings_file_is_replaced_only_if_it_holds_nothing_else(run, tmp_path):
     log, file = write_log(tmp_path / "log.jsonl", 70, lines=150), tmp_path / "settings.json"
     command = ("tune", log, "--target", "claude-code", "--max-miss-rate", 1, "--out", file, *QUICK)
+    # As the first release exported them.
+    file.write_text(
+        '{"env": {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "150000", "BASH_MAX_OUTPUT_LENGTH": "16000"}}'
+    )
     assert [run(*command)[0] for _ in range(2)] == [0, 0]
     file.write_text(own := json.dumps(json.loads(file.read_text()) | {"permissions": {}}))
     code, _, errors = run(*command)

@@ -33,6 +33,13 @@ def test_a_preset_passes_through_the_form_unchanged(name):
     assert app.session_state["selection"].policy == policy_data(load_policy(name))
 
 
+def test_a_limit_in_characters_takes_the_place_of_the_one_in_tokens():
+    app = what_if("claude-code")
+    assert "policy-scratch.over" not in app.session_state
+    checked(app.text_input("policy-scratch.over_characters").set_value("8k").run())
+    assert policy_of(app).scratch.over_characters == 8_000
+
+
 def test_the_form_has_every_setting_outside_the_techniques():
     app = what_if("as-logged")
     app.session_state["more-replay"] = True
