@@ -107,7 +107,19 @@ def native():
     return lines
 
 
+def mini_swe_agent():
+    """A run whose replies have no ids, as the first versions wrote it."""
+    asked = [{"role": "system", "content": "Use bash."}, *messages()]
+    return {"trajectory_format": "mini-swe-agent-1", "info": {}, "messages": asked}
+
+
+def swe_agent():
+    """A run without timings, as the first versions wrote it."""
+    history = [{"role": "system", "content": "Use bash."}, *messages()]
+    return {"environment": "main", "trajectory": [], "history": history, "info": {}}
+
+
 LONG_LOGS = {
     f"long {log.__name__}": encoded(log())
-    for log in (claude_code, codex, pi, gemini_cli, messages, api_capture, native)
+    for log in (claude_code, codex, pi, gemini_cli, messages, api_capture, native, mini_swe_agent, swe_agent)
 }
