@@ -79,7 +79,8 @@ class _Index:
     sessions_with: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def add(self, session_id: str, sources: Iterable[Source]) -> None:
-        self.keys[session_id] = keys = Counter()
+        keys: Counter[int] = Counter()
+        self.keys[session_id] = keys
         for source in sources:
             own = Counter(self.reader.record_keys(source))
             for key in own.keys() - keys.keys():
