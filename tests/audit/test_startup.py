@@ -51,6 +51,7 @@ def test_the_items_add_up_to_the_first_prompt_less_the_conversation():
         ("<available_skills>\n<skill>\n<name>moor</name>\n</skill>\n</available_skills>", ["moor"]),
         (r'{"description":"<available_skills>\n<skill>\n<name>\nmoor\n</name></skill>"}', ["moor"]),
         ("<tools>\n- goals: Built in.\n- mcp__fees: Quotes a berth.\n</tools>", ["fees"]),
+        ("Servers:\n- mcp__fees (by search): Quotes a berth.", ["fees"]),
         ("Call it as mcp__fees__quote if you must.\n- moor: not a list of skills", []),
     ],
 )

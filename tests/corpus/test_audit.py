@@ -34,7 +34,8 @@ def test_long_logs_give_a_handful_of_findings_and_no_false_alarm(audited):
 def test_block_costs_add_up_to_the_input_bill(audited):
     for replayer, _ in audited:
         turns = [it for it in replayer.session.main.turns if not it.inherited]
-        inputs = [replace(it, usage=replace(it.usage, output=0), extra_usage=None) for it in turns]
+        bare = {"extra_usage": None, "side_calls": (), "server_tools": ()}
+        inputs = [replace(it, usage=replace(it.usage, output=0), **bare) for it in turns]
         stays = lifetimes(replayer.baseline.threads[0])
         assert sum(it.cost_usd for it in stays) == pytest.approx(sum(map(logged_cost, inputs)))
 

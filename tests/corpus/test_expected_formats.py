@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 from typer.testing import CliRunner
 
-from ctxlab.cli import app, library
+from ctxlab.cli import app, sessions as sessions_command
 from ctxlab.formats.native import write_native
 from ctxlab.formats.opencode import PRUNED
 from ctxlab.importer import import_logs
@@ -31,13 +31,14 @@ LAUNCHERS = ("Task", "Agent", "task", "spawn_agent")
 def figures(logs, monkeypatch):
     imported = import_logs(store := Store(), logs)
     assert not imported.report.unknown_records
-    monkeypatch.setattr(library, "open_store", lambda _: store)
+    monkeypatch.setattr(sessions_command, "existing_store", lambda _: store)
     rows = json.loads(CliRunner().invoke(app, ["sessions", "--json"]).stdout)
     assert not imported.report.problems or not rows
     threads = [thread for row in rows for thread in store.load(row["id"]).threads]
     turns = [turn for thread in threads for turn in thread.turns]
     blocks = [block for thread in threads if thread.role != "summariser" for block in thread.blocks]
     extra = sum((turn.extra_usage for turn in turns if turn.extra_usage), Usage())
+    compacting = [call for turn in turns for call in turn.side_calls if call.purpose == "compaction"]
     clearings = [edit for turn in turns for edit in turn.edits if edit.cause == "clearing"]
     return {key: sum(row[key] for row in rows) for key in (*TOTALS, "compactions")} | {
         "runs": len(rows),
@@ -51,7 +52,7 @@ def figures(logs, monkeypatch):
             {it.call_id for thread in threads for it in thread.blocks if it.text == PRUNED}
         ),
         "reasoning_tokens": extra.output,
-        "compaction_iteration_prompt_tokens": extra.prompt,
+        "compaction_iteration_prompt_tokens": sum(call.usage.prompt for call in compacting),
     }
 
 

@@ -107,8 +107,13 @@ def _bill(case: Case) -> str:
     turns = [(turn, rates) for turn, rates in zip(case.result.turns, case.rates, strict=True) if rates]
     read = sum(turn.usage.cache_read * rates.read for turn, rates in turns) / totals.cost_usd
     prompts = sum(rates.input_usd for _, rates in turns) / totals.cost_usd
+    side = sum(turn.side_cost_usd for turn in case.result.turns if not turn.inherited) / totals.cost_usd
+    shares = [
+        f"{percent(read)} to read the cache",
+        f"{percent(prompts - read)} for input that was not in it",
+        *([f"{percent(side)} for side calls and server tools"] if side else []),
+    ]
     return (
-        f"{sent} and cost {money(totals.cost_usd)}: {percent(read)} to read the cache, "
-        f"{percent(prompts - read)} for input that was not in it, and {percent(max(0, 1 - prompts))} for "
-        "output."
+        f"{sent} and cost {money(totals.cost_usd, at_least=totals.cost_is_partial)}: {', '.join(shares)}, "
+        f"and {percent(max(0, 1 - prompts - side))} for output."
     )

@@ -47,7 +47,7 @@ def turn_rates(result: ThreadResult, prices: Prices) -> list[TurnRates | None]:
     """None for a turn that is unpriced. An inherited turn is paid for in another session."""
     found: list[TurnRates | None] = []
     for turn, replayed in zip(result.thread.turns, result.turns, strict=True):
-        usage, tariff = replayed.usage, prices.tariff_at(turn.model, turn.time)
+        usage, tariff = replayed.usage, prices.tariff_of(turn)
         if replayed.inherited or not tariff:
             found.append(TurnRates(0.0, 0.0, 0.0) if replayed.inherited else None)
             continue

@@ -13,7 +13,7 @@ ItemKind = Literal["mcp_server", "skill", "instruction_file", "tool", "system", 
 MCP_TOOL = re.compile(r"mcp__([\w-]+?)(?:__|$)")
 MCP_CALL_IN_SCRIPT = re.compile(r"\btools\.mcp__(\w+?)__\w+\(")
 # A tool that is loaded on demand is listed by its name alone, or by its server's name and description.
-DEFERRED_MCP = re.compile(r"^(?:- )?mcp__([\w-]+?)(?:__[\w-]+|: .*)$\n?", re.MULTILINE)
+DEFERRED_MCP = re.compile(r"^(?:- )?mcp__([\w-]+?)(?:__[\w-]+|(?: \(.*\))?: .*)$\n?", re.MULTILINE)
 HEADING = re.compile(r"^## (.+)$", re.MULTILINE)
 SKILLS_SECTION = re.compile(r"^### Available skills\n(.*?)(?=^#|^</|\Z)", re.MULTILINE | re.DOTALL)
 SKILL_BULLET = re.compile(r"^- ([\w:.@/-]+?)(?:: .*)?$\n?(?:(?!- |</).+\n?)*", re.MULTILINE)
@@ -34,7 +34,7 @@ class Item(NamedTuple):
 
 def server(name: str) -> Item:
     """An MCP server. Agents spell its name with underscores wherever it is part of a tool's name."""
-    return Item("mcp_server", re.sub(r"\W", "_", name.strip()))
+    return Item("mcp_server", re.sub(r"\W", "_", name.strip().removeprefix("mcp__")))
 
 
 def server_of(tool: str) -> Item | None:
@@ -95,7 +95,7 @@ def _skills_used(block: Block) -> Iterator[str]:
     if block.kind == "tool_call":
         yield from SKILL_FILE.findall(block.text)
         if block.tool.lower() in SKILL_TOOLS:
-            yield from (name.lstrip("/") for name in _arguments(block, "skill", "name", "command"))
+            yield from (name.lstrip("/") for name in _arguments(block, "skill", "name", "id", "command"))
     elif block.kind in ("user", "injected"):
         yield from (typed or injected for typed, injected in SKILL_COMMAND.findall(block.text))
 

@@ -38,9 +38,10 @@ class Thresholds:
             raise CtxlabError("A limit on cost must be a number of dollars, 0 or more.")
 
     def breaches(self, audit: Audit, totals: Totals) -> Iterator[Breach]:
-        """An unknown cost breaches a limit on cost."""
-        if _exceeds(totals.cost_usd, self.max_cost):
-            yield Breach("max-cost", f"Cost: {money(totals.cost_usd)}; the limit is {money(self.max_cost)}.")
+        """A cost that is unknown, even in part, breaches a limit on cost."""
+        if _exceeds(None if totals.cost_is_partial else totals.cost_usd, self.max_cost):
+            cost = money(totals.cost_usd, at_least=totals.cost_is_partial)
+            yield Breach("max-cost", f"Cost: {cost}; the limit is {money(self.max_cost)}.")
         if _exceeds(totals.peak_prompt_tokens, self.max_peak):
             peak = f"{totals.peak_prompt_tokens:,}"
             yield Breach("max-peak", f"The prompt peaked at {peak} tokens; the limit is {self.max_peak:,}.")

@@ -15,11 +15,15 @@ def startup(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json =
     store = store_for(db, log)
     session, prices = find_session(store, log), store.prices()
     thread = find_thread(session, thread_id)
-    items = startup_items(Replayer(session, prices), thread)
-    for caveat in verdicts.caveats(session, output_stubs(session.threads, prices)):
+    items = startup_items(replayer := Replayer(session, prices), thread)
+    for caveat in verdicts.caveats(session, output_stubs(session.threads, replayer.prices)):
         tell(caveat)
+    notes = replayer.baseline.price_notes
+    for note in notes:
+        tell(note.text)
     if as_json:
-        print_json({"session": session.id, "thread": thread.id, "items": [asdict(item) for item in items]})
+        about = {"session": session.id, "thread": thread.id, "price_notes": [asdict(note) for note in notes]}
+        print_json(about | {"items": [asdict(item) for item in items]})
         return
     say(f"{startup_summary(items)}\n")
     rows = [

@@ -110,11 +110,6 @@ def is_undoable(turn: Turn, edit: LoggedEdit) -> bool:
     return edit.cause in UNDOABLE and turn.parent != 0 and bool(edit.removed)
 
 
-def bills_own_summary(turn: Turn) -> bool:
-    """Whether the provider compacted within this call, and billed that with it."""
-    return bool(turn.extra_usage and turn.extra_usage.prompt and turn.compactions)
-
-
 def summary_tokens(thread: Thread, compaction: LoggedEdit) -> int:
     return thread.tokens(block for block in compaction.added if thread.blocks[block].kind == "summary")
 

@@ -51,7 +51,7 @@ def find(case: Case) -> Draft | None:
 
 def _price(case: Case, number: int) -> Stake:
     turn, replayed, rates = case.thread.turn(number), case.replayed(number), case.rates[number - 1]
-    tariff = case.replayer.prices.tariff_at(turn.model, turn.time)
+    tariff = case.replayer.prices.tariff_of(turn)
     fresh = replayed.usage.prompt - replayed.usage.cache_read
     calls = [Stake(it.usage.prompt, price(tariff, it.usage)) for it in replayed.extra_calls]
     return Stake.of([*calls, Stake(fresh, fresh * rates.fresh if rates else None)])

@@ -23,7 +23,7 @@ def find(case: Case) -> Draft | None:
         retained = retained_tokens(case, turn)
         resent = min(usage.input, retained - max(earlier.prompt - earlier.input, usage.cache_read))
         if resent >= SMALLEST_MISS and retained >= rules.minimum:
-            tariff = case.replayer.prices.tariff_at(turn.model, turn.time)
+            tariff = case.replayer.prices.tariff_of(turn)
             price = tariff.rates(usage.prompt) if tariff else None
             stake = Stake(resent, resent * (price.input - price.cache_read) / 1e6 if price else None)
             found.append(Occurrence(turn.number, None, f"{size(resent)} tokens sent again", *stake))
