@@ -44,7 +44,7 @@ class Codex(Reader):
         history = inherited_lines(Path(path), meta) if meta else ()
         inherited = (Record(first.line, _enveloped(value)) for value in history)
         clues = Clues()
-        source = Source.of("", path, chain([first], inherited, map(clues.noted, lines)))
+        source = Source.of("", path, chain([clues.noted(first)], inherited, map(clues.noted, lines)))
         is_headed = meta is not None and not clues.is_copy(first.value, meta)
         session_id = session_of(meta, Path(path)) if meta and is_headed else clues.session_id
         yield dataclasses.replace(source, session_id=session_id or source.session_id)

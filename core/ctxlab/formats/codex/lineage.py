@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -17,34 +16,56 @@ from ctxlab.formats.records import Record, read_records
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 
-COPYING_TIME = timedelta(milliseconds=200)
-"""A fork writes its parent's lines in less time than any model takes to answer."""
+MIN_CALL_TIME = timedelta(milliseconds=200)
+"""No model answers sooner."""
 
 
-@dataclass
+class OpeningBurst:
+    """The lines that open a file without a pause. A call billed among them is one that a fork copied."""
+
+    def __init__(self) -> None:
+        self.goes_on = True
+        self._start: datetime | None = None
+        self._latest: datetime | None = None
+
+    def extend(self, timestamp: Any) -> None:
+        if not self.goes_on:
+            return
+        time = moment(timestamp)
+        self._start = self._start or time
+        is_exact = self._start is not None and self._start.microsecond > 0  # whole seconds are too coarse
+        self.goes_on = is_exact and time is not None and time - (self._latest or time) < MIN_CALL_TIME
+        self._latest = time
+
+    def restamps(self, meta: Meta) -> bool:
+        """Whether the header is a parent's: no fork's own, and older than the burst."""
+        begun = None if meta.forked_from_id else moment(meta.timestamp)
+        return bool(begun and self._start and self._start - begun > MIN_CALL_TIME)
+
+
 class Clues:
     """What the lines of a file tell of its session, where its own header is cut off."""
 
-    session_id: str = ""
-    """Newer versions name it in every usage record."""
-    first_bill: datetime | None = None
+    def __init__(self) -> None:
+        self.session_id = ""
+        """Newer versions name it in every usage record."""
+        self._burst, self._has_copied_call = OpeningBurst(), False
 
     def noted(self, record: Record) -> Record:
+        if isinstance(record.value, dict):
+            self._burst.extend(record.value.get("timestamp"))
         match record.value:
             case {"type": "token_usage_record", "payload": dict(usage)}:
                 self.session_id = as_text(usage.get("session_id") or usage.get("thread_id"))
-            case {"payload": {"type": "token_count", "info": dict()}, "timestamp": time}:
-                self.first_bill = self.first_bill or moment(time)
+            case {"payload": {"type": "token_count", "info": dict()}}:
+                self._has_copied_call |= self._burst.goes_on
         return record
 
     def is_copy(self, header: dict[str, Any], meta: Meta) -> bool:
-        """Whether the header that opens the file is the parent's, as a fork copies and restamps it."""
+        """Whether the header that opens the file is not its own, but a fork's copy of the parent's."""
         if "ordinal" in header:
             return not meta.opens_at(header["ordinal"])
-        begun, written = moment(meta.timestamp), moment(header.get("timestamp"))
-        if not (begun and written and self.first_bill):
-            return False
-        return self.first_bill - written < COPYING_TIME < written - begun
+        return self._has_copied_call and self._burst.restamps(meta)
 
 
 def inherited_lines(path: Path, meta: Meta) -> Iterator[Any]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ctxlab.formats.codex.files import Meta
 from ctxlab.formats.codex.items import Metadata, OutputCap, item_blocks
+from ctxlab.formats.codex.lineage import OpeningBurst
 from ctxlab.formats.codex.steps import Call, Compaction, Message, Rollback, Step, Tokens
 from ctxlab.formats.copies import Place
 from ctxlab.formats.parts.common import moment, text_blocks
@@ -112,12 +113,17 @@ class Rollout:
         self._recorded: Call | None = None
         self._last_input: Any = None
         self._images: dict[str, str] = {}
+        self._in_task = False
+        self._burst, self._steps_in_burst = OpeningBurst(), 0
         for place, self._line in lines:
+            self._burst.extend(self._line.timestamp)
             try:
                 self._take(self._line, place)
             except msgspec.ValidationError as error:
                 place.skip(error)
         self._mark_inherited()
+        if self._in_task and self._open and self._open.tokens is None:
+            self._open.is_cut = True  # its usage is still to come
 
     @property
     def is_fragment(self) -> bool:
@@ -133,6 +139,8 @@ class Rollout:
         meta, copied = self.meta, 0
         if meta.forked_from_id and self._task_starts:
             copied = next((at for turn_id, at in self._task_starts if turn_id > meta.id), len(self.steps))
+        elif self._line.ordinal is None and (self.is_fragment or self._burst.restamps(meta)):
+            copied = self._steps_in_burst
         for at, step in enumerate(self.steps):
             step.inherited = at < copied or step.ordinal < meta.first_ordinal
 
@@ -195,10 +203,12 @@ class Rollout:
         if event.type == "token_count" and event.info:
             self._take_count(event.info)
         elif event.type in ("task_started", "turn_started"):
-            self._open, self._has_turn_context = None, False
+            self._open, self._has_turn_context, self._in_task = None, False, True
             self._limit = event.model_context_window or self._limit
             if event.turn_id and TIME_ORDERED_ID.match(event.turn_id):
                 self._task_starts.append((event.turn_id, len(self.steps)))
+        elif event.type in ("task_complete", "turn_complete", "turn_aborted"):
+            self._in_task = False
         elif event.type == "thread_rolled_back":
             self._open = None
             self._append(Rollback(event.num_turns))
@@ -239,6 +249,8 @@ class Rollout:
             call = self._open = self._new_call()
         call.tokens, call.total = call.tokens or last, total
         call.limit = info.model_context_window or call.limit
+        if self._burst.goes_on:
+            self._steps_in_burst = len(self.steps)
 
     def _take_compaction(self, compacted: Compacted, place: Place) -> None:
         summary, items = compacted.message or "", compacted.replacement_history

@@ -50,7 +50,7 @@ class Call(Step):
     response_id: str = ""
     summarises: bool = False
     is_cut: bool = False
-    """The log begins after the call did, so some of its items may be missing."""
+    """The log begins or ends within the call."""
 
     @property
     def usage(self) -> Usage | None:

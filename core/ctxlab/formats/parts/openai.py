@@ -81,8 +81,10 @@ def tool_schemas(tools: Any, namespace: Any = "") -> list[Block]:
 
 def _namespace_description(namespace: dict[str, Any]) -> list[Block]:
     name, text = as_text(namespace.get("name")), as_text(namespace.get("description"))
-    source = "mcp_instructions_delta" if name.startswith(MCP_PREFIX) else ""
-    return [Block("system", f"## {name}\n{text}", budgeted_as="tools", source=source)] if text else []
+    if text and name.startswith(MCP_PREFIX):  # a server's instructions, headed by its name
+        text = f"## {name.removeprefix(MCP_PREFIX).rstrip('_')}\n{text}"
+        return [Block("system", text, budgeted_as="tools", source="mcp_instructions_delta")]
+    return [Block("system", text, budgeted_as="tools")] if text else []
 
 
 def _qualified(namespace: Any, name: Any) -> str:
