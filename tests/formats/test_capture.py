@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from ctxlab.model import SideCall, StatedTotal, Usage
+from ctxlab.model import SideCall, Usage
 from tests.formats.reading import causes, kinds, outputs, prompts, read, results, session_of, windows
 
 SUMMARY = "The parser is fixed; the tests for the lexer still have to be written."
