@@ -13,7 +13,7 @@ def test_all_but_the_tools_is_read_as_it_was_sent(tmp_path):
         "main": [Reply("Counting.", [long_output]), Reply("Again.", [long_output]), Reply("Done.")],
         "summariser": [Reply("The berths were counted twice.")],
     }
-    settings = {"model": "gpt-5.5", "service_tier": "flex", "model_auto_compact_token_limit": 45_000}
+    settings = {"model": "gpt-5.5", "service_tier": "flex", "model_auto_compact_token_limit": 30_000}
     compared = Comparison(run_to_end(require(CODEX), tmp_path, script, ["Count the berths."], settings=settings))
     assert compared.our_bill() == compared.true_bill()
     assert compared.our_compactions() == compared.true_compactions() == 1

@@ -100,3 +100,11 @@ def test_calls_without_a_response_id_keep_the_keys_that_stored_sessions_have():
 def test_calls_that_differ_only_in_their_response_ids_have_different_keys():
     first, second = (record(5) | {"payload": record(5)["payload"] | {"response_id": name}} for name in "ab")
     assert keys([meta(), first]).isdisjoint(keys([meta(), second]))
+
+
+def test_like_calls_of_different_sessions_have_different_keys():
+    first, second = (
+        keys(numbered(meta(name), event("task_started", turn_id=name), say("assistant", "ok"), billed(5)))
+        for name in (ROOT, FORK)
+    )
+    assert len(first | second) == 2

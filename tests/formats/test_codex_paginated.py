@@ -256,7 +256,7 @@ def test_a_fork_that_points_nowhere_sensible_still_loads(tmp_path, base):
 
 
 def test_a_migrated_file_continues_its_earlier_form():
-    calls = [*exchange("a", 10), *exchange("b", 20)]
+    calls = [event("task_started", turn_id="t"), *exchange("a", 10), *exchange("b", 20)]
     migrated = numbered(meta(history_mode="paginated"), *calls, *asked("c", 30))
     main = session_of(migrated, [meta(), *calls]).main
     assert (prompts(main), windows(main)[-1]) == ([10, 20, 30], ["rules", "a", "A", "b", "B", "c"])

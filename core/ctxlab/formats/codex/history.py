@@ -68,7 +68,7 @@ class History:
         """Goes on from the last call that an earlier file has made a turn of."""
         start = 0
         for at, step in enumerate(steps if self._after_call else (), 1):
-            if isinstance(step, Call) and (mark := self._after_call.get(step.key)):
+            if isinstance(step, Call) and (mark := self._mark_after(step)):
                 start, self._builder.mark, self._model = at, mark, step.model
         if not start:
             opening = takewhile(lambda step: isinstance(step, Message), steps)
@@ -85,6 +85,10 @@ class History:
                     self._roll_back(step.user_turns)
                 case Message():
                     self._add(step.blocks)
+
+    def _mark_after(self, call: Call) -> Mark | None:
+        """A migrated file repeats the calls of its earlier form, which had legacy keys."""
+        return self._after_call.get(call.key) or self._after_call.get(call.legacy_key)
 
     def _head_of(self, history: Sequence[Sequence[Block]]) -> list[Block]:
         """The header's tools and system prompt. Newer models get theirs within the history instead."""

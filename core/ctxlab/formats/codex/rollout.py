@@ -113,7 +113,7 @@ class Rollout:
         self._recorded: Call | None = None
         self._last_input: Any = None
         self._images: dict[str, str] = {}
-        self._in_task = False
+        self._in_task, self._task_id = False, ""
         self._burst, self._steps_in_burst = OpeningBurst(), 0
         for place, self._line in lines:
             self._burst.extend(self._line.timestamp)
@@ -200,6 +200,7 @@ class Rollout:
         ]
 
     def _take_event(self, event: Event) -> None:
+        self._task_id = event.turn_id or self._task_id
         if event.type == "token_count" and event.info:
             self._take_count(event.info)
         elif event.type in ("task_started", "turn_started"):
@@ -249,6 +250,7 @@ class Rollout:
             call = self._open = self._new_call()
         call.tokens, call.total = call.tokens or last, total
         call.limit = info.model_context_window or call.limit
+        call.task_id = "" if self._line.ordinal is None else self._task_id
         if self._burst.goes_on:
             self._steps_in_burst = len(self.steps)
 

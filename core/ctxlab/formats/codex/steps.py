@@ -48,6 +48,8 @@ class Call(Step):
     total: Tokens | None = None
     """Codex's running total after the call."""
     response_id: str = ""
+    task_id: str = ""
+    """Tells like calls of different sessions apart. Set only in logs with numbered lines."""
     summarises: bool = False
     is_cut: bool = False
     """The log begins or ends within the call."""
@@ -58,9 +60,13 @@ class Call(Step):
 
     @property
     def key(self) -> str:
-        """Older versions log no response id, and a fork restamps the times of the calls that it copies."""
         if self.response_id:
             return fingerprint("codex", self.response_id, self.usage)
+        return fingerprint(self.legacy_key, self.task_id) if self.task_id and self.tokens else self.legacy_key
+
+    @property
+    def legacy_key(self) -> str:
+        """From content alone: old logs have no ids, and a fork restamps the calls that it copies."""
         output = blocks_for_call_key(self.items)
         return fingerprint("codex", self.total, self.usage, output) if self.tokens else ""
 
