@@ -14,7 +14,9 @@ def test_all_but_the_tools_is_read_as_it_was_sent(tmp_path):
         "summariser": [Reply("The berths were counted twice.")],
     }
     settings = {"model": "gpt-5.5", "service_tier": "flex", "model_auto_compact_token_limit": 30_000}
-    compared = Comparison(run_to_end(require(CODEX), tmp_path, script, ["Count the berths."], settings=settings))
+    compared = Comparison(
+        run_to_end(require(CODEX), tmp_path, script, ["Count the berths."], settings=settings)
+    )
     assert compared.our_bill() == compared.true_bill()
     assert compared.our_compactions() == compared.true_compactions() == 1
     for pair in compared.pairs():
@@ -22,4 +24,3 @@ def test_all_but_the_tools_is_read_as_it_was_sent(tmp_path):
         assert pair.missing_lines("tool_output") == pair.unsent_lines("tool_result") == []
         assert abs(pair.error("tool_output")) <= 0.10
         assert pair.tokens("tools") == 0 < pair.request.tokens("tools") <= pair.tokens("unlogged")
-        print("FIG", pair.unlogged, pair.error("system"), pair.error("tool_output"))

@@ -31,6 +31,7 @@ COPIED = stamped([meta(FORK, forked_from_id=ROOT), PARENT, *task(2, 10)], START,
 LOGS = {
     "usage after the output": [meta(), *task(2, 10), compacted(), *task(4, 20)],
     "usage before the output": [meta(), *task(2, 10, usage_last=False)],
+    "numbered, without usage records": numbered(meta(), *task(2, 10), *task(4, 20)),
     "fork": [*COPIED, *stamped(task(4, 20), START + timedelta(seconds=1), timedelta(seconds=2))],
     "paginated": numbered(meta(), *asked("a", 10), record(11), compacted(), *asked("b", 12), *asked("c", 13)),
     "sub-agent": numbered(

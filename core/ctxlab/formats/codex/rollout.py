@@ -250,7 +250,9 @@ class Rollout:
             call = self._open = self._new_call()
         call.tokens, call.total = call.tokens or last, total
         call.limit = info.model_context_window or call.limit
-        call.task_id = "" if self._line.ordinal is None else self._task_id
+        if self._line.ordinal is not None and not call.response_id:
+            call.task_id = self._task_id
+            call.is_cut |= self.is_fragment and not self._task_id  # its key would differ from the whole's
         if self._burst.goes_on:
             self._steps_in_burst = len(self.steps)
 
