@@ -33,7 +33,9 @@ def prices_button(models: Iterable[str]) -> None:
         _dialog(sorted(set(models) or {""}, key=lambda model: (not _notes(prices, model), model)))
 
 
-def show_price_notes(notes: Iterable[PriceNote], key: str = "page", prices: Prices | None = None) -> None:
+def show_price_notes(
+    notes: Iterable[PriceNote], prices: Prices | None = None, in_sidebar: bool = False
+) -> None:
     """A line for each note, with a button that opens its model's prices.
 
     Give a session's own `prices`, so that the dialog shows those that its log states.
@@ -51,13 +53,15 @@ def show_price_notes(notes: Iterable[PriceNote], key: str = "page", prices: Pric
         with (shown if index < MAX_NOTES else more).container(
             horizontal=True, vertical_alignment="center", gap="small"
         ):
-            with st.container(horizontal=True, wrap=False, gap="small", width="content"):
+            if in_sidebar:  # too narrow for the button to share the line
+                quoted(note.text)
+            else:
                 st.markdown(ICONS["info"], width="content")
                 st.text(note.text)
             label = "Give prices" if note.kind == "unpriced" else "Correct"
             can_correct = note.is_correctable and library().store
             if can_correct and st.button(
-                label, f"correct-{key}-{index}", type="tertiary", icon=":material/edit:"
+                label, f"correct-{in_sidebar}-{index}", type="tertiary", icon=":material/edit:"
             ):
                 _dialog([note.model], prices)
 

@@ -51,7 +51,7 @@ def setup_form(view: Opened, data: Data) -> Setup:
     st.markdown("###### Where requests go")
     model, prices = _model_box(view, data), view.library.prices
     notes = price_notes(prices, [ModelUse(model, needs_window=True)])
-    show_price_notes((note for note in notes if note.kind != "unpriced"), "live")
+    show_price_notes((note for note in notes if note.kind != "unpriced"), in_sidebar=True)
     endpoint = _endpoint_fields()
     st.markdown("###### Limits")
     if prices.tariff(model, None):

@@ -10,6 +10,7 @@ from pathlib import Path, PureWindowsPath
 import pyarrow as pa
 import streamlit as st
 
+from ctxlab.errors import CtxlabError
 from ctxlab.formats.native import write_native
 from ctxlab.palette import COLOURS
 from ctxlab.store import Store
@@ -19,6 +20,7 @@ from ctxlab.text import counted, money, size
 from ctxlab.ui.library import Library
 from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.selection import selection
+from ctxlab.ui.text import quoted
 from ctxlab.ui.widgets import dollars_column
 
 ROW_HEIGHT = 34
@@ -134,7 +136,11 @@ def _confirm_delete(store: Store, sessions: Sequence[Summary]) -> None:
     st.text("\n".join(it.title or it.id for it in sessions[:5]) + "\n…" * (len(sessions) > 5))
     st.markdown(f"{counted(len(session_ids), 'session')} will be removed. The log files are left alone.")
     if st.button(f"Delete {counted(len(session_ids), 'session')}", type="primary"):
-        store.delete(session_ids)
+        try:
+            store.delete(session_ids)
+        except CtxlabError as error:  # a dialog is outside the page's own handler
+            quoted(str(error), "error")
+            return
         if selection().session in session_ids:
             selection().open("")
         st.rerun()

@@ -35,8 +35,9 @@ def show_answer(trial: Trial) -> None:
         show_price_notes(notes, prices=trial.view.replayer.prices)
         if trial.view.thread.role != "main" and trial.policy.apply_to == "main":
             quoted("The policy acts on the main thread only. Set “Apply to” to all to include this one.")
+        basis = "as logged, with guessed turns" if was.guessed_turns else "as logged"
         figures(
-            ("Cost, with re-fetching", verdicts.full_cost(now), f"{verdicts.full_cost(was)} as logged"),
+            ("Cost, with re-fetching", verdicts.full_cost(now), f"{verdicts.full_cost(was)} {basis}"),
             ("Peak window", size(now.peak_prompt_tokens), f"{size(was.peak_prompt_tokens)} as logged"),
             ("Prompt tokens", size(now.prompt_tokens), f"{size(was.prompt_tokens)} as logged"),
             ("Later-used values missing", *_misses(now)),
