@@ -48,8 +48,8 @@ SCALE_SPREAD = 0.3
 CHARACTERS_PER_TOKEN = 4
 WORD_LENGTH_WEIGHT = 0.4
 """For a tokenizer that is finer than tiktoken. Fits to long public logs of Claude give 0.2 to 0.9."""
-OUTPUT_MARGIN, WHOLE_OUTPUT_MARGIN = 0.01, 0.05
-"""Output counts are used unless they add this much to the error: in any log, and in a whole one."""
+OUTPUT_MARGIN = 0.05
+"""Output counts are used unless they add this much to the relative error of predicted growth."""
 EMPTY_SIGNATURE = 200
 """Characters in the signature of no thinking at all."""
 STUB_SHARE = 0.7
@@ -200,10 +200,7 @@ def estimate_sizes(measures: Measures, training: Sequence[Turn]) -> Floats:
     if not (grown and outputs):
         return with_outputs
     without = _sizes(measures, grown, {})
-    is_worse = error(with_outputs) > error(without) + (
-        WHOLE_OUTPUT_MARGIN if measures.is_whole else OUTPUT_MARGIN
-    )
-    return without if is_worse else with_outputs
+    return without if error(with_outputs) > error(without) + OUTPUT_MARGIN else with_outputs
 
 
 def _sizes(measures: Measures, grown: Sequence[tuple[Turn, int]], outputs: dict[int, int]) -> Floats:
