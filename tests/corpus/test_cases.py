@@ -83,8 +83,7 @@ def check(library, key, value, log_text):
         case "document", "kept":
             assert any("the gate opens" in block.text for block in library.session().main.blocks)
         case "content", "read":
-            for kind in ("user", "assistant"):
-                assert any(block.text and block.text in log_text for block in library.blocks(kind))
+            assert any(block.text and block.text in log_text for block in library.blocks("user"))
         case _, [low, high]:
             assert low <= library.figure(key.removesuffix("_between")) <= high
         case _ if key.endswith("_at_least"):

@@ -89,7 +89,8 @@ def test_a_quantity_has_one_value_everywhere_and_export_loses_nothing(corpus):
             for turn, size in zip(thread.turns, thread.prompt_sizes(), strict=True):
                 assert not turn.usage or size == turn.usage.prompt
     spent = sum(it.tokens for it in spending(store, prices, list(sessions)))
-    assert spent == sum(it.prompt_tokens + it.output_tokens for it in found)
+    on_the_side = sum(it.side_prompt_tokens + it.side_output_tokens for it in found)
+    assert spent == sum(it.prompt_tokens + it.output_tokens for it in found) + on_the_side
 
     import_logs(
         other := Store(), [LogFile.uploaded(it.id, b"".join(write_native(it))) for it in sessions.values()]
