@@ -6,10 +6,11 @@ import json
 import zlib
 
 import pytest
+import yaml
 import zstandard
 
 from ctxlab.model import SideCall, StatedTotal, Usage
-from tests.formats.reading import causes, kinds, outputs, prompts, session_of, windows
+from tests.formats.reading import causes, kinds, outputs, prompts, read, session_of, windows
 from tests.formats.test_capture import claude, completion, pair, responses, result, stream, talk, use
 
 
@@ -157,3 +158,15 @@ def test_calls_keep_the_keys_that_stored_sessions_have():
         "121eddd39d558d29a3468693",
         "3e673192c87f691d09d405ea",
     ]
+
+
+def test_a_cassette_that_ends_within_a_response_names_it_and_loads_the_rest():
+    def interaction(prompt):
+        request = {"uri": "https://api.example/chat/completions", "parsed_body": {"messages": talk("a")}}
+        response = {"parsed_body": completion("A", prompt), "status": {"code": 200}}
+        return {"request": request, "response": response}
+
+    whole = yaml.safe_dump({"interactions": [interaction(10), interaction(234)], "version": 1})
+    (session,), report = read(whole[: whole.rindex("234") + 2].encode())
+    assert [prompts(thread) for thread in session.threads] == [[10]]
+    assert "ends within" in report.problems[0].reason

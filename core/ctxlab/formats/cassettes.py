@@ -23,15 +23,27 @@ def interactions(path: str, text: str, report: Report) -> Iterator[tuple[int, An
     except (yaml.YAMLError, ValueError) as error:
         _skip(path, error, report)
         return
-    for key, items in root.value if isinstance(root, yaml.MappingNode) else ():
+    sections = root.value if isinstance(root, yaml.MappingNode) else []
+    for key, items in sections:
         if key.value in ("interactions", "http_interactions") and isinstance(items, yaml.SequenceNode):
             for item in items.value:
                 line = item.start_mark.line + 1
                 try:
                     value = yaml.constructor.SafeConstructor().construct_document(item)
-                    yield line, msgspec.json.decode(msgspec.json.encode(value))
+                    if item is items.value[-1] and items is sections[-1][1] and _is_cut_short(value):
+                        report.skip(path, "the file ends within this interaction", line)
+                    else:
+                        yield line, msgspec.json.decode(msgspec.json.encode(value))
                 except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError) as error:
                     _skip(path, error, report, line)
+
+
+def _is_cut_short(interaction: Any) -> bool:
+    """Cut YAML is often valid. VCR writes a response's status last, so one without it is incomplete."""
+    match interaction:
+        case {"response": {"status": {"code": int()} | int()} | {"status_code": int()}}:
+            return False
+    return isinstance(interaction, dict) and "request" in interaction
 
 
 def _skip(path: str, error: Exception, report: Report, line: int | None = None) -> None:
