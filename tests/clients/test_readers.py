@@ -4,6 +4,8 @@ from functools import cache
 
 import pytest
 
+from ctxlab.audit.startup import startup_items
+from ctxlab.replay import Replayer
 from tests.clients import scenario
 from tests.clients.availability import require
 from tests.clients.comparison import COMPONENTS, Comparison
@@ -132,3 +134,13 @@ def test_the_bill_has_every_token_that_the_model_billed(compared, client):
 @every_client
 def test_compactions_are_counted(compared, client):
     assert compared(client).our_compactions() == compared(client).true_compactions()
+
+
+@whole_prompt
+def test_the_start_up_breakdown_tells_what_was_used(compared, client):
+    (session,) = compared(client).sessions
+    items = startup_items(Replayer(session), session.main)
+    used = {(item.kind, item.name): bool(item.uses) for item in items}
+    assert (used["mcp_server", "tickets"], used["mcp_server", "weather"]) == (True, False)
+    assert (used["skill", "check-fees"], used["skill", "plan-dredging"]) == (True, False)
+    assert [item.name.endswith(".md") for item in items if item.kind == "instruction_file"] == [True]
