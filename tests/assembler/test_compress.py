@@ -73,6 +73,22 @@ def test_a_threshold_can_count_the_newest_result_by_its_bytes(characters, compac
     assert main_of(script, *settings).totals.compactions == compactions  # 3,140 are billed
 
 
+def test_a_tail_in_tokens_can_be_counted_by_its_bytes():
+    script = lettered(letter * 400 for letter in "abcde").say()
+    settings = [f"compaction.{it}" for it in ("threshold=7k", "unit=tokens", "keep_recent=250")]
+    assert results(script, *settings) == ""
+    assert (
+        results(
+            script,
+            *settings,
+            "compaction.count=last_call",
+            "compaction.threshold=6k",
+            "compaction.bytes_per_token=4",
+        )
+        == "d" * 400 + "e" * 400
+    )
+
+
 def test_a_threshold_can_be_a_share_of_the_models_window():
     settings = "compaction.threshold=50%", "compaction.margin=1k", "compaction.keep_recent=0"
     result = main_of(lettered("abc").say(), *settings, prices=Prices({SONNET: Override(window=12_000)}))

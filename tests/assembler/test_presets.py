@@ -17,7 +17,7 @@ EXPECTED = {
     "anthropic-clear": (125_000, {"clear_tool_results"}),
     "anthropic-compact": (150_000, {"compaction"}),
     "claude-code": (167_000, {"scratch", "compaction"}),
-    "codex": (184_100, {"cap_tool_output", "compaction"}),
+    "codex": (180_100, {"cap_tool_output", "compaction"}),
     "gemini-cli": (104_100, {"clear_tool_results", "compaction"}),
     "langchain": (170_000, {"clear_tool_results"}),
     "last-10-results": (170_000, {"clear_tool_results"}),
@@ -32,7 +32,7 @@ EXPECTED = {
 def session():
     script = Script().user().calls(8, tokens=50).call("Bash", "line " * 32_000, tokens=40_000)
     for _ in range(40):
-        script.calls(3, tokens=4_000).say(tokens=2_500).user()
+        script.calls(3, result="line " * 3_200, tokens=4_000).say("word " * 2_000, 2_500).user()
     return script.say().session()
 
 

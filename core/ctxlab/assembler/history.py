@@ -1,8 +1,9 @@
 """Which part of the conversation is recent, and which is old enough to act on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from ctxlab.assembler.strategy import estimated_tokens
 from ctxlab.assembler.window import HEAD_KINDS, POSITION, Entry, Window
 
 Unit = Literal["turns", "messages", "requests", "percent", "tokens"]
@@ -25,24 +26,26 @@ def message_of(entry: Entry) -> int:
     return entry.block.message or -1 - abs(entry.block.id)
 
 
-def old_entries(window: Window, keep: int, unit: Unit) -> list[Entry]:
+def old_entries(window: Window, keep: int, unit: Unit, bytes_per_token: float | None = None) -> list[Entry]:
     """The conversation before the last `keep` units. A call whose result is recent counts as recent."""
-    recent = {partner.block.id for entry in _recent(window, keep, unit) for partner in window.partners(entry)}
-    return [entry for entry in conversation(window) if entry.block.id not in recent]
+    return _all_but(window, _recent(window, keep, unit, bytes_per_token))
 
 
-def old_requests(window: Window, keep: int, unit: Unit) -> list[Entry]:
+def old_requests(window: Window, keep: int, unit: Unit, bytes_per_token: float | None = None) -> list[Entry]:
     """The conversation before the first human message in the last `keep` units, else before the latest."""
-    typed = [entry for entry in _recent(window, keep, unit) if entry.block.kind == "user"]
+    typed = [entry for entry in _recent(window, keep, unit, bytes_per_token) if entry.block.kind == "user"]
     if (boundary := min(typed, key=POSITION, default=window.current_request())) is None:
         return []
     first = next(entry for entry in window.entries if message_of(entry) == message_of(boundary))
-    later = (entry for entry in window.entries if entry.position >= first.position)
-    recent = {partner.block.id for entry in later for partner in window.partners(entry)}
-    return [entry for entry in conversation(window) if entry.block.id not in recent]
+    return _all_but(window, (entry for entry in window.entries if entry.position >= first.position))
 
 
-def _recent(window: Window, keep: int, unit: Unit) -> Iterator[Entry]:
+def _all_but(window: Window, recent: Iterable[Entry]) -> list[Entry]:
+    kept = {partner.block.id for entry in recent for partner in window.partners(entry)}
+    return [entry for entry in conversation(window) if entry.block.id not in kept]
+
+
+def _recent(window: Window, keep: int, unit: Unit, bytes_per_token: float | None) -> Iterator[Entry]:
     spoken = [
         it for it in window.entries if is_conversation(it) and it.block.kind not in ("summary", "residual")
     ]
@@ -51,9 +54,9 @@ def _recent(window: Window, keep: int, unit: Unit) -> Iterator[Entry]:
         return
     allowance = keep * sum(entry.tokens for entry in spoken) / 100 if unit == "percent" else keep
     counted: set[int] = set()
-    tokens = 0
+    tokens = 0.0
     for entry in reversed(spoken):
-        tokens += entry.tokens
+        tokens += estimated_tokens(entry.block, bytes_per_token) if unit == "tokens" else entry.tokens
         if unit == "requests" and len(counted) >= keep:
             return
         if unit == "messages" or entry.block.kind == "user":

@@ -45,7 +45,7 @@ class Compaction(Strategy):
     reinject_tokens: Tokens | None = None
     """What the agent puts back afterwards. By default, as much as after the log's own compactions."""
     bytes_per_token: BytesPerToken | None = None
-    """For the threshold, what is new since the last reply counts as its UTF-8 bytes divided by this."""
+    """Counts as UTF-8 bytes divided by this: what is new since the last bill, and a tail in `tokens`."""
     keep_opening: bool = False
     """What the agent injected before its first reply stays, as part of what it puts back."""
     whole_requests: bool = False
@@ -77,7 +77,7 @@ class Compaction(Strategy):
 
     def apply(self, window: Window, step: Step) -> None:
         find_old = old_requests if self.whole_requests else old_entries
-        old = find_old(window, self.keep_recent, self.unit)
+        old = find_old(window, self.keep_recent, self.unit, self.bytes_per_token)
         opening = {entry for entry in old if self.keep_opening and _is_opening(entry)}
         spared = opening | self._spared_messages(old)
         old = [entry for entry in old if entry not in spared and window.host(entry) not in spared]
