@@ -6,7 +6,8 @@ from functools import partial
 import pytest
 from typer.testing import CliRunner
 
-from ctxlab.cli import app, sessions as sessions_command
+from ctxlab.cli import app
+from ctxlab.cli import sessions as sessions_command
 from ctxlab.formats.native import write_native
 from ctxlab.formats.opencode import PRUNED
 from ctxlab.importer import import_logs
