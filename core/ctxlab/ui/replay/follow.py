@@ -7,7 +7,7 @@ import streamlit as st
 
 from ctxlab.importer import import_logs
 from ctxlab.store import Store
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import Opened, library
 from ctxlab.ui.selection import selection
 from ctxlab.ui.widgets import controlled
 
@@ -25,7 +25,7 @@ def follow_switch(view: Opened) -> None:
     switch = controlled("follow", is_on, lambda on: in_url.update(follow="1" * on))
     st.toggle("Follow", help=tip, disabled=not paths, **switch)
     if is_on:
-        _watch(store, paths, is_at_end=view.turn == len(view.thread.turns))
+        _watch(store, paths, view.library.revision, is_at_end=view.turn == len(view.thread.turns))
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
@@ -34,9 +34,10 @@ def _source_paths(_store: Store, key: str, session_id: str) -> list[Path]:
 
 
 @st.fragment(run_every=INTERVAL_SECONDS)
-def _watch(store: Store, paths: Sequence[Path], is_at_end: bool) -> None:
-    """The cursor moves with the log only if it was on the last turn."""
-    if import_logs(store, paths).changed:
+def _watch(store: Store, paths: Sequence[Path], shown: str, is_at_end: bool) -> None:
+    """Imports what is new, and redraws. The cursor moves with the log only if it was on the last turn."""
+    # Another tab may have imported the new lines first.
+    if import_logs(store, paths).changed or library().revision != shown:
         if is_at_end:
             selection().turn = 10**9
         st.rerun()
