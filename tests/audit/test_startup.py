@@ -111,3 +111,11 @@ def test_the_summary_names_what_was_never_used_and_no_price_that_is_unknown():
 def test_the_finding_says_what_was_never_used():
     script = harbour(system=20_000).chat(4)
     assert "2 MCP servers and 3 skills were never used" in script.finding("startup-overhead").summary
+
+
+def test_a_call_that_a_fork_took_over_is_not_counted_again():
+    parent, fork = harbour().call("mcp__fees__quote", {}).say(), harbour()
+    fork.add("tool_call", "{}", tool="mcp__fees__quote", call_id="old").add(
+        "tool_result", "ok", call_id="old"
+    )
+    assert items_of(parent, fork.say().thread("fork", role="subagent", parent="main"))["fees"].uses == 1

@@ -160,12 +160,16 @@ def test_a_folder_without_logs_says_so(store, tmp_path):
 def test_links_that_lead_to_no_imported_log_are_named(store, tmp_path):
     Log("a").talk(1).save(tmp_path / "chosen/inner/a.jsonl")
     Log("b").talk(2).save(tmp_path / "elsewhere/b.jsonl")
-    for name, target in {"away": "../elsewhere", "loop": ".", "same": "inner", "gone.jsonl": "no"}.items():
+    (tmp_path / "chosen/node_modules/logs").mkdir(parents=True)
+    links = {"away": "../elsewhere", "loop": ".", "same": "inner", "gone.jsonl": "no", "lost": "no"}
+    for name, target in (links | {"hidden": "node_modules/logs"}).items():
         (tmp_path / "chosen" / name).symlink_to(target)
     problems = import_logs(store, [tmp_path / "chosen"]).report.problems
     assert [(problem.path.rpartition("/")[2], problem.reason[:13]) for problem in problems] == [
         ("away", "a link to ano"),
+        ("hidden", "a link to ano"),
         ("gone.jsonl", "a broken link"),
+        ("lost", "a broken link"),
     ]
     assert (reasons(import_logs(store, [tmp_path / "chosen/away"])), prompt_totals(store)) == (
         [],

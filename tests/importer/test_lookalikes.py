@@ -97,3 +97,14 @@ def test_what_only_speaks_of_tokens_is_no_usage(store, log):
 def test_a_providers_usage_on_a_reply_is_read(store, usage):
     (session_id,) = upload(store, chat(usage=usage)).session_ids
     assert store.load(session_id).main.turns[0].usage == Usage(40, cache_read=60)
+
+
+def test_a_conversations_usage_belongs_to_its_only_reply(store):
+    (session_id,) = upload(store, {"messages": chat(), "usage": {"prompt_tokens": 90}}).session_ids
+    assert store.load(session_id).main.turns[0].usage == Usage(90)
+
+
+def test_only_the_conversation_whose_usage_would_be_lost_is_left_out(store):
+    imported = upload(store, [{"messages": chat() * 2, "usage": {"prompt_tokens": 90}}, {"messages": chat()}])
+    assert len(imported.session_ids) == 1
+    assert ["usage.prompt_tokens" in reason for reason in reasons(imported)] == [True]

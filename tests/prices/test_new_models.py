@@ -6,6 +6,7 @@ from pytest import approx
 from ctxlab.audit import audit
 from ctxlab.model import StatedTotal, Usage
 from ctxlab.prices import Override, Prices
+from ctxlab.prices.comparison import agent_total
 from ctxlab.prices.notes import note_texts
 from ctxlab.replay import Replayer
 from tests.prices.sessions import call, session_of
@@ -30,6 +31,9 @@ def outcome(model=NEW, *stated, usage=USAGE, prices=None, **facts):
         ("claude-opus-4-5-turbo", "claude-opus-4-5"),
         ("gemini-3.2-pro", "gemini-3.1-pro-preview"),
         ("openai/gpt-5.9-luna", "gpt-5.6-luna"),
+        ("us.anthropic.claude-opus-4-9-v1", EARLIER),
+        ("gpt-5.7", "gpt-5.6-sol"),  # which the table also lists as gpt-5.6
+        ("o5-mini", "o4-mini"),
     ],
 )
 def test_the_nearest_earlier_model_of_the_family_stands_in(model, earlier):
@@ -46,6 +50,7 @@ def test_the_nearest_earlier_model_of_the_family_stands_in(model, earlier):
     [
         *("claude-opus-4-5-20251101", "claude-4.5-opus", "claude-opus-4-6[1m]", "claude-opus-4-20250514"),
         *("gpt-5.6", "gpt-5.1-codex-max", "gpt-4o-2024-08-06", "gemini-2.0-flash-001", "deepseek-r1-0528"),
+        "us.anthropic.claude-opus-4-6-v1",
     ],
 )
 def test_another_spelling_of_a_listed_model_is_not_an_assumption(model):
@@ -140,3 +145,11 @@ def test_a_prompt_near_the_input_limit_overflows(prompt, is_found):
     assert ["input limit" in found.summary for found in findings if found.rule == "overflow"] == [
         True
     ] * is_found
+
+
+def test_a_total_that_sets_our_prices_is_not_said_to_confirm_them():
+    session = session_of(call(NEW, USAGE), stated=(StatedTotal(NEW, USAGE, 9.0),))
+    sentence = agent_total(session, Prices().for_session(session)).sentence
+    assert (
+        sentence == "The agent's own total is $9.00. Our prices are taken from it, so it is no check on them."
+    )

@@ -4,6 +4,7 @@ import pytest
 
 from ctxlab.assembler.policy import STRATEGIES, Policy
 from ctxlab.assembler.policy_files import load_policy, policy_data, presets, validated
+from ctxlab.ui.what_if.trial import turns_to_keep
 from tests.ui.app import checked, run, words
 
 
@@ -142,3 +143,8 @@ def test_an_unlisted_model_names_the_nearest():
 def test_trace_does_not_claim_to_know_what_a_stand_in_summary_lost():
     app = what_if({"compaction": {"threshold": 40_000}}, view="Trace", turn=80, find="invoices went out")
     assert "only if the summary kept it" in words(app)
+
+
+@pytest.mark.parametrize(("growth", "expected"), [(500, {}), (5_000, {"keep_recent": 3})])
+def test_the_first_compaction_keeps_no_more_turns_than_leave_room(growth, expected):
+    assert turns_to_keep([10_000 + growth * turn for turn in range(20)], 40_000) == expected

@@ -26,13 +26,14 @@ KIND_NAMES: dict[ItemKind, str] = {
     "instruction_file": "Instruction file",
     "tool": "Tool",
     "system": "System prompt",
-    "injected": "Other text from the agent",
+    "injected": "Other agent text",
     "unlogged": "Not in the log",
 }
 EXTENSIONS: dict[ItemKind, str] = {"mcp_server": "MCP server", "skill": "skill"}
 """What a user can switch off, and whose every use shows in the log."""
 METHOD = (
-    "Sizes are estimated. A saving is what the item cost to carry, at the rates that each turn paid, and "
+    "Sizes are estimated. A saving is what the item cost to carry, at the rates that each turn paid and, for "
+    "the main thread, in its sub-agents too. It "
     "assumes that the agent would have acted the same without it. Uses are those of this session. An "
     "instruction file counts as used on a turn that repeats a name or path from it; it may be obeyed without."
 )
@@ -84,7 +85,9 @@ def startup_items(replayer: Replayer, thread: Thread) -> list[StartupItem]:
     agents = replayer.session.agents
     own = _shares(replayer, thread)
     others = [_shares(replayer, child) for child in agents[1:]] if thread.id == agents[0].id else []
-    uses = sum((count_uses(agent.blocks, own) + _file_uses(replayer, agent) for agent in agents), Counter())
+    uses = sum(
+        (count_uses(_own_blocks(agent), own) + _file_uses(replayer, agent) for agent in agents), Counter()
+    )
     items = []
     for item, shares in own.items():
         first_turn = shares[0].stay.entered
@@ -125,6 +128,12 @@ def unused_in_words(items: Sequence[StartupItem]) -> str:
     saving = f"{size(sum(item.saving_tokens for item in unused))} prompt tokens"
     saving += "" if dollars is None else f" ({money(dollars)})"
     return f"{subject} {verb} never used. Leaving {pronoun} out would save {saving} over the session."
+
+
+def _own_blocks(thread: Thread) -> list[Block]:
+    """Without the calls that a fork took over from its parent, or that a compaction repeated."""
+    written = {block for turn in thread.turns for block in turn.output}
+    return [block for block in thread.blocks if block.kind != "tool_call" or block.id in written]
 
 
 def _shares(replayer: Replayer, thread: Thread) -> dict[Item, list[_Share]]:

@@ -101,6 +101,9 @@ def audit(
             }
         )
     else:
+        if len(session.threads) > 1:
+            cost = money(totals.cost_usd, totals.cost_is_partial)
+            say(f"The whole session cost {cost}. This is thread {thread.id}.")
         _print(found, verdicts.ASSUMPTION)
     for breach in breaches:
         tell(f"Failed --{breach.threshold}: {breach.message}")

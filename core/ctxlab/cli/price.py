@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ctxlab.cli.options import Db, Json, open_store, option, optional_store
+from ctxlab.cli.options import Db, Json, existing_store, open_store, option, optional_store
 from ctxlab.cli.terminal import print_json, print_table, say, tell
 from ctxlab.text import counted
 
@@ -62,7 +62,7 @@ def price(
         raise typer.BadParameter("--source needs --refresh.")
     if model is None and (changes or refresh == reset):
         raise typer.BadParameter("Name a model, or give either --refresh or --reset alone.")
-    store = open_store(db) if changes or reset or refresh else optional_store(db)
+    store = open_store(db) if changes or refresh else existing_store(db) if reset else optional_store(db)
     if refresh:
         _refresh(store, source)
     elif model is None:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ctxlab.formats.records import Record
-from ctxlab.formats.report import UnreadableError
+from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.model import Session
 
@@ -39,28 +39,47 @@ def check_session(session: Session, sources: Sequence[Source]) -> None:
     if not session.stated:
         for source in sources:
             for line, encoded in source.lines():
-                _check_no_usage(session.format, Record(line, msgspec.json.decode(encoded)))
+                if loss := _lost_usage(session.format, msgspec.json.decode(encoded)):
+                    raise UnreadableError(f"line {line}: {loss}")
 
 
-def without_usage_beside_messages(records: Iterable[Record]) -> Iterator[Record]:
+def without_usage_beside_messages(path: str, records: Iterable[Record], report: Report) -> Iterator[Record]:
     """Passes on a message list's records. Its reader keeps only the messages, so the rest is checked here."""
-    for record in records:
-        if isinstance(record.value, dict) and "role" not in record.value:
-            rest = {key: value for key, value in record.value.items() if not _holds_messages(value)}
-            _check_no_usage("messages", Record(record.line, rest))
-        yield record
+    for line, value in records:
+        if isinstance(value, dict) and "role" not in value:
+            value = _usage_on_reply(value)
+            rest = {key: item for key, item in value.items() if not _holds_messages(item)}
+            if loss := _lost_usage("messages", rest):
+                if len(rest) == len(value):  # a line among loose messages, which all go with it
+                    raise UnreadableError(f"line {line}: {loss}")
+                report.skip(path, loss, line)
+                continue
+        yield Record(line, value)
+
+
+def _usage_on_reply(value: dict[str, Any]) -> dict[str, Any]:
+    """Gives a conversation's usage to its reply. With several, it could be their sum or the last one's."""
+    match value:
+        case {"messages": [*prompt, {"role": "assistant"} as reply], "usage": dict(usage), **rest}:
+            if not any(
+                isinstance(message, dict) and message.get("role") == "assistant" for message in prompt
+            ):
+                return rest | {"messages": [*prompt, {"usage": usage, **reply}]}
+    return value
 
 
 def _holds_messages(value: Any) -> bool:
     return isinstance(value, list) and any(isinstance(item, dict) and "role" in item for item in value)
 
 
-def _check_no_usage(format_name: str, record: Record) -> None:
-    if field := next(_prompt_counts(record.value), None):
-        raise UnreadableError(
-            f"line {record.line}: resembles the {format_name} format, but has token usage in "
-            f"`{field[-80:]}` that would be lost; to import it with estimated sizes, remove the usage"
-        )
+def _lost_usage(format_name: str, value: Any) -> str:
+    """Says which usage the record has that its reader would lose. Empty if it has none."""
+    if not (field := next(_prompt_counts(value), None)):
+        return ""
+    return (
+        f"resembles the {format_name} format, but has token usage in "
+        f"`{field[-80:]}` that would be lost; to import it with estimated sizes, remove the usage"
+    )
 
 
 def _prompt_counts(value: Any, path: str = "") -> Iterator[str]:

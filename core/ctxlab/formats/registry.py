@@ -88,7 +88,7 @@ def split_file(
         raise UnreadableError(f"not a log format that ctxlab knows{damage}")
     records = chain(head, records)
     if isinstance(reader, MessageList):
-        records = without_usage_beside_messages(records)
+        records = without_usage_beside_messages(path, records, own)
     sources = list(reader.split(path, records, own))
     report.merge(own)
     return reader, sources

@@ -171,12 +171,16 @@ def find_files(paths: Iterable[Path], report: Report) -> Iterator[LogFile]:
             try:
                 if not is_folder or path.is_file():
                     yield LogFile.at(path, not is_folder or _is_log_name(path.name), not is_folder)
-                elif _is_log_name(path.name):
+                elif _is_log_name(path.name) or (path.is_symlink() and not path.suffix):
                     report.skip(
                         printable(path), "a broken link" if path.is_symlink() else "not a regular file"
                     )
             except OSError as error:
                 report.skip(printable(path), error.strerror)
+
+
+def _is_walked(target: Path, folder: Path) -> bool:
+    return target.is_relative_to(folder) and SKIPPED_FOLDERS.isdisjoint(target.relative_to(folder).parts)
 
 
 def _walk(folder: Path, report: Report) -> Iterator[Path]:
@@ -186,6 +190,6 @@ def _walk(folder: Path, report: Report) -> Iterator[Path]:
         children[:] = set(children) - SKIPPED_FOLDERS
         for child in (Path(parent, name) for name in sorted(children)):
             # Following a link could read far more than the user chose.
-            if child.is_symlink() and not child.resolve().is_relative_to(folder.resolve()):
+            if child.is_symlink() and not _is_walked(child.resolve(), folder.resolve()):
                 report.skip(printable(child), "a link to another folder; import it by its own path")
         yield from (Path(parent, name) for name in names)

@@ -61,14 +61,18 @@ class AgentTotal:
     output_tokens: int | None
     differences: list[str]
     """Why it differs from ours. Empty if it agrees."""
+    sets_prices: bool = False
+    """Whether some of our prices come from this total, so that equal costs confirm nothing."""
 
     @property
     def sentence(self) -> str:
         tokens = f"{size(self.prompt_tokens or 0)} prompt and {size(self.output_tokens or 0)} output tokens"
         start = f"The agent's own total is {money(self.cost_usd) if self.cost_usd else tokens}"
-        return (
-            " ".join([f"{start}.", *self.differences]) if self.differences else f"{start}, the same as ours."
-        )
+        if self.differences:
+            return " ".join([f"{start}.", *self.differences])
+        if self.sets_prices:
+            return f"{start}. Our prices are taken from it, so it is no check on them."
+        return f"{start}, the same as ours."
 
 
 def agent_total(session: Session, prices: Prices) -> AgentTotal | None:
@@ -112,7 +116,10 @@ def compared(
         differences += _differences("", StatedTotal("", usage, cost), ours, prices, facts)
     if cost and not grand.cost_usd:
         differences += (f"It gives no cost for {total.model}." for total in by_model if not total.cost_usd)
-    return AgentTotal(cost, usage.prompt if usage else None, usage.output if usage else None, differences)
+    tariffs = (prices.tariff(model, None) for model in ours)
+    sets_prices = any(tariff and tariff.source == "log" for tariff in tariffs)
+    prompt, output = (usage.prompt, usage.output) if usage else (None, None)
+    return AgentTotal(cost, prompt, output, differences, sets_prices)
 
 
 def _by_model(

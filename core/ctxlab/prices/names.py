@@ -8,6 +8,8 @@ from typing import NamedTuple
 ROUTE = re.compile(r"^.*(?:/|anthropic\.)")
 # What follows the name proper: a date, a release channel, a cloud's revision, or "[1m]".
 RELEASE = re.compile(r"(?:[-@]\d{4}(?!\d*[bk])|-00\d|-(?:preview|latest|exp)\b|-v\d+:|\[).*")
+# Bedrock's revision of a Claude model. Other makers' versions look the same, such as deepseek-v3.
+CLAUDE_REVISION = re.compile(r"^(claude-.*\d)-v\d+$")
 # A size such as "20b" tells families apart. It is not a version.
 PART = re.compile(r"\d+[bk]\b|[a-z]+|\d{1,9}")
 
@@ -24,7 +26,7 @@ def without_route(model: str) -> str:
 
 
 def without_release(model: str) -> str:
-    return RELEASE.sub("", without_route(model))
+    return CLAUDE_REVISION.sub(r"\1", RELEASE.sub("", without_route(model)))
 
 
 @cache

@@ -8,12 +8,13 @@ from datetime import UTC, date, datetime, time
 from functools import cache, lru_cache
 from typing import Any
 
-from ctxlab.prices.names import model_name, without_release, without_route
+from ctxlab.prices.names import ModelName, model_name, without_release, without_route
 from ctxlab.prices.rates import Rates
 from ctxlab.providers import known_window, tier_factor
 
 PRICE_KEYS = {name: f"{name}_mtok" for name in Rates.__dataclass_fields__}
 FEE_KEYS = {"web_search": "web_searches_kcount", "file_search": "storage_searches_kcount"}
+MAKERS = ("anthropic", "openai", "google")
 FREE_TOOLS = {"web_fetch": 0.0}
 # The table's names for what `Turn.tier` holds. Its other conditions, such as a region, are not in logs.
 TIER_KEYS = ("speed", "service_tier", "processing")
@@ -88,15 +89,28 @@ def listings(model: str, download: Download | None) -> list[Listing]:
     name, matches = model_name(model), list(_matches(model, download))
     own = [entry for spelling, entry in matches if model_name(entry.id) == name or _is_alias(spelling, entry)]
     earlier = [
-        entry
+        (other.version, entry)
         for entry in _makers_models(model, download)
-        if (other := model_name(entry.id)).family == name.family and other.version <= name.version
+        for other in _names(entry)
+        if other.family == name.family and other.version <= name.version
     ]
-    earlier.sort(key=lambda entry: (model_name(entry.id).version, -len(entry.id)), reverse=True)
-    own += (entry for entry in earlier if model_name(entry.id) == name)
-    stand_ins = [entry for entry in earlier if model_name(entry.id) != name]
+    earlier.sort(
+        key=lambda pair: (pair[0], model_name(pair[1].id).family == name.family, -len(pair[1].id)),
+        reverse=True,
+    )
+    own += (entry for version, entry in earlier if version == name.version)
+    stand_ins = [entry for version, entry in earlier if version != name.version]
     stand_ins += () if own else (entry for _, entry in matches)
     return [*map(Listing, own[:1]), *(Listing(entry, is_assumed=True) for entry in stand_ins)]
+
+
+def _names(entry: Any) -> set[ModelName]:
+    """An entry's own name and those of other families that it answers to, such as gpt-5.6 for gpt-5.6-sol."""
+    own = model_name(entry.id)
+    aliases = (
+        model_name(clause.equals) for clause in getattr(entry.match, "or_", ()) if hasattr(clause, "equals")
+    )
+    return {own, *(alias for alias in aliases if alias.family != own.family and alias.version == own.version)}
 
 
 def _is_alias(spelling: str, entry: Any) -> bool:
@@ -114,8 +128,11 @@ def _matches(model: str, download: Download | None) -> Iterator[tuple[str, Any]]
 
 def _makers_models(model: str, download: Download | None) -> Iterator[Any]:
     for table in _tables(download):
-        with suppress(LookupError):
-            yield from table.find_provider(without_route(model), None, None).models
+        try:
+            makers = [table.find_provider(without_route(model), None, None)]
+        except LookupError:  # the table may know a maker by a pattern that a new version has outgrown
+            makers = [provider for provider in table.providers if provider.id in MAKERS]
+        yield from (entry for maker in makers for entry in maker.models)
 
 
 @lru_cache(2)

@@ -221,7 +221,8 @@ class Replayer:
             for it in self._logged.values()
             if it.thread.role == "summariser" and it.thread.parent == name
         ]
-        was, now = self._estimates(self._logged[name]), self._estimates(result)
+        calls_before, calls_now = _summary_calls(self._logged[name]), _summary_calls(result)
+        was, now = self._costs(calls_before), self._costs(calls_now)
         # The log may hold some of the calls. The estimates stand for the rest.
         omitted = total(was[: max(0, len(was) - sum(it.turns for it in billed))])
         is_undoing = policy.undoes_logged_edits and result is not self._logged[name]
@@ -229,16 +230,36 @@ class Replayer:
             return [Totals(cost_usd=omitted and -omitted)]
         change = 0.0 if now == was else total([*now, *(it and -it for it in was)])
         unlogged = total([omitted, change]) if omitted != 0 else 0.0
+        billed = [_resized(totals, calls_before, calls_now) for totals in billed]
         return [*billed, Totals(cost_usd=change, unlogged_summariser_cost_usd=unlogged)]
 
-    def _estimates(self, result: ThreadResult) -> list[float | None]:
-        return [
-            price(self.prices.tariff_of(turn), call.usage)
-            for turn, it in zip(result.thread.turns, result.turns, strict=True)
-            for call in it.extra_calls
-            if call.is_logged and not it.inherited and it.thread == result.thread.id
-            if not _bills_own_summary(turn)
-        ]
+    def _costs(self, calls: Sequence[tuple[Turn, Usage]]) -> list[float | None]:
+        return [price(self.prices.tariff_of(turn), usage) for turn, usage in calls]
+
+
+def _summary_calls(result: ThreadResult) -> list[tuple[Turn, Usage]]:
+    """The simulated summariser call for each of the agent's own compactions."""
+    return [
+        (turn, call.usage)
+        for turn, replayed in zip(result.thread.turns, result.turns, strict=True)
+        for call in replayed.extra_calls
+        if call.is_logged and not replayed.inherited and replayed.thread == result.thread.id
+        if not _bills_own_summary(turn)
+    ]
+
+
+def _resized(
+    summariser: Totals, before: Sequence[tuple[Turn, Usage]], now: Sequence[tuple[Turn, Usage]]
+) -> Totals:
+    """A logged summariser reads the window, so its prompt changes as much as the policy changed that."""
+    was, sizes = ([usage.prompt for _, usage in calls] for calls in (before, now))
+    if not (was and sizes):
+        return summariser
+    return replace(
+        summariser,
+        prompt_tokens=summariser.prompt_tokens * sum(sizes) // sum(was),
+        peak_prompt_tokens=summariser.peak_prompt_tokens * max(sizes) // max(was),
+    )
 
 
 def _guesses_apart(results: Sequence[ThreadResult]) -> Totals:

@@ -3,7 +3,8 @@
 import streamlit as st
 
 from ctxlab.audit.startup import KIND_NAMES, METHOD, StartupItem, startup_items, startup_summary
-from ctxlab.ui.blocks import show_block
+from ctxlab.text import counted
+from ctxlab.ui.blocks import show_content
 from ctxlab.ui.library import Opened
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import md
@@ -27,14 +28,26 @@ def show_startup(view: Opened) -> None:
             rows,
             "startup",
             selection().show_row,
+            Kind=st.column_config.TextColumn(width=120),
             Name=st.column_config.TextColumn(width=190),
             From=turn_column(),
             Tokens=tokens_column(),
             Saving=st.column_config.NumberColumn("Saving if left out", format="$%.4f"),
         )
     with detail:
-        show_block(view.thread, view.thread.blocks[open_row(items).blocks[0]])
+        _show_text(view, open_row(items))
     st.caption(md(METHOD))
+
+
+def _show_text(view: Opened, item: StartupItem) -> None:
+    """The blocks that held the item when it first entered."""
+    blocks = [block for block in view.thread.window(item.turn) if block.id in item.blocks]
+    st.text(
+        f"{item.name or KIND_NAMES[item.kind]} · in {counted(len(blocks), 'block')} of turn {item.turn:,}"
+    )
+    with st.container(height=360, border=False, gap="xsmall"):
+        for block in blocks:
+            show_content(view.thread, block)
 
 
 @st.cache_resource(max_entries=4, show_spinner="Pricing the start-up overhead")

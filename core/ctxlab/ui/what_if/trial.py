@@ -3,12 +3,14 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import streamlit as st
 
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import Data, validated
+from ctxlab.assembler.strategies.compaction import Compaction
 from ctxlab.live.summaries import replay_with
 from ctxlab.replay.reach import idle_rules
 from ctxlab.replay.results import Outcome, ThreadResult, TurnResult
@@ -34,11 +36,18 @@ def starting_settings(view: Opened, rule: str) -> dict[str, Any]:
     halfway = round_size((min(sizes) + max(sizes)) / 2)
     settings: dict[str, dict[str, Any]] = {
         "budget": {"total": halfway},
-        "compaction": {"threshold": halfway},
+        "compaction": {"threshold": halfway} | turns_to_keep(sizes, halfway),
         "clear_tool_results": {"trigger": halfway, "at_least": round_size(halfway / 5)},
         "select_history": {"trigger": round_size(halfway / 2), "tokens": round_size(halfway / 6)},
     }
     return settings.get(rule, {})
+
+
+def turns_to_keep(sizes: list[int], threshold: int) -> dict[str, int]:
+    """Fewer than the default where those would fill over half the room, and so compact on every turn."""
+    growth = sum(max(0, after - before) for before, after in pairwise(sizes)) / len(sizes)
+    fitting = max(1, int((threshold - min(sizes)) / 2 / max(1, growth)))
+    return {"keep_recent": fitting} if fitting < Compaction().keep_recent else {}
 
 
 def chosen_policy(view: Opened) -> Data:
