@@ -99,7 +99,8 @@ def test_ctrl_c_saves_and_says_how_to_go_on(run, logs, monkeypatch, tmp_path):
         ("--out no/such/folder/p.toml", "a folder that exists"),
     ],
 )
-def test_a_mistake_is_explained(run, arguments, complaint):
+def test_a_mistake_is_explained(run, arguments, complaint, tmp_path):
+    Store(tmp_path / "db")
     code, output, errors = run("tune", *arguments.split())
     assert (code, output) == (1, "") and complaint in errors
 

@@ -54,17 +54,20 @@ def existing_store(db: Path | None) -> "Store":
     return Store()
 
 
-def store_for(db: Path | None, *logs: str) -> "Store":
-    """Opens the database for a command on `logs`. Paths and samples do not need it."""
+def store_for(db: Path | None, *logs: str, saves: bool = False) -> "Store":
+    """Opens the database for a command on `logs`. Paths and samples do not need it.
+
+    A command that `saves` its work on paths, in order to resume it, creates the database if it can.
+    """
     is_needed = not logs or not all(_exists(log) or log.startswith("sample-") for log in logs)
-    return existing_store(db) if is_needed else optional_store(db)
+    return existing_store(db) if is_needed else optional_store(db, saves and any(map(_exists, logs)))
 
 
-def optional_store(db: Path | None) -> "Store":
+def optional_store(db: Path | None, creates: bool = False) -> "Store":
     """Opens the database if it is there and free, and else an empty one in memory."""
     from ctxlab.store import Store
 
-    if not _database(db).exists():
+    if not (creates or _database(db).exists()):
         return Store()
     try:
         store = Store(_database(db), on_wait=tell, max_wait=OPTIONAL_WAIT_SECONDS)

@@ -99,7 +99,7 @@ def tune(
         raise CtxlabError("A sweep recommends nothing, so it has nothing for --out. Use --json to keep it.")
     if out and (out.expanduser().is_dir() or not out.expanduser().parent.is_dir()):
         raise CtxlabError(f"Cannot write {out}: name a file in a folder that exists.")
-    store = store_for(db, *(logs or ()))
+    store = store_for(db, *(logs or ()), saves=True)
     cohort = Cohort.of(_sessions(store, logs or []), store.prices())
     try:
         with (

@@ -15,6 +15,8 @@ from ctxlab.formats.report import Report, UnreadableError
 # An escaped backslash and a whole surrogate pair are matched only so that they are stepped over.
 SURROGATE_ESCAPE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
 BETWEEN_VALUES = re.compile(r"[\s,]*")
+CLOSINGS = re.compile(r'\]\s*(\}|,\s*")')
+"""The end of an array that is a field of an object."""
 UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 CASSETTE = re.compile(r"^(http_)?interactions:", re.MULTILINE)
 NOT_UNICODE = "not UTF-8 text; save the file as UTF-8"
@@ -145,12 +147,14 @@ def _scan(path: str, text: str, report: Report) -> Iterator[Record]:
     text = _without_lone_surrogates(text)
     decoder = json.JSONDecoder(parse_constant=lambda _: None)
     start = len(text) - len(text.lstrip())
-    in_array = text[start] == "["
+    in_array = is_array = text[start] == "["
     position, line, counted = start + in_array, 1, 0
     while (position := BETWEEN_VALUES.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         if in_array and text[position] == "]":
             in_array, position = False, position + 1
             continue
+        if not is_array and CLOSINGS.match(text, position):
+            raise UnreadableError("a piece from inside a larger JSON document; import the whole file")
         line += text.count("\n", counted, position)
         counted = position
         try:
