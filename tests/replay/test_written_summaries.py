@@ -15,5 +15,6 @@ def test_a_summariser_that_has_nothing_changes_nothing():
 def test_a_written_summary_is_searched_and_billed_at_its_own_size():
     outcome = replayed(lambda *_: Block("summary", "Open: ticket_88", tokens=7))
     result = outcome.threads[0]
-    assert [(it.need.value, it.maybe_summarised) for it in result.misses] == [("ticket_77", False)]
+    found = [(miss.need.value, miss.name_only, miss.maybe_summarised) for miss in result.misses]
+    assert found == [("ticket_77", False, False), ("ticket_88", True, True)]
     assert {call.usage.output for turn in result.turns for call in turn.extra_calls} == {7}

@@ -1,4 +1,4 @@
-"""Misses: needs found nowhere in the replayed window."""
+"""Misses: needs that the replayed window does not hold together with the text around them."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from ctxlab.assembler.assembler import LOGGED
 from ctxlab.assembler.window import Edit, Entry
-from ctxlab.model import Thread, along_branches
+from ctxlab.model import Block, Thread, along_branches
 from ctxlab.replay.loop import SimulatedTurn
 from ctxlab.replay.needs import Evidence, Need
+from ctxlab.replay.surroundings import comparable
 from ctxlab.replay.values import held_values, is_json
 
 REINJECTED = ("injected", "note", "system")
@@ -23,11 +24,13 @@ class Miss(Struct, frozen=True, gc=False):
     """The turn on which the last copy of the value left."""
     edit: Edit
     maybe_summarised: bool
-    """A summary or a sub-agent's brief might have kept it, but its real text is not known."""
+    """A summary or a sub-agent's brief might have kept it: its text is not known, or names the value."""
     source: int | None
     """Id of the block to fetch again, or None if the value is gone for good."""
     is_fetched: bool
     """Whether the agent would fetch the source now, not having done so since it was last evicted."""
+    name_only: bool = False
+    """Whether the window still names the value, without the text that was around it."""
 
 
 def find_misses(thread: Thread, evidence: Evidence, turns: Sequence[SimulatedTurn]) -> list[Miss]:
@@ -47,6 +50,10 @@ class _Held:
         self.copies = Counter[str]()
         self.values_of: dict[int, Sequence[str]] = {}
         """For blocks that hold other values than they do in the log."""
+        self.names = Counter[str]()
+        self.names_of: dict[int, Sequence[str]] = {}
+        """The values that each edited block names, without the text around them."""
+        self.named_in_summaries = Counter[str]()
         self.lost: dict[str, tuple[int, Edit]] = {}
         """When and how each value last ran out of copies. It may have come back since."""
         self.folded_on: dict[str, int] = {}
@@ -69,10 +76,14 @@ class _Held:
         for edit in changes:
             before, after = edit.before, edit.after
             leaving = self._values(before) if before else ()
+            if before and before.block.id in self.names_of:
+                self._count_names(before, -1)
             if after and (
                 coming := watched[after.block.id] if edit.action == "entered" else self._admit(edit, after)
             ):
                 copies.update(coming)
+            if after and after.block.id in self.names_of:
+                self._count_names(after, 1)
             if before:
                 for value in leaving:
                     copies[value] = left = copies[value] - 1
@@ -104,20 +115,35 @@ class _Held:
 
     def _admit(self, edit: Edit, entry: Entry) -> Sequence[str]:
         block = entry.block
-        if edit.action in ("trimmed", "cleared", "stored") and edit.before:
-            had = () if edit.action == "cleared" else self._values(edit.before)
-            shown = (
-                held_values(block.text, block.id >= 0 and is_json(self.thread.blocks[block.id]))
-                if had
-                else ()
-            )
-            self.values_of[block.id] = [value for value in had if value in shown]
+        if edit.before and edit.before.block.text != block.text:
+            self._judge(block, [*self._values(edit.before), *self.names_of.get(block.id, ())])
         elif block.id < 0 and block.id not in self.values_of:
-            self.values_of[block.id] = sorted(held_values(block.text, False) & self.evidence.wanted)
+            self._judge(block, sorted(held_values(block.text, False) & self.evidence.wanted))
         elif edit.rule.startswith(LOGGED) and block.kind not in REINJECTED:
             # The agent could not have summarised what the policy had already taken from it.
             self.values_of[block.id] = [it for it in self._values(entry) if not self._lost_to_policy(it)]
         return self._values(entry)
+
+    def _judge(self, written: Block, candidates: Sequence[str]) -> None:
+        """Sorts the values in a text that the policy wrote into those that it holds and those it only names."""
+        blocks, evidence = self.thread.blocks, self.evidence
+        self.values_of[written.id] = held = []
+        self.names_of[written.id] = named = []
+        if not candidates:
+            return
+        was_json = written.id >= 0 and is_json(blocks[written.id])
+        shown, text = held_values(written.text, was_json), comparable(written.text, was_json)
+        for value in filter(shown.__contains__, candidates):
+            sources = [written.id] if written.id >= 0 else evidence.holders[value]
+            passages = (
+                passage for source in sources for passage in evidence.surroundings(blocks[source], value)
+            )
+            (held if any(passage in text for passage in passages) else named).append(value)
+
+    def _count_names(self, entry: Entry, sign: int) -> None:
+        for value in self.names_of[entry.block.id]:
+            self.names[value] += sign
+            self.named_in_summaries[value] += sign * (entry.block.kind == "summary")
 
     def _lost_to_policy(self, value: str) -> bool:
         return (
@@ -134,4 +160,8 @@ class _Held:
             is_fetched = False
             if source is not None and not need.in_prose and source not in self.fetched_on:
                 self.fetched_on[source], is_fetched = self.depth, True
-            yield Miss(need, removed_on, edit, is_folded or edit.action == "isolated", source, is_fetched)
+            maybe_summarised = (
+                is_folded or edit.action == "isolated" or self.named_in_summaries[need.value] > 0
+            )
+            name_only = self.names[need.value] > 0
+            yield Miss(need, removed_on, edit, maybe_summarised, source, is_fetched, name_only)

@@ -1,6 +1,6 @@
 """Needs: values that a turn used and that its logged window held. The same for every policy."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +8,8 @@ from functools import cached_property
 from msgspec import Struct
 
 from ctxlab.model import Block, Thread, Turn, along_branches
-from ctxlab.replay.values import held_values, is_json, subjects, used_values, values_in
+from ctxlab.replay.surroundings import surroundings
+from ctxlab.replay.values import edited_lines, held_values, is_json, subjects, used_values, values_in
 from ctxlab.tool_calls import may_write, reading_of
 
 
@@ -22,6 +23,8 @@ class Need(Struct, frozen=True, gc=False):
     readable_from: int | None
     """Id of a chunk or a read-only tool's result that holds it, whose subject has not been changed since."""
     in_prose: bool = False
+    is_edited_line: bool = False
+    """Whether it is a line of source that the call replaces, and so has to quote exactly."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,27 @@ class Evidence:
     wanted: frozenset[str]
     watched: list[tuple[str, ...]]
     """By block: those of its values that are still needed after it enters."""
+    _surroundings: dict[tuple[int, str], tuple[str, ...]] = field(default_factory=dict)
+
+    def surroundings(self, block: Block, value: str) -> tuple[str, ...]:
+        """The passages of a logged block of which one must survive for it to hold the value."""
+        if (block.id, value) not in self._surroundings:
+            self._surroundings[block.id, value] = surroundings(block.text, is_json(block), value)
+        return self._surroundings[block.id, value]
+
+    @cached_property
+    def holders(self) -> dict[str, list[int]]:
+        """By value: the ids of the blocks that hold it."""
+        holders = defaultdict(list)
+        for block, values in enumerate(self.holds):
+            for value in values:
+                holders[value].append(block)
+        return holders
+
+    @cached_property
+    def edited_lines(self) -> list[int]:
+        """By turn: the needs that are edited lines."""
+        return [sum(need.is_edited_line for need in needs) for needs in self.needs]
 
     @cached_property
     def counts(self) -> list[tuple[int, int]]:
@@ -52,6 +76,10 @@ class Evidence:
         needs = []
         for turn, seen in along_branches(thread.turns, _Seen(), _Seen.fork):
             seen.advance(thread, turn, holds)
+            calls = (
+                block for block in map(thread.blocks.__getitem__, turn.output) if block.kind == "tool_call"
+            )
+            edited = set().union(*map(edited_lines, calls))
             needs.append(
                 [
                     Need(
@@ -61,6 +89,7 @@ class Evidence:
                         seen.origin[value],
                         seen.readable(value),
                         block.kind != "tool_call",
+                        value in edited,
                     )
                     for value, block in uses[turn.number - 1].items()
                     if seen.holders[value] > 0 and (only is not None or value not in given)

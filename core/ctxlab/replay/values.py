@@ -1,4 +1,4 @@
-"""The literal values in a block: paths, identifiers, URLs, hashes, long numbers, and lines being replaced."""
+"""The literal values in a block: paths, identifiers, URLs, hashes, numbers, and lines being replaced."""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +11,15 @@ RUN = re.compile(r"\w[\w./:@-]{3,}\w", re.ASCII)
 IS_VALUE = re.compile(r"[\d_/.]|[a-z][A-Z]|^[A-Z]+$")
 CODE = re.compile(r"\b[A-Z]{3,4}\b")
 """Too short to count anywhere but as a whole argument, such as an airport's code."""
+SHORT_NUMBER = re.compile(r"(?<![\w.,:-])\d[\d.]{1,2}\d(?![\w:-]|[.,]\d)", re.ASCII)
+"""Three or four characters. Shorter numbers recur by chance too often to say where one came from."""
+SETTING_KEY = re.compile(
+    r"offset|limit|range|line|time|max|min|_ms|ms$|second|delay|count|size|length|width|height|port",
+    re.IGNORECASE,
+)
+"""Arguments whose number the agent chooses, and does not copy."""
+NUMBERED_ON_GITHUB = re.compile(r"\bgh (?:pr|issue) [a-z-]+ (\d{3,4})\b")
+JSON_ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}|\\.")
 JSON_SYNTAX = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"')
 UNESCAPED = {'"': "\n", "\\n": "\n", "\\r": "\n", "\\t": "\t"}
 LINE_PREFIX = re.compile(r"^(?:[\w./-]+[:-])?\s*\d+(?:\t|→|:|\||-)|^[-+](?=\s)")
@@ -29,10 +38,12 @@ def held_values(text: str, is_json: bool) -> set[str]:
         text = JSON_SYNTAX.sub(_unescaped, text)
     runs = set(RUN.findall(text))
     # `src/app.py:12:name` shows the path and the name.
-    runs.update([part.strip("./@-") for run in runs if ":" in run for part in run.split(":")])
-    lines = [line for line in text.split("\n") if len(line) >= SHORTEST_LINE]
-    bare = (LINE_PREFIX.sub("", line, 1).strip() for line in lines)
-    return runs.union(CODE.findall(text), bare, map(str.strip, lines))
+    parts = [part.strip("./@-") for run in runs if ":" in run for part in run.split(":")]
+    runs.update(filter(RUN.fullmatch, parts))
+    lines = text.split("\n")
+    bare = [LINE_PREFIX.sub("", line, 1).strip() for line in lines]
+    long = (line for line in (*bare, *map(str.strip, lines)) if len(line) >= SHORTEST_LINE)
+    return runs.union(CODE.findall(text), SHORT_NUMBER.findall("\n".join(bare)), long)
 
 
 def named_values(block: Block) -> list[str]:
@@ -50,6 +61,11 @@ def _decoded(block: Block) -> str:
     return JSON_SYNTAX.sub(_unescaped, block.text) if is_json(block) else block.text
 
 
+def unescaped(text: str) -> str:
+    """JSON with its escapes decoded, and its quotes in place."""
+    return JSON_ESCAPE.sub(_unescaped, text)
+
+
 def _unescaped(match: re.Match[str]) -> str:
     token = match[0]
     return UNESCAPED.get(token) or (chr(int(token[2:], 16)) if len(token) == 6 else token[1])
@@ -63,15 +79,30 @@ def used_values(call: Block) -> list[str]:
     """The values in a tool call's arguments, each once."""
     used = []
     for key, text in _strings("", arguments_of(call)):
-        used += [text] if CODE.fullmatch(text) else values_in(text)
-        if key in REPLACED_KEYS:
-            lines = text.split("\n")
-        elif "*** Begin Patch" in text:
-            lines = [line[1:] for line in text.split("\n") if line.startswith("-")]
-        else:
-            continue
-        used += [line for line in map(str.strip, lines) if len(line) >= SHORTEST_LINE]
+        used += [text] if CODE.fullmatch(text) or _is_copied_number(key, text) else values_in(text)
+        used += [*NUMBERED_ON_GITHUB.findall(text), *_replaced_lines(key, text)]
     return list(dict.fromkeys(used))
+
+
+def edited_lines(call: Block) -> set[str]:
+    """The lines of source that a call replaces or deletes."""
+    return {line for key, text in _strings("", arguments_of(call)) for line in _replaced_lines(key, text)}
+
+
+def _is_copied_number(key: str, text: str) -> bool:
+    return bool(SHORT_NUMBER.fullmatch(text)) and not text.endswith("00") and not SETTING_KEY.search(key)
+
+
+def _replaced_lines(key: str, text: str) -> list[str]:
+    if key in REPLACED_KEYS:
+        lines = text.split("\n")
+    elif "*** Begin Patch" in text:
+        # A patch inside a script is a string literal.
+        patch = unescaped(text) if "*** Begin Patch\\n" in text else text
+        lines = [line[1:] for line in patch.split("\n") if line.startswith("-")]
+    else:
+        return []
+    return [line for line in map(str.strip, lines) if len(line) >= SHORTEST_LINE]
 
 
 def subjects(call: Block) -> set[str]:
