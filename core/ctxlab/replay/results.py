@@ -33,6 +33,11 @@ class Totals:
     """If summaries whose text is unknown keep nothing."""
     misses_at_best: int = 0
     """If they keep everything."""
+    name_only: int = 0
+    """Those of `misses` that the window still names, without the text that was around them."""
+    edited_lines: int = 0
+    """Those of `needs` that are source lines which a call replaces."""
+    edited_line_misses: int = 0
     refetchable_misses: int = 0
     turns_with_needs: int = 0
     turns_with_misses: int = 0
