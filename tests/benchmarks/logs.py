@@ -3,12 +3,15 @@
 import sys
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ctxlab.importer import import_logs
 from ctxlab.store import Store
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 LONG_LOG_FOLDERS = ("claude-code", "codex", "pi")
 LONG_LOG_TURNS = 40
+REPOSITORY_OF_LOOSE_FILE = {"before-compaction.jsonl": "pi-mono"}
 
 
 def shared(name):
@@ -31,7 +34,15 @@ def is_long(session):
 
 
 def long_logs():
-    return list(filter(is_long, sessions_in(*(shared(f"corpus/{name}") for name in LONG_LOG_FOLDERS))))
+    """Each session's `project` is its repository. The logs' own paths differ between people and worktrees."""
+    places = [it for name in LONG_LOG_FOLDERS for it in shared(f"corpus/{name}").iterdir()]
+    places += [it for it in shared("long-logs").iterdir() if it.is_dir()]
+    sessions = [
+        replace(session, project=REPOSITORY_OF_LOOSE_FILE.get(place.name, place.name))
+        for place in places
+        for session in filter(is_long, sessions_in(place))
+    ]
+    return sorted(sessions, key=lambda session: session.id)
 
 
 def show(title, columns, rows):
