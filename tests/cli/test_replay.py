@@ -74,7 +74,7 @@ def test_each_miss_is_listed_with_its_three_turns(answer, run, log):
     assert [miss[key] for key in ("value", "entered_on", "removed_on", "used_on")] == ["ticket_77", 2, 3, 3]
     _, output, _ = run("replay", log, "--set", "clear_tool_results.keep=1", "--misses", "--turns")
     assert "1 of 1 later-used values" in output.splitlines()[0]
-    assert output.split()[-6:] == ["2", "3", "3", "clear_tool_results", "re-fetchable", "ticket_77"]
+    assert " ".join(output.split()[-7:]) == "2 3 3 clear_tool_results nothing re-fetchable ticket_77"
     assert "tool_output" in output
 
 

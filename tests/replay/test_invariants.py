@@ -74,7 +74,7 @@ def test_usage_adds_up_to_the_window_and_no_part_is_negative(thread, policy):
     totals = result.totals
     assert totals.misses_at_best <= totals.misses <= totals.needs
     assert totals.needs == Replayer(session_of(thread)).baseline.totals.needs
-    assert (totals.refetch_cost_usd > 0) <= (totals.refetchable_misses > 0)
+    assert (totals.refetch_cost_usd > 0) == (totals.misses > 0)
 
 
 @settings(max_examples=60)

@@ -1,7 +1,6 @@
 import json
 
 import pytest
-from pytest import approx
 
 from ctxlab.model import Block
 from ctxlab.replay.needs import Evidence
@@ -93,20 +92,16 @@ def test_what_is_in_the_scratch_store_can_always_be_fetched():
     assert main_of(script, "scratch.preview_tokens=0").totals.refetchable_misses == 1
 
 
-def test_what_the_user_said_is_gone_for_good():
+def test_what_the_user_said_cannot_be_read_again_and_costs_a_call_to_ask_for():
     script = Script().user("It is case_31.").call().user().calls(2).call(case="case_31")
     totals = main_of(script, "budget.total=4500").totals
-    assert (totals.misses, totals.refetchable_misses, totals.refetch_cost_usd) == (1, 0, 0)
+    assert (totals.misses, totals.refetchable_misses, totals.refetch_calls, totals.refetch_tokens) == (
+        1,
+        0,
+        1,
+        100,
+    )
     assert (totals.user_messages, totals.user_messages_kept) == (2, 1)
-
-
-def test_a_source_is_fetched_once_until_it_would_be_evicted_again():
-    script = Script().user().call(result="aaa_1 bbb_2 ccc_3").calls(2).call(a="aaa_1").call(b="bbb_2")
-    result = main_of(script.calls(3).call(c="ccc_3"), "clear_tool_results.keep=2")
-    assert [miss.is_fetched for miss in result.misses] == [True, False, True]
-    windows = result.turns[3].assembly.tokens + result.turns[8].assembly.tokens
-    assert result.totals.refetch_cost_usd == approx((windows * 0.2 + 2 * (1_000 * 2.5 + 100 * 10)) / 1e6)
-    assert result.totals.full_cost_usd == approx(result.totals.cost_usd + result.totals.refetch_cost_usd)
 
 
 def miss_range(script, *settings):

@@ -76,8 +76,9 @@ def replay(
                 "policy": policy_data(policy),
                 "verdict": verdicts.verdict(before, after),
                 "warnings": cautions,
-                "baseline": before.as_json(),
-                "result": after.as_json(),
+                "baseline": before.as_json()
+                | {"break_even_turns": verdicts.break_even_turns(before, before)},
+                "result": after.as_json() | {"break_even_turns": verdicts.break_even_turns(before, after)},
                 "price_notes": [asdict(note) for note in notes],
                 "agent_total": stated and asdict(stated),
                 "output_stubs": asdict(stubs),
@@ -135,13 +136,15 @@ def _print_misses(misses: Sequence[dict[str, Any]]) -> None:
     rows = (
         (
             *(miss[key] for key in ("entered_on", "removed_on", "used_on", "rule")),
+            "name only" if miss["name_only"] else "nothing",
             "re-fetchable" if miss["refetchable"] else "gone",
             miss["value"],
         )
         for miss in misses
     )
     say()
-    print_table(["came in", "removed", "used", "by", "then", "value"], rows, words=["by", "then", "value"])
+    words = ["by", "left", "then", "value"]
+    print_table(["came in", "removed", "used", *words], rows, words=words)
 
 
 def _misses_json(result: "ThreadResult") -> list[dict[str, Any]]:
@@ -160,6 +163,8 @@ def _misses_json(result: "ThreadResult") -> list[dict[str, Any]]:
             "action": miss.edit.action,
             "rule": miss.edit.rule,
             "refetchable": miss.source is not None,
+            "name_only": miss.name_only,
+            "edited_line": miss.need.is_edited_line,
             "maybe_summarised": miss.maybe_summarised,
         }
         for miss in result.misses

@@ -7,12 +7,10 @@ from ctxlab.assembler.assembler import LOGGED
 from ctxlab.model import Thread, Usage
 from ctxlab.prices import Tariff
 from ctxlab.replay.loop import ExtraCall
-from ctxlab.replay.misses import Miss
+from ctxlab.replay.misses import Fetch, Miss
 from ctxlab.replay.needs import Evidence
+from ctxlab.replay.refetching import fetched_tokens, refetch_usages
 from ctxlab.replay.results import Totals, TurnResult, known
-
-REFETCH_CALL_TOKENS = 100
-"""The output of the call that asks for a source again."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,7 @@ class Accounts:
         sizes = [turn.assembly.tokens for _, turn in owned]
         counts = [self.evidence.counts[index] for index, _ in owned]
         misses = [miss for miss in self.misses if not miss.need.in_prose]
+        fetches = [miss.fetch for miss in misses if miss.fetch]
         extras = [(self.tariffs[index], call) for index, turn in owned for call in turn.extra_calls]
         spoken, kept, unloaded = self._conversation()
         return Totals(
@@ -35,7 +34,9 @@ class Accounts:
             prompt_tokens=sum(sizes),
             peak_prompt_tokens=max(sizes, default=0),
             cost_usd=known(turn.cost_usd for _, turn in owned),
-            refetch_cost_usd=known(self._refetch_cost(miss) for miss in misses if miss.is_fetched),
+            refetch_cost_usd=self._refetch_cost(fetches),
+            refetch_calls=len({fetch.turn for fetch in fetches}),
+            refetch_tokens=sum(fetched_tokens(self.thread, fetch) for fetch in fetches),
             compactions=sum(call.purpose == "summary" and not call.is_logged for _, call in extras),
             needs=sum(in_calls for in_calls, _ in counts),
             misses=len(misses),
@@ -58,16 +59,13 @@ class Accounts:
             unpriced_calls=sum(turn.unpriced_calls for _, turn in owned),
         )
 
-    def _refetch_cost(self, miss: Miss) -> float | None:
-        """One more call on the same window, warm if the thread caches at all, and the source as new input."""
-        assert miss.source is not None
-        index, tokens = miss.need.turn - 1, self.thread.blocks[miss.source].tokens
-        usage = self.turns[index].usage
-        cached = usage.prompt if usage.cache_read or usage.cache_write else 0
-        written = tokens if usage.cache_write else 0
-        hourly = written if usage.cache_write_1h else 0
-        again = Usage(usage.prompt - cached + tokens - written, written, cached, REFETCH_CALL_TOKENS, hourly)
-        return price(self.tariffs[index], again)
+    def _refetch_cost(self, fetches: Sequence[Fetch]) -> float | None:
+        return known(
+            tariff.rates(self.turns[index].usage.prompt).cost(usage)
+            if (tariff := self.tariffs[index])
+            else None
+            for index, usage in refetch_usages(self.thread, self.turns, fetches)
+        )
 
     def _conversation(self) -> tuple[int, int, int]:
         """People's messages on the last branch, those still whole at its end, and calls of unloaded tools."""

@@ -18,6 +18,15 @@ REINJECTED = ("injected", "note", "system")
 """What an agent puts back from its files, and not from its window."""
 
 
+class Fetch(Struct, frozen=True, gc=False):
+    """A source that the agent would read, run or ask for again."""
+
+    turn: int
+    source: int
+    evicted_on: list[int]
+    """The turn on which the copy would leave the window, for each branch on which it does."""
+
+
 class Miss(Struct, frozen=True, gc=False):
     need: Need
     removed_on: int
@@ -26,11 +35,15 @@ class Miss(Struct, frozen=True, gc=False):
     maybe_summarised: bool
     """A summary or a sub-agent's brief might have kept it: its text is not known, or names the value."""
     source: int | None
-    """Id of the block to fetch again, or None if the value is gone for good."""
-    is_fetched: bool
-    """Whether the agent would fetch the source now, not having done so since it was last evicted."""
+    """Id of a block that can be read again as it was. None if it changed, or was never a read."""
+    fetch: Fetch | None
+    """None if the value is in text that was fetched for another miss, and is still there."""
     name_only: bool = False
     """Whether the window still names the value, without the text that was around it."""
+
+    @property
+    def is_fetched(self) -> bool:
+        return self.fetch is not None
 
 
 def find_misses(thread: Thread, evidence: Evidence, turns: Sequence[SimulatedTurn]) -> list[Miss]:
@@ -59,13 +72,19 @@ class _Held:
         self.folded_on: dict[str, int] = {}
         """When a copy of each value last went into a summary whose text is not known."""
         self.summaries_lost_on = 0
-        self.fetched_on: dict[int, int] = {}
-        """When each source was fetched again, in turns along this branch, while that copy would last."""
         self.depth = 0
+        """Turns along this branch."""
+        self.fetches: list[tuple[int, Fetch]] = []
+        """Those whose text would still be in the window, each with its depth."""
+        self.fetched_at: dict[str, int] = {}
+        """The depth at which each value was last fetched."""
+        self.evicted_up_to = 0
 
     def fork(self) -> "_Held":
         twin = copy(self)
-        twin.__dict__.update({name: it.copy() for name, it in vars(self).items() if isinstance(it, dict)})
+        twin.__dict__.update(
+            {name: it.copy() for name, it in vars(self).items() if isinstance(it, dict | list)}
+        )
         return twin
 
     def follow(self, number: int, changes: Sequence[Edit]) -> None:
@@ -99,8 +118,10 @@ class _Held:
                 if edit.entry.state == "stand-in":
                     self.folded_on.update(dict.fromkeys(folding, number))
                 folding.clear()
-        if evicted_up_to:
-            self.fetched_on = {source: on for source, on in self.fetched_on.items() if on > evicted_up_to}
+        if evicted_up_to > self.evicted_up_to:
+            self.evicted_up_to = min(evicted_up_to, self.depth - 1)
+            while self.fetches and self.fetches[0][0] <= evicted_up_to:
+                self.fetches.pop(0)[1].evicted_on.append(number)
 
     def _is_eviction(self, edit: Edit, entry: Entry) -> bool:
         """Whether a copy fetched no later than the entry would go too. A cut on entry is no eviction."""
@@ -157,11 +178,16 @@ class _Held:
             removed_on, edit = self.lost[need.value]
             is_folded = self.folded_on.get(need.value, 0) > self.summaries_lost_on
             source = edit.entry.block.id if edit.action == "stored" else need.readable_from
-            is_fetched = False
-            if source is not None and not need.in_prose and source not in self.fetched_on:
-                self.fetched_on[source], is_fetched = self.depth, True
             maybe_summarised = (
                 is_folded or edit.action == "isolated" or self.named_in_summaries[need.value] > 0
             )
             name_only = self.names[need.value] > 0
-            yield Miss(need, removed_on, edit, maybe_summarised, source, is_fetched, name_only)
+            yield Miss(need, removed_on, edit, maybe_summarised, source, self._fetch(need), name_only)
+
+    def _fetch(self, need: Need) -> Fetch | None:
+        if need.in_prose or self.fetched_at.get(need.value, 0) > self.evicted_up_to:
+            return None
+        fetch = Fetch(need.turn, need.source, [])
+        self.fetches.append((self.depth, fetch))
+        self.fetched_at.update(dict.fromkeys(self.evidence.holds[need.source], self.depth))
+        return fetch

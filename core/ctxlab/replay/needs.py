@@ -22,6 +22,8 @@ class Need(Struct, frozen=True, gc=False):
     """Id of the block that first brought the value in."""
     readable_from: int | None
     """Id of a chunk or a read-only tool's result that holds it, whose subject has not been changed since."""
+    source: int
+    """Id of the block that fetching the value again would repeat: the latest read of it, or its origin."""
     in_prose: bool = False
     is_edited_line: bool = False
     """Whether it is a line of source that the call replaces, and so has to quote exactly."""
@@ -88,6 +90,7 @@ class Evidence:
                         block.id,
                         seen.origin[value],
                         seen.readable(value),
+                        seen.source(value),
                         block.kind != "tool_call",
                         value in edited,
                     )
@@ -139,6 +142,9 @@ class _Seen:
                 self.changed_at.update(dict.fromkeys(subjects(block), block.id))
         for gone in turn.left:
             self.holders.subtract(holds[gone])
+
+    def source(self, value: str) -> int:
+        return self.read_in[value][0] if value in self.read_in else self.origin[value]
 
     def readable(self, value: str) -> int | None:
         block, about = self.read_in.get(value, (None, ()))

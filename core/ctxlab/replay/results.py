@@ -27,6 +27,10 @@ class Totals:
     cost_usd: float | None = 0.0
     """Includes side calls, fees and `extra_cost_usd`, but not `refetch_cost_usd`."""
     refetch_cost_usd: float | None = 0.0
+    """For the calls that would recover the misses, and for carrying what they fetch in later prompts."""
+    refetch_calls: int = 0
+    refetch_tokens: int = 0
+    """Of the sources fetched. They are not in `prompt_tokens` or the peak."""
     compactions: int = 0
     needs: int = 0
     misses: int = 0

@@ -1,8 +1,10 @@
 """A replay's outcome in words, the same on every page and in the terminal."""
 
+import math
+
 from ctxlab.model import Session
 from ctxlab.replay.fidelity import OutputStubs
-from ctxlab.replay.results import Totals
+from ctxlab.replay.results import NO_COST, Totals
 from ctxlab.text import counted, money, percent, size
 
 ASSUMPTION = "Replay assumes that the agent would have acted as it did in the log."
@@ -29,6 +31,24 @@ def cost_change(baseline: Totals, result: Totals) -> float | None:
     return after / before - 1
 
 
+def turns_to_break_even(before_usd: float, after_usd: float, turns: int) -> int:
+    """How many more turns use up a saving, each at the mean cost of the `turns` that cost `after_usd`."""
+    if not 0 < after_usd < before_usd - NO_COST:
+        return 0
+    return math.ceil(round(turns * (before_usd / after_usd - 1), 6))
+
+
+def break_even_turns(baseline: Totals, result: Totals) -> int | None:
+    """Beyond the re-fetching that is already priced. 0 without a saving, and None if the cost is unknown."""
+    change = cost_change(baseline, result)
+    return None if change is None else turns_to_break_even(1, 1 + change, result.turns)
+
+
+def break_even_sentence(more_turns: int, turns: int) -> str:
+    share = percent(more_turns / turns)
+    return f"The saving is gone if the agent takes {counted(more_turns, 'more turn')} ({share})."
+
+
 def verdict(baseline: Totals, result: Totals) -> str:
     if result == baseline:
         return "No difference from the log."
@@ -49,11 +69,18 @@ def verdict(baseline: Totals, result: Totals) -> str:
     window = f"peak still {peak}" if peak == was else f"peak {peak} instead of {was}"
     if result.infeasible_turns > baseline.infeasible_turns:
         return f"It could not run: {window}, and {counted(result.infeasible_turns, 'turn')} would not fit."
-    if not result.needs:
-        return f"{cost}, {window}; no evidence on what would have been missing."
-    missing = "up to " if result.misses_at_best < result.misses else ""
-    missing += f"{result.misses:,}" if result.misses else "none"
-    return f"{cost}, {window}; {missing} of {result.needs:,} later-used values would have been missing."
+    said = f"{cost}, {window}; {_missing(result)} would have been missing."
+    if change is not None and change <= -NOTICEABLE and (more := break_even_turns(baseline, result)):
+        return f"{said} {break_even_sentence(more, result.turns)}"
+    return said
+
+
+def _missing(totals: Totals) -> str:
+    if not totals.needs:
+        return "no evidence on what"
+    bound = "up to " if totals.misses_at_best < totals.misses else ""
+    count = f"{totals.misses:,}" if totals.misses else "none"
+    return f"{bound}{count} of {totals.needs:,} later-used values"
 
 
 def warnings(baseline: Totals, result: Totals) -> list[str]:
@@ -109,7 +136,10 @@ def figures(totals: Totals) -> dict[str, str]:
         "Later-used values missing": f"{miss_range(totals)} of {totals.needs:,}"
         if totals.needs
         else "no evidence",
-        "  of which re-fetchable": f"{totals.refetchable_misses:,}",
+        "  only the name is left": f"{totals.name_only:,}",
+        "  lines that were edited": f"{totals.edited_line_misses:,} of {totals.edited_lines:,}",
+        "  readable again, unchanged": f"{totals.refetchable_misses:,}",
+        "  calls to fetch them again": f"{totals.refetch_calls:,}",
         "  turns affected": f"{totals.turns_with_misses:,} of {totals.turns_with_needs:,}",
         "User messages whole at the end": f"{totals.user_messages_kept:,} of {totals.user_messages:,}",
     }
