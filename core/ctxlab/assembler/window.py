@@ -91,6 +91,8 @@ class Window:
         """Id of the latest human message's last block."""
         self.aside: dict[int, tuple[str, Entry]] = {}
         """Entries that may come back, with the rule that took them out."""
+        self.settled: tuple[int, ...] = ()
+        """Ids of blocks up to which the window will not change soon, and which deserve a cache breakpoint."""
         self.memo: dict[Any, Any] = {}
         """What strategies remember between turns. Values are immutable, so that forks can share them."""
         self._results_of: dict[int, tuple[int, ...]] = {}

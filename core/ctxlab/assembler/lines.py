@@ -1,0 +1,141 @@
+"""A block's text as lines that can be kept or left out, and the excerpt that some of them make."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ctxlab.assembler.pointers import IS_NAME, REMEMBERED, WORD
+from ctxlab.model import Block
+
+FIRST_GAP, GAP = "[… old lines removed from context …]", "[…]"
+FIRST_GAP_TOKENS, GAP_TOKENS = 14, 5
+FRAMING_TOKENS = 30
+"""The most that a provider puts around a call or a result. It does not shrink with the text."""
+LONG_LINE = 400
+SHORT_LINE = 20
+PLAIN_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+ESCAPED_LINE = re.compile(r"(?:[^\\]+|\\[^n])*+(?:\\n|\\\Z|\Z)")
+PART_OF_LONG_LINE = re.compile(r".{300,}?[ ,]|.+", re.DOTALL)
+ESCAPE = re.compile(r"\\(.)")
+UNESCAPED = {"n": "", "r": "", "t": "\t", '"': '"', "\\": "\\"}
+MARGIN = re.compile(r"(?:[\w./-]+[:-])?\s*\d+[\t→:|-]|[-+]")
+"""What a tool puts before a line of a file: its number, or a diff's sign."""
+ARGUMENT = re.compile(r'(?<!\\)"(\w+)":\s*"')
+DEFINITION = re.compile(r"(?:export |pub |async )*(?:def|func|function|fn|class|type|interface|struct)\b")
+PIECE = re.compile(r"[A-Za-z][a-z]{0,7}|\d{1,3}|[^\w\s]{1,2}|\s{2,}|[^\x00-\x09\x0b-\x7f]")
+"""About a token. Only the share of a block's pieces that stays is used."""
+
+
+class Traits(NamedTuple):
+    short: bool
+    comment: bool
+    definition: bool
+    path: bool
+
+
+TRAITS = [Traits(*(bool(bits >> at & 1) for at in range(4))) for bits in range(16)]
+
+
+class Line(Struct, frozen=True, gc=False):
+    text: str
+    """As the block has it, with its ending."""
+    content: str
+    """Without escapes, margin and indentation, so that it is equal wherever the line is shown."""
+    names: frozenset[str]
+    pieces: int
+    traits: int
+    """An index in `TRAITS`."""
+
+
+class Lines(Struct, frozen=True, gc=False):
+    all: tuple[Line, ...]
+    contents: frozenset[str]
+    names: frozenset[str]
+    pieces: int
+    fixed: frozenset[int]
+    """Lines without which a call would be malformed, or would not say what it acted on."""
+    replaced: frozenset[int]
+    """Lines that an edit took out of its file."""
+
+
+def lines_of(block: Block) -> Lines:
+    return _lines(block.text, block.kind == "tool_call")
+
+
+@lru_cache(2 * REMEMBERED)
+def _lines(text: str, is_call: bool) -> Lines:
+    is_json = is_call and text.lstrip().startswith(("{", "[", '"'))
+    lines = tuple(_escaped_lines(text) if is_json else _plain_lines(text, is_call))
+    fixed, replaced = _structure(lines, is_json, "*** Begin Patch" in text) if is_call else ((), ())
+    return Lines(
+        lines,
+        frozenset(line.content for line in lines),
+        frozenset().union(*(line.names for line in lines)),
+        sum(line.pieces for line in lines),
+        frozenset(fixed),
+        frozenset(replaced),
+    )
+
+
+def _escaped_lines(text: str) -> list[Line]:
+    return [_line(part, True) for part in ESCAPED_LINE.findall(text) if part]
+
+
+def _plain_lines(text: str, is_call: bool) -> Iterator[Line]:
+    for part in PLAIN_LINE.findall(text):
+        if len(part) <= LONG_LINE:
+            yield _line(part, False)
+        elif "\\n" in part:  # a file within a string literal
+            yield from _escaped_lines(part)
+        else:
+            yield from (_line(it, False) for it in ([part] if is_call else PART_OF_LONG_LINE.findall(part)))
+
+
+@lru_cache(1 << 16)
+def _line(text: str, is_escaped: bool) -> Line:
+    plain = ESCAPE.sub(lambda match: UNESCAPED.get(match[1], match[0]), text) if is_escaped else text
+    margin = MARGIN.match(plain)
+    content = plain[margin.end() if margin else 0 :].strip()
+    names = frozenset(filter(IS_NAME.search, WORD.findall(plain)))
+    traits = Traits(
+        len(content) < SHORT_LINE,
+        content.startswith(("//", "#", "*", "/*")),
+        bool(DEFINITION.match(content)),
+        any("/" in name for name in names),
+    )
+    return Line(text, content, names, 1 + len(PIECE.findall(text)), TRAITS.index(traits))
+
+
+def _structure(lines: Sequence[Line], is_json: bool, is_patch: bool) -> tuple[list[int], list[int]]:
+    fixed, replaced, is_old_text = [], [], False
+    for index, line in enumerate(lines):
+        if is_json and '"' in ESCAPE.sub("", line.text):
+            fixed.append(index)
+            is_old_text = any(name.startswith("old") for name in ARGUMENT.findall(line.text)[-1:])
+        elif index in (0, len(lines) - 1) or line.text.startswith("*** "):
+            fixed.append(index)
+        elif is_old_text or (is_patch and line.text.startswith("-")):
+            replaced.append(index)
+    return fixed, replaced
+
+
+def excerpt(block: Block, kept: Sequence[int]) -> tuple[str, int]:
+    """The lines with these indices, each gap marked, and the size of that in tokens."""
+    lines = lines_of(block)
+    parts, gaps, following = [], 0, 0
+    for index in (*kept, len(lines.all)):
+        if index > following:
+            # The mark ends as the line that it replaces did, so that a JSON string stays one.
+            ending = "\\n" if lines.all[index - 1].text.endswith("\\n") else "\n"
+            parts.append((GAP if gaps else FIRST_GAP) + ending)
+            gaps += 1
+        if index < len(lines.all):
+            parts.append(lines.all[index].text)
+        following = index + 1
+    share = sum(lines.all[index].pieces for index in kept) / lines.pieces
+    marks = gaps and FIRST_GAP_TOKENS + GAP_TOKENS * (gaps - 1)
+    return "".join(parts), math.ceil(share * block.tokens + (1 - share) * FRAMING_TOKENS) + marks

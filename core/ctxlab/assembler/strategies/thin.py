@@ -1,0 +1,252 @@
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from ctxlab.assembler.clearing import clear
+from ctxlab.assembler.lines import Lines, excerpt, lines_of
+from ctxlab.assembler.reuse import FEATURES, FITTED, BlockFeatures, Rate, block_features
+from ctxlab.assembler.strategy import Names, Number, Step, Strategy, Tokens, is_named
+from ctxlab.assembler.window import POSITION, Entry, Window
+from ctxlab.model import Block
+
+SMALLEST = 60
+"""Tokens. An excerpt of anything smaller would save next to nothing."""
+SMALLEST_GAP = 8
+"""In pieces. Leaving out less would cost as much in marks, and break up the text."""
+MAX_KEPT = 0.85
+"""A block of which more would stay is left as it is."""
+# Only the timing rests on these: the share of a block that its first thinning typically frees, and the share
+# of the rest that follows over so many turns.
+FIRST_YIELD, LATER_YIELD, AGEING_TURNS = 0.6, 0.4, 50
+EDGE_KINDS = ("tool_result", "user", "assistant")
+SOURCES = "thin", "sources"
+Weight = Annotated[float, Field(ge=-20, le=20, strict=True)]
+
+
+class Source(NamedTuple):
+    """The block that an excerpt was made from, and the indices of the lines that it still has."""
+
+    block: Block
+    kept: Sequence[int]
+
+
+class Tab(NamedTuple):
+    """What has built up since the last batch. The settled part is what that batch left behind it."""
+
+    ripening: tuple[float, ...] = ()
+    """For each recent turn, the tokens that can go once it is old enough."""
+    spare: float = 0
+    """Tokens that can go from after the settled part."""
+    carried: float = 0
+    """`spare`, summed over the turns."""
+    settled_until: float = -1
+    settled_tokens: int = 0
+    ageing: int = 0
+    """The settled tokens that a full batch would judge again."""
+    aged_turns: int = 0
+    aged_carried: float = 0
+    """Like `carried`, for the settled part, since the last full batch."""
+
+
+class Thin(Strategy):
+    """Cuts old tool traffic down to the lines likely to be used again, in batches, when that pays."""
+
+    rule = "thin"
+    move = "Compress"
+    title = "Keep the lines that matter"
+
+    min_uses: Annotated[float, Field(ge=0, le=10**6, strict=True)] = 2.0
+    """A line stays if this many uses are expected of it, for each 1,000 tokens, in the next 40 turns."""
+    patience: Number = 20
+    """Waits until the old tokens sent, over all turns, are this many times those to be cached again."""
+    keep_recent: Annotated[Number, Field(ge=1, le=10_000)] = 3
+    """The newest turns, which stay whole. Older thinking goes."""
+    edit_weight: Annotated[float, Field(ge=0, le=1000, strict=True)] = 10.0
+    """An edit that has to quote the line counts as this many uses of a name."""
+    request_percent: Annotated[Number, Field(le=100)] = 50
+    """The share of `patience` that is enough at a human message, where the cache often breaks anyway."""
+    at_least: Tokens = 2_000
+    """Waits until about this much can go at once."""
+    inputs: bool = True
+    """Thins the arguments of old calls too, such as a file's text. JSON stays valid."""
+    settle: bool = True
+    """Puts a cache breakpoint after what is thinned, so that most batches rewrite only what follows it."""
+    exempt: Names = ()
+    """Tools whose calls and results always stay, such as those that return instructions."""
+    notices: Names = ()
+    """Sources of injected text that only reports state, and is thinned like a result."""
+    quoted: dict[str, Weight] = Field(default_factory=lambda: dict(FITTED["quoted"]))
+    """The weights that predict edits which quote a line."""
+    named: dict[str, Weight] = Field(default_factory=lambda: dict(FITTED["named"]))
+    """The weights that predict uses of a name which no other line shows."""
+
+    @field_validator("quoted", "named")
+    @classmethod
+    def _completed(cls, weights: dict[str, float], info: ValidationInfo) -> dict[str, float]:
+        if unknown := sorted(weights.keys() - set(FEATURES)):
+            raise ValueError(f"{unknown[0]} is not a feature. Valid: {', '.join(FEATURES)}")
+        return FITTED[str(info.field_name)] | weights
+
+    def apply(self, window: Window, step: Step) -> None:
+        tab = self._advanced(window.memo.get(self.rule, Tab()), window)
+        window.settled = window.settled[-1:]
+        if tab.spare >= max(1, self.at_least):
+            # As in renting against buying: pay once as much has been wasted as the purchase costs.
+            request = window.current_request()
+            is_boundary = request is not None and request.turn == window.turn
+            patience = self.patience * (self.request_percent / 100 if is_boundary else 1)
+            intact = 0 if step.cache_is_cold else window.total - _tokens_after_edits(window)
+            head = sum(entry.tokens for entry in window.head())
+            if tab.carried + tab.aged_carried >= patience * (intact - head - tab.spare):
+                tab = self._batch(window, Tab(tab.ripening))
+            elif window.settled and tab.carried >= patience * (intact - tab.settled_tokens - tab.spare):
+                tab = self._batch(window, tab)
+        window.memo[self.rule] = tab
+
+    def can_thin(self, entry: Entry) -> bool:
+        block = entry.block
+        if entry.tokens < SMALLEST or block.pinned or entry.state not in ("whole", "trimmed"):
+            return False
+        if block.kind == "injected":
+            return is_named(block.source, self.notices)
+        is_traffic = block.kind == "tool_result" or (block.kind == "tool_call" and self.inputs)
+        return is_traffic and not self._is_exempt(block)
+
+    def _is_exempt(self, block: Block) -> bool:
+        return bool(self.exempt) and is_named(block.tool, self.exempt)
+
+    def _goes_whole(self, entry: Entry) -> bool:
+        block = entry.block
+        is_screenshot = block.kind == "image" and block.answers is not None and not self._is_exempt(block)
+        return (block.kind == "thinking" or is_screenshot) and not block.pinned
+
+    def _advanced(self, tab: Tab, window: Window) -> Tab:
+        arriving, spare, carried, settled = 0.0, tab.spare, tab.carried, tab.settled_tokens
+        for entry in window.new_entries():
+            arriving += entry.tokens * (FIRST_YIELD if self.can_thin(entry) else self._goes_whole(entry))
+        for edit in window.changes:
+            if (before := edit.before) and before.position <= tab.settled_until:
+                settled -= edit.tokens_removed
+            elif before and spare and window.turn - before.turn > self.keep_recent:
+                left = max(0, spare - max(0, edit.tokens_removed))
+                spare, carried = left, carried * left / spare
+        ripening = (*tab.ripening, arriving)
+        spare += sum(ripening[: -self.keep_recent])
+        share = min(1, settled / tab.settled_tokens) if tab.settled_tokens > 0 else 0
+        aged = LATER_YIELD * tab.ageing * min(1, tab.aged_turns / AGEING_TURNS)
+        return Tab(
+            ripening[-self.keep_recent :],
+            spare,
+            carried + spare,
+            tab.settled_until,
+            settled,
+            round(tab.ageing * share),
+            tab.aged_turns + 1,
+            (tab.aged_carried + aged) * share,
+        )
+
+    def _batch(self, window: Window, tab: Tab) -> Tab:
+        """Thins what follows the tab's settled part, and settles all but the newest turns."""
+        start = bisect_right(window.entries, tab.settled_until, key=POSITION)
+        last_old = window.turn - self.keep_recent
+        for entry in window.entries[start:]:
+            if entry.turn <= last_old and self._goes_whole(entry) and not window.is_protected(entry):
+                if entry.block.id in window.by_id:
+                    window.drop_alone(entry, self.rule)
+        start = bisect_right(window.entries, tab.settled_until, key=POSITION)
+        self._thin_all(window, window.entries[start:], is_full=tab.settled_until < 0)
+        old = [entry for entry in window.entries[start:] if entry.turn <= last_old]
+        if not (edge := next((it for it in reversed(old) if it.block.kind in EDGE_KINDS), None)):
+            return tab._replace(spare=0, carried=0)
+        if self.settle:
+            window.settled = (*(window.settled if start else ()), edge.block.id)
+        unsettled = window.entries[bisect_right(window.entries, edge.position, key=POSITION) :]
+        return tab._replace(
+            spare=0,
+            carried=0,
+            settled_until=edge.position,
+            settled_tokens=window.total - sum(entry.tokens for entry in unsettled),
+            ageing=tab.ageing + sum(entry.tokens for entry in old if self.can_thin(entry)),
+        )
+
+    def _thin_all(self, window: Window, entries: Sequence[Entry], is_full: bool) -> None:
+        """Newest first, so that of a line or a name that is shown twice, the later copy stays."""
+        known: dict[int, Source] = window.memo.get(SOURCES, {})
+        sources = {} if is_full else dict(known)
+        shown = Shown(set(), set())
+        old = []
+        for entry in entries:
+            is_old = window.turn - entry.turn >= self.keep_recent
+            if is_old and self.can_thin(entry) and not window.is_protected(entry):
+                old.append(entry)
+            elif entry.block.kind != "thinking":
+                shown.add(lines_of(entry.block))
+        rates = Rate(self.quoted), Rate(self.named)
+        for entry in reversed(old):
+            source = known.get(entry.identity) or Source(entry.block, range(len(lines_of(entry.block).all)))
+            call = window.by_id.get(entry.block.answers) if entry.block.answers is not None else None
+            features = block_features(source.block, call and call.block, window.turn - entry.turn)
+            kept = self._chosen(source, features, rates, shown)
+            if not kept and entry.block.kind == "tool_result":
+                clear(window, entry, self.rule)
+                continue
+            if len(kept) < len(source.kept):
+                text, tokens = excerpt(source.block, kept)
+                if tokens <= MAX_KEPT * entry.tokens:
+                    window.rewrite(entry, self.rule, text, tokens, "trimmed", "trimmed")
+                    source = Source(source.block, kept)
+            sources[window.by_id[entry.block.id].identity] = source
+        window.memo[SOURCES] = sources
+
+    def _chosen(self, source: Source, features: BlockFeatures, rates: tuple[Rate, Rate], shown: "Shown") -> list[int]:
+        lines = lines_of(source.block)
+        quoted, named = rates
+        per_quote, per_name = self.edit_weight * quoted.of_block(features), named.of_block(features)
+        bar = self.min_uses / 1000
+        contents, names = shown
+        kept: list[int] = []
+        gap: list[int] = []
+        gap_size, following = 0, 0
+        for index in source.kept:
+            line = lines.all[index]
+            if index != following or index in lines.replaced:
+                gap_size = SMALLEST_GAP
+            following = index + 1
+            if index not in lines.fixed:
+                lacking = bar * line.pieces - per_quote * quoted.by_traits[line.traits]
+                if (
+                    line.content in contents
+                    or index in lines.replaced
+                    or (lacking > 0 and per_name * named.by_traits[line.traits] * len(line.names - names) < lacking)
+                ):
+                    gap.append(index)
+                    gap_size += line.pieces
+                    continue
+            if gap:
+                kept += gap if gap_size < SMALLEST_GAP else ()
+                gap = []
+            gap_size = 0
+            kept.append(index)
+            contents.add(line.content)
+            names |= line.names
+        return kept
+
+
+class Shown(NamedTuple):
+    """What the window is sure to go on showing."""
+
+    contents: set[str]
+    names: set[str]
+
+    def add(self, lines: Lines) -> None:
+        self.contents.update(lines.contents)
+        self.names.update(lines.names)
+
+
+def _tokens_after_edits(window: Window) -> int:
+    """The end of the window, which this turn's other edits have already put out of the cache."""
+    edited = [edit.before.position for edit in window.changes if edit.before]
+    start = bisect_left(window.entries, min(edited), key=POSITION) if edited else len(window.entries)
+    return sum(entry.tokens for entry in window.entries[start:])
