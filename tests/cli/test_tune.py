@@ -41,7 +41,7 @@ def test_a_folder_is_tuned_for_a_target_and_shown_as_a_table(run, logs, tmp_path
         "tune", logs, "--target", "anthropic", "--max-miss-rate", "50%", "--out", tmp_path / "a", *QUICK
     )
     assert code == 0 and json.loads((tmp_path / "a").read_text())["context_management"]["edits"]
-    for words in ("95% intervals", "tuned, on held-out sessions", "hindsight, at its budget", "preset codex"):
+    for words in ("95% intervals", "check on held-out sessions", "hindsight, at its budget", "preset codex"):
         assert words in output
     assert json.loads(run("sessions", "--json")[1]) == []
 

@@ -5,7 +5,8 @@ import pytest
 
 from ctxlab.errors import CtxlabError
 from ctxlab.prices import Override, Prices
-from ctxlab.store import Store
+from ctxlab.store import Store, database
+from ctxlab.store.trials import saved_scores
 from ctxlab.tune import subjects
 from ctxlab.tune.findings import Plan
 from ctxlab.tune.replaying import AS_LOGGED, score
@@ -54,6 +55,21 @@ def test_a_changed_session_price_window_or_engine_is_replayed_again(monkeypatch)
     before = Subject.of(coding("s"), Prices())
     monkeypatch.setattr(subjects, "engine_version", lambda: "later")
     assert Subject.of(coding("s"), Prices()).fingerprint != before.fingerprint
+
+
+def test_a_score_that_a_release_saved_is_kept_but_not_reused(tmp_path, monkeypatch):
+    released = database.migrations()[:3]
+    with monkeypatch.context() as before:
+        before.setattr(database, "migrations", lambda: released)
+        before.setattr(subjects, "engine_version", lambda: "released")
+        row = ["s", Subject.of(coding("s"), Prices()).fingerprint, "{}", None, 0, 99.0, 0, 1, 0, 1, 1, 0]
+        with database.Database(tmp_path / "db").writing() as connection:
+            connection.execute(f"INSERT INTO tuning_scores VALUES ({', '.join('?' * len(row))})", row)
+    store = Store(tmp_path / "db")
+    assert saved_scores(store, [row[1]]) == [(*row, None, None, None, None)]
+    with workers(1) as executor, scoring([coding("s")], executor, store) as scorer:
+        (fresh,) = scorer.scores([AS_LOGGED])[AS_LOGGED]
+    assert (scorer.replays, fresh.turns, fresh.edited_lines > 0) == (1, 41, True)
 
 
 def test_the_engine_s_version_covers_files_that_exist():

@@ -12,7 +12,7 @@ from ctxlab.replay import Replayer
 from ctxlab.store import Store
 from ctxlab.tune import wording
 from ctxlab.tune.figures import Figures, Limits, intervals
-from ctxlab.tune.findings import Fold
+from ctxlab.tune.folds import Fold
 from ctxlab.tune.replaying import AS_LOGGED, Score, Trial
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.search import variants
@@ -40,7 +40,8 @@ def test_the_recommendation_is_what_replay_gives_and_holds_on_unseen_sessions(fi
     low, high = findings.held_out.cost_change_interval
     assert findings.status == "validated"
     assert low < findings.held_out.figures.cost_change < high < 0
-    assert wording.verdict(findings).startswith("On held-out sessions")
+    assert wording.verdict(findings) == f"The exported policy is {wording.outcome(figures, 'the log')}."
+    assert wording.outcome(findings.held_out.figures) in wording.check(findings)
 
 
 def test_nothing_tried_beats_a_point_of_the_frontier(findings):
@@ -48,10 +49,16 @@ def test_nothing_tried_beats_a_point_of_the_frontier(findings):
     frontier = [findings.figures(it) for it in findings.frontier]
     assert frontier and len(tried) > 25
     assert not any(
-        it.cost_usd < point.cost_usd and it.misses <= point.misses for it in tried for point in frontier
+        it.cost_usd < point.cost_usd and it.higher_miss_rate <= point.higher_miss_rate
+        for it in tried
+        for point in frontier
     )
     assert all(
-        any(point.cost_usd <= it.cost_usd and point.misses <= it.misses for point in frontier) for it in tried
+        any(
+            point.cost_usd <= it.cost_usd and point.higher_miss_rate <= it.higher_miss_rate
+            for point in frontier
+        )
+        for it in tried
     )
 
 
@@ -123,7 +130,7 @@ def test_a_setting_that_changes_nothing_is_exported_at_the_clients_default():
 
 def test_nothing_beats_a_log_that_needs_all_it_has_and_a_chat_gives_no_evidence():
     needy = tuned(library(2, turns=20, reach=12), target=CODEX, trials=60, limits=Limits(0))
-    assert wording.verdict(needy).startswith("Nothing beats the log")
+    assert wording.verdict(needy).startswith("Nothing beats Codex's defaults")
     chat = Script()
     for _ in range(30):
         chat.user(tokens=3_000).say()
@@ -194,6 +201,29 @@ def test_the_model_s_window_bounds_a_target_s_threshold():
     assert max(found.figures(it).peak_prompt_tokens for it in found.candidates) <= 67_000
 
 
+def test_an_export_gets_no_credit_for_what_the_agents_defaults_would_do_too():
+    """The log passed outputs that the default cap stores, so the defaults alone are cheaper than it."""
+    script = Script().user()
+    for turn in range(6):
+        result = f"see src/part_{turn + 1}.py\n" + "x" * 40_000
+        script.call("Bash", result, 10_000, path=f"src/part_{turn}.py")
+    found = tuned([script.say().session()], target=CLAUDE_CODE)
+    assert found.against_log(found.baseline).cost_change < -0.3
+    assert found.figures(found.presets["claude-code"]).cost_change == 0
+    assert (found.status, found.export()) == ("nothing beats the log", None)
+    assert any(
+        it.startswith("Replayed the same way, Claude Code's defaults") for it in wording.cautions(found)
+    )
+
+
+def test_a_target_that_can_do_nothing_points_to_a_policy_that_can():
+    found = tuned(library(1, turns=50, tokens=1_000), target=CLAUDE_CODE)
+    assert not found.recommended and found.against_log(found.own_alternative).cost_change < -0.05
+    assert any("--target ctxlab" in caution for caution in wording.cautions(found))
+    short = tuned(library(1, turns=3, tokens=100), target=CLAUDE_CODE)
+    assert short.own_policies and not short.own_alternative
+
+
 def score(cost, misses=0):
     return Score(cost, 0, 100, misses, 0, 0, 0)
 
@@ -206,6 +236,16 @@ def test_figures_give_the_total_the_median_and_the_worst():
         (0.02, 0.06, 0.02)
     )
     assert Limits(0.03, margin=0).admit(figures) and not Limits(0.03).admit(figures)
+
+
+def test_the_limit_holds_for_edited_lines_on_their_own():
+    def figures(lost_lines):
+        lines = {"edited_lines": 10, "edited_line_misses": lost_lines, "name_only": 1, "turns": 50}
+        return Figures.of([score(8, 1)._replace(**lines)] * 2, [score(10)] * 2)
+
+    assert Limits().admit(figures(0)) and not Limits().admit(figures(1))
+    assert wording.outcome(figures(1)) == "20% cheaper, with 1.0% of needs and 10% of edited lines missed"
+    assert (figures(1).name_only, figures(1).break_even_turns) == (2, 25)
 
 
 def test_the_interval_is_as_wide_as_the_sessions_differ():

@@ -8,6 +8,7 @@ from ctxlab.formats.native import write_native
 from ctxlab.importer import import_logs
 from ctxlab.store import Store
 from ctxlab.tune import scorer, workers
+from ctxlab.tune.wording import cheaper, signed
 from ctxlab.ui.tune import jobs
 from tests.tune.libraries import coding, library
 from tests.ui.app import checked, run, words
@@ -57,12 +58,13 @@ def test_a_demo_opens_no_database(monkeypatch, tmp_path):
 
 def test_the_library_gets_a_held_out_answer_and_the_unpriced_are_named(own):
     app = tuned(view="Sessions", misses="nonsense")
-    assert app.subheader[0].value.startswith("On held-out sessions")
+    assert app.subheader[0].value.startswith("The exported policy is")
     assert "Left out mystery: acme-1 is unpriced." in words(app)
     rows = app.dataframe[0].value
     assert sorted(rows["Session"]) == [f"s{number}" for number in range(5)]
     held_out = (rows["As logged"] * rows["Held out"]).sum() / rows["As logged"].sum()
-    assert app.metric[0].value == f"−{-held_out:.1f}%"
+    assert f"its choices were {cheaper(held_out / 100)}" in words(app)
+    assert app.metric[0].value == signed(rows["Tuned"].sum() / rows["As logged"].sum() - 1)
 
 
 def test_the_target_decides_the_export(own):

@@ -26,7 +26,17 @@ if TYPE_CHECKING:
 INTERRUPTED = 130
 FRONTIER_ROWS = 12
 WORD = re.compile(rb'[^\d\s{}:,"=]+')
-COLUMNS = ["Cost", "Change", "Median", "Worst", "Without largest", "Missed", "Peak", "Infeasible"]
+COLUMNS = [
+    "Cost",
+    "Change",
+    "Median",
+    "Worst",
+    "Without largest",
+    "Missed",
+    "Edited lines",
+    "Peak",
+    "Infeasible",
+]
 
 
 def tune(
@@ -35,7 +45,10 @@ def tune(
         typer.Argument(metavar="[LOG]...", help="Stored sessions, files or folders. Default: all stored."),
     ] = None,
     max_miss_rate: Annotated[
-        str, typer.Option(metavar="R", help="The share of needs that may be missed, such as 0.02 or 2%.")
+        str,
+        typer.Option(
+            metavar="R", help="The share of needs, and of edited lines, that may be missed: 0.02 or 2%."
+        ),
     ] = "2%",
     max_peak: Annotated[
         str | None, typer.Option(metavar="TOKENS", help="The largest window allowed.")
@@ -162,36 +175,36 @@ def _sessions(store: "Store", logs: Sequence[str]) -> Iterator["Session"]:
 def _report(findings: "Findings", as_json: bool) -> None:
     from ctxlab.replay.verdicts import ASSUMPTION
     from ctxlab.tune import wording
-    from ctxlab.tune.search import shown_miss_rate
+    from ctxlab.tune.search import is_near_limit
 
     for caution in wording.cautions(findings):
         tell(caution)
     if as_json:
         print_json(_json(findings))
         return
-    say(wording.verdict(findings))
+    for sentence in (wording.verdict(findings), wording.break_even(findings), wording.check(findings)):
+        if sentence:
+            say(sentence)
     chosen, unseen, cohort, rows = findings.recommended, findings.held_out, findings.cohort, []
-    if unseen:
-        costs = " to ".join(map(wording.signed, unseen.cost_change_interval))
-        say(f"95% intervals: cost {costs}, missed {' to '.join(map(percent, unseen.miss_rate_interval))}.")
-        rows.append(("tuned, on held-out sessions", *_cells(unseen.figures, cohort)))
     if chosen:
         say(f"Recommended: {wording.described(chosen.data)}.")
-        rows.append(("tuned, where it was chosen", *_cells(findings.figures(chosen), cohort)))
+        rows.append(("the export", *_cells(findings.figures(chosen), cohort)))
         beside = (it for it in findings.references if it.policy == chosen.policy)
         rows += [(f"  {it.reference}, at its budget", *_cells(findings.figures(it), cohort)) for it in beside]
+    if unseen:
+        rows.append((f"check on held-out {wording.held_out_unit(findings)}", *_cells(unseen.figures, cohort)))
     rows += [
         (f"preset {name}", *_cells(findings.figures(it), cohort)) for name, it in findings.presets.items()
     ]
     say()
     print_table(["", *COLUMNS], rows, words=[""])
-    frontier = [it for it in findings.frontier if findings.figures(it).miss_rate <= shown_miss_rate(findings)]
+    frontier = [it for it in findings.frontier if is_near_limit(findings, it)]
     shown = frontier[:: math.ceil(len(frontier) / FRONTIER_ROWS) or 1]
     points = [(findings.figures(it), wording.described(it.data)) for it in shown]
     say()
     print_table(
-        ["Change", "Missed", "Along the frontier"],
-        [(wording.signed(it.cost_change), percent(it.miss_rate), line) for it, line in points],
+        ["Change", "Missed", "Edited lines", "Along the frontier"],
+        [(wording.signed(figures.cost_change), *_miss_cells(figures), line) for figures, line in points],
         words=["Along the frontier"],
     )
     say("\n" + " ".join([*wording.notes(findings), wording.MEASURE, ASSUMPTION]))
@@ -204,20 +217,26 @@ def _cells(figures: "Figures", cohort: "Cohort") -> list[str]:
     return [
         money(figures.cost_usd, cohort.cost_is_partial),
         *map(signed, (*changes, figures.cost_change_without_largest)),
-        percent(figures.miss_rate) if figures.needs else "no evidence",
+        *_miss_cells(figures),
         size(figures.peak_prompt_tokens),
         f"{figures.infeasible_turns:,}" if figures.infeasible_turns else "",
     ]
 
 
+def _miss_cells(figures: "Figures") -> list[str]:
+    return [
+        percent(figures.miss_rate) if figures.needs else "no evidence",
+        percent(figures.edited_line_miss_rate) if figures.edited_lines else "–",
+    ]
+
+
 def _json(findings: "Findings") -> dict[str, Any]:
     from ctxlab.tune import wording
-    from ctxlab.tune.replaying import AS_LOGGED
 
     def point(trial: "Trial") -> dict[str, Any]:
         return {"policy": trial.data, **asdict(findings.figures(trial))}
 
-    unseen = findings.held_out
+    unseen, own = findings.held_out, findings.own_alternative
     return {
         "status": findings.status,
         "verdict": wording.verdict(findings),
@@ -229,10 +248,13 @@ def _json(findings: "Findings") -> dict[str, Any]:
         "tried": len(findings.candidates),
         "recommended": None
         if findings.status == "limits unmet"
-        else point(findings.recommended or AS_LOGGED),
+        else point(findings.recommended or findings.baseline),
+        "baseline": point(findings.baseline),
+        "own_policy": own and {"policy": own.data, **asdict(findings.against_log(own))},
         "held_out": unseen
         and asdict(unseen.figures)
         | {
+            "unit": wording.held_out_unit(findings),
             "cost_change_interval": unseen.cost_change_interval,
             "miss_rate_interval": unseen.miss_rate_interval,
         },

@@ -1,6 +1,6 @@
 """What a search has found: the frontier, a choice, and how that way of choosing fares on unseen sessions."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -8,6 +8,7 @@ from typing import Literal
 from ctxlab.assembler.policy_files import validated
 from ctxlab.replay.verdicts import NOTICEABLE
 from ctxlab.tune.figures import Figures, Interval, Limits, intervals
+from ctxlab.tune.folds import Fold, Group
 from ctxlab.tune.replaying import AS_LOGGED, Trial
 from ctxlab.tune.scorer import Scores
 from ctxlab.tune.subjects import Cohort
@@ -24,16 +25,6 @@ class Plan:
     seed: int = 0
     tries_recommended: bool = True
     """Whether the `recommended` preset competes. It must not on the logs that it was chosen on."""
-
-
-@dataclass(frozen=True)
-class Fold:
-    """Sessions by their place in the cohort."""
-
-    training: Sequence[int]
-    held_out: Sequence[int]
-    candidates: Collection[Trial] = ()
-    """Those proposed without a look at the held-out sessions."""
 
 
 @dataclass(frozen=True)
@@ -54,22 +45,31 @@ class Findings:
     presets: Mapping[str, Trial]
     candidates: Sequence[Trial]
     folds: Sequence[Fold]
+    repositories: Sequence[Group] = ()
+    """The sessions of each, if whole repositories are held out."""
+    baseline: Trial = AS_LOGGED
+    """What changes are measured against: the log, or the target agent's defaults replayed the same way."""
+    own_policies: Sequence[Trial] = ()
+    """Some of ctxlab's own policies, tried when another target has no recommendation."""
     _figures: dict[Trial, Figures] = field(default_factory=dict, init=False, compare=False)
 
     def figures(self, trial: Trial) -> Figures:
         """Over all the sessions."""
         if trial not in self._figures:
-            self._figures[trial] = Figures.of(self.scores[trial], self.scores[AS_LOGGED])
+            self._figures[trial] = self._measured(self.scores[trial])
         return self._figures[trial]
+
+    def against_log(self, trial: Trial) -> Figures:
+        return Figures.of(self.scores[trial], self.scores[AS_LOGGED])
 
     @cached_property
     def frontier(self) -> list[Trial]:
         """Within the peak limit, those that none beats on both cost and misses. Fewest misses first."""
-        any_misses = Limits(1, self.plan.limits.peak, margin=0)
-        admitted = [it for it in (AS_LOGGED, *self.candidates) if any_misses.admit(self.figures(it))]
+        tried = {trial: self.figures(trial) for trial in (self.baseline, *self.candidates)}
+        admitted = [trial for trial in tried if self.plan.limits.admit_size(tried[trial])]
         frontier: list[Trial] = []
-        for trial in sorted(admitted, key=lambda it: (self.figures(it).misses, self.figures(it).cost_usd)):
-            if not frontier or self.figures(trial).cost_usd < self.figures(frontier[-1]).cost_usd:
+        for trial in sorted(admitted, key=lambda it: (tried[it].higher_miss_rate, tried[it].cost_usd)):
+            if not frontier or tried[trial].cost_usd < tried[frontier[-1]].cost_usd:
                 frontier.append(trial)
         return frontier
 
@@ -81,34 +81,45 @@ class Findings:
     def held_out(self) -> HeldOut | None:
         if not self.folds:
             return None
-        choices = [(fold, self._choice(fold.candidates, fold.training) or AS_LOGGED) for fold in self.folds]
+        choices = [
+            (fold, self._choice(fold.candidates, fold.training) or self.baseline) for fold in self.folds
+        ]
         chosen_for = {session: choice for fold, choice in choices for session in fold.held_out}
         scores = tuple(self.scores[choice][session] for session, choice in sorted(chosen_for.items()))
-        logged = self.scores[AS_LOGGED]
-        return HeldOut(scores, Figures.of(scores, logged), *intervals(scores, logged, self.plan.seed))
+        ranges = intervals(scores, self.scores[self.baseline], self.plan.seed, self.repositories)
+        return HeldOut(scores, self._measured(scores), *ranges)
 
     @cached_property
     def status(self) -> Status:
-        logged = self.figures(AS_LOGGED)
-        if not logged.needs:
+        unchanged = self.figures(self.baseline)
+        if not unchanged.needs:
             return "no evidence"
         if self.best is None:
             return "limits unmet"
         fails_unseen = self.held_out and self.held_out.figures.cost_change > -NOTICEABLE
-        if self.best == AS_LOGGED or (fails_unseen and self.plan.limits.admit(logged)):
+        if self.best == self.baseline or (fails_unseen and self.plan.limits.admit_size(unchanged)):
             return "nothing beats the log"
         return "validated" if self.held_out else "too few sessions"
 
     @cached_property
     def has_nothing_to_tune(self) -> bool:
-        """Whether every policy that was tried leaves every session as it was logged."""
-        logged = self.scores[AS_LOGGED]
-        return bool(self.candidates) and all(self.scores[trial] == logged for trial in self.candidates)
+        """Whether every policy that was tried leaves every session as the baseline has it."""
+        unchanged = self.scores[self.baseline]
+        return bool(self.candidates) and all(self.scores[trial] == unchanged for trial in self.candidates)
 
     @property
     def recommended(self) -> Trial | None:
         """None if the advice is to change nothing."""
         return self.best if self.status in ("validated", "too few sessions") else None
+
+    @property
+    def own_alternative(self) -> Trial | None:
+        """The cheapest of `own_policies` within the limits, if it beats the log."""
+        tried = {trial: self.against_log(trial) for trial in self.own_policies}
+        savers = [
+            it for it in tried if self.plan.limits.admit(tried[it]) and tried[it].cost_change < -NOTICEABLE
+        ]
+        return min(savers, key=lambda trial: tried[trial].cost_usd, default=None)
 
     @property
     def references(self) -> list[Trial]:
@@ -117,15 +128,27 @@ class Findings:
     def export(self) -> str | None:
         return self.recommended and self.plan.target.export(validated(self.recommended.data))
 
+    def _measured(self, scores: Scores) -> Figures:
+        return Figures.of(scores, self.scores[AS_LOGGED], self.scores[self.baseline])
+
     def _choice(self, candidates: Iterable[Trial], sessions: Sequence[int]) -> Trial | None:
-        """The cheapest within the limits. The log wins unless it is beaten noticeably."""
-        ranks = {}
-        for trial in (AS_LOGGED, *candidates):
-            figures = figures_on(sessions, self.scores, trial)
-            if self.plan.limits.admit(figures):
-                ranks[trial] = figures.cost_change - NOTICEABLE * (trial == AS_LOGGED), figures.misses
+        """The cheapest within the limits. The baseline wins unless it is beaten noticeably.
+
+        Leaving things as they are is allowed whatever that misses.
+        """
+        limits, ranks = self.plan.limits, {}
+        for trial in (self.baseline, *candidates):
+            figures, is_baseline = (
+                figures_on(sessions, self.scores, trial, self.baseline),
+                trial == self.baseline,
+            )
+            if limits.admit_size(figures) if is_baseline else limits.admit(figures):
+                ranks[trial] = figures.cost_change - NOTICEABLE * is_baseline, figures.misses
         return min(ranks, key=ranks.__getitem__, default=None)
 
 
-def figures_on(sessions: Sequence[int], scores: Mapping[Trial, Scores], trial: Trial) -> Figures:
-    return Figures.of([scores[trial][at] for at in sessions], [scores[AS_LOGGED][at] for at in sessions])
+def figures_on(
+    sessions: Sequence[int], scores: Mapping[Trial, Scores], trial: Trial, baseline: Trial = AS_LOGGED
+) -> Figures:
+    own, logged, unchanged = ([scores[it][at] for at in sessions] for it in (trial, AS_LOGGED, baseline))
+    return Figures.of(own, logged, unchanged)

@@ -38,7 +38,7 @@ AS_LOGGED = Trial.of({})
 
 
 class Score(NamedTuple):
-    """One trial on one session."""
+    """One trial on one session. The counts are those of `Totals`."""
 
     cost_usd: float
     """With re-fetching."""
@@ -49,6 +49,10 @@ class Score(NamedTuple):
     prompt_tokens: int
     peak_prompt_tokens: int
     infeasible_turns: int
+    name_only: int = 0
+    edited_lines: int = 0
+    edited_line_misses: int = 0
+    turns: int = 0
 
 
 def score(subject: Subject, trials: Sequence[Trial]) -> list[Score]:
@@ -72,8 +76,7 @@ def score(subject: Subject, trials: Sequence[Trial]) -> list[Score]:
         if totals.full_cost_usd is None or totals.refetch_cost_usd is None:
             raise CtxlabError(f"The session {subject.id} is unpriced under the policy {trial.policy}.")
         costs = totals.full_cost_usd, totals.refetch_cost_usd
-        sizes = totals.prompt_tokens, totals.peak_prompt_tokens, totals.infeasible_turns
-        scores.append(Score(*costs, totals.needs, totals.misses, *sizes))
+        scores.append(Score(*costs, *(getattr(totals, name) for name in Score._fields[len(costs) :])))
     return scores
 
 

@@ -4,24 +4,25 @@ import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 from ctxlab.assembler.policy_files import load_policy, policy_data, presets, with_setting
-from ctxlab.tune.findings import Findings, Fold, Plan, figures_on
+from ctxlab.tune.findings import Findings, Plan, figures_on
+from ctxlab.tune.folds import MIN_SESSIONS, repository_of, split
 from ctxlab.tune.guides import Goal, Guide, cheapest_within, opening, whole_frontier
 from ctxlab.tune.references import REFERENCES
 from ctxlab.tune.replaying import AS_LOGGED, Trial
-from ctxlab.tune.scorer import Scorer, Scores
+from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.spaces import Scale
 from ctxlab.tune.targets import ANTHROPIC, CTXLAB
 
-FEWEST_SESSIONS = 5
-"""With fewer, none is held out."""
-FOLDS = 4
 OPENING_SHARE = 0.3
 PROPOSALS_PER_ROUND = 3
 REFERENCE_BUDGETS = 4
 """At how many of the frontier's policies the references are replayed."""
+OWN_POLICY_DRAWS = 15
+"""How many of ctxlab's own policies are tried when another target has no recommendation."""
 
 
 def search(scorer: Scorer, plan: Plan) -> Iterator[Findings]:
@@ -32,8 +33,9 @@ def search(scorer: Scorer, plan: Plan) -> Iterator[Findings]:
     run = _Search(scorer, plan)
     for findings in run.rounds():
         yield findings
-    run.score(_yardsticks(findings))
-    yield replace(findings, scores=dict(run.scores))
+    own_policies = run.own_policies() if plan.target is not CTXLAB and not findings.recommended else []
+    run.score([*_yardsticks(findings), *own_policies])
+    yield replace(findings, scores=dict(run.scores), own_policies=own_policies)
 
 
 def searched(scorer: Scorer, plan: Plan) -> Findings:
@@ -42,7 +44,7 @@ def searched(scorer: Scorer, plan: Plan) -> Findings:
 
 class _Search:
     def __init__(self, scorer: Scorer, plan: Plan) -> None:
-        if len(scorer.cohort.subjects) < FEWEST_SESSIONS:
+        if len(scorer.cohort.subjects) < MIN_SESSIONS:
             # So few give no standard error to trust.
             plan = replace(plan, limits=replace(plan.limits, margin=0))
         self.scorer, self.plan = scorer, plan
@@ -50,10 +52,12 @@ class _Search:
         scorer.expected = plan.trials + len(self.presets) + REFERENCE_BUDGETS * len(REFERENCES)
         self.scores = scorer.scores([AS_LOGGED])
         logged = self.scores[AS_LOGGED]
-        self.families = plan.target.space(
-            Scale(max(it.peak_prompt_tokens for it in logged), plan.limits.peak)
-        )
-        self.folds = _folds(logged, plan.seed)
+        self.scale = Scale(max(score.peak_prompt_tokens for score in logged), plan.limits.peak)
+        self.families = plan.target.space(self.scale)
+        self.baseline = Trial.of(next(self.families[0].grid())) if plan.target.has_defaults else AS_LOGGED
+        repositories = [repository_of(subject.project) for subject in scorer.cohort.subjects]
+        self.split = split(repositories, [score.cost_usd for score in logged], plan.seed)
+        self.folds = self.split.folds
         self.starts = (
             [self.presets["recommended"]] if plan.target is CTXLAB and plan.tries_recommended else []
         )
@@ -61,9 +65,13 @@ class _Search:
     def score(self, trials: Sequence[Trial]) -> None:
         self.scores |= self.scorer.scores(trials)
 
+    def own_policies(self) -> list[Trial]:
+        drawn = opening(CTXLAB.space(self.scale), OWN_POLICY_DRAWS, self.plan.seed)
+        return [self.presets["recommended"], *drawn]
+
     def rounds(self) -> Iterator[Findings]:
         plan = self.plan
-        self.score(list(self.presets.values()))
+        self.score([self.baseline, *self.presets.values()])
         yield self._findings([[]] * len(self.folds))
         if (size := sum(family.size for family in self.families)) <= plan.trials:
             self.scorer.expected -= plan.trials - size
@@ -75,7 +83,8 @@ class _Search:
 
         def guide(sessions: Sequence[int], goal: Goal, number: int) -> Guide:
             seed = Random(f"{plan.seed} {number}").getrandbits(32)
-            return Guide(self.families, opened, lambda it: goal(figures_on(sessions, self.scores, it)), seed)
+            measured = partial(figures_on, sessions, self.scores, baseline=self.baseline)
+            return Guide(self.families, opened, lambda trial: goal(measured(trial)), seed)
 
         everyone = range(len(self.scorer.cohort.subjects))
         trainings = [fold.training for fold in self.folds] or [everyone]
@@ -98,21 +107,11 @@ class _Search:
             replace(fold, candidates=[*self.starts, *it]) for fold, it in zip(self.folds, seen, strict=False)
         ]
         candidates = list(dict.fromkeys([*self.starts, *(trial for it in seen for trial in it)]))
-        return Findings(self.plan, self.scorer.cohort, dict(self.scores), self.presets, candidates, folds)
-
-
-def _folds(logged: Scores, seed: int) -> list[Fold]:
-    """Dealt out by cost, so that no fold holds all the dear sessions."""
-    if len(logged) < FEWEST_SESSIONS:
-        return []
-    random, ranked = Random(seed), sorted(range(len(logged)), key=lambda at: -logged[at].cost_usd)
-    fold_of: dict[int, int] = {}
-    for start in range(0, len(ranked), FOLDS):
-        fold_of.update(zip(ranked[start : start + FOLDS], random.sample(range(FOLDS), FOLDS), strict=False))
-    return [
-        Fold([it for it in ranked if fold_of[it] != fold], [it for it in ranked if fold_of[it] == fold])
-        for fold in range(FOLDS)
-    ]
+        cohort, scores = self.scorer.cohort, dict(self.scores)
+        repositories = self.split.groups if self.split.is_by_repository else ()
+        return Findings(
+            self.plan, cohort, scores, self.presets, candidates, folds, repositories, self.baseline
+        )
 
 
 def _shared_out(trials: int, guides: int) -> Iterator[list[int]]:
@@ -124,10 +123,8 @@ def _shared_out(trials: int, guides: int) -> Iterator[list[int]]:
 
 def _yardsticks(findings: Findings) -> list[Trial]:
     """The references along the frontier, and the recommendation under other assumptions."""
-    frontier = [trial for trial in findings.frontier if trial != AS_LOGGED]
-    near = [it for it in frontier if findings.figures(it).miss_rate <= shown_miss_rate(findings)] or frontier[
-        :1
-    ]
+    frontier = [trial for trial in findings.frontier if trial != findings.baseline]
+    near = [trial for trial in frontier if is_near_limit(findings, trial)] or frontier[:1]
     chosen = [findings.recommended] if findings.recommended else []
     count = REFERENCE_BUDGETS - len(chosen)
     spread = [near[step * (len(near) - 1) // (count - 1)] for step in range(count)] if near else []
@@ -139,18 +136,15 @@ def _yardsticks(findings: Findings) -> list[Trial]:
     return [*references, *variants(findings).values()]
 
 
-def shown_miss_rate(findings: Findings) -> float:
-    """Beyond this, the frontier is of little interest."""
-    return max(0.05, 3 * findings.plan.limits.miss_rate)
+def is_near_limit(findings: Findings, trial: Trial) -> bool:
+    """Whether it misses few enough to be of interest."""
+    return findings.figures(trial).higher_miss_rate <= max(0.05, 3 * findings.plan.limits.miss_rate)
 
 
 def variants(findings: Findings) -> dict[str, Trial]:
     """The recommendation without each assumption that flatters it, by how a sentence about that begins."""
     data = findings.recommended.data if findings.recommended else {}
     found = {}
-    if data.get("prune", {}).get("pointer_percent"):
-        lead = "Pointers keep names, and names are much of what misses count. With empty pointers"
-        found[lead] = with_setting(data, "prune.pointer_percent", 0)
     if data.get("logged_edits") == "keep":
         lead = "The agent's own compactions happen where the log has them. With those undone"
         found[lead] = with_setting(data, "logged_edits", "undo")

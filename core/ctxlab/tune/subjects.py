@@ -36,6 +36,7 @@ class Subject:
     fingerprint: str
     id: str = field(compare=False)
     title: str = field(compare=False)
+    project: str = field(compare=False)
     turns: int = field(compare=False)
     models: frozenset[str] = field(compare=False)
     """Those of the main thread."""
@@ -64,6 +65,7 @@ class Subject:
             fingerprint=hashlib.sha256(content + facts.encode()).hexdigest()[:32],
             id=session.id,
             title=session.title,
+            project=session.project,
             turns=len(session.main.turns),
             models=frozenset(turn.model for turn in session.main.turns),
             is_estimated=session.estimated,

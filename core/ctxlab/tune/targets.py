@@ -24,6 +24,8 @@ class Target:
     """Whether users keep other settings in the file that these belong in."""
     acts_from: str = ""
     """A sentence on the smallest sizes at which the settings that are tried have any effect."""
+    has_defaults: bool = False
+    """Whether it is an agent that manages its context anyway. Its space then begins with its defaults."""
 
 
 CTXLAB = Target(
@@ -54,6 +56,7 @@ CLAUDE_CODE = Target(
     models="claude",
     shares_file=True,
     acts_from="Claude Code cannot compact below 67k, and no cap under 10k characters is tried.",
+    has_defaults=True,
 )
 CODEX = Target(
     "codex",
@@ -66,6 +69,7 @@ CODEX = Target(
     models="gpt",
     shares_file=True,
     acts_from="No compaction under 10k is tried, and no cap under 2.5k tokens.",
+    has_defaults=True,
 )
 LANGCHAIN = Target(
     "langchain",

@@ -4,18 +4,20 @@ from itertools import islice
 
 from ctxlab.assembler.policy_files import Data
 from ctxlab.providers import traits
+from ctxlab.replay.verdicts import NOTICEABLE, break_even_sentence
 from ctxlab.text import counted, percent, size
 from ctxlab.tune.figures import Figures
 from ctxlab.tune.findings import Findings
+from ctxlab.tune.folds import FOLDS, MIN_SESSIONS
 from ctxlab.tune.replaying import AS_LOGGED
-from ctxlab.tune.search import FEWEST_SESSIONS, variants
+from ctxlab.tune.search import variants
 from ctxlab.tune.spaces import SUMMARY_TOKENS
-from ctxlab.tune.targets import LANGCHAIN
+from ctxlab.tune.targets import CTXLAB, LANGCHAIN
 
 WORTH_NAMING = 0.05
 MEASURE = (
-    "Costs include re-fetching. A need is a value that the agent used later. It is missed if the window "
-    f"lacks it, with summaries ({size(SUMMARY_TOKENS)} tokens) taken to keep nothing."
+    "Costs include re-fetching. A need is a value that the agent used later. It is missed unless the window "
+    f"holds it with the text around it. Summaries ({size(SUMMARY_TOKENS)} tokens) are taken to keep nothing."
 )
 PRUNING = (
     "Pruning replaces old tool results by pointers, which may spend that share of a result's size on listing "
@@ -37,13 +39,24 @@ def cheaper(change: float) -> str:
     return f"{percent(abs(change))} {'cheaper' if change <= 0 else 'more expensive'}"
 
 
-def outcome(figures: Figures) -> str:
-    return f"{cheaper(figures.cost_change)}, with {percent(figures.miss_rate)} of needs missed"
+def outcome(figures: Figures, than: str = "") -> str:
+    lines = f" and {percent(figures.edited_line_miss_rate)} of edited lines" * bool(figures.edited_lines)
+    change = f"{cheaper(figures.cost_change)} than {than}" if than else cheaper(figures.cost_change)
+    return f"{change}, with {percent(figures.miss_rate)} of needs{lines} missed"
+
+
+def baseline_name(findings: Findings) -> str:
+    return "the log" if findings.baseline == AS_LOGGED else f"{findings.plan.target.title}'s defaults"
+
+
+def held_out_unit(findings: Findings) -> str:
+    return "repositories" if findings.repositories else "sessions"
 
 
 def verdict(findings: Findings) -> str:
-    limits, best = findings.plan.limits, findings.best
-    within = f"{100 * limits.miss_rate:g}% of needs missed"
+    """Leads with what the export does. `check` has the held-out figures."""
+    limits, best, baseline = findings.plan.limits, findings.best, baseline_name(findings)
+    within = f"{100 * limits.miss_rate:g}% of needs and of edited lines missed"
     within += f" and a peak of {size(limits.peak)}" if limits.peak else ""
     if best and findings.has_nothing_to_tune:
         peak = size(findings.figures(AS_LOGGED).peak_prompt_tokens)
@@ -52,17 +65,35 @@ def verdict(findings: Findings) -> str:
         return "No recommendation: no tool call here uses an earlier value, so losses cannot be measured."
     if best is None:
         return f"No policy that was tried stays within {within}, and within the model's window."
-    if best == AS_LOGGED:
-        return f"Nothing beats the log {'safely ' * bool(limits.margin)}within {within}."
-    found = outcome(findings.figures(best))
+    if best == findings.baseline:
+        return f"Nothing beats {baseline} {'safely ' * bool(limits.margin)}within {within}."
     if findings.status == "nothing beats the log":
         return (
-            "Nothing beats the log on held-out sessions, though one policy looks "
+            f"Nothing beats {baseline} on held-out {held_out_unit(findings)}, though one policy looks "
             f"{cheaper(findings.figures(best).cost_change)}."
         )
-    if findings.held_out:
-        return f"On held-out sessions, the tuned policy is {outcome(findings.held_out.figures)}."
-    return f"The best policy here is {found}, but there are too few sessions to check it."
+    subject = "policy is" if findings.plan.target is CTXLAB else "settings are"
+    found = f"The exported {subject} {outcome(findings.figures(best), baseline)}"
+    return f"{found}." if findings.held_out else f"{found}, but there are too few sessions to check that."
+
+
+def break_even(findings: Findings) -> str:
+    """Empty without a recommendation that saves."""
+    figures = findings.figures(findings.recommended or findings.baseline)
+    return break_even_sentence(figures.break_even_turns, figures.turns) if figures.break_even_turns else ""
+
+
+def check(findings: Findings) -> str:
+    """The held-out figures. Each fold chose for itself, so they describe the search and not the export."""
+    unseen = findings.held_out
+    if not unseen or not findings.recommended:
+        return ""
+    costs = " to ".join(map(signed, unseen.cost_change_interval))
+    missed = " to ".join(map(percent, unseen.miss_rate_interval))
+    return (
+        f"As a check, the search was repeated with {held_out_unit(findings)} held out. On those, its "
+        f"choices were {outcome(unseen.figures)} (95% intervals: cost {costs}, needs missed {missed})."
+    )
 
 
 def cautions(findings: Findings) -> list[str]:
@@ -72,7 +103,7 @@ def cautions(findings: Findings) -> list[str]:
     if findings.status == "too few sessions":
         found.append(
             f"It was chosen and measured on the same {counted(len(subjects), 'session')}, so expect less. "
-            f"Holding some out takes {FEWEST_SESSIONS}."
+            f"Holding some out takes {MIN_SESSIONS}."
         )
     if findings.status == "validated":
         found += _held_out_cautions(findings)
@@ -80,6 +111,7 @@ def cautions(findings: Findings) -> list[str]:
         found.append(f"{target.acts_from} Tune again when you have longer sessions.".strip())
     if findings.status == "nothing beats the log":
         found += _nearest_saving(findings)
+    found += _own_alternative(findings) + _baseline_cautions(findings)
     binding = sorted({model for it in subjects for model in it.models if traits(model).binds_thinking})
     if binding and findings.recommended and target is LANGCHAIN:
         found.append(
@@ -108,9 +140,45 @@ def notes(findings: Findings) -> list[str]:
             "The choice stays a standard error under your limit on misses, so as to hold on new sessions. "
             "A cheaper policy just within the limit is passed over."
         )
+    if findings.recommended and findings.held_out and not findings.repositories:
+        found.append(
+            f"The check holds out single sessions, since it takes {FOLDS} repositories to hold out whole ones, "
+            "with enough sessions beside each. Sessions of one repository are alike, so expect less in "
+            "another."
+        )
+    if findings.recommended and (figures := findings.figures(findings.recommended)).name_only:
+        found.append(
+            f"For {figures.name_only:,} of its {figures.misses:,} misses, the window holds the name alone."
+        )
     if estimated := sum(subject.is_estimated for subject in findings.cohort.subjects):
         found.append(f"Tokens are estimated for {counted(estimated, 'session')} without logged usage.")
     return found
+
+
+def _own_alternative(findings: Findings) -> list[str]:
+    if not (trial := findings.own_alternative):
+        return []
+    return [
+        f"{findings.plan.target.title}'s settings cannot save here within your limits, but a ctxlab policy "
+        f"can: on these sessions one is {outcome(findings.against_log(trial), 'the log')}. To find the best, "
+        "tune for a ctxlab policy (--target ctxlab), which runs in your own agent through ctxlab's library."
+    ]
+
+
+def _baseline_cautions(findings: Findings) -> list[str]:
+    """Says so where the defaults, replayed, are not what the log shows."""
+    defaults = findings.against_log(findings.baseline)
+    if abs(defaults.cost_change) < NOTICEABLE and not defaults.misses:
+        return []
+    found = (
+        f"Replayed the same way, {baseline_name(findings)} are {outcome(defaults, 'the log')}. Changes in "
+        "cost are measured against that replay, and its misses count towards the limit."
+    )
+    if findings.recommended:
+        found += (
+            f" The export is {cheaper(findings.against_log(findings.recommended).cost_change)} than the log."
+        )
+    return [found]
 
 
 def _nearest_saving(findings: Findings) -> list[str]:
@@ -126,10 +194,11 @@ def _held_out_cautions(findings: Findings) -> list[str]:
     unseen, limits, found = findings.held_out.figures, findings.plan.limits, []
     if unseen.cost_change < 0 <= findings.held_out.cost_change_interval[1]:
         found.append("The saving is not certain: its interval includes no saving at all.")
-    if unseen.miss_rate > limits.miss_rate:
+    rates = {"needs": unseen.miss_rate, "edited lines": unseen.edited_line_miss_rate}
+    if over := [f"{rate:.2%} of {name}" for name, rate in rates.items() if rate > limits.miss_rate]:
         found.append(
-            f"Held-out sessions miss {unseen.miss_rate:.2%} of needs, which is over your limit. "
-            "To be safe, tune with a lower limit or on more sessions."
+            f"In the check, held-out {held_out_unit(findings)} miss {' and '.join(over)}, which is over your "
+            "limit. To be safe, tune with a lower limit or on more sessions."
         )
     if limits.peak and unseen.peak_prompt_tokens > limits.peak:
         found.append(

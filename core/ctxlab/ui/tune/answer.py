@@ -1,4 +1,4 @@
-"""What the page opens with: the verdict, four figures, the frontier and the export."""
+"""What the page opens with: the verdict, the figures, the frontier and the export."""
 
 from pathlib import PurePath
 
@@ -8,6 +8,7 @@ from ctxlab.replay.verdicts import ASSUMPTION
 from ctxlab.text import counted, money, percent
 from ctxlab.tune import wording
 from ctxlab.tune.findings import Findings
+from ctxlab.tune.replaying import AS_LOGGED
 from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.text import figures, md, quoted
 from ctxlab.ui.tune.choices import Choices
@@ -35,6 +36,7 @@ def show_answer(choices: Choices, findings: Findings, is_complete: bool) -> None
             if all(caution != note.text for note in price_notes):
                 quoted(caution, "warning")
         _figures(findings, is_complete)
+        st.caption(md(f"{wording.break_even(findings)} {wording.check(findings)}" * is_complete))
         show_price_notes(price_notes)
     chart, card = st.columns([2, 1])
     with chart:
@@ -51,21 +53,17 @@ def show_answer(choices: Choices, findings: Findings, is_complete: bool) -> None
 
 
 def _figures(findings: Findings, is_complete: bool) -> None:
-    unseen = findings.held_out if is_complete and findings.recommended else None
-    if unseen:
-        shown, where = unseen.figures, "held out"
-        cost_note = f"95%: {' to '.join(map(wording.signed, unseen.cost_change_interval))}"
-        miss_note = f"95%: {' to '.join(map(percent, unseen.miss_rate_interval))}"
-    elif chosen := (findings.recommended if is_complete else findings.best):
-        shown, where = findings.figures(chosen), "simulated"
-        tuned = money(shown.cost_usd, findings.cohort.cost_is_partial)
-        cost_note = f"{tuned} for {money(shown.logged_cost_usd)} as logged"
-        miss_note = f"{shown.misses:,} of {shown.needs:,}"
-    else:
+    if not (chosen := findings.recommended if is_complete else findings.best):
         return
+    shown = findings.figures(chosen)
+    tuned, was = money(shown.cost_usd, findings.cohort.cost_is_partial), money(shown.baseline_cost_usd)
     without = shown.cost_change_without_largest
     figures(
-        (f"Total cost, {where}", wording.signed(shown.cost_change), cost_note),
+        (
+            "Total cost, simulated",
+            wording.signed(shown.cost_change),
+            f"{tuned} for {was} {'as logged' if findings.baseline == AS_LOGGED else 'at the defaults'}",
+        ),
         (
             "Median session",
             wording.signed(shown.median_cost_change),
@@ -76,7 +74,12 @@ def _figures(findings: Findings, is_complete: bool) -> None:
             wording.signed(shown.worst_cost_change),
             f"most missed: {percent(shown.worst_miss_rate)}",
         ),
-        ("Needs missed", percent(shown.miss_rate), miss_note),
+        ("Needs missed", percent(shown.miss_rate), f"{shown.misses:,} of {shown.needs:,}"),
+        (
+            "Edited lines missed",
+            percent(shown.edited_line_miss_rate) if shown.edited_lines else "–",
+            f"{shown.edited_line_misses:,} of {shown.edited_lines:,}",
+        ),
     )
 
 
@@ -90,8 +93,7 @@ def _export(choices: Choices, findings: Findings, is_complete: bool) -> None:
         advice = "" if is_settled else "Or raise a limit, or try another target."
         st.caption(f"Keep your settings as they are. {advice}")
     else:
-        outcome = wording.outcome(findings.figures(chosen))
-        said = f"{wording.described(chosen.data)}. Where it was chosen, it is {outcome}."
+        said = f"{wording.described(chosen.data)}."
         st.caption(md(said), help=wording.PRUNING if "prune" in chosen.data else None)
         with st.container(horizontal=True, gap="xsmall"):
             st.download_button("Download", text, target.file_name, type="primary", on_click="ignore")

@@ -41,7 +41,7 @@ class _Plot:
 
     def place(self, trial: Trial) -> tuple[float, float]:
         figures = self.findings.figures(trial)
-        return math.sqrt(min(self.most_missed, figures.miss_rate)), min(DEAREST, figures.cost_change)
+        return math.sqrt(min(self.most_missed, figures.higher_miss_rate)), min(DEAREST, figures.cost_change)
 
     def traces(self) -> list[Trace]:
         findings = self.findings
@@ -74,13 +74,13 @@ class _Plot:
             "legend": {"orientation": "h", "y": 1, "yanchor": "bottom", "x": 0, "font": {"size": 11}},
             "hovermode": "closest",
             "xaxis": {
-                "title": {"text": "Needs missed"},
+                "title": {"text": "Missed: needs or edited lines, whichever is higher"},
                 "range": [-0.03 * self.right, self.right],
                 "tickvals": [math.sqrt(it) for it in MISS_TICKS],
                 "ticktext": [f"{100 * it:g}%" for it in MISS_TICKS],
             },
             "yaxis": {
-                "title": {"text": "Cost against the log"},
+                "title": {"text": f"Cost against {wording.baseline_name(self.findings)}"},
                 "tickformat": "+.0%",
                 "range": [self.bottom, self.top],
             },
@@ -111,7 +111,7 @@ class _Plot:
         figures = self.findings.figures(trial)
         if figures.cost_change > DEAREST:
             return "triangle-up"
-        return "triangle-right" if figures.miss_rate > self.most_missed else ""
+        return "triangle-right" if figures.higher_miss_rate > self.most_missed else ""
 
     def _labels(self) -> Iterator[tuple[str, str]]:
         """Each preset's name and its side. One that would run into something is left to the hover text."""
@@ -123,7 +123,7 @@ class _Plot:
             figures, (x, y) = findings.figures(trial), self.place(trial)
             beyond = {
                 "triangle-up": f" {1 + figures.cost_change:.1f}×",
-                "triangle-right": f" {percent(figures.miss_rate)}",
+                "triangle-right": f" {percent(figures.higher_miss_rate)}",
             }
             text = name + beyond.get(self._edge(trial), "")
             width = len(text) * gap
@@ -163,8 +163,5 @@ class _Plot:
 
     def _hover(self, trial: Trial, line: str) -> str:
         it = self.findings.figures(trial)
-        facts = (
-            f"{wording.cheaper(it.cost_change)}, {percent(it.miss_rate)} missed, peak "
-            f"{size(it.peak_prompt_tokens)}"
-        )
+        facts = f"{wording.outcome(it)}, peak {size(it.peak_prompt_tokens)}"
         return f"<b>{facts}{', infeasible' * bool(it.infeasible_turns)}</b><br>{line.replace('; ', '<br>')}"

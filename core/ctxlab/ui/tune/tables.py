@@ -19,12 +19,12 @@ Row = tuple[str, Figures, Trial | None]
 
 def show_comparison(choices: Choices, findings: Findings) -> None:
     rows: list[Row] = []
-    if findings.held_out:
-        rows.append(("Tuned, on held-out sessions", findings.held_out.figures, None))
     if chosen := findings.recommended:
-        rows.append(("Tuned, where it was chosen", findings.figures(chosen), chosen))
+        rows.append(("The export", findings.figures(chosen), chosen))
         beside = (it for it in findings.references if it.policy == chosen.policy)
         rows += [(f"Reference at its budget: {it.reference}", findings.figures(it), None) for it in beside]
+    if findings.held_out:
+        rows.append((f"Check on held-out {wording.held_out_unit(findings)}", findings.held_out.figures, None))
     presets = [(name, findings.figures(trial), trial) for name, trial in findings.presets.items()]
     _policies(choices, [*rows, *sorted(presets, key=lambda row: row[1].cost_usd)], "tune-comparison", 220)
     st.caption(wording.REFERENCES)
@@ -39,15 +39,16 @@ def show_frontier_rows(choices: Choices, findings: Findings) -> None:
 
 
 def show_sessions(choices: Choices, findings: Findings) -> None:
-    chosen, unseen = findings.recommended or AS_LOGGED, findings.held_out
-    subjects, logged = findings.cohort.subjects, findings.scores[AS_LOGGED]
+    chosen, unseen = findings.recommended or findings.baseline, findings.held_out
+    subjects, logged = findings.cohort.subjects, findings.scores[findings.baseline]
+    before = "As logged" if findings.baseline == AS_LOGGED else "Defaults"
     order = sorted(range(len(subjects)), key=lambda at: -logged[at].cost_usd)
     rows = []
     for at in order:
         subject, was, now = subjects[at], logged[at], findings.scores[chosen][at]
         row = {
             "Session": subject.title or subject.id,
-            "As logged": was.cost_usd,
+            before: was.cost_usd,
             "Tuned": now.cost_usd,
             "Change": 100 * change(now.cost_usd, was.cost_usd),
             "Missed": 100 * now.misses / now.needs if now.needs else None,
@@ -58,7 +59,7 @@ def show_sessions(choices: Choices, findings: Findings) -> None:
             row["Missed, held out"] = 100 * unseen.scores[at].misses / was.needs if was.needs else None
         rows.append(row)
     columns = {
-        "As logged": dollars_column(),
+        before: dollars_column(),
         "Tuned": dollars_column(),
         "Session": st.column_config.TextColumn(width=300),
     }
@@ -85,6 +86,7 @@ def _policies(choices: Choices, rows: Sequence[Row], key: str, name_width: int) 
             "Cost": it.cost_usd,
             "Change": 100 * it.cost_change,
             "Missed": 100 * it.miss_rate if it.needs else None,
+            "Edited lines": 100 * it.edited_line_miss_rate if it.edited_lines else None,
             "Median": 100 * it.median_cost_change,
             "Worst": 100 * it.worst_cost_change,
             "Without largest": None if (rest := it.cost_change_without_largest) is None else 100 * rest,
@@ -97,6 +99,7 @@ def _policies(choices: Choices, rows: Sequence[Row], key: str, name_width: int) 
         "Policy": st.column_config.TextColumn(width=name_width),
         "Cost": dollars_column(),
         "Missed": _rate(),
+        "Edited lines": _rate(85),
     }
     columns |= {"Change": _change(), "Median": _change(), "Worst": _change(), "Without largest": _change(100)}
     table(cells, key, pick, MOST_ROWS, Peak=tokens_column(), **columns)
