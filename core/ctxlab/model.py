@@ -176,6 +176,11 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     side_calls: tuple[SideCall, ...] = ()
     server_tools: tuple[tuple[str, Count], ...] = ()
     """How often each of the provider's own tools was used, such as ("web_search", 2)."""
+    cache_miss_reason: str = ""
+    """Why the provider says that it could not reuse the cache, such as "tools_changed"."""
+    events: tuple[str, ...] = ()
+    """What happened since the parent turn that may break the cache: "tool_search", "deferred_tools",
+    "resume", "retry", or a change of "version", "mode", "effort", "thinking" or "tool_choice"."""
 
     @property
     def entered(self) -> tuple[int, ...]:

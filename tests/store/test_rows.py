@@ -13,6 +13,8 @@ def test_charges_and_stated_totals_survive_export_import_and_loading(tmp_path):
         tier="fast",
         side_calls=(SideCall("advisor", "claude-opus-5", Usage(500, output=40)),),
         server_tools=(("web_search", 2),),
+        cache_miss_reason="tools_changed",
+        events=("resume", "tool_search"),
     )
     stated = (StatedTotal("claude-opus-5", Usage(500), 0.25, {"input": 5.0}), StatedTotal(cost_usd=0.3))
     thread = Thread("main", (Block("user", "Ask the advisor.", tokens=10),), (turn,), sized=True)

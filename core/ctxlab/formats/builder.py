@@ -1,7 +1,7 @@
 """Builds a thread from a log's events, so that readers need only say what happened."""
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from difflib import SequenceMatcher
 from fractions import Fraction
@@ -34,6 +34,8 @@ class ThreadBuilder:
         self._blocks: list[Block] = []
         self._order: list[int | Fraction] = []
         self._calls: dict[str, deque[Block]] = {}
+        self._settings: list[Mapping[str, object]] = [{}]
+        """By turn number."""
         self._messages = 0
         self._compactions = 0
         self._summarisers: list[ThreadBuilder] = []
@@ -59,8 +61,22 @@ class ThreadBuilder:
         """Appends one message's blocks. A result is paired with the nearest earlier call of its id."""
         self._since_mark += self._register_message(message)
 
-    def turn(self, output: Iterable[Block], time: datetime | None = None, **facts: Any) -> None:
-        """Records a call on the present context. Its output joins the context. `facts` are Turn fields."""
+    def turn(
+        self,
+        output: Iterable[Block],
+        time: datetime | None = None,
+        settings: Mapping[str, object] | None = None,
+        **facts: Any,
+    ) -> None:
+        """Records a call on the present context. Its output joins the context. `facts` are Turn fields.
+
+        Each of the `settings` that differs from its last value on this branch becomes one of the `events`.
+        None stands for a new value that the log does not name.
+        """
+        known, settings = self._settings[self.mark.parent], settings or {}
+        changed = [name for name, value in settings.items() if known.get(name) not in (None, value)]
+        facts["events"] = tuple(sorted({*facts.get("events", ()), *changed}))
+        self._settings.append(known if settings.items() <= known.items() else {**known, **settings})
         number, produced = len(self.turns) + 1, self._register_message(list(output))
         self.turns.append(Turn(number, *self.mark, output=produced, time=moment(time), **facts))
         self.mark = Mark(number, produced)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from ctxlab.formats.capture.containers import Exchange
 from ctxlab.formats.capture.streams import assembled
 from ctxlab.formats.conversations import Call
-from ctxlab.formats.parts.anthropic import AnthropicUsage, Billing, split_at_last_pass
+from ctxlab.formats.parts.anthropic import AnthropicUsage, Billing, cache_miss_reason, split_at_last_pass
 from ctxlab.formats.parts.common import as_text, moment, tool_schema
 from ctxlab.formats.parts.harness import attributed
 from ctxlab.formats.parts.openai import (
@@ -58,6 +59,11 @@ class Request(Struct):
     service_tier: Any = None
     prompt_cache_options: Any = None
     client_metadata: Any = None
+    thinking: Any = None
+    tool_choice: Any = None
+    output_config: Any = None
+    reasoning: Any = None
+    reasoning_effort: Any = None
     context_management: ContextManagement | list[Any] | None = None
 
 
@@ -75,6 +81,7 @@ class Response(Struct):
     choices: list[Choice] | None = None
     output: list[Json] | None = None
     usage: Json | None = None
+    diagnostics: Any = None
     service_tier: Any = None
     context_management: ContextManagement | list[Any] | None = None
 
@@ -115,6 +122,9 @@ def call_of(exchange: Exchange, report: Report) -> Call | None:
         summarises=response.object == "response.compaction" or _asks_for_compaction(request),
         cost_usd=stated_cost(response.usage) if exchange.cost is None else exchange.cost,
         thread_id=as_text(_field(request.client_metadata, "thread_id")),
+        cache_miss_reason=cache_miss_reason(response.diagnostics),
+        events=("tool_search",) if _follows_tool_search(request) else (),
+        settings=_settings(request),
         **billing._asdict(),
     )
     # Mocks and gateways reuse ids, so the request tells calls apart as well.
@@ -130,6 +140,21 @@ def call_of(exchange: Exchange, report: Report) -> Call | None:
 
 def _field(holder: Any, name: str) -> Any:
     return holder.get(name) if isinstance(holder, dict) else None
+
+
+def _settings(request: Request) -> dict[str, object]:
+    effort = _field(request.output_config, "effort") or _field(request.reasoning, "effort")
+    return {
+        "effort": effort or request.reasoning_effort or "",
+        "thinking": request.thinking or "",
+        "tool_choice": request.tool_choice or "",
+        "deferred_tools": [tool.get("name") for tool in request.tools or () if tool.get("defer_loading")],
+    }
+
+
+def _follows_tool_search(request: Request) -> bool:
+    news = takewhile(lambda message: message.get("role") != "assistant", reversed(request.messages or []))
+    return any(_tool_references(list(news)))
 
 
 def _asks_for_compaction(request: Request) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import msgspec
 from msgspec import Raw, Struct
@@ -10,17 +10,22 @@ from msgspec.structs import astuple, replace
 
 from ctxlab.formats.claude_code.attachments import KNOWN_ATTACHMENTS, attachment_blocks
 from ctxlab.formats.claude_code.records import BOOKKEEPING, CHAINED, AttachmentDetail, RecordDetail
-from ctxlab.formats.parts.anthropic import AnthropicUsage, Billing, Content, content_blocks
+from ctxlab.formats.parts.anthropic import AnthropicUsage, Billing, Content, cache_miss_reason, content_blocks
 from ctxlab.formats.parts.common import as_text, moment
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Block, Kind, Usage
+
+S = TypeVar("S")
 
 # User lines that open with one of these were written by Claude Code, not typed.
 HARNESS_OPENINGS = (
     *("<command-name>", "<local-command-", "<system-reminder>", "<ide_", "<bash-std", "<task-notification>"),
     *("<user-prompt-submit-hook>", "[Request interrupted"),
 )
+RESUME_HOOK = "SessionStart:resume"
+RESUME_REPLY = "No response requested."
+"""The reply that Claude Code makes up when it resumes a log that ends on a user line."""
 
 
 class Message(Struct):
@@ -28,6 +33,7 @@ class Message(Struct):
     id: str | None = None
     model: str | None = None
     usage: AnthropicUsage | None = None
+    diagnostics: Any = None
 
 
 class Microcompaction(Struct, rename="camel"):
@@ -50,6 +56,10 @@ class Compaction(Struct, rename="camel"):
 
 class Launch(Struct, rename="camel"):
     agent_id: str = ""
+
+
+class Hook(Struct, rename="camel"):
+    hook_name: str = ""
 
 
 class Envelope(Struct, rename="camel", eq=False, gc=False):
@@ -75,6 +85,10 @@ class Envelope(Struct, rename="camel", eq=False, gc=False):
     microcompact_metadata: Microcompaction | None = None
     ai_title: str | None = None
     custom_title: str | None = None
+    version: Any = None
+    effort: Any = None
+    permission_mode: Any = None
+    thinking_metadata: Any = None
 
 
 class Written(Envelope, gc=False):
@@ -86,6 +100,7 @@ class Written(Envelope, gc=False):
     rendered: list[Message] | None = None
     tool_use_result: Raw = Raw()
     forked_from: Raw = Raw()
+    data: Raw = Raw()
 
 
 class Line(Envelope, gc=False):
@@ -103,6 +118,9 @@ class Line(Envelope, gc=False):
     launched_agent: str = ""
     loaded_tools: Sequence[str] = ()
     """Deferred tools whose schemas enter the window here."""
+    cache_miss_reason: str = ""
+    event: str = ""
+    """What the line shows that may break the cache, as in `Turn.events`."""
     head: tuple[Block, ...] = ()
     """For a call, the tools and the system prompt that it was sent."""
     shortened: Mapping[str, str] | None = None
@@ -125,6 +143,7 @@ class Line(Envelope, gc=False):
 WRITTEN = msgspec.json.Decoder(Written, strict=False)
 DETAIL = msgspec.json.Decoder(RecordDetail, strict=False)
 LAUNCH = msgspec.json.Decoder(Launch)
+HOOK = msgspec.json.Decoder(Hook)
 ENVELOPE_FIELDS = len(Envelope.__struct_fields__)
 DETAILED_RECORDS = {shape.__struct_config__.tag for shape in get_args(RecordDetail)}
 DETAILED_ATTACHMENTS = {shape.__struct_config__.tag for shape in get_args(AttachmentDetail)}
@@ -149,6 +168,7 @@ def read_lines(source: Source, report: Report) -> Iterator[Line]:
             continue
         line.type, line.cwd, line.session_id = one[line.type], one[line.cwd], one[line.session_id]
         line.uuid, line.parent_uuid = one[line.uuid], one[line.parent_uuid]
+        line.version = one[as_text(line.version)]
         if line.is_call:
             line.message_id, line.request_id = one[line.message_id], one[line.request_id]
             line.model, line.billing = one[line.model], one[line.billing]
@@ -164,6 +184,7 @@ def _line(encoded: bytes, report: Report) -> Line:
     if line.type == "assistant":
         line.is_call = written.message is not None and body.model != "<synthetic>"
         line.message_id, line.model = body.id or "", body.model or ""
+        line.cache_miss_reason = cache_miss_reason(body.diagnostics)
         line.blocks = () if line.is_api_error_message else content_blocks(body.content, "assistant")
         if body.usage and (billing := body.usage.billing(line.model)).usage and billing.usage.prompt:
             line.billing = billing
@@ -171,7 +192,7 @@ def _line(encoded: bytes, report: Report) -> Line:
         speaker: Kind = "summary" if line.is_compact_summary else "injected" if line.is_meta else "user"
         line.blocks = [_by_author(block) for block in content_blocks(body.content, speaker)]
         line.answered_calls = tuple([block.call_id for block in line.blocks if block.kind == "tool_result"])
-        line.launched_agent = _launched_agent(written.tool_use_result)
+        line.launched_agent = _decoded(LAUNCH, written.tool_use_result).agent_id
         line.loaded_tools = tuple(_referenced_tools(body.content))
     elif line.subtype == "local_command":
         line.blocks = content_blocks(written.content, "injected")
@@ -180,9 +201,27 @@ def _line(encoded: bytes, report: Report) -> Line:
     elif line.type in DETAILED_RECORDS:
         line.detail = DETAIL.decode(encoded)
         line.blocks = [part for part in content_blocks(body.content, "user") if part.kind == "tool_result"]
+    line.event = _event(line, written)
     if line.type not in CHAINED and line.type not in BOOKKEEPING:
         report.unknown(line.type)
     return line
+
+
+def _event(line: Line, written: Written) -> str:
+    match written.attachment:
+        case {"hookName": name} if name == RESUME_HOOK:
+            return "resume"
+        case {"type": "deferred_tools_delta"}:
+            return "deferred_tools"
+        case {"type": "plan_mode_exit" | "auto_mode_exit"}:
+            return "mode"
+    if line.type == "progress" and _decoded(HOOK, written.data).hook_name == RESUME_HOOK:
+        return "resume"
+    if line.subtype == "api_error" or line.is_api_error_message:
+        return "retry"
+    if line.type == "assistant" and not line.is_call and [it.text for it in line.blocks] == [RESUME_REPLY]:
+        return "resume"
+    return "tool_search" if line.type == "user" and line.loaded_tools else ""
 
 
 def _attach(line: Line, attachment: dict[str, Any], rendered: Sequence[Message], report: Report) -> None:
@@ -206,11 +245,12 @@ def _referenced_tools(content: Any) -> Iterator[str]:
                 yield from _referenced_tools(inner)
 
 
-def _launched_agent(result: Raw) -> str:
+def _decoded(decoder: "msgspec.json.Decoder[S]", value: Raw) -> S:
+    """A field whose shape varies. Where it is absent or has another shape, the result has its defaults."""
     try:
-        return LAUNCH.decode(result).agent_id if result else ""
+        return decoder.decode(value or b"{}")
     except msgspec.DecodeError:
-        return ""
+        return decoder.decode(b"{}")
 
 
 def _by_author(block: Block) -> Block:

@@ -62,6 +62,11 @@ class Windows:
             limit=LONG_WINDOW if (first.requested_model or "").lower().endswith("[1m]") else None,
             call_key=call.key(),
             copied=first.is_copy,
+            cache_miss_reason=next(
+                (line.cache_miss_reason for line in call.lines if line.cache_miss_reason), ""
+            ),
+            events=[line.event for line in news if line.event and parent],
+            settings=_settings([*news, first]),
             **call.billing._asdict(),
         )
         self.after[call] = self.builder.mark
@@ -160,6 +165,22 @@ def _without_last(messages: Messages, blocks: int) -> Messages:
     while messages and len(messages[-1]) <= blocks:
         blocks -= len(messages.pop())
     return messages
+
+
+def _settings(lines: Sequence[Line]) -> dict[str, object]:
+    """The last value that these lines state of each setting that may break the cache."""
+    settings: dict[str, object] = {}
+    for line in lines:
+        stated = {
+            "version": line.version,
+            "effort": line.effort,
+            "mode": line.permission_mode,
+            "thinking": line.thinking_metadata,
+        }
+        settings |= {name: value for name, value in stated.items() if value}
+        if line.event == "mode":  # the next user line will name it, but it changed here
+            settings["mode"] = None
+    return settings
 
 
 def _request_time(news: Sequence[Line], first: Line) -> datetime | None:

@@ -119,6 +119,7 @@ class History:
             "tier": call.tier,
             "server_tools": tuple(sorted(server_tool_uses(call.items).items())),
             "call_key": key,
+            "settings": {"effort": call.effort} if call.effort else {},
         }
         if call.inherited or call.is_cut or (self._logs_usage and not call.tokens):
             self._builder.add(*call.output)

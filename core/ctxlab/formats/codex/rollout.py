@@ -59,6 +59,7 @@ class Settings(Struct):
     model: str | None = None
     service_tier: str | None = None
     truncation_policy: OutputCap | None = None
+    effort: Any = None
 
 
 class EventItem(Struct):
@@ -107,6 +108,7 @@ class Rollout:
         self._task_starts: list[tuple[str, int]] = []
         self._model, self._tier, self._cap = "", "", OutputCap()
         self._limit: int | None = None
+        self._effort = ""
         self._has_turn_context = False
         self._total: Tokens | None = None
         self._open: Call | None = None
@@ -156,6 +158,7 @@ class Rollout:
                 context = msgspec.json.decode(line.payload, type=Settings)
                 self._model, self._cap = context.model or "", context.truncation_policy or OutputCap()
                 self._tier, self._has_turn_context = tier_of(context.service_tier or self._tier), True
+                self._effort = str(context.effort or "")
             case "compacted":
                 self._take_compaction(msgspec.json.decode(line.payload, type=Compacted), place)
             case "inter_agent_communication":
@@ -280,7 +283,7 @@ class Rollout:
         is_cut = self.is_fragment and not self.steps and self._total is None
         self._recorded = None
         return self._append(
-            Call(self._model, moment(self._last_input), self._tier, self._limit, is_cut=is_cut)
+            Call(self._model, moment(self._last_input), self._tier, self._limit, self._effort, is_cut=is_cut)
         )
 
     def _append(self, step: S) -> S:

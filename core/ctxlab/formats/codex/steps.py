@@ -42,6 +42,7 @@ class Call(Step):
     time: datetime | None
     tier: str = ""
     limit: int | None = None
+    effort: str = ""
     items: list[dict[str, Any]] = field(default_factory=list)
     output: list[Block] = field(default_factory=list)
     tokens: Tokens | None = None

@@ -44,6 +44,10 @@ class Call:
     tier: str = ""
     side_calls: tuple[SideCall, ...] = ()
     server_tools: tuple[tuple[str, int], ...] = ()
+    cache_miss_reason: str = ""
+    events: tuple[str, ...] = ()
+    settings: dict[str, object] = field(default_factory=dict)
+    """The request's settings whose change may break the cache."""
     earlier_passes: list[Block] = field(default_factory=list)
     """What the call wrote and its server tools returned before the last pass, which read them."""
     cost_usd: float | None = None
@@ -58,10 +62,15 @@ class Call:
 
     @property
     def facts(self) -> dict[str, Any]:
-        """The call's fields of `Turn`. A usage of all zeros is none."""
+        """The call's arguments to `ThreadBuilder.turn`. A usage of all zeros is none."""
         names = ("time", "extra_usage", "model", "limit", "call_key", "tier", "side_calls", "server_tools")
+        cache = {
+            "cache_miss_reason": self.cache_miss_reason,
+            "events": self.events,
+            "settings": self.settings,
+        }
         usage = None if self.usage == Usage() else self.usage
-        return {name: getattr(self, name) for name in names} | {"usage": usage}
+        return {name: getattr(self, name) for name in names} | cache | {"usage": usage}
 
     @property
     def blocks(self) -> Iterator[Block]:

@@ -110,6 +110,14 @@ def _with_details(part: Usage, total: Usage, thinking: bool = True) -> Usage:
     return replace(part, reasoning=min(part.output, total.reasoning)) if thinking else part
 
 
+def cache_miss_reason(diagnostics: Any) -> str:
+    """The type of reason in a response's `diagnostics`, or "" if it has none."""
+    match diagnostics:
+        case {"cache_miss_reason": {"type": str(reason)}}:
+            return reason
+    return ""
+
+
 def split_at_last_pass(output: Sequence[Block], billing: Billing) -> tuple[list[Block], list[Block]]:
     """A response's blocks as those that its last pass read (server tools' work), and those that it wrote."""
     results = [at for at, block in enumerate(output, 1) if block.kind == "tool_result"]

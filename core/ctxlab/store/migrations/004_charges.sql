@@ -9,6 +9,8 @@ ALTER TABLE turns ADD COLUMN side_calls STRUCT(
     )
 )[] DEFAULT [];
 ALTER TABLE turns ADD COLUMN server_tools STRUCT(tool VARCHAR, uses BIGINT)[] DEFAULT [];
+ALTER TABLE turns ADD COLUMN cache_miss_reason VARCHAR DEFAULT '';
+ALTER TABLE turns ADD COLUMN events VARCHAR[] DEFAULT [];
 
 CREATE TABLE price_table (
     source VARCHAR NOT NULL,
