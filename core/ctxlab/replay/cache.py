@@ -31,10 +31,16 @@ class CacheSettings:
     """For the tools and system breakpoints. Never shorter than `lifetime`, as providers require."""
     overstays: Mapping[datetime, float] = field(default_factory=dict)
     """By the time of a logged hit: seconds by which its entry had outlived the lifetime."""
+    reports_writes: bool = True
+    """False behind a gateway that reports cache reads, but counts writes as plain input."""
 
     @classmethod
     def from_log(cls, thread: Thread, turns: Sequence[Turn]) -> "CacheSettings":
-        """The settings that the usage of these turns, the first among them, points to."""
+        """The settings that the usage of these turns, the first among them, points to.
+
+        Logs do not state them. A replay passes every turn, and so looks ahead for the client's configuration
+        and for entries that outlived their lifetime. Both sides of a what-if get the same settings.
+        """
         usages = [turn.usage for turn in turns if turn.usage]
         if thread.total_usage:
             return cls(breakpoints=())  # such a total is shared out as uncached input
@@ -55,6 +61,7 @@ class CacheSettings:
             overstays=dict(_overstays(turns, rules.granted(lifetime), head)),
             head_tokens=max(within_head) if within_head and is_unlogged else None,
             shared_tokens=usages[0].cache_read if usages[0].cache_read <= head else 0,
+            reports_writes=not _hides_writes(usages, rules),
         )
 
     def changed_by(self, cache: Cache) -> "CacheSettings":
@@ -64,6 +71,15 @@ class CacheSettings:
             lifetime=SECONDS[cache.lifetime] if cache.lifetime else self.lifetime,
             head_lifetime=SECONDS[cache.head_lifetime] if cache.head_lifetime else self.head_lifetime,
         )
+
+
+def _hides_writes(usages: Sequence[Usage], rules: CacheRules) -> bool:
+    """Whether the cache was read, yet input that was long enough to cache was never billed as a write."""
+    return (
+        any(usage.cache_read for usage in usages)
+        and any(usage.input >= rules.minimum for usage in usages)
+        and not any(usage.cache_write for usage in usages)
+    )
 
 
 def _overstays(turns: Sequence[Turn], lifetime: int, head: int) -> Iterator[tuple[datetime, float]]:
@@ -128,6 +144,8 @@ class PromptCache:
             self._previous = window.entries[-1] if window.entries else None
         if rules.step:
             read -= read % rules.step
+        # A longer lifetime is never free, even where the log shows no price for the usual one.
+        if rules.step or not (settings.reports_writes or long_lived > read):
             return Usage(window.total - read, 0, read, output)
         return Usage(window.total - cached, cached - read, read, output, long_lived - read)
 

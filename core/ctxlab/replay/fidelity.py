@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ctxlab.assembler.policy import Policy
 from ctxlab.model import Thread, Turn, Usage
 from ctxlab.prices import Prices
+from ctxlab.providers import traits
 from ctxlab.replay.billing import is_unexplained_break
 from ctxlab.replay.cache import CacheSettings
 from ctxlab.replay.loop import simulate
@@ -70,10 +71,12 @@ def fidelity(thread: Thread, prices: Prices) -> Fidelity:
 def held_out_sizes(thread: Thread) -> Floats:
     """Each block's size, fitted to the prompts of the first half alone.
 
-    Stored sizes, unlogged blocks and inferred edits all come from the bills, so none is used.
+    Stored sizes, unlogged blocks and inferred edits all come from the bills, so none is used. Nor are the
+    second half's output counts, though the sizes that ctxlab stores do use them.
     """
-    thread = replace(thread, turns=tuple(map(_as_stated, thread.turns)))
-    return estimate_sizes(Measures.of(thread), thread.turns[: len(thread.turns) // 2])
+    turns, half = tuple(map(_as_stated, thread.turns)), len(thread.turns) // 2
+    hidden = (replace(turn, usage=None) for turn in turns[half:])
+    return estimate_sizes(Measures.of(replace(thread, turns=(*turns[:half], *hidden))), turns[:half])
 
 
 def _as_stated(turn: Turn) -> Turn:
@@ -92,17 +95,30 @@ def _growth_errors(thread: Thread) -> list[float]:
 
 
 def input_costs(thread: Thread, prices: Prices) -> list[InputCost] | None:
-    """Predicts from prompt sizes, times, and the first turn's cache counts alone. None if unpriced."""
-    simulated = simulate(thread, Policy(), CacheSettings.from_log(thread, thread.turns[:1]))
+    """Predicts from prompt sizes, times, and the opening turns' cache counts alone. None if unpriced."""
+    opening = _opening_turns(thread)
+    simulated = simulate(thread, Policy(), CacheSettings.from_log(thread, thread.turns[:opening]))
     costs = []
     for turn, it in zip(thread.turns, simulated, strict=True):
         if turn.usage:
             if not (tariff := prices.tariff_of(turn)):
                 return None
-            usages = turn.usage, turn.usage if turn.number == 1 else it.usage
+            usages = turn.usage, turn.usage if turn.number <= opening else it.usage
             billed, predicted = (tariff.cost(replace(usage, output=0)) for usage in usages)
             costs.append(InputCost(billed, predicted, is_unexplained_break(*usages)))
     return costs
+
+
+def _opening_turns(thread: Thread) -> int:
+    """How many turns it takes to see how the client caches. They count as billed, not as predicted.
+
+    Where writes are billed, a call that shows no caching proves nothing: a gateway may report reads alone,
+    or the prompt may still be too short.
+    """
+    for turn in thread.turns:
+        if turn.usage and (turn.usage.input < turn.usage.prompt or traits(turn.model).cache.step):
+            return turn.number
+    return len(thread.turns)
 
 
 def output_stubs(threads: tuple[Thread, ...], prices: Prices) -> OutputStubs:
