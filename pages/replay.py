@@ -12,6 +12,7 @@ from ctxlab.ui.replay.compare import show_comparison
 from ctxlab.ui.replay.findings import show_checklist, show_findings
 from ctxlab.ui.replay.follow import follow_switch
 from ctxlab.ui.replay.lifetimes import show_lifetimes
+from ctxlab.ui.replay.rewrites import rewrites_of, show_rewrites
 from ctxlab.ui.replay.startup import show_startup
 from ctxlab.ui.replay.subagents import show_subagents
 from ctxlab.ui.replay.transcript import show_transcript
@@ -40,6 +41,8 @@ tabs = {
     "Costliest blocks": partial(show_lifetimes, view),
     "Start-up": partial(show_startup, view),
 }
+if rewrites_of(view):
+    tabs["Cache rewrites"] = partial(show_rewrites, view)
 if any(turn.compactions for turn in view.thread.turns):
     tabs["Compactions"] = partial(show_compactions, view)
 if any(thread.role == "subagent" for thread in view.replayer.session.threads):

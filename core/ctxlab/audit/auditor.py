@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from ctxlab.audit.case import Case
 from ctxlab.audit.checklist import checklist
-from ctxlab.audit.findings import Audit, Finding
+from ctxlab.audit.findings import Audit, CacheRewrite, Finding
 from ctxlab.audit.fixes import try_fixes
+from ctxlab.audit.rewrites import find_rewrites
 from ctxlab.audit.rule import Draft, Rule, stake_of
 from ctxlab.audit.rules import RULES
 from ctxlab.errors import CtxlabError
@@ -50,7 +51,14 @@ def audit(
             findings.append(_with_fix(case, finding, draft))
     is_priced = bool(result.totals.cost_usd)
     findings.sort(key=lambda it: -((it.cost_usd or 0) if is_priced else it.tokens))
-    return Audit(tuple(findings), checklist(case, findings, minor), usable_window, _bill(case), tuple(minor))
+    practices = checklist(case, findings, minor)
+    return Audit(tuple(findings), practices, usable_window, _bill(case), tuple(minor), find_rewrites(case))
+
+
+def cache_rewrites(replayer: Replayer, thread_id: str | None = None) -> tuple[CacheRewrite, ...]:
+    """An audit's `cache_rewrites`, without the time that its other rules and its fixes take."""
+    result = _result(replayer, thread_id or replayer.session.main.id)
+    return find_rewrites(Case(replayer, result, default_usable_window(result)))
 
 
 def default_usable_window(result: ThreadResult) -> int:

@@ -9,6 +9,7 @@ from ctxlab.audit.carrying import Lifetime, TurnRates, priced_lifetimes, turn_ra
 from ctxlab.audit.timeline import Timeline, timeline
 from ctxlab.model import Block, Thread, Turn
 from ctxlab.replay import Replayer
+from ctxlab.replay.cache import CacheSettings
 from ctxlab.replay.needs import Evidence
 from ctxlab.replay.results import ThreadResult, TurnResult, total
 
@@ -46,6 +47,10 @@ class Case:
     def turns(self) -> list[Turn]:
         """Without the inherited ones, which are audited in the session that owns them."""
         return [turn for turn in self.thread.turns if not turn.inherited]
+
+    @cached_property
+    def cache_settings(self) -> CacheSettings:
+        return CacheSettings.from_log(self.thread, self.thread.turns)
 
     @cached_property
     def steps(self) -> Timeline:

@@ -1,12 +1,14 @@
 """What an audit gives. Only the fields that say so may quote the log, so that the rest can be shared."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ctxlab.assembler.policy import Policy
+from ctxlab.model import Component
 
 Concern = Literal["quality", "cost"]
 Status = Literal["pass", "fail", "unknown"]
+Basis = Literal["expiry", "stated", "seen", "likely", "none"]
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,48 @@ class Occurrence:
     tokens: int
     cost_usd: float | None
     cause: str = ""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Where a prompt first differs from the one before."""
+
+    block: int
+    component: Component
+    offset_tokens: int
+    """Tokens before the block."""
+    before: str
+    """Quotes the log, around the first character that differs. Empty for an inserted block."""
+    after: str
+    """Likewise. Empty for a removed block."""
+
+
+@dataclass(frozen=True)
+class CacheRewrite:
+    """Tokens that were cached, stayed in the prompt, and were paid for again."""
+
+    turn: int
+    tokens: int
+    cost_usd: float | None
+    """What they cost, less what reading them would have."""
+    cause: str
+    """A key of `causes.CAUSES`."""
+    basis: Basis
+    """How the cause is known: from the times, from the provider, from a change that the log shows, or only
+    from an event that came just before."""
+    note: str
+    advice: str
+    stated_reason: str = ""
+    """The provider's own word, even where that names no cause. Quotes the log."""
+    difference: Difference | None = None
+
+
+class CauseTotal(NamedTuple):
+    cause: str
+    turns: int
+    tokens: int
+    cost_usd: float | None
+    advice: str
 
 
 @dataclass(frozen=True)
@@ -33,6 +77,8 @@ class Fix:
     misses: int
     is_saving: bool
     warnings: tuple[str, ...] = ()
+    is_lossless: bool = False
+    """It changes only how the prompt is cached, so the model reads what it read before."""
 
 
 @dataclass(frozen=True)
@@ -83,3 +129,10 @@ class Audit:
     """One sentence on what the thread's cost went on."""
     minor: tuple[Finding, ...] = ()
     """Cost findings too small to rank. No fix is simulated for them."""
+    cache_rewrites: tuple[CacheRewrite, ...] = ()
+    """The occurrences of the `cache-miss` finding, each with its cause."""
+
+    @property
+    def lossless_first(self) -> list[Finding]:
+        """The findings in the order in which to act on them: those whose fix loses nothing, then the rest."""
+        return sorted(self.findings, key=lambda finding: not (finding.fix and finding.fix.is_lossless))

@@ -15,15 +15,16 @@ TOLERATED_MISS_RATE = 0.05
 class _Trial(NamedTuple):
     fix: Fix
     is_offered: bool
-    rank: tuple[int, float]
-    """Lower is better: misses where they exceed the tolerated rate, then cost."""
+    rank: tuple[bool, bool, int, float]
+    """Lower is better: whether it cuts, whether it misses, misses past the tolerated rate, then cost."""
 
 
 def try_fixes(case: Case, candidates: Sequence[Candidate]) -> tuple[Fix | None, tuple[Fix, ...]]:
     """The best fix, and all that were tried.
 
-    The best is the cheapest of those within the tolerated miss rate or, failing that, the one that misses
-    least. None is offered that overflows the model's window or takes away a tool that was called.
+    The best is the cheapest of those that cut nothing, else of those that miss nothing, else of those within
+    the tolerated miss rate. Failing that, it is the one that misses least. None is offered that overflows
+    the model's window or takes away a tool that was called.
     """
     trials = [trial for it in candidates if (trial := _trial(case, it))]
     best = min((it for it in trials if it.is_offered), key=lambda it: it.rank, default=None)
@@ -48,6 +49,7 @@ def _trial(case: Case, candidate: Candidate) -> _Trial | None:
         misses=after.misses,
         is_saving=change is not None and change <= -verdicts.NOTICEABLE,
         warnings=tuple(verdicts.warnings(before, after)),
+        is_lossless=candidate.policy.keys() == {"cache"},
     )
     if candidate.cures:
         helps = candidate.cures(replay.result.holding(case.thread.id))
@@ -55,7 +57,8 @@ def _trial(case: Case, candidate: Candidate) -> _Trial | None:
         helps = fix.is_saving or (change is None and after.prompt_tokens < before.prompt_tokens)
     is_sound = after.infeasible_turns <= before.infeasible_turns and not after.unloaded_tool_calls
     excess = after.misses if after.misses > TOLERATED_MISS_RATE * after.needs else 0
-    return _Trial(fix, helps and is_sound, (excess, after.prompt_tokens if now is None else now))
+    rank = not fix.is_lossless, after.misses > 0, excess, after.prompt_tokens if now is None else now
+    return _Trial(fix, helps and is_sound, rank)
 
 
 def compaction_at(threshold: int, keep_recent: int) -> dict[str, object]:

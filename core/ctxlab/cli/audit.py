@@ -3,6 +3,7 @@
 import json
 import shlex
 import textwrap
+from collections.abc import Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -27,7 +28,7 @@ from ctxlab.private_files import write_private
 from ctxlab.text import money, size
 
 if TYPE_CHECKING:
-    from ctxlab.audit import Audit, Finding, Fix
+    from ctxlab.audit import Audit, CacheRewrite, Finding, Fix
 
 BREACHED = 3
 """The exit code when a threshold is passed. 1 is an error, and 2 a wrong command line."""
@@ -96,6 +97,7 @@ def audit(
                 "usable_window": found.usable_window,
                 "findings": [_finding_json(it) for it in found.findings],
                 "minor": [_finding_json(it) for it in found.minor],
+                "cache_rewrites": [asdict(rewrite) for rewrite in found.cache_rewrites],
                 "checklist": [asdict(it) for it in found.checklist],
                 "breaches": [asdict(it) for it in breaches],
             }
@@ -155,7 +157,7 @@ def _print(found: "Audit", assumption: str) -> None:
         say(textwrap.fill(text, LINE, initial_indent="   ", subsequent_indent="   ", break_on_hyphens=False))
 
     say(textwrap.fill(found.bill, LINE))
-    for rank, it in enumerate(found.findings, 1):
+    for rank, it in enumerate(found.lossless_first, 1):
         stake = (
             f"{size(it.tokens)} tokens at stake"
             if it.cost_usd is None
@@ -164,12 +166,31 @@ def _print(found: "Audit", assumption: str) -> None:
         say(f"\n{rank}. {it.title} ({it.rule}, turn {it.turn:,}): {stake}")
         paragraph(f"{it.message} {it.advice}")
         if it.fix:
-            paragraph(f"Fix: {it.fix.label}. {it.fix.effect}")
+            paragraph(f"Fix{' that loses nothing' * it.fix.is_lossless}: {it.fix.label}. {it.fix.effect}")
             say(f"   {shlex.join(_arguments(it.fix))}")
     say("" if found.findings else "\nNo findings.\n")
+    if found.cache_rewrites:
+        _print_rewrites(found.cache_rewrites)
     columns = ["Practice", "Status", "Evidence"]
     print_table(columns, [(it.id, STATUS[it.status], it.evidence) for it in found.checklist], words=columns)
     say(f"\nThe usable window is set to {size(found.usable_window)}. {assumption}")
+
+
+def _print_rewrites(rewrites: Sequence["CacheRewrite"]) -> None:
+    from ctxlab.audit.rewrites import by_cause
+
+    totals = by_cause(rewrites)
+    rows = [(total.cause, f"{total.turns:,}", size(total.tokens), money(total.cost_usd)) for total in totals]
+    print_table(["Cache rewrites", "Turns", "Tokens", "Cost"], rows, words=["Cache rewrites"])
+    say("")
+    for total in totals:
+        say(textwrap.fill(f"{total.cause.capitalize()}: {total.advice}", LINE, subsequent_indent="   "))
+    seen = [rewrite for rewrite in rewrites if rewrite.difference]
+    if (largest := max(seen, key=lambda rewrite: rewrite.tokens, default=None)) and largest.difference:
+        say(f"\nThe first difference on turn {largest.turn:,}, in block {largest.difference.block}:")
+        for name, text in (("was", largest.difference.before), ("now", largest.difference.after)):
+            say(f"   {name} {json.dumps(text, ensure_ascii=False) if text else '(absent)'}")
+    say("")
 
 
 def report(

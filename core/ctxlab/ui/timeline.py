@@ -7,11 +7,13 @@ from statistics import median
 from typing import Any
 
 from ctxlab.assembler.assembler import LOGGED
+from ctxlab.audit import CacheRewrite
 from ctxlab.model import Thread
 from ctxlab.palette import ALERT, COLOURS, NAMES, NEUTRAL, SERIES
 from ctxlab.replay.results import TurnResult
 from ctxlab.text import money, size
 from ctxlab.ui.chart import Figure, show_chart
+from ctxlab.ui.rewrite_marks import REWRITE_KEY, cause_in_words, rewrite_labels, rewrite_marks
 from ctxlab.ui.selection import selection
 
 MOST_POINTS = 700
@@ -36,6 +38,7 @@ class Panel:
     turns: Sequence[TurnResult]
     line: tuple[str, int] | None = None
     """A named level to draw across it, such as a threshold."""
+    rewrites: Sequence[CacheRewrite] = ()
 
 
 def show_timeline(thread: Thread, panels: Sequence[Panel], key: str, height: int) -> None:
@@ -79,9 +82,9 @@ def timeline(panels: Sequence[Panel], thread: Thread | None = None) -> Figure:
             "nticks": 5,
         }
         layout["annotations"] += [_caption(f"<b>{panel.label}</b>", axis), *_legend(panel, axis, top)]
-        data += [
-            it | {"yaxis": axis} for it in (*stack(panel.turns), *_lines(panel, top), *_markers(panel.turns))
-        ]
+        layout["annotations"] += rewrite_labels(panel.rewrites, panel.turns, axis)
+        marks = (*_markers(panel.turns), *rewrite_marks(panel.rewrites, panel.turns))
+        data += [trace | {"yaxis": axis} for trace in (*stack(panel.turns), *_lines(panel, top), *marks)]
         data.append(_costs(panel, is_last=index == len(panels) - 1, is_alone=len(panels) == 1))
     return {"data": data, "layout": layout}
 
@@ -215,6 +218,8 @@ def _legend(panel: Panel, axis: str, top: float) -> list[dict[str, Any]]:
     glyphs = {"triangle-down": "▼", "square": "■", "x": "✕", "diamond": "◆"}
     events = dict.fromkeys(event for turn in panel.turns for event in _events(turn))
     keys = [(ALERT, glyphs[symbol], name) for name, symbol in events]
+    if panel.rewrites:
+        keys.append(REWRITE_KEY)
     if panel.line:
         keys.append((NEUTRAL, "┈┈", _level(*panel.line, top)))
     if limits := sorted({turn.limit for turn in panel.turns if turn.limit}):
@@ -251,11 +256,13 @@ def _shaded(thread: Thread) -> list[dict[str, Any]]:
 
 def _readout(thread: Thread, panel: Panel) -> dict[str, Any]:
     turns, aside, notes = panel.turns, _aside(thread), {}
+    causes = {rewrite.turn: f"cache rewrite: {cause_in_words(rewrite)}" for rewrite in panel.rewrites}
     for turn in turns:
         said = [name.lower() for name, _ in _events(turn)] + [
             aside[it] for it in [turn.number] if it in aside
         ]
         said += ["over budget"] * bool(turn.assembly.over_budget) + ["beyond the window"] * turn.is_infeasible
+        said += [causes[turn.number]] if turn.number in causes else []
         if said:
             notes[turn.number] = ", ".join(said)
     parts = [

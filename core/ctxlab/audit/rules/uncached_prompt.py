@@ -1,9 +1,10 @@
 """A prompt that is sent again on every turn and never offered to the cache."""
 
 from ctxlab.audit.case import Case, Stake
+from ctxlab.audit.differences import retained_tokens
 from ctxlab.audit.findings import Occurrence
+from ctxlab.audit.rewrites import SMALLEST_MISS
 from ctxlab.audit.rule import Candidate, Draft, Rule, stake_of
-from ctxlab.audit.rules.cache_miss import SMALLEST_MISS, retained_tokens
 from ctxlab.providers import traits
 from ctxlab.text import counted, size
 

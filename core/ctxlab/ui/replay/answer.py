@@ -6,6 +6,7 @@ from ctxlab.palette import NAMES
 from ctxlab.text import counted, money, percent, size
 from ctxlab.ui.library import Opened
 from ctxlab.ui.prices import show_price_notes
+from ctxlab.ui.replay.rewrites import rewrites_of
 from ctxlab.ui.text import figures, headline, md, quoted
 from ctxlab.ui.timeline import Panel, show_timeline
 
@@ -68,7 +69,7 @@ def show_answer(view: Opened) -> None:
         show_price_notes(view.replayer.baseline.price_notes, prices=view.replayer.prices)
         if is_main and view.summary.agent_total:
             quoted(view.summary.agent_total.sentence)
-    show_timeline(view.thread, [Panel("Window", turns)], "replay-timeline", 270)
+    show_timeline(view.thread, [Panel("Window", turns, rewrites=rewrites_of(view))], "replay-timeline", 270)
     notes = [*view.caveats, *[UNLOGGED] * bool(parts["unlogged"])]
     notes += [SHRINK] * any(edit.cause == "shrink" for turn in view.thread.turns for edit in turn.edits)
     if notes:

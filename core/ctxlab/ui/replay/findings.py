@@ -37,7 +37,7 @@ def show_findings(view: Opened) -> None:
     st.markdown(md(_scope(view).format(found.bill)))
     if not found.findings:
         st.markdown("No rule found anything worth fixing in this thread.")
-    for finding in found.findings:
+    for finding in found.lossless_first:
         _card(finding)
     if found.minor:
         section = st.expander(counted(len(found.minor), "smaller finding"), key="minor", on_change="rerun")
@@ -88,7 +88,7 @@ def _card(finding: Finding) -> None:
             st.text(finding.message)
             st.caption(md(finding.advice))
             block = next(iter(finding.blocks), None)
-            place = (finding.turn, block, "Changes" if block is None else "Window")
+            place = (finding.turn, block, _tab_for(finding, block))
             st.button(
                 f"Show turn {finding.turn:,}",
                 f"show-{key}",
@@ -100,7 +100,7 @@ def _card(finding: Finding) -> None:
             if finding.fix:
                 _fix(finding.fix, key)
             else:
-                st.caption("No policy that ctxlab can replay mends this.")
+                st.caption("No policy that ctxlab can replay fixes this.")
             _other_fixes(finding, key)
         section = st.expander("Evidence", key=f"evidence-{key}", on_change="rerun", type="compact")
         if section.open:
@@ -108,13 +108,20 @@ def _card(finding: Finding) -> None:
                 _evidence(finding, key)
 
 
+def _tab_for(finding: Finding, block: int | None) -> str:
+    if finding.rule == "cache-miss":
+        return "Cache rewrites"
+    return "Changes" if block is None else "Window"
+
+
 def _other_fixes(finding: Finding, key: str) -> None:
-    """Those that lose more evidence. One that raises the bill is not offered."""
+    """Those that lose least come first. One that raises the bill is not offered."""
     others = [it for it in finding.tried if it != finding.fix and it.is_saving]
     others.sort(key=lambda it: -(it.saving_usd or 0))
     if others and finding.fix and (others[0].saving_usd or 0) > 1.5 * (finding.fix.saving_usd or 0):
         _fix(others.pop(0), f"{key}-cheapest", "secondary")
     if others:
+        others.sort(key=lambda fix: (not fix.is_lossless, fix.misses > 0))
         section = st.expander(
             f"{len(others)} more to try", key=f"others-{key}", on_change="rerun", type="compact"
         )
@@ -129,7 +136,8 @@ def _fix(fix: Fix, key: str, style: Literal["primary", "secondary"] = "primary")
         selection().policy = policy_data(fix.policy)
         selection().show_view("Lost evidence" if fix.misses else "Cuts")
         st.switch_page("pages/what_if.py")
-    st.markdown(md(" ".join([fix.effect, *fix.warnings])))
+    badge = ":green-badge[Loses nothing] " * fix.is_lossless
+    st.markdown(badge + md(" ".join([fix.effect, *fix.warnings])))
 
 
 def _evidence(finding: Finding, key: str) -> None:
@@ -137,7 +145,7 @@ def _evidence(finding: Finding, key: str) -> None:
     seen = finding.occurrences
 
     def show(row: int) -> None:
-        selection().go_to(seen[row].turn, seen[row].block, "Changes" if seen[row].block is None else "Window")
+        selection().go_to(seen[row].turn, seen[row].block, _tab_for(finding, seen[row].block))
 
     if seen:
         rows = [{"Turn": it.turn, "Tokens": it.tokens, "Cost": it.cost_usd, "What": it.note} for it in seen]

@@ -1,0 +1,73 @@
+"""The first place where a turn's prompt differs from its parent's."""
+
+from itertools import takewhile
+from operator import eq
+from typing import NamedTuple
+
+from ctxlab.assembler.window import Edit, Entry
+from ctxlab.audit.case import Case
+from ctxlab.audit.findings import Difference
+from ctxlab.audit.timeline import Layout, place
+from ctxlab.model import Turn
+
+CHARACTERS_BEFORE = 40
+CHARACTERS_AFTER = 120
+
+
+class PromptChanges(NamedTuple):
+    """How a turn's window came from its parent's."""
+
+    edited: list[Edit]
+    """What was done to blocks that the parent had."""
+    inserted: list[Edit]
+    """The blocks that are new or replace others, wherever they stand."""
+
+    @classmethod
+    def of(cls, case: Case, turn: Turn, layout: Layout) -> "PromptChanges":
+        changes = case.replayed(turn.number).assembly.changes
+        inserted = [
+            edit for edit in changes if edit.after and layout.entries.get(edit.after.block.id) is edit.after
+        ]
+        return cls(_edits_of_old(case, turn), inserted)
+
+    @property
+    def first(self) -> Edit | None:
+        return min([*self.edited, *self.inserted], key=lambda edit: place(edit.entry), default=None)
+
+    def difference(self, first: Edit, layout: Layout) -> Difference:
+        """Pairs the first block that left with the first that entered, if no kept block lies between."""
+        old = min((edit.before for edit in self.edited if edit.before), key=place, default=None)
+        entered = [edit.after for edit in self.inserted if edit.after]
+        new = min(entered, key=place, default=None)
+        if old and new:
+            kept_before_old = layout.offset(old) - sum(it.tokens for it in entered if place(it) < place(old))
+            if kept_before_old < layout.offset(new):
+                new = None
+            elif kept_before_old > layout.offset(new):
+                old = None
+        before, after = (entry.block.text if entry else "" for entry in (old, new))
+        at = sum(takewhile(bool, map(eq, before, after)))
+        shown: Entry = new or old or first.entry
+        return Difference(
+            shown.block.id,
+            shown.component,
+            layout.offset(first.entry),
+            _around(before, at),
+            _around(after, at),
+        )
+
+
+def retained_tokens(case: Case, turn: Turn) -> int:
+    """What a turn's prompt kept, unchanged, of its parent's."""
+    return case.prompt(turn.parent) - sum(edit.entry.tokens for edit in _edits_of_old(case, turn))
+
+
+def _edits_of_old(case: Case, turn: Turn) -> list[Edit]:
+    changes = case.replayed(turn.number).assembly.changes
+    new = {edit.after for edit in changes}
+    return [edit for edit in changes if edit.before and edit.before not in new]
+
+
+def _around(text: str, at: int) -> str:
+    start, end = max(0, at - CHARACTERS_BEFORE), at + CHARACTERS_AFTER
+    return "…" * bool(start) + text[start:end] + "…" * (end < len(text))

@@ -1,0 +1,168 @@
+"""Finds the turns that paid again for tokens that were cached, and the cause of each."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from ctxlab.assembler.assembler import LOGGED
+from ctxlab.assembler.window import Edit
+from ctxlab.audit.case import Case, Stake
+from ctxlab.audit.causes import CAUSES, COMPACTION, IDLE, LIKELY, LOOKBACK, PREFIX, STATED, SWITCH, UNKNOWN
+from ctxlab.audit.differences import PromptChanges, retained_tokens
+from ctxlab.audit.findings import Basis, CacheRewrite, CauseTotal, Difference
+from ctxlab.audit.timeline import Layout
+from ctxlab.audit.wording import duration
+from ctxlab.model import Turn
+from ctxlab.palette import NAMES
+from ctxlab.providers import HOUR, traits
+from ctxlab.replay.cache import RUNS
+from ctxlab.text import size
+
+SMALLEST_MISS = 1_024
+SMALLEST_SHARE = 0.1
+"""Of what could have been read. Providers round, and some cache the newest blocks late."""
+LOGGED_CHANGES = {
+    "clearing": "tool results were cleared",
+    "truncation": "old blocks were dropped",
+    "refresh": "content was exchanged",
+}
+
+
+class Explanation(NamedTuple):
+    cause: str
+    basis: Basis
+    note: str
+    """Never quotes the log."""
+    difference: Difference | None = None
+
+
+def find_rewrites(case: Case) -> tuple[CacheRewrite, ...]:
+    if not any(turn.usage.cache_read or turn.usage.cache_write for turn in case.result.turns):
+        return ()
+    layout, found = Layout(case.steps), []
+    is_long_lived = [False]  # by turn number: whether the latest write up to it was
+    for turn, changes in zip(case.thread.turns, case.steps, strict=True):
+        layout.follow(changes)
+        usage = case.replayed(turn.number).usage
+        is_long_lived.append(usage.cache_write_1h > 0 if usage.cache_write else is_long_lived[turn.parent])
+        if turn.parent and not turn.inherited and (missed := _missed_tokens(case, turn)):
+            lifetime = traits(turn.model).cache.granted(HOUR if is_long_lived[turn.parent] else None)
+            explanations = list(_explanations(case, turn, layout, lifetime))
+            found.append(_rewrite(case, turn, missed, explanations))
+    return tuple(found)
+
+
+def by_cause(rewrites: Sequence[CacheRewrite]) -> list[CauseTotal]:
+    """Adds up the rewrites of each cause, the most expensive cause first."""
+    totals = []
+    for cause in dict.fromkeys(rewrite.cause for rewrite in rewrites):
+        own = [rewrite for rewrite in rewrites if rewrite.cause == cause]
+        stake = Stake.of(Stake(rewrite.tokens, rewrite.cost_usd) for rewrite in own)
+        totals.append(CauseTotal(cause, len(own), *stake, CAUSES[cause].advice))
+    return sorted(totals, key=lambda total: (-(total.cost_usd or 0), -total.tokens))
+
+
+def _missed_tokens(case: Case, turn: Turn) -> int:
+    earlier, usage = case.replayed(turn.parent).usage, case.replayed(turn.number).usage
+    rules = traits(case.thread.turn(turn.parent).model).cache
+    # Where caching is automatic, writes are not billed as such. Some gateways do not report them either.
+    shows_writes = earlier.cache_write or (rules.lookback and case.cache_settings.reports_writes)
+    cached = earlier.cache_read + earlier.cache_write if shows_writes else earlier.prompt
+    readable = min(cached, retained_tokens(case, turn))
+    missed = readable - usage.cache_read
+    is_miss = readable >= rules.minimum and missed >= max(SMALLEST_MISS, SMALLEST_SHARE * readable)
+    return missed if is_miss else 0
+
+
+def _rewrite(case: Case, turn: Turn, tokens: int, explanations: Sequence[Explanation]) -> CacheRewrite:
+    """The first explanation is the cause. The next may say what lay behind a stated reason."""
+    cause, basis, note, _ = explanations[0]
+    if basis == "stated" and explanations[1].cause != UNKNOWN:
+        note = f"{note}. {explanations[1].note}"
+    rates = case.rates[turn.number - 1]
+    return CacheRewrite(
+        turn=turn.number,
+        tokens=tokens,
+        cost_usd=tokens * max(0.0, rates.fresh - rates.read) if rates else None,
+        cause=cause,
+        basis=basis,
+        note=note,
+        advice=CAUSES[cause].advice,
+        stated_reason=turn.cache_miss_reason,
+        difference=next((found.difference for found in explanations if found.difference), None),
+    )
+
+
+def _explanations(case: Case, turn: Turn, layout: Layout, lifetime: int) -> Iterator[Explanation]:
+    """Everything that would have broken the cache by itself, the surest first. Ends with `unknown`."""
+    parent = case.thread.turn(turn.parent)
+    stated = _stated(turn.cache_miss_reason)
+    if turn.model != parent.model:
+        basis: Basis = "stated" if stated and stated.cause == SWITCH else "seen"
+        yield Explanation(SWITCH, basis, "The model changed, and each model has its own cache")
+    idle = (turn.time - parent.time).total_seconds() if turn.time and parent.time else 0
+    if idle > lifetime:
+        note = f"It came after a pause of {duration(idle)}, and the cache lasts {duration(lifetime)}"
+        yield Explanation(IDLE, "expiry", note)
+    if turn.compactions:  # before the stated reason, which can only say that the messages changed
+        yield Explanation(COMPACTION, "seen", "A compaction rewrote the start of the conversation")
+    if stated and (stated.cause != SWITCH or turn.model == parent.model):
+        yield stated
+    if (turn.tier == "fast") != (parent.tier == "fast"):
+        yield Explanation("speed switch", "seen", "The speed changed, and each speed has its own cache")
+    changes = PromptChanges.of(case, turn, layout)
+    if not turn.compactions and (edit := _prefix_edit(case, turn, changes, layout)):
+        yield edit
+    if turn.parent != turn.number - 1:
+        note = f"A rewind to turn {turn.parent:,} went back to a prefix that was not cached"
+        yield Explanation("rewind", "seen", note)
+    lookback = traits(turn.model).cache.lookback
+    if lookback and (added := _positions(changes.inserted)) >= lookback:
+        note = f"{added:,} blocks were added, and a breakpoint searches only {lookback}"
+        yield Explanation(LOOKBACK, "seen", note)
+    for event, (cause, words) in LIKELY.items():
+        if event in turn.events:
+            yield Explanation(cause, "likely", f"It came just after {words}")
+    yield Explanation(UNKNOWN, "none", _unknown_note(case, turn))
+
+
+def _stated(reason: str) -> Explanation | None:
+    """A reason that names no change, such as `unavailable`, says only that the provider cannot tell."""
+    if not reason.endswith("_changed"):
+        return None
+    cause, words = STATED.get(reason, ("request changed", "part of the request changed"))
+    return Explanation(cause, "stated", f"The provider says that {words}")
+
+
+def _prefix_edit(case: Case, turn: Turn, changes: PromptChanges, layout: Layout) -> Explanation | None:
+    if not (first := changes.first):
+        return None
+    # With breakpoints, even an edit at the very end loses the entry that ended there.
+    disturbed = retained_tokens(case, turn) - layout.offset(first.entry)
+    if disturbed < SMALLEST_MISS and (not changes.edited or traits(turn.model).cache.step):
+        return None
+    rule = first.rule.removeprefix(LOGGED)
+    where = f"after {size(layout.offset(first.entry))} tokens ({NAMES[first.entry.component].lower()})"
+    # Sizing infers these two edits from the bill, so they are not seen.
+    if rule == "shrink":
+        return Explanation("history changed", "likely", "The prompt shrank, and the log does not say where")
+    difference = changes.difference(first, layout)
+    if rule == "thinking":
+        note = f"The prompt changed {where}, where earlier thinking was dropped"
+        return Explanation("thinking dropped", "likely", note, difference)
+    otherwise = "content was exchanged" if difference.before else "a block was inserted"
+    note = f"The prompt changed {where}, where {LOGGED_CHANGES.get(rule, otherwise)}"
+    return Explanation(PREFIX, "seen", note, difference)
+
+
+def _positions(added: Sequence[Edit]) -> int:
+    """Adjacent calls count as one position, and so do adjacent results."""
+    kinds = (edit.entry.block.kind for edit in added if edit.entry.block.kind != "residual")
+    return sum(1 if kind in RUNS else len(list(run)) for kind, run in groupby(kinds))
+
+
+def _unknown_note(case: Case, turn: Turn) -> str:
+    read = case.replayed(turn.number).usage.cache_read
+    is_request = any(case.thread.blocks[block].kind == "user" for block in turn.added)
+    note = f"It read {f'only {size(read)} tokens' if read else 'nothing'} from the cache"
+    return f"{note}{', just after a user message' if is_request else ''}; the log shows no reason"
