@@ -20,14 +20,15 @@ from ctxlab.assembler.strategies.rolling_summary import RollingSummary
 from ctxlab.assembler.strategies.scratch import Scratch
 from ctxlab.assembler.strategies.select_history import SelectHistory
 from ctxlab.assembler.strategies.select_tools import SelectTools
+from ctxlab.assembler.strategies.thin import Thin
 from ctxlab.assembler.strategy import CommaSeparated, Names, Number, Settings, Strategy
 
 POLICY_VERSION = 1
 # In running order: caps on entry, write, isolate, select, clear, compact, budgets, placement.
 STRATEGIES: tuple[type[Strategy], ...] = (
     *(JsonFields, CapToolOutput, Scratch, Isolate, Retrieval, SelectTools, SelectHistory),
-    *(ClearSuperseded, ClearWhenCold, ClearToolResults, Prune, DropThinking, Compaction, RollingSummary),
-    *(Budget, Placement),
+    *(ClearSuperseded, ClearWhenCold, ClearToolResults, Prune, Thin, DropThinking, Compaction),
+    *(RollingSummary, Budget, Placement),
 )
 Breakpoint = Literal["tools", "system", "summary", "request", "previous", "last"]
 Lifetime = Literal["5m", "30m", "1h", "12h", "24h"]
@@ -80,6 +81,7 @@ class Policy(Settings):
     clear_superseded: ClearSuperseded | None = None
     clear_when_cold: ClearWhenCold | None = None
     prune: Prune | None = None
+    thin: Thin | None = None
     drop_thinking: DropThinking | None = None
     isolate: Isolate | None = None
     placement: Placement | None = None
