@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from ctxlab.replay.refetching import CALL_TOKENS, fetched_tokens
+from ctxlab.replay.refetching import CALL_TOKENS, EXTRA_CALLS
 from tests.replay.scripts import Script, main_of
 
 READ, WRITE, INPUT, OUTPUT = 0.2e-6, 2.5e-6, 2e-6, 10e-6
@@ -17,7 +17,7 @@ def fetches(result):
 
 
 def copy_size(result):
-    return CALL_TOKENS + fetched_tokens(result.thread, fetches(result)[0])
+    return CALL_TOKENS + result.thread.blocks[fetches(result)[0].source].tokens
 
 
 def one_miss():
@@ -26,7 +26,7 @@ def one_miss():
 
 def test_a_miss_costs_a_call_on_the_cached_window_and_its_source_as_new_text():
     result = main_of(one_miss(), CUT_ON_ENTRY)
-    call = result.turns[1].assembly.tokens * READ + CALL_TOKENS * OUTPUT
+    call = round(EXTRA_CALLS * result.turns[1].assembly.tokens) * READ + CALL_TOKENS * OUTPUT
     assert result.totals.refetch_cost_usd == approx(call + copy_size(result) * WRITE)
     assert result.totals.full_cost_usd == approx(result.totals.cost_usd + result.totals.refetch_cost_usd)
 

@@ -9,7 +9,7 @@ from ctxlab.prices import Tariff
 from ctxlab.replay.loop import ExtraCall
 from ctxlab.replay.misses import Fetch, Miss
 from ctxlab.replay.needs import Evidence
-from ctxlab.replay.refetching import fetched_tokens, refetch_usages
+from ctxlab.replay.refetching import refetch_usages
 from ctxlab.replay.results import Totals, TurnResult, known
 
 
@@ -36,7 +36,7 @@ class Accounts:
             cost_usd=known(turn.cost_usd for _, turn in owned),
             refetch_cost_usd=self._refetch_cost(fetches),
             refetch_calls=len({fetch.turn for fetch in fetches}),
-            refetch_tokens=sum(fetched_tokens(self.thread, fetch) for fetch in fetches),
+            refetch_tokens=self.thread.tokens(fetch.source for fetch in fetches),
             compactions=sum(call.purpose == "summary" and not call.is_logged for _, call in extras),
             needs=sum(in_calls for in_calls, _ in counts),
             misses=len(misses),

@@ -11,7 +11,7 @@ from ctxlab.assembler.window import Edit, Entry
 from ctxlab.model import Block, Thread, along_branches
 from ctxlab.replay.loop import SimulatedTurn
 from ctxlab.replay.needs import Evidence, Need
-from ctxlab.replay.surroundings import comparable
+from ctxlab.replay.surroundings import comparable, names, paid_for
 from ctxlab.replay.values import held_values, is_json
 
 REINJECTED = ("injected", "note", "system")
@@ -89,6 +89,7 @@ class _Held:
 
     def follow(self, number: int, changes: Sequence[Edit]) -> None:
         copies, lost, watched = self.copies, self.lost, self.evidence.watched
+        blocks = self.thread.blocks
         self.depth += 1
         evicted_up_to = 0
         folding: list[str] = []
@@ -97,12 +98,15 @@ class _Held:
             leaving = self._values(before) if before else ()
             if before and before.block.id in self.names_of:
                 self._count_names(before, -1)
-            if after and (
-                coming := watched[after.block.id] if edit.action == "entered" else self._admit(edit, after)
-            ):
-                copies.update(coming)
-            if after and after.block.id in self.names_of:
-                self._count_names(after, 1)
+            if after:
+                block = after.block
+                if edit.action == "entered" and block is blocks[block.id]:
+                    coming: Sequence[str] = watched[block.id]
+                else:
+                    coming = self._admit(edit, after, number)
+                    self._count_names(after, 1)
+                for value in coming:
+                    copies[value] = copies.get(value, 0) + 1
             if before:
                 for value in leaving:
                     copies[value] = left = copies[value] - 1
@@ -134,35 +138,41 @@ class _Held:
         block = entry.block.id
         return self.values_of[block] if block in self.values_of else self.evidence.watched[block]
 
-    def _admit(self, edit: Edit, entry: Entry) -> Sequence[str]:
-        block = entry.block
-        if edit.before and edit.before.block.text != block.text:
-            self._judge(block, [*self._values(edit.before), *self.names_of.get(block.id, ())])
-        elif block.id < 0 and block.id not in self.values_of:
-            self._judge(block, sorted(held_values(block.text, False) & self.evidence.wanted))
+    def _admit(self, edit: Edit, entry: Entry, number: int) -> Sequence[str]:
+        block, evidence = entry.block, self.evidence
+        logged = self.thread.blocks[block.id] if block.id >= 0 else None
+        if logged is None:
+            if edit.action != "moved" or block.id not in self.values_of:
+                shown = held_values(block.text, is_json(block))
+                self._judge(block, None, sorted(shown & evidence.wanted), number)
+        elif block.text != logged.text or block.tokens < logged.tokens:
+            self._judge(block, logged, [*self._values(entry), *self.names_of.get(block.id, ())], number)
         elif edit.rule.startswith(LOGGED) and block.kind not in REINJECTED:
             # The agent could not have summarised what the policy had already taken from it.
             self.values_of[block.id] = [it for it in self._values(entry) if not self._lost_to_policy(it)]
         return self._values(entry)
 
-    def _judge(self, written: Block, candidates: Sequence[str]) -> None:
+    def _judge(self, written: Block, logged: Block | None, candidates: Sequence[str], number: int) -> None:
         """Sorts the values in a text that the policy wrote into those that it holds and those it only names."""
-        blocks, evidence = self.thread.blocks, self.evidence
         self.values_of[written.id] = held = []
         self.names_of[written.id] = named = []
         if not candidates:
             return
-        was_json = written.id >= 0 and is_json(blocks[written.id])
-        shown, text = held_values(written.text, was_json), comparable(written.text, was_json)
-        for value in filter(shown.__contains__, candidates):
-            sources = [written.id] if written.id >= 0 else evidence.holders[value]
-            passages = (
-                passage for source in sources for passage in evidence.surroundings(blocks[source], value)
-            )
-            (held if any(passage in text for passage in passages) else named).append(value)
+        text = paid_for(written, logged)
+        squeezed = comparable(text)
+        for value in candidates:
+            if names(text, value):
+                sources = [logged] if logged else self._holders_so_far(value, number)
+                passages = (it for source in sources for it in self.evidence.surroundings(source, value))
+                (held if any(passage in squeezed for passage in passages) else named).append(value)
+
+    def _holders_so_far(self, value: str, number: int) -> Iterator[Block]:
+        for block in self.evidence.holders[value]:
+            if self.evidence.entered_on.get(block, number + 1) <= number:
+                yield self.thread.blocks[block]
 
     def _count_names(self, entry: Entry, sign: int) -> None:
-        for value in self.names_of[entry.block.id]:
+        for value in self.names_of.get(entry.block.id, ()):
             self.names[value] += sign
             self.named_in_summaries[value] += sign * (entry.block.kind == "summary")
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from ctxlab.model import Block, Thread, Turn, along_branches
-from ctxlab.replay.surroundings import surroundings
+from ctxlab.replay.surroundings import readable, surroundings
 from ctxlab.replay.values import edited_lines, held_values, is_json, subjects, used_values, values_in
 from ctxlab.tool_calls import may_write, reading_of
 
@@ -38,12 +38,14 @@ class Evidence:
     wanted: frozenset[str]
     watched: list[tuple[str, ...]]
     """By block: those of its values that are still needed after it enters."""
+    entered_on: dict[int, int]
+    """By block: the first turn whose window it entered."""
     _surroundings: dict[tuple[int, str], tuple[str, ...]] = field(default_factory=dict)
 
     def surroundings(self, block: Block, value: str) -> tuple[str, ...]:
         """The passages of a logged block of which one must survive for it to hold the value."""
         if (block.id, value) not in self._surroundings:
-            self._surroundings[block.id, value] = surroundings(block.text, is_json(block), value)
+            self._surroundings[block.id, value] = surroundings(readable(block), value)
         return self._surroundings[block.id, value]
 
     @cached_property
@@ -106,7 +108,7 @@ class Evidence:
             tuple(value for value in values if last_needed[value] >= entered.get(block, 0))
             for block, values in enumerate(held)
         ]
-        return cls(needs, held, wanted, watched)
+        return cls(needs, held, wanted, watched, entered)
 
 
 def _uses(thread: Thread, turn: Turn) -> dict[str, Block]:

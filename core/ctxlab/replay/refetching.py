@@ -9,10 +9,9 @@ from ctxlab.replay.results import TurnResult
 
 CALL_TOKENS = 100
 """The output of the call that asks for one source again."""
-
-
-def fetched_tokens(thread: Thread, fetch: Fetch) -> int:
-    return thread.blocks[fetch.source].tokens
+EXTRA_CALLS = 0.7
+"""For a turn that fetches. Agents put some of their re-reading into calls that they make anyway. This is
+the share measured after logged compactions, rounded up; the tokens needed no correction."""
 
 
 def refetch_usages(
@@ -23,7 +22,7 @@ def refetch_usages(
         return
     asked, fetched, evicted = Counter[int](), Counter[int](), Counter[int]()
     for fetch in fetches:
-        tokens = CALL_TOKENS + fetched_tokens(thread, fetch)
+        tokens = CALL_TOKENS + thread.blocks[fetch.source].tokens
         asked[fetch.turn] += CALL_TOKENS
         fetched[fetch.turn] += tokens
         for number in fetch.evicted_on:
@@ -42,7 +41,7 @@ def refetch_usages(
         lost_share = max(0.0, 1 - usage.cache_read / max(1, before))
         broken = min(carried, round(lost_share * (before + carried)))
         # The extra call does the turn's own writing, and the turn then reads that from the cache.
-        old = carried - broken + (usage.prompt + carried if new else 0)
+        old = carried - broken + (round(EXTRA_CALLS * (usage.prompt + carried)) if new else 0)
         read, fresh = (old, new + broken) if caches else (0, old + new + broken)
         written = usage if usage.cache_write else written
         output = asked.get(number, 0)

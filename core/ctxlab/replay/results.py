@@ -29,6 +29,7 @@ class Totals:
     refetch_cost_usd: float | None = 0.0
     """For the calls that would recover the misses, and for carrying what they fetch in later prompts."""
     refetch_calls: int = 0
+    """Turns that would fetch something first."""
     refetch_tokens: int = 0
     """Of the sources fetched. They are not in `prompt_tokens` or the peak."""
     compactions: int = 0

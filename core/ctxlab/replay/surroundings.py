@@ -3,34 +3,61 @@
 import re
 from collections.abc import Iterator
 
-from ctxlab.replay.values import LINE_PREFIX, unescaped
+from ctxlab.model import Block
+from ctxlab.replay.values import LINE_PREFIX, is_json, unescaped
 
 LONG_LINE = 200
 SPAN = 80
-"""Characters on either side of a value that stand for a longer line."""
+"""Characters on either side of a value that stand for a longer line, or for one that says nothing else."""
+MAX_CHARACTERS_PER_TOKEN = 5
+"""Without white space. English prose has about four, and code fewer."""
+NAME = re.compile(r"[\w./:@-]+", re.ASCII)
+JOINED_BEFORE = re.compile(r"\w[./@-]*\Z", re.ASCII)
+JOINED_AFTER = re.compile(r"[./@-]*\w", re.ASCII)
+LABEL = re.compile(r"\W*(?:[\w-]+[\"']?:\W*)?")
+"""What may precede a name on a line that says nothing of it: a bullet, or a key such as `"id":`."""
 WORD = re.compile(r"\w")
 JSON_PUNCTUATION = '{}[],"'
 
 
-def comparable(text: str, is_json: bool) -> str:
-    """The text without escapes and white space, so that its layout makes no difference."""
-    return "".join((unescaped(text) if is_json else text).split())
+def readable(block: Block) -> str:
+    return unescaped(block.text) if is_json(block) else block.text
 
 
-def surroundings(text: str, is_json: bool, value: str) -> tuple[str, ...]:
+def comparable(text: str) -> str:
+    """The text without white space, so that its layout makes no difference."""
+    return "".join(text.split())
+
+
+def paid_for(written: Block, logged: Block | None) -> str:
+    """As much of a text that a policy wrote as the tokens that it claims could hold."""
+    text = unescaped(written.text) if is_json(logged or written) else written.text
+    density = len(logged.text) / max(1, logged.tokens) if logged else 0
+    room = round(written.tokens * max(density, MAX_CHARACTERS_PER_TOKEN))
+    return text if len(text) <= room or len(comparable(text)) <= room else text[:room]
+
+
+def names(text: str, value: str) -> bool:
+    return value in text and next(_places(text, value), None) is not None
+
+
+def surroundings(text: str, value: str) -> tuple[str, ...]:
     """For each place where the text has the value, the passage that gives it its meaning, as `comparable`."""
-    text = unescaped(text) if is_json else text
     passages = (_passage(text, start, start + len(value)) for start in _places(text, value))
-    return tuple(dict.fromkeys(comparable(passage, False).strip(JSON_PUNCTUATION) for passage in passages))
+    return tuple(dict.fromkeys(comparable(passage).strip(JSON_PUNCTUATION) for passage in passages))
 
 
 def _places(text: str, value: str) -> Iterator[int]:
-    """Where the value stands by itself, and not inside a longer word."""
+    """Where the value stands by itself, and not inside a longer name."""
+    is_name = NAME.fullmatch(value)
     start = text.find(value)
     while start >= 0:
-        if not (start and WORD.match(text, start - 1)) and not WORD.match(text, start + len(value)):
+        end = start + len(value)
+        if not is_name or not (
+            JOINED_BEFORE.search(text, max(0, start - 4), start) or JOINED_AFTER.match(text, end, end + 4)
+        ):
             yield start
-        start = text.find(value, start + len(value))
+        start = text.find(value, end)
 
 
 def _passage(text: str, start: int, end: int) -> str:
@@ -41,8 +68,8 @@ def _passage(text: str, start: int, end: int) -> str:
     last = min(len(text), end + LONG_LINE) if last < 0 else last
     if prefix := LINE_PREFIX.match(text[first:start]):
         first += prefix.end()
-    is_alone = not (WORD.search(text, first, start) or WORD.search(text, end, last) or " " in text[start:end])
-    if is_alone:
+    is_alone = LABEL.fullmatch(text, first, start) and not WORD.search(text, end, last)
+    if is_alone and NAME.fullmatch(text, start, end):
         return text[max(0, start - SPAN) : end + SPAN]
     if last - first > LONG_LINE:
         return text[max(first, start - SPAN) : min(last, end + SPAN)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ctxlab.model import Block
-from ctxlab.tool_calls import arguments_of
+from ctxlab.tool_calls import NAME_WORD, arguments_of
 
 RUN = re.compile(r"\w[\w./:@-]{3,}\w", re.ASCII)
 IS_VALUE = re.compile(r"[\d_/.]|[a-z][A-Z]|^[A-Z]+$")
@@ -13,11 +13,10 @@ CODE = re.compile(r"\b[A-Z]{3,4}\b")
 """Too short to count anywhere but as a whole argument, such as an airport's code."""
 SHORT_NUMBER = re.compile(r"(?<![\w.,:-])\d[\d.]{1,2}\d(?![\w:-]|[.,]\d)", re.ASCII)
 """Three or four characters. Shorter numbers recur by chance too often to say where one came from."""
-SETTING_KEY = re.compile(
-    r"offset|limit|range|line|time|max|min|_ms|ms$|second|delay|count|size|length|width|height|port",
-    re.IGNORECASE,
+SETTING_WORD = re.compile(
+    "(offset|limit|range|line|time|timeout|max|min|ms|second|delay|count|size|length|width|height|port|token)s?"
 )
-"""Arguments whose number the agent chooses, and does not copy."""
+"""In the name of an argument whose number the agent chooses, and does not copy."""
 NUMBERED_ON_GITHUB = re.compile(r"\bgh (?:pr|issue) [a-z-]+ (\d{3,4})\b")
 JSON_ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}|\\.")
 JSON_SYNTAX = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"')
@@ -90,7 +89,9 @@ def edited_lines(call: Block) -> set[str]:
 
 
 def _is_copied_number(key: str, text: str) -> bool:
-    return bool(SHORT_NUMBER.fullmatch(text)) and not text.endswith("00") and not SETTING_KEY.search(key)
+    if not SHORT_NUMBER.fullmatch(text) or text.endswith("00"):
+        return False
+    return not any(SETTING_WORD.fullmatch(word.lower()) for word in NAME_WORD.findall(key))
 
 
 def _replaced_lines(key: str, text: str) -> list[str]:
