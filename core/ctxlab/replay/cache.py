@@ -13,6 +13,7 @@ from ctxlab.providers import HOUR, CacheRules, traits
 
 SECONDS = {"5m": 300, "30m": 1800, "1h": HOUR, "12h": 12 * HOUR, "24h": 24 * HOUR}
 RUNS = ("tool_call", "tool_result")
+MAX_BREAKPOINTS = 4
 NEVER = [-float("inf")]
 Prefix = tuple[int, int]
 """The identity and tokens of the start of a window."""
@@ -211,4 +212,7 @@ class PromptCache:
                 inner = self._previous and window.by_id.get(self._previous.block.id)
             if inner:
                 marked.add(inner)
+        for block in window.settled[::-1][: max(0, MAX_BREAKPOINTS - len(self.settings.breakpoints))]:
+            if settled := window.by_id.get(block):
+                marked.add(settled)
         return marked
