@@ -57,9 +57,10 @@ def rewrite_labels(
             "yref": axis,
             "xanchor": "right" if rewrite.turn >= room else "left",
             "yanchor": "bottom",
-            "yshift": 2,
+            "yshift": 4,
+            "bgcolor": COLOUR,
             "showarrow": False,
-            "font": {"size": 11},
+            "font": {"size": 11, "color": "white"},
         }
         for rewrite in labelled
     ]
