@@ -180,7 +180,8 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     """Why the provider says that it could not reuse the cache, such as "tools_changed"."""
     events: tuple[str, ...] = ()
     """What happened since the parent turn that may break the cache: "tool_search", "deferred_tools",
-    "resume", "retry", or a change of "version", "mode", "effort", "thinking" or "tool_choice"."""
+    "resume", "retry", "manual_compaction", or a change of "version", "mode", "effort", "thinking" or
+    "tool_choice"."""
 
     @property
     def entered(self) -> tuple[int, ...]:

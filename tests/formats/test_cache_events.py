@@ -15,6 +15,11 @@ def events(log):
     return [turn.events for turn in session_of(log).main.turns]
 
 
+def compact(log, trigger):
+    log.compact("So far.")
+    log.lines[-2]["compactMetadata"] = {"trigger": trigger}
+
+
 @pytest.mark.parametrize(
     ("event", "happens"),
     [
@@ -24,6 +29,8 @@ def events(log):
         ("resume", lambda log: log.line("progress", data={"hookName": "SessionStart:resume"})),
         ("resume", lambda log: log.reply(0, "No response requested.", model="<synthetic>")),
         ("retry", lambda log: log.line("system", subtype="api_error")),
+        ("manual_compaction", lambda log: compact(log, "manual")),
+        (None, lambda log: compact(log, "auto")),
         ("version", lambda log: log.common.update(version="2.0")),
         ("effort", lambda log: log.common.update(effort="low")),
         ("mode", lambda log: log.user("Plan it.", permissionMode="plan")),

@@ -52,6 +52,7 @@ class Preserved(Struct, rename="camel"):
 class Compaction(Struct, rename="camel"):
     preserved_messages: Preserved | None = None
     preserved_segment: Preserved | None = None
+    trigger: Any = None
 
 
 class Launch(Struct, rename="camel"):
@@ -217,6 +218,8 @@ def _event(line: Line, written: Written) -> str:
             return "mode"
     if line.type == "progress" and _decoded(HOOK, written.data).hook_name == RESUME_HOOK:
         return "resume"
+    if line.compact_metadata and line.compact_metadata.trigger == "manual":
+        return "manual_compaction"
     if line.subtype == "api_error" or line.is_api_error_message:
         return "retry"
     if line.type == "assistant" and not line.is_call and [it.text for it in line.blocks] == [RESUME_REPLY]:
