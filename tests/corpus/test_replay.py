@@ -1,13 +1,16 @@
 """Every public log through the replay engine."""
 
 import pytest
+from msgspec.structs import replace
 
 from ctxlab.assembler.policy_files import load_policy, presets, validated
 from ctxlab.replay import Replayer
 from ctxlab.replay.compactions import logged_compactions
+from ctxlab.replay.own_rules import own_preset
 from ctxlab.replay.results import total
 from tests.benchmarks.logs import every_session, is_long
 from tests.replay.scripts import logged_cost
+from tests.replay.test_attribution import UNREACHED, has_compaction
 from tests.replay.test_invariants import NEVER_FIRES
 
 
@@ -34,6 +37,23 @@ def test_as_logged_gives_each_billed_prompt_and_the_bill_to_the_cent(replayers):
 def test_a_policy_that_never_fires_changes_nothing(replayers):
     for replayer in replayers:
         assert replayer.replay(validated(NEVER_FIRES)).result.totals == replayer.baseline.totals
+
+
+def assert_no_unearned_credit(replayer, unreached=UNREACHED):
+    """Returns whether the log has a preset of its own."""
+    own = own_preset(replayer.session)
+    for policy in (*unreached, *filter(None, [own])):
+        assert replayer.replay(policy).result.totals == replayer.baseline.totals, replayer.session.id
+    if own:
+        # Its rules alone agree with these logs, even where replay cannot tell whose they are.
+        nameless = Replayer(replace(replayer.session, format="native", agent=""))
+        assert nameless.replay(own).result.totals == nameless.baseline.totals, replayer.session.id
+    return bool(own)
+
+
+def test_without_a_compaction_an_unreached_threshold_and_the_own_preset_change_nothing(replayers):
+    plain = [replayer for replayer in replayers if not has_compaction(replayer.session)]
+    assert sum(map(assert_no_unearned_credit, plain)) > 10
 
 
 def test_a_slight_edit_makes_a_slight_difference(replayers):

@@ -164,4 +164,4 @@ RULES = {
 def policies(draw, always=(), never=()):
     names = draw(st.sets(st.sampled_from([it for it in RULES if it not in never]), min_size=1, max_size=5))
     data = {name: draw(RULES[name]) for name in sorted({*names, *always})}
-    return validated(data | {"logged_edits": draw(st.sampled_from(["keep", "undo"]))})
+    return validated(data | {"logged_edits": draw(st.sampled_from(["keep", "undo-compactions", "undo"]))})

@@ -31,6 +31,7 @@ STRATEGIES: tuple[type[Strategy], ...] = (
     *(RollingSummary, Budget, Placement),
 )
 Breakpoint = Literal["tools", "system", "summary", "request", "previous", "last"]
+LoggedEdits = Literal["keep", "undo-compactions", "undo"]
 Lifetime = Literal["5m", "30m", "1h", "12h", "24h"]
 
 
@@ -57,8 +58,8 @@ class Cache(Settings):
 class Policy(Settings):
     version: Number = POLICY_VERSION
     """The version of the policy format."""
-    logged_edits: Literal["keep", "undo"] | None = None
-    """What becomes of the agent's own compactions. By default `undo` if the policy compacts, else `keep`."""
+    logged_edits: LoggedEdits | None = None
+    """The agent's own cuts. By default `undo-compactions` if the policy compacts, else `keep`."""
     apply_to: Literal["main", "all"] = "main"
     """The threads on which the policy acts."""
     model: str | None = None
@@ -94,9 +95,15 @@ class Policy(Settings):
         return version
 
     @property
-    def undoes_logged_edits(self) -> bool:
+    def logged_edits_mode(self) -> LoggedEdits:
+        """`logged_edits`, with its default filled in."""
         compacts = self.rolling_summary or (self.compaction and self.compaction.threshold is not None)
-        return self.logged_edits == "undo" if self.logged_edits else bool(compacts)
+        return self.logged_edits or ("undo-compactions" if compacts else "keep")
+
+    @property
+    def undoes_logged_edits(self) -> bool:
+        """Whether it undoes any."""
+        return self.logged_edits_mode != "keep"
 
     def strategies(self) -> list[Strategy]:
         """Those switched on, in running order."""

@@ -17,6 +17,8 @@ from ctxlab.replay.cache import CacheSettings, PromptCache
 
 INSTRUCTION_TOKENS = 80
 """What a summariser is told, on top of the window that it reads."""
+MANUAL_COMPACTION = "manual_compaction"
+"""Among a turn's events, says that the user asked for its compaction."""
 Summarise = Callable[[Sequence[Entry], int, str], Block | None]
 """Gives the real summary of some entries, within so many of a model's tokens. None leaves a stand-in."""
 
@@ -46,7 +48,7 @@ def simulate(
     summarise: Summarise | None = None,
 ) -> list[SimulatedTurn]:
     """`limits` has each turn's window size, and `delegated` the numbers of the turns to isolate."""
-    cache, blocks, undoing = PromptCache(settings), thread.blocks, policy.undoes_logged_edits
+    cache, blocks = PromptCache(settings), thread.blocks
     extra_calls: list[ExtraCall] = []
     overstays = dict(settings.overstays)
     model, now, forgiven = "", 0.0, 0.0
@@ -60,7 +62,7 @@ def simulate(
         bill(purpose, window, written.tokens if written else tokens)
         return written
 
-    step = Step(reinjected=_reinjected_tokens(thread), ask=ask)
+    step = Step(reinjected=reinjected_tokens(thread), ask=ask)
     simulated = []
     for turn, assembler in along_branches(thread.turns, Assembler(policy), Assembler.fork):
         model = turn.model
@@ -71,10 +73,12 @@ def simulate(
         for block in turn.added:
             assembler.add(blocks[block])
         if turn.edits:
-            edits = [edit for edit in turn.edits if not (undoing and is_undoable(turn, edit))]
+            undone = undone_edits(turn, policy)
+            edits = [edit for edit in turn.edits if edit not in undone]
             for edit in edits:
                 if edit.cause == "compaction" and is_undoable(turn, edit):
                     bill("summary", assembler.window, summary_tokens(thread, edit), is_logged=True)
+                    assembler.remove(_restored(thread, turn, policy), edit.cause)
             _apply_logged(assembler, thread, edits)
         step.limit = limits[turn.number - 1] if limits else None
         step.cache_is_cold = cache.is_cold(model, now)
@@ -110,12 +114,36 @@ def is_undoable(turn: Turn, edit: LoggedEdit) -> bool:
     return edit.cause in UNDOABLE and turn.parent != 0 and bool(edit.removed)
 
 
+def undone_edits(turn: Turn, policy: Policy) -> list[LoggedEdit]:
+    """The agent's own edits on this turn that the policy takes back.
+
+    A policy's threshold replaces the agent's, so `undo-compactions` undoes automatic compactions and what
+    left along with them. It replaces no clearing, truncation or shrink, and no compaction that the user
+    asked for.
+    """
+    mode = policy.logged_edits_mode
+    if mode == "keep":
+        return []
+    edits = [edit for edit in turn.edits if is_undoable(turn, edit)]
+    is_replaced = any(edit.cause == "compaction" for edit in edits) and MANUAL_COMPACTION not in turn.events
+    return edits if mode == "undo" or is_replaced else []
+
+
+def _restored(thread: Thread, turn: Turn, policy: Policy) -> list[int]:
+    """The blocks that undoing has kept until this turn. A compaction that stays would have taken them too."""
+    earlier = thread.lineage(turn.parent) if policy.undoes_logged_edits else ()
+    return [block for before in earlier for edit in undone_edits(before, policy) for block in edit.removed]
+
+
 def summary_tokens(thread: Thread, compaction: LoggedEdit) -> int:
     return thread.tokens(block for block in compaction.added if thread.blocks[block].kind == "summary")
 
 
-def _reinjected_tokens(thread: Thread) -> int:
-    """What came back with the thread's own summaries, typically."""
+def reinjected_tokens(thread: Thread) -> int:
+    """The median of what came back with the thread's own summaries, later ones included.
+
+    Without those, a policy's early compactions would put nothing back and look cheaper than they are.
+    """
     compactions = [
         it for turn in thread.turns for it in turn.edits if it.cause == "compaction" and turn.parent
     ]

@@ -6,7 +6,8 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import nearest
 from ctxlab.assembler.strategy import is_named
 from ctxlab.model import Block, Session
-from ctxlab.replay.loop import is_undoable, ran_under
+from ctxlab.replay.loop import ran_under, undone_edits
+from ctxlab.replay.own_rules import is_own_course, own_caps
 from ctxlab.replay.results import Outcome
 from ctxlab.replay.values import is_json
 from ctxlab.text import counted
@@ -32,7 +33,9 @@ def idle_rules(session: Session, outcome: Outcome) -> dict[str, str]:
     is_share = policy.compaction and isinstance(policy.compaction.threshold, str)
     if is_share and all(turn.limit is None for turn in outcome.threads[0].turns):
         lacking["compaction"] = "Its threshold is a share, and the model's window size is not known."
-    rules = (strategy.rule for strategy in policy.strategies())
+    rules = [strategy.rule for strategy in policy.strategies()]
+    applied = rules if is_own_course(session, session.main, policy) else own_caps(session, policy)
+    lacking |= dict.fromkeys(applied, "It is the agent's own rule, which the log shows already applied.")
     return {rule: lacking.get(rule, "It never acts on this log.") for rule in rules if rule not in active}
 
 
@@ -52,8 +55,8 @@ def unknown_tools(session: Session, policy: Policy) -> list[str]:
 def undone(session: Session, policy: Policy) -> list[str]:
     """Says so if the policy takes back some of the agent's own edits, which it may do without being asked."""
     threads = session.agents if policy.apply_to == "all" else (session.main,)
-    count = sum(is_undoable(turn, it) for thread in threads for turn in thread.turns for it in turn.edits)
-    if not count or not policy.undoes_logged_edits or ran_under(session.main, policy):
+    count = sum(len(undone_edits(turn, policy)) for thread in threads for turn in thread.turns)
+    if not count or ran_under(session.main, policy):
         return []
     cuts = counted(count, "cut")
     return [f'The policy undoes {cuts} that the agent made itself. With logged_edits = "keep" it would not.']

@@ -14,9 +14,10 @@ from ctxlab.providers import traits
 from ctxlab.replay.accounts import Accounts, price, turn_cost
 from ctxlab.replay.billing import anchored, resized_side_calls
 from ctxlab.replay.cache import CacheSettings
-from ctxlab.replay.loop import SimulatedTurn, Summarise, is_undoable, ran_under, simulate
+from ctxlab.replay.loop import SimulatedTurn, Summarise, ran_under, simulate, undone_edits
 from ctxlab.replay.misses import find_misses
 from ctxlab.replay.needs import Evidence
+from ctxlab.replay.own_rules import is_own_course, without_own_caps
 from ctxlab.replay.reshaping import Origin, delegated_turns, inlined, on_model
 from ctxlab.replay.results import NO_COST, Outcome, Replay, ThreadResult, Totals, TurnResult, known, total
 
@@ -70,13 +71,16 @@ class Replayer:
     def replay(self, policy: Policy, summarise: Summarise | None = None) -> Replay:
         results = dict(self._logged)
         targets = self.session.agents if policy.apply_to == "all" else ()
+        remaining = without_own_caps(self.session, policy)
         for thread in targets or [self.session.main]:
-            if thread.id in results and not ran_under(thread, policy):
+            if thread.id in results and not (
+                ran_under(thread, policy) or is_own_course(self.session, thread, policy)
+            ):
                 subject = self._reshaped(self._subjects[thread.id], policy)
                 for absorbed, _ in subject.origins:
                     if absorbed != thread.id:
                         results.pop(absorbed, None)
-                results[thread.id] = self._run(subject, policy, summarise)
+                results[thread.id] = self._run(subject, remaining, summarise)
         return Replay(self.baseline, self._outcome(policy, list(results.values())))
 
     def evidence(self, thread_id: str) -> Evidence:
@@ -139,7 +143,7 @@ class Replayer:
         self, subject: _Subject, policy: Policy, index: int, simulated: SimulatedTurn, usage: Usage
     ) -> TurnResult:
         turn, (owner, number) = subject.thread.turns[index], subject.origins[index]
-        is_undone = bool(turn.edits) and _is_undone(turn, policy)
+        is_undone = bool(turn.edits and undone_edits(turn, policy))
         extra = None if is_undone and _has_summary_as_extra(turn) else turn.extra_usage
         cost = turn_cost(subject.tariffs[index], usage, extra, simulated.extra_calls)
         unpriced, side_cost = int(cost is None), 0.0
@@ -173,7 +177,7 @@ class Replayer:
         usages = []
         for (owner, number), turn, it in zip(subject.origins, subject.thread.turns, simulated, strict=True):
             logged = original.thread.turns[number - 1] if owner == original.thread.id else None
-            if not logged or not logged.usage or (turn.edits and _is_undone(turn, policy)):
+            if not logged or not logged.usage or (turn.edits and undone_edits(turn, policy)):
                 usages.append(it.usage)
                 continue
             baseline = original.as_logged[number - 1]
@@ -225,7 +229,7 @@ class Replayer:
         # The log may hold some of the calls. The estimates stand for the rest.
         omitted = total(was[: max(0, len(was) - sum(it.turns for it in billed))])
         is_undoing = policy.undoes_logged_edits and result is not self._logged[name]
-        if is_undoing and (was or result.thread.late_compactions):
+        if is_undoing and not now and (was or result.thread.late_compactions):
             return [Totals(cost_usd=omitted and -omitted)]
         change = 0.0 if now == was else total([*now, *(it and -it for it in was)])
         unlogged = total([omitted, change]) if omitted != 0 else 0.0
@@ -269,16 +273,11 @@ def _has_summary_as_extra(turn: Turn) -> bool:
     return bool(turn.extra_usage and turn.extra_usage.prompt and turn.compactions)
 
 
-def _is_undone(turn: Turn, policy: Policy) -> bool:
-    return policy.undoes_logged_edits and any(is_undoable(turn, edit) for edit in turn.edits)
-
-
 def _logged_compactions(thread: Thread, policy: Policy) -> int:
-    undoing = policy.undoes_logged_edits
     kept = sum(
-        edit.cause == "compaction" and not (undoing and is_undoable(turn, edit))
+        edit.cause == "compaction" and edit not in undone_edits(turn, policy)
         for turn in thread.turns
         for edit in turn.edits
         if not turn.inherited
     )
-    return kept + (0 if undoing else thread.late_compactions)
+    return kept + (0 if policy.undoes_logged_edits else thread.late_compactions)

@@ -60,7 +60,7 @@ def replay_reference(replayer: Replayer, matched: Outcome, reference: Reference,
     budgets = enumerate((turn.assembly.tokens for turn in matched.threads[0].turns), 1)
     stand_in = _ReferencePolicy(
         eviction=_Eviction(next_turn=lambda: next(budgets), order=orders[reference]),
-        logged_edits="undo" if policy.undoes_logged_edits else "keep",
+        logged_edits=policy.logged_edits_mode,
         server_side=policy.server_side,
         cache=policy.cache,
         # Making up for a cap on entry by evicting would break the cache where the policy did not.

@@ -147,7 +147,7 @@ def variants(findings: Findings) -> dict[str, Trial]:
     found = {}
     if data.get("logged_edits") == "keep":
         lead = "The agent's own compactions happen where the log has them. With those undone"
-        found[lead] = with_setting(data, "logged_edits", "undo")
+        found[lead] = with_setting(data, "logged_edits", "undo-compactions")
     if findings.plan.target is ANTHROPIC and "clear_tool_results" in data:
         lead = "Clearing is taken to wait for the trigger again. If the API advances it on every call"
         advancing = with_setting(data, "clear_tool_results.trigger_counts", "uncleared")

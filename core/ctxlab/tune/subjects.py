@@ -16,7 +16,7 @@ from ctxlab.prices.notes import PriceNote, model_uses, price_notes
 
 PACKAGE = Path(__file__).parents[1]
 ENGINE = (
-    *("assembler/**/*.py", "replay/*.py", "tune/replaying.py", "tune/references.py"),
+    *("assembler/**/*.py", "assembler/**/*.toml", "replay/*.py", "tune/replaying.py", "tune/references.py"),
     *("model.py", "prices/*.py", "providers.py", "tool_calls.py"),
 )
 

@@ -3,7 +3,9 @@
 from itertools import islice
 
 from ctxlab.assembler.policy_files import Data
+from ctxlab.assembler.strategies.thin import Thin
 from ctxlab.providers import traits
+from ctxlab.replay import hindsight
 from ctxlab.replay.verdicts import NOTICEABLE, break_even_sentence
 from ctxlab.text import counted, percent, size
 from ctxlab.tune.figures import Figures
@@ -22,6 +24,10 @@ MEASURE = (
 PRUNING = (
     "Pruning replaces old tool results by pointers, which may spend that share of a result's size on listing "
     "its paths and names. The greater the patience, the longer it waits before it breaks the cache."
+)
+THINNING = (
+    "Thinning cuts old tool traffic down to the lines that are likely to be used again. The greater the "
+    "patience, the longer it waits before it breaks the cache."
 )
 REFERENCES = (
     "The references evict whole blocks to match a policy's window on every turn: the oldest, at random, or "
@@ -142,14 +148,15 @@ def notes(findings: Findings) -> list[str]:
         )
     if findings.recommended and findings.held_out and not findings.repositories:
         found.append(
-            f"The check holds out single sessions, since it takes {FOLDS} repositories to hold out whole ones, "
-            "with enough sessions beside each. Sessions of one repository are alike, so expect less in "
-            "another."
+            f"The check holds out single sessions, since it takes {FOLDS} repositories to hold out whole "
+            "ones. Sessions of one repository are alike, so expect less in another."
         )
     if findings.recommended and (figures := findings.figures(findings.recommended)).name_only:
         found.append(
             f"For {figures.name_only:,} of its {figures.misses:,} misses, the window holds the name alone."
         )
+    if findings.recommended and "compaction" in findings.recommended.data:
+        found.append(hindsight.IN_GENERAL)
     if estimated := sum(subject.is_estimated for subject in findings.cohort.subjects):
         found.append(f"Tokens are estimated for {counted(estimated, 'session')} without logged usage.")
     return found
@@ -225,6 +232,12 @@ def described(data: Data) -> str:
         listed += f", files in use {prune['keep_used']}" if prune.get("keep_used") else ""
         pointers = f"{prune['pointer_percent']}%" if prune.get("pointer_percent") else "empty"
         parts.append(f"prune (turns kept: {listed}) with {pointers} pointers, patience {prune['patience']}")
+    if "thin" in data:
+        thin = Thin.model_validate(data["thin"])
+        parts.append(
+            f"after {counted(thin.keep_recent, 'turn')} keep only lines with {thin.min_uses:g} uses "
+            f"expected per 1k tokens (an edit counts {thin.edit_weight:g}), patience {thin.patience}"
+        )
     if clearing := data.get("clear_tool_results"):
         batch = f" if {size(clearing['at_least'])} can go" if clearing.get("at_least") else ""
         parts.append(f"above {size(clearing['trigger'])} clear all but {clearing['keep']} results{batch}")
@@ -241,5 +254,7 @@ def described(data: Data) -> str:
         parts.append(f"cap results at {size(min([cap['tokens'], *cap.get('per_tool', {}).values()]))}")
     if scratch := data.get("scratch"):
         parts.append(f"move command output over {size(scratch['over_characters'])} characters to a file")
+    if lifetime := data.get("cache", {}).get("lifetime"):
+        parts.append(f"cache for {lifetime}")
     line = "; ".join(parts) or "as logged"
     return line[0].upper() + line[1:]

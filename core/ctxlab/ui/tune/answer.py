@@ -15,6 +15,7 @@ from ctxlab.ui.tune.choices import Choices
 from ctxlab.ui.tune.frontier import show_frontier
 
 CHART_HEIGHT = 400
+RULE_HELP = {"prune": wording.PRUNING, "thin": wording.THINNING}
 LANGUAGES = {".toml": "toml", ".json": "json", ".py": "python"}
 
 
@@ -94,7 +95,7 @@ def _export(choices: Choices, findings: Findings, is_complete: bool) -> None:
         st.caption(f"Keep your settings as they are. {advice}")
     else:
         said = f"{wording.described(chosen.data)}."
-        st.caption(md(said), help=wording.PRUNING if "prune" in chosen.data else None)
+        st.caption(md(said), help=next((RULE_HELP[it] for it in chosen.data if it in RULE_HELP), None))
         with st.container(horizontal=True, gap="xsmall"):
             st.download_button("Download", text, target.file_name, type="primary", on_click="ignore")
             st.button("Open in What-if", on_click=choices.ask_what_if, args=(chosen.data,))
