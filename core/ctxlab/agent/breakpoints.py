@@ -9,14 +9,21 @@ from ctxlab.assembler.window import Entry
 from ctxlab.replay.cache import CacheSettings
 
 SHORT_LIFETIME = 300
+MAX_BREAKPOINTS = 4
 
 
-def place_breakpoints(cache: Cache, tools: list[Json], layout: Layout, entries: Sequence[Entry]) -> None:
+def place_breakpoints(
+    cache: Cache, tools: list[Json], layout: Layout, entries: Sequence[Entry], settled: Sequence[int] = ()
+) -> None:
+    """The newest of the `settled` blocks take the slots that the policy's own breakpoints leave free."""
     settings = CacheSettings().changed_by(cache)
     lifetime = settings.lifetime or SHORT_LIFETIME
     head = {id(part) for part in (*tools, *layout.system)}
-    for name in settings.breakpoints:
-        for part in _candidates(name, tools, layout, entries)[::-1]:
+    places = [_candidates(name, tools, layout, entries) for name in settings.breakpoints]
+    if places:
+        places += [[layout.part_of[it]] for it in reversed(settled) if it in layout.part_of]
+    for candidates in places[:MAX_BREAKPOINTS]:
+        for part in candidates[::-1]:
             if part.get("type") not in ("thinking", REDACTED):
                 # Longer lifetimes must come first, so the head's is never the shorter.
                 seconds = max(lifetime, settings.head_lifetime or 0) if id(part) in head else lifetime

@@ -163,7 +163,7 @@ class Conversation:
         entries = tuple(assembler.window.entries)
         if not self._next_id and not any(map(is_conversation, entries)):
             raise CtxlabError("There is nothing to answer yet. Add a user message first.")
-        prepared = self._request(entries)
+        prepared = self._request(entries, assembler.window.settled)
         notes = (*prepared.notes, *_cut_unseen(supplied, entries))
         if assembly.over_budget:
             logger.warning("What may not be cut exceeds the budget for: %s", ", ".join(assembly.over_budget))
@@ -173,10 +173,10 @@ class Conversation:
         )
         return Draft(prepared.params, report, assembler, assembly, supplied, time)
 
-    def _request(self, entries: Sequence[Entry]) -> Prepared:
+    def _request(self, entries: Sequence[Entry], settled: Sequence[int]) -> Prepared:
         def with_thinking(blocks: Sequence[Block]) -> Prepared:
             signed = {block.id for block in blocks}
-            return anthropic_request(entries, self.model, self.policy, signed=signed, verbatim=True)
+            return anthropic_request(entries, self.model, self.policy, signed=signed, verbatim=True, settled=settled)
 
         thinking = [entry.block for entry in entries if entry.block.kind == "thinking"]
         prepared = with_thinking(thinking)

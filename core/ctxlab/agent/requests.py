@@ -51,6 +51,7 @@ def anthropic_request(
     tools: Iterable[Mapping[str, Any]] = (),
     signed: Collection[int] = (),
     verbatim: bool = False,
+    settled: Sequence[int] = (),
 ) -> Prepared:
     """`system` replaces the window's system prompt, and `tools` are added to its schemas or replace them.
 
@@ -70,7 +71,7 @@ def anthropic_request(
         for tool in ([dict(definition)] if verbatim else plain_tools(definition, name))
     }
     declared = list(by_name.values())
-    place_breakpoints(policy.cache, declared, layout, entries)
+    place_breakpoints(policy.cache, declared, layout, entries, settled)
     reserve = policy.budget.reserve_for_output if policy.budget else 0
     params: Json = {
         "model": model,
