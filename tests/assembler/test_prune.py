@@ -51,7 +51,7 @@ def test_a_pointer_keeps_names_and_is_charged_for_them():
     script = Script().user().call("Bash", listing).calls(3).call(path="src/parse_rows.py")
     named, empty = (main_of(script, *AT_ONCE, f"prune.pointer_percent={it}") for it in (10, 0))
     assert texts(named.window(5), "tool_result")[0] == "[cleared; it mentioned: src/parse_rows.py buildIndex]"
-    assert (named.totals.misses, empty.totals.misses) == (0, 1)
+    assert [(it.totals.misses, it.totals.name_only) for it in (named, empty)] == [(1, 1), (1, 0)]
     extra = named.turns[4].assembly.tokens - empty.turns[4].assembly.tokens
     assert extra >= len("src/parse_rows.py buildIndex") / CHARACTERS_PER_TOKEN
 

@@ -56,7 +56,7 @@ def test_findings_are_ranked_and_fixes_are_what_replay_says(name):
 
 def test_a_fix_that_loses_much_gives_way_to_one_that_saves_less():
     rows = "\n".join(f"row_{number:04}" for number in range(1_000))
-    script = Script().user().call("sh", {"command": "./draw"}, rows, 12_000).chat(5)
+    script = Script().user().call("sh", {"command": "./draw"}, rows, 12_000).chat(25)
     finding = script.call("use", {"rows": ["row_0250", "row_0990"]}).say().finding("oversized-output")
     assert finding.fix.misses == 0
     assert any(it.misses and it.saving_usd > finding.fix.saving_usd for it in finding.tried)

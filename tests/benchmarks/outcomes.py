@@ -124,7 +124,7 @@ def main():
         name: tuple(map(sum, zip(*(it[name] for it in ranked.values()), strict=True))) for name in measures
     }
     show(
-        f"Pairs of arms that our figures on {len(replayers)} long logs order as the trial did; chance is half",
+        f"Pairs of arms that our figures on {len(replayers)} logs order as the trial did; chance is half",
         ["trial", *measures],
         [
             (title, *(f"{alike} of {pairs}" if pairs else "" for alike, pairs in found.values()))

@@ -70,7 +70,7 @@ def amount(reads):
 
 
 def beyond(reads, anyway):
-    """The reads put down to the compaction. Those that an agent makes anyway are short, so the shortest stay."""
+    """The reads put down to the compaction: all but the shortest, which stand for those made anyway."""
     ranked = sorted(reads, key=lambda it: it[1].tokens)
     totals = accumulate(block.tokens for _, block in ranked)
     return [read for read, total in zip(ranked, totals, strict=True) if total > anyway.tokens]

@@ -126,3 +126,18 @@ def test_a_preset_prints_as_a_policy_file(answer, run, tmp_path):
     (tmp_path / "mine.toml").write_text(run("presets", "codex")[1])
     assert load_policy(tmp_path / "mine.toml").model_dump() == load_policy("codex").model_dump()
     assert answer("presets", "unmanaged") == {"logged_edits": "undo"}
+
+
+def test_the_result_has_name_only_misses_and_the_break_even(answer, run):
+    coding = next(it for it in sample_logs() if "coding" in it.name)
+    pruning = ("--set", "prune.patience=20", "--set", "prune.keep_recent=3")
+    found = answer("replay", coding, *pruning)
+    logged, result = found["baseline"], found["result"]
+    assert 0 < result["name_only"] == sum(it["name_only"] for it in found["missed"]) <= result["misses"]
+    assert result["edited_line_misses"] == sum(it["edited_line"] for it in found["missed"])
+    cost, turns = result["cost_usd"] + result["refetch_cost_usd"], result["break_even_turns"]
+    assert turns - 1 < (logged["cost_usd"] - cost) / (cost / result["turns"]) <= turns
+    assert f"takes {turns} more turns" in found["verdict"]
+    assert logged["break_even_turns"] == 0
+    lines = [" ".join(line.split()) for line in run("replay", coding, *pruning)[1].splitlines()]
+    assert f"only the name is left 0 {result['name_only']}" in lines

@@ -20,7 +20,7 @@ COMPACTING = ("compaction.threshold=2500", "compaction.keep_recent=1", "compacti
 def tickets():
     """The first result names two tickets, which turns 8 and 9 close. `COMPACTING` folds it before then."""
     script = Script(system=100).user("Close the open tickets.")
-    script.call("list", "ticket_77 and ticket_88 are open")
+    script.call("list", "ticket_77 is open\nticket_88 is open")
     for number in range(6):
         script.call("read", f"Page {number} says nothing new.", page=number)
     script.call("close", tokens=10, ticket="ticket_77").call("close", tokens=10, ticket="ticket_88")

@@ -9,7 +9,7 @@ from tests.live.asking import COMPACTING, finished, prompt_of, tickets
 from tests.live.server import Fault, Server
 from tests.replay.scripts import SONNET
 
-KEEPS_ONE = "Still open: ticket_77"
+KEEPS_ONE = "So far: ticket_77 is open"
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_none_is_paid_for_twice_even_after_a_restart(server, tmp_path):
 def test_another_model_or_prompt_writes_its_own_and_the_last_chosen_is_used(server, store, change):
     first, other = plan_of(store), plan_of(store, **change)
     finished(first, server)
-    server.answer = "Open: ticket_77 and ticket_88"
+    server.answer = "ticket_77 is open, and ticket_88 is open"
     assert finished(other, server).results
     assert miss_range(recalled(first)) == (0, 0)
     assert finished(first, server).results == []

@@ -5,7 +5,7 @@ import pytest
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.replay import Totals
 from ctxlab.replay.reach import idle_rules, unknown_tools, unpriced_models
-from ctxlab.replay.verdicts import figures, verdict, warnings
+from ctxlab.replay.verdicts import break_even_turns, figures, verdict, warnings
 from tests.replay.scripts import Script, replayed
 
 LOGGED = Totals(prompt_tokens=1_000_000, peak_prompt_tokens=530_000, cost_usd=100, needs=3_162)
@@ -30,6 +30,24 @@ SMALLER = replace(LOGGED, prompt_tokens=560_000, peak_prompt_tokens=118_000)
 )
 def test_a_verdict_gives_cost_peak_and_what_was_lost(changes, said):
     assert said in verdict(LOGGED, replace(SMALLER, **changes))
+
+
+@pytest.mark.parametrize(
+    ("changes", "turns", "said"),
+    [
+        ({"cost_usd": 80}, 40, "The saving is gone if the agent takes 40 more turns (25%)."),
+        ({"cost_usd": 80, "refetch_cost_usd": 8}, 22, "22 more turns (14%)."),
+        ({"cost_usd": 99.4}, 1, "1 more turn (0.6%)."),
+        ({"cost_usd": 80, "needs": 0}, 40, "40 more turns (25%)."),
+        ({"cost_usd": 100}, 0, "would have been missing."),
+        ({"cost_usd": 120}, 0, "would have been missing."),
+        ({"cost_usd": None}, None, "would have been missing."),
+    ],
+)
+def test_a_saving_comes_with_the_turns_that_would_use_it_up(changes, turns, said):
+    result = replace(SMALLER, turns=160, **changes)
+    assert break_even_turns(LOGGED, result) == turns
+    assert verdict(LOGGED, result).endswith(said)
 
 
 def test_no_difference_is_said_plainly():

@@ -16,5 +16,5 @@ def test_a_written_summary_is_searched_and_billed_at_its_own_size():
     outcome = replayed(lambda *_: Block("summary", "Open: ticket_88", tokens=7))
     result = outcome.threads[0]
     found = [(miss.need.value, miss.name_only, miss.maybe_summarised) for miss in result.misses]
-    assert found == [("ticket_77", False, False), ("ticket_88", True, True)]
+    assert found == [("ticket_77", False, False), ("ticket_88", True, False)]
     assert {call.usage.output for turn in result.turns for call in turn.extra_calls} == {7}

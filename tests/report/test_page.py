@@ -125,3 +125,11 @@ def test_thinning_keeps_the_peak():
 def test_an_unpriced_log_is_never_shown_as_free():
     page = html_report(Script(model="home-made").chat(1).replayer(), Policy())
     assert "unpriced" in page and "$" not in page
+
+
+def test_it_tells_name_only_misses_and_edited_lines_apart():
+    replayer, policy = sample("coding"), load_policy("as-logged", ["prune.keep_recent=3"])
+    totals = replayer.replay(policy).result.totals
+    assert totals.name_only and totals.edited_lines
+    edited = f"{totals.edited_line_misses} of {totals.edited_lines} edited lines"
+    assert f"{totals.name_only} with only the name left; {edited}" in html_report(replayer, policy)

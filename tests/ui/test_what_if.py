@@ -142,3 +142,12 @@ def test_an_unlisted_model_names_the_nearest():
 def test_trace_does_not_claim_to_know_what_a_stand_in_summary_lost():
     app = what_if({"compaction": {"threshold": 40_000}}, view="Trace", turn=80, find="invoices went out")
     assert "only if the summary kept it" in words(app)
+
+
+def test_lost_evidence_tells_name_only_misses_and_edited_lines_apart():
+    app = what_if({"prune": {"keep_recent": 3}}, view="Lost evidence")
+    shown = {it.label: it.value for it in app.metric}
+    rows = next(it.value for it in app.dataframe if "Left" in it.value)
+    named = rows[(rows["Left"] == "the name") & (rows["Used by"] != "an answer")]
+    assert int(shown["Only the name is left"]) == len(named) > 0
+    assert " of " in shown["Edited lines missing"]

@@ -44,6 +44,7 @@ def replay(
     from ctxlab.prices.comparison import agent_total
     from ctxlab.replay import Replayer, verdicts
     from ctxlab.replay.fidelity import output_stubs
+    from ctxlab.replay.hindsight import hindsight_notes
     from ctxlab.store.summaries import written_summaries
 
     policy = load_policy(preset_or_file, settings or ())
@@ -61,6 +62,7 @@ def replay(
     cautions = [
         *verdicts.warnings(before, after),
         *_policy_cautions(session, outcome),
+        *hindsight_notes(replayer, outcome),
         *map(_with_advice, notes),
         *in_use(written),
         *verdicts.caveats(session, stubs),
@@ -93,7 +95,7 @@ def replay(
     print_table(heading, [(name, logged[name], replayed[name]) for name in logged], words=[""])
     if stated:
         say(f"\n{stated.sentence}")
-    say(f"\n{verdicts.ASSUMPTION} {verdicts.BASELINE}")
+    say(f"\n{verdicts.ASSUMPTION} {verdicts.BASELINE} {verdicts.CACHE_SETTINGS}")
     if every_turn and turns:
         _print_turns(turns)
     if every_miss and misses:
@@ -225,8 +227,8 @@ def fidelity(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json 
     )
     if found.unexplained_breaks:
         breaks, cost = counted(found.unexplained_breaks, "turn"), money(found.unexplained_break_cost_usd)
-        say(f"\nThe cache broke on {breaks} for no reason that the log shows, which cost {cost}.")
-        say("A what-if charges such breaks on both sides.")
+        say(f"\nThe cache broke on {breaks} where the provider's rules predict a hit, which cost {cost}.")
+        say("A what-if charges such breaks on both sides. `ctxlab audit` gives their causes.")
 
 
 def presets(

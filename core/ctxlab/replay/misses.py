@@ -33,7 +33,7 @@ class Miss(Struct, frozen=True, gc=False):
     """The turn on which the last copy of the value left."""
     edit: Edit
     maybe_summarised: bool
-    """A summary or a sub-agent's brief might have kept it: its text is not known, or names the value."""
+    """A summary or a sub-agent's brief, whose text is not known, might have kept it."""
     source: int | None
     """Id of a block that can be read again as it was. None if it changed, or was never a read."""
     fetch: Fetch | None
@@ -66,7 +66,6 @@ class _Held:
         self.names = Counter[str]()
         self.names_of: dict[int, Sequence[str]] = {}
         """The values that each edited block names, without the text around them."""
-        self.named_in_summaries = Counter[str]()
         self.lost: dict[str, tuple[int, Edit]] = {}
         """When and how each value last ran out of copies. It may have come back since."""
         self.folded_on: dict[str, int] = {}
@@ -153,7 +152,7 @@ class _Held:
         return self._values(entry)
 
     def _judge(self, written: Block, logged: Block | None, candidates: Sequence[str], number: int) -> None:
-        """Sorts the values in a text that the policy wrote into those that it holds and those it only names."""
+        """Sorts the values in a text of the policy's into those that it holds and those it only names."""
         self.values_of[written.id] = held = []
         self.names_of[written.id] = named = []
         if not candidates:
@@ -174,7 +173,6 @@ class _Held:
     def _count_names(self, entry: Entry, sign: int) -> None:
         for value in self.names_of.get(entry.block.id, ()):
             self.names[value] += sign
-            self.named_in_summaries[value] += sign * (entry.block.kind == "summary")
 
     def _lost_to_policy(self, value: str) -> bool:
         return (
@@ -188,9 +186,7 @@ class _Held:
             removed_on, edit = self.lost[need.value]
             is_folded = self.folded_on.get(need.value, 0) > self.summaries_lost_on
             source = edit.entry.block.id if edit.action == "stored" else need.readable_from
-            maybe_summarised = (
-                is_folded or edit.action == "isolated" or self.named_in_summaries[need.value] > 0
-            )
+            maybe_summarised = is_folded or edit.action == "isolated"
             name_only = self.names[need.value] > 0
             yield Miss(need, removed_on, edit, maybe_summarised, source, self._fetch(need), name_only)
 

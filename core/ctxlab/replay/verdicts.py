@@ -9,6 +9,7 @@ from ctxlab.text import counted, money, percent, size
 
 ASSUMPTION = "Replay assumes that the agent would have acted as it did in the log."
 BASELINE = "The log itself counts as missing nothing: what the agent lost, it paid to read again."
+CACHE_SETTINGS = "The cache's settings are inferred from the whole log, unless the policy sets them."
 NOTICEABLE = 0.005
 STUB_NOTICE = 0.02
 THRASHING = 0.5

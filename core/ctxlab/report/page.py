@@ -20,6 +20,7 @@ from ctxlab.audit.wording import quoted
 from ctxlab.prices.notes import note_texts
 from ctxlab.replay import Replayer, verdicts
 from ctxlab.replay.fidelity import output_stubs
+from ctxlab.replay.hindsight import IN_GENERAL, hindsight_notes
 from ctxlab.replay.misses import Miss
 from ctxlab.replay.reach import idle_rules
 from ctxlab.replay.results import Outcome, Replay, TurnResult, total
@@ -61,6 +62,7 @@ def html_report(
     stays = lifetimes(replay.baseline.holding(session.main.id), replayer.prices)
     costliest = sorted(stays, key=lambda it: (-(it.cost_usd or 0), -it.token_turns))[:MAX_ROWS]
     models = {turn.model for thread in session.threads for turn in thread.turns}
+    hindsight = hindsight_notes(replayer, replay.result)
     style = _resource("report.css")
     page = _template().render(
         style=style,
@@ -78,7 +80,7 @@ def html_report(
         ],
         basis="Estimated" if session.estimated else "Logged",
         audit=audited,
-        occurrences=[_leading(it.occurrences) for it in audited.findings],
+        occurrences=[_leading(it.occurrences) for it in audited.lossless_first],
         costliest=costliest,
         lanes=children,
         misses=_misses(replay.result, session.main.id),
@@ -87,6 +89,8 @@ def html_report(
         assumptions=[
             verdicts.ASSUMPTION,
             verdicts.BASELINE,
+            verdicts.CACHE_SETTINGS,
+            *(hindsight if include_text or not hindsight else [IN_GENERAL]),  # the notes may name a model
             *verdicts.caveats(session, output_stubs(session.threads, replayer.prices)),
         ],
         chart=_charts(replay, session.main.id, audited),
@@ -116,8 +120,8 @@ def _quotes(
     return Quotes(
         title=session.title or session.id,
         about=[it for it in (session.agent, session.project, *models, session.id) if it],
-        messages=[finding.message for finding in audited.findings],
-        notes=[[it.note for it in _leading(finding.occurrences)] for finding in audited.findings],
+        messages=[finding.message for finding in audited.lossless_first],
+        notes=[[it.note for it in _leading(finding.occurrences)] for finding in audited.lossless_first],
         blocks=[f"{it.tool} {quoted(it.text) if it.text else ''}".strip() for it in blocks],
         lanes=[lane.title or lane.thread for lane in children],
         missed=[miss.need.value for miss in _misses(replay.result, session.main.id)],
@@ -142,7 +146,7 @@ def _charts(replay: Replay, thread_id: str, audited: Audit) -> dict[str, Any] | 
         "usable": sizes.y(audited.usable_window) if audited.usable_window <= sizes.highest else None,
         "areas": areas,
         "components": [it for it in palette.COLOURS if any(it in dict(layers) for layers in areas)],
-        "findings": sizes.badges([it.turn for it in audited.findings]),
+        "findings": sizes.badges([it.turn for it in audited.lossless_first]),
         "misses": sizes.marks(turn.number for turn in missed if turn.thread == thread_id),
         "costs": [charts.running_cost(it, costs) for it in (logged, replayed)] if all(bills) else None,
     }

@@ -111,7 +111,7 @@ def _answer(trial: Trial, made: list[Fold], quote: Quote, job: Job | None) -> No
     )
     figures(
         ("Real summaries", f"{real:,} of {len(made):,}", "under this policy"),
-        ("Values missing", miss_range(totals), f"of {totals.needs:,}"),
+        ("Values missing", miss_range(totals), f"of {totals.needs:,}; {totals.name_only:,} still named"),
         ("Still to send", size(quote.prompt_tokens), f"tokens in {counted(quote.calls, 'request')}"),
         ("Spent", spent(job.run.caller), "on the last run") if job and not quote.calls else to_write,
     )

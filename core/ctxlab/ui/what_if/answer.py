@@ -6,6 +6,7 @@ from ctxlab.assembler.policy_files import nearest
 from ctxlab.live.summaries import in_use
 from ctxlab.prices import listed_models
 from ctxlab.replay import verdicts
+from ctxlab.replay.hindsight import hindsight_notes
 from ctxlab.replay.reach import undone, unknown_tools, unpriced_models
 from ctxlab.replay.results import Totals
 from ctxlab.text import size
@@ -27,6 +28,7 @@ def show_answer(trial: Trial) -> None:
             quoted(warning, "warning")
         for note in (
             *undone(trial.view.replayer.session, trial.policy),
+            *hindsight_notes(trial.view.replayer, trial.outcome),
             *_about_the_model(trial),
             *in_use(trial.summaries),
         ):
@@ -48,7 +50,12 @@ def show_answer(trial: Trial) -> None:
         Panel("What-if", trial.outcome.turns(thread.id), _level(trial)),
     ]
     show_timeline(thread, panels, "what-if-timeline", 320)
-    caveats = ["Simulated, over all threads.", verdicts.ASSUMPTION, *trial.view.caveats]
+    caveats = [
+        "Simulated, over all threads.",
+        verdicts.ASSUMPTION,
+        verdicts.CACHE_SETTINGS,
+        *trial.view.caveats,
+    ]
     st.caption(md(" ".join(caveats)))
 
 
@@ -66,7 +73,7 @@ def _about_the_model(trial: Trial) -> list[str]:
 def _misses(totals: Totals) -> tuple[str, str]:
     if not totals.needs:
         return "no evidence", "no tool call used an earlier value"
-    return verdicts.miss_range(totals), f"of {totals.needs:,}"
+    return verdicts.miss_range(totals), f"of {totals.needs:,}; {totals.name_only:,} name only"
 
 
 def _level(trial: Trial) -> tuple[str, int] | None:

@@ -103,14 +103,15 @@ def _show_fidelity(view: Opened) -> None:
         ),
         ("Error in input cost", percent(found.input_cost_error), predicted),
         (
-            "Unexplained cache breaks",
+            "Unpredicted cache breaks",
             f"{found.unexplained_breaks:,}",
             f"{money(found.unexplained_break_cost_usd)}, kept on both sides",
         ),
     )
     st.caption(
         "Sizes are fitted on the first half of the main thread and tested on the second. Input cost is "
-        "predicted from prompt sizes and times, without the logged cache counts."
+        "predicted from prompt sizes and times. The turns up to the first that used the cache show how the "
+        "client caches, and count as billed. Replay gives the causes of the breaks."
     )
 
 

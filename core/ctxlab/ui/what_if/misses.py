@@ -5,7 +5,7 @@ import streamlit as st
 from ctxlab.replay.misses import Miss
 from ctxlab.replay.results import ThreadResult, Totals
 from ctxlab.replay.verdicts import BASELINE, miss_range
-from ctxlab.text import counted, money, percent
+from ctxlab.text import counted, money, percent, size
 from ctxlab.ui.blocks import show_excerpt
 from ctxlab.ui.labels import first_turns, reason_for
 from ctxlab.ui.selection import selection
@@ -15,10 +15,10 @@ from ctxlab.ui.widgets import open_row, table, turn_column
 
 LIMITS = (
     "A value is a path, identifier, number or edited line that a tool call used and that the logged window "
-    "held. A miss is missing evidence, not a failed task: it overlooks paraphrase and obeyed prohibitions, "
-    "and counts values that the agent might have guessed. Re-fetchable means that a read-only tool could "
-    "give it again. The cost of re-fetching is a floor, as a file that the agent changed counts as gone. "
-    + BASELINE
+    "held. It is present only if its line survives too. A miss is missing evidence, not a failed task: it "
+    "overlooks paraphrase and obeyed prohibitions, and counts values that the agent might have guessed. "
+    "Every miss is priced as fetching its source and carrying that text, although only an unchanged source "
+    "of a read-only tool is sure to be the same again. " + BASELINE
 )
 RANGE = " The range runs from summaries that keep every value to ones that keep none: their text is unknown."
 
@@ -48,14 +48,16 @@ def show_misses(trial: Trial) -> None:
 
 def _summary(now: Totals, was: Totals) -> None:
     affected = f"on {now.turns_with_misses:,} of {counted(now.turns_with_needs, 'turn')} that use one"
-    gone, rate = now.misses - now.refetchable_misses, percent(now.misses / now.needs if now.needs else None)
+    rate = percent(now.misses / now.needs if now.needs else None)
+    edited = f"{now.edited_line_misses:,} of {now.edited_lines:,}" if now.edited_lines else "no edits"
     figures(
         ("Missing in tool calls", f"{miss_range(now)} ({rate})" if now.needs else "no evidence", affected),
-        (
-            "Re-fetchable",
-            f"{now.refetchable_misses:,}",
-            f"for {money(now.refetch_cost_usd)}; {gone:,} gone",
-        ),
+        ("Only the name is left", f"{now.name_only:,}", "counted as missing"),
+        ("Edited lines missing", edited, "an edit must quote them exactly"),
+    )
+    fetched = f"{counted(now.refetch_calls, 'call')}, {size(now.refetch_tokens)} tokens"
+    figures(
+        ("Fetching them again", money(now.refetch_cost_usd), fetched),
         ("Missing in answers", f"{now.prose_misses:,}", f"of {now.prose_needs:,}, counted apart"),
         (
             "User messages whole at the end",
@@ -75,6 +77,7 @@ def _row(result: ThreadResult, miss: Miss, entered: int) -> dict[str, object]:
         "Used": used,
         "Used by": user.tool or "an answer",
         "Removed by": reason_for(miss.edit),
+        "Left": "the name" if miss.name_only else "nothing",
         "Fate": "gone" if miss.source is None else "re-fetchable",
     }
 
