@@ -3,10 +3,13 @@
 from itertools import groupby
 from statistics import median
 
+from msgspec.structs import replace
+
+from ctxlab.model import Usage
 from ctxlab.prices import Prices
 from ctxlab.replay.fidelity import fidelity
 from ctxlab.text import percent
-from tests.benchmarks.logs import every_session, is_long, show
+from tests.benchmarks.logs import every_session, long_logs, show
 
 FEWEST_TURNS = 4
 
@@ -17,6 +20,16 @@ def without_breaks(found):
     return abs(predicted / found.input_cost_usd - 1)
 
 
+def behind_gateway(thread):
+    """The thread as billed by a gateway that reports reads alone, and whose first call has no hit."""
+
+    def rebilled(turn):
+        read = turn.usage.cache_read if turn.number > 1 else 0
+        return replace(turn, usage=Usage(turn.usage.prompt - read, 0, read, turn.usage.output))
+
+    return replace(thread, turns=tuple(rebilled(turn) if turn.usage else turn for turn in thread.turns))
+
+
 def spread(errors):
     known = [error for error in errors if error is not None]
     return [len(known), *(percent(pick(known) if known else None) for pick in (median, max))]
@@ -24,7 +37,7 @@ def spread(errors):
 
 def main():
     logs = [(it, fidelity(it.main, Prices())) for it in every_session() if len(it.main.turns) >= FEWEST_TURNS]
-    long = [(session, found) for session, found in logs if is_long(session)]
+    long = [(session, fidelity(session.main, Prices())) for session in long_logs()]
     show(
         "Long logs",
         [
@@ -49,6 +62,8 @@ def main():
             for session, found in long
         ),
     )
+    claude = (session.main for session, _ in long if session.format == "claude-code")
+    relayed = [fidelity(behind_gateway(thread), Prices()) for thread in claude]
     show(
         "Over the long logs",
         ["", "logs", "median", "worst"],
@@ -56,6 +71,7 @@ def main():
             ("growth_error", *spread(found.growth_error for _, found in long)),
             ("input_cost_error", *spread(found.input_cost_error for _, found in long)),
             ("  but for unexplained breaks", *spread(without_breaks(found) for _, found in long)),
+            ("  Claude Code, writes hidden", *spread(found.input_cost_error for found in relayed)),
         ],
     )
     rows = []
