@@ -8,13 +8,17 @@ import random
 import sys
 import tempfile
 import zlib
-from collections import Counter
+from copy import copy
+from functools import lru_cache
 from pathlib import Path
 
 from ctxlab.assembler.policy_files import load_policy
+from ctxlab.model import along_branches
 from ctxlab.replay import Replayer, Totals
 from ctxlab.replay.needs import Evidence
-from ctxlab.replay.verdicts import cost_change
+from ctxlab.replay.surroundings import comparable
+from ctxlab.replay.values import is_json, unescaped
+from ctxlab.replay.verdicts import break_even_turns, cost_change
 from ctxlab.text import percent
 from tests.benchmarks.logs import long_logs, sessions_in, shared, show
 
@@ -24,6 +28,7 @@ POLICIES = {
     "Above 100k, clear all but 10 if 20k can go": (
         "clear_tool_results.keep=10 clear_tool_results.trigger=100k clear_tool_results.at_least=20k"
     ),
+    "Prune to pointers of names": "prune.keep_recent=3 prune.keep_reads=12 prune.patience=20",
     **{
         f"Compact at {threshold}, keep {keep} turns": (
             f"compaction.threshold={threshold} compaction.keep_recent={keep} compaction.summary_tokens=3k"
@@ -46,7 +51,7 @@ def needs_of(session):
 
 
 def is_code(value):
-    """Three or four capitals as a whole argument, such as an airport."""
+    """Three or four capitals or digits as a whole argument, such as an airport."""
     return len(value) < 5
 
 
@@ -68,22 +73,67 @@ def show_tau_bench():
     show(title, ["results kept", "misses", "share", "of 5 or more characters", "share"], rows)
 
 
+def first_lines_missed(replayer, outcome):
+    """Needs that lack the very line that brought them in, whichever other line names them.
+
+    The measure accepts any line that held the value. This is the other extreme: the first, while the logged
+    window has it, even if it only listed a path that the agent has worked on ever since.
+    """
+    missed = 0
+    for result in outcome.threads:
+        thread, evidence = result.thread, replayer.evidence(result.thread.id)
+        lost = {(miss.need.turn, miss.need.value) for miss in result.misses}
+        for turn, (window, gone) in along_branches(thread.turns, ({}, set()), lambda it: (*map(copy, it),)):
+            gone.update(turn.left)
+            for change in result.turns[turn.number - 1].assembly.changes:
+                window[change.entry.block.id] = change.after
+            for need in evidence.needs[turn.number - 1]:
+                if not need.in_prose and not turn.inherited:
+                    is_lost = (need.turn, need.value) in lost
+                    missed += is_lost or not (
+                        need.origin in gone or has_first_line(thread, evidence, window, need)
+                    )
+    return missed
+
+
+def has_first_line(thread, evidence, window, need):
+    origin = thread.blocks[need.origin]
+    if (entry := window.get(origin.id)) and entry.block.text == origin.text:
+        return True
+    copies = filter(None, map(window.get, evidence.holders[need.value]))
+    texts = (squeezed(it.block.text, is_json(thread.blocks[it.block.id])) for it in copies)
+    return any(line in text for text in texts for line in evidence.surroundings(origin, need.value))
+
+
+@lru_cache(4096)
+def squeezed(text, was_json):
+    return comparable(unescaped(text) if was_json else text)
+
+
 def show_trade_offs(sessions):
     replayers, rows = [Replayer(session) for session in sessions], []
     before = Totals.of([it.baseline.totals for it in replayers])
-    for name, settings in POLICIES.items():
-        policy = load_policy(settings=settings.split())
-        after = Totals.of([it.replay(policy).result.totals for it in replayers])
+    policies = {name: load_policy(settings=settings.split()) for name, settings in POLICIES.items()}
+    for name, policy in (policies | {"`recommended`": load_policy("recommended")}).items():
+        outcomes = [it.replay(policy).result for it in replayers]
+        after = Totals.of([it.totals for it in outcomes])
         changes = (after.prompt_tokens / before.prompt_tokens - 1, after.cost_usd / before.cost_usd - 1)
+        missed = (after.misses, after.name_only, sum(map(first_lines_missed, replayers, outcomes)))
+        more_turns = break_even_turns(before, after)
         rows.append(
             (
                 name,
                 *(f"{it:+.0%}" for it in (*changes, cost_change(before, after))),
-                f"{after.misses / after.needs:.1%}",
+                f"{more_turns / after.turns:.0%}" if more_turns else "",
+                *(f"{it / after.needs:.1%}" for it in missed),
+                f"{after.edited_line_misses / after.edited_lines:.1%}",
             )
         )
-    title = f"{len(sessions)} long Claude Code logs, {before.needs:,} needs"
-    show(title, ["policy", "prompt tokens", "cost", "with re-fetching", "needs missed"], rows)
+    title = (
+        f"{len(sessions)} long logs, {before.needs:,} needs, of which {before.edited_lines:,} edited lines"
+    )
+    costs = ["prompt tokens", "cost", "with re-fetching", "break-even, turns"]
+    show(title, ["policy", *costs, "missed", "name only", "first line missed", "edited lines missed"], rows)
 
 
 def sampled(sessions):
@@ -106,10 +156,11 @@ def print_sample(sessions):
 
 def show_precision(sessions):
     labels = json.loads(Path(__file__).with_name("need_labels.json").read_text())["labels"]
-    label_of = {need: label for label, needs in labels.items() for need in needs}
-    found = Counter(label_of.get(key(*it), "not labelled") for it in sampled(sessions))
-    rows = ((label, count, percent(count / SAMPLE_SIZE)) for label, count in found.most_common())
-    show(f"{SAMPLE_SIZE} needs drawn from the long logs, model-labelled", ["label", "needs", "share"], rows)
+    needs = {key(session, need) for session in sessions for need in needs_of(session)}
+    found = {label: len(needs.intersection(keys)) for label, keys in labels.items()}
+    total = sum(found.values())
+    rows = ((label, count, percent(count / total)) for label, count in found.items())
+    show(f"{total} needs drawn from 13 of the long logs, model-labelled", ["label", "needs", "share"], rows)
 
 
 def main():
@@ -118,7 +169,7 @@ def main():
         print_sample(sessions)
         return
     show_tau_bench()
-    show_trade_offs([session for session in sessions if session.format == "claude-code"])
+    show_trade_offs(sessions)
     show_precision(sessions)
 
 

@@ -11,7 +11,8 @@ from ctxlab.assembler.policy_files import load_policy, presets
 from ctxlab.assembler.strategy import Strategy
 from ctxlab.model import Block
 from ctxlab.replay import Replayer
-from tests.replay.scripts import Script
+from ctxlab.tokens.counting import count_tokens
+from tests.replay.scripts import Script, main_of
 
 NAME = re.compile(r"orders_v\d+")
 USED = "orders_v2"
@@ -147,6 +148,10 @@ HARSH = {
     "scratch": [["scratch.over=10", f"scratch.preview_tokens={tokens}"] for tokens in (0, 30, 50)],
     "select_history": [["select_history=on"]],
     "select_tools": [["select_tools=on"]],
+    "thin": [
+        ["thin.keep_recent=1", "thin.patience=0", "thin.at_least=0", f"thin.min_uses={uses}"]
+        for uses in (0.5, 2, 8, 1000)
+    ],
 }
 """Settings under which each shipped strategy cuts the most. A new strategy needs an entry."""
 
@@ -167,3 +172,17 @@ def test_no_shipped_strategy_avoids_a_miss_without_the_meaning(rule):
 @pytest.mark.parametrize("preset", presets())
 def test_no_preset_avoids_a_miss_without_the_meaning(preset):
     assert_misses_follow_meaning(load_policy(preset))
+
+
+@pytest.mark.parametrize("rule", ["cap_tool_output", "json_fields", "prune", "scratch", "thin"])
+def test_no_shipped_strategy_claims_far_fewer_tokens_than_its_text_has(rule):
+    """Most size a text by its length, so a little under is an error of estimation."""
+    rows = [{"id": f"orders_v{it}", "note": f"Rebuilt by load_{it}.py after the outage"} for it in range(60)]
+    text = json.dumps(rows, indent=2)
+    script = Script().user().call("List", text, count_tokens(text)).calls(8).say()
+    results = [main_of(script, *settings) for settings in HARSH[rule]]
+    edits = [edit for result in results for turn in result.turns for edit in turn.assembly.edits]
+    written = [edit.after for edit in edits if edit.after and edit.after.block.tool == "List"]
+    assert written
+    for entry in written:
+        assert entry.tokens >= 0.8 * count_tokens(entry.block.text), entry.block.text

@@ -36,7 +36,7 @@ def show_misses(trial: Trial) -> None:
             f"misses-{len(rows)}",
             selection().show_row,
             7,
-            Value=st.column_config.TextColumn(width=300),
+            Value=st.column_config.TextColumn(width=250),
             **turns,
         )
         miss = open_row(misses)
