@@ -19,7 +19,7 @@ def call(tool, **values):
 
 def closing(body):
     """A model that closes the ticket if it can see one, and lists them again if not."""
-    sees = "ticket_77 and" in json.dumps(body["messages"])
+    sees = "ticket_77 is open" in json.dumps(body["messages"])
     return [tool_use("close", ticket="ticket_77") if sees else tool_use("list")]
 
 
