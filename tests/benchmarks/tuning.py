@@ -1,124 +1,161 @@
-"""How good a tuned policy is on sessions that it was not tuned on.
+"""How good the tuned policy is on repositories that it was neither fitted nor chosen on.
 
-Run as `python -m tests.benchmarks.tuning [--seeds N] [--target NAME] [--db FILE]`.
+Run as `python -m tests.benchmarks.tuning [--seeds N] [--db FILE]`. With `--target NAME` it runs the whole
+search for that target instead.
 """
 
 import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from ctxlab.assembler.pointers import OPENING
-from ctxlab.assembler.policy_files import load_policy, with_setting
+from ctxlab.assembler.policy_files import load_policy, policy_data, with_setting
 from ctxlab.prices import Prices
 from ctxlab.providers import traits
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
 from ctxlab.text import percent, size
 from ctxlab.tokens.counting import count_tokens
-from ctxlab.tune.findings import Plan
-from ctxlab.tune.replaying import Trial
+from ctxlab.tune.figures import Figures
+from ctxlab.tune.findings import Findings, Plan
+from ctxlab.tune.folds import split
+from ctxlab.tune.replaying import AS_LOGGED, Trial
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.search import searched
+from ctxlab.tune.spaces import THINNING, Family
 from ctxlab.tune.subjects import Cohort
 from ctxlab.tune.targets import TARGETS
 from ctxlab.tune.wording import signed
 from ctxlab.tune.workers import workers
 from tests.benchmarks.logs import long_logs, show
+from tests.benchmarks.reuse import fitted, samples
 
-COLUMNS = [
-    "policy",
-    "total",
-    "median",
-    "worst",
-    "without largest",
-    "missed",
-    "peak",
-    "infeasible turns",
-    "95%",
-]
-# The shipped preset, with one thing changed.
+COLUMNS = ["policy", "total", "median", "worst", "strict misses", "edited lines", "break-even"]
+SET_ASIDE = ("auth-go", "cipher-box", "pi-mono", "skills")
+"""Repositories on which no design of `[thin]` was tried."""
+RECOMMENDED = policy_data(load_policy("recommended"))
+GRID = list(Family("thinning", RECOMMENDED, THINNING).grid())
 CHANGES = {
-    "empty pointers": ("prune.pointer_percent", 0),
-    "patience 0": ("prune.patience", 0),
+    "only repeated lines, replaced text and thinking removed": ("thin.min_uses", 0),
+    "no breakpoint after the thinned part": ("thin.settle", False),
+    "calls left whole": ("thin.inputs", False),
+    "no haste at human messages": ("thin.request_percent", 100),
+    "a cache of 5 minutes": ("cache.lifetime", "5m"),
+    "a cache of 1 hour": ("cache.lifetime", "1h"),
     "the agent's own compactions undone": ("logged_edits", "undo"),
+}
+PRUNING = with_setting(RECOMMENDED, "thin", None) | {
+    "prune": {"keep_recent": 3, "keep_reads": 12, "patience": 20}
 }
 
 
-def row(name, it, intervals=""):
-    changes = it.cost_change, it.median_cost_change, it.worst_cost_change, it.cost_change_without_largest
+def row(name, it):
     return (
         name,
-        *map(signed, changes),
+        *map(signed, (it.cost_change, it.median_cost_change, it.worst_cost_change)),
         f"{it.miss_rate:.2%}",
-        size(it.peak_prompt_tokens),
-        it.infeasible_turns,
-        intervals,
+        f"{it.edited_line_miss_rate:.2%}",
+        f"{it.break_even_turns:,} turns ({it.break_even_turns / it.turns:.0%})",
     )
 
 
-def held_out_row(name, findings):
-    unseen = findings.held_out
+def label(data):
+    return ", ".join(f"{key} {data['thin'][key]:g}" for key in ("min_uses", "edit_weight"))
+
+
+def refitted(scorer, sampled, seed):
+    """Each fold fits the weights on its training repositories, and chooses the settings on them too."""
+    subjects, scores = scorer.cohort.subjects, scorer.scores([AS_LOGGED])
+    parts = split([it.project for it in subjects], [it.cost_usd for it in scores[AS_LOGGED]], seed)
+    assert parts.is_by_repository
+    folds = []
+    for fold in parts.folds:
+        weights = fitted([sampled[subjects[at].id] for at in fold.training])
+        folds.append(replace(fold, candidates=[Trial.of(it | {"thin": it["thin"] | weights}) for it in GRID]))
+    scores |= scorer.scores([trial for fold in folds for trial in fold.candidates])
+    return Findings(Plan(seed=seed), scorer.cohort, scores, {}, [], folds, parts.groups)
+
+
+def held_out_rows(findings):
+    unseen, baseline, plan = findings.held_out, findings.scores[findings.baseline], findings.plan
     costs = " to ".join(map(signed, unseen.cost_change_interval))
-    return row(name, unseen.figures, f"{costs}; {' to '.join(map(percent, unseen.miss_rate_interval))}")
+    misses = " to ".join(map(percent, unseen.miss_rate_interval))
+    yield row(f"seed {plan.seed}: held out (95%: {costs}; misses {misses})", unseen.figures)
+    aside = [at for at, it in enumerate(findings.cohort.subjects) if it.project in SET_ASIDE]
+    figures = Figures.of([unseen.scores[at] for at in aside], [baseline[at] for at in aside])
+    yield row(f"of those, the {len(aside)} logs set aside during design", figures)
+    at_the_limit = replace(findings, plan=replace(plan, limits=replace(plan.limits, margin=0)))
+    yield row("held out, chosen without the margin", at_the_limit.held_out.figures)
 
 
-def search_rows(findings):
-    seed = f"seed {findings.plan.seed}"
-    at_the_limit = replace(findings.plan, limits=replace(findings.plan.limits, margin=0))
-    yield held_out_row(f"{seed}: cross-validated", findings)
-    yield held_out_row("  chosen without the margin", replace(findings, plan=at_the_limit))
-    if chosen := findings.recommended:
-        yield row("  on the logs that it was chosen on", findings.figures(chosen))
-        for it in findings.references:
-            if it.policy == chosen.policy:
-                yield row(f"  {it.reference}, at that budget", findings.figures(it))
+def frontier_rows(findings):
+    """Each setting, with every session under the weights that were fitted without its repository."""
+    fold_of = {at: fold for fold in findings.folds for at in fold.held_out}
+    tried = []
+    for rung, data in enumerate(GRID):
+        scores = [findings.scores[fold_of[at].candidates[rung]][at] for at in sorted(fold_of)]
+        tried.append((label(data), Figures.of(scores, findings.scores[AS_LOGGED])))
+    cheapest = float("inf")
+    for name, figures in sorted(tried, key=lambda it: it[1].higher_miss_rate):
+        if figures.cost_usd < cheapest:
+            cheapest = figures.cost_usd
+            yield row(name, figures)
 
 
-def changed_rows(scorer, findings):
-    preset = findings.presets["recommended"].data
-    trials = {name: Trial.of(with_setting(preset, *change)) for name, change in CHANGES.items()}
-    findings = replace(findings, scores={**findings.scores, **scorer.scores(trials.values())})
-    return [row(f"recommended, with {name}", findings.figures(trial)) for name, trial in trials.items()]
+def shipped_rows(scorer):
+    policies = {f"recommended: {label(RECOMMENDED)}": RECOMMENDED}
+    policies |= {f"with {name}": with_setting(RECOMMENDED, *change) for name, change in CHANGES.items()}
+    policies["with [prune] in place of [thin]"] = PRUNING
+    policies |= {name: policy_data(load_policy(name)) for name in ("anthropic-clear", "anthropic-compact")}
+    scores = scorer.scores([AS_LOGGED, *map(Trial.of, policies.values())])
+    return [row(name, Figures.of(scores[Trial.of(it)], scores[AS_LOGGED])) for name, it in policies.items()]
 
 
-def pointer_sizes(sessions):
-    """What the preset is charged for its pointers, and what the tokenizer makes of them."""
+def excerpt_sizes(replayer):
+    """What the preset is charged for its excerpts, and what the tokenizer makes of them."""
     charged = counted = 0
-    for session in sessions:
-        model = traits(session.main.turns[-1].model)
-        turns = Replayer(session).replay(load_policy("recommended")).result.threads[0].turns
-        for entry in (edit.after for turn in turns for edit in turn.assembly.edits if edit.rule == "prune"):
-            if entry and entry.block.text.startswith(OPENING):
-                charged += entry.tokens
-                counted += model.code_ratio * count_tokens(entry.block.text, model.vocabulary)
+    model = traits(replayer.session.main.turns[-1].model)
+    turns = replayer.replay(load_policy("recommended")).result.threads[0].turns
+    for entry in (edit.after for turn in turns for edit in turn.assembly.edits if edit.rule == "thin"):
+        if entry and entry.state == "trimmed":
+            charged += entry.tokens
+            counted += model.code_ratio * count_tokens(entry.block.text, model.vocabulary)
+            counted += model.tool_framing * (entry.block.kind != "injected")
     return charged, counted
+
+
+def report_thinning(scorer, sessions, seeds):
+    sampled, sizes = {}, []
+    for replayer in map(Replayer, sessions):
+        sampled[replayer.session.id] = samples(replayer)
+        sizes.append(excerpt_sizes(replayer))
+    found = [refitted(scorer, sampled, seed) for seed in range(seeds)]
+    title = f"{len(sessions)} long logs of {len(found[0].repositories)} repositories: cost against the log"
+    show(title, COLUMNS, [it for findings in found for it in held_out_rows(findings)])
+    show("The frontier, with weights fitted on other repositories", COLUMNS, frontier_rows(found[0]))
+    show("Presets, on the logs that `recommended` was fitted on", COLUMNS, shipped_rows(scorer))
+    charged, counted = (size(round(sum(it))) for it in zip(*sizes, strict=True))
+    print(f"\nExcerpts are charged {charged} tokens. The tokenizer, scaled to each model, gives {counted}.")
+
+
+def report_search(scorer, target, seeds):
+    # The preset was chosen on these logs, so it may not compete on them.
+    plans = [Plan(TARGETS[target], seed=seed, tries_recommended=False) for seed in range(seeds)]
+    rows = [it for plan in plans for it in held_out_rows(searched(scorer, plan))]
+    show(f"The search for {target}, with the shipped weights: cost against its baseline", COLUMNS, rows)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--target", choices=TARGETS, default="ctxlab")
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--target", choices=TARGETS)
     parser.add_argument("--db", type=Path, help="keeps the scores between runs")
     options = parser.parse_args()
     sessions = long_logs()
-    # The preset was chosen on these logs, so it may not compete on them.
-    plan = Plan(TARGETS[options.target], tries_recommended=False)
     with workers() as executor, Scorer(Cohort.of(sessions, Prices()), executor, Store(options.db)) as scorer:
-        found = [searched(scorer, replace(plan, seed=seed)) for seed in range(options.seeds)]
-        first = found[0]
-        rows = [it for findings in found for it in search_rows(findings)]
-        rows += [row(name, first.figures(trial)) for name, trial in first.presets.items()]
-        rows += changed_rows(scorer, first)
-    show(
-        f"{len(sessions)} long logs, at most {plan.limits.miss_rate:.0%} missed: cost against the log",
-        COLUMNS,
-        rows,
-    )
-    charged, counted = pointer_sizes(sessions)
-    print(
-        f"\nPointers are charged {size(charged)} tokens. The tokenizer, scaled to each model, gives "
-        f"{size(counted)}."
-    )
+        if options.target:
+            report_search(scorer, options.target, options.seeds)
+        else:
+            report_thinning(scorer, sessions, options.seeds)
 
 
 if __name__ == "__main__":

@@ -176,7 +176,9 @@ class Conversation:
     def _request(self, entries: Sequence[Entry], settled: Sequence[int]) -> Prepared:
         def with_thinking(blocks: Sequence[Block]) -> Prepared:
             signed = {block.id for block in blocks}
-            return anthropic_request(entries, self.model, self.policy, signed=signed, verbatim=True, settled=settled)
+            return anthropic_request(
+                entries, self.model, self.policy, signed=signed, verbatim=True, settled=settled
+            )
 
         thinking = [entry.block for entry in entries if entry.block.kind == "thinking"]
         prepared = with_thinking(thinking)

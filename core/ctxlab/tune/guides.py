@@ -36,8 +36,8 @@ def opening(families: Sequence[Family], count: int, seed: int) -> dict[Trial, Po
 def _drawn_rung(random: Random, key: str, ladder: Sequence[Any]) -> int:
     """Half the time the rule's default: of many settings drawn evenly, one is nearly always bad."""
     table, _, name = key.partition(".")
-    rule = next(it for it in STRATEGIES if it.rule == table)
-    default = rule.model_fields[name].default if name in rule.model_fields else ...
+    fields = next((it.model_fields for it in STRATEGIES if it.rule == table), {})
+    default = fields[name].default if name in fields else ...
     is_usual = default in ladder and random.random() < 0.5
     return ladder.index(default) if is_usual else random.randrange(len(ladder))
 
@@ -47,7 +47,7 @@ def cheapest_within(limits: Limits) -> Goal:
 
 
 def whole_frontier(limits: Limits) -> Goal:
-    return lambda it: [it.cost_change + _excess(it, limits), it.miss_rate + _excess(it, limits)]
+    return lambda it: [it.cost_change + _excess(it, limits), it.higher_miss_rate + _excess(it, limits)]
 
 
 def _excess(figures: Figures, limits: Limits) -> float:

@@ -1,16 +1,17 @@
 """What the search may try for each target: only what that target can express, with its semantics.
 
-The model and the cache's settings are never searched. Nor is a summary's size, since replay gives a summary
-no credit and would always favour the smallest. Ladders stop short of keeping nothing recent.
+The model is never searched. Nor is a summary's size, since replay gives a summary no credit and would
+always favour the smallest. Ladders stop short of keeping nothing recent.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 from ctxlab.assembler.policy_files import Data, load_policy, policy_data, with_setting
+from ctxlab.providers import traits
 
 SIZES = [1_000 * it for it in (10, 15, 20, 30, 40, 50, 60, 80, 100, 120, 150, 200, 250, 300, 400, 600, 800)]
 BATCHES = [2_000, 5_000, 10_000, 20_000, 30_000, 50_000, 80_000]
@@ -25,13 +26,19 @@ CLAUDE_CODE_CAPS = [30_000, 20_000, 15_000, 10_000]
 CODEX_CAPS = [10_000, 6_000, 4_000, 2_500]
 CODEX_ALLOWANCE = 1.2
 """Codex cuts a command's own output at its limit, and any other result at this many times the limit."""
+THINNING: dict[str, Sequence[Any]] = {
+    "thin.min_uses": [1.0, 2.0, 3.0, 4.0, 6.0],
+    "thin.edit_weight": [8.0, 12.0, 20.0],
+}
+"""Few, as these policies take the longest to replay. The other settings made little difference."""
+LIFETIMES = ["5m", "1h"]
 PRUNING: dict[str, Sequence[Any]] = {
     "prune.keep_recent": [3, 4, 6, 8, 12, 20, 32],
     "prune.keep_reads": [0, 8, 12, 20, 32],
     "prune.keep_inputs": [20, 35, 60, 100, 160, None],
     "prune.keep_used": [0, 3, 6, 12],
     "prune.patience": [6, 12, 20, 30, 50],
-    "prune.pointer_percent": [0, 5, 10, 20, 35],
+    "prune.pointer_percent": [0, 10],
 }
 
 
@@ -66,6 +73,12 @@ class Scale:
 
     logged_peak: int
     peak_limit: int | None = None
+    models: Collection[str] = ()
+
+    @property
+    def offers_lifetimes(self) -> bool:
+        """Elsewhere replay would grant a longer lifetime that may not exist, and for nothing."""
+        return bool(self.models) and all(traits(model).cache.offered for model in self.models)
 
     def sizes(self, lowest: int = 0, margin: int = 0) -> list[int]:
         """`margin` is how far below the setting the target acts."""
@@ -94,8 +107,12 @@ def ctxlab_space(scale: Scale) -> list[Family]:
         "clear_when_cold.keep": [3, 10, 30, None],
         "clear_superseded.at_least": [*scale.batches[-3:], None],
     }
+    thinning = beside_the_agent | {"thin": _preset("recommended")["thin"]}
+    caching: dict[str, Sequence[Any]] = {"thin.min_uses": [2.0, 4.0], "cache.lifetime": LIFETIMES}
     return [
-        Family("pruning", beside_the_agent, PRUNING, weight=5),
+        Family("thinning", thinning, THINNING, weight=4),
+        *([Family("thinning and caching", thinning, caching)] if scale.offers_lifetimes else []),
+        Family("pruning", beside_the_agent, PRUNING, weight=3),
         Family("pruning and compaction", {"compaction": summary}, PRUNING | compacting, weight=2),
         Family("clearing", beside_the_agent, clearing | capping),
         Family("compaction", {"compaction": summary}, compacting | capping),

@@ -1,5 +1,6 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 from pydantic import Field, ValidationInfo, field_validator
@@ -22,6 +23,7 @@ MAX_KEPT = 0.85
 FIRST_YIELD, LATER_YIELD, AGEING_TURNS = 0.6, 0.4, 50
 EDGE_KINDS = ("tool_result", "user", "assistant")
 SOURCES = "thin", "sources"
+_is_named = lru_cache(1024)(is_named)
 Weight = Annotated[float, Field(ge=-20, le=20, strict=True)]
 
 
@@ -57,13 +59,13 @@ class Thin(Strategy):
     move = "Compress"
     title = "Keep the lines that matter"
 
-    min_uses: Annotated[float, Field(ge=0, le=10**6, strict=True)] = 2.0
+    min_uses: Annotated[float, Field(ge=0, le=10**6, strict=True)] = 3.5
     """A line stays if this many uses are expected of it, for each 1,000 tokens, in the next 40 turns."""
     patience: Number = 20
     """Waits until the old tokens sent, over all turns, are this many times those to be cached again."""
     keep_recent: Annotated[Number, Field(ge=1, le=10_000)] = 3
     """The newest turns, which stay whole. Older thinking goes."""
-    edit_weight: Annotated[float, Field(ge=0, le=1000, strict=True)] = 10.0
+    edit_weight: Annotated[float, Field(ge=0, le=1000, strict=True)] = 15.0
     """An edit that has to quote the line counts as this many uses of a name."""
     request_percent: Annotated[Number, Field(le=100)] = 50
     """The share of `patience` that is enough at a human message, where the cache often breaks anyway."""
@@ -110,12 +112,12 @@ class Thin(Strategy):
         if entry.tokens < SMALLEST or block.pinned or entry.state not in ("whole", "trimmed"):
             return False
         if block.kind == "injected":
-            return is_named(block.source, self.notices)
+            return _is_named(block.source, self.notices)
         is_traffic = block.kind == "tool_result" or (block.kind == "tool_call" and self.inputs)
         return is_traffic and not self._is_exempt(block)
 
     def _is_exempt(self, block: Block) -> bool:
-        return bool(self.exempt) and is_named(block.tool, self.exempt)
+        return _is_named(block.tool, self.exempt)
 
     def _goes_whole(self, entry: Entry) -> bool:
         block = entry.block
@@ -200,7 +202,9 @@ class Thin(Strategy):
             sources[window.by_id[entry.block.id].identity] = source
         window.memo[SOURCES] = sources
 
-    def _chosen(self, source: Source, features: BlockFeatures, rates: tuple[Rate, Rate], shown: "Shown") -> list[int]:
+    def _chosen(
+        self, source: Source, features: BlockFeatures, rates: tuple[Rate, Rate], shown: "Shown"
+    ) -> list[int]:
         lines = lines_of(source.block)
         quoted, named = rates
         per_quote, per_name = self.edit_weight * quoted.of_block(features), named.of_block(features)
@@ -219,7 +223,10 @@ class Thin(Strategy):
                 if (
                     line.content in contents
                     or index in lines.replaced
-                    or (lacking > 0 and per_name * named.by_traits[line.traits] * len(line.names - names) < lacking)
+                    or (
+                        lacking > 0
+                        and per_name * named.by_traits[line.traits] * len(line.names - names) < lacking
+                    )
                 ):
                     gap.append(index)
                     gap_size += line.pieces
