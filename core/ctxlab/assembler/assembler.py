@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxlab.assembler.policy import Policy
+from ctxlab.assembler.strategies.isolate import Isolate
 from ctxlab.assembler.strategy import Step, is_named
 from ctxlab.assembler.window import Action, Edit, Window
 from ctxlab.model import Block, Component
@@ -21,11 +22,18 @@ INVALID_THINKING = "thinking invalidated by an edit"
 class Assembly(Struct, frozen=True, gc=False):
     """One turn's window, as the changes since the last."""
 
-    changes: list[Edit]
+    recorded: list[Edit]
+    """Like `changes`, but with a single edit where an errand begins or ends. Replay's own sums use this."""
     tokens: int
     components: dict[Component, int]
     over_budget: tuple[str, ...]
     """The caps that are exceeded by what could not be cut: overhead, pinned blocks, the current request."""
+    has_errand: bool = False
+
+    @property
+    def changes(self) -> list[Edit]:
+        """An edit for each block."""
+        return [it for edit in self.recorded for it in _spelled_out(edit)] if self.has_errand else self.recorded
 
     @property
     def edits(self) -> list[Edit]:
@@ -64,39 +72,47 @@ class Assembler:
         component = self._component(block) if self._regroups else block.component
         window.enter(block, component, cause and LOGGED + cause)
         leader = block.id - 1 if block.kind == "residual" else block.answers
-        if leader in self._cut and leader not in window.by_id:
+        is_hidden = window.parent is not None and leader in window.parent.by_id
+        if is_hidden or (leader in self._cut and leader not in window.by_id):
             # A result that comes late follows its call, and a residual the block that it was billed with.
-            late, rule = window.by_id[block.id], self._cut[leader]
+            late, rule = window.by_id[block.id], Isolate.rule if is_hidden else self._cut[leader]
             self._cut[block.id] = rule
-            (window.set_aside if leader in window.aside else window.drop)(late, rule)
+            comes_back = leader in window.aside or (is_hidden and leader not in window.owed)
+            (window.set_aside if comes_back else window.drop)(late, rule)
 
     def remove(self, blocks: Iterable[int], cause: str) -> None:
         """Applies a removal that the agent made, to those of the blocks that are still present."""
-        window = self.window
+        window, action = self.window, ACTION_OF_CAUSE.get(cause, "dropped")
         for block in blocks:
             window.aside.pop(block, None)
             if entry := window.by_id.get(block):
-                window.change(ACTION_OF_CAUSE.get(cause, "dropped"), LOGGED + cause, entry, None)
+                window.change(action, LOGGED + cause, entry, None)
+            elif window.parent and block in window.parent.by_id:
+                window.owed.setdefault(block, (action, LOGGED + cause))
 
     def discard_summaries(self, cause: str) -> None:
         """The agent's own compaction takes the policy's summaries along with the rest."""
-        self.remove([block for block in (*self.window.by_id, *self.window.aside) if block < 0], cause)
+        window = self.window
+        hidden = window.parent.by_id if window.parent else ()
+        self.remove([block for block in (*window.by_id, *window.aside, *hidden) if block < 0], cause)
 
     def assemble(self, step: Step) -> Assembly:
         """Runs the policy, and ends the turn. `window.entries` is then what the model is to see."""
         window, budget = self.window, self.policy.budget
-        supplied = len(window.changes)
+        supplied, parent = len(window.changes), window.parent
         for strategy in self._strategies:
             if strategy.is_due(window, step):
                 strategy.apply(window, step)
-        if edits := window.changes[supplied:]:
+        if edits := [it for it in window.changes[supplied:] if not (it.errand or it.rule.startswith(LOGGED))]:
             gone = (it for it in edits if not it.after)
             self._cut.update((it.entry.block.id, it.rule) for it in gone if it.entry.block.id >= 0)
             if step.binds_thinking and not self.policy.server_side:
                 _drop_invalid_thinking(window, edits)
         over = budget.exceeded(window) if budget else ()
-        assembly = Assembly(window.changes, window.total, window.tokens.copy(), over)
-        window.changes, window.arrived = [], []
+        assembly = Assembly(window.changes, window.total, window.tokens.copy(), over, window.parent is not parent)
+        if self.policy.isolate:
+            window.update_journal()
+        window.changes, window.arrived, window.journalled = [], [], 0
         window.turn += 1
         return assembly
 
@@ -107,6 +123,13 @@ class Assembler:
             if is_named(block.tool, self.policy.components.memory):
                 return "memory"
         return block.component
+
+
+def _spelled_out(edit: Edit) -> list[Edit]:
+    if not edit.errand:
+        return [edit]
+    hides = edit.action == "isolated"
+    return [Edit(edit.action, edit.rule, *((it, None) if hides else (None, it))) for it in edit.errand.hidden()]
 
 
 def _drop_invalid_thinking(window: Window, edits: list[Edit]) -> None:

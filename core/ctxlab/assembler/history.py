@@ -16,10 +16,12 @@ def is_conversation(entry: Entry) -> bool:
 
 def conversation(window: Window) -> Iterator[Entry]:
     """Oldest first, without what is protected. A residual counts as the block that it was billed with."""
-    for entry in window.entries:
-        host = (entry.block.kind == "residual" and window.host(entry)) or entry
-        if is_conversation(host) and not window.is_protected(host):
-            yield entry
+    return (entry for entry in window.entries if may_leave(window, entry))
+
+
+def may_leave(window: Window, entry: Entry) -> bool:
+    host = (entry.block.kind == "residual" and window.host(entry)) or entry
+    return is_conversation(host) and not window.is_protected(host)
 
 
 def message_of(entry: Entry) -> int:

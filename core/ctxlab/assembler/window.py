@@ -45,6 +45,8 @@ class Edit(Struct, frozen=True, eq=False, gc=False):
     rule: str
     before: Entry | None
     after: Entry | None
+    errand: "Errand | None" = None
+    """Set, with neither entry, where one edit stands for all that a sub-agent's errand hides or gives back."""
 
     @property
     def tokens_removed(self) -> int:
@@ -55,6 +57,24 @@ class Edit(Struct, frozen=True, eq=False, gc=False):
         entry = self.before or self.after
         assert entry
         return entry
+
+
+class Errand(Struct, frozen=True, eq=False):
+    """Says what a sub-agent does not see without listing it, since a list for each errand is quadratic."""
+
+    kept: tuple[Entry, ...]
+    journal: list[Edit]
+    journal_length: int
+    """The edits up to there made the parent's window. Later ones are appended to the same list."""
+
+    def hidden(self) -> list[Entry]:
+        entries: dict[int, Entry] = {}
+        for edit in self.journal[: self.journal_length]:
+            if edit.before:
+                del entries[edit.before.block.id]
+            if edit.after:
+                entries[edit.after.block.id] = edit.after
+        return sorted(filterfalse(set(self.kept).__contains__, entries.values()), key=POSITION)
 
 
 def make_entry(
@@ -95,6 +115,13 @@ class Window:
         """Ids of blocks up to which the window will not change soon, and which deserve a cache breakpoint."""
         self.memo: dict[Any, Any] = {}
         """What strategies remember between turns. Values are immutable, so that forks can share them."""
+        self.parent: Window | None = None
+        """During a sub-agent's errand, holds the entries that it does not see."""
+        self.owed: dict[int, tuple[Action, str]] = {}
+        """The agent's own removals from the parent, which are made when the errand ends."""
+        self.journal: list[Edit] = []
+        """The edits of earlier turns, and of this one up to `journalled`. Kept only for errands."""
+        self.journalled = 0
         self._results_of: dict[int, tuple[int, ...]] = {}
         self._made = 0
         self._has_pins = False
@@ -105,6 +132,7 @@ class Window:
             {name: copy(it) for name, it in vars(self).items() if isinstance(it, list | dict)}
         )
         twin.lanes = defaultdict(list, {name: list(lane) for name, lane in self.lanes.items()})
+        twin.parent = self.parent and self.parent.fork()
         return twin
 
     def enter(self, block: Block, component: Component, rule: str = "") -> None:
@@ -175,6 +203,39 @@ class Window:
             del self.by_id[entry.block.id]
             self._count(entry, -1)
         self.changes += [Edit(action, rule, entry, None) for entry in entries]
+
+    def update_journal(self) -> None:
+        self.journal += [edit for edit in self.changes[self.journalled :] if not edit.errand]
+        self.journalled = len(self.changes)
+
+    def begin_errand(self, kept: Sequence[Entry], rule: str) -> Errand:
+        """Hides all but the kept entries, at a cost that does not depend on how many there are."""
+        self.update_journal()
+        self.parent = Window()
+        self._swap_contents(self.parent)
+        for entry in kept:
+            self.parent._take(entry)
+            self._put(entry)
+        errand = Errand(tuple(kept), self.journal, len(self.journal))
+        self.changes.append(Edit("isolated", rule, None, None, errand))
+        return errand
+
+    def end_errand(self, errand: Errand, rule: str) -> None:
+        assert self.parent
+        child, self.parent = self.parent, None
+        self._swap_contents(child)
+        for entry in child.entries:
+            self._put(entry)
+        self.changes.append(Edit("added", rule, None, None, errand))
+        for block, (action, cause) in self.owed.items():
+            self.change(action, cause, self.by_id[block], None)
+        self.owed = {}
+
+    def _swap_contents(self, other: "Window") -> None:
+        for name in ("entries", "by_id", "total", "tokens", "identity", "lanes", "result_tokens"):
+            mine, theirs = getattr(self, name), getattr(other, name)
+            setattr(self, name, theirs)
+            setattr(other, name, mine)
 
     def set_aside_by(self, rule: str) -> list[Entry]:
         return [entry for by, entry in self.aside.values() if by == rule]

@@ -2,12 +2,13 @@ from typing import Self
 
 from pydantic import model_validator
 
-from ctxlab.assembler.history import conversation
+from ctxlab.assembler.history import conversation, may_leave
 from ctxlab.assembler.strategy import Names, Number, Step, Strategy, Tokens
 from ctxlab.assembler.summaries import fold
-from ctxlab.assembler.window import Window
+from ctxlab.assembler.window import POSITION, Errand, Window
 
 BRIEF_TOKENS = 150
+LAST_ERRAND = "isolate", "errand"
 
 
 class Isolate(Strategy):
@@ -45,10 +46,15 @@ class Isolate(Strategy):
 
     def _launch(self, window: Window, step: Step) -> None:
         """The child keeps the head, the notes, pinned blocks and the current request."""
-        parents = list(conversation(window))
-        step.ask("launch", window, parents, BRIEF_TOKENS)
-        window.aside.update((entry.block.id, (self.rule, entry)) for entry in parents)
-        window.take_all(parents, self.rule, "isolated")
+        step.ask("launch", window, (), BRIEF_TOKENS)
+        window.update_journal()
+        # Only what the last child kept, and what has changed since, can be such a block.
+        last: Errand | None = window.memo.get(LAST_ERRAND)
+        changed = (edit.after for edit in window.journal[last.journal_length if last else 0 :] if edit.after)
+        present = (window.by_id.get(it.block.id) for it in (*(last.kept if last else ()), *changed))
+        candidates = dict.fromkeys(it for entry in present if entry for it in window.partners(entry))
+        kept = sorted((entry for entry in candidates if not may_leave(window, entry)), key=POSITION)
+        window.memo[LAST_ERRAND] = window.begin_errand(kept, self.rule)
         window.memo[self.rule] = window.turn
 
     def _conclude(self, window: Window, step: Step) -> None:
@@ -60,5 +66,6 @@ class Isolate(Strategy):
         ]
         if trail:
             fold(window, step, trail, self.rule, self.conclusion_tokens, "conclusion")
+        window.end_errand(window.memo[LAST_ERRAND], self.rule)
         for entry in window.set_aside_by(self.rule):
             window.bring_back(entry)
