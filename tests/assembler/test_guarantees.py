@@ -73,8 +73,10 @@ def test_the_current_request_and_pinned_blocks_survive_whole(thread, policy):
 @given(threads(), policies(always=["budget"]))
 def test_no_chunk_schema_or_character_is_split(thread, policy):
     for entry in (entry for window in windows(thread, policy) for entry in window):
-        if entry.block.kind in ("chunk", "tool_schema", "tool_call", "thinking", "image"):
+        if entry.block.kind in ("chunk", "tool_schema", "thinking", "image"):
             assert entry.state in ("whole", "cleared")
+        elif entry.block.kind == "tool_call" and entry.state == "trimmed":
+            assert policy.thin and MARK not in entry.block.text
         assert all(map(WHOLE_CHARACTERS.fullmatch, entry.block.text.split(MARK)))
 
 

@@ -23,7 +23,7 @@ EXPECTED = {
     "last-10-results": (170_000, {"clear_tool_results"}),
     "opencode": (172_100, {"cap_tool_output", "compaction"}),
     "openhands": (700_000, {"cap_tool_output", "rolling_summary"}),
-    "recommended": (180_000, {"prune", "compaction"}),
+    "recommended": (180_000, {"thin", "compaction"}),
     "swe-agent": (700_000, {"cap_tool_output"}),
 }
 

@@ -1,9 +1,13 @@
+import cProfile
+
 import pytest
 
 from ctxlab.assembler.assembler import Assembler
 from ctxlab.assembler.policy import Policy
+from ctxlab.assembler.policy_files import load_policy
 from ctxlab.assembler.strategy import Step
 from ctxlab.model import Block
+from ctxlab.replay import Replayer
 from tests.replay.scripts import Script, last_window, main_of, sizes, texts
 
 
@@ -79,3 +83,16 @@ def test_the_best_chunk_leaves_the_middle(place, order):
     ]
     window = last_window(Script().given(*chunks).user().say(), f"placement.best_chunk={place}")
     assert "".join(texts(window, "chunk")) == order
+
+
+def test_the_work_of_isolating_grows_with_the_log_and_not_its_square():
+    def function_calls(errands):
+        script = Script().user()
+        for at in range(errands):
+            script.call("Read", f"see file_{at}.py").calls(3, tool="Grep", path=f"file_{at}.py").say().user()
+        replayer, profile = Replayer(script.say().session()), cProfile.Profile()
+        result = profile.runcall(replayer.replay, load_policy(settings=["isolate.tools=Grep"])).result
+        assert result.totals.extra_calls == 2 * errands
+        return sum(it.callcount for it in profile.getstats())
+
+    assert function_calls(80) < 4.4 * function_calls(20)

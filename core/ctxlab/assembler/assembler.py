@@ -33,7 +33,9 @@ class Assembly(Struct, frozen=True, gc=False):
     @property
     def changes(self) -> list[Edit]:
         """An edit for each block."""
-        return [it for edit in self.recorded for it in _spelled_out(edit)] if self.has_errand else self.recorded
+        return (
+            [it for edit in self.recorded for it in _spelled_out(edit)] if self.has_errand else self.recorded
+        )
 
     @property
     def edits(self) -> list[Edit]:
@@ -109,7 +111,9 @@ class Assembler:
             if step.binds_thinking and not self.policy.server_side:
                 _drop_invalid_thinking(window, edits)
         over = budget.exceeded(window) if budget else ()
-        assembly = Assembly(window.changes, window.total, window.tokens.copy(), over, window.parent is not parent)
+        assembly = Assembly(
+            window.changes, window.total, window.tokens.copy(), over, window.parent is not parent
+        )
         if self.policy.isolate:
             window.update_journal()
         window.changes, window.arrived, window.journalled = [], [], 0
@@ -129,7 +133,9 @@ def _spelled_out(edit: Edit) -> list[Edit]:
     if not edit.errand:
         return [edit]
     hides = edit.action == "isolated"
-    return [Edit(edit.action, edit.rule, *((it, None) if hides else (None, it))) for it in edit.errand.hidden()]
+    return [
+        Edit(edit.action, edit.rule, *((it, None) if hides else (None, it))) for it in edit.errand.hidden()
+    ]
 
 
 def _drop_invalid_thinking(window: Window, edits: list[Edit]) -> None:

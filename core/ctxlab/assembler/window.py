@@ -46,7 +46,7 @@ class Edit(Struct, frozen=True, eq=False, gc=False):
     before: Entry | None
     after: Entry | None
     errand: "Errand | None" = None
-    """Set, with neither entry, where one edit stands for all that a sub-agent's errand hides or gives back."""
+    """Set, with neither entry, on the one edit for all that an errand hides or gives back."""
 
     @property
     def tokens_removed(self) -> int:
@@ -112,7 +112,7 @@ class Window:
         self.aside: dict[int, tuple[str, Entry]] = {}
         """Entries that may come back, with the rule that took them out."""
         self.settled: tuple[int, ...] = ()
-        """Ids of blocks up to which the window will not change soon, and which deserve a cache breakpoint."""
+        """Ids of blocks up to which the window will not change soon. They get cache breakpoints."""
         self.memo: dict[Any, Any] = {}
         """What strategies remember between turns. Values are immutable, so that forks can share them."""
         self.parent: Window | None = None

@@ -75,7 +75,9 @@ class Accounts:
         calls = 0
         for turn in reversed(list(self.thread.lineage(len(self.turns)))):
             result = self.turns[turn.number - 1]
-            for change in result.assembly.changes:
+            for change in result.assembly.recorded:
+                if change.errand:
+                    continue  # the parent still has what its sub-agent does not see
                 block = change.entry.block
                 if block.kind == "user":
                     is_typed = change.action == "entered" and is_human and result.thread == self.thread.id

@@ -1,5 +1,6 @@
 """Misses: needs that the replayed window does not hold together with the text around them."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import copy
@@ -7,7 +8,7 @@ from copy import copy
 from msgspec import Struct
 
 from ctxlab.assembler.assembler import LOGGED
-from ctxlab.assembler.window import Edit, Entry
+from ctxlab.assembler.window import Edit, Entry, make_entry
 from ctxlab.model import Block, Thread, along_branches
 from ctxlab.replay.loop import SimulatedTurn
 from ctxlab.replay.needs import Evidence, Need
@@ -49,8 +50,8 @@ class Miss(Struct, frozen=True, gc=False):
 def find_misses(thread: Thread, evidence: Evidence, turns: Sequence[SimulatedTurn]) -> list[Miss]:
     misses: list[Miss] = []
     for turn, held in along_branches(thread.turns, _Held(thread, evidence), _Held.fork):
-        held.follow(turn.number, turns[turn.number - 1].assembly.changes)
-        if held.lost:
+        held.follow(turn.number, turns[turn.number - 1].assembly.recorded)
+        if held.lost or held.hidden:
             misses += held.misses(evidence.needs[turn.number - 1])
     return misses
 
@@ -78,12 +79,17 @@ class _Held:
         self.fetched_at: dict[str, int] = {}
         """The depth at which each value was last fetched."""
         self.evicted_up_to = 0
+        self.hidden: tuple[Counter[str], ...] = ()
+        """During a sub-agent's errand: `copies` and `names` for what it does not see."""
+        self.launch = 0, ""
+        """The turn on which that errand began, and its rule."""
 
     def fork(self) -> "_Held":
         twin = copy(self)
         twin.__dict__.update(
             {name: it.copy() for name, it in vars(self).items() if isinstance(it, dict | list)}
         )
+        twin.hidden = tuple(counts.copy() for counts in self.hidden)
         return twin
 
     def follow(self, number: int, changes: Sequence[Edit]) -> None:
@@ -93,6 +99,14 @@ class _Held:
         evicted_up_to = 0
         folding: list[str] = []
         for edit in changes:
+            if edit.errand:
+                if edit.action == "isolated":
+                    self._hide(edit.errand.kept)
+                    self.launch, evicted_up_to = (number, edit.rule), self.depth - 1
+                else:
+                    self._reveal()
+                copies = self.copies
+                continue
             before, after = edit.before, edit.after
             leaving = self._values(before) if before else ()
             if before and before.block.id in self.names_of:
@@ -125,6 +139,31 @@ class _Held:
             self.evicted_up_to = min(evicted_up_to, self.depth - 1)
             while self.fetches and self.fetches[0][0] <= evicted_up_to:
                 self.fetches.pop(0)[1].evicted_on.append(number)
+
+    def _hide(self, kept: Sequence[Entry]) -> None:
+        """Starts new counts for the sub-agent's window, so that the parent's blocks need not be visited."""
+        self.hidden = self.copies, self.names
+        self.copies, self.names = Counter(), Counter()
+        for entry in kept:
+            self.copies.update(self._values(entry))
+            self._count_names(entry, 1)
+        for hidden, seen in zip(self.hidden, (self.copies, self.names), strict=True):
+            hidden.subtract(seen)
+
+    def _reveal(self) -> None:
+        for hidden, seen in zip(self.hidden, (self.copies, self.names), strict=True):
+            hidden.update(seen)
+        (self.copies, self.names), self.hidden = self.hidden, ()
+
+    def _loss(self, value: str) -> tuple[int, Edit] | None:
+        """When and how a value without a copy left the window, if it was ever there."""
+        if not (self.hidden and self.hidden[0][value]):
+            return self.lost.get(value)
+        (number, rule), holders, entered = self.launch, self.evidence.holders[value], self.evidence.entered_on
+        earlier = bisect_right(holders, number, key=lambda block: entered.get(block, 0))
+        block = self.thread.blocks[holders[max(0, earlier - 1)]]
+        entry = make_entry(block, block.component, block.id, entered.get(block.id, number))
+        return number, Edit("isolated", rule, entry, None)
 
     def _is_eviction(self, edit: Edit, entry: Entry) -> bool:
         """Whether a copy fetched no later than the entry would go too. A cut on entry is no eviction."""
@@ -181,9 +220,9 @@ class _Held:
 
     def misses(self, needs: Sequence[Need]) -> Iterator[Miss]:
         for need in needs:
-            if self.copies[need.value] or need.value not in self.lost:
+            if self.copies[need.value] or not (loss := self._loss(need.value)):
                 continue
-            removed_on, edit = self.lost[need.value]
+            removed_on, edit = loss
             is_folded = self.folded_on.get(need.value, 0) > self.summaries_lost_on
             source = edit.entry.block.id if edit.action == "stored" else need.readable_from
             maybe_summarised = is_folded or edit.action == "isolated"

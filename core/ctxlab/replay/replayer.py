@@ -190,7 +190,11 @@ class Replayer:
                 and turn.model == logged.model
                 and (
                     it.usage.prompt - it.usage.cache_read == baseline.usage.prompt - baseline.usage.cache_read
-                    or all(edit.rule.startswith(LOGGED) for edit in it.assembly.recorded if edit.before or edit.action == "isolated")
+                    or all(
+                        edit.rule.startswith(LOGGED)
+                        for edit in it.assembly.recorded
+                        if edit.before or edit.action == "isolated"
+                    )
                 )
             )
             usages.append(anchored(it.usage, baseline.usage, logged.usage, head, is_comparable))

@@ -183,7 +183,7 @@ class Outcome:
     def edits_by_rule(self) -> Iterator[str]:
         for result in self.threads:
             for turn in result.turns:
-                yield from (change.rule for change in turn.assembly.changes if change.rule)
+                yield from (change.rule for change in turn.assembly.recorded if change.rule)
 
 
 @dataclass(frozen=True)
