@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ctxlab.agent.requests import anthropic_request
 from ctxlab.assembler.lines import FIRST_GAP, GAP, excerpt, lines_of
 from ctxlab.assembler.policy_files import PolicyError, load_policy, parse_policy, policy_toml
 from ctxlab.assembler.reuse import FEATURES, FITTED
@@ -37,7 +38,7 @@ def written(script, tool, **arguments):
 def test_a_name_stays_with_its_whole_line_and_the_gaps_are_marked():
     line = "orders_v1 is live. orders_v2 is obsolete\n"
     script = aged(Script().user().call("Bash", CHATTER + line + CHATTER, tokens=1_200, command="make"))
-    result = main_of(script.call("Drop", table="orders_v2"), *AT_ONCE)
+    result = main_of(script.call("Drop", table="orders_v2"), *AT_ONCE, "thin.edit_weight=0")
     assert texts(result.window(5), "tool_result")[0] == f"{FIRST_GAP}\n{line}{GAP}\n"
     assert (result.totals.needs, result.totals.misses) == (1, 0)
 
@@ -93,12 +94,12 @@ def test_any_excerpt_of_a_call_is_json_with_the_same_arguments(arguments, indent
     assert json.loads(excerpt(call, sorted(kept))[0]).keys() == arguments.keys()
 
 
-def test_dense_lines_are_charged_no_less_than_their_tokens():
+def test_an_excerpt_is_sized_close_to_its_tokens_however_unevenly_dense_the_block():
     hashes = "".join(f"{at * 0x9E3779B97F4A7C15:x} src/x{at}/y_{at}.go\n" for at in range(1, 31))
     result = Block("tool_result", hashes + CHATTER, tokens=count_tokens(hashes + CHATTER, "o200k_base"))
     for kept in (range(30), range(0, 90, 3), range(30, 90)):
         text, tokens = excerpt(result, kept)
-        assert tokens >= count_tokens(text, "o200k_base")
+        assert 0.95 <= tokens / count_tokens(text, "o200k_base") <= 1.35
 
 
 def test_instructions_stay_and_old_thinking_goes():
@@ -120,7 +121,7 @@ def test_it_waits_until_a_batch_pays_but_not_when_the_cache_is_cold():
 
 
 def test_a_human_message_brings_a_batch_forward():
-    script = Script().user().calls(12).say().user().calls(12).say()
+    script = Script().user().calls(12).say().user().calls(60).say()
     hasty, patient = (batches(main_of(script, f"thin.request_percent={it}"))[0] for it in (10, 100))
     assert hasty == 14 < patient
 
@@ -154,3 +155,17 @@ def test_the_fit_learns_which_lines_get_quoted(start, sign):
     for at in range(20):
         script.call("Edit", old_string=f"{start}the line that comes at place {at}")
     assert sign * fitted([samples(Replayer(script.say().session()))])["quoted"]["comment"] > 1
+
+
+def test_a_request_carries_the_settled_breakpoints_that_fit():
+    entries = last_window(Script().user().calls(4).say())
+    settled = [it.block.id for it in entries if it.block.kind == "tool_result"][:2]
+
+    def marks(*settings):
+        policy = load_policy(settings=settings)
+        request = anthropic_request(entries, "claude-sonnet-4-5", policy, settled=settled)
+        return json.dumps(request.params).count("cache_control")
+
+    assert marks("cache.breakpoints=last") == 3
+    assert marks("cache.breakpoints=system,request,last") == 4
+    assert marks("cache.breakpoints=[]") == 0

@@ -82,7 +82,7 @@ def repeated(thread):
 
 def changes(replayer, policy):
     """Blocks that entered, left or were edited. A longer log may set off rules that a short one does not."""
-    return sum(len(turn.assembly.changes) for turn in replayer.replay(policy).result.threads[0].turns)
+    return sum(len(turn.assembly.recorded) for turn in replayer.replay(policy).result.threads[0].turns)
 
 
 def main():

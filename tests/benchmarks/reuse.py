@@ -91,7 +91,7 @@ def _rows(thread, thin, window, now, needs):
 def poisson(features, exposure, events):
     """Newton's method, with a light ridge for the features that a fold hardly has."""
     weights, ridge = np.zeros(len(FEATURES)), RIDGE * np.eye(len(FEATURES))
-    weights[0], ridge[0, 0] = math.log((events.sum() + 1) / (exposure.sum() + 1)), 0
+    weights[0], ridge[0, 0] = math.log((events.sum() + 1) / (exposure.sum() + 1)), 1e-9
     for _ in range(25):
         expected = exposure * np.exp(features @ weights)
         gradient = features.T @ (events - expected) - ridge @ weights

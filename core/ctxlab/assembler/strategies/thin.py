@@ -59,13 +59,13 @@ class Thin(Strategy):
     move = "Compress"
     title = "Keep the lines that matter"
 
-    min_uses: Annotated[float, Field(ge=0, le=10**6, strict=True)] = 3.5
+    min_uses: Annotated[float, Field(ge=0, le=10**6, strict=True)] = 3.0
     """A line stays if this many uses are expected of it, for each 1,000 tokens, in the next 40 turns."""
     patience: Number = 20
     """Waits until the old tokens sent, over all turns, are this many times those to be cached again."""
     keep_recent: Annotated[Number, Field(ge=1, le=10_000)] = 3
     """The newest turns, which stay whole. Older thinking goes."""
-    edit_weight: Annotated[float, Field(ge=0, le=1000, strict=True)] = 15.0
+    edit_weight: Annotated[float, Field(ge=0, le=1000, strict=True)] = 12.0
     """An edit that has to quote the line counts as this many uses of a name."""
     request_percent: Annotated[Number, Field(le=100)] = 50
     """The share of `patience` that is enough at a human message, where the cache often breaks anyway."""
@@ -154,9 +154,9 @@ class Thin(Strategy):
         start = bisect_right(window.entries, tab.settled_until, key=POSITION)
         last_old = window.turn - self.keep_recent
         for entry in window.entries[start:]:
-            if entry.turn <= last_old and self._goes_whole(entry) and not window.is_protected(entry):
-                if entry.block.id in window.by_id:
-                    window.drop_alone(entry, self.rule)
+            is_spent = entry.turn <= last_old and self._goes_whole(entry)
+            if is_spent and entry.block.id in window.by_id and not window.is_protected(entry):
+                window.drop_alone(entry, self.rule)
         start = bisect_right(window.entries, tab.settled_until, key=POSITION)
         self._thin_all(window, window.entries[start:], is_full=tab.settled_until < 0)
         old = [entry for entry in window.entries[start:] if entry.turn <= last_old]
