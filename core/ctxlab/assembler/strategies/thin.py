@@ -59,7 +59,7 @@ class Thin(Strategy):
     move = "Compress"
     title = "Keep the lines that matter"
 
-    min_uses: Annotated[float, Field(ge=0, le=10**6, strict=True)] = 3.0
+    min_uses: Annotated[float, Field(ge=0, le=10**6, strict=True)] = 2.0
     """A line stays if this many uses are expected of it, for each 1,000 tokens, in the next 40 turns."""
     patience: Number = 20
     """Waits until the old tokens sent, over all turns, are this many times those to be cached again."""
