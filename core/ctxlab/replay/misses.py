@@ -98,7 +98,15 @@ class _Held:
         self.depth += 1
         evicted_up_to = 0
         folding: list[str] = []
+        arrivals: list[str] = []  # counted in bulk, since most changes are of this kind
         for edit in changes:
+            before, after = edit.before, edit.after
+            if edit.action == "entered" and after and after.block is blocks[after.block.id]:
+                arrivals += watched[after.block.id]
+                continue
+            if arrivals:
+                copies.update(arrivals)
+                arrivals.clear()
             if edit.errand:
                 if edit.action == "isolated":
                     self._hide(edit.errand.kept)
@@ -107,19 +115,12 @@ class _Held:
                     self._reveal()
                 copies = self.copies
                 continue
-            before, after = edit.before, edit.after
             leaving = self._values(before) if before else ()
             if before and before.block.id in self.names_of:
                 self._count_names(before, -1)
             if after:
-                block = after.block
-                if edit.action == "entered" and block is blocks[block.id]:
-                    coming: Sequence[str] = watched[block.id]
-                else:
-                    coming = self._admit(edit, after, number)
-                    self._count_names(after, 1)
-                for value in coming:
-                    copies[value] = copies.get(value, 0) + 1
+                copies.update(self._admit(edit, after, number))
+                self._count_names(after, 1)
             if before:
                 for value in leaving:
                     copies[value] = left = copies[value] - 1
@@ -135,6 +136,7 @@ class _Held:
                 if edit.entry.state == "stand-in":
                     self.folded_on.update(dict.fromkeys(folding, number))
                 folding.clear()
+        copies.update(arrivals)
         if evicted_up_to > self.evicted_up_to:
             self.evicted_up_to = min(evicted_up_to, self.depth - 1)
             while self.fetches and self.fetches[0][0] <= evicted_up_to:
@@ -184,7 +186,8 @@ class _Held:
                 shown = held_values(block.text, is_json(block))
                 self._judge(block, None, sorted(shown & evidence.wanted), number)
         elif block.text != logged.text or block.tokens < logged.tokens:
-            self._judge(block, logged, [*self._values(entry), *self.names_of.get(block.id, ())], number)
+            earlier = (*self._values(entry), *self.names_of.get(block.id, ()))
+            self._judge(block, logged, [it for it in earlier if evidence.last_needed[it] >= number], number)
         elif edit.rule.startswith(LOGGED) and block.kind not in REINJECTED:
             # The agent could not have summarised what the policy had already taken from it.
             self.values_of[block.id] = [it for it in self._values(entry) if not self._lost_to_policy(it)]
@@ -192,8 +195,9 @@ class _Held:
 
     def _judge(self, written: Block, logged: Block | None, candidates: Sequence[str], number: int) -> None:
         """Sorts the values in a text of the policy's into those that it holds and those it only names."""
-        self.values_of[written.id] = held = []
-        self.names_of[written.id] = named = []
+        held: list[str] = []
+        named: list[str] = []
+        self.values_of[written.id], self.names_of[written.id] = held, named
         if not candidates:
             return
         text = paid_for(written, logged)

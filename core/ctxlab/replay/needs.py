@@ -40,6 +40,8 @@ class Evidence:
     """By block: those of its values that are still needed after it enters."""
     entered_on: dict[int, int]
     """By block: the first turn whose window it entered."""
+    last_needed: dict[str, int]
+    """By value: the last turn that needs it."""
     _surroundings: dict[tuple[int, str], tuple[str, ...]] = field(default_factory=dict)
 
     def surroundings(self, block: Block, value: str) -> tuple[str, ...]:
@@ -108,7 +110,7 @@ class Evidence:
             tuple(value for value in values if last_needed[value] >= entered.get(block, 0))
             for block, values in enumerate(held)
         ]
-        return cls(needs, held, wanted, watched, entered)
+        return cls(needs, held, wanted, watched, entered, last_needed)
 
 
 def _uses(thread: Thread, turn: Turn) -> dict[str, Block]:
