@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ctxlab.agent.context import Context
 from ctxlab.agent.requests import anthropic_request
 from ctxlab.assembler.lines import FIRST_GAP, GAP, excerpt, lines_of
 from ctxlab.assembler.policy_files import PolicyError, load_policy, parse_policy, policy_toml
@@ -169,3 +170,20 @@ def test_a_request_carries_the_settled_breakpoints_that_fit():
     assert marks("cache.breakpoints=last") == 3
     assert marks("cache.breakpoints=system,request,last") == 4
     assert marks("cache.breakpoints=[]") == 0
+
+
+def test_the_library_thins_a_running_agent_and_marks_the_settled_part():
+    context = Context(
+        model="claude-sonnet-4-5", policy=load_policy("recommended", [*AT_ONCE, "thin.min_uses=99"])
+    )
+    context.add_user("Build it.")
+    for at in range(5):
+        context.request()
+        call = {"type": "tool_use", "id": f"call_{at}", "name": "Bash", "input": {"command": "make"}}
+        context.add_reply(
+            {"type": "message", "role": "assistant", "content": [call], "stop_reason": "tool_use"}
+        )
+        context.add_result(f"call_{at}", CHATTER)
+    sent = json.dumps(context.request()["messages"])
+    assert (sent.count("step 0 of"), sent.count("[result cleared]")) == (2, 3)
+    assert sent.count("cache_control") >= 2

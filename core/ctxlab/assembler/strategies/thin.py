@@ -189,7 +189,7 @@ class Thin(Strategy):
         for entry in reversed(old):
             source = known.get(entry.identity) or Source(entry.block, range(len(lines_of(entry.block).all)))
             call = window.by_id.get(entry.block.answers) if entry.block.answers is not None else None
-            features = block_features(source.block, call and call.block, window.turn - entry.turn)
+            features = block_features(source.block, call.block if call else None, window.turn - entry.turn)
             kept = self._chosen(source, features, rates, shown)
             if not kept and entry.block.kind == "tool_result":
                 clear(window, entry, self.rule)
