@@ -166,9 +166,9 @@ def _own_alternative(findings: Findings) -> list[str]:
     if not (trial := findings.own_alternative):
         return []
     return [
-        f"{findings.plan.target.title}'s settings cannot save here within your limits, but a ctxlab policy "
-        f"can: on these sessions one is {outcome(findings.against_log(trial), 'the log')}. To find the best, "
-        "tune for a ctxlab policy (--target ctxlab), which runs in your own agent through ctxlab's library."
+        f"No {findings.plan.target.title} setting that was tried saves within your limits, but a ctxlab "
+        f"policy does: on these sessions one is {outcome(findings.against_log(trial), 'the log')}. To find "
+        "the best, tune with --target ctxlab. Such a policy runs in your own agent, through ctxlab's library."
     ]
 
 

@@ -22,7 +22,7 @@ LANGUAGES = {".toml": "toml", ".json": "json", ".py": "python"}
 def sentence(choices: Choices, findings: Findings | None, is_complete: bool) -> str:
     if findings and is_complete:
         return wording.verdict(findings)
-    if findings and findings.best and findings.best.data:
+    if findings and findings.best and findings.best != findings.baseline:
         return f"The best so far is {wording.outcome(findings.figures(findings.best))}."
     return f"Looking for the best policy for {counted(len(choices.sessions), 'session')}."
 

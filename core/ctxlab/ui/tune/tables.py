@@ -26,7 +26,7 @@ def show_comparison(choices: Choices, findings: Findings) -> None:
     if findings.held_out:
         rows.append((f"Check on held-out {wording.held_out_unit(findings)}", findings.held_out.figures, None))
     presets = [(name, findings.figures(trial), trial) for name, trial in findings.presets.items()]
-    _policies(choices, [*rows, *sorted(presets, key=lambda row: row[1].cost_usd)], "tune-comparison", 220)
+    _policies(choices, [*rows, *sorted(presets, key=lambda row: row[1].cost_usd)], "tune-comparison", 200)
     st.caption(wording.REFERENCES)
 
 
@@ -91,7 +91,7 @@ def _policies(choices: Choices, rows: Sequence[Row], key: str, name_width: int) 
             "Worst": 100 * it.worst_cost_change,
             "Without largest": None if (rest := it.cost_change_without_largest) is None else 100 * rest,
             "Peak": it.peak_prompt_tokens,
-            "Infeasible turns": it.infeasible_turns or None,
+            "Infeasible": it.infeasible_turns or None,
         }
         for name, it, _ in rows
     ]
