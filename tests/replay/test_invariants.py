@@ -41,6 +41,10 @@ def missed(result):
     return {(miss.need.turn, miss.need.value) for miss in result.misses}
 
 
+def described(edit):
+    return edit.action, edit.rule, edit.entry.block.id
+
+
 def values_of(texts):
     return set(re.findall(r"item_\d{3}", " ".join(texts)))
 
@@ -102,7 +106,9 @@ def test_each_miss_links_its_source_its_removal_and_its_use(thread, policy):
         need = miss.need
         assert need.value in thread.blocks[need.origin].text
         assert need.value in miss.edit.before.block.text
-        assert miss.edit in result.turns[miss.removed_on - 1].assembly.changes
+        # A sub-agent's launch is one edit, spelled out anew for each reader, so edits are compared by value.
+        changes = result.turns[miss.removed_on - 1].assembly.changes
+        assert described(miss.edit) in map(described, changes)
         assert miss.removed_on in {turn.number for turn in thread.lineage(need.turn)}
         assert need.value in thread.blocks[need.used_in].text
         assert need.used_in in thread.turn(need.turn).output

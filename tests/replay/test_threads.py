@@ -1,7 +1,7 @@
 from pytest import approx
 
 from ctxlab.model import Block
-from tests.replay.scripts import Script, replayed, sizes, texts
+from tests.replay.scripts import Script, main_of, replayed, sizes, texts
 
 
 def family():
@@ -42,3 +42,15 @@ def test_an_inlined_sub_agent_loses_its_overhead_and_leaves_its_trail():
 
 def test_a_policy_acts_on_inlined_turns():
     assert replayed(family(), "isolate.inline=scout", "clear_tool_results.keep=0").result.totals.misses == 1
+
+
+def test_a_miss_in_an_errand_links_a_copy_that_was_hidden_and_not_one_that_had_left():
+    script = Script().user("Close case_31.").say().user().call(result="case_31 is open").calls(2)
+    result = main_of(
+        script.call("Scout", case="case_31").say(),
+        "clear_tool_results.keep=1",
+        "isolate.tools=Scout",
+        "isolate.min_run=1",
+    )
+    (miss,) = result.misses
+    assert (miss.edit.action, miss.edit.entry.block.text) == ("isolated", "Close case_31.")

@@ -4,11 +4,12 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import copy
+from itertools import chain
 
 from msgspec import Struct
 
 from ctxlab.assembler.assembler import LOGGED
-from ctxlab.assembler.window import Edit, Entry, make_entry
+from ctxlab.assembler.window import Edit, Entry
 from ctxlab.model import Block, Thread, along_branches
 from ctxlab.replay.loop import SimulatedTurn
 from ctxlab.replay.needs import Evidence, Need
@@ -61,6 +62,8 @@ class _Held:
 
     def __init__(self, thread: Thread, evidence: Evidence) -> None:
         self.thread, self.evidence = thread, evidence
+        self.entries: dict[int, Entry] = {}
+        """The window by block, with what a sub-agent does not see."""
         self.copies = Counter[str]()
         self.values_of: dict[int, Sequence[str]] = {}
         """For blocks that hold other values than they do in the log."""
@@ -101,6 +104,10 @@ class _Held:
         arrivals: list[str] = []  # counted in bulk, since most changes are of this kind
         for edit in changes:
             before, after = edit.before, edit.after
+            if after:
+                self.entries[after.block.id] = after
+            elif before:
+                del self.entries[before.block.id]
             if edit.action == "entered" and after and after.block is blocks[after.block.id]:
                 arrivals += watched[after.block.id]
                 continue
@@ -163,8 +170,9 @@ class _Held:
             return self.lost.get(value)
         (number, rule), holders, entered = self.launch, self.evidence.holders[value], self.evidence.entered_on
         earlier = bisect_right(holders, number, key=lambda block: entered.get(block, 0))
-        block = self.thread.blocks[holders[max(0, earlier - 1)]]
-        entry = make_entry(block, block.component, block.id, entered.get(block.id, number))
+        # The latest holder is nearly always still there. Failing all of them, a summary quotes the value.
+        blocks = chain((holders[at] for at in reversed(range(earlier))), self.entries)
+        entry = next(it for it in map(self.entries.get, blocks) if it and value in self._values(it))
         return number, Edit("isolated", rule, entry, None)
 
     def _is_eviction(self, edit: Edit, entry: Entry) -> bool:
