@@ -52,7 +52,8 @@ class _Search:
         scorer.expected = plan.trials + len(self.presets) + REFERENCE_BUDGETS * len(REFERENCES)
         self.scores = scorer.scores([AS_LOGGED])
         logged = self.scores[AS_LOGGED]
-        self.scale = Scale(max(score.peak_prompt_tokens for score in logged), plan.limits.peak)
+        models = {model for subject in scorer.cohort.subjects for model in subject.models}
+        self.scale = Scale(max(score.peak_prompt_tokens for score in logged), plan.limits.peak, models)
         self.families = plan.target.space(self.scale)
         self.baseline = Trial.of(next(self.families[0].grid())) if plan.target.has_defaults else AS_LOGGED
         repositories = [repository_of(subject.project) for subject in scorer.cohort.subjects]
