@@ -1,6 +1,7 @@
 """Where replays run: this process, the local cores, or a Dask cluster. Each is a standard executor."""
 
 import gc
+import math
 import os
 import signal
 import threading
@@ -42,6 +43,8 @@ def _prepare(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl+C means
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     gc.set_threshold(200_000)  # replays make many objects and few cycles
+    # loky would take the prepared sessions for a leak and restart the worker. It has no public setting.
+    loky.process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
 
 
 def _end_with(parent: int) -> None:
