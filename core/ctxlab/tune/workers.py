@@ -1,7 +1,6 @@
 """Where replays run: this process, the local cores, or a Dask cluster. Each is a standard executor."""
 
 import gc
-import math
 import os
 import signal
 import threading
@@ -15,6 +14,8 @@ import loky  # type: ignore[import-untyped]
 from ctxlab.errors import CtxlabError
 
 CONNECT_SECONDS = 10
+WORKER_ENV = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+"""Or loky would take the prepared sessions for a leak, and restart the worker."""
 ENDED = "A worker ended, perhaps for lack of memory. Tune again to go on from what was saved."
 
 
@@ -27,7 +28,7 @@ def workers(count: int | None = None, scheduler: str | None = None) -> AbstractC
 def _local(count: int) -> Iterator[Executor]:
     # The standard pool would run `__main__` again in each worker, and under Streamlit that is the page.
     pool: Executor = (
-        loky.ProcessPoolExecutor(count, initializer=_prepare, initargs=(os.getpid(),))
+        loky.ProcessPoolExecutor(count, initializer=_prepare, initargs=(os.getpid(),), env=WORKER_ENV)
         if count > 1
         else ThreadPoolExecutor(1)
     )
@@ -43,8 +44,6 @@ def _prepare(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl+C means
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     gc.set_threshold(200_000)  # replays make many objects and few cycles
-    # loky would take the prepared sessions for a leak and restart the worker. It has no public setting.
-    loky.process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
 
 
 def _end_with(parent: int) -> None:
