@@ -4,6 +4,7 @@ import pytest
 
 from ctxlab.assembler.policy import STRATEGIES, Policy
 from ctxlab.assembler.policy_files import load_policy, policy_data, presets, validated
+from ctxlab.ui.what_if.trial import turns_to_keep
 from tests.ui.app import checked, run, words
 
 
@@ -151,3 +152,8 @@ def test_lost_evidence_tells_name_only_misses_and_edited_lines_apart():
     named = rows[(rows["Left"] == "the name") & (rows["Used by"] != "an answer")]
     assert int(shown["Only the name is left"]) == len(named) > 0
     assert " of " in shown["Edited lines missing"]
+
+
+@pytest.mark.parametrize(("growth", "expected"), [(500, {}), (5_000, {"keep_recent": 3})])
+def test_the_first_compaction_keeps_no_more_turns_than_leave_room(growth, expected):
+    assert turns_to_keep([10_000 + growth * turn for turn in range(20)], 40_000) == expected
