@@ -152,6 +152,14 @@ RULES = {
     ),
     "clear_superseded": table(at_least=[1_000]),
     "clear_when_cold": table(keep=[0, 1]),
+    "thin": table(
+        {"keep_recent": [1, 2], "patience": [0, 0, 2], "at_least": [0]},
+        min_uses=[0, 1000],
+        inputs=[False],
+        settle=[False],
+        exempt=["Bash"],
+        notices=["*"],
+    ),
     "drop_thinking": table(every=["turn"]),
     "isolate": table({"spans": [[[2, 4]], [[1, 2], [5, 7]]]}, tools=["Read,search"], min_run=[1]),
     "placement": table(pin=[VALUES[0]], pinned=["last"], best_chunk=["last"]),
@@ -164,4 +172,4 @@ RULES = {
 def policies(draw, always=(), never=()):
     names = draw(st.sets(st.sampled_from([it for it in RULES if it not in never]), min_size=1, max_size=5))
     data = {name: draw(RULES[name]) for name in sorted({*names, *always})}
-    return validated(data | {"logged_edits": draw(st.sampled_from(["keep", "undo"]))})
+    return validated(data | {"logged_edits": draw(st.sampled_from(["keep", "undo-compactions", "undo"]))})

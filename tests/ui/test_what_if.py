@@ -145,6 +145,15 @@ def test_trace_does_not_claim_to_know_what_a_stand_in_summary_lost():
     assert "only if the summary kept it" in words(app)
 
 
+def test_lost_evidence_tells_name_only_misses_and_edited_lines_apart():
+    app = what_if({"prune": {"keep_recent": 3}}, view="Lost evidence")
+    shown = {it.label: it.value for it in app.metric}
+    rows = next(it.value for it in app.dataframe if "Left" in it.value)
+    named = rows[(rows["Left"] == "the name") & (rows["Used by"] != "an answer")]
+    assert int(shown["Only the name is left"]) == len(named) > 0
+    assert " of " in shown["Edited lines missing"]
+
+
 @pytest.mark.parametrize(("growth", "expected"), [(500, {}), (5_000, {"keep_recent": 3})])
 def test_the_first_compaction_keeps_no_more_turns_than_leave_room(growth, expected):
     assert turns_to_keep([10_000 + growth * turn for turn in range(20)], 40_000) == expected

@@ -20,16 +20,18 @@ from ctxlab.assembler.strategies.rolling_summary import RollingSummary
 from ctxlab.assembler.strategies.scratch import Scratch
 from ctxlab.assembler.strategies.select_history import SelectHistory
 from ctxlab.assembler.strategies.select_tools import SelectTools
+from ctxlab.assembler.strategies.thin import Thin
 from ctxlab.assembler.strategy import CommaSeparated, Names, Number, Settings, Strategy
 
 POLICY_VERSION = 1
 # In running order: caps on entry, write, isolate, select, clear, compact, budgets, placement.
 STRATEGIES: tuple[type[Strategy], ...] = (
     *(JsonFields, CapToolOutput, Scratch, Isolate, Retrieval, SelectTools, SelectHistory),
-    *(ClearSuperseded, ClearWhenCold, ClearToolResults, Prune, DropThinking, Compaction, RollingSummary),
-    *(Budget, Placement),
+    *(ClearSuperseded, ClearWhenCold, ClearToolResults, Prune, Thin, DropThinking, Compaction),
+    *(RollingSummary, Budget, Placement),
 )
 Breakpoint = Literal["tools", "system", "summary", "request", "previous", "last"]
+LoggedEdits = Literal["keep", "undo-compactions", "undo"]
 Lifetime = Literal["5m", "30m", "1h", "12h", "24h"]
 
 
@@ -56,8 +58,8 @@ class Cache(Settings):
 class Policy(Settings):
     version: Number = POLICY_VERSION
     """The version of the policy format."""
-    logged_edits: Literal["keep", "undo"] | None = None
-    """What becomes of the agent's own compactions. By default `undo` if the policy compacts, else `keep`."""
+    logged_edits: LoggedEdits | None = None
+    """The agent's own cuts. By default `undo-compactions` if the policy compacts, else `keep`."""
     apply_to: Literal["main", "all"] = "main"
     """The threads on which the policy acts."""
     model: str | None = None
@@ -80,6 +82,7 @@ class Policy(Settings):
     clear_superseded: ClearSuperseded | None = None
     clear_when_cold: ClearWhenCold | None = None
     prune: Prune | None = None
+    thin: Thin | None = None
     drop_thinking: DropThinking | None = None
     isolate: Isolate | None = None
     placement: Placement | None = None
@@ -92,9 +95,15 @@ class Policy(Settings):
         return version
 
     @property
-    def undoes_logged_edits(self) -> bool:
+    def logged_edits_mode(self) -> LoggedEdits:
+        """`logged_edits`, with its default filled in."""
         compacts = self.rolling_summary or (self.compaction and self.compaction.threshold is not None)
-        return self.logged_edits == "undo" if self.logged_edits else bool(compacts)
+        return self.logged_edits or ("undo-compactions" if compacts else "keep")
+
+    @property
+    def undoes_logged_edits(self) -> bool:
+        """Whether it undoes any."""
+        return self.logged_edits_mode != "keep"
 
     def strategies(self) -> list[Strategy]:
         """Those switched on, in running order."""

@@ -44,6 +44,7 @@ def replay(
     from ctxlab.prices.comparison import agent_total
     from ctxlab.replay import Replayer, verdicts
     from ctxlab.replay.fidelity import output_stubs
+    from ctxlab.replay.hindsight import hindsight_notes
     from ctxlab.store.summaries import written_summaries
 
     policy = load_policy(preset_or_file, settings or ())
@@ -61,6 +62,7 @@ def replay(
     cautions = [
         *verdicts.warnings(before, after),
         *_policy_cautions(session, outcome),
+        *hindsight_notes(replayer, outcome),
         *map(_with_advice, notes),
         *in_use(written),
         *verdicts.caveats(session, stubs),
@@ -76,8 +78,9 @@ def replay(
                 "policy": policy_data(policy),
                 "verdict": verdicts.verdict(before, after),
                 "warnings": cautions,
-                "baseline": before.as_json(),
-                "result": after.as_json(),
+                "baseline": before.as_json()
+                | {"break_even_turns": verdicts.break_even_turns(before, before)},
+                "result": after.as_json() | {"break_even_turns": verdicts.break_even_turns(before, after)},
                 "price_notes": [asdict(note) for note in notes],
                 "agent_total": stated and asdict(stated),
                 "output_stubs": asdict(stubs),
@@ -92,7 +95,7 @@ def replay(
     print_table(heading, [(name, logged[name], replayed[name]) for name in logged], words=[""])
     if stated:
         say(f"\n{stated.sentence}")
-    say(f"\n{verdicts.ASSUMPTION} {verdicts.BASELINE}")
+    say(f"\n{verdicts.ASSUMPTION} {verdicts.BASELINE} {verdicts.CACHE_SETTINGS}")
     if every_turn and turns:
         _print_turns(turns)
     if every_miss and misses:
@@ -135,13 +138,15 @@ def _print_misses(misses: Sequence[dict[str, Any]]) -> None:
     rows = (
         (
             *(miss[key] for key in ("entered_on", "removed_on", "used_on", "rule")),
+            "name only" if miss["name_only"] else "nothing",
             "re-fetchable" if miss["refetchable"] else "gone",
             miss["value"],
         )
         for miss in misses
     )
     say()
-    print_table(["came in", "removed", "used", "by", "then", "value"], rows, words=["by", "then", "value"])
+    words = ["by", "left", "then", "value"]
+    print_table(["came in", "removed", "used", *words], rows, words=words)
 
 
 def _misses_json(result: "ThreadResult") -> list[dict[str, Any]]:
@@ -160,6 +165,8 @@ def _misses_json(result: "ThreadResult") -> list[dict[str, Any]]:
             "action": miss.edit.action,
             "rule": miss.edit.rule,
             "refetchable": miss.source is not None,
+            "name_only": miss.name_only,
+            "edited_line": miss.need.is_edited_line,
             "maybe_summarised": miss.maybe_summarised,
         }
         for miss in result.misses
@@ -220,8 +227,8 @@ def fidelity(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json 
     )
     if found.unexplained_breaks:
         breaks, cost = counted(found.unexplained_breaks, "turn"), money(found.unexplained_break_cost_usd)
-        say(f"\nThe cache broke on {breaks} for no reason that the log shows, which cost {cost}.")
-        say("A what-if charges such breaks on both sides.")
+        say(f"\nThe cache broke on {breaks} where the provider's rules predict a hit, which cost {cost}.")
+        say("A what-if charges such breaks on both sides. `ctxlab audit` gives their causes.")
 
 
 def presets(

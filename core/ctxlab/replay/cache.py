@@ -13,6 +13,7 @@ from ctxlab.providers import HOUR, CacheRules, traits
 
 SECONDS = {"5m": 300, "30m": 1800, "1h": HOUR, "12h": 12 * HOUR, "24h": 24 * HOUR}
 RUNS = ("tool_call", "tool_result")
+MAX_BREAKPOINTS = 4
 NEVER = [-float("inf")]
 Prefix = tuple[int, int]
 """The identity and tokens of the start of a window."""
@@ -31,10 +32,16 @@ class CacheSettings:
     """For the tools and system breakpoints. Never shorter than `lifetime`, as providers require."""
     overstays: Mapping[datetime, float] = field(default_factory=dict)
     """By the time of a logged hit: seconds by which its entry had outlived the lifetime."""
+    reports_writes: bool = True
+    """False behind a gateway that reports cache reads, but counts writes as plain input."""
 
     @classmethod
     def from_log(cls, thread: Thread, turns: Sequence[Turn]) -> "CacheSettings":
-        """The settings that the usage of these turns, the first among them, points to."""
+        """The settings that the usage of these turns, the first among them, points to.
+
+        Logs do not state them. A replay passes every turn, and so looks ahead for the client's configuration
+        and for entries that outlived their lifetime. Both sides of a what-if get the same settings.
+        """
         usages = [turn.usage for turn in turns if turn.usage]
         if thread.total_usage:
             return cls(breakpoints=())  # such a total is shared out as uncached input
@@ -55,6 +62,7 @@ class CacheSettings:
             overstays=dict(_overstays(turns, rules.granted(lifetime), head)),
             head_tokens=max(within_head) if within_head and is_unlogged else None,
             shared_tokens=usages[0].cache_read if usages[0].cache_read <= head else 0,
+            reports_writes=not _hides_writes(usages, rules),
         )
 
     def changed_by(self, cache: Cache) -> "CacheSettings":
@@ -64,6 +72,15 @@ class CacheSettings:
             lifetime=SECONDS[cache.lifetime] if cache.lifetime else self.lifetime,
             head_lifetime=SECONDS[cache.head_lifetime] if cache.head_lifetime else self.head_lifetime,
         )
+
+
+def _hides_writes(usages: Sequence[Usage], rules: CacheRules) -> bool:
+    """Whether the cache was read, yet input that was long enough to cache was never billed as a write."""
+    return (
+        any(usage.cache_read for usage in usages)
+        and any(usage.input >= rules.minimum for usage in usages)
+        and not any(usage.cache_write for usage in usages)
+    )
 
 
 def _overstays(turns: Sequence[Turn], lifetime: int, head: int) -> Iterator[tuple[datetime, float]]:
@@ -128,6 +145,8 @@ class PromptCache:
             self._previous = window.entries[-1] if window.entries else None
         if rules.step:
             read -= read % rules.step
+        # A longer lifetime is never free, even where the log shows no price for the usual one.
+        if rules.step or not (settings.reports_writes or long_lived > read):
             return Usage(window.total - read, 0, read, output)
         return Usage(window.total - cached, cached - read, read, output, long_lived - read)
 
@@ -193,4 +212,7 @@ class PromptCache:
                 inner = self._previous and window.by_id.get(self._previous.block.id)
             if inner:
                 marked.add(inner)
+        for block in window.settled[::-1][: max(0, MAX_BREAKPOINTS - len(self.settings.breakpoints))]:
+            if settled := window.by_id.get(block):
+                marked.add(settled)
         return marked

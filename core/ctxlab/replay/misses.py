@@ -1,20 +1,32 @@
-"""Misses: needs found nowhere in the replayed window."""
+"""Misses: needs that the replayed window does not hold together with the text around them."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import copy
+from itertools import chain
 
 from msgspec import Struct
 
 from ctxlab.assembler.assembler import LOGGED
 from ctxlab.assembler.window import Edit, Entry
-from ctxlab.model import Thread, along_branches
+from ctxlab.model import Block, Thread, along_branches
 from ctxlab.replay.loop import SimulatedTurn
 from ctxlab.replay.needs import Evidence, Need
+from ctxlab.replay.surroundings import comparable, names, paid_for
 from ctxlab.replay.values import held_values, is_json
 
 REINJECTED = ("injected", "note", "system")
 """What an agent puts back from its files, and not from its window."""
+
+
+class Fetch(Struct, frozen=True, gc=False):
+    """A source that the agent would read, run or ask for again."""
+
+    turn: int
+    source: int
+    evicted_on: list[int]
+    """The turn on which the copy would leave the window, for each branch on which it does."""
 
 
 class Miss(Struct, frozen=True, gc=False):
@@ -23,18 +35,24 @@ class Miss(Struct, frozen=True, gc=False):
     """The turn on which the last copy of the value left."""
     edit: Edit
     maybe_summarised: bool
-    """A summary or a sub-agent's brief might have kept it, but its real text is not known."""
+    """A summary or a sub-agent's brief, whose text is not known, might have kept it."""
     source: int | None
-    """Id of the block to fetch again, or None if the value is gone for good."""
-    is_fetched: bool
-    """Whether the agent would fetch the source now, not having done so since it was last evicted."""
+    """Id of a block that can be read again as it was. None if it changed, or was never a read."""
+    fetch: Fetch | None
+    """None if the value is in text that was fetched for another miss, and is still there."""
+    name_only: bool = False
+    """Whether the window still names the value, without the text that was around it."""
+
+    @property
+    def is_fetched(self) -> bool:
+        return self.fetch is not None
 
 
 def find_misses(thread: Thread, evidence: Evidence, turns: Sequence[SimulatedTurn]) -> list[Miss]:
     misses: list[Miss] = []
     for turn, held in along_branches(thread.turns, _Held(thread, evidence), _Held.fork):
-        held.follow(turn.number, turns[turn.number - 1].assembly.changes)
-        if held.lost:
+        held.follow(turn.number, turns[turn.number - 1].assembly.recorded)
+        if held.lost or held.hidden:
             misses += held.misses(evidence.needs[turn.number - 1])
     return misses
 
@@ -44,35 +62,72 @@ class _Held:
 
     def __init__(self, thread: Thread, evidence: Evidence) -> None:
         self.thread, self.evidence = thread, evidence
+        self.entries: dict[int, Entry] = {}
+        """The window by block, with what a sub-agent does not see."""
         self.copies = Counter[str]()
         self.values_of: dict[int, Sequence[str]] = {}
         """For blocks that hold other values than they do in the log."""
+        self.names = Counter[str]()
+        self.names_of: dict[int, Sequence[str]] = {}
+        """The values that each edited block names, without the text around them."""
         self.lost: dict[str, tuple[int, Edit]] = {}
         """When and how each value last ran out of copies. It may have come back since."""
         self.folded_on: dict[str, int] = {}
         """When a copy of each value last went into a summary whose text is not known."""
         self.summaries_lost_on = 0
-        self.fetched_on: dict[int, int] = {}
-        """When each source was fetched again, in turns along this branch, while that copy would last."""
         self.depth = 0
+        """Turns along this branch."""
+        self.fetches: list[tuple[int, Fetch]] = []
+        """Those whose text would still be in the window, each with its depth."""
+        self.fetched_at: dict[str, int] = {}
+        """The depth at which each value was last fetched."""
+        self.evicted_up_to = 0
+        self.hidden: tuple[Counter[str], ...] = ()
+        """During a sub-agent's errand: `copies` and `names` for what it does not see."""
+        self.launch = 0, ""
+        """The turn on which that errand began, and its rule."""
 
     def fork(self) -> "_Held":
         twin = copy(self)
-        twin.__dict__.update({name: it.copy() for name, it in vars(self).items() if isinstance(it, dict)})
+        twin.__dict__.update(
+            {name: it.copy() for name, it in vars(self).items() if isinstance(it, dict | list)}
+        )
+        twin.hidden = tuple(counts.copy() for counts in self.hidden)
         return twin
 
     def follow(self, number: int, changes: Sequence[Edit]) -> None:
         copies, lost, watched = self.copies, self.lost, self.evidence.watched
+        blocks = self.thread.blocks
         self.depth += 1
         evicted_up_to = 0
         folding: list[str] = []
+        arrivals: list[str] = []  # counted in bulk, since most changes are of this kind
         for edit in changes:
             before, after = edit.before, edit.after
+            if after:
+                self.entries[after.block.id] = after
+            elif before:
+                del self.entries[before.block.id]
+            if edit.action == "entered" and after and after.block is blocks[after.block.id]:
+                arrivals += watched[after.block.id]
+                continue
+            if arrivals:
+                copies.update(arrivals)
+                arrivals.clear()
+            if edit.errand:
+                if edit.action == "isolated":
+                    self._hide(edit.errand.kept)
+                    self.launch, evicted_up_to = (number, edit.rule), self.depth - 1
+                else:
+                    self._reveal()
+                copies = self.copies
+                continue
             leaving = self._values(before) if before else ()
-            if after and (
-                coming := watched[after.block.id] if edit.action == "entered" else self._admit(edit, after)
-            ):
-                copies.update(coming)
+            if before and before.block.id in self.names_of:
+                self._count_names(before, -1)
+            if after:
+                copies.update(self._admit(edit, after, number))
+                self._count_names(after, 1)
             if before:
                 for value in leaving:
                     copies[value] = left = copies[value] - 1
@@ -88,8 +143,37 @@ class _Held:
                 if edit.entry.state == "stand-in":
                     self.folded_on.update(dict.fromkeys(folding, number))
                 folding.clear()
-        if evicted_up_to:
-            self.fetched_on = {source: on for source, on in self.fetched_on.items() if on > evicted_up_to}
+        copies.update(arrivals)
+        if evicted_up_to > self.evicted_up_to:
+            self.evicted_up_to = min(evicted_up_to, self.depth - 1)
+            while self.fetches and self.fetches[0][0] <= evicted_up_to:
+                self.fetches.pop(0)[1].evicted_on.append(number)
+
+    def _hide(self, kept: Sequence[Entry]) -> None:
+        """Starts new counts for the sub-agent's window, so that the parent's blocks need not be visited."""
+        self.hidden = self.copies, self.names
+        self.copies, self.names = Counter(), Counter()
+        for entry in kept:
+            self.copies.update(self._values(entry))
+            self._count_names(entry, 1)
+        for hidden, seen in zip(self.hidden, (self.copies, self.names), strict=True):
+            hidden.subtract(seen)
+
+    def _reveal(self) -> None:
+        for hidden, seen in zip(self.hidden, (self.copies, self.names), strict=True):
+            hidden.update(seen)
+        (self.copies, self.names), self.hidden = self.hidden, ()
+
+    def _loss(self, value: str) -> tuple[int, Edit] | None:
+        """When and how a value without a copy left the window, if it was ever there."""
+        if not (self.hidden and self.hidden[0][value]):
+            return self.lost.get(value)
+        (number, rule), holders, entered = self.launch, self.evidence.holders[value], self.evidence.entered_on
+        earlier = bisect_right(holders, number, key=lambda block: entered.get(block, 0))
+        # The latest holder is nearly always still there. Failing all of them, a summary quotes the value.
+        blocks = chain((holders[at] for at in reversed(range(earlier))), self.entries)
+        entry = next(it for it in map(self.entries.get, blocks) if it and value in self._values(it))
+        return number, Edit("isolated", rule, entry, None)
 
     def _is_eviction(self, edit: Edit, entry: Entry) -> bool:
         """Whether a copy fetched no later than the entry would go too. A cut on entry is no eviction."""
@@ -102,22 +186,44 @@ class _Held:
         block = entry.block.id
         return self.values_of[block] if block in self.values_of else self.evidence.watched[block]
 
-    def _admit(self, edit: Edit, entry: Entry) -> Sequence[str]:
-        block = entry.block
-        if edit.action in ("trimmed", "cleared", "stored") and edit.before:
-            had = () if edit.action == "cleared" else self._values(edit.before)
-            shown = (
-                held_values(block.text, block.id >= 0 and is_json(self.thread.blocks[block.id]))
-                if had
-                else ()
-            )
-            self.values_of[block.id] = [value for value in had if value in shown]
-        elif block.id < 0 and block.id not in self.values_of:
-            self.values_of[block.id] = sorted(held_values(block.text, False) & self.evidence.wanted)
+    def _admit(self, edit: Edit, entry: Entry, number: int) -> Sequence[str]:
+        block, evidence = entry.block, self.evidence
+        logged = self.thread.blocks[block.id] if block.id >= 0 else None
+        if logged is None:
+            if edit.action != "moved" or block.id not in self.values_of:
+                shown = held_values(block.text, is_json(block))
+                self._judge(block, None, sorted(shown & evidence.wanted), number)
+        elif block.text != logged.text or block.tokens < logged.tokens:
+            earlier = (*self._values(entry), *self.names_of.get(block.id, ()))
+            self._judge(block, logged, [it for it in earlier if evidence.last_needed[it] >= number], number)
         elif edit.rule.startswith(LOGGED) and block.kind not in REINJECTED:
             # The agent could not have summarised what the policy had already taken from it.
             self.values_of[block.id] = [it for it in self._values(entry) if not self._lost_to_policy(it)]
         return self._values(entry)
+
+    def _judge(self, written: Block, logged: Block | None, candidates: Sequence[str], number: int) -> None:
+        """Sorts the values in a text of the policy's into those that it holds and those it only names."""
+        held: list[str] = []
+        named: list[str] = []
+        self.values_of[written.id], self.names_of[written.id] = held, named
+        if not candidates:
+            return
+        text = paid_for(written, logged)
+        squeezed = comparable(text)
+        for value in candidates:
+            if names(text, value):
+                sources = [logged] if logged else self._holders_so_far(value, number)
+                passages = (it for source in sources for it in self.evidence.surroundings(source, value))
+                (held if any(passage in squeezed for passage in passages) else named).append(value)
+
+    def _holders_so_far(self, value: str, number: int) -> Iterator[Block]:
+        for block in self.evidence.holders[value]:
+            if self.evidence.entered_on.get(block, number + 1) <= number:
+                yield self.thread.blocks[block]
+
+    def _count_names(self, entry: Entry, sign: int) -> None:
+        for value in self.names_of.get(entry.block.id, ()):
+            self.names[value] += sign
 
     def _lost_to_policy(self, value: str) -> bool:
         return (
@@ -126,12 +232,19 @@ class _Held:
 
     def misses(self, needs: Sequence[Need]) -> Iterator[Miss]:
         for need in needs:
-            if self.copies[need.value] or need.value not in self.lost:
+            if self.copies[need.value] or not (loss := self._loss(need.value)):
                 continue
-            removed_on, edit = self.lost[need.value]
+            removed_on, edit = loss
             is_folded = self.folded_on.get(need.value, 0) > self.summaries_lost_on
             source = edit.entry.block.id if edit.action == "stored" else need.readable_from
-            is_fetched = False
-            if source is not None and not need.in_prose and source not in self.fetched_on:
-                self.fetched_on[source], is_fetched = self.depth, True
-            yield Miss(need, removed_on, edit, is_folded or edit.action == "isolated", source, is_fetched)
+            maybe_summarised = is_folded or edit.action == "isolated"
+            name_only = self.names[need.value] > 0
+            yield Miss(need, removed_on, edit, maybe_summarised, source, self._fetch(need), name_only)
+
+    def _fetch(self, need: Need) -> Fetch | None:
+        if need.in_prose or self.fetched_at.get(need.value, 0) > self.evicted_up_to:
+            return None
+        fetch = Fetch(need.turn, need.source, [])
+        self.fetches.append((self.depth, fetch))
+        self.fetched_at.update(dict.fromkeys(self.evidence.holds[need.source], self.depth))
+        return fetch

@@ -1,6 +1,6 @@
 """Needs: values that a turn used and that its logged window held. The same for every policy."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +8,8 @@ from functools import cached_property
 from msgspec import Struct
 
 from ctxlab.model import Block, Thread, Turn, along_branches
-from ctxlab.replay.values import held_values, is_json, subjects, used_values, values_in
+from ctxlab.replay.surroundings import readable, surroundings
+from ctxlab.replay.values import edited_lines, held_values, is_json, subjects, used_values, values_in
 from ctxlab.tool_calls import may_write, reading_of
 
 
@@ -21,7 +22,11 @@ class Need(Struct, frozen=True, gc=False):
     """Id of the block that first brought the value in."""
     readable_from: int | None
     """Id of a chunk or a read-only tool's result that holds it, whose subject has not been changed since."""
+    source: int
+    """Id of the block that fetching the value again would repeat: the latest read of it, or its origin."""
     in_prose: bool = False
+    is_edited_line: bool = False
+    """Whether it is a line of source that the call replaces, and so has to quote exactly."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,31 @@ class Evidence:
     wanted: frozenset[str]
     watched: list[tuple[str, ...]]
     """By block: those of its values that are still needed after it enters."""
+    entered_on: dict[int, int]
+    """By block: the first turn whose window it entered."""
+    last_needed: dict[str, int]
+    """By value: the last turn that needs it."""
+    _surroundings: dict[tuple[int, str], tuple[str, ...]] = field(default_factory=dict)
+
+    def surroundings(self, block: Block, value: str) -> tuple[str, ...]:
+        """The passages of a logged block of which one must survive for it to hold the value."""
+        if (block.id, value) not in self._surroundings:
+            self._surroundings[block.id, value] = surroundings(readable(block), value)
+        return self._surroundings[block.id, value]
+
+    @cached_property
+    def holders(self) -> dict[str, list[int]]:
+        """By value: the ids of the blocks that hold it."""
+        holders = defaultdict(list)
+        for block, values in enumerate(self.holds):
+            for value in values:
+                holders[value].append(block)
+        return holders
+
+    @cached_property
+    def edited_lines(self) -> list[int]:
+        """By turn: the needs that are edited lines."""
+        return [sum(need.is_edited_line for need in needs) for needs in self.needs]
 
     @cached_property
     def counts(self) -> list[tuple[int, int]]:
@@ -52,6 +82,10 @@ class Evidence:
         needs = []
         for turn, seen in along_branches(thread.turns, _Seen(), _Seen.fork):
             seen.advance(thread, turn, holds)
+            calls = (
+                block for block in map(thread.blocks.__getitem__, turn.output) if block.kind == "tool_call"
+            )
+            edited = set().union(*map(edited_lines, calls))
             needs.append(
                 [
                     Need(
@@ -60,7 +94,9 @@ class Evidence:
                         block.id,
                         seen.origin[value],
                         seen.readable(value),
+                        seen.source(value),
                         block.kind != "tool_call",
+                        value in edited,
                     )
                     for value, block in uses[turn.number - 1].items()
                     if seen.holders[value] > 0 and (only is not None or value not in given)
@@ -74,7 +110,7 @@ class Evidence:
             tuple(value for value in values if last_needed[value] >= entered.get(block, 0))
             for block, values in enumerate(held)
         ]
-        return cls(needs, held, wanted, watched)
+        return cls(needs, held, wanted, watched, entered, last_needed)
 
 
 def _uses(thread: Thread, turn: Turn) -> dict[str, Block]:
@@ -110,6 +146,9 @@ class _Seen:
                 self.changed_at.update(dict.fromkeys(subjects(block), block.id))
         for gone in turn.left:
             self.holders.subtract(holds[gone])
+
+    def source(self, value: str) -> int:
+        return self.read_in[value][0] if value in self.read_in else self.origin[value]
 
     def readable(self, value: str) -> int | None:
         block, about = self.read_in.get(value, (None, ()))

@@ -27,12 +27,22 @@ class Totals:
     cost_usd: float | None = 0.0
     """Includes side calls, fees and `extra_cost_usd`, but not `refetch_cost_usd`."""
     refetch_cost_usd: float | None = 0.0
+    """For the calls that would recover the misses, and for carrying what they fetch in later prompts."""
+    refetch_calls: int = 0
+    """Turns that would fetch something first."""
+    refetch_tokens: int = 0
+    """Of the sources fetched. They are not in `prompt_tokens` or the peak."""
     compactions: int = 0
     needs: int = 0
     misses: int = 0
     """If summaries whose text is unknown keep nothing."""
     misses_at_best: int = 0
     """If they keep everything."""
+    name_only: int = 0
+    """Those of `misses` that the window still names, without the text that was around them."""
+    edited_lines: int = 0
+    """Those of `needs` that are source lines which a call replaces."""
+    edited_line_misses: int = 0
     refetchable_misses: int = 0
     turns_with_needs: int = 0
     turns_with_misses: int = 0
@@ -173,7 +183,7 @@ class Outcome:
     def edits_by_rule(self) -> Iterator[str]:
         for result in self.threads:
             for turn in result.turns:
-                yield from (change.rule for change in turn.assembly.changes if change.rule)
+                yield from (change.rule for change in turn.assembly.recorded if change.rule)
 
 
 @dataclass(frozen=True)

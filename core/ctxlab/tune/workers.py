@@ -14,6 +14,8 @@ import loky  # type: ignore[import-untyped]
 from ctxlab.errors import CtxlabError
 
 CONNECT_SECONDS = 10
+WORKER_ENV = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+"""Or loky would take the prepared sessions for a leak, and restart the worker."""
 ENDED = "A worker ended, perhaps for lack of memory. Tune again to go on from what was saved."
 
 
@@ -26,7 +28,7 @@ def workers(count: int | None = None, scheduler: str | None = None) -> AbstractC
 def _local(count: int) -> Iterator[Executor]:
     # The standard pool would run `__main__` again in each worker, and under Streamlit that is the page.
     pool: Executor = (
-        loky.ProcessPoolExecutor(count, initializer=_prepare, initargs=(os.getpid(),))
+        loky.ProcessPoolExecutor(count, initializer=_prepare, initargs=(os.getpid(),), env=WORKER_ENV)
         if count > 1
         else ThreadPoolExecutor(1)
     )
