@@ -54,7 +54,9 @@ def sample(name):
 
 
 def test_replay_gives_the_public_keys(answer):
-    found = answer("replay", sample("chat"), "--policy", "fixed-32k", "--set", "budget.system=900")
+    # The sample's agent truncates before the policy's threshold, unless that is undone.
+    settings = ("--set", "budget.system=900", "--set", "logged_edits=undo")
+    found = answer("replay", sample("chat"), "--policy", "fixed-32k", *settings)
     assert found["baseline"].keys() >= TOTALS and found["result"].keys() >= TOTALS
     assert found["result"]["prompt_tokens"] == sum(turn["prompt_tokens"] for turn in found["turns"])
     assert found["result"]["compactions"] > found["baseline"]["compactions"]

@@ -96,7 +96,10 @@ def _policy_keys(table, prefix=""):
 
 def _parameters(name, function):
     """A parameter that may be given by position is pinned with its place."""
-    for place, it in enumerate(inspect.signature(function).parameters.values()):
+    parameters = inspect.signature(function).parameters.values()
+    for place, it in enumerate(
+        sorted(parameters, key=lambda parameter: parameter.kind is parameter.KEYWORD_ONLY)
+    ):
         if it.name not in ("self", "cls"):
             yield f"{name}({it.name}{'' if it.kind is it.KEYWORD_ONLY else f' at {place}'})"
 

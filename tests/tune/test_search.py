@@ -106,7 +106,7 @@ def test_a_policy_that_only_looks_good_where_it_was_chosen_is_not_recommended(fi
 
 
 def test_too_few_sessions_are_said_to_be():
-    few = tuned(library(2))
+    few = tuned(library(2), trials=40)
     assert (few.status, few.held_out) == ("too few sessions", None)
     assert "too few sessions" in wording.verdict(few)
     assert "chosen and measured on the same 2 sessions" in wording.cautions(few)[0]

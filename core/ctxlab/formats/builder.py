@@ -65,6 +65,7 @@ class ThreadBuilder:
         self,
         output: Iterable[Block],
         time: datetime | None = None,
+        *,
         settings: Mapping[str, object] | None = None,
         **facts: Any,
     ) -> None:
