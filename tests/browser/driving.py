@@ -1,19 +1,30 @@
 """Starts the real dashboard on loopback, and drives it in Chromium."""
 
 import os
-import re
 import shutil
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
-from urllib.parse import parse_qs, urlencode, urlsplit
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from urllib.parse import parse_qs, urlencode
 
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect, sync_playwright
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome", "msedge")
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+BROWSER_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    # Nothing leaves loopback. Playwright's own interception would also turn off the browser's cache.
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    # An emulated graphics card takes a fifth of the tests' time.
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+]
 PATIENCE_MS = 40_000
 PRIVATE = ("ANTHROPIC_", "CTXLAB_", "XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "PI_")
 expect.set_options(timeout=PATIENCE_MS)
@@ -26,7 +37,7 @@ def browser_path():
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=browser_path(), args=QUIET)
+        yield playwright.chromium.launch(executable_path=browser_path(), args=BROWSER_FLAGS)
 
 
 def private_environment(home):
@@ -56,10 +67,46 @@ def listening(command, port, home, **variables):
         server.wait()
 
 
-def serving(home, *arguments, program=(sys.executable, "-m", "ctxlab"), **variables):
-    port = free_port()
+def serving(home, *arguments, program=(sys.executable, "-m", "ctxlab"), port=None, **variables):
+    port = port or free_port()
     command = [*program, "serve", *map(str, arguments), "--no-browser", "--port", str(port)]
     return listening(command, port, home, **variables)
+
+
+class RestartableServer(ExitStack):
+    """The dashboard's server, which can be killed and started again on the same address and store."""
+
+    def __init__(self, home, *arguments, **variables):
+        super().__init__()
+        self._serving = partial(serving, home, *arguments, port=free_port(), **variables)
+
+    def __enter__(self):
+        self.address = self.enter_context(self._serving())
+        return self
+
+    def restart(self, *tabs):
+        """Restarts the server, and reopens each tab at the address that it had."""
+        urls = [tab.page.evaluate("location.href") for tab in tabs]
+        for tab in tabs:
+            tab.page.goto("about:blank")  # or it would reconnect, and send its widgets' state again
+        self.close()
+        self.enter_context(self._serving())
+        for tab, url in zip(tabs, urls, strict=True):
+            tab.visit(url)
+
+
+def eventually(check):
+    """Calls `check` until it gives a true value without failing an assertion, and returns that value."""
+    deadline = time.monotonic() + PATIENCE_MS / 1000
+    while True:
+        try:
+            value = check()
+            assert value, f"still {value!r}"
+            return value
+        except (AssertionError, PlaywrightTimeout):
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 def _answers(port):
@@ -68,7 +115,7 @@ def _answers(port):
 
 
 class Dashboard:
-    """One browser tab. It notes every request that leaves the app, and lets none through."""
+    """One browser tab. It notes every request to an address other than the app's."""
 
     def __init__(self, browser, address, width=1280, height=1400, scheme="light", **context):
         self.address, self.foreign, self.crashes = address, [], []
@@ -76,7 +123,7 @@ class Dashboard:
             viewport={"width": width, "height": height}, color_scheme=scheme, **context
         )
         self.page.set_default_timeout(PATIENCE_MS)
-        self.page.route(re.compile(f"^(?!{re.escape(address)}/)"), self._refuse)
+        self.page.on("request", self._note_if_foreign)
         self.page.on("pageerror", lambda error: self.crashes.append(str(error)))
 
     def __enter__(self):
@@ -85,12 +132,26 @@ class Dashboard:
     def __exit__(self, *_):
         self.page.close()
 
-    def _refuse(self, route):
-        self.foreign.append(route.request.url)
-        route.abort()
+    def _note_if_foreign(self, request):
+        if not request.url.startswith((f"{self.address}/", "blob:", "data:")):
+            self.foreign.append(request.url)
 
     def open(self, path="", **query):
-        self.page.goto(f"{self.address}/{path}?{urlencode(query)}")
+        return self.visit(f"{self.address}/{path}?{urlencode(query)}")
+
+    def visit(self, url):
+        self.page.goto(url)
+        return self._loaded()
+
+    def reload(self):
+        self.page.reload()
+        return self._loaded()
+
+    def back(self):
+        self.page.go_back()
+        return self._loaded()
+
+    def _loaded(self):
         expect(self.headline).to_be_visible()
         return self.settle()
 
@@ -120,7 +181,9 @@ class Dashboard:
 
     @property
     def query(self):
-        return {name: values[0] for name, values in parse_qs(urlsplit(self.page.url).query).items()}
+        # Asked of the page: `page.url` is only as new as the last event that Playwright has handled.
+        search = self.page.evaluate("location.search.slice(1)")
+        return {name: values[0] for name, values in parse_qs(search).items()}
 
     def see(self, text):
         expect(self.page.get_by_text(text).filter(visible=True).first).to_be_visible()
@@ -145,12 +208,17 @@ class Dashboard:
 
     def choose(self, label, option):
         box = self.page.get_by_role("combobox", name=label)
-        # The list closes if the page moves under it, as it does while a section unfolds.
-        box.scroll_into_view_if_needed()
-        self.settle()
-        box.click()
-        box.fill(option)
-        self.page.get_by_role("option", name=option).first.click()
+        wanted = self.page.get_by_role("option", name=option).first
+
+        def open_list():
+            # The list closes if the page moves under it, as it does while a section unfolds.
+            box.blur()
+            box.click()
+            box.fill(option)
+            wanted.click(timeout=PATIENCE_MS / 8)
+            return True
+
+        eventually(open_list)
         return self.settle()
 
     def slide(self, label, key):

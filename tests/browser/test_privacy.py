@@ -1,4 +1,4 @@
-"""The tab refuses and notes foreign requests, and every address here is on loopback."""
+"""The tab notes foreign requests, and every address here is on loopback."""
 
 import http.client
 import json
