@@ -1,6 +1,17 @@
 import sys
+from functools import cache
 
 import pytest
+from streamlit.components.v2 import manifest_scanner
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_scan_for_components():
+    """AppTest searches the installed packages on every run, which takes far longer than the page."""
+    with pytest.MonkeyPatch.context() as patch:
+        scan = cache(manifest_scanner.scan_component_manifests)
+        patch.setattr(manifest_scanner, "scan_component_manifests", scan)
+        yield
 
 
 @pytest.fixture(autouse=True)
