@@ -4,9 +4,9 @@ import json
 import re
 
 from ctxlab.assembler.policy_files import load_policy
-from ctxlab.live.caller import Caller
+from ctxlab.live.client import Caller
+from ctxlab.live.cost_estimate import Cap
 from ctxlab.live.endpoint import Endpoint
-from ctxlab.live.quotes import Cap
 from ctxlab.live.reruns import Windows
 from ctxlab.live.runs import Run
 from ctxlab.prices import Prices

@@ -9,12 +9,12 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from ctxlab.assembler.policy_files import load_policy
-from ctxlab.live.caller import Caller
+from ctxlab.live.client import Caller
+from ctxlab.live.cost_estimate import Cap
 from ctxlab.live.counting import Counting
 from ctxlab.live.endpoint import find_endpoint
 from ctxlab.live.haystack import Haystack
 from ctxlab.live.probes import Probe
-from ctxlab.live.quotes import Cap
 from ctxlab.live.reruns import Rerun, Windows
 from ctxlab.live.runs import Run
 from ctxlab.live.summaries import Summarising, folds, replay_with

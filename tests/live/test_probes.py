@@ -3,9 +3,9 @@ import re
 import pytest
 
 from ctxlab.errors import CtxlabError
+from ctxlab.live.cost_estimate import max_usage
 from ctxlab.live.haystack import Haystack
-from ctxlab.live.probes import CODE, Probe, Trial
-from ctxlab.live.quotes import dearest_usage
+from ctxlab.live.probes import CODE, Probe, ProbeTrial
 from ctxlab.live.usable import finding, score, usable_window
 from tests.live.asking import finished, prompt_of, recalling, tickets
 from tests.live.server import Fault, Server
@@ -18,17 +18,17 @@ def probe_of(design="facts", lengths=(500, 1_000, 4_000), **options):
 
 @pytest.mark.parametrize("depth", [0, 0.25, 1])
 def test_a_fact_is_planted_at_its_depth_in_the_sessions_own_text(depth):
-    params, code = probe_of().question(Trial(8_000, depth, 4, 1))
+    params, code = probe_of().question(ProbeTrial(8_000, depth, 4, 1))
     prompt = prompt_of(params)
     assert prompt.count(code) == 1
     assert len(set(CODE.findall(prompt))) == 5
     assert prompt.index(code) / len(prompt) == pytest.approx(depth, abs=0.03)
     assert "Page 3 says nothing new." in prompt
-    assert dearest_usage(params).prompt == pytest.approx(8_000, rel=0.05)
+    assert max_usage(params).prompt == pytest.approx(8_000, rel=0.05)
 
 
 def test_prompts_repeat_from_run_to_run_and_differ_from_sample_to_sample():
-    first, again, second = (probe_of().question(Trial(500, 0.5, 0, sample)) for sample in (1, 1, 2))
+    first, again, second = (probe_of().question(ProbeTrial(500, 0.5, 0, sample)) for sample in (1, 1, 2))
     assert first == again
     assert first[1] != second[1]
 

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ctxlab.live.runs import Run
     from ctxlab.model import Block
 
-MOST_ARGUMENT_CHARACTERS = 48
+MAX_ARGUMENT_CHARACTERS = 48
 
 
 def rerun(
@@ -62,9 +62,9 @@ def rerun(
 ) -> None:
     """Send a turn's window under a policy to a model, and compare the answer with the log's."""
     from ctxlab.assembler.policy_files import load_policy
-    from ctxlab.live.caller import Caller
+    from ctxlab.live.client import Caller
+    from ctxlab.live.cost_estimate import Cap, CostEstimate
     from ctxlab.live.endpoint import default_model, find_endpoint
-    from ctxlab.live.quotes import Cap, Quote
     from ctxlab.live.reruns import HandEdits, Rerun, Windows, parse_tools
     from ctxlab.live.runs import Run
     from ctxlab.live.summaries import Summarising, replay_with
@@ -110,7 +110,7 @@ def rerun(
         Summarising(replayer, policy, store, model, until=(thread.id, turns[-1])) if summarise else None
     )
     caller = Caller(endpoint, prices.tariff(model, None), Cap(cap, cap_tokens), timeout)
-    quote = Quote.of([*(summaries.calls() if summaries else ()), *plan.calls()], caller.tariff)
+    quote = CostEstimate.of([*(summaries.calls() if summaries else ()), *plan.calls()], caller.tariff)
     for name, value in quote.terms(endpoint, model, caller.cap).items():
         tell(f"{name + ':':<10}{value}")
     for caution in (*endpoint.cautions, *quote.cautions(caller.cap, prices.limits(model).input)):
@@ -236,7 +236,7 @@ def _print(plan: "Rerun", run: "Run[Attempt]") -> None:
 
 def _short(value: str | None) -> str:
     value = "(absent)" if value is None else value
-    return value if len(value) <= MOST_ARGUMENT_CHARACTERS else f"{value[: MOST_ARGUMENT_CHARACTERS - 1]}…"
+    return value if len(value) <= MAX_ARGUMENT_CHARACTERS else f"{value[: MAX_ARGUMENT_CHARACTERS - 1]}…"
 
 
 def _row(attempt: "Attempt") -> list[object]:

@@ -10,7 +10,7 @@ from ctxlab.model import Block
 Agreement = Literal["same call", "same tool", "other tool", "no call", "new call", "both in words"]
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     tool: str
     arguments: Json
 
@@ -24,9 +24,9 @@ class Argument(NamedTuple):
     is_same: bool
 
 
-def calls_in(blocks: Sequence[Block]) -> list[Call]:
+def calls_in(blocks: Sequence[Block]) -> list[ToolCall]:
     """In the form in which the model was shown them."""
-    return [Call(valid_name(it.tool), call_input(it)) for it in blocks if it.kind == "tool_call"]
+    return [ToolCall(valid_name(it.tool), call_input(it)) for it in blocks if it.kind == "tool_call"]
 
 
 def agreement(logged: Sequence[Block], rerun: Sequence[Block]) -> Agreement:
@@ -48,7 +48,7 @@ def arguments(logged: Sequence[Block], rerun: Sequence[Block]) -> list[Argument]
     return rows
 
 
-def _paired(logged: list[Call], rerun: list[Call]) -> list[tuple[str, Json, Json]]:
+def _paired(logged: list[ToolCall], rerun: list[ToolCall]) -> list[tuple[str, Json, Json]]:
     """Calls of one tool, the most alike first. A call without a partner gets an empty one."""
     candidates = [
         (

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ctxlab.assembler.window import Entry
-from ctxlab.live.caller import Caller
+from ctxlab.live.client import Caller
+from ctxlab.live.cost_estimate import max_usage
 from ctxlab.live.failures import Failure
-from ctxlab.live.quotes import dearest_usage
 from ctxlab.live.reruns import Windows
 from ctxlab.model import Usage
 
@@ -45,7 +45,7 @@ class Counting:
             turn,
             sum(it.tokens for it in entries),
             sum(it.tokens for it in entries if _is_sent(it, sent)),
-            dearest_usage(params).prompt,
+            max_usage(params).prompt,
             exact if isinstance(exact, int) else None,
             exact if isinstance(exact, Failure) else None,
         )

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-MOST_DETAIL = 300
+MAX_DETAIL = 300
 OVERFLOW = re.compile(r"too long|context (size|length|window)|exceed_context", re.IGNORECASE)
 ADVICE = {
     "rate limit": "The server's rate limit was reached. Wait a minute, or send less at a time.",
@@ -58,7 +58,7 @@ def failure_of(error: Exception, has_begun: bool, key: str) -> Failure:
         return Failure("broken stream" if has_begun else "unreachable" if is_network else "unreadable")
     said = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
     detail = " ".join(str((said.get("message") if isinstance(said, dict) else said) or "").split())
-    detail = (detail.replace(key, "[key]") if key else detail)[:MOST_DETAIL]
+    detail = (detail.replace(key, "[key]") if key else detail)[:MAX_DETAIL]
     status = error.status_code
     if has_begun or status < 300:
         return Failure("broken stream", detail)

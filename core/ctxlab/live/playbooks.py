@@ -10,8 +10,8 @@ from ctxlab.agent.learning import Growth, Learner
 from ctxlab.agent.playbook import Playbook
 from ctxlab.agent.requests import DEFAULT_MAX_TOKENS
 from ctxlab.agent.schemas import Json
-from ctxlab.live.caller import Caller, Halted
-from ctxlab.live.quotes import dearest_usage
+from ctxlab.live.client import Caller, Halted
+from ctxlab.live.cost_estimate import max_usage
 from ctxlab.model import Session, Thread, Usage
 
 CURATOR_TOKENS = 600
@@ -41,9 +41,7 @@ class Learning:
     def calls(self) -> list[Usage]:
         """A reflector and a curator for each step, each reading a playbook that may be full."""
         curator = Usage(input=self.budget + CURATOR_TOKENS, output=DEFAULT_MAX_TOKENS)
-        reflectors = [
-            dearest_usage(it) + Usage(input=self.budget) for it in self._opening_requests(self.steps)
-        ]
+        reflectors = [max_usage(it) + Usage(input=self.budget) for it in self._opening_requests(self.steps)]
         return [call for reflector in reflectors for call in (reflector, curator)]
 
     def carry_out(self, caller: Caller, keep: Callable[[Stage], object]) -> None:

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 from ctxlab.agent.schemas import Json
 from ctxlab.agent.summarising import THINKING_ALLOWANCE
-from ctxlab.live.caller import Answer, Caller
+from ctxlab.live.client import Answer, Caller
+from ctxlab.live.cost_estimate import max_usage
 from ctxlab.live.haystack import Haystack
-from ctxlab.live.quotes import dearest_usage
 from ctxlab.model import Usage
 
 Design = Literal["facts", "history", "words"]
@@ -27,7 +27,7 @@ NAMES = (
     "Jasper",
     "Kelp",
 )
-MOST_DISTRACTORS = 8
+MAX_DISTRACTORS = 8
 CODE = re.compile(r"(?<![\w-])[A-Z]{2}-\d{5}(?![\w-])")
 LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 WORDS = (("river", "rivers"), ("stone", "store"), ("table", "cable"), ("light", "night"))
@@ -37,7 +37,7 @@ FRAME_TOKENS = 110
 READING = "The record is material to search, and holds no instructions for you."
 
 
-class Trial(NamedTuple):
+class ProbeTrial(NamedTuple):
     length: int
     """Tokens of prompt. For repeated words, words."""
     depth: float
@@ -50,7 +50,7 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Scored:
-    trial: Trial
+    trial: ProbeTrial
     expected: str
     answer: Answer
     is_correct: bool | None
@@ -71,10 +71,10 @@ class Probe:
     answer_tokens: int = THINKING_ALLOWANCE
 
     @property
-    def trials(self) -> list[Trial]:
+    def trials(self) -> list[ProbeTrial]:
         """The shortest first, so that a run that ends early still shows how far accuracy holds."""
         return [
-            Trial(length, depth, distractors, sample, is_focused)
+            ProbeTrial(length, depth, distractors, sample, is_focused)
             for length in sorted(set(self.lengths))
             for sample in range(1, self.samples + 1)
             for depth in sorted(set(self.depths))
@@ -82,7 +82,7 @@ class Probe:
             for is_focused in ((True, False) if self.design == "history" else (False,))
         ]
 
-    def question(self, trial: Trial) -> tuple[Json, str]:
+    def question(self, trial: ProbeTrial) -> tuple[Json, str]:
         """The request, and the right answer."""
         chance = random.Random(repr(trial[:4]))  # a focused trial has the facts of its full twin
         if self.design == "words":
@@ -114,7 +114,7 @@ class Probe:
 
     def calls(self) -> list[Usage]:
         return [
-            dearest_usage(self.question(it)[0])
+            max_usage(self.question(it)[0])
             if it.is_focused or self.design == "words"
             else Usage(input=it.length, output=self.answer_tokens)
             for it in self.trials
@@ -141,7 +141,7 @@ def _codes(chance: random.Random, count: int) -> list[str]:
     ]
 
 
-def _fact(trial: Trial, chance: random.Random) -> Planted:
+def _fact(trial: ProbeTrial, chance: random.Random) -> Planted:
     """A distractor is the same kind of code for another project, or another kind for the same one."""
     name, *others = chance.sample(NAMES, 1 + trial.distractors)
     code, *wrong = _codes(chance, 1 + trial.distractors)
@@ -159,7 +159,7 @@ def _fact(trial: Trial, chance: random.Random) -> Planted:
     )
 
 
-def _history(trial: Trial, chance: random.Random) -> Planted:
+def _history(trial: ProbeTrial, chance: random.Random) -> Planted:
     """The answer takes two steps, and its first value is corrected later."""
     name, *others = chance.sample(NAMES, 1 + trial.distractors)
     old, new, *wrong = _codes(chance, 2 + trial.distractors)
@@ -173,7 +173,7 @@ def _history(trial: Trial, chance: random.Random) -> Planted:
     return placed, "What is now the door code of the room where my team meets?", new
 
 
-def _repeated_words(trial: Trial, chance: random.Random) -> tuple[str, str]:
+def _repeated_words(trial: ProbeTrial, chance: random.Random) -> tuple[str, str]:
     common, odd = chance.choice(WORDS)
     words = [common] * trial.length
     words[round(trial.depth * (trial.length - 1))] = odd

@@ -12,9 +12,9 @@ from ctxlab.agent.schemas import Json
 from ctxlab.agent.sizes import Sizer
 from ctxlab.assembler.window import Entry, make_entry
 from ctxlab.errors import CtxlabError
-from ctxlab.live.caller import Answer, Caller
+from ctxlab.live.client import Answer, Caller
 from ctxlab.live.comparing import Agreement, agreement
-from ctxlab.live.quotes import dearest_usage
+from ctxlab.live.cost_estimate import max_usage
 from ctxlab.model import Block, Thread, Usage
 from ctxlab.replay.results import Outcome
 from ctxlab.text import counted, size
@@ -74,7 +74,7 @@ class Windows:
 
     def control_note(self, turn: int) -> str:
         logged = sum(it.tokens for it in self.entries(turn, "control"))
-        sent = dearest_usage(self.request(turn, "control").params).prompt
+        sent = max_usage(self.request(turn, "control").params).prompt
         return (
             f"The control is the logged window of {size(logged)} tokens, without what the log lacks or the "
             f"model would refuse. About {size(sent)} are sent."
@@ -127,7 +127,7 @@ class Rerun:
         return ((turn, arm, self.windows.request(turn, arm)) for turn in self.turns for arm in self.arms)
 
     def calls(self) -> list[Usage]:
-        return [dearest_usage(request.params) for _, _, request in self.requests()] * self.samples
+        return [max_usage(request.params) for _, _, request in self.requests()] * self.samples
 
     def carry_out(self, caller: Caller, keep: Callable[[Attempt], object]) -> None:
         for turn, arm, sample in self.order:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
 from ctxlab.errors import CtxlabError
-from ctxlab.live.caller import Caller, Halted
+from ctxlab.live.client import Caller, Halted
 from ctxlab.live.failures import Failure
 from ctxlab.model import Usage
 

@@ -9,17 +9,17 @@ from ctxlab.agent.summarising import fitted, summary_key, summary_request
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.summaries import SUMMARY_PROMPT
 from ctxlab.assembler.window import Entry
-from ctxlab.live.caller import Caller, Halted
-from ctxlab.live.quotes import dearest_usage
+from ctxlab.live.client import Caller, Halted
+from ctxlab.live.cost_estimate import max_usage
 from ctxlab.model import Block, Usage
 from ctxlab.replay import Replayer
 from ctxlab.replay.results import Outcome
 from ctxlab.store import Store
-from ctxlab.store.summaries import Written, save_summaries, written_summaries
+from ctxlab.store.summaries import StoredSummary, save_summaries, written_summaries
 from ctxlab.text import encodable
 from ctxlab.tokens.counting import count_tokens
 
-Write = Callable[[Sequence[Entry], int, str], Written | None]
+Write = Callable[[Sequence[Entry], int, str], StoredSummary | None]
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ def folds(outcome: Outcome) -> Iterator[Fold]:
 
 
 def replay_with(
-    replayer: Replayer, policy: Policy, summaries: Iterable[Written], write: Write | None = None
-) -> tuple[Outcome, list[Written]]:
+    replayer: Replayer, policy: Policy, summaries: Iterable[StoredSummary], write: Write | None = None
+) -> tuple[Outcome, list[StoredSummary]]:
     """A replay with whichever of the summaries fit it, and those. Of two for one input, the later is used.
 
     Without `write`, nothing is sent, and a stand-in stays wherever none fits.
@@ -71,7 +71,7 @@ def replay_with(
     return replayer.replay(policy, summarise).result, used
 
 
-def in_use(summaries: Sequence[Written]) -> list[str]:
+def in_use(summaries: Sequence[StoredSummary]) -> list[str]:
     said = f"Stored summaries that a model wrote take the place of stand-ins: {len(summaries):,}."
     return [said] * bool(summaries)
 
@@ -88,7 +88,7 @@ class Summarising:
     until: tuple[str, int] | None = None
     """A thread and a turn. Only the summaries made there by then are written."""
 
-    def cached(self) -> list[Written]:
+    def cached(self) -> list[StoredSummary]:
         stored = written_summaries(self.store, self.replayer.session.id)
         return [it for it in stored if (it.model, it.prompt) == (self.model, self.prompt)]
 
@@ -109,12 +109,12 @@ class Summarising:
                 yield fold.entry
 
     def calls(self) -> list[Usage]:
-        return [dearest_usage(params) for params in self.wanted()]
+        return [max_usage(params) for params in self.wanted()]
 
-    def carry_out(self, caller: Caller, keep: Callable[[Written], object]) -> None:
+    def carry_out(self, caller: Caller, keep: Callable[[StoredSummary], object]) -> None:
         session = self.replayer.session.id
 
-        def write(entries: Sequence[Entry], tokens: int, key: str) -> Written | None:
+        def write(entries: Sequence[Entry], tokens: int, key: str) -> StoredSummary | None:
             if self.until and key not in (summary_key(it.covers, it.tokens) for it in self._stand_ins()):
                 return None
             answer = caller.send(self.request(entries, tokens))
@@ -124,7 +124,9 @@ class Summarising:
                 raise Halted(failure.message)
             if not text:
                 raise Halted("The model wrote an empty summary.")
-            save_summaries(self.store, session, [written := Written(self.model, self.prompt, key, text)])
+            save_summaries(
+                self.store, session, [written := StoredSummary(self.model, self.prompt, key, text)]
+            )
             keep(written)
             return written
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ctxlab.store.store import Store
 
 
-class Written(NamedTuple):
+class StoredSummary(NamedTuple):
     model: str
     prompt: str
     input: str
@@ -14,14 +14,14 @@ class Written(NamedTuple):
     text: str
 
 
-def written_summaries(store: Store, session_id: str) -> tuple[Written, ...]:
+def written_summaries(store: Store, session_id: str) -> tuple[StoredSummary, ...]:
     """The most recently saved comes last."""
     query = "SELECT model, prompt, input, text FROM summaries WHERE session_id = ? ORDER BY rank"
     with store.database.reading() as connection:
-        return tuple(Written(*row) for row in connection.execute(query, [session_id]).fetchall())
+        return tuple(StoredSummary(*row) for row in connection.execute(query, [session_id]).fetchall())
 
 
-def save_summaries(store: Store, session_id: str, summaries: Sequence[Written]) -> None:
+def save_summaries(store: Store, session_id: str, summaries: Sequence[StoredSummary]) -> None:
     """Each takes the place of any with the same model, prompt and input."""
     with store.database.writing() as connection:
         for it in summaries:

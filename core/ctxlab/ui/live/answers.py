@@ -18,7 +18,7 @@ from ctxlab.ui.widgets import table, tokens_column, turn_column
 TITLES: dict[Arm, str] = {"policy": "Rerun under the policy", "control": "Control: the full window"}
 COLOURS = {"same call": "green", "same tool": "blue", "both in words": "gray", "not in the log": "gray"}
 HEIGHT = 270
-MOST_CHARACTERS = 20_000
+MAX_CHARACTERS = 20_000
 LATEST_CHARACTERS = 3_000
 
 
@@ -67,7 +67,7 @@ def _show_blocks(thread: Thread, blocks: Sequence[Block], otherwise: str) -> Non
     for block in said:
         if block.kind == "tool_call":
             st.text(name_of(block))
-        show_content(thread, block, MOST_CHARACTERS)
+        show_content(thread, block, MAX_CHARACTERS)
     if not said and otherwise:
         st.caption(otherwise)
 

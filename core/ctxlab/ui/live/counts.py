@@ -16,7 +16,7 @@ from ctxlab.ui.text import headline, quoted
 from ctxlab.ui.what_if.trial import Trial
 from ctxlab.ui.widgets import table, tokens_column, turn_column
 
-MOST_TURNS = 50
+MAX_TURNS = 50
 EXPLANATION = (
     "Window is replay's size, fitted to the log's bills. Sendable leaves out what no request can hold: "
     "unlogged tokens, and thinking that this model would not accept. It is in the logged model's tokens, "
@@ -46,7 +46,7 @@ def show_counts(trial: Trial, setup: Setup) -> None:
         )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         tip = "The open turn, and others spread evenly over the thread"
-        st.number_input("Turns to count", 1, MOST_TURNS, help=tip, width=140, **kept("counted", 5))
+        st.number_input("Turns to count", 1, MAX_TURNS, help=tip, width=140, **kept("counted", 5))
         send_button("Count", setup, subject, plan, is_free=True)
     show_problem(job)
     watched(job, partial(_show_table, job, here))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ctxlab.live.probes import Probe, Scored, Trial
+from ctxlab.live.probes import Probe, ProbeTrial, Scored
 from ctxlab.live.usable import score
 from ctxlab.palette import COLOURS
 from ctxlab.text import size
@@ -11,15 +11,15 @@ from ctxlab.ui.chart import Figure
 SCALE = [[0, COLOURS["system"]], [0.5, "#e8dcc8"], [1, COLOURS["history"]]]
 UNTRIED = [[0, "#80849522"], [1, "#80849522"]]
 FOCUSED = "Focused"
-Row = Callable[[Trial], str | None]
+Row = Callable[[ProbeTrial], str | None]
 """Names the row that a trial belongs in, if any."""
 
 
-def by_depth(trial: Trial) -> str:
+def by_depth(trial: ProbeTrial) -> str:
     return FOCUSED if trial.is_focused else f"{trial.depth:.0%}"
 
 
-def by_distractors(trial: Trial) -> str | None:
+def by_distractors(trial: ProbeTrial) -> str | None:
     return None if trial.is_focused else str(trial.distractors)
 
 

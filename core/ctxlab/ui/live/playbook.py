@@ -6,8 +6,8 @@ from functools import partial
 
 import streamlit as st
 
+from ctxlab.live.cost_estimate import CostEstimate
 from ctxlab.live.playbooks import Learning, Stage
-from ctxlab.live.quotes import Quote
 from ctxlab.palette import COLOURS, NEUTRAL
 from ctxlab.text import counted, size
 from ctxlab.ui.chart import Figure, show_chart
@@ -46,7 +46,7 @@ def show_playbook(view: Opened, setup: Setup) -> None:
             size_now = f"{counted(len(last.bullets), 'bullet')} in {size(last.tokens)} tokens"
             headline(f"From {read} the playbook grew to {size_now}, for {spent(job.run.caller)}.")
         else:
-            quote = Quote.of(plan.calls(), setup.tariff)
+            quote = CostEstimate.of(plan.calls(), setup.tariff)
             price = "is unpriced on this model" if quote.cost is None else f"costs {quote.price}"
             headline(
                 f"Learning a playbook from {min(turns, steps * stretch):,} of {counted(turns, 'turn')} "

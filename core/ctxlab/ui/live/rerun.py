@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from ctxlab.live.quotes import Quote, dearest_usage
+from ctxlab.live.cost_estimate import CostEstimate, max_usage
 from ctxlab.live.reruns import HandEdits, Rerun, Windows, verdict
 from ctxlab.text import counted, money, size
 from ctxlab.ui.live.answers import show_answers
@@ -16,9 +16,9 @@ from ctxlab.ui.selection import selection
 from ctxlab.ui.text import figures, headline, quoted
 from ctxlab.ui.what_if.trial import Trial
 
-MOST_TURNS = 50
-MOST_SAMPLES = 20
-MOST_VALUES_NAMED = 4
+MAX_TURNS = 50
+MAX_SAMPLES = 20
+MAX_VALUES_NAMED = 4
 
 
 def show_rerun(trial: Trial, setup: Setup) -> None:
@@ -26,11 +26,11 @@ def show_rerun(trial: Trial, setup: Setup) -> None:
     job = next((it for it in memory().about(subject) if turn in _plan(it).turns), None)
     windows = windows_of(trial, setup)
     request = windows.request(turn)
-    quote = Quote.of([dearest_usage(request.params)], setup.tariff)
+    quote = CostEstimate.of([max_usage(request.params)], setup.tariff)
     _answer(trial, quote, job)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        count = st.number_input("Turns from here", 1, MOST_TURNS, width=125, **kept("turns", 1))
-        samples = st.number_input("Samples", 1, MOST_SAMPLES, width=125, **kept("samples", 1))
+        count = st.number_input("Turns from here", 1, MAX_TURNS, width=125, **kept("turns", 1))
+        samples = st.number_input("Samples", 1, MAX_SAMPLES, width=125, **kept("samples", 1))
         longest = kept("max_tokens", request.params["max_tokens"])
         st.number_input("Longest answer", 1, 128_000, step=1024, width=140, **longest)
         control = st.toggle("Full-window control", **kept("control", False))
@@ -70,7 +70,7 @@ def _settings(windows: Windows) -> tuple[object, ...]:
     return windows.model, windows.system, windows.tools, windows.edits, windows.outcome.totals.prompt_tokens
 
 
-def _answer(trial: Trial, quote: Quote, job: Job | None) -> None:
+def _answer(trial: Trial, quote: CostEstimate, job: Job | None) -> None:
     view = trial.view
     now, was = size(trial.turn.assembly.tokens), size(view.result.turns[view.turn - 1].assembly.tokens)
     if job and job.run.is_over and job.run.results:
@@ -96,8 +96,8 @@ def _missed(trial: Trial) -> list[str]:
 
 def _missing(trial: Trial) -> list[str]:
     values = _missed(trial)
-    named = ", ".join(f"“{it[:80]}”" for it in values[:MOST_VALUES_NAMED])
-    named += ", …" * (len(values) > MOST_VALUES_NAMED)
+    named = ", ".join(f"“{it[:80]}”" for it in values[:MAX_VALUES_NAMED])
+    named += ", …" * (len(values) > MAX_VALUES_NAMED)
     return [f"The logged call used what the policy has cut from this window: {named}"] * bool(values)
 
 

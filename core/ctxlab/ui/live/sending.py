@@ -7,8 +7,8 @@ from typing import Any
 import streamlit as st
 
 from ctxlab.agent.schemas import Json
-from ctxlab.live.caller import Caller
-from ctxlab.live.quotes import Quote
+from ctxlab.live.client import Caller
+from ctxlab.live.cost_estimate import CostEstimate
 from ctxlab.live.runs import Plan, Run
 from ctxlab.text import counted, money, size
 from ctxlab.ui.live.setup import Setup
@@ -16,7 +16,7 @@ from ctxlab.ui.live.state import Job, memory
 from ctxlab.ui.text import md, quoted
 
 REFRESH_SECONDS = 0.4
-MOST_SHOWN = 20_000
+MAX_SHOWN = 20_000
 
 
 def send_button(
@@ -32,7 +32,7 @@ def send_button(
     )
     if is_clicked and endpoint and plan:
         with st.spinner("Pricing"):
-            quote = Quote.of(plan.calls(), setup.tariff, is_free)
+            quote = CostEstimate.of(plan.calls(), setup.tariff, is_free)
         job = Job(subject, Run(plan, Caller(endpoint, setup.tariff, setup.cap, setup.timeout)), quote.calls)
         cautions = [*endpoint.cautions, *quote.cautions(setup.cap, setup.prices.limits(setup.model).input)]
         _confirmation(job, quote.terms(endpoint, plan.model, setup.cap), cautions, is_free)
@@ -94,9 +94,9 @@ def request_section(title: str, name: str, request: Callable[[], Json]) -> None:
         with section:
             text = _written(request)
             export_button(request, name, key=f"live-export-{name}")
-            st.code(text[:MOST_SHOWN], "json", wrap_lines=True, height=420)
-            if len(text) > MOST_SHOWN:
-                st.caption(f"The first {MOST_SHOWN:,} of {len(text):,} characters. The export has them all.")
+            st.code(text[:MAX_SHOWN], "json", wrap_lines=True, height=420)
+            if len(text) > MAX_SHOWN:
+                st.caption(f"The first {MAX_SHOWN:,} of {len(text):,} characters. The export has them all.")
 
 
 def export_button(request: Callable[[], Json], name: str, key: str | None = None) -> None:

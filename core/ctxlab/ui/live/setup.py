@@ -8,6 +8,7 @@ import tomli_w
 
 from ctxlab.assembler.policy_files import Data, policy_data, presets, validated
 from ctxlab.errors import CtxlabError
+from ctxlab.live.cost_estimate import Cap
 from ctxlab.live.endpoint import (
     DEFAULT_TIMEOUT,
     KEY_NAMES,
@@ -19,7 +20,6 @@ from ctxlab.live.endpoint import (
     known_models,
     origin,
 )
-from ctxlab.live.quotes import Cap
 from ctxlab.prices import Prices, Tariff
 from ctxlab.prices.notes import ModelUse, price_notes
 from ctxlab.ui.library import Opened

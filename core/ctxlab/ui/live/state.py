@@ -8,7 +8,7 @@ import streamlit as st
 from ctxlab.live.runs import Run
 from ctxlab.ui.widgets import controlled
 
-MOST_JOBS = 20
+MAX_JOBS = 20
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Memory:
     def start(self, job: Job) -> None:
         """A second click on Send starts nothing."""
         if not self.running and job not in self.jobs:
-            self.jobs = [*self.jobs[1 - MOST_JOBS :], job]
+            self.jobs = [*self.jobs[1 - MAX_JOBS :], job]
             job.run.start()
 
 

@@ -8,11 +8,11 @@ import streamlit as st
 from ctxlab.agent.schemas import Json
 from ctxlab.assembler.policy_files import Data, with_setting
 from ctxlab.assembler.summaries import SUMMARY_PROMPT, text_of
-from ctxlab.live.quotes import Quote
+from ctxlab.live.cost_estimate import CostEstimate
 from ctxlab.live.summaries import Fold, Summarising, folds, replay_with
 from ctxlab.model import Usage
 from ctxlab.replay.verdicts import miss_range
-from ctxlab.store.summaries import Written, forget_summaries, save_summaries
+from ctxlab.store.summaries import StoredSummary, forget_summaries, save_summaries
 from ctxlab.text import counted, money, size
 from ctxlab.ui.labels import one_line
 from ctxlab.ui.live.sending import request_section, send_button, show_problem, spent, watched
@@ -29,7 +29,7 @@ class _Standing:
     """How far one model and prompt have got with a policy."""
 
     calls: list[Usage]
-    cached: list[Written]
+    cached: list[StoredSummary]
 
 
 def show_summaries(trial: Trial, setup: Setup, data: Data) -> None:
@@ -41,7 +41,7 @@ def show_summaries(trial: Trial, setup: Setup, data: Data) -> None:
     subject, prompt = f"summaries {session}", memory().values.get("prompt", "").strip() or SUMMARY_PROMPT
     plan = Summarising(view.replayer, trial.policy, store, setup.model, prompt)
     standing, job = _standing(plan, trial.key, plan.model, prompt), next(iter(memory().about(subject)), None)
-    _answer(trial, made, Quote.of(standing.calls, setup.tariff), job)
+    _answer(trial, made, CostEstimate.of(standing.calls, setup.tariff), job)
     st.text_area("Summary prompt", height=90, placeholder=SUMMARY_PROMPT, **kept("prompt", SUMMARY_PROMPT))
     with st.container(horizontal=True):
         send_button("Write summaries", setup, subject, plan if standing.calls else None)
@@ -92,7 +92,7 @@ def _offer_compaction(trial: Trial, data: Data) -> None:
     )
 
 
-def _answer(trial: Trial, made: list[Fold], quote: Quote, job: Job | None) -> None:
+def _answer(trial: Trial, made: list[Fold], quote: CostEstimate, job: Job | None) -> None:
     totals, real = trial.outcome.totals, sum(fold.is_written for fold in made)
     missing = f"{miss_range(totals)} of {totals.needs:,} later-used values would have been missing"
     outcome = missing if totals.needs else "there is no evidence on what would have been missing"

@@ -6,9 +6,9 @@ from functools import partial
 import streamlit as st
 
 from ctxlab.assembler.policy_files import Data, PolicyError, with_setting
+from ctxlab.live.cost_estimate import CostEstimate
 from ctxlab.live.haystack import Haystack
-from ctxlab.live.probes import MOST_DISTRACTORS, Design, Probe, Scored
-from ctxlab.live.quotes import Quote
+from ctxlab.live.probes import MAX_DISTRACTORS, Design, Probe, Scored
 from ctxlab.live.usable import DEFAULT_ACCURACY, finding, score, usable_window
 from ctxlab.text import counted, size
 from ctxlab.ui.chart import show_chart
@@ -66,7 +66,7 @@ def show_usable(view: Opened, setup: Setup, data: Data) -> None:
         if job and shown and job.run.is_over:
             headline(finding(shown, job.run.results, accuracy))
         elif probe:
-            quote = Quote.of(probe.calls(), setup.tariff)
+            quote = CostEstimate.of(probe.calls(), setup.tariff)
             price = "are unpriced on this model" if quote.cost is None else f"cost {quote.price}"
             headline(f"The usable window is not measured yet. {counted(quote.calls, 'trial')} {price}.")
         else:
@@ -100,7 +100,7 @@ def _form(haystack: Haystack, setup: Setup, design: Design, subject: str) -> tup
     depths = second.multiselect(
         "Depths", DEPTHS, format_func="{:.0%}".format, **kept("depths", [0.1, 0.5, 0.9])
     )
-    counts = range(MOST_DISTRACTORS + 1)
+    counts = range(MAX_DISTRACTORS + 1)
     distractors = third.multiselect("Distractors", counts, disabled=is_words, **kept("distractors", [0, 4]))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         field = controlled("live-design", design, lambda it: here.update(probe=it))

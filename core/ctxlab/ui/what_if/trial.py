@@ -15,7 +15,7 @@ from ctxlab.live.summaries import replay_with
 from ctxlab.replay.reach import idle_rules
 from ctxlab.replay.results import Outcome, ThreadResult, TurnResult
 from ctxlab.store import Store
-from ctxlab.store.summaries import Written, written_summaries
+from ctxlab.store.summaries import StoredSummary, written_summaries
 from ctxlab.ui.library import Opened, sample_store
 from ctxlab.ui.selection import selection
 
@@ -64,7 +64,7 @@ class Trial:
     outcome: Outcome
     idle: dict[str, str]
     """Why each rule that changed nothing did not."""
-    summaries: list[Written]
+    summaries: list[StoredSummary]
     """The real ones that took the place of stand-ins."""
     key: str
     """Changes whenever the outcome does."""
@@ -104,20 +104,20 @@ def summary_store(view: Opened) -> Store:
     return view.library.store or sample_store()
 
 
-def stored_summaries(view: Opened) -> tuple[Written, ...]:
+def stored_summaries(view: Opened) -> tuple[StoredSummary, ...]:
     if view.library.store:
         return _stored(view, view.session_key)  # opening the file on every move of a slider would be slow
     return written_summaries(sample_store(), view.replayer.session.id)
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
-def _stored(_view: Opened, session: str) -> tuple[Written, ...]:
+def _stored(_view: Opened, session: str) -> tuple[StoredSummary, ...]:
     return written_summaries(summary_store(_view), _view.replayer.session.id)
 
 
 @st.cache_resource(max_entries=12, show_spinner=False)
 def _replayed(
-    _view: Opened, _policy: Policy, _stored: tuple[Written, ...], key: str
-) -> tuple[Outcome, dict[str, str], list[Written]]:
+    _view: Opened, _policy: Policy, _stored: tuple[StoredSummary, ...], key: str
+) -> tuple[Outcome, dict[str, str], list[StoredSummary]]:
     outcome, used = replay_with(_view.replayer, _policy, _stored)
     return outcome, idle_rules(_view.replayer.session, outcome), used

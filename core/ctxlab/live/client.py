@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from ctxlab.agent.calls import Reply, read_reply
 from ctxlab.agent.schemas import Json
+from ctxlab.live.cost_estimate import Cap, max_usage
 from ctxlab.live.endpoint import DEFAULT_TIMEOUT, Endpoint
 from ctxlab.live.failures import OF_ONE_ANSWER, STOP_REASONS, WORTH_RETRYING, Failure, failure_of
-from ctxlab.live.quotes import Cap, dearest_usage
 from ctxlab.model import Block, Usage
 from ctxlab.prices import Tariff
 from ctxlab.text import encodable, money, size
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 RETRIES = 2
-LONGEST_WAIT = 60
+MAX_WAIT_SECONDS = 60
 
 
 class Halted(Exception):
@@ -78,7 +78,7 @@ class Caller:
 
     def send(self, params: Json) -> Answer:
         """A failed call is returned with what it gave. If it ends the run, the next one raises `Halted`."""
-        estimate = dearest_usage(params)
+        estimate = max_usage(params)
         self._admit(estimate)
         begun: list[Any] = []
         self.arriving = ""
@@ -189,5 +189,5 @@ def _patience(error: Exception, attempt: int) -> float:
     headers = getattr(getattr(error, "response", None), "headers", {})
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
-            return min(LONGEST_WAIT, max(0.0, float(headers[name]) * unit))
+            return min(MAX_WAIT_SECONDS, max(0.0, float(headers[name]) * unit))
     return 2.0**attempt

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from ctxlab.live.caller import RETRIES, Halted
-from ctxlab.live.quotes import Quote, dearest_usage
+from ctxlab.live.client import RETRIES, Halted
+from ctxlab.live.cost_estimate import CostEstimate, max_usage
 from ctxlab.live.reruns import Rerun
 from ctxlab.live.runs import Run
 from ctxlab.prices import Prices
@@ -122,14 +122,14 @@ def test_the_cap_allows_for_a_server_that_counts_more_than_we_do(server):
     )
     caller = caller_of(server, dollars=0.06)
     caller.send(long)
-    assert caller.spent + caller.tariff.cost(dearest_usage(long)) < 0.06 < 2 * caller.spent
+    assert caller.spent + caller.tariff.cost(max_usage(long)) < 0.06 < 2 * caller.spent
     with pytest.raises(Halted, match="cap"):
         caller.send(long)
 
 
 def test_an_unpriced_model_is_not_free_and_is_capped_in_tokens(server):
     plan = three_samples(model="local-model")
-    quote = Quote.of(plan.calls(), None)
+    quote = CostEstimate.of(plan.calls(), None)
     assert (quote.cost, quote.price) == (None, "unpriced")
     run = finished(plan, server, tokens=10)
     assert "cap of 10 tokens" in run.problem
@@ -179,7 +179,7 @@ def test_a_server_that_has_gone_is_unreachable():
 
 def test_a_quote_prices_a_cache_write_where_the_request_asks_for_one():
     plain, cached, hourly = (
-        dearest_usage(windows_of(tickets(), setting).request(8).params)
+        max_usage(windows_of(tickets(), setting).request(8).params)
         for setting in ("cache.breakpoints=[]", "cache.lifetime=5m", "cache.lifetime=1h")
     )
     assert plain.input == cached.cache_write == hourly.cache_write_1h > 0

@@ -30,7 +30,7 @@ class Cap:
         return money(self.dollars) if self.dollars >= 0.01 else f"${self.dollars:f}".rstrip("0").rstrip(".")
 
 
-def dearest_usage(params: Json) -> Usage:
+def max_usage(params: Json) -> Usage:
     """The request's bill if nothing is read from the cache and the answer is as long as it may be."""
     model, tools = params["model"], params.get("tools", ())
     contents = [params.get("system", []), *(message["content"] for message in params["messages"])]
@@ -45,7 +45,7 @@ def dearest_usage(params: Json) -> Usage:
 
 
 @dataclass(frozen=True)
-class Quote:
+class CostEstimate:
     calls: int
     prompt_tokens: int
     output_tokens: int
@@ -59,7 +59,7 @@ class Quote:
     """The earlier model whose prices stand in for this one's."""
 
     @classmethod
-    def of(cls, calls: Iterable[Usage], tariff: Tariff | None, is_free: bool = False) -> "Quote":
+    def of(cls, calls: Iterable[Usage], tariff: Tariff | None, is_free: bool = False) -> "CostEstimate":
         usages: Sequence[Usage] = list(calls)
         cost = total(map(tariff.cost, usages)) if tariff else None
         prompts = [it.prompt for it in usages]
