@@ -29,6 +29,27 @@ PATIENCE_MS = 40_000
 PRIVATE = ("ANTHROPIC_", "CTXLAB_", "XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "PI_")
 expect.set_options(timeout=PATIENCE_MS)
 
+# A page looks at rest until the server begins the rerun that it asked for, which on a busy machine is late.
+TRACK_REQUESTS = """
+const send = WebSocket.prototype.send;
+WebSocket.prototype.send = function (message) {
+    window.unansweredSince = Date.now();
+    this.addEventListener("message", () => (window.unansweredSince = 0), { once: true });
+    send.call(this, message);
+};
+"""
+WAIT_FOR_REST = """async () => {
+    const app = document.querySelector("[data-testid=stApp]");
+    for (let quiet = 0; quiet < 8; ) {
+        await new Promise((done) => setTimeout(done, 40));
+        const isBusy =
+            app.dataset.testScriptState !== "notRunning" ||
+            Date.now() - window.unansweredSince < 5000 ||
+            document.querySelector("[data-testid=stSkeleton], [data-stale=true]");
+        quiet = isBusy ? 0 : quiet + 1;
+    }
+}"""
+
 
 def browser_path():
     return next(filter(None, map(shutil.which, BROWSERS)), None)
@@ -123,6 +144,7 @@ class Dashboard:
             viewport={"width": width, "height": height}, color_scheme=scheme, **context
         )
         self.page.set_default_timeout(PATIENCE_MS)
+        self.page.add_init_script(TRACK_REQUESTS)
         self.page.on("request", self._note_if_foreign)
         self.page.on("pageerror", lambda error: self.crashes.append(str(error)))
 
@@ -157,16 +179,7 @@ class Dashboard:
 
     def settle(self):
         """Waits until the script has been at rest for a moment."""
-        self.page.evaluate(
-            """async () => {
-                const app = document.querySelector("[data-testid=stApp]");
-                for (let quiet = 0; quiet < 8; ) {
-                    await new Promise((done) => setTimeout(done, 40));
-                    const isBusy = document.querySelector("[data-testid=stSkeleton], [data-stale=true]");
-                    quiet = app.dataset.testScriptState === "notRunning" && !isBusy ? quiet + 1 : 0;
-                }
-            }"""
-        )
+        self.page.evaluate(WAIT_FOR_REST)
         expect(self.page.get_by_test_id("stException")).to_have_count(0)
         expect(self.page.get_by_text("hit a fault in ctxlab")).to_have_count(0)
         return self
