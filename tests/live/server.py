@@ -13,8 +13,10 @@ import enum
 import hashlib
 import json
 import math
+import select
 import threading
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -35,6 +37,10 @@ class Fault(enum.Enum):
     RATE_LIMIT = enum.auto()
     OVERLOAD = enum.auto()
     TIMEOUT = enum.auto()  # never answers, so give the client a short timeout
+    PINGS = enum.auto()  # some text, and then pings for ever
+    HANG_UP = enum.auto()  # reads the request, and closes the connection without a word
+    SCHEMA = enum.auto()  # the answer does not match a strict schema
+    PAUSE = enum.auto()
     OVERFLOW = enum.auto()  # the prompt is refused as too long
     WINDOW_EXCEEDED = enum.auto()  # the window fills up during the answer
     REFUSAL = enum.auto()
@@ -51,6 +57,8 @@ ERRORS = {
 STOP_REASONS = {
     Fault.REFUSAL: "refusal",
     Fault.CUT_OFF: "max_tokens",
+    Fault.SCHEMA: "schema_enforcement_failed",
+    Fault.PAUSE: "pause_turn",
     Fault.WINDOW_EXCEEDED: "model_context_window_exceeded",
 }
 
@@ -87,6 +95,8 @@ class Server:
         self.characters_per_token = characters_per_token
         self.most_bytes = 32_000_000
         self.requests: list[Received] = []
+        self.hanging, self.abandoned = threading.Event(), threading.Event()
+        """Set once an answer hangs, and once its client has closed the connection."""
         self._script, self._cache, self._signatures, self._ids = deque(), set(), Signatures(), count(1)
         self._lock, self._closing = threading.RLock(), threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -145,7 +155,7 @@ class Server:
         answer = self._script.popleft() if self._script else self.answer
         answer = answer(body) if callable(answer) else answer
         fault = answer if isinstance(answer, Fault) else None
-        if fault in (*ERRORS, Fault.TIMEOUT):
+        if fault in (*ERRORS, Fault.TIMEOUT, Fault.HANG_UP):
             return fault, None
         scripted = [] if fault is Fault.REFUSAL else PARTIAL_ANSWER if fault else answer
         content = copy.deepcopy(as_parts(scripted))
@@ -245,8 +255,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _deliver(self, fault, message, streams):
         if fault is Fault.TIMEOUT:
-            self.server.api._closing.wait()
+            self._hang()
+        elif fault is Fault.HANG_UP:
             self.close_connection = True
+        elif fault is Fault.PINGS:
+            self.send_response(200)
+            self.send_header("content-type", "text/event-stream")
+            self.end_headers()
+            self.wfile.write(_stream(list(_events(message))[:-3]))
+            self._hang(_stream([{"type": "ping"}]))
         elif fault in ERRORS:
             self._fail(*ERRORS[fault])
         elif streams:
@@ -255,12 +272,21 @@ class _Handler(BaseHTTPRequestHandler):
                 events = events[:-3] + [_error("overloaded_error", "Overloaded")] * (
                     fault is Fault.STREAM_ERROR
                 )
-            lines = "".join(f"event: {it['type']}\ndata: {json.dumps(it)}\n\n" for it in events)
-            self._write(200, "text/event-stream", lines.encode(), fault is Fault.BROKEN_STREAM)
+            self._write(200, "text/event-stream", _stream(events), fault is Fault.BROKEN_STREAM)
         elif fault is Fault.STREAM_ERROR:
             self._fail(*ERRORS[Fault.OVERLOAD])
         else:
             self._write(200, "application/json", json.dumps(message).encode(), fault is Fault.BROKEN_STREAM)
+
+    def _hang(self, ping=b""):
+        api, self.close_connection = self.server.api, True
+        api.hanging.set()
+        with suppress(ConnectionError):
+            while not select.select([self.connection], [], [], 0.05)[0]:
+                if api._closing.is_set():
+                    return
+                self.wfile.write(ping)
+        api.abandoned.set()
 
     def _fail(self, status, kind, message):
         self._send(status, _error(kind, message))
@@ -277,6 +303,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
         self.close_connection = breaks
+
+
+def _stream(events):
+    return "".join(f"event: {it['type']}\ndata: {json.dumps(it)}\n\n" for it in events).encode()
 
 
 def _error(kind, message):
