@@ -66,6 +66,11 @@ class Store:
         """Opens or creates the database at `path`. Without one, the store lives in memory. See `Database`."""
         self.database = Database(path, on_wait, max_wait)
 
+    def revision(self) -> str:
+        """Returns a digest of the sessions, prices and summaries. Jobs and scores do not change it."""
+        with self.database.reading() as connection:
+            return str(connection.execute(REVISION).fetchall()[0][0])
+
     def resolve(self, prefix: str) -> str | None:
         """The id that is `prefix`, or the only one that starts with it."""
         query = "SELECT id FROM sessions WHERE starts_with(id, ?) ORDER BY id LIMIT 6"
@@ -196,8 +201,17 @@ REDIRECT_FILES = """
 UPDATE files SET session_ids = [coalesce($new[list_position($old, id)], id) FOR id IN session_ids]
 WHERE list_has_any(session_ids, $old)
 """
-REDIRECT_SUMMARIES = """
-UPDATE summaries SET session_id = $new[list_position($old, session_id)] WHERE list_contains($old, session_id)
+REDIRECT_ROWS = """
+UPDATE {} SET session_id = $new[list_position($old, session_id)] WHERE list_contains($old, session_id)
+"""
+REVISION = """
+SELECT hash(
+    (SELECT sum(hash(sessions)) FROM sessions),
+    (SELECT sum(hash(session_id, digest, reader, reader_version)) FROM sources),
+    (SELECT sum(hash(model_overrides)) FROM model_overrides),
+    (SELECT max(fetched) FROM price_table),
+    (SELECT sum(hash(summaries)) FROM summaries)
+)
 """
 INSERT_FILES = """
 INSERT INTO files BY NAME SELECT unnest(?::JSON::STRUCT(
@@ -222,5 +236,7 @@ def _delete(connection: Connection, session_ids: list[str]) -> None:
 def _redirect(connection: Connection, new_ids: Mapping[str, str]) -> None:
     ids = {"old": list(new_ids), "new": list(new_ids.values())}
     connection.execute(REDIRECT_FILES, ids)
-    connection.execute(REDIRECT_SUMMARIES, ids)  # they were paid for, and still fit the longer log
-    connection.execute(f"DELETE FROM tuning_scores WHERE session_id {IN_LIST}", [ids["old"]])
+    for table in ("summaries", "jobs", "job_entries"):  # these were paid for
+        connection.execute(REDIRECT_ROWS.format(table), ids)
+    for table in ("tuning_scores", "preferences"):
+        connection.execute(f"DELETE FROM {table} WHERE session_id {IN_LIST}", [ids["old"]])

@@ -1,106 +1,128 @@
-"""Searches and sweeps run in the background, so that the page stays live and a reload finds them again."""
+"""Searches and sweeps as jobs of the store. Their scores are stored, and their results follow from those."""
 
-import logging
-import threading
+import hashlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
+import msgspec
 import streamlit as st
 
-from ctxlab.errors import CtxlabError
+from ctxlab.jobs import AlreadyRunningError, Job, StoppedError, find_job, local_job
 from ctxlab.store import Store
+from ctxlab.store.jobs import JobRecord, delete_job
 from ctxlab.tune.scorer import Scorer, Stopped
 from ctxlab.tune.subjects import Cohort
 from ctxlab.tune.workers import workers
+from ctxlab.ui.jobs import show_job_progress
 from ctxlab.ui.text import quoted
 from ctxlab.ui.tune.choices import Choices
 
 T = TypeVar("T")
-POLL_SECONDS = 0.5
+MAX_RESULTS = 12
 GLANCE_SECONDS = 0.3
 """A job that is this quick is waited for, which spares the page a flicker."""
 
 
-class Job(Generic[T]):
-    def __init__(self, choices: Choices, work: Callable[[Scorer], Iterable[T]]) -> None:
-        """`work` yields ever better results."""
-        self.result: T | None = None
-        self.share, self.error, self.is_complete = 0.0, "", False
-        self._stop = threading.Event()
-        # Streamlit's caches belong to the page's thread, so what the job needs of them is fetched here.
-        self._thread = threading.Thread(target=self._run, args=(choices, choices.store, work), daemon=True)
-        self._thread.start()
-        self.wait(GLANCE_SECONDS)
+@dataclass(frozen=True)
+class TuneJob(Generic[T]):
+    """A job as it was when the page was drawn."""
+
+    store: Store
+    record: JobRecord
+    local: Job | None
+    """None if another process ran it."""
+    resume: Callable[[], object]
 
     @property
     def is_running(self) -> bool:
-        return self._thread.is_alive()
+        return self.record.status == "running"
 
-    def stop(self) -> None:
-        self._stop.set()
+    @property
+    def is_complete(self) -> bool:
+        return self.record.status == "finished"
 
-    def wait(self, seconds: float | None = None) -> None:
-        self._thread.join(seconds)
+    @property
+    def error(self) -> str:
+        return self.record.problem if self.record.status == "failed" else ""
 
-    def _run(self, choices: Choices, store: Store, work: Callable[[Scorer], Iterable[T]]) -> None:
-        try:
-            cohort = Cohort.of(map(store.load, choices.sessions), choices.shelf.prices)
-            progress = partial(setattr, self, "share")
-            with workers() as executor, Scorer(cohort, executor, store, progress, self._stop) as scorer:
-                for result in work(scorer):
-                    self.result = result
-            self.is_complete = True
-        except Stopped:
-            pass
-        except CtxlabError as error:
-            self.error = str(error)
-        except Exception:
-            logging.exception("Tuning failed")
-            self.error = "Tuning hit a fault in ctxlab. The details are in the terminal that runs it."
+    @property
+    def result(self) -> T | None:
+        return self.local.preview if self.local else None
+
+    def wait(self) -> None:
+        if self.local:
+            self.local.wait()
 
 
-@st.cache_resource(max_entries=12, show_spinner=False, on_release=Job.stop)
-def _job(key: str, _start: Callable[[], Job[Any]] | None = None) -> Job[Any]:
-    assert _start
-    return _start()
+def job_for(kind: str, choices: Choices, about: object, work: Callable[[Scorer], Iterable[T]]) -> TuneJob[T]:
+    """Finds or starts the job for these choices, and ends the one that this tab has turned away from.
 
+    `work` yields ever better results.
+    """
+    store, jobs = choices.store, _recent_jobs()
+    facts = msgspec.json.encode([kind, choices.revision, about], enc_hook=_stable, order="deterministic")
+    job_id = hashlib.sha256(facts).hexdigest()[:16]
+    last_id, last = st.session_state.get(f"{kind}-job", (job_id, None))
+    if last_id != job_id and (abandoned := local_job(last.store, last_id)):
+        abandoned.stop.set()
+        delete_job(last.store, abandoned.record)  # so that it starts again if the user comes back
 
-def job_for(kind: str, choices: Choices, about: object, work: Callable[[Scorer], Iterable[T]]) -> Job[T]:
-    """Starts the job unless it is known, and drops this tab's unfinished job of that kind."""
-    key = f"{kind} {choices.revision} {about}"
-    last_key, last = st.session_state.get(f"{kind}-job", (key, None))
-    if last_key != key and not last.is_complete:
-        _job.clear(last_key)  # which stops it
-    job: Job[T] = _job(key, lambda: Job(choices, work))
-    st.session_state[f"{kind}-job"] = key, job
+    def start() -> None:
+        with suppress(AlreadyRunningError):
+            job = Job(store, JobRecord(job_id, "tune", settings=kind), partial(_run, choices, work))
+            jobs[job_id] = job
+            for oldest in list(jobs)[:-MAX_RESULTS]:
+                jobs.pop(oldest, None)
+            job.wait(GLANCE_SECONDS)
+
+    def state() -> JobRecord | None:
+        """None if there is no job, or only another process has its result."""
+        if job_id in jobs and jobs[job_id].record.status == "finished":
+            return jobs[job_id].record
+        record = find_job(store, job_id)
+        return None if record and record.status == "finished" else record
+
+    if not (record := state()):
+        start()
+        record = state() or JobRecord(job_id, "tune")
+    job: TuneJob[T] = TuneJob(store, record, local_job(store, job_id) or jobs.get(job_id), start)
+    st.session_state[f"{kind}-job"] = job_id, job
     return job
 
 
-def show_progress(kind: str, job: Job[Any], shown: object, was_running: bool) -> None:
+def show_progress(kind: str, job: TuneJob[T], shown: object, was_running: bool) -> None:
     """`shown` is the result that the page has drawn. It is drawn again when there is a newer one."""
     if was_running:
-        st.session_state[f"{kind}-drawn"] = job  # only a poll may start the page again, not the page itself
-        _poll(kind, job, shown)
+        show_job_progress(job.store, job.record, _activity, f"stop-{kind}", lambda: job.result is not shown)
     elif not job.is_complete:
+        ending = f"{job.record.status.capitalize()} at {job.record.progress:.0%}. What was replayed is saved."
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-            quoted(
-                job.error or f"Stopped at {job.share:.0%}. What was replayed is saved.",
-                "error" if job.error else "info",
-            )
-            key, _ = st.session_state[f"{kind}-job"]
-            st.button(
-                "Try again" if job.error else "Resume", f"resume-{kind}", on_click=lambda: _job.clear(key)
-            )
+            quoted(job.error or ending, "error" if job.error else "info")
+            st.button("Try again" if job.error else "Resume", f"resume-{kind}", on_click=job.resume)
 
 
-@st.fragment(run_every=POLL_SECONDS)
-def _poll(kind: str, job: Job[Any], shown: object) -> None:
-    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        doing = "Replaying policies" if job.share else "Preparing the sessions"
-        st.progress(min(1.0, max(0.0, job.share)), doing)
-        st.button("Stop", f"stop-{kind}", on_click=job.stop)
-    if st.session_state.pop(f"{kind}-drawn", None) is not job and (
-        job.result is not shown or not job.is_running
-    ):
-        st.rerun()
+@st.cache_resource(show_spinner=False)
+def _recent_jobs() -> dict[str, Job]:
+    return {}
+
+
+def _run(choices: Choices, work: Callable[[Scorer], Iterable[T]], job: Job) -> None:
+    cohort = Cohort.of(map(job.store.load, choices.sessions), choices.shelf.prices)
+    try:
+        with workers() as executor, Scorer(cohort, executor, job.store, job.report, job.stop) as scorer:
+            for result in work(scorer):
+                job.preview = result
+    except Stopped:
+        raise StoppedError from None
+
+
+def _activity(record: JobRecord) -> str:
+    return "Replaying policies" if record.progress else "Preparing the sessions"
+
+
+def _stable(value: object) -> str:
+    """Describes a value in the same way in every process. A function's `repr` holds its address."""
+    return getattr(value, "__qualname__", type(value).__name__) if callable(value) else repr(value)
