@@ -13,9 +13,11 @@ from ctxlab.store import Store
 from ctxlab.tune import wording
 from ctxlab.tune.figures import Figures, Limits, intervals
 from ctxlab.tune.folds import Fold
+from ctxlab.tune.guides import Guide
 from ctxlab.tune.replaying import AS_LOGGED, Score, Trial
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.search import variants
+from ctxlab.tune.spaces import Family
 from ctxlab.tune.targets import ANTHROPIC, CLAUDE_CODE, CODEX, LANGCHAIN
 from tests.replay.scripts import SONNET, Script
 from tests.tune.libraries import coding, library, tuned
@@ -47,7 +49,7 @@ def test_the_recommendation_is_what_replay_gives_and_holds_on_unseen_sessions(fi
 def test_nothing_tried_beats_a_point_of_the_frontier(findings):
     tried = [findings.figures(it) for it in findings.candidates]
     frontier = [findings.figures(it) for it in findings.frontier]
-    assert frontier and len(tried) > 20  # the folds often propose the same few thinning policies
+    assert frontier
     assert not any(
         it.cost_usd < point.cost_usd and it.higher_miss_rate <= point.higher_miss_rate
         for it in tried
@@ -60,6 +62,19 @@ def test_nothing_tried_beats_a_point_of_the_frontier(findings):
         )
         for it in tried
     )
+
+
+def test_a_search_tries_as_many_distinct_policies_as_it_was_asked_for(store):
+    assert len(set(tuned(library(), store, trials=30, tries_recommended=False).candidates)) == 30
+
+
+def test_a_guide_that_has_tried_all_of_its_best_family_goes_on_to_the_others():
+    best = Family("best", {}, {"thin.min_uses": [1.0, 2.0, 3.0]})
+    other = Family("other", {}, {"prune.patience": [6, 12, 20], "prune.keep_recent": [3, 6]})
+    first = Trial.of(best.policy([0]))
+    guide = Guide([best, other], {first: (best, [0])}, lambda trial: [float("prune" in trial.data)], seed=0)
+    proposed = [trial for _ in range(4) for trial in guide.propose(2)]
+    assert sorted([first, *proposed]) == sorted(map(Trial.of, [*best.grid(), *other.grid()]))
 
 
 def test_a_seed_gives_the_same_search_and_another_a_different_one():
@@ -82,10 +97,12 @@ def test_held_out_sessions_do_not_guide_their_fold(findings, store, monkeypatch)
     monkeypatch.setattr(Scorer, "scores", with_the_first_session_scrambled)
     scrambled = tuned(library(), store, trials=30)
     assert sorted(at for fold in findings.folds for at in fold.held_out) == list(range(6))
-    is_same = [
-        old.candidates == new.candidates for old, new in zip(findings.folds, scrambled.folds, strict=True)
+    changed = [
+        old
+        for old, new in zip(findings.folds, scrambled.folds, strict=True)
+        if old.candidates != new.candidates
     ]
-    assert is_same == [0 in fold.held_out for fold in findings.folds]
+    assert changed and all(0 in fold.training for fold in changed)
 
 
 def test_a_policy_that_only_looks_good_where_it_was_chosen_is_not_recommended(findings):
@@ -183,7 +200,7 @@ def test_a_small_space_is_tried_whole_and_a_foreign_model_is_pointed_out():
 
 def test_an_export_that_would_invalidate_thinking_says_so():
     sessions = [coding("bound", model="claude-sonnet-5-5")]
-    found = tuned(sessions, target=LANGCHAIN, limits=Limits(0.5), trials=4)
+    found = tuned(sessions, target=LANGCHAIN, limits=Limits(0.5))
     assert any("claude-sonnet-5-5, editing the history invalidates" in it for it in wording.cautions(found))
 
 

@@ -1,6 +1,7 @@
 """Proposes policies: at random to begin with, then by Optuna's TPE, guided by some of the sessions."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from random import Random
 from typing import Any
@@ -19,7 +20,6 @@ Goal = Callable[[Figures], list[float]]
 """What to minimise."""
 MISS_PENALTY = 20
 """One point of misses over the limit is as bad as 20% on the bill."""
-REPEATS_ALLOWED = 4
 
 
 def opening(families: Sequence[Family], count: int, seed: int) -> dict[Trial, Point]:
@@ -61,54 +61,58 @@ class Guide:
     def __init__(
         self,
         families: Sequence[Family],
-        opened: Mapping[Trial, Point],
+        scored: Mapping[Trial, Point],
         judge: Callable[[Trial], list[float]],
         seed: int,
     ) -> None:
-        self.seen = dict.fromkeys(opened)
-        """The opening, and its own proposals."""
-        self._families, self._judge = {it.name: it for it in families}, judge
-        self._waiting: list[tuple[optuna.Trial, Trial]] = []
+        self.seen = dict(scored)
+        """The policies that it was given, and its own proposals."""
+        self._families, self._judge = {family.name: family for family in families}, judge
+        self._random = Random(seed)
+        self._unlearned = list(scored)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # some versions call these options experimental
             sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True, n_startup_trials=0)
-        goals = len(judge(next(iter(opened))))
+        goals = len(judge(next(iter(scored))))
         self._study = optuna.create_study(directions=["minimize"] * goals, sampler=sampler)
-        for trial, (family, rungs) in opened.items():
-            ladders = dict(_ladders(family))
-            self._study.add_trial(
-                optuna.trial.create_trial(
-                    params={"family": family.name, **dict(zip(ladders, rungs, strict=True))},
-                    distributions={"family": CategoricalDistribution(list(self._families)), **ladders},
-                    values=judge(trial),
-                )
-            )
 
     def propose(self, count: int) -> list[Trial]:
-        """Fewer than `count` if it keeps coming back to what it has seen."""
-        for _ in range(count * REPEATS_ALLOWED):
-            if len(self._waiting) == count:
-                break
-            asked = self._study.ask()
-            family = self._families[asked.suggest_categorical("family", list(self._families))]
-            rungs = [
-                asked.suggest_int(f"{family.name} {key}", 0, len(it) - 1)
-                for key, it in family.ladders.items()
-            ]
-            trial = Trial.of(family.policy(rungs))
-            if trial in self.seen:
-                self._study.tell(asked, state=optuna.trial.TrialState.FAIL)
-            else:
-                self.seen[trial] = None
-                self._waiting.append((asked, trial))
-        return [trial for _, trial in self._waiting]
+        """Returns `count` policies that it has not seen. Its earlier proposals must have been scored."""
+        for trial in self._unlearned:
+            self._learn(trial)
+        self._unlearned = [self._next() for _ in range(count)]
+        return self._unlearned
 
-    def learn(self) -> None:
-        """Once its proposals have been scored."""
-        for asked, trial in self._waiting:
-            self._study.tell(asked, self._judge(trial))
-        self._waiting = []
+    def _learn(self, trial: Trial) -> None:
+        family, rungs = self.seen[trial]
+        ladders = dict(_ladders(family))
+        self._study.add_trial(
+            optuna.trial.create_trial(
+                params={"family": family.name, **dict(zip(ladders, rungs, strict=True))},
+                distributions={"family": CategoricalDistribution(list(self._families)), **ladders},
+                values=self._judge(trial),
+            )
+        )
+
+    def _next(self) -> Trial:
+        """Optuna's suggestion or, as Optuna repeats itself in a small space, an unseen policy near it."""
+        asked = self._study.ask()
+        family = self._families[asked.suggest_categorical("family", list(self._families))]
+        tried = Counter(family.name for family, _ in self.seen.values())
+        if tried[family.name] == family.size:
+            unfinished = [other for other in self._families.values() if tried[other.name] < other.size]
+            (family,) = self._random.choices(unfinished, [other.weight for other in unfinished])
+        tops = [len(ladder) - 1 for ladder in family.ladders.values()]
+        rungs = [
+            asked.suggest_int(name, 0, top) for (name, _), top in zip(_ladders(family), tops, strict=True)
+        ]
+        self._study.tell(asked, state=optuna.trial.TrialState.FAIL)  # `_learn` records what is really tried
+        while (trial := Trial.of(family.policy(rungs))) in self.seen:
+            at = self._random.randrange(len(rungs))
+            rungs[at] = min(tops[at], max(0, rungs[at] + self._random.choice((-1, 1))))
+        self.seen[trial] = family, rungs
+        return trial
 
 
 def _ladders(family: Family) -> Iterator[tuple[str, BaseDistribution]]:

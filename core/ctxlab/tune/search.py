@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
@@ -10,7 +10,7 @@ from random import Random
 from ctxlab.assembler.policy_files import load_policy, policy_data, presets, with_setting
 from ctxlab.tune.findings import Findings, Plan, figures_on
 from ctxlab.tune.folds import MIN_SESSIONS, repository_of, split
-from ctxlab.tune.guides import Goal, Guide, cheapest_within, opening, whole_frontier
+from ctxlab.tune.guides import Goal, Guide, Point, cheapest_within, opening, whole_frontier
 from ctxlab.tune.references import REFERENCES
 from ctxlab.tune.replaying import AS_LOGGED, Trial
 from ctxlab.tune.scorer import Scorer
@@ -82,25 +82,34 @@ class _Search:
         opened = opening(self.families, math.ceil(OPENING_SHARE * plan.trials), plan.seed)
         self.score(list(opened))
 
-        def guide(sessions: Sequence[int], goal: Goal, number: int) -> Guide:
-            seed = Random(f"{plan.seed} {number}").getrandbits(32)
-            measured = partial(figures_on, sessions, self.scores, baseline=self.baseline)
-            return Guide(self.families, opened, lambda trial: goal(measured(trial)), seed)
-
         everyone = range(len(self.scorer.cohort.subjects))
         trainings = [fold.training for fold in self.folds] or [everyone]
-        guides = [guide(it, cheapest_within(plan.limits), number) for number, it in enumerate(trainings)]
-        guides.append(guide(everyone, whole_frontier(plan.limits), len(guides)))
-        yield self._findings([list(it.seen) for it in guides])
-        for counts in _shared_out(plan.trials - len(opened), len(guides)):
+        guides = [
+            self._guide(opened, sessions, cheapest_within(plan.limits), number)
+            for number, sessions in enumerate(trainings)
+        ]
+        yield self._findings([list(guide.seen) for guide in guides])
+        # Each fold's share is fixed, or the other folds, which see its held-out sessions, would affect it.
+        for count in _batches((plan.trials - len(opened)) // (len(guides) + 1), PROPOSALS_PER_ROUND):
             proposed: list[Trial] = []
-            for it, count in zip(guides, counts, strict=True):
-                proposed += it.propose(count)
+            for guide in guides:
+                proposed += guide.propose(count)
                 self.scorer.start(proposed)  # the workers need not wait while the next guide thinks
             self.score(proposed)
-            for it in guides:
-                it.learn()
-            yield self._findings([list(it.seen) for it in guides])
+            yield self._findings([list(guide.seen) for guide in guides])
+        # Folds often propose the same policies. The frontier gets whatever that leaves of the trials.
+        tried = {trial: point for guide in guides for trial, point in guide.seen.items()}
+        explorer = self._guide(tried, everyone, whole_frontier(plan.limits), len(guides))
+        for count in _batches(plan.trials - len(tried), PROPOSALS_PER_ROUND * len(guides)):
+            self.score(explorer.propose(count))
+            yield self._findings([list(guide.seen) for guide in (*guides, explorer)])
+
+    def _guide(
+        self, scored: Mapping[Trial, Point], sessions: Sequence[int], goal: Goal, number: int
+    ) -> Guide:
+        seed = Random(f"{self.plan.seed} {number}").getrandbits(32)
+        measured = partial(figures_on, sessions, self.scores, baseline=self.baseline)
+        return Guide(self.families, scored, lambda trial: goal(measured(trial)), seed)
 
     def _findings(self, seen: Sequence[Sequence[Trial]]) -> Findings:
         """`seen` has what each fold may choose from, and then whatever else has been tried."""
@@ -115,11 +124,9 @@ class _Search:
         )
 
 
-def _shared_out(trials: int, guides: int) -> Iterator[list[int]]:
-    """For each round, how many policies each guide proposes."""
-    for start in range(0, trials, PROPOSALS_PER_ROUND * guides):
-        in_round = min(PROPOSALS_PER_ROUND * guides, trials - start)
-        yield [len(range(number, in_round, guides)) for number in range(guides)]
+def _batches(total: int, size: int) -> list[int]:
+    """Splits `total` into parts of at most `size`."""
+    return [min(size, total - start) for start in range(0, total, size)]
 
 
 def _yardsticks(findings: Findings) -> list[Trial]:

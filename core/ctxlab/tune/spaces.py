@@ -80,11 +80,11 @@ class Scale:
         """Elsewhere replay would grant a longer lifetime that may not exist, and for nothing."""
         return bool(self.models) and all(traits(model).cache.offered for model in self.models)
 
-    def sizes(self, lowest: int = 0, margin: int = 0) -> list[int]:
-        """`margin` is how far below the setting the target acts."""
+    def sizes(self, lowest: int = 0, margin: int = 0, span: int = 30) -> list[int]:
+        """`margin` is how far below the setting the target acts, and `span` the range's ratio."""
         top = min(2 * self.logged_peak, self.peak_limit or math.inf)
         allowed = [size for size in SIZES if size >= lowest]
-        return [size for size in allowed if top / 30 <= size - margin <= top] or allowed[:1]
+        return [size for size in allowed if top / span <= size - margin <= top] or allowed[:1]
 
     @property
     def batches(self) -> list[int]:
@@ -98,7 +98,8 @@ def ctxlab_space(scale: Scale) -> list[Family]:
         "logged_edits": "keep",
         "compaction": summary | {"threshold": last_resort, "keep_recent": 6},
     }
-    compacting = {"compaction.threshold": scale.sizes(), "compaction.keep_recent": [3, 6, 12, 20, 35, 60]}
+    # Lower thresholds and longer tails leave no room, so they compact on most turns and multiply the bill.
+    compacting = {"compaction.threshold": scale.sizes(span=16), "compaction.keep_recent": [3, 6, 12, 20]}
     capping = {"cap_tool_output.tokens": [4_000, 8_000, None]}
     clearing: dict[str, Sequence[Any]] = {
         "clear_tool_results.trigger": scale.sizes(),
