@@ -1,6 +1,7 @@
 """What holds of cost and lost evidence for any thread and policy."""
 
 import re
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -122,3 +123,24 @@ def test_removing_more_never_cures_a_miss(thread, keep, more, logged_edits):
         for it in (keep, keep + more)
     )
     assert missed(kept) <= missed(fewer)
+
+
+@settings(max_examples=60)
+@given(threads(), policies())
+def test_following_only_the_needs_at_risk_finds_every_miss(thread, policy):
+    def found():
+        return [
+            (
+                miss.need,
+                miss.removed_on,
+                described(miss.edit),
+                miss.maybe_summarised,
+                miss.fetch,
+                miss.name_only,
+            )
+            for miss in run(thread, policy).misses
+        ]
+
+    with patch("ctxlab.replay.misses.needs_at_risk", lambda evidence, _: evidence.needs):
+        following_all = found()
+    assert found() == following_all

@@ -3,10 +3,13 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ctxlab.model import Block
 from ctxlab.replay.needs import Evidence
 from ctxlab.replay.surroundings import SPAN, names, surroundings
+from ctxlab.replay.values import unescaped
 from tests.replay.scripts import Script, main_of
 
 PRUNE = ("prune.keep_recent=1", "prune.patience=0", "prune.at_least=0")
@@ -91,3 +94,8 @@ def test_a_block_that_the_policy_leaves_alone_holds_its_values_however_it_is_siz
     script.user("Never guess.").call(job="job_17")
     totals = main_of(script, "placement.pin=filler").totals
     assert (totals.needs, totals.misses) == (1, 0)
+
+
+@given(st.text(alphabet='\\nt"u0é\n\t'), st.booleans())
+def test_unescaping_undoes_json_s_escapes(text, ensure_ascii):
+    assert unescaped(json.dumps(text, ensure_ascii=ensure_ascii)) == f'"{text}"'

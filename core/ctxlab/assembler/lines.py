@@ -38,6 +38,8 @@ class Traits(NamedTuple):
 
 
 TRAITS = [Traits(*(bool(bits >> at & 1) for at in range(4))) for bits in range(16)]
+INDEX_OF_TRAITS: dict[tuple[bool, ...], int] = {traits: index for index, traits in enumerate(TRAITS)}
+NO_NAMES: frozenset[str] = frozenset()
 
 
 class Line(Struct, frozen=True, gc=False):
@@ -46,6 +48,7 @@ class Line(Struct, frozen=True, gc=False):
     content: str
     """Without escapes, margin and indentation, so that it is equal wherever the line is shown."""
     names: frozenset[str]
+    name_count: int
     pieces: int
     traits: int
     """An index in `TRAITS`."""
@@ -100,14 +103,19 @@ def _line(text: str, is_escaped: bool) -> Line:
     plain = ESCAPE.sub(lambda match: UNESCAPED.get(match[1], match[0]), text) if is_escaped else text
     margin = MARGIN.match(plain)
     content = plain[margin.end() if margin else 0 :].strip()
-    names = frozenset(filter(IS_NAME.search, WORD.findall(plain)))
-    traits = Traits(
+    names = frozenset(filter(_is_name, WORD.findall(plain))) or NO_NAMES
+    traits = (
         len(content) < SHORT_LINE,
         content.startswith(("//", "#", "*", "/*")),
-        bool(DEFINITION.match(content)),
-        any("/" in name for name in names),
+        DEFINITION.match(content) is not None,
+        "/" in "".join(names),
     )
-    return Line(text, content, names, 1 + len(PIECE.findall(text)), TRAITS.index(traits))
+    return Line(text, content, names, len(names), 1 + len(PIECE.findall(text)), INDEX_OF_TRAITS[traits])
+
+
+@lru_cache(1 << 16)
+def _is_name(word: str) -> bool:
+    return IS_NAME.search(word) is not None
 
 
 def _structure(lines: Sequence[Line], is_json: bool, is_patch: bool) -> tuple[list[int], list[int]]:
@@ -126,16 +134,19 @@ def _structure(lines: Sequence[Line], is_json: bool, is_patch: bool) -> tuple[li
 def excerpt(block: Block, kept: Sequence[int]) -> tuple[str, int]:
     """The lines with these indices, each gap marked, and the size of that in tokens."""
     lines = lines_of(block)
-    parts, gaps, following = [], 0, 0
-    for index in (*kept, len(lines.all)):
+    every_line, end = lines.all, len(lines.all)
+    parts, gaps, following, pieces = [], 0, 0, 0
+    for index in (*kept, end):
         if index > following:
             # The mark ends as the line that it replaces did, so that a JSON string stays one.
-            ending = "\\n" if lines.all[index - 1].text.endswith("\\n") else "\n"
+            ending = "\\n" if every_line[index - 1].text.endswith("\\n") else "\n"
             parts.append((GAP if gaps else FIRST_GAP) + ending)
             gaps += 1
-        if index < len(lines.all):
-            parts.append(lines.all[index].text)
+        if index < end:
+            line = every_line[index]
+            parts.append(line.text)
+            pieces += line.pieces
         following = index + 1
-    share = sum(lines.all[index].pieces for index in kept) / lines.pieces
+    share = pieces / lines.pieces
     marks = gaps and FIRST_GAP_TOKENS + GAP_TOKENS * (gaps - 1)
     return "".join(parts), math.ceil(share * block.tokens + (1 - share) * FRAMING_TOKENS) + marks

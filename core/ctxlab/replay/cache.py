@@ -1,13 +1,15 @@
 """The prompt cache, as providers document it: entries at breakpoints, found by looking back."""
 
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import pairwise
+from operator import attrgetter
 
 from ctxlab.assembler.policy import Breakpoint, Cache
-from ctxlab.assembler.window import HEAD_KINDS, Entry, Window
+from ctxlab.assembler.window import HEAD_KINDS, POSITION, Entry, Window
 from ctxlab.model import Thread, Turn, Usage
 from ctxlab.providers import HOUR, CacheRules, traits
 
@@ -15,6 +17,7 @@ SECONDS = {"5m": 300, "30m": 1800, "1h": HOUR, "12h": 12 * HOUR, "24h": 24 * HOU
 RUNS = ("tool_call", "tool_result")
 MAX_BREAKPOINTS = 4
 NEVER = [-float("inf")]
+IDENTITY, TOKENS = attrgetter("identity"), attrgetter("tokens")
 Prefix = tuple[int, int]
 """The identity and tokens of the start of a window."""
 
@@ -89,6 +92,14 @@ def _overstays(turns: Sequence[Turn], lifetime: int, head: int) -> Iterator[tupl
             late = turn.time.timestamp() - before.time.timestamp() - lifetime
             if late > 0 and turn.usage.cache_read > max(head, before.usage.prompt / 2):
                 yield turn.time, late
+
+
+def _prefixes_ending_at(window: Window, ends: Iterable[Entry]) -> list[Prefix]:
+    prefixes, entries = [], window.entries
+    for end in ends:
+        later = entries[entries.index(end, bisect_left(entries, end.position, key=POSITION)) + 1 :]
+        prefixes.append((window.identity - sum(map(IDENTITY, later)), window.total - sum(map(TOKENS, later))))
+    return prefixes
 
 
 class PromptCache:
@@ -192,10 +203,10 @@ class PromptCache:
                     hit = identity, tokens
                 elif rules.step:
                     marked.append((identity, tokens))
-            if not pending and (hit or reach <= 0):
+            if hit or (not pending and reach <= 0):
                 break
             identity, tokens, later_kind = identity - entry.identity, tokens - entry.tokens, kind
-        return hit, marked
+        return hit, marked + _prefixes_ending_at(window, pending)
 
     def _marked_entries(self, window: Window) -> set[Entry]:
         marked = set()

@@ -2,9 +2,10 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from itertools import chain
+from types import MappingProxyType
 
 from msgspec import Struct
 
@@ -49,19 +50,38 @@ class Miss(Struct, frozen=True, gc=False):
 
 
 def find_misses(thread: Thread, evidence: Evidence, turns: Sequence[SimulatedTurn]) -> list[Miss]:
+    at_risk = needs_at_risk(evidence, turns)
+    last_needed = {need.value: need.turn for needs in at_risk for need in needs}
+    if not last_needed:
+        return []
     misses: list[Miss] = []
-    for turn, held in along_branches(thread.turns, _Held(thread, evidence), _Held.fork):
+    for turn, held in along_branches(thread.turns, _Held(thread, evidence, last_needed), _Held.fork):
         held.follow(turn.number, turns[turn.number - 1].assembly.recorded)
         if held.lost or held.hidden:
-            misses += held.misses(evidence.needs[turn.number - 1])
+            misses += held.misses(at_risk[turn.number - 1])
     return misses
 
 
-class _Held:
-    """Counts the window's copies of each needed value, following its changes."""
+def needs_at_risk(evidence: Evidence, turns: Sequence[SimulatedTurn]) -> list[list[Need]]:
+    """By turn, the needs that could be misses. Most cannot, as their value's newest holder is untouched."""
+    touched: set[int | None] = {None}
+    has_errand, at_risk = False, []
+    for turn, needs in zip(turns, evidence.needs, strict=True):
+        has_errand |= turn.assembly.has_errand
+        touched.update([edit.before.block.id for edit in turn.assembly.recorded if edit.before])
+        at_risk.append([need for need in needs if has_errand or need.newest_holder in touched])
+    return at_risk
 
-    def __init__(self, thread: Thread, evidence: Evidence) -> None:
+
+class _Held:
+    """Counts the window's copies of some needed values, following its changes."""
+
+    def __init__(self, thread: Thread, evidence: Evidence, last_needed: Mapping[str, int]) -> None:
+        """`last_needed` has the values to follow, each with the last turn on which it matters."""
         self.thread, self.evidence = thread, evidence
+        # Read-only views, so that forks share them.
+        self.last_needed = MappingProxyType(last_needed)
+        self.watched = MappingProxyType(evidence.watched(last_needed))
         self.entries: dict[int, Entry] = {}
         """The window by block, with what a sub-agent does not see."""
         self.copies = Counter[str]()
@@ -96,7 +116,7 @@ class _Held:
         return twin
 
     def follow(self, number: int, changes: Sequence[Edit]) -> None:
-        copies, lost, watched = self.copies, self.lost, self.evidence.watched
+        copies, lost, watched = self.copies, self.lost, self.watched
         blocks = self.thread.blocks
         self.depth += 1
         evicted_up_to = 0
@@ -109,7 +129,7 @@ class _Held:
             elif before:
                 del self.entries[before.block.id]
             if edit.action == "entered" and after and after.block is blocks[after.block.id]:
-                arrivals += watched[after.block.id]
+                arrivals += watched.get(after.block.id, ())
                 continue
             if arrivals:
                 copies.update(arrivals)
@@ -125,7 +145,7 @@ class _Held:
             leaving = self._values(before) if before else ()
             if before and before.block.id in self.names_of:
                 self._count_names(before, -1)
-            if after:
+            if after and (after.block.id in watched or after.block.id < 0):
                 copies.update(self._admit(edit, after, number))
                 self._count_names(after, 1)
             if before:
@@ -143,7 +163,8 @@ class _Held:
                 if edit.entry.state == "stand-in":
                     self.folded_on.update(dict.fromkeys(folding, number))
                 folding.clear()
-        copies.update(arrivals)
+        if arrivals:
+            copies.update(arrivals)
         if evicted_up_to > self.evicted_up_to:
             self.evicted_up_to = min(evicted_up_to, self.depth - 1)
             while self.fetches and self.fetches[0][0] <= evicted_up_to:
@@ -184,18 +205,18 @@ class _Held:
 
     def _values(self, entry: Entry) -> Sequence[str]:
         block = entry.block.id
-        return self.values_of[block] if block in self.values_of else self.evidence.watched[block]
+        return self.values_of[block] if block in self.values_of else self.watched.get(block, ())
 
     def _admit(self, edit: Edit, entry: Entry, number: int) -> Sequence[str]:
-        block, evidence = entry.block, self.evidence
+        block = entry.block
         logged = self.thread.blocks[block.id] if block.id >= 0 else None
         if logged is None:
             if edit.action != "moved" or block.id not in self.values_of:
                 shown = held_values(block.text, is_json(block))
-                self._judge(block, None, sorted(shown & evidence.wanted), number)
+                self._judge(block, None, sorted(shown.intersection(self.last_needed)), number)
         elif block.text != logged.text or block.tokens < logged.tokens:
             earlier = (*self._values(entry), *self.names_of.get(block.id, ()))
-            self._judge(block, logged, [it for it in earlier if evidence.last_needed[it] >= number], number)
+            self._judge(block, logged, [it for it in earlier if self.last_needed[it] >= number], number)
         elif edit.rule.startswith(LOGGED) and block.kind not in REINJECTED:
             # The agent could not have summarised what the policy had already taken from it.
             self.values_of[block.id] = [it for it in self._values(entry) if not self._lost_to_policy(it)]

@@ -1,7 +1,7 @@
 """Needs: values that a turn used and that its logged window held. The same for every policy."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -27,6 +27,8 @@ class Need(Struct, frozen=True, gc=False):
     in_prose: bool = False
     is_edited_line: bool = False
     """Whether it is a line of source that the call replaces, and so has to quote exactly."""
+    newest_holder: int | None = None
+    """Id of the newest block that had arrived with the value. What a logged edit added does not count."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,8 @@ class Evidence:
     """By turn, from 0."""
     holds: list[tuple[str, ...]]
     """By block: the needed values in it."""
-    wanted: frozenset[str]
-    watched: list[tuple[str, ...]]
-    """By block: those of its values that are still needed after it enters."""
     entered_on: dict[int, int]
     """By block: the first turn whose window it entered."""
-    last_needed: dict[str, int]
-    """By value: the last turn that needs it."""
     _surroundings: dict[tuple[int, str], tuple[str, ...]] = field(default_factory=dict)
 
     def surroundings(self, block: Block, value: str) -> tuple[str, ...]:
@@ -49,6 +46,15 @@ class Evidence:
         if (block.id, value) not in self._surroundings:
             self._surroundings[block.id, value] = surroundings(readable(block), value)
         return self._surroundings[block.id, value]
+
+    def watched(self, last_needed: Mapping[str, int]) -> dict[int, list[str]]:
+        """By block: those of the given values that it holds, and that are needed after it enters."""
+        watched: dict[int, list[str]] = {}
+        for value, last in last_needed.items():
+            for block in self.holders[value]:
+                if self.entered_on.get(block, 0) <= last:
+                    watched.setdefault(block, []).append(value)
+        return watched
 
     @cached_property
     def holders(self) -> dict[str, list[int]]:
@@ -97,20 +103,16 @@ class Evidence:
                         seen.source(value),
                         block.kind != "tool_call",
                         value in edited,
+                        seen.newest.get(value),
                     )
                     for value, block in uses[turn.number - 1].items()
                     if seen.holders[value] > 0 and (only is not None or value not in given)
                 ]
             )
-        last_needed = {need.value: need.turn for turn in needs for need in turn}
-        wanted = frozenset(last_needed)
+        wanted = {need.value for turn in needs for need in turn}
         held = [tuple(sorted(values & wanted)) for values in holds]
         entered = {block: turn.number for turn in reversed(thread.turns) for block in turn.entered}
-        watched = [
-            tuple(value for value in values if last_needed[value] >= entered.get(block, 0))
-            for block, values in enumerate(held)
-        ]
-        return cls(needs, held, wanted, watched, entered, last_needed)
+        return cls(needs, held, entered)
 
 
 def _uses(thread: Thread, turn: Turn) -> dict[str, Block]:
@@ -130,9 +132,11 @@ class _Seen:
     """The latest re-readable block that holds each value, and the subjects of its call."""
     changed_at: dict[str, int] = field(default_factory=dict)
     """The latest call that may have changed each subject."""
+    newest: dict[str, int] = field(default_factory=dict)
+    """The newest block that arrived with each value."""
 
     def fork(self) -> "_Seen":
-        return _Seen(self.holders.copy(), dict(self.origin), dict(self.read_in), dict(self.changed_at))
+        return _Seen(**{name: table.copy() for name, table in vars(self).items()})
 
     def advance(self, thread: Thread, turn: Turn, holds: list[set[str]]) -> None:
         for block in map(thread.blocks.__getitem__, turn.entered):
@@ -144,6 +148,8 @@ class _Seen:
                 self.read_in.update(dict.fromkeys(values, (block.id, subjects(call) if call else set())))
             elif block.kind == "tool_call" and may_write(block):
                 self.changed_at.update(dict.fromkeys(subjects(block), block.id))
+        for added in turn.added:
+            self.newest.update(dict.fromkeys(holds[added], added))
         for gone in turn.left:
             self.holders.subtract(holds[gone])
 

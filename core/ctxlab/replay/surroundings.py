@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ctxlab.model import Block
 from ctxlab.replay.values import LINE_PREFIX, is_json, unescaped
@@ -20,6 +21,7 @@ WORD = re.compile(r"\w")
 JSON_PUNCTUATION = '{}[],"'
 
 
+@lru_cache(8)  # a block's values are looked up one after another
 def readable(block: Block) -> str:
     return unescaped(block.text) if is_json(block) else block.text
 

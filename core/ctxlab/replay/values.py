@@ -9,9 +9,10 @@ from ctxlab.tool_calls import NAME_WORD, arguments_of
 
 RUN = re.compile(r"\w[\w./:@-]{3,}\w", re.ASCII)
 IS_VALUE = re.compile(r"[\d_/.]|[a-z][A-Z]|^[A-Z]+$")
-CODE = re.compile(r"\b[A-Z]{3,4}\b")
+# These two look behind only after their first character, which lets the regex engine skip ahead to one.
+CODE = re.compile(r"[A-Z](?<!\w.)[A-Z]{2,3}\b")
 """Too short to count anywhere but as a whole argument, such as an airport's code."""
-SHORT_NUMBER = re.compile(r"(?<![\w.,:-])\d[\d.]{1,2}\d(?![\w:-]|[.,]\d)", re.ASCII)
+SHORT_NUMBER = re.compile(r"\d(?<![\w.,:-].)[\d.]{1,2}\d(?![\w:-]|[.,]\d)", re.ASCII)
 """Three or four characters. Shorter numbers recur by chance too often to say where one came from."""
 SETTING_WORD = re.compile(
     "(offset|limit|range|line|time|timeout|max|min|ms|second|delay|count|size|length|width|height|port|token)s?"
@@ -62,7 +63,11 @@ def _decoded(block: Block) -> str:
 
 def unescaped(text: str) -> str:
     """JSON with its escapes decoded, and its quotes in place."""
-    return JSON_ESCAPE.sub(_unescaped, text)
+    # The commonest escapes are replaced in bulk, since a call for each is slow.
+    parts = (
+        part.replace("\\n", "\n").replace("\\t", "\t").replace('\\"', '"') for part in text.split("\\\\")
+    )
+    return "\\".join(JSON_ESCAPE.sub(_unescaped, part) for part in parts)
 
 
 def _unescaped(match: re.Match[str]) -> str:

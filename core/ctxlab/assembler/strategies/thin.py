@@ -206,27 +206,28 @@ class Thin(Strategy):
         self, source: Source, features: BlockFeatures, rates: tuple[Rate, Rate], shown: "Shown"
     ) -> list[int]:
         lines = lines_of(source.block)
+        every_line, fixed, replaced = lines.all, lines.fixed, lines.replaced
         quoted, named = rates
         per_quote, per_name = self.edit_weight * quoted.of_block(features), named.of_block(features)
+        quote_factors, name_factors = quoted.by_traits, named.by_traits
         bar = self.min_uses / 1000
         contents, names = shown
         kept: list[int] = []
         gap: list[int] = []
         gap_size, following = 0, 0
         for index in source.kept:
-            line = lines.all[index]
-            if index != following or index in lines.replaced:
+            line = every_line[index]
+            if index != following or index in replaced:
                 gap_size = SMALLEST_GAP
             following = index + 1
-            if index not in lines.fixed:
-                lacking = bar * line.pieces - per_quote * quoted.by_traits[line.traits]
+            if index not in fixed:
+                lacking = bar * line.pieces - per_quote * quote_factors[line.traits]
+                name_uses = per_name * name_factors[line.traits]
                 if (
-                    line.content in contents
-                    or index in lines.replaced
-                    or (
-                        lacking > 0
-                        and per_name * named.by_traits[line.traits] * len(line.names - names) < lacking
-                    )
+                    name_uses * line.name_count < lacking  # settles most lines without a look in any set
+                    or line.content in contents
+                    or index in replaced
+                    or (lacking > 0 and name_uses * len(line.names - names) < lacking)
                 ):
                     gap.append(index)
                     gap_size += line.pieces
