@@ -200,7 +200,7 @@ def test_a_small_space_is_tried_whole_and_a_foreign_model_is_pointed_out():
 
 def test_an_export_that_would_invalidate_thinking_says_so():
     sessions = [coding("bound", model="claude-sonnet-5-5")]
-    found = tuned(sessions, target=LANGCHAIN, limits=Limits(0.5))
+    found = tuned(sessions, target=LANGCHAIN, limits=Limits(0.5), trials=200)
     assert any("claude-sonnet-5-5, editing the history invalidates" in it for it in wording.cautions(found))
 
 
