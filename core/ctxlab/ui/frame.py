@@ -8,13 +8,13 @@ import streamlit as st
 
 from ctxlab.errors import CtxlabError
 from ctxlab.ui.chart import asset
-from ctxlab.ui.selection import read_url, write_url
+from ctxlab.ui.selection import read_url, selection, write_url
 from ctxlab.ui.text import quoted
 
 
 @cache
 def _history_component() -> Any:
-    return st.components.v2.component("ctxlab_history", js=asset("history.js"))
+    return st.components.v2.component("ctxlab_history", js=asset("back_button.js"))
 
 
 def run(page: Any) -> None:
@@ -23,6 +23,7 @@ def run(page: Any) -> None:
     st.logo(asset("icon.svg"))
     _history_component()(key="history")
     read_url(page.title)
+    notices = st.empty()
     try:
         page.run()
     except CtxlabError as error:
@@ -30,4 +31,15 @@ def run(page: Any) -> None:
     except Exception:
         logging.exception("The %s page failed", page.title)
         quoted("This page hit a fault in ctxlab. The details are in the terminal that runs it.", "error")
+    with notices:
+        _show_notices()
     write_url()
+
+
+def _show_notices() -> None:
+    if notices := selection().notices:
+        with st.container(border=True, horizontal=True, vertical_alignment="center", wrap=False):
+            with st.container(gap="xsmall"):
+                for notice in notices:
+                    quoted(notice, "warning")
+            st.button("Dismiss", "dismiss-notices", type="tertiary", on_click=notices.clear)

@@ -11,9 +11,12 @@ import streamlit as st
 
 from ctxlab.assembler.policy_files import load_policy, policy_data, presets
 
+TEXTS = ("session", "thread", "view", "find", "other")
 NUMBERS = ("turn", "block", "row", "since", "usable")
-UNLISTED = ("page", "options")
+UNLISTED = ("page", "options", "linked", "notices")
 MOST_PINS = 4
+MAX_QUOTED = 60
+OTHER_PAGES_OPTION = re.compile(r"([A-Z][\w-]*)\.(.+)")
 
 
 @dataclass
@@ -42,7 +45,11 @@ class Selection:
 
     page: str = ""
     options: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By page: what else its URL holds."""
+    """By page: what else the URL holds. Other pages' options have a prefix, as in `Sessions.sort`."""
+    linked: dict[str, str] = field(default_factory=dict)
+    """The query that this selection was read from."""
+    notices: list[str] = field(default_factory=list)
+    """What the link asked for that cannot be shown. Displayed above the page until dismissed."""
 
     @property
     def here(self) -> dict[str, str]:
@@ -72,25 +79,57 @@ class Selection:
     def show_view(self, view: str) -> None:
         self.view, self.row = view, None
 
+    def notify(self, notice: str) -> None:
+        if notice not in self.notices:
+            self.notices.append(notice)
+
+    def reject(self, name: str, value: object, reason: str = "is not valid here") -> None:
+        """Tells the user that a parameter was ignored, if its value came from their link."""
+        if (text := str(value)) == self.linked.get(name):
+            del self.linked[name]
+            shown = text if len(text) <= MAX_QUOTED else f"{text[:MAX_QUOTED]}…"
+            self.notify(f"The link's {name}={shown} {reason}, and was ignored.")
+
     def as_query(self) -> dict[str, str]:
         values = {it.name: getattr(self, it.name) for it in fields(self) if it.name not in UNLISTED}
         values["policy"] = None if self.policy is None else preset_of(self.policy) or compact(self.policy)
         values["pins"] = compact(self.pins) if self.pins else None
         values["wrong"] = ",".join(map(str, self.wrong))
-        return {name: str(it) for name, it in (values | self.here).items() if it not in (None, "")}
+        for page, options in self.options.items():
+            prefix = "" if page == self.page else f"{page}."
+            values |= {prefix + name: text for name, text in options.items() if prefix + name not in values}
+        return {name: str(value) for name, value in values.items() if value not in (None, "")}
 
     @classmethod
     def from_query(cls, page: str, query: dict[str, str]) -> "Selection":
-        """A URL is anyone's to edit: what makes no sense in it is ignored."""
-        texts = {name: query.get(name, "") for name in ("session", "thread", "view", "find", "other")}
-        numbers = {name: _number(query.get(name, "")) for name in NUMBERS}
-        wrong = [block for part in query.get("wrong", "").split(",") if (block := _number(part)) is not None]
-        pins = [it for it in decoded(query.get("pins", ""), list) or () if isinstance(it, dict)]
+        """Reads a URL's query. A parameter that makes no sense is ignored, with a notice."""
+        chosen = cls(page=page, linked=dict(query))
+        for name, text in query.items():
+            if other := OTHER_PAGES_OPTION.fullmatch(name):
+                chosen.options.setdefault(other[1], {})[other[2]] = text
+            elif name not in cls.__dataclass_fields__:
+                chosen.here[name] = text
+            elif (value := _parsed(name, text)) is not None:
+                setattr(chosen, name, value)
+            elif text:
+                chosen.reject(name, text, "is damaged or unknown")
+        return chosen
+
+
+def _parsed(name: str, text: str) -> Any:
+    """The value of one of Selection's fields, or None if the text is not one."""
+    if name in NUMBERS:
+        return _number(text)
+    if name == "wrong":
+        blocks = [_number(part) for part in text.split(",")]
+        return None if None in blocks else blocks
+    if name == "pins":
+        pins = decoded(text, list[dict[str, Any]])
+        return pins if pins and len(pins) <= MOST_PINS else None
+    if name == "policy":
         # Only a preset's name or the policy itself: a link must not make us open a file.
-        policy = preset_data().get(text := query.get("policy", ""), decoded(text, dict))
-        values: dict[str, Any] = texts | numbers
-        rest = {name: it for name, it in query.items() if name not in cls.__dataclass_fields__}
-        return cls(**values, wrong=wrong, policy=policy, pins=pins[:MOST_PINS], options={page: rest})
+        return preset_data().get(text, decoded(text, dict))
+    return text if name in TEXTS else None
 
 
 def selection() -> Selection:
@@ -104,10 +143,12 @@ def read_url(page: str) -> None:
     if "selection" not in st.session_state or (query and query != st.session_state.get("written_query")):
         st.session_state["selection"] = Selection.from_query(page, query)
         st.session_state["written_query"] = query
-    selection().page = page
+    if (chosen := selection()).page != page:
+        chosen.page, chosen.linked, chosen.notices = page, {}, []
 
 
 def write_url() -> None:
+    """Runs after every page. A fragment that changes the selection must call it too."""
     query = st.session_state["written_query"] = selection().as_query()
     if query != st.query_params.to_dict():
         st.query_params.from_dict(query)
@@ -130,7 +171,7 @@ def _number(text: str) -> int | None:
     return int(text) if re.fullmatch(r"-?\d{1,12}", text) else None
 
 
-def decoded(text: str, kind: type) -> Any:
+def decoded(text: str, kind: Any) -> Any:
     try:
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError):

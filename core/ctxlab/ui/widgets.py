@@ -1,11 +1,12 @@
 """Widgets whose value lives elsewhere, and tables that can be clicked."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 import pyarrow as pa
 import streamlit as st
 
+from ctxlab.ui.options import Limits, keep, recall
 from ctxlab.ui.selection import selection
 
 T = TypeVar("T")
@@ -18,12 +19,45 @@ def controlled(key: str, value: Any, on_change: Callable[[Any], object]) -> dict
     return {"key": key, "on_change": lambda: on_change(st.session_state[key])}
 
 
+def kept(
+    name: str, default: T, options: Collection[Any] | None = None, limits: Limits | None = None
+) -> dict[str, Any]:
+    """Arguments that keep a widget's value in the URL, as in `st.toggle("Follow", **kept("follow", False))`.
+
+    Give the widget's own `options` or `limits` too, so that a link cannot set a value outside them.
+    """
+    value = recall(name, default, options, limits)
+    return controlled(f"{selection().page}-{name}", value, lambda changed: keep(name, changed, default))
+
+
+def section(label: str, name: str, **style: Any) -> Any:
+    """An expander that stays open across reloads and changes of its label. Fill it only if `.open`."""
+    return st.expander(label, **kept(name, False), **style)
+
+
 def views(renderers: Mapping[str, Callable[[], object]], key: str) -> None:
-    """Tabs, of which only the open one is worked out."""
-    chosen = selection()
-    name = chosen.view if chosen.view in renderers else next(iter(renderers))
-    tabs = st.tabs(list(renderers), **controlled(key, name, chosen.show_view))
-    with tabs[list(renderers).index(name)]:
+    """The page's main tabs, of which only the open one is worked out.
+
+    A tab that two pages share stays open from one to the other. Otherwise a page returns to its last tab.
+    """
+    chosen, first = selection(), next(iter(renderers))
+    if chosen.view and chosen.view not in renderers:
+        chosen.reject("view", chosen.view, "is not a tab of this page")
+        chosen.view, chosen.row = recall("view", first, renderers), recall("row", 0) or None
+    name = chosen.view or first
+    keep("view", name, first)
+    keep("row", chosen.row or 0, 0)
+    _open_tab(renderers, name, controlled(key, name, chosen.show_view))
+
+
+def sub_views(renderers: Mapping[str, Callable[[], object]], name: str) -> None:
+    """Tabs within a tab, kept in the URL under `name`."""
+    first = next(iter(renderers))
+    _open_tab(renderers, recall(name, first, renderers), kept(name, first, renderers))
+
+
+def _open_tab(renderers: Mapping[str, Callable[[], object]], name: str, arguments: dict[str, Any]) -> None:
+    with st.tabs(list(renderers), **arguments)[list(renderers).index(name)]:
         renderers[name]()
 
 

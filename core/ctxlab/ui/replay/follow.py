@@ -9,7 +9,7 @@ from ctxlab.importer import import_logs
 from ctxlab.store import Store
 from ctxlab.ui.library import Opened, library
 from ctxlab.ui.selection import selection
-from ctxlab.ui.widgets import controlled
+from ctxlab.ui.widgets import kept
 
 INTERVAL_SECONDS = 2
 
@@ -20,11 +20,7 @@ def follow_switch(view: Opened) -> None:
         return
     paths = [it for it in _source_paths(store, view.session_key, session_id) if it.exists()]
     tip = "Rereads the log as the agent writes it" if paths else "Needs a log that was imported from a path"
-    in_url = selection().here  # so that a reload, or a restart of the server, goes on following
-    is_on = bool(paths and in_url.get("follow"))
-    switch = controlled("follow", is_on, lambda on: in_url.update(follow="1" * on))
-    st.toggle("Follow", help=tip, disabled=not paths, **switch)
-    if is_on:
+    if st.toggle("Follow", help=tip, disabled=not paths, **kept("follow", False)) and paths:
         _watch(store, paths, view.library.revision, is_at_end=view.turn == len(view.thread.turns))
 
 

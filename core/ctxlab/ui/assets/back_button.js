@@ -1,0 +1,16 @@
+// Makes one history entry for each thing that the user does. The app also changes the URL by itself: it
+// fills in a bare address, corrects a link, and follows a growing log. Back must not stop at those.
+export default function () {
+  if (Object.hasOwn(history, "pushState")) return;
+  let hasActed = false;
+  for (const type of ["pointerdown", "pointerup", "keydown", "change", "drop"]) {
+    addEventListener(type, () => (hasActed = true), true);
+  }
+  addEventListener("popstate", () => (hasActed = false));
+  history.pushState = (state, title, url) => {
+    const staysOnPage = new URL(url, location.href).pathname === location.pathname;
+    const replaces = staysOnPage && !hasActed;
+    History.prototype[replaces ? "replaceState" : "pushState"].call(history, state, title, url);
+    hasActed = false;
+  };
+}
