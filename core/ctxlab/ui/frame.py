@@ -8,6 +8,7 @@ import streamlit as st
 
 from ctxlab.errors import CtxlabError
 from ctxlab.ui.chart import asset
+from ctxlab.ui.dialogs import forget_dialog
 from ctxlab.ui.selection import read_url, selection, write_url
 from ctxlab.ui.text import quoted
 
@@ -23,6 +24,7 @@ def run(page: Any) -> None:
     st.logo(asset("icon.svg"))
     _history_component()(key="history")
     read_url(page.title)
+    forget_dialog()
     notices = st.empty()
     try:
         page.run()

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ import streamlit as st
 from streamlit.runtime.scriptrunner import add_script_run_ctx
 
 from ctxlab.importer import import_logs, outdated
+from ctxlab.location import resolve, thread_of
 from ctxlab.model import Thread
 from ctxlab.paths import default_database, sample_logs
 from ctxlab.prices import Prices
@@ -19,7 +21,6 @@ from ctxlab.replay.verdicts import caveats
 from ctxlab.store import Store
 from ctxlab.store.queries import Summary, summaries
 from ctxlab.ui.selection import selection
-from ctxlab.ui.text import quoted
 
 FIRST_SAMPLE = "sample-coding"
 
@@ -83,7 +84,14 @@ def library() -> Library:
     if not path.exists():
         Store(path, _announce_wait)
     changes = [it.stat() for it in (path, path.with_name(f"{path.name}.wal")) if it.exists()]
-    return _library(f"{path} {[(it.st_mtime_ns, it.st_size) for it in changes]}")
+    return _library(_revision(f"{path} {[(it.st_mtime_ns, it.st_size) for it in changes]}"))
+
+
+@st.cache_resource(max_entries=2, show_spinner=False)
+def _revision(file_stamp: str) -> str:
+    """Stays the same when only jobs and scores are written, so that those reload no session."""
+    path = default_database().resolve()
+    return f"{path} {Store(path, _announce_wait).revision()}"
 
 
 def _announce_wait(message: str) -> None:
@@ -136,19 +144,23 @@ def _caveats(_view: Opened, session: str) -> list[str]:
     return caveats(logged, output_stubs(logged.threads, _view.replayer.prices))
 
 
-def opened() -> Opened:
-    """Falls back on the newest session, its main thread and its fullest turn."""
+def opened(first: Callable[[Library], str] = lambda shelf: next(iter(shelf.all))) -> Opened:
+    """Falls back on the `first` session, by default the newest, its main thread and its fullest turn."""
     shelf, chosen = library(), selection()
     if chosen.session not in shelf.all:
-        if chosen.session:
-            quoted(f"There is no session {chosen.session} here. It may have been deleted.", "warning")
-        chosen.session = next(iter(shelf.all))
+        missing, instead = chosen.session, shelf.all[first(shelf)]
+        if missing:
+            chosen.open(instead.id)  # the turn and block were the missing session's
+            chosen.notify(
+                f"There is no session {missing} here. It may have been deleted. "
+                f"Showing “{instead.title or instead.id}” instead."
+            )
+        chosen.session = instead.id
     replayer = shelf.replayer(chosen.session)
-    session = replayer.session
-    thread = next((it for it in session.agents if it.id == chosen.thread), session.main)
-    turns = replayer.baseline.turns(thread.id)
-    if chosen.turn is None:
-        chosen.turn = max(turns, key=lambda turn: turn.assembly.tokens).number
-    chosen.turn = min(len(turns), max(1, chosen.turn))
-    chosen.thread = "" if thread is session.main else thread.id
-    return Opened(shelf, replayer, thread, chosen.turn)
+    place, problem = resolve(chosen.location, replayer.session)
+    if problem:
+        chosen.notify(problem)
+    thread = thread_of(replayer.session, place.thread) or replayer.session.main
+    turn = place.turn or max(replayer.baseline.turns(thread.id), key=lambda it: it.assembly.tokens).number
+    chosen.thread, chosen.turn, chosen.block, chosen.text = place.thread, turn, place.block, place.text
+    return Opened(shelf, replayer, thread, turn)

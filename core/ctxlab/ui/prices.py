@@ -12,6 +12,7 @@ from ctxlab.prices.notes import ModelUse, PriceNote, price_notes
 from ctxlab.store import Store
 from ctxlab.store.price_table import save_price_table
 from ctxlab.text import counted
+from ctxlab.ui.dialogs import dialog
 from ctxlab.ui.library import library
 from ctxlab.ui.text import ICONS, quoted
 
@@ -70,7 +71,7 @@ def _notes(prices: Prices, model: str) -> list[PriceNote]:
     return price_notes(prices, [ModelUse(model, needs_window=True)])
 
 
-@st.dialog("Prices and window size")
+@dialog("Prices and window size")
 def _dialog(models: Sequence[str], prices: Prices | None = None) -> None:
     shelf = library()
     model = st.selectbox("Model", models, format_func=lambda model: model or "(the log names no model)")
@@ -89,7 +90,7 @@ def _dialog(models: Sequence[str], prices: Prices | None = None) -> None:
 
     def seeded(name: str) -> dict[str, Any]:
         """A field that is given a value of its own could not be emptied."""
-        key = f"price {model} {name} {shelf.revision}"
+        key = f"price {model} {name} {own}"
         st.session_state.setdefault(key, getattr(own, name))
         return {"key": key, "value": None}
 

@@ -10,8 +10,9 @@ import msgspec
 import streamlit as st
 
 from ctxlab.assembler.policy_files import load_policy, policy_data, presets
+from ctxlab.location import Location
 
-TEXTS = ("session", "thread", "view", "find", "other")
+TEXTS = ("session", "thread", "view", "text", "find", "other")
 NUMBERS = ("turn", "block", "row", "since", "usable")
 UNLISTED = ("page", "options", "linked", "notices")
 MOST_PINS = 4
@@ -25,6 +26,8 @@ class Selection:
     thread: str = ""
     turn: int | None = None
     block: int | None = None
+    text: str = ""
+    """What to highlight in the open block."""
     row: int | None = None
     """The open row of the tab's list."""
     view: str = ""
@@ -56,14 +59,24 @@ class Selection:
         """The open page's own options."""
         return self.options.setdefault(self.page, {})
 
+    @property
+    def location(self) -> Location:
+        return Location(self.session, self.thread, self.turn, self.block, self.text)
+
+    def show(self, location: Location, view: str | None = None) -> None:
+        self.open(location.session, location.thread)
+        self.turn, self.block, self.text = location.turn, location.block, location.text
+        self.view, self.row = view or self.view, None
+
     def open(self, session: str, thread: str = "") -> None:
         if (session, thread) != (self.session, self.thread):
-            self.session, self.thread, self.wrong = session, thread, []
+            self.session, self.thread, self.wrong, self.text = session, thread, [], ""
             self.turn = self.block = self.row = self.since = None
 
     def go_to(self, turn: int, block: int | None = None, view: str | None = None) -> None:
         self.turn = turn
-        self.block = self.block if block is None else block
+        if block is not None:
+            self.show_block(block)
         self.view = view or self.view
 
     def jump(self, thread: str, turn: int, block: int | None = None, view: str | None = None) -> None:
@@ -71,7 +84,7 @@ class Selection:
         self.go_to(turn, block, view)
 
     def show_block(self, block: int) -> None:
-        self.block = block
+        self.block, self.text = block, ""
 
     def show_row(self, row: int) -> None:
         self.row = row

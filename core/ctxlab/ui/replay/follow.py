@@ -1,12 +1,13 @@
 """Keeps a session up to date while its agent is still writing the log."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import streamlit as st
 
 from ctxlab.importer import import_logs
+from ctxlab.location import thread_of
 from ctxlab.store import Store
+from ctxlab.ui.dialogs import is_dialog_open
 from ctxlab.ui.library import Opened, library
 from ctxlab.ui.selection import selection
 from ctxlab.ui.widgets import kept
@@ -21,7 +22,7 @@ def follow_switch(view: Opened) -> None:
     paths = [it for it in _source_paths(store, view.session_key, session_id) if it.exists()]
     tip = "Rereads the log as the agent writes it" if paths else "Needs a log that was imported from a path"
     if st.toggle("Follow", help=tip, disabled=not paths, **kept("follow", False)) and paths:
-        _watch(store, paths, view.library.revision, is_at_end=view.turn == len(view.thread.turns))
+        _watch(store, view)
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
@@ -29,11 +30,24 @@ def _source_paths(_store: Store, key: str, session_id: str) -> list[Path]:
     return _store.source_paths(session_id)
 
 
-@st.fragment(run_every=INTERVAL_SECONDS)
-def _watch(store: Store, paths: Sequence[Path], shown: str, is_at_end: bool) -> None:
+def _watch(store: Store, view: Opened) -> None:
     """Imports what is new, and redraws. The cursor moves with the log only if it was on the last turn."""
-    # Another tab may have imported the new lines first.
-    if import_logs(store, paths).changed or library().revision != shown:
-        if is_at_end:
-            selection().turn = 10**9
+    session_id, is_page_run = view.replayer.session.id, True
+
+    @st.fragment(run_every=INTERVAL_SECONDS)
+    def poll() -> None:
+        nonlocal is_page_run
+        # Starting the page again would lose the click that began this run, or close the dialog.
+        if is_page_run or is_dialog_open():
+            is_page_run = False
+            return
+        with store.database.exclusive():  # a session that has been deleted has no paths, and stays deleted
+            import_logs(store, store.source_paths(session_id))
+        if (shelf := library()).revision == view.library.revision:
+            return
+        if session_id in shelf.own and selection().turn == len(view.thread.turns):
+            thread = thread_of(shelf.replayer(session_id).session, selection().thread)
+            selection().turn = len(thread.turns) if thread else None
         st.rerun()
+
+    poll()

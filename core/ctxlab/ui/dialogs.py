@@ -1,0 +1,33 @@
+"""Dialogs that the rest of the page knows to be open, since drawing the page again closes them."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec
+
+import streamlit as st
+
+P = ParamSpec("P")
+IS_OPEN = "is-dialog-open"
+
+
+def dialog(title: str) -> Callable[[Callable[P, None]], Callable[P, None]]:
+    """Like `st.dialog`."""
+
+    def decorate(body: Callable[P, None]) -> Callable[P, None]:
+        @wraps(body)
+        def show(*args: P.args, **kwargs: P.kwargs) -> None:
+            st.session_state[IS_OPEN] = True
+            body(*args, **kwargs)
+
+        return st.dialog(title, on_dismiss="rerun")(show)
+
+    return decorate
+
+
+def is_dialog_open() -> bool:
+    return bool(st.session_state.get(IS_OPEN))
+
+
+def forget_dialog() -> None:
+    """Called as each run of the whole page begins."""
+    st.session_state[IS_OPEN] = False
