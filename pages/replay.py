@@ -2,6 +2,7 @@ from functools import partial
 
 import streamlit as st
 
+from ctxlab.ui.blocks import chosen_block
 from ctxlab.ui.library import opened
 from ctxlab.ui.pickers import session_and_thread
 from ctxlab.ui.prices import prices_button
@@ -23,6 +24,7 @@ from ctxlab.ui.widgets import views
 from ctxlab.ui.window import show_window
 
 view = opened()
+chosen_block(view.result)  # reports a missing block, whichever tab is open
 
 with st.container(horizontal=True, vertical_alignment="center"):
     session_and_thread(view)

@@ -2,6 +2,7 @@ import streamlit as st
 
 from ctxlab.ui.library import library
 from ctxlab.ui.prices import prices_button
+from ctxlab.ui.search import show_hits
 from ctxlab.ui.sessions.filters import filtered
 from ctxlab.ui.sessions.importing import import_panel, offer_rebuild, show_last_import
 from ctxlab.ui.sessions.listing import actions, overview, session_table
@@ -26,6 +27,7 @@ if sessions:
     with st.container(horizontal=True, vertical_alignment="center"):
         actions(shelf, sessions, ticked)
         st.caption("Click a row to replay it. Tick rows to export, delete or add up only those.")
+    show_hits(shelf, sessions)
 
 if shelf.store:
     with st.container(border=True):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ctxlab.model import Session, Thread
+from ctxlab.search import Search
 from ctxlab.text import counted
 
 
@@ -44,7 +45,25 @@ def thread_of(session: Session, thread_id: str) -> Thread | None:
     return next((thread for thread in session.agents if thread_id in ("", thread.id)), None)
 
 
+def thread_name(session: Session, thread: Thread) -> str:
+    """May quote the log."""
+    if thread is session.main:
+        return "Main thread"
+    number = [agent.id for agent in session.agents].index(thread.id)
+    return f"Sub-agent {number}: {thread.title or thread.id}"
+
+
+def holders(session_id: str, thread: Thread, search: Search) -> list[Location]:
+    """Returns the location of every block that holds a text, whether or not a window held the block."""
+    turns, last = _first_turns(thread), len(thread.turns)
+    found = (block.id for block in thread.blocks if search.first(block.text))
+    return [Location(session_id, thread.id, turns.get(block, last), block, search.text) for block in found]
+
+
 def turn_of(thread: Thread, block: int) -> int:
     """Returns the first turn that wrote a block or was given it. If none did, the last turn."""
-    turns = (turn.number for turn in thread.turns if block in turn.output or block in turn.entered)
-    return next(turns, len(thread.turns))
+    return _first_turns(thread).get(block, len(thread.turns))
+
+
+def _first_turns(thread: Thread) -> dict[int, int]:
+    return {block: turn.number for turn in reversed(thread.turns) for block in turn.entered + turn.output}

@@ -26,7 +26,8 @@ class Search:
     """Ignores case, spacing and the style of quotes, and also finds the text where JSON has escaped it."""
 
     def __init__(self, text: str) -> None:
-        self.pattern = "".join(map(_token_pattern, TOKEN.findall(encodable(text).strip())))
+        self.text = encodable(text).strip()
+        self.pattern = "".join(map(_token_pattern, TOKEN.findall(self.text)))
         """A regular expression that Python and DuckDB read alike, to be matched in any case."""
         self._regex = re.compile(self.pattern or "(?!)", re.IGNORECASE)
         self.within = cache(self._within)
@@ -42,10 +43,10 @@ class Search:
         last = max(self.spans(text), default=None)
         return (last.start + last.end) / 2 / len(text) if last else None
 
-    def snippet(self, text: str, margin: int = SNIPPET_MARGIN) -> str:
+    def snippet(self, text: str) -> str:
         """Returns the first match with the text around it. Without a match, the start of the text."""
-        found = self.first(text) or Span(0, margin)
-        start, end = max(0, found.start - margin), found.end + margin
+        found = self.first(text) or Span(0, SNIPPET_MARGIN)
+        start, end = max(0, found.start - SNIPPET_MARGIN), found.end + SNIPPET_MARGIN
         return "…" * bool(start) + text[start:end] + "…" * (end < len(text))
 
 
@@ -57,6 +58,8 @@ def _token_pattern(token: str) -> str:
             return rf"(?:\\{{0,3}}[{quotes}]|{'|'.join(map(_json_escape, quotes))})"
     if token[0] == "\\":
         return rf"\\{{{len(token)},{4 * len(token)}}}"
+    if token == "/":
+        return r"\\{0,3}/"
     if token.isascii() and token not in "<>&":  # Go's JSON escapes these three
         return re.escape(token)
     cases = sorted({token, token.lower(), token.upper()})

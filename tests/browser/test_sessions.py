@@ -44,7 +44,7 @@ def test_a_library_is_imported_searched_exported_and_pruned(app, home):
     assert [it["id"] for it in json.loads(ctxlab(home, "sessions", "--json"))] == ["two"]
     app.fill("Search", "step_3_7").click_row(0, row_height=SESSION_ROW)
     expect(app.headline).to_contain_text("5 turns cost")
-    app.see("Yes, the model saw it on turn 5")
+    expect(app.page.locator(".st-key-block-content mark").first).to_have_text("step_3_7")
 
 
 def test_follow_shows_turns_as_the_agent_writes_them(app, home):

@@ -5,7 +5,7 @@ from ctxlab.paths import sample_logs
 from ctxlab.prices import Override, Prices
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
-from ctxlab.store.queries import sessions_containing, spending, summaries
+from ctxlab.store.queries import spending, summaries
 from tests.formats.claude_logs import Log, agent, use
 from tests.importer.stored import upload
 
@@ -84,15 +84,3 @@ def test_the_samples_add_up_the_same_in_summaries_spending_and_replay():
         assert it.estimated
         assert sum(row.tokens for row in rows) - it.output_tokens == it.prompt_tokens == totals.prompt_tokens
         assert [sum(row.cost_usd for row in rows), totals.cost_usd] == pytest.approx([it.cost_usd] * 2)
-
-
-def test_search_is_literal_and_ignores_case():
-    log = Log("a")
-    log.user("ÜBER 100% sure")
-    store = stored(log.talk(1), Log("b").talk(100))
-    assert [sessions_containing(store, it) for it in ("über", "100%", "ANSWER", ".(")] == [
-        {"a"},
-        {"a"},
-        {"a", "b"},
-        set(),
-    ]

@@ -87,5 +87,5 @@ def test_nonsense_in_a_link_is_passed_over(view):
         "usable": "-1",
         "wrong": "x,99999",
     }
-    app = replay(thread="none", view=view, find="invoice", pins="[3]", **numbers)
+    app = replay(view=view, find="invoice", pins="[3]", **numbers)
     assert app.session_state["selection"].turn == 128

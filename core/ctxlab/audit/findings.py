@@ -20,6 +20,8 @@ class Occurrence:
     tokens: int
     cost_usd: float | None
     cause: str = ""
+    text: str = ""
+    """What to look at in the block. Quotes the log."""
 
 
 @dataclass(frozen=True)

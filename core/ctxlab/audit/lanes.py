@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ctxlab.audit.tracing import Search
 from ctxlab.model import Block, Thread, Turn
 from ctxlab.replay import Replayer
 from ctxlab.replay.results import ThreadResult
+from ctxlab.search import Search
 
 OPENING_CHARACTERS = 80
 """How much of a sub-agent's last answer is looked for in its parent."""
@@ -19,6 +19,8 @@ class Lane:
     parent: str
     launched_turn: int | None
     """The parent's turn that called for it, where the log says."""
+    launch_block: int | None
+    """That call's id in the parent."""
     returned_turn: int | None
     """The parent's first turn with its answer in the window."""
     turns: int
@@ -83,6 +85,7 @@ def _lane(child: ThreadResult, parent: _Parent) -> Lane:
         title=thread.title,
         parent=thread.parent,
         launched_turn=turn.number if turn else None,
+        launch_block=call.id if call else None,
         returned_turn=parent.entered.get(answer.id) if answer else None,
         turns=totals.turns,
         prompt_tokens=totals.prompt_tokens,

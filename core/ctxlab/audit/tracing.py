@@ -3,11 +3,8 @@
 Turns are numbered as in `ThreadResult.window`, and every `block` is an id.
 """
 
-import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 
 from ctxlab.assembler.assembler import LOGGED
 from ctxlab.assembler.window import Edit, Entry
@@ -17,6 +14,7 @@ from ctxlab.model import Block, Thread, Turn
 from ctxlab.prices import Prices
 from ctxlab.replay.results import ThreadResult
 from ctxlab.replay.values import held_values, is_json, named_values, used_values, values_in
+from ctxlab.search import Search
 
 __all__ = ["Lifetime", "Position", "Repeat", "Sighting", "lifetimes", "positions", "spread", "trace"]
 
@@ -28,8 +26,6 @@ LOGGED_REASONS = {
     "thinking": "Dropped by the provider, which does not keep earlier thinking for this model",
     "refresh": "Exchanged for newer content by the agent",
 }
-ESCAPED_LETTERS = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
-STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 VERBS = {"trimmed": "Cut off", "stored": "Moved to the scratch store", "isolated": "Kept from a sub-agent"}
 
 
@@ -65,30 +61,8 @@ class Repeat:
     values: tuple[str, ...]
 
 
-def _folded(text: str) -> str:
-    plain = text if text.isascii() else text.translate(STRAIGHT_QUOTES)
-    return " ".join(plain.casefold().split())
-
-
-class Search:
-    """Ignores case, spacing and the style of quotes, and also finds the text where JSON has escaped it."""
-
-    def __init__(self, text: str) -> None:
-        forms = (text, json.dumps(text, ensure_ascii=False)[1:-1])
-        self._forms = set(map(_folded, forms)) if text.strip() else set()
-        self._text = text
-        self.within = cache(self._within)
-
-    def _within(self, text: str) -> float | None:
-        """How far into a text the last match lies, from 0 to 1."""
-        folded = _folded(ESCAPED_LETTERS.sub(lambda it: str(json.loads(f'"{it[0]}"')), text))
-        ends = [at + len(form) / 2 for form in self._forms if (at := folded.rfind(form)) >= 0]
-        if not ends and (at := text.find(self._text)) >= 0 and self._forms:  # a search for an escape itself
-            return at / len(text)
-        return max(ends) / len(folded) if ends else None
-
-    def finds(self, entry: Entry | None) -> bool:
-        return entry is not None and self.within(entry.block.text) is not None
+def _shows(entry: Entry | None, search: Search) -> bool:
+    return entry is not None and search.within(entry.block.text) is not None
 
 
 def trace(result: ThreadResult, text: str) -> list[Sighting]:
@@ -98,9 +72,9 @@ def trace(result: ThreadResult, text: str) -> list[Sighting]:
     showing: dict[int, int] = {}
     for number, changes in enumerate(timeline(result), 1):
         for change in changes:
-            is_shown = search.finds(change.after)
+            is_shown = _shows(change.after, search)
             entry = change.after if is_shown else change.supplied
-            if entry and change.block not in showing and search.finds(entry):
+            if entry and change.block not in showing and _shows(entry, search):
                 showing[change.block] = len(sightings)
                 sightings.append(Sighting(change.block, entry, number))
             if not is_shown and (at := showing.pop(change.block, None)) is not None:
@@ -113,7 +87,7 @@ def trace(result: ThreadResult, text: str) -> list[Sighting]:
 
 def _reason(change: Change, search: Search, parent: int) -> str:
     for edit in change.edits:
-        if search.finds(edit.before) and not search.finds(edit.after):
+        if _shows(edit.before, search) and not _shows(edit.after, search):
             return edit_in_words(edit)
     return f"Left behind by a rewind to turn {parent:,}" if parent else "Left behind by a fresh start"
 
@@ -132,7 +106,7 @@ def positions(result: ThreadResult, text: str) -> list[Position]:
     last: Entry | None = None
     for number, changes in enumerate(steps, 1):
         layout.follow(changes)
-        arrived = [it.after for it in changes if it.after and search.finds(it.after)]
+        arrived = [it.after for it in changes if it.after and _shows(it.after, search)]
         for change in changes:
             holders.pop(change.block, None)
         holders.update((entry.block.id, entry) for entry in arrived)

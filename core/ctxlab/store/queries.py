@@ -216,10 +216,3 @@ def summaries(store: Store, prices: Prices) -> list[Summary]:
 def spending(store: Store, prices: Prices, session_ids: Sequence[str]) -> list[Spending]:
     with priced(store, prices) as connection:
         return [Spending(**row) for row in rows_of(connection, SPENDING, [list(session_ids)])]
-
-
-def sessions_containing(store: Store, text: str) -> set[str]:
-    """Ids of the sessions in which any block holds the text, in any case."""
-    query = "SELECT DISTINCT session_id FROM blocks WHERE regexp_matches(text, ?, 'il')"  # l: as a literal
-    with store.database.reading() as connection:
-        return {session for (session,) in connection.execute(query, [text]).fetchall()}

@@ -9,20 +9,27 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import streamlit as st
+from msgspec.structs import replace
 from PIL import Image
 
 from ctxlab.assembler.summaries import text_of
 from ctxlab.assembler.window import Entry
 from ctxlab.model import Block, Thread
 from ctxlab.palette import NAMES
+from ctxlab.replay.results import ThreadResult
+from ctxlab.replay.surroundings import readable
+from ctxlab.search import Search
+from ctxlab.text import encodable
 from ctxlab.tool_calls import PATH_KEYS, arguments_of
+from ctxlab.ui.highlight import show_highlighted
 from ctxlab.ui.labels import WITHOUT_TEXT, name_of, preview
+from ctxlab.ui.links import landing
+from ctxlab.ui.rows import marked_table
 from ctxlab.ui.selection import selection
-from ctxlab.ui.widgets import table, tokens_column
+from ctxlab.ui.widgets import tokens_column
 
 MOST_CHARACTERS = 100_000
-MOST_HIGHLIGHTED = 20_000
-EXCERPT_MARGIN = 80
+MAX_COLOURED = 20_000
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 PROSE = ("user", "assistant", "thinking", "summary")
 LANGUAGES = {
@@ -32,12 +39,28 @@ LANGUAGES = {
 }
 
 
+def chosen_block(result: ThreadResult) -> Block | None:
+    """Returns the chosen block as logged, or as a policy made it. Reports a link to one that is missing."""
+    chosen, blocks = selection(), result.thread.blocks
+    if chosen.block is None:
+        return None
+    if chosen.block in range(len(blocks)):
+        return blocks[chosen.block]
+    made = (edit.after.block for turn in result.turns for edit in turn.assembly.changes if edit.after)
+    block = next((block for block in made if block.id == chosen.block), None)
+    if block is None:
+        chosen.reject("block", chosen.block, "is not a block of this thread")
+        chosen.block, chosen.text = None, ""
+    return block
+
+
 def block_table(
     thread: Thread,
     blocks: Sequence[Block],
     key: str,
     extra: Sequence[Mapping[str, Any]] = (),
-    most_rows: int = 12,
+    max_rows: int = 12,
+    opened: Block | None = None,
     **columns: Any,
 ) -> None:
     """`extra` has each block's further cells. They come before its content, and may replace its size."""
@@ -47,7 +70,8 @@ def block_table(
     ]
     chosen = selection()
     columns = {"Tokens": tokens_column(), "Content": st.column_config.TextColumn(width=260)} | columns
-    table(rows, key, lambda row: chosen.show_block(blocks[row].id), most_rows, **columns)
+    row = next((at for at, block in enumerate(blocks) if opened and block.id == opened.id), None)
+    marked_table(rows, key, row, lambda picked: chosen.show_block(blocks[picked].id), max_rows, **columns)
 
 
 def block_browser(
@@ -56,14 +80,15 @@ def block_browser(
     key: str,
     extra: Sequence[Mapping[str, Any]] = (),
     show: Callable[[Block], None] | None = None,
+    default: Block | None = None,
     **columns: Any,
 ) -> None:
-    """A table of blocks beside the one that is open."""
-    block = next((it for it in blocks if it.id == selection().block), blocks[0])
+    """Draws a table of blocks beside the open one: the chosen block, else `default`, else the first."""
+    block = next((it for it in blocks if it.id == selection().block), default or blocks[0])
     listing, detail = st.columns([2, 1], gap="medium")
     with listing:
-        block_table(thread, blocks, key, extra, **columns)
-    with detail:
+        block_table(thread, blocks, key, extra, opened=block, **columns)
+    with detail, landing("block", (block.id, selection().text)):
         if show:
             show(block)
         else:
@@ -71,13 +96,17 @@ def block_browser(
 
 
 def show_excerpt(block: Block, around: str, note: str = "") -> None:
-    """The few lines of a block that surround a text."""
-    found = re.search(re.escape(around), block.text, re.IGNORECASE)
-    at = found.start() if found else 0
-    start, end = max(0, at - EXCERPT_MARGIN), at + len(around) + EXCERPT_MARGIN
+    """Shows the few lines of a block that surround a text, with the text highlighted."""
     st.text(" · ".join(filter(None, (name_of(block), note))))
-    if excerpt := block.text[start:end]:
-        st.code("…" * bool(start) + excerpt + "…" * (end < len(block.text)), None, wrap_lines=True)
+    search = Search(around)
+    if block.text:
+        show_highlighted(snippet_of(block, search), search)
+
+
+def snippet_of(block: Block, search: Search) -> str:
+    """Returns the text around a match, without JSON's escapes unless the match needs them."""
+    plain = encodable(readable(block))
+    return search.snippet(plain if search.first(plain) else block.text)
 
 
 def show_block(thread: Thread, block: Block, entry: Entry | None = None, height: int = 360) -> None:
@@ -91,27 +120,45 @@ def show_block(thread: Thread, block: Block, entry: Entry | None = None, height:
     st.text(" · ".join(facts))
     with st.container(height=height, border=False, key="block-content", gap="xsmall"):
         if entry and entry.state == "stand-in":
-            st.code(text_of(entry), None, wrap_lines=True)
+            show_content(thread, replace(shown, text=text_of(entry)), highlight=linked_text(block))
         else:
-            show_content(thread, shown)
+            show_content(thread, shown, highlight=linked_text(block))
 
 
-def show_content(thread: Thread, block: Block, most: int = MOST_CHARACTERS, most_lines: int = 0) -> None:
-    """Code of more than `most_lines` scrolls."""
-    if block.media and _show_image(block.media):
+def linked_text(block: Block) -> str:
+    """Returns the text that the open location names in a block."""
+    return selection().text if block.id == selection().block else ""
+
+
+def show_content(
+    thread: Thread, block: Block, most: int = MOST_CHARACTERS, most_lines: int = 0, highlight: str = ""
+) -> None:
+    """Shows a block's text or image. Code of more than `most_lines` scrolls, unless it holds `highlight`."""
+    search = Search(highlight)
+    is_found = bool(highlight and search.first(block.text))
+    if block.media and _show_image(block.media) and not is_found:
         return
     if not block.text.strip():
         st.caption(WITHOUT_TEXT.get(block.kind, "This block is empty."))
         return
-    for text, language in _pieces(thread, block):
-        if block.kind in PROSE and language is None:
+    pieces = _pieces(thread, block)
+    if is_found and not any(search.first(text) for text, _ in pieces):  # the match spans what was laid out
+        pieces = [(block.text, None)]
+    for text, language in pieces:
+        is_prose, start = block.kind in PROSE and language is None, 0
+        if is_found and (found := search.first(text)):
+            start = 0 if found.end <= most else max(0, min(found.start - most // 4, len(text) - most))
+            show_highlighted(text[start : max(start + most, found.end)], search, is_code=not is_prose)
+        elif is_prose:
             st.text(text[:most])
         else:
-            is_short = min(most, len(text)) <= MOST_HIGHLIGHTED
+            is_short = min(most, len(text)) <= MAX_COLOURED
             scrolls = 0 < most_lines < text.count("\n") + len(text) // 200
             height: Any = 30 + 19 * most_lines if scrolls else "content"
             st.code(text[:most], language if is_short else None, wrap_lines=True, height=height)
-        if len(text) > most:
+        if start:
+            st.caption(f"The {most:,} of {len(text):,} characters around the highlight.")
+        elif len(text) > most:
             st.caption(f"The first {most:,} of {len(text):,} characters.")
 
 
@@ -137,7 +184,7 @@ def _pieces(thread: Thread, block: Block) -> list[tuple[str, str | None]]:
 
 
 def _prose_and_code(text: str) -> list[tuple[str, str | None]]:
-    first, *rest = FENCE.split(text, maxsplit=20) if len(text) <= MOST_HIGHLIGHTED else [text]
+    first, *rest = FENCE.split(text, maxsplit=20) if len(text) <= MAX_COLOURED else [text]
     pieces: list[tuple[str, str | None]] = [(first, None)]
     for language, code, prose in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
         pieces += [(code, language or "text"), (prose, None)]

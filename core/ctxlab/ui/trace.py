@@ -6,15 +6,21 @@ import streamlit as st
 
 from ctxlab.assembler.window import Entry
 from ctxlab.audit.tracing import Position, Sighting, positions, trace
+from ctxlab.location import Location, holders, thread_name
+from ctxlab.model import Session, Thread
 from ctxlab.palette import ALERT, NEUTRAL, SERIES
 from ctxlab.replay.results import ThreadResult
+from ctxlab.search import Search
 from ctxlab.text import counted, percent
 from ctxlab.ui.blocks import show_excerpt
 from ctxlab.ui.chart import Figure, show_chart
 from ctxlab.ui.labels import name_of
+from ctxlab.ui.library import library
+from ctxlab.ui.links import at_turn, follow, landing, link_button
+from ctxlab.ui.rows import choice_table
 from ctxlab.ui.selection import selection
 from ctxlab.ui.timeline import thinned
-from ctxlab.ui.widgets import controlled, open_row, table, turn_column
+from ctxlab.ui.widgets import controlled, table, turn_column
 
 
 def show_trace(result: ThreadResult, index: int, key: str, is_what_if: bool = False) -> None:
@@ -22,10 +28,7 @@ def show_trace(result: ThreadResult, index: int, key: str, is_what_if: bool = Fa
     chosen = selection()
 
     def search(text: str) -> None:
-        chosen.find, chosen.row = text.strip(), None
-
-    def go_to(at: int, block: int | None = None, view: str | None = None) -> None:
-        chosen.jump(result.turns[at - 1].thread, result.turns[at - 1].number, block, view)
+        chosen.find = text.strip()
 
     hint = "Any text: a few words of an instruction, a path, an id"
     st.text_input(
@@ -39,36 +42,69 @@ def show_trace(result: ThreadResult, index: int, key: str, is_what_if: bool = Fa
         st.caption("Did the model still see my instruction on this turn? Type a part of it to find out.")
         return
     sightings, places = _traced(result, key, chosen.find)
-    if not sightings:
-        st.markdown("No window of this thread held that text. Try fewer words.")
-        return
-    saw, did_not = ("would see", "would not see") if is_what_if else ("saw", "did not see")
-    st.markdown(_answer(result, places[index - 1], sightings, saw, did_not))
-    show_chart(_depths(places, index), "trace-depths", 170, on_pick=go_to)
+    with landing("trace", chosen.find):
+        if sightings:
+            saw, did_not = ("would see", "would not see") if is_what_if else ("saw", "did not see")
+            st.markdown(_answer(result, places[index - 1], sightings, saw, did_not))
+            chart = _depths(places, index)
+            show_chart(chart, "trace-depths", 170, on_pick=lambda at: follow(at_turn(result, at), "Trace"))
+            _show_sightings(result, sightings)
+        _show_rest(result, key, sightings)
+
+
+def _show_sightings(result: ThreadResult, sightings: Sequence[Sighting]) -> None:
+    def logged(index: int | None) -> int | None:
+        return index and result.turns[index - 1].number
+
     listing, detail = st.columns([3, 2], gap="medium")
     with listing:
         rows = [
-            {"Block": name_of(it.entry.block), "Entered": it.entered, "Left": it.left, "Why": it.reason}
-            for it in sightings
+            {"Block": name_of(stay.entry.block), "Entered": logged(stay.entered), "Left": logged(stay.left)}
+            | {"Why": stay.reason}
+            for stay in sightings
         ]
-        table(
-            rows,
-            f"sightings-{hash(chosen.find)}",
-            chosen.show_row,
-            7,
-            Entered=turn_column(width=65),
-            Left=turn_column(),
-        )
+        ids = [f"{stay.entered}.{stay.block}" for stay in sightings]
+        row = choice_table(rows, "sighting", ids, 7, Entered=turn_column(width=65), Left=turn_column())
     with detail:
-        sighting = open_row(sightings)
-        show_excerpt(sighting.entry.block, chosen.find)
-        place = (sighting.entered, sighting.block, "Window")
-        st.button(
-            f"Open it on turn {sighting.entered:,}",
-            icon=":material/arrow_outward:",
-            on_click=go_to,
-            args=place,
-        )
+        sighting, text = sightings[row], selection().find
+        show_excerpt(sighting.entry.block, text)
+        place = at_turn(result, sighting.entered, sighting.block, text)
+        link_button(f"Open it on turn {place.turn:,}", place)
+
+
+def _show_rest(result: ThreadResult, key: str, sightings: Sequence[Sighting]) -> None:
+    """Points to the text where this thread's windows do not show it: in a last answer, or another thread."""
+    text, session = selection().find, library().replayer(selection().session).session
+    others = _other_threads(session, result, key, text)
+    if not sightings and (unread := holders(session.id, result.thread, Search(text))):
+        block, index = result.thread.blocks[unread[0].block or 0], unread[0].turn or 1
+        place = at_turn(result, index, block.id, text)
+        if block.id in result.thread.turn(index).output:
+            st.markdown(f"**The model wrote that text on turn {place.turn:,}.** No later window held it.")
+        else:
+            st.markdown("**That text is in the log, but no window of this thread held it.**")
+        show_excerpt(block, text)
+        link_button(f"Open it on turn {place.turn:,}", place)
+    elif not sightings and others:
+        st.markdown("**No window of this thread held that text, but another thread has it.**")
+    elif not sightings:
+        st.markdown("No thread of this session holds that text. Try fewer words.")
+    if others:
+        rows = [
+            {"Other thread": thread_name(session, thread), "Blocks": len(places), "From turn": places[0].turn}
+            for thread, places in others
+        ]
+        table(rows, f"other-threads-{hash((key, text))}", lambda row: follow(others[row][1][0]), 5)
+        st.caption("Click a thread to open the text there.")
+
+
+@st.cache_resource(max_entries=8, show_spinner="Tracing")
+def _other_threads(
+    _session: Session, _result: ThreadResult, key: str, text: str
+) -> list[tuple[Thread, list[Location]]]:
+    search, replayed = Search(text), {turn.thread for turn in _result.turns}
+    others = (thread for thread in _session.agents if thread.id not in replayed)
+    return [(thread, places) for thread in others if (places := holders(_session.id, thread, search))]
 
 
 @st.cache_resource(max_entries=8, show_spinner="Tracing")

@@ -69,7 +69,7 @@ def find(case: Case) -> Draft | None:
         uses.values(), case.billed_once(it for it, _ in uses), strict=True
     ):
         note = f"{need.value} sat {percent(depth)} of the way through {size(case.prompt(need.turn))} tokens"
-        found.append(Occurrence(need.turn, block.id, note, *stake, _source(block)))
+        found.append(Occurrence(need.turn, block.id, note, *stake, _source(block), need.value))
     buried = [block for _, block, _ in uses.values()]
     lead = max(found, key=lambda it: (it.cause == PINNED, case.prompt(it.turn)))
     turns = counted(len({it.turn for it in found}), "turn")

@@ -15,7 +15,7 @@ def find(case: Case) -> Draft | None:
     if not repeats:
         return None
     found = [
-        Occurrence(it.turn, it.block, listed(it.values), *stake)
+        Occurrence(it.turn, it.block, listed(it.values), *stake, text=it.values[0])
         for it, stake in zip(repeats, case.billed_once(it.turn for it in repeats), strict=True)
     ]
     marked = [it for it in case.wrong if 0 <= it < len(case.thread.blocks)]

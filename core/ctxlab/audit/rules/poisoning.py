@@ -63,6 +63,7 @@ def find(case: Case) -> Draft | None:
             f"{need.value}, {it.fate} since turn {case.entered(it.block.id):,}",
             *stake,
             it.fate,
+            need.value,
         )
         for (it, need), stake in zip(repeats, stakes, strict=True)
     ]

@@ -41,7 +41,8 @@ def find(case: Case) -> Draft | None:
     for number, lost in losses.items():
         block = max(lost, key=lambda it: (it.id in rules, it.kind == "user"))
         note = f"{size(sum(it.tokens for it in lost))} tokens left, among them {quoted(block.text)}"
-        found.append(Occurrence(number, block.id, note, *case.billed(after[number])))
+        stake = case.billed(after[number])
+        found.append(Occurrence(number, block.id, note, *stake, text=rules.get(block.id, "")))
     lead = next((it for it in found if it.block in rules), found[0])
     tokens = sum(it.tokens for lost in losses.values() for it in lost)
     summary = (

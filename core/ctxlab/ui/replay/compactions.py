@@ -8,9 +8,10 @@ from ctxlab.replay.compactions import LoggedCompaction, logged_compactions
 from ctxlab.text import counted, size
 from ctxlab.ui.blocks import block_browser, show_block
 from ctxlab.ui.library import Opened
+from ctxlab.ui.links import at_turn, follow
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import figures
-from ctxlab.ui.widgets import controlled, table
+from ctxlab.ui.widgets import controlled, kept, table
 
 
 def show_compactions(view: Opened) -> None:
@@ -46,9 +47,8 @@ def show_compactions(view: Opened) -> None:
         ("Read again", size(compaction.reread_tokens), f"in {counted(len(compaction.rereads), 'call')}"),
     )
     parts = {"Kept and lost": _kept, "What went in": _went_in, "What was read again": _read_again}
-    part = st.segmented_control(
-        "Show", parts, default=next(iter(parts)), required=True, label_visibility="collapsed", key="part"
-    )
+    choice = kept("part", next(iter(parts)), parts)
+    part = st.segmented_control("Show", parts, required=True, label_visibility="collapsed", **choice)
     parts[part](view, compaction)
 
 
@@ -68,7 +68,7 @@ def _kept(view: Opened, compaction: LoggedCompaction) -> None:
 
     def trace(row: int) -> None:
         selection().find = fates[row][0]
-        selection().show_view("Trace")
+        follow(at_turn(view.result, compaction.turn), "Trace")
 
     values, summary = st.columns(2, gap="medium")
     with values:

@@ -6,12 +6,15 @@ import streamlit as st
 
 from ctxlab.assembler.policy_files import policy_data
 from ctxlab.audit import Audit, Finding, Fix, audit
+from ctxlab.audit.findings import Occurrence
+from ctxlab.location import Location
 from ctxlab.replay.results import total
 from ctxlab.text import counted, money, size
 from ctxlab.ui.library import Opened
+from ctxlab.ui.links import at_turn, follow, link_button
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import md
-from ctxlab.ui.widgets import controlled, dollars_column, table, tokens_column, turn_column
+from ctxlab.ui.widgets import controlled, dollars_column, section, table, tokens_column, turn_column
 
 CONCERNS = {"quality": ("Answers at risk", "red"), "cost": ("Cost", "orange")}
 STATUSES = {
@@ -39,12 +42,10 @@ def show_findings(view: Opened) -> None:
         st.markdown("No rule found anything worth fixing in this thread.")
     for finding in found.lossless_first:
         _card(finding)
-    if found.minor:
-        section = st.expander(counted(len(found.minor), "smaller finding"), key="minor", on_change="rerun")
-        if section.open:
-            with section:
-                for finding in found.minor:
-                    _card(finding)
+    if found.minor and (minor := section(counted(len(found.minor), "smaller finding"), "minor")).open:
+        with minor:
+            for finding in found.minor:
+                _card(finding)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         _usable_window(found)
         st.caption(
@@ -77,7 +78,7 @@ def _usable_window(found: Audit) -> None:
 
 
 def _card(finding: Finding) -> None:
-    chosen, key = selection(), f"{finding.rule}-{finding.turn}-{finding.blocks[:1]}"
+    key = finding.rule
     concern, colour = CONCERNS[finding.concern]
     amount = f"{size(finding.tokens)} tokens" if finding.cost_usd is None else money(finding.cost_usd)
     with st.container(border=True, gap="xsmall", key=f"finding-{key}"):
@@ -87,31 +88,30 @@ def _card(finding: Finding) -> None:
             st.markdown(f"**{md(finding.title)}** :{colour}-badge[{concern}] :gray[{stake}]")
             st.text(finding.message)
             st.caption(md(finding.advice))
-            block = next(iter(finding.blocks), None)
-            place = (finding.turn, block, _tab_for(finding, block))
-            st.button(
-                f"Show turn {finding.turn:,}",
-                f"show-{key}",
-                icon=":material/arrow_outward:",
-                on_click=chosen.go_to,
-                args=place,
-            )
+            link_button(f"Show turn {finding.turn:,}", *link_to(finding, lead_of(finding)), key=f"show-{key}")
         with remedy, st.container(gap="xsmall"):
             if finding.fix:
                 _fix(finding.fix, key)
             else:
                 st.caption("No policy that ctxlab can replay fixes this.")
             _other_fixes(finding, key)
-        section = st.expander("Evidence", key=f"evidence-{key}", on_change="rerun", type="compact")
-        if section.open:
-            with section:
+        if (evidence := section("Evidence", f"evidence-{key}", type="compact")).open:
+            with evidence:
                 _evidence(finding, key)
 
 
-def _tab_for(finding: Finding, block: int | None) -> str:
+def lead_of(finding: Finding) -> Occurrence:
+    """Returns the occurrence to look at first."""
+    on_turn = [seen for seen in finding.occurrences if seen.turn == finding.turn]
+    return next((seen for seen in on_turn if (seen.block,) == finding.blocks[:1]), on_turn[0])
+
+
+def link_to(finding: Finding, seen: Occurrence) -> tuple[Location, str]:
+    """Returns an occurrence's location, and the tab that shows it best."""
+    place = Location(selection().session, finding.thread, seen.turn, seen.block, seen.text)
     if finding.rule == "cache-miss":
-        return "Cache rewrites"
-    return "Changes" if block is None else "Window"
+        return place, "Cache rewrites"
+    return place, "Changes" if seen.block is None else "Window"
 
 
 def _other_fixes(finding: Finding, key: str) -> None:
@@ -122,11 +122,8 @@ def _other_fixes(finding: Finding, key: str) -> None:
         _fix(others.pop(0), f"{key}-cheapest", "secondary")
     if others:
         others.sort(key=lambda fix: (not fix.is_lossless, fix.misses > 0))
-        section = st.expander(
-            f"{len(others)} more to try", key=f"others-{key}", on_change="rerun", type="compact"
-        )
-        if section.open:
-            with section:
+        if (more := section(f"{len(others)} more to try", f"others-{key}", type="compact")).open:
+            with more:
                 for number, fix in enumerate(others):
                     _fix(fix, f"{key}-{number}", "secondary")
 
@@ -145,7 +142,7 @@ def _evidence(finding: Finding, key: str) -> None:
     seen = finding.occurrences
 
     def show(row: int) -> None:
-        selection().go_to(seen[row].turn, seen[row].block, _tab_for(finding, seen[row].block))
+        follow(*link_to(finding, seen[row]))
 
     if seen:
         rows = [{"Turn": it.turn, "Tokens": it.tokens, "Cost": it.cost_usd, "What": it.note} for it in seen]
@@ -166,18 +163,15 @@ def _evidence(finding: Finding, key: str) -> None:
 
 
 def show_checklist(view: Opened) -> None:
-    for practice in audit_of(view).checklist:
+    found = audit_of(view)
+    for practice in found.checklist:
         row = st.container(horizontal=True, wrap=False, vertical_alignment="center")
         row.markdown(STATUSES[practice.status], width=125)
         row.markdown(f"**{practice.name}**", width=300)
         row.text(practice.evidence, width="stretch")
         if practice.turn:
-            place = (practice.turn, None, "Window")
-            row.button(
-                f"Turn {practice.turn:,}",
-                practice.id,
-                type="tertiary",
-                icon=":material/arrow_outward:",
-                on_click=selection().go_to,
-                args=place,
-            )
+            failure = next((cause for cause in found.findings if cause.summary == practice.evidence), None)
+            turn = at_turn(view.result, practice.turn)
+            link = link_to(failure, lead_of(failure)) if failure else (turn, "Window")
+            with row:
+                link_button(f"Turn {practice.turn:,}", *link, key=practice.id, type="tertiary")

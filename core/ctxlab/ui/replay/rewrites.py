@@ -5,12 +5,16 @@ from collections.abc import Sequence
 import streamlit as st
 
 from ctxlab.audit import CacheRewrite, cache_rewrites
+from ctxlab.audit.findings import Difference
 from ctxlab.audit.rewrites import by_cause
+from ctxlab.location import Location
 from ctxlab.text import counted, money, size
 from ctxlab.ui.library import Opened
+from ctxlab.ui.links import at_turn, landing, link_button
+from ctxlab.ui.rows import marked_table
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import md
-from ctxlab.ui.widgets import dollars_column, table, tokens_column, turn_column
+from ctxlab.ui.widgets import dollars_column, tokens_column, turn_column
 
 BASES = {
     "expiry": "the pause",
@@ -37,16 +41,19 @@ def show_rewrites(view: Opened) -> None:
             cost = "" if total.cost_usd is None else f"{money(total.cost_usd)}, "
             amount = f"{cost}{size(total.tokens)} tokens on {counted(total.turns, 'turn')}"
             st.markdown(f"**{total.cause.capitalize()}** :gray[{md(amount)}.] {md(total.advice)}")
-    listing, detail = st.columns(2, gap="medium")
+    nearest = min(range(len(rewrites)), key=lambda row: abs(rewrites[row].turn - view.turn))
+    with landing("rewrite", nearest):
+        listing, detail = st.columns(2, gap="medium")
     with listing:
         rows = [
             {"Turn": rewrite.turn, "Tokens": rewrite.tokens, "Cost": rewrite.cost_usd}
             | {"Cause": rewrite.cause, "Known from": BASES[rewrite.basis]}
             for rewrite in rewrites
         ]
-        table(
+        marked_table(
             rows,
             "rewrites",
+            nearest,
             lambda row: selection().go_to(rewrites[row].turn),
             Turn=turn_column(),
             Tokens=tokens_column(width=90),
@@ -54,10 +61,10 @@ def show_rewrites(view: Opened) -> None:
         )
         st.caption("The cost is what the tokens were billed, less what reading them from the cache costs.")
     with detail:
-        _show_rewrite(min(rewrites, key=lambda rewrite: abs(rewrite.turn - view.turn)))
+        _show_rewrite(view, rewrites[nearest])
 
 
-def _show_rewrite(rewrite: CacheRewrite) -> None:
+def _show_rewrite(view: Opened, rewrite: CacheRewrite) -> None:
     st.markdown(f"**Turn {rewrite.turn:,}.** {md(rewrite.note)}.")
     if rewrite.stated_reason:
         st.text(f"The provider's stated reason: {rewrite.stated_reason}")
@@ -66,5 +73,9 @@ def _show_rewrite(rewrite: CacheRewrite) -> None:
             st.caption(f"{name}, at the first difference" if text else f"{name} has no text in its place.")
             if text:
                 st.code(text, language=None, wrap_lines=True)
-        place = (rewrite.turn, difference.block, "Changes")
-        st.button("Show the changes", icon=":material/arrow_outward:", on_click=selection().go_to, args=place)
+        link_button("Show the changes", difference_at(view, rewrite.turn, difference), "Changes")
+
+
+def difference_at(view: Opened, turn: int, difference: Difference) -> Location:
+    """Returns the location of the text at which a prompt first differs from the one before."""
+    return at_turn(view.result, turn, difference.block, (difference.after or difference.before).strip("…"))

@@ -6,9 +6,10 @@ from ctxlab.audit.startup import KIND_NAMES, METHOD, StartupItem, startup_items,
 from ctxlab.text import counted
 from ctxlab.ui.blocks import show_content
 from ctxlab.ui.library import Opened
-from ctxlab.ui.selection import selection
+from ctxlab.ui.links import landing
+from ctxlab.ui.rows import choice_table
 from ctxlab.ui.text import md
-from ctxlab.ui.widgets import open_row, table, tokens_column, turn_column
+from ctxlab.ui.widgets import tokens_column, turn_column
 
 
 def show_startup(view: Opened) -> None:
@@ -24,18 +25,18 @@ def show_startup(view: Opened) -> None:
             | {"Used": item.use_in_words, "Saving": item.saving_usd}
             for item in items
         ]
-        table(
+        row = choice_table(
             rows,
-            "startup",
-            selection().show_row,
+            "item",
+            [f"{item.kind}.{item.turn}.{item.name}" for item in items],
             Kind=st.column_config.TextColumn(width=120),
             Name=st.column_config.TextColumn(width=190),
             From=turn_column(),
             Tokens=tokens_column(),
             Saving=st.column_config.NumberColumn("Saving if left out", format="$%.4f"),
         )
-    with detail:
-        _show_text(view, open_row(items))
+    with detail, landing("item", (view.key, row), is_target=False):
+        _show_text(view, items[row])
     st.caption(md(METHOD))
 
 
@@ -47,7 +48,7 @@ def _show_text(view: Opened, item: StartupItem) -> None:
     )
     with st.container(height=360, border=False, gap="xsmall"):
         for block in blocks:
-            show_content(view.thread, block)
+            show_content(view.thread, block, highlight=item.name)
 
 
 @st.cache_resource(max_entries=4, show_spinner="Pricing the start-up overhead")

@@ -5,27 +5,44 @@ from collections.abc import Sequence
 import streamlit as st
 
 from ctxlab.audit.lanes import Lane, lanes
+from ctxlab.location import Location, thread_of
 from ctxlab.palette import SERIES
 from ctxlab.text import counted, money, size
 from ctxlab.ui.blocks import show_block
 from ctxlab.ui.chart import Figure, label, show_chart
 from ctxlab.ui.labels import one_line
 from ctxlab.ui.library import Opened
+from ctxlab.ui.links import follow, link_button
+from ctxlab.ui.options import keep
+from ctxlab.ui.rows import kept_row, marked_table
 from ctxlab.ui.selection import selection
-from ctxlab.ui.widgets import dollars_column, open_row, table, tokens_column, turn_column
+from ctxlab.ui.widgets import dollars_column, tokens_column, turn_column
 
-MOST_DRAWN = 40
+MAX_DRAWN = 40
 LANE_HEIGHT = 34
 
 
 def show_subagents(view: Opened) -> None:
-    found, chosen = _lanes(view, view.session_key), selection()
+    """The open lane is the sub-agent that is being replayed. In the main thread, it is the one last open."""
+    found = _lanes(view, view.session_key)
+    ids = [lane.thread for lane in found]
+    is_inside = view.thread.id in ids
+    if is_inside:
+        keep("agent", view.thread.id)
+        selection().row = None
+
+    def pick(row: int) -> None:
+        keep("agent", ids[row])
+        if is_inside:
+            selection().open(selection().session, ids[row])
+
+    row = kept_row("agent", ids)
     consumed, returned = sum(it.prompt_tokens for it in found), sum(it.returned_tokens for it in found)
     st.markdown(
         f"{counted(len(found), 'sub-agent')} read {size(consumed)} tokens and returned {size(returned)}."
     )
-    drawn = found[:MOST_DRAWN]
-    show_chart(_chart(view, drawn), "lanes", 56 + LANE_HEIGHT * len(drawn), on_pick=chosen.show_row)
+    drawn = found[:MAX_DRAWN]
+    show_chart(_chart(view, drawn), "lanes", 56 + LANE_HEIGHT * len(drawn), on_pick=pick)
     listing, detail = st.columns([3, 2], gap="medium")
     with listing:
         rows = [
@@ -39,27 +56,51 @@ def show_subagents(view: Opened) -> None:
             "Turns": turn_column(),
             "Cost": dollars_column(),
         }
-        table(
+        marked_table(
             rows,
             "subagents",
-            chosen.show_row,
+            row,
+            pick,
             Consumed=tokens_column(width=85),
             Returned=tokens_column(),
             **columns,
         )
     with detail:
-        lane = open_row(found)
-        st.button(
-            "Replay this sub-agent",
-            icon=":material/arrow_outward:",
-            on_click=chosen.open,
-            args=(chosen.session, lane.thread),
-        )
-        if lane.returned_block is None:
-            st.caption("The log does not show what it returned.")
-        else:
-            parent = next(it for it in view.replayer.session.threads if it.id == lane.parent)
-            show_block(parent, parent.blocks[lane.returned_block], height=260)
+        _show_lane(view, found[row])
+
+
+def _show_lane(view: Opened, lane: Lane) -> None:
+    session = view.replayer.session
+    parent = thread_of(session, lane.parent)
+    st.text(lane.title or lane.thread)
+    with st.container(horizontal=True, gap="xsmall"):
+        if lane.thread != view.thread.id:
+            link_button("Replay this sub-agent", Location(session.id, lane.thread), "Sub-agents")
+        if lane.launched_turn:
+            link_button(f"Launched on turn {lane.launched_turn:,}", _launch(view, lane), type="tertiary")
+        if lane.returned_turn:
+            place = Location(session.id, lane.parent, lane.returned_turn, lane.returned_block)
+            link_button(f"Returned on turn {lane.returned_turn:,}", place, type="tertiary")
+    if parent is None or lane.returned_block is None:
+        st.caption("The log does not show what it returned.")
+    else:
+        show_block(parent, parent.blocks[lane.returned_block], height=260)
+
+
+def switch_thread(view: Opened, thread_id: str) -> None:
+    """Opens a thread. One that launched the open thread, itself or through others, opens at that launch."""
+    by_thread = {lane.thread: lane for lane in _lanes(view, view.session_key)}
+    lane = by_thread.pop(view.thread.id, None)
+    while lane and lane.parent != thread_id:
+        lane = by_thread.pop(lane.parent, None)
+    if lane and lane.launched_turn:
+        follow(_launch(view, lane), selection().view)
+    else:
+        selection().open(view.replayer.session.id, thread_id)
+
+
+def _launch(view: Opened, lane: Lane) -> Location:
+    return Location(view.replayer.session.id, lane.parent, lane.launched_turn, lane.launch_block)
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)

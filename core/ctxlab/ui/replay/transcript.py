@@ -1,18 +1,21 @@
 """The conversation, readable, from the chosen turn on."""
 
+from collections.abc import Sequence
+
 import streamlit as st
 
 from ctxlab.model import Block, Thread, Turn
 from ctxlab.text import size
-from ctxlab.ui.blocks import show_content
+from ctxlab.ui.blocks import linked_text, show_content
 from ctxlab.ui.labels import name_of, one_line
 from ctxlab.ui.library import Opened
+from ctxlab.ui.links import at_turn, follow, landing, link_button
 from ctxlab.ui.selection import selection
 
 TURNS_SHOWN = 4
-MOST_BLOCKS = 12
-MOST_CHARACTERS = 4000
-MOST_LINES = 8
+MAX_BLOCKS = 12
+MAX_CHARACTERS = 4000
+MAX_LINES = 8
 ICONS = {
     "user": "person",
     "assistant": "smart_toy",
@@ -29,25 +32,22 @@ def show_transcript(view: Opened) -> None:
     if requests and requests[-1].id not in thread.turn(view.turn).entered:
         st.text(f"Working on: {one_line(requests[-1].text, 300)}")
     for turn in thread.turns[view.turn - 1 :][:TURNS_SHOWN]:
-        result = view.result.turns[turn.number - 1]
-        facts = [f"{size(result.assembly.tokens)} tokens in the window"]
+        facts = [f"{size(view.result.turns[turn.number - 1].assembly.tokens)} tokens in the window"]
         facts += [f"{turn.time:%Y-%m-%d %H:%M:%S} UTC"] if turn.time else []
+        heading = f"**Turn {turn.number:,}** :gray[{' · '.join(facts)}]"
+        arrived, written = _arrivals(thread, turn), [thread.blocks[block] for block in turn.output]
+        is_linked = any(block.id == selection().block for block in (*arrived, *written))
         with st.container(border=True, gap="xsmall"):
-            st.markdown(f"**Turn {turn.number:,}** :gray[{' · '.join(facts)}]")
-            arrived = _arrivals(thread, turn)
-            for block in arrived[:MOST_BLOCKS]:
-                _show(thread, block, turn)
-            if len(arrived) > MOST_BLOCKS:
-                st.caption(f"{len(arrived) - MOST_BLOCKS:,} more blocks came in. Changes lists them all.")
-            for output in turn.output[:MOST_BLOCKS]:
-                _show(thread, thread.blocks[output], None)
+            if turn.number == view.turn and not is_linked:
+                with landing("turn", turn.number):
+                    st.markdown(heading)
+            else:
+                st.markdown(heading)
+            _show_blocks(view, turn, arrived, "came in. Changes lists them all")
+            _show_blocks(view, turn, written, "were written")
     if view.turn + TURNS_SHOWN <= len(thread.turns):
-        st.button(
-            "Read on",
-            icon=":material/arrow_downward:",
-            on_click=selection().go_to,
-            args=(view.turn + TURNS_SHOWN,),
-        )
+        following = (at_turn(view.result, view.turn + TURNS_SHOWN), "Transcript")
+        st.button("Read on", icon=":material/arrow_downward:", on_click=follow, args=following)
 
 
 def _arrivals(thread: Thread, turn: Turn) -> list[Block]:
@@ -57,20 +57,30 @@ def _arrivals(thread: Thread, turn: Turn) -> list[Block]:
     return [it for it in blocks if it.kind not in BACKGROUND and it.replaces is None]
 
 
-def _show(thread: Thread, block: Block, entered_on: Turn | None) -> None:
+def _show_blocks(view: Opened, turn: Turn, blocks: Sequence[Block], rest: str) -> None:
+    """Shows the first few blocks, and the chosen one wherever it is."""
+    chosen = selection()
+    shown = [block for at, block in enumerate(blocks) if at < MAX_BLOCKS or block.id == chosen.block]
+    for block in shown:
+        if block.id == chosen.block:
+            with landing(f"block-{turn.number}", (block.id, chosen.text)):
+                _show(view, turn, block)
+        else:
+            _show(view, turn, block)
+    if len(shown) < len(blocks):
+        st.caption(f"{len(blocks) - len(shown):,} more blocks {rest}.")
+
+
+def _show(view: Opened, turn: Turn, block: Block) -> None:
     if not (block.text.strip() or block.media):
         return
     with st.container(horizontal=True, wrap=False):
         st.markdown(f":gray[:material/{ICONS.get(block.kind, 'notes')}:]", width=20)
         st.text(f"{name_of(block)}\n{size(block.tokens)} tokens", width=130)
         with st.container(gap="xsmall"):
-            show_content(thread, block, MOST_CHARACTERS, MOST_LINES)
-            if entered_on and len(block.text) > MOST_CHARACTERS:
-                place = (entered_on.number, block.id, "Window")
-                st.button(
-                    "Open the whole block",
-                    f"whole-{entered_on.number}-{block.id}",
-                    type="tertiary",
-                    on_click=selection().go_to,
-                    args=place,
+            show_content(view.thread, block, MAX_CHARACTERS, MAX_LINES, linked_text(block))
+            if len(block.text) > MAX_CHARACTERS:
+                place = at_turn(view.result, turn.number, block.id, linked_text(block))
+                link_button(
+                    "Open the whole block", place, key=f"whole-{turn.number}-{block.id}", type="tertiary"
                 )

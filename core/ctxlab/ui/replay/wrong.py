@@ -7,6 +7,7 @@ from ctxlab.model import Block
 from ctxlab.text import counted
 from ctxlab.ui.labels import name_of
 from ctxlab.ui.library import Opened
+from ctxlab.ui.links import at_turn, follow
 from ctxlab.ui.selection import selection
 from ctxlab.ui.widgets import controlled, table, turn_column
 
@@ -29,10 +30,5 @@ def wrong_switch(view: Opened, block: Block) -> None:
         {"Turn": it.turn, "In": name_of(view.thread.blocks[it.block]), "Values": ", ".join(it.values)}
         for it in repeats
     ]
-    table(
-        rows,
-        f"spread-{block.id}",
-        lambda row: chosen.go_to(repeats[row].turn, view="Transcript"),
-        5,
-        Turn=turn_column(),
-    )
+    places = [at_turn(view.result, repeat.turn, repeat.block, repeat.values[0]) for repeat in repeats]
+    table(rows, f"spread-{block.id}", lambda row: follow(places[row]), 5, Turn=turn_column())

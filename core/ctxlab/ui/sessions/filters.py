@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 
 import streamlit as st
 
-from ctxlab.store.queries import Summary, sessions_containing
-from ctxlab.ui.library import Library, sample_store
-from ctxlab.ui.selection import selection
-from ctxlab.ui.widgets import controlled
+from ctxlab.store.queries import Summary
+from ctxlab.ui.library import Library
+from ctxlab.ui.search import matching, search_box
 
 FACETS: dict[str, Callable[[Summary], Sequence[str]]] = {
     "Project": lambda it: [it.project],
@@ -18,14 +17,7 @@ FACETS: dict[str, Callable[[Summary], Sequence[str]]] = {
 
 def filtered(shelf: Library) -> list[Summary]:
     """Draws the search box and the filters, and returns the sessions that pass them."""
-    here = selection().here
-    text = st.text_input(
-        "Search",
-        placeholder="Search titles and everything that the sessions hold",
-        icon=":material/search:",
-        label_visibility="collapsed",
-        **controlled("search", here.get("search", ""), lambda text: here.update(search=text.strip())),
-    ).strip()
+    search_box()
     active = sum(bool(st.session_state.get(f"filter-{name}")) for name in (*FACETS, "Date"))
     with st.popover(
         f"Filters ({active})" if active else "Filters", icon=":material/filter_list:", key="filters"
@@ -38,21 +30,4 @@ def filtered(shelf: Library) -> list[Summary]:
                 sessions = [it for it in sessions if wanted.intersection(values_of(it))]
         if days := st.date_input("Started between", [], key="filter-Date", persist_state="session"):
             sessions = [it for it in sessions if it.started and days[0] <= it.started.date() <= days[-1]]
-    if not text:
-        return sessions
-    holding = _containing(shelf, shelf.revision, text)
-    return [
-        it
-        for it in sessions
-        if it.id in holding or text.lower() in f"{it.title} {it.id} {it.project}".lower()
-    ]
-
-
-@st.cache_resource(max_entries=8, show_spinner="Searching")
-def _containing(_shelf: Library, revision: str, text: str) -> set[str]:
-    return {
-        found
-        for store in (_shelf.store, sample_store())
-        if store
-        for found in sessions_containing(store, text)
-    }
+    return matching(shelf, sessions)

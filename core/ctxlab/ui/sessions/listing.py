@@ -19,6 +19,7 @@ from ctxlab.store.queries import Summary
 from ctxlab.text import counted, money, size
 from ctxlab.ui.library import Library
 from ctxlab.ui.prices import show_price_notes
+from ctxlab.ui.search import open_session
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import quoted
 from ctxlab.ui.widgets import dollars_column
@@ -84,18 +85,8 @@ def session_table(sessions: Sequence[Summary]) -> list[Summary]:
     priced = [session for session in sessions if session.cost_usd is not None]
     show_price_notes(note for session in priced for note in session.price_notes)
     if cells := event["selection"].get("cells"):
-        open_in_replay(sessions[cells[0][0]])
+        open_session(sessions[cells[0][0]])
     return [sessions[row] for row in event["selection"].get("rows", [])]
-
-
-def open_in_replay(session: Summary) -> None:
-    chosen = selection()
-    chosen.open(session.id)
-    searched = chosen.here.get("search", "")
-    is_in_content = searched.lower() not in f"{session.title} {session.id} {session.project}".lower()
-    chosen.find = searched if is_in_content else ""
-    chosen.show_view("Trace" if is_in_content else "")
-    st.switch_page("pages/replay.py")
 
 
 def _provenance(session: Summary) -> str:
@@ -118,7 +109,7 @@ def _is_assumed(session: Summary) -> bool:
 def actions(shelf: Library, sessions: Sequence[Summary], ticked: Sequence[Summary]) -> None:
     first = (ticked or sessions)[0]
     if st.button("Open" if ticked else "Open the first", type="primary", icon=":material/play_circle:"):
-        open_in_replay(first)
+        open_session(first)
     own = [it for it in ticked if it.id in shelf.own]
     if shelf.store and shelf.own and st.button("Delete", icon=":material/delete:", disabled=not own):
         _confirm_delete(shelf.store, own)

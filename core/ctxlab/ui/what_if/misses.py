@@ -1,17 +1,24 @@
 """Lost evidence: each value that a later call used and the replayed window lacked."""
 
+from typing import NamedTuple
+
 import streamlit as st
 
+from ctxlab.assembler.assembler import LOGGED
+from ctxlab.location import Location
+from ctxlab.model import Block
+from ctxlab.names import tool_name
 from ctxlab.replay.misses import Miss
 from ctxlab.replay.results import ThreadResult, Totals
 from ctxlab.replay.verdicts import BASELINE, miss_range
 from ctxlab.text import counted, money, percent, size
 from ctxlab.ui.blocks import show_excerpt
 from ctxlab.ui.labels import first_turns, reason_for
-from ctxlab.ui.selection import selection
+from ctxlab.ui.links import at_turn, link_button
+from ctxlab.ui.rows import choice_table
 from ctxlab.ui.text import figures
 from ctxlab.ui.what_if.trial import Trial
-from ctxlab.ui.widgets import open_row, table, turn_column
+from ctxlab.ui.widgets import turn_column
 
 LIMITS = (
     "A value is a path, identifier, number or edited line that a tool call used and that the logged window "
@@ -23,6 +30,16 @@ LIMITS = (
 RANGE = " The range runs from summaries that keep every value to ones that keep none: their text is unknown."
 
 
+class Stop(NamedTuple):
+    """One of the three places in the story of a miss."""
+
+    title: str
+    location: Location
+    view: str
+    block: Block
+    note: str = ""
+
+
 def show_misses(trial: Trial) -> None:
     totals, result = trial.outcome.totals, trial.result
     _summary(totals, trial.baseline.totals)
@@ -31,16 +48,15 @@ def show_misses(trial: Trial) -> None:
         entered = first_turns(result.thread)
         rows = [_row(result, miss, entered[miss.need.origin]) for miss in misses]
         turns = {name: turn_column(name, 85) for name in ("Came in", "Removed", "Used")}
-        table(
-            rows,
-            f"misses-{len(rows)}",
-            selection().show_row,
-            7,
-            Value=st.column_config.TextColumn(width=250),
-            **turns,
-        )
-        miss = open_row(misses)
-        _three_places(result, miss, entered[miss.need.origin])
+        ids = [f"{miss.need.turn}.{miss.need.used_in}.{miss.need.value}" for miss in misses]
+        miss = misses[
+            choice_table(rows, "miss", ids, 7, Value=st.column_config.TextColumn(width=250), **turns)
+        ]
+        stops = stops_of(result, miss, entered[miss.need.origin])
+        for column, stop in zip(st.columns(3, border=True), stops, strict=True):
+            with column:
+                link_button(f"{stop.title} on turn {stop.location.turn:,}", stop.location, stop.view)
+                show_excerpt(stop.block, miss.need.value, stop.note)
     elif totals.misses:
         st.caption("This thread misses nothing. The misses are in other threads.")
     st.caption(LIMITS + RANGE * (totals.misses_at_best < totals.misses))
@@ -75,28 +91,25 @@ def _row(result: ThreadResult, miss: Miss, entered: int) -> dict[str, object]:
         "Came in": came,
         "Removed": removed,
         "Used": used,
-        "Used by": user.tool or "an answer",
+        "Used by": tool_name(user.tool) or "an answer",
         "Removed by": reason_for(miss.edit),
         "Left": "the name" if miss.name_only else "nothing",
         "Fate": "gone" if miss.source is None else "re-fetchable",
     }
 
 
-def _three_places(result: ThreadResult, miss: Miss, entered: int) -> None:
-    need, blocks, last_copy = miss.need, result.thread.blocks, miss.edit.entry.block
-    places = (
-        ("Came in", entered, blocks[need.origin], "", "Window"),
-        ("Removed", miss.removed_on, last_copy, f"{reason_for(miss.edit)}: {miss.edit.action}", "Cuts"),
-        ("Used", need.turn, blocks[need.used_in], "", "Window"),
-    )
-    for column, (title, index, block, note, view) in zip(st.columns(3, border=True), places, strict=True):
-        turn = result.turns[index - 1]
-        with column:
-            go = (turn.thread, turn.number, block.id, view)
-            st.button(
-                f"{title} on turn {turn.number:,}",
-                icon=":material/arrow_outward:",
-                on_click=selection().jump,
-                args=go,
-            )
-            show_excerpt(block, need.value, note)
+def stops_of(result: ThreadResult, miss: Miss, entered: int) -> list[Stop]:
+    """Returns where a missing value came in, was removed and was used."""
+    need, edit, blocks = miss.need, miss.edit, result.thread.blocks
+
+    def stop(title: str, index: int, block: Block, view: str = "Window", note: str = "") -> Stop:
+        return Stop(title, at_turn(result, index, block.id, need.value), view, block, note)
+
+    # Cuts lists neither the agent's own edits nor what is only hidden from a sub-agent.
+    is_cut = edit in result.turns[miss.removed_on - 1].assembly.changes and not edit.rule.startswith(LOGGED)
+    why = f"{reason_for(edit)}: {edit.action}"
+    return [
+        stop("Came in", entered, blocks[need.origin]),
+        stop("Removed", miss.removed_on, edit.entry.block, "Cuts" if is_cut else "Window", why),
+        stop("Used", need.turn, blocks[need.used_in]),
+    ]
