@@ -98,6 +98,21 @@ def import_logs(
     return Imported(list(ids), [key for key in dict.fromkeys(changed) if key not in files.wholes], report)
 
 
+def refresh(store: "Store", session_id: str) -> list[str]:
+    """Imports what a stored session's log files have gained, and returns the ids of what changed.
+
+    A session that has been deleted stays deleted, even if the deletion comes while the files are looked at.
+    """
+    files, paths = Files(store), store.source_paths(session_id)
+    if not (unread := list(files.unread(find_files(paths, files.report)))):
+        return []
+    from ctxlab.importer.batches import read_files
+
+    with store.database.exclusive():
+        is_still_stored = store.source_paths(session_id) == paths
+        return read_files(store, files, unread, lambda _: None, False) if is_still_stored else []
+
+
 def outdated(store: "Store") -> list[str]:
     """Returns the ids of the sessions that an older reader built, which `rebuild` would improve."""
     known, unbuilt = readers(), store.unbuilt()

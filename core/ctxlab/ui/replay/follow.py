@@ -4,7 +4,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from ctxlab.importer import import_logs
+from ctxlab.importer import refresh
 from ctxlab.location import thread_of
 from ctxlab.store import Store
 from ctxlab.ui.dialogs import is_dialog_open
@@ -41,8 +41,7 @@ def _watch(store: Store, view: Opened) -> None:
         if is_page_run or is_dialog_open():
             is_page_run = False
             return
-        with store.database.exclusive():  # a session that has been deleted has no paths, and stays deleted
-            import_logs(store, store.source_paths(session_id))
+        refresh(store, session_id)
         if (shelf := library()).revision == view.library.revision:
             return
         if session_id in shelf.own and selection().turn == len(view.thread.turns):
