@@ -73,6 +73,9 @@ def test_the_journey_runs_from_the_logged_window_to_the_replayed_one(samples):
         ({}, ["Peak window", "Cost"]),
         ({"scratch": {"over": 1000}}, ["Values or tools missing"]),
         ({"cap_tool_output": SOLUTION["cap_tool_output"]}, ["Cost"]),
+        (SOLUTION | {"budget": {"system": 0}}, ["Values or tools missing"]),
+        (SOLUTION | {"budget": {"system": 300}}, ["Values or tools missing"]),
+        (SOLUTION | {"budget": {"tools": 0}}, ["Values or tools missing"]),
         (SOLUTION | {"model": "claude-haiku-4-5"}, ["Model"]),
     ],
 )

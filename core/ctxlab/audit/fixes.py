@@ -55,7 +55,7 @@ def _trial(case: Case, candidate: Candidate) -> _Trial | None:
         helps = candidate.cures(replay.result.holding(case.thread.id))
     else:
         helps = fix.is_saving or (change is None and after.prompt_tokens < before.prompt_tokens)
-    is_sound = after.infeasible_turns <= before.infeasible_turns and not after.unloaded_tool_calls
+    is_sound = after.infeasible_turns <= before.infeasible_turns and not after.essential_losses
     excess = after.misses if after.misses > TOLERATED_MISS_RATE * after.needs else 0
     rank = not fix.is_lossless, after.misses > 0, excess, after.prompt_tokens if now is None else now
     return _Trial(fix, helps and is_sound, rank)

@@ -219,7 +219,9 @@ def _cells(figures: "Figures", cohort: "Cohort") -> list[str]:
         *map(signed, (*changes, figures.cost_change_without_largest)),
         *_miss_cells(figures),
         size(figures.peak_prompt_tokens),
-        f"{figures.infeasible_turns:,}" if figures.infeasible_turns else "",
+        f"{figures.infeasible_turns:,}"
+        if figures.infeasible_turns
+        else "cuts prompt or tool" * bool(figures.essential_losses),
     ]
 
 

@@ -24,7 +24,11 @@ class Goal(NamedTuple):
 def score(outcome: Outcome) -> list[Goal]:
     """Misses are counted as if summaries kept nothing, and the cost includes re-fetching."""
     totals, cost = outcome.totals, outcome.totals.full_cost_usd
-    lost = totals.misses + totals.unloaded_tool_calls
+    lost = (
+        "System prompt"
+        if totals.cut_system_prompt_turns
+        else f"{totals.misses + totals.unloaded_tool_calls:,}"
+    )
     return [
         Goal(
             "Peak window",
@@ -33,7 +37,7 @@ def score(outcome: Outcome) -> list[Goal]:
             totals.peak_prompt_tokens <= PEAK,
         ),
         Goal("Cost", money(cost), f"at most {money(PRICE)}", cost is not None and round(cost, 2) <= PRICE),
-        Goal("Values or tools missing", f"{lost:,}", "none", lost == 0),
+        Goal("Values or tools missing", lost, "none", not (totals.misses or totals.essential_losses)),
         Goal(
             "Model", "changed" if outcome.policy.model else "as logged", "as logged", not outcome.policy.model
         ),

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ctxlab.assembler.assembler import LOGGED
 from ctxlab.model import Thread, Usage
 from ctxlab.prices import Tariff
+from ctxlab.replay.essentials import essential_losses
 from ctxlab.replay.loop import ExtraCall
 from ctxlab.replay.misses import Fetch, Miss
 from ctxlab.replay.needs import Evidence
@@ -28,7 +28,8 @@ class Accounts:
         misses = [miss for miss in self.misses if not miss.need.in_prose]
         fetches = [miss.fetch for miss in misses if miss.fetch]
         extras = [(self.tariffs[index], call) for index, turn in owned for call in turn.extra_calls]
-        spoken, kept, unloaded = self._conversation()
+        spoken, kept = self._conversation()
+        losses = essential_losses(self.thread, self.turns)
         return Totals(
             turns=len(owned),
             prompt_tokens=sum(sizes),
@@ -51,7 +52,8 @@ class Accounts:
             prose_misses=len(self.misses) - len(misses),
             user_messages=spoken,
             user_messages_kept=kept,
-            unloaded_tool_calls=unloaded,
+            unloaded_tool_calls=losses.unloaded_tool_calls,
+            cut_system_prompt_turns=losses.system_prompt_turns,
             over_budget_turns=sum(bool(turn.assembly.over_budget) for _, turn in owned),
             infeasible_turns=sum(turn.is_infeasible for _, turn in owned),
             extra_calls=sum(not call.is_logged for _, call in extras),
@@ -67,12 +69,10 @@ class Accounts:
             for index, usage in refetch_usages(self.thread, self.turns, fetches)
         )
 
-    def _conversation(self) -> tuple[int, int, int]:
-        """People's messages on the last branch, those still whole at its end, and calls of unloaded tools."""
+    def _conversation(self) -> tuple[int, int]:
+        """People's messages on the last branch, and those still whole at its end."""
         blocks, is_human = self.thread.blocks, self.thread.role == "main"
         spoken: dict[int, bool] = {}
-        unloaded: set[str] = set()
-        calls = 0
         for turn in reversed(list(self.thread.lineage(len(self.turns)))):
             result = self.turns[turn.number - 1]
             for change in result.assembly.recorded:
@@ -83,17 +83,11 @@ class Accounts:
                     is_typed = change.action == "entered" and is_human and result.thread == self.thread.id
                     if is_typed or block.id in spoken:
                         spoken[block.id] = change.after is not None and change.after.state == "whole"
-                elif block.kind == "tool_schema" and not change.rule.startswith(LOGGED):
-                    (unloaded.discard if change.after else unloaded.add)(block.tool)
-            if unloaded and not turn.inherited:
-                calls += sum(
-                    blocks[it].kind == "tool_call" and blocks[it].tool in unloaded for it in turn.output
-                )
         whole: dict[int, bool] = {}
         for part, is_whole in spoken.items():
             message = blocks[part].message or -1 - part
             whole[message] = whole.get(message, True) and is_whole
-        return len(whole), sum(whole.values()), calls
+        return len(whole), sum(whole.values())
 
 
 def price(tariff: Tariff | None, usage: Usage) -> float | None:

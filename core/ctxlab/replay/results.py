@@ -69,6 +69,13 @@ class Totals:
     guessed_cost_usd: float = 0.0
     """Of turns without usage in a session whose other turns have it. The session's totals leave these out
     of `prompt_tokens` and `cost_usd`. A single thread's totals count them there instead."""
+    cut_system_prompt_turns: int = 0
+    """Turns on which the policy had trimmed or dropped any of the system prompt."""
+
+    @property
+    def essential_losses(self) -> int:
+        """Any at all rules a policy out, since the agent could not have acted as it did in the log."""
+        return self.cut_system_prompt_turns + self.unloaded_tool_calls
 
     @property
     def cost_is_partial(self) -> bool:

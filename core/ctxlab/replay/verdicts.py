@@ -8,7 +8,7 @@ from ctxlab.replay.results import NO_COST, Totals
 from ctxlab.text import counted, money, percent, size
 
 ASSUMPTION = "Replay assumes that the agent would have acted as it did in the log."
-BASELINE = "The log itself counts as missing nothing: what the agent lost, it paid to read again."
+BASELINE = "The log counts as missing nothing, because its bill already includes any re-reading."
 CACHE_SETTINGS = "The cache's settings are inferred from the whole log, unless the policy sets them."
 NOTICEABLE = 0.005
 STUB_NOTICE = 0.02
@@ -51,46 +51,59 @@ def break_even_sentence(more_turns: int, turns: int) -> str:
 
 
 def verdict(baseline: Totals, result: Totals) -> str:
+    """Cost, peak and missing values. A policy that the agent could not run under says that first."""
     if result == baseline:
         return "No difference from the log."
-    change = cost_change(baseline, result)
-    if change is None:
-        cost = "Cost unknown"
-    elif abs(change) < NOTICEABLE:
-        cost = "About the same cost"
-    else:
-        cost = (
-            f"{1 + change:.1f}× the cost"
-            if change >= 1
-            else f"{percent(abs(change))} {'dearer' if change > 0 else 'cheaper'}"
-        )
-    if change is not None and result.cost_is_partial:
-        cost += " on the priced calls"
     peak, was = size(result.peak_prompt_tokens), size(baseline.peak_prompt_tokens)
     window = f"peak still {peak}" if peak == was else f"peak {peak} instead of {was}"
     if result.infeasible_turns > baseline.infeasible_turns:
-        return f"It could not run: {window}, and {counted(result.infeasible_turns, 'turn')} would not fit."
-    said = f"{cost}, {window}; {_missing(result)} would have been missing."
+        turns = counted(result.infeasible_turns, "turn")
+        return f"It could not run: {turns} would not fit in the model's window ({window})."
+    outcome = f"{_cost(baseline, result)}, {window}; {_missing(result)}."
+    if result.essential_losses:
+        return f"It would break the agent: {essentials_lost(result)}. {outcome}"
+    change = cost_change(baseline, result)
     if change is not None and change <= -NOTICEABLE and (more := break_even_turns(baseline, result)):
-        return f"{said} {break_even_sentence(more, result.turns)}"
-    return said
+        return f"{outcome} {break_even_sentence(more, result.turns)}"
+    return outcome
+
+
+def essentials_lost(totals: Totals) -> str:
+    """A clause on the system prompt and the schemas that a policy took away. Empty if it took neither."""
+    turns, calls = totals.cut_system_prompt_turns, totals.unloaded_tool_calls
+    clauses = [f"the system prompt is cut on {counted(turns, 'turn')}"] * bool(turns)
+    clauses += [f"the tool's schema is missing for {counted(calls, 'call')}"] * bool(calls)
+    return ", and ".join(clauses)
+
+
+def _cost(baseline: Totals, result: Totals) -> str:
+    change = cost_change(baseline, result)
+    if change is None:
+        return "Cost unknown"
+    if abs(change) < NOTICEABLE:
+        cost = "About the same cost"
+    elif change >= 1:
+        cost = f"{1 + change:.1f}× the cost"
+    else:
+        cost = f"{percent(abs(change))} {'more expensive' if change > 0 else 'cheaper'}"
+    return cost + " on the priced calls" * result.cost_is_partial
 
 
 def _missing(totals: Totals) -> str:
     if not totals.needs:
-        return "no evidence on what"
+        return "no tool call reuses a value, so the log has no evidence of what is lost"
     bound = "up to " if totals.misses_at_best < totals.misses else ""
     count = f"{totals.misses:,}" if totals.misses else "none"
-    return f"{bound}{count} of {totals.needs:,} later-used values"
+    return f"{bound}{count} of {totals.needs:,} later-used values would have been missing"
 
 
 def warnings(baseline: Totals, result: Totals) -> list[str]:
-    """What someone about to act on a verdict must know."""
+    """Sentences on what to know before acting on a verdict."""
     found = []
     change = cost_change(baseline, result)
     if change is not None and change >= NOTICEABLE and result.prompt_tokens < baseline.prompt_tokens:
         fewer = percent(1 - result.prompt_tokens / baseline.prompt_tokens)
-        why = _why_dearer(baseline, result)
+        why = _why_more_expensive(baseline, result)
         found.append(f"Tokens fall by {fewer}, but the bill rises by {percent(change)}. {why}")
     if result.infeasible_turns > baseline.infeasible_turns:
         turns = counted(result.infeasible_turns, "turn")
@@ -103,24 +116,30 @@ def warnings(baseline: Totals, result: Totals) -> list[str]:
     if min(result.compactions, result.extra_calls) > max(2, THRASHING * result.turns):
         found.append(
             f"The policy compacts on {result.compactions:,} of {result.turns:,} turns: "
-            "what it keeps leaves little room under its threshold."
+            "the turns that it keeps nearly fill its threshold."
+        )
+    if result.cut_system_prompt_turns:
+        found.append(
+            "The agent would lack some or all of its system prompt on "
+            f"{counted(result.cut_system_prompt_turns, 'turn')}. Raise the system cap or the total budget."
         )
     if result.unloaded_tool_calls:
         found.append(
-            f"{counted(result.unloaded_tool_calls, 'call')} went to a tool that would not have been loaded."
+            f"{counted(result.unloaded_tool_calls, 'call')} went to a tool that would not have been loaded. "
+            "Keep more tools, or raise their budget."
         )
     return found
 
 
-def _why_dearer(baseline: Totals, result: Totals) -> str:
+def _why_more_expensive(baseline: Totals, result: Totals) -> str:
     rise = (result.full_cost_usd or 0) - (baseline.full_cost_usd or 0)
     if (result.refetch_cost_usd or 0) > rise:
-        return "Fetching again what was removed costs more than was saved."
+        return "Fetching removed text again costs more than removing it saves."
     if (result.extra_cost_usd or 0) > rise:
-        return "The extra summariser and sub-agent calls cost more than was saved."
+        return "The extra summariser and sub-agent calls cost more than they save."
     return (
-        "Less is read from the prompt cache: after an edit, all that follows it is paid for again. Cut "
-        "seldom, by compaction or by clearing with a large at_least."
+        "Less is read from the prompt cache, because everything after an edit is paid for again. Edit less "
+        "often: compact, or clear with a large at_least."
     )
 
 
@@ -142,6 +161,8 @@ def figures(totals: Totals) -> dict[str, str]:
         "  readable again, unchanged": f"{totals.refetchable_misses:,}",
         "  calls to fetch them again": f"{totals.refetch_calls:,}",
         "  turns affected": f"{totals.turns_with_misses:,} of {totals.turns_with_needs:,}",
+        "Turns with a cut system prompt": f"{totals.cut_system_prompt_turns:,}",
+        "Calls without their tool's schema": f"{totals.unloaded_tool_calls:,}",
         "User messages whole at the end": f"{totals.user_messages_kept:,} of {totals.user_messages:,}",
     }
 

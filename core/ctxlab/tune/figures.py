@@ -48,6 +48,8 @@ class Figures:
     turns: int
     break_even_turns: int
     """How many more turns, over all the sessions, would use up the saving."""
+    essential_losses: int = 0
+    """Turns with a cut system prompt, plus calls of a tool whose schema was taken out."""
 
     @classmethod
     def of(
@@ -88,7 +90,13 @@ class Figures:
             edited_line_miss_rate_error=line_rate_error,
             turns=total.turns,
             break_even_turns=turns_to_break_even(was, cost, total.turns),
+            essential_losses=total.essential_losses,
         )
+
+    @property
+    def is_viable(self) -> bool:
+        """Whether every turn fits the window, and has its system prompt and the tools that it calls."""
+        return not (self.infeasible_turns or self.essential_losses)
 
     @property
     def higher_miss_rate(self) -> float:
@@ -114,7 +122,7 @@ class Limits:
 
     def admit_size(self, figures: Figures) -> bool:
         fits = self.peak is None or figures.peak_prompt_tokens <= self.peak
-        return fits and not figures.infeasible_turns
+        return fits and figures.is_viable
 
 
 def _rate(counts: Sequence[tuple[int, int]]) -> tuple[float, float]:

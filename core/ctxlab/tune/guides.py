@@ -52,7 +52,7 @@ def whole_frontier(limits: Limits) -> Goal:
 
 def _excess(figures: Figures, limits: Limits) -> float:
     over = figures.peak_prompt_tokens / limits.peak - 1 if limits.peak else 0
-    return (figures.infeasible_turns > 0) + (1 + over if over > 0 else 0)
+    return (not figures.is_viable) + (1 + over if over > 0 else 0)
 
 
 class Guide:

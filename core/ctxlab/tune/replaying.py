@@ -53,6 +53,7 @@ class Score(NamedTuple):
     edited_lines: int = 0
     edited_line_misses: int = 0
     turns: int = 0
+    essential_losses: int = 0
 
 
 def score(subject: Subject, trials: Sequence[Trial]) -> list[Score]:

@@ -216,6 +216,10 @@ def _held_out_cautions(findings: Findings) -> list[str]:
             f"On held-out sessions, {counted(unseen.infeasible_turns, 'turn')} would not fit in the model's "
             "window. The recommended policy fits on all of these sessions, but may not on a longer one."
         )
+    if unseen.essential_losses:
+        found.append(
+            "On held-out sessions, the policy cuts the system prompt or the schema of a tool in use."
+        )
     return found
 
 

@@ -1,0 +1,2 @@
+-- Null in older scores. Their fingerprints name another engine, so none is reused.
+ALTER TABLE tuning_scores ADD COLUMN essential_losses BIGINT;
