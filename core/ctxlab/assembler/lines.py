@@ -69,7 +69,7 @@ def lines_of(block: Block) -> Lines:
     return _lines(block.text, block.kind == "tool_call")
 
 
-@lru_cache(2 * REMEMBERED)
+@lru_cache(REMEMBERED // 2)
 def _lines(text: str, is_call: bool) -> Lines:
     is_json = is_call and text.lstrip().startswith(("{", "[", '"'))
     lines = tuple(_escaped_lines(text) if is_json else _plain_lines(text, is_call))

@@ -20,8 +20,9 @@ FILE = re.compile(r"[\w-]{1,80}\.[A-Za-z]{1,5}\b(?![.(])", re.ASCII)
 ESCAPE = re.compile(r"\\[nrt]")
 LONG_ARGUMENT = 200
 OPENING = "[cleared; it mentioned: "
-REMEMBERED = 16_384
+REMEMBERED = 65_536
 """Blocks whose text need not be read again when another policy is replayed."""
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @lru_cache(REMEMBERED)
@@ -49,12 +50,14 @@ def pointer(text: str, tokens: float, listed: set[str]) -> tuple[str, int]:
 
 def shortened_call(call: Block, share: float, listed: set[str]) -> tuple[str, int] | None:
     """The call with a pointer for each long argument, and its size. Arguments that were JSON still are."""
+    if len(call.text) <= LONG_ARGUMENT // 2:
+        return None  # no argument can be long, even with the spaces that JSON is written with
     arguments, saved = arguments_of(call), 0.0
     density = call.tokens / max(1, len(call.text))
 
     def shortened(value: Any) -> Any:
         nonlocal saved
-        written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        written = value if isinstance(value, str) else _as_json(value)
         if len(written) <= LONG_ARGUMENT:
             return value
         text, tokens = pointer(written, share * density * len(written), listed)
@@ -62,7 +65,7 @@ def shortened_call(call: Block, share: float, listed: set[str]) -> tuple[str, in
         return text
 
     if isinstance(arguments, dict):
-        text = json.dumps({key: shortened(it) for key, it in arguments.items()}, ensure_ascii=False)
+        text = _as_json({key: shortened(it) for key, it in arguments.items()})
     else:
         text = shortened(call.text)
     return (text, math.ceil(call.tokens - saved)) if saved >= 1 else None

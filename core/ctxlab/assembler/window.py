@@ -295,8 +295,9 @@ class Window:
             following += 1
 
     def _put(self, entry: Entry) -> None:
+        is_last = not self.entries or self.entries[-1].position <= entry.position
         for lane in self._count(entry, 1):
-            if not lane or lane[-1].position <= entry.position:
+            if is_last:
                 lane.append(entry)
             else:
                 insort(lane, entry, key=POSITION)

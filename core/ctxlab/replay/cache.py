@@ -112,6 +112,7 @@ class PromptCache:
         self._last_used: dict[str, float] = {}
         self._first_head: tuple[str, int] | None = None
         self._inner = {it for it in settings.breakpoints if it in ("summary", "request", "previous")}
+        self._spare_breakpoints = max(0, MAX_BREAKPOINTS - len(settings.breakpoints))
         self._previous: Entry | None = None
         self._carriers: set[int] = set()
         """Blocks that have carried a breakpoint, where the provider counts those."""
@@ -206,7 +207,7 @@ class PromptCache:
             if hit or (not pending and reach <= 0):
                 break
             identity, tokens, later_kind = identity - entry.identity, tokens - entry.tokens, kind
-        return hit, marked + _prefixes_ending_at(window, pending)
+        return hit, marked + _prefixes_ending_at(window, pending) if pending else marked
 
     def _marked_entries(self, window: Window) -> set[Entry]:
         marked = set()
@@ -223,7 +224,7 @@ class PromptCache:
                 inner = self._previous and window.by_id.get(self._previous.block.id)
             if inner:
                 marked.add(inner)
-        for block in window.settled[::-1][: max(0, MAX_BREAKPOINTS - len(self.settings.breakpoints))]:
+        for block in window.settled[::-1][: self._spare_breakpoints]:
             if settled := window.by_id.get(block):
                 marked.add(settled)
         return marked
