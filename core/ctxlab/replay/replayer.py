@@ -211,7 +211,8 @@ class Replayer:
         cost = totals.cost_usd and max(0.0, totals.cost_usd)
         if totals.unpriced_calls and (cost or 0) < NO_COST:
             cost = None
-        totals = replace(totals, cost_usd=cost)
+        peak = max(result.totals.peak_prompt_tokens for result in agents)  # a summariser is no agent's turn
+        totals = replace(totals, cost_usd=cost, peak_prompt_tokens=peak)
         uses = {use for result in results for use in self._model_uses(result.thread)}
         return Outcome(policy, agents, totals, price_notes(self.prices, uses))
 
@@ -263,11 +264,7 @@ def _resized(
     was, sizes = ([usage.prompt for _, usage in calls] for calls in (before, now))
     if not (was and sizes):
         return summariser
-    return replace(
-        summariser,
-        prompt_tokens=summariser.prompt_tokens * sum(sizes) // sum(was),
-        peak_prompt_tokens=summariser.peak_prompt_tokens * max(sizes) // max(was),
-    )
+    return replace(summariser, prompt_tokens=summariser.prompt_tokens * sum(sizes) // sum(was))
 
 
 def _guesses_apart(results: Sequence[ThreadResult]) -> Totals:
