@@ -61,10 +61,14 @@ class Case:
         return turn_rates(self.result, self.replayer.prices)
 
     @cached_property
+    def lifetimes(self) -> list[Lifetime]:
+        return priced_lifetimes(self.result, self.steps, self.rates)
+
+    @cached_property
     def stays(self) -> dict[int, list[Lifetime]]:
         """By block, for those that a model saw, in order of entry."""
         stays: dict[int, list[Lifetime]] = {}
-        for stay in priced_lifetimes(self.result, self.steps, self.rates):
+        for stay in self.lifetimes:
             stays.setdefault(stay.block, []).append(stay)
         return stays
 

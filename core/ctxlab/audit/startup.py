@@ -80,11 +80,16 @@ class _Share:
         return self.tokens / max(1, self.stay.tokens)
 
 
-def startup_items(replayer: Replayer, thread: Thread) -> list[StartupItem]:
-    """What the thread's prompts held besides the conversation, the most expensive first."""
+def startup_items(
+    replayer: Replayer, thread: Thread, stays: Sequence[Lifetime] | None = None
+) -> list[StartupItem]:
+    """What the thread's prompts held besides the conversation, the most expensive first.
+
+    Pass the thread's `stays`, in order of entry, if they are already priced.
+    """
     agents = replayer.session.agents
-    own = _shares(replayer, thread)
-    others = [_shares(replayer, child) for child in agents[1:]] if thread.id == agents[0].id else []
+    own = _shares(_stays(replayer, thread) if stays is None else stays)
+    others = [_shares(_stays(replayer, child)) for child in agents[1:]] if thread.id == agents[0].id else []
     uses = sum(
         (count_uses(_own_blocks(agent), own) + _file_uses(replayer, agent) for agent in agents), Counter()
     )
@@ -136,9 +141,12 @@ def _own_blocks(thread: Thread) -> list[Block]:
     return [block for block in thread.blocks if block.kind != "tool_call" or block.id in written]
 
 
-def _shares(replayer: Replayer, thread: Thread) -> dict[Item, list[_Share]]:
+def _stays(replayer: Replayer, thread: Thread) -> list[Lifetime]:
+    return lifetimes(replayer.baseline.holding(thread.id), replayer.prices)
+
+
+def _shares(stays: Sequence[Lifetime]) -> dict[Item, list[_Share]]:
     """Each item's stays, in order of entry."""
-    stays = lifetimes(replayer.baseline.holding(thread.id), replayer.prices)
     stays = [stay for stay in stays if stay.tokens and stay.entry.block.kind in KIND_OF_BLOCK]
     blocks = {stay.block: stay.entry.block for stay in stays}
     servers = {item for block in blocks.values() for item in _characters(block, ())}

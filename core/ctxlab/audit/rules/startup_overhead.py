@@ -39,7 +39,7 @@ def find(case: Case) -> Draft | None:
     if (share := case.share_of_bill(stake_of(found))) < SMALLEST_SHARE:
         return None
     parts = listed((it.note for it in found), len(PARTS))
-    unused = unused_in_words(startup_items(case.replayer, case.thread))
+    unused = unused_in_words(startup_items(case.replayer, case.thread, case.lifetimes))
     return Draft(
         summary=f"The prompt held {size(sum(sizes.values()))} tokens before the first request ({parts}). "
         f"Carrying them was {percent(share)} of the "
