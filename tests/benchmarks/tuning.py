@@ -39,6 +39,8 @@ CHANGES = {
     "no breakpoint after the thinned part": ("thin.settle", False),
     "calls left whole": ("thin.inputs", False),
     "no haste at human messages": ("thin.request_percent", 100),
+    "twice the patience": ("thin.patience", 40),
+    "thinning only when the cache is lost anyway": ("thin.patience", 10**9),
     "a cache of 5 minutes": ("cache.lifetime", "5m"),
     "a cache of 1 hour": ("cache.lifetime", "1h"),
     "the agent's own compactions undone": ("logged_edits", "undo"),
