@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Literal, TypeVar, get_args
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
@@ -10,6 +10,10 @@ from msgspec.structs import replace
 S = TypeVar("S")
 Count = Annotated[int, Meta(ge=0, le=10**12)]
 Dollars = Annotated[float, Meta(ge=0, le=10**9)]
+Position = tuple[int, ...]
+"""A place in a window, ordered like section numbers: (3,) < (3, 0) < (3, 1) < (4,)."""
+FAR = 10**12
+"""Greater than any other number in a position."""
 
 Component = Literal["system", "tools", "memory", "retrieved", "history", "tool_output", "unlogged"]
 COMPONENTS: tuple[Component, ...] = get_args(Component)
@@ -68,7 +72,7 @@ class Block(Struct, frozen=True, omit_defaults=True, gc=False):
     text: str = ""
     """What the model read. For a tool call, its arguments, as JSON where they are structured."""
     id: int = 0
-    """Index in the thread's blocks. Every window lists its blocks by rising id."""
+    """Index in the thread's blocks."""
     tokens: Count = 0
     budgeted_as: Component | None = field(default=None, name="component")
     """Overrides the component that the kind implies."""
@@ -94,6 +98,12 @@ class Block(Struct, frozen=True, omit_defaults=True, gc=False):
     """The opaque form of thinking. Its length is the only sign of hidden thinking's size."""
     media: str = ""
     """An image or document, as a data URL."""
+    position: Position = ()
+    """Where it stands in a window, if not at its id. Empty in a finished thread: see `renumbered`."""
+
+    @property
+    def sort_key(self) -> Position:
+        return self.position or (self.id,)
 
     @property
     def component(self) -> Component:
@@ -308,9 +318,27 @@ def window_ids(lineage: Iterable[Turn]) -> set[int]:
     return entered - left
 
 
-def renumbered(thread: Thread, order: Callable[[int], Any]) -> Thread:
-    """The thread with its blocks sorted by `order` of their ids, and every reference following."""
-    old_ids = sorted(range(len(thread.blocks)), key=order)
+def position_between(before: Position, after: Position) -> Position:
+    """A position straight after `before` that precedes `after`. An empty `before` means the very start.
+
+    A run of insertions at one place, in either direction, does not make positions longer.
+    """
+    if not before:
+        return (min(after[0], 0) - 1,)
+    if len(after) > len(before) and after[: len(before)] == before:
+        return (*before, after[len(before)] - 1)
+    sibling = (*before[:-1], before[-1] + 1)
+    return sibling if len(before) > 1 and sibling < after else (*before, 0)
+
+
+def position_before(position: Position) -> Position:
+    """A position straight before another, and after all that was put behind its predecessor."""
+    return (*position[:-1], position[-1] - 1, FAR)
+
+
+def renumbered(thread: Thread) -> Thread:
+    """Sorts the blocks by position and renumbers them, so that ids alone give the order of every window."""
+    old_ids = sorted(range(len(thread.blocks)), key=lambda index: thread.blocks[index].sort_key)
     new_id = {old: new for new, old in enumerate(old_ids)}
 
     def ids(blocks: Iterable[int]) -> tuple[int, ...]:
@@ -319,7 +347,7 @@ def renumbered(thread: Thread, order: Callable[[int], Any]) -> Thread:
     def moved(old: int) -> Block:
         block = thread.blocks[old]
         answers, replaces = (None if it is None else new_id[it] for it in (block.answers, block.replaces))
-        return replace(block, id=new_id[old], answers=answers, replaces=replaces)
+        return replace(block, id=new_id[old], answers=answers, replaces=replaces, position=())
 
     turns = tuple(
         replace(

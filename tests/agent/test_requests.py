@@ -35,8 +35,7 @@ def picture(kind="PNG", stated="image/png"):
 
 def window(*blocks, turns=()):
     return [
-        make_entry(replace(block, id=at), block.component, at, turns[at] if turns else 1)
-        for at, block in enumerate(blocks)
+        make_entry(replace(block, id=at), turn=turns[at] if turns else 1) for at, block in enumerate(blocks)
     ]
 
 

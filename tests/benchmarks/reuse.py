@@ -53,7 +53,7 @@ def samples(replayer):
             if not need.in_prose
             if not any(now < entered.get(it, 0) <= need.turn for it in evidence.holders[need.value])
         ]
-        window = [make_entry(it, it.component, it.id, entered[it.id]) for it in thread.window(now)]
+        window = [make_entry(it, turn=entered[it.id]) for it in thread.window(now)]
         rows += _rows(thread, thin, window, now, needs)
     table = np.array(rows, dtype=float).reshape(-1, len(FEATURES) + 4)
     return Samples(table[:, :-4], *table[:, -4:].T)

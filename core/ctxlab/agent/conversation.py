@@ -189,7 +189,7 @@ class Conversation:
         return prepared if len(valid) == len(thinking) else with_thinking(valid)
 
     def _seal(self, params: Json, output: Sequence[Block]) -> None:
-        entries = [make_entry(block, block.component, block.id, 0) for block in output]
+        entries = [make_entry(block) for block in output]
         messages = Layout(entries, {block.id for block in output}, verbatim=True).messages
         self._seals.note(
             params, [part for it in messages if it["role"] == "assistant" for part in it["content"]]

@@ -122,7 +122,7 @@ def episodes(thread: Thread, turns_per_step: int = 10) -> Iterator[tuple[tuple[i
         following = turns[start + turns_per_step : start + turns_per_step + 1]
         blocks = _said(thread, stretch, following)
         opening = [request] if request and request not in blocks else []
-        shown = [make_entry(_shortened(it), it.component, it.id, 0) for it in (*opening, *blocks)]
+        shown = [make_entry(_shortened(it)) for it in (*opening, *blocks)]
         yield tuple(turn.number for turn in stretch), tagged_prompt(shown)
         request = next((it for it in reversed(blocks) if it.kind == "user"), request)
 

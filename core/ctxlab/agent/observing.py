@@ -105,7 +105,9 @@ class _OpenThread:
             return None if block is None else self._ids[block]
 
         return [
-            replace(it, id=self._ids[it.id], answers=linked(it.answers), replaces=linked(it.replaces))
+            replace(
+                it, position=(), id=self._ids[it.id], answers=linked(it.answers), replaces=linked(it.replaces)
+            )
             for it in new
         ]
 

@@ -1,6 +1,6 @@
 """Records a context's calls: the blocks as supplied, and the policy's edits that made each sent window."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
@@ -13,16 +13,12 @@ from ctxlab.agent.sizes import Sizer
 from ctxlab.assembler.assembler import Assembly
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import policy_toml
-from ctxlab.assembler.strategies.placement import END
 from ctxlab.assembler.summaries import text_of
 from ctxlab.assembler.window import Edit, Entry
 from ctxlab.model import Block, Cause, LoggedEdit, Thread, Turn
 
-SLOTS, COPIES = 1_000, 1_000_000
-SPACING = SLOTS * COPIES
+SPACING = 10**9
 """A log lists a window by block id, so supplied blocks leave room for what the policy puts between them."""
-LAST = 4_000_000
-"""Stands for the position of what is placed last, so that ids stay exact as floating-point numbers."""
 
 
 class Recording:
@@ -33,7 +29,7 @@ class Recording:
         self._written: set[int] = set()
         self._shown: dict[int, int] = {}
         """The log's id for each block of the window, by the assembler's id."""
-        self._copies: Counter[int] = Counter()
+        self._copies = 0
 
     def turn(
         self, supplied: Sequence[Block], assembly: Assembly, output: Sequence[Block], facts: Turn
@@ -84,10 +80,9 @@ class Recording:
         return logged, [block for blocks in added.values() for block in blocks]
 
     def _copy(self, entry: Entry, replaces: int | None) -> Block:
-        slot = round((entry.position - END + LAST if entry.position >= END else entry.position) * SLOTS)
-        self._copies[slot] += 1
-        self._shown[entry.block.id] = block_id = slot * COPIES + self._copies[slot]
-        return replace(_spaced(entry.block), id=block_id, text=text_of(entry), replaces=replaces)
+        self._shown[entry.block.id] = self._copies = self._copies + 1
+        copy = replace(_spaced(entry.block), id=self._copies, text=text_of(entry), replaces=replaces)
+        return replace(copy, position=(entry.position[0] * SPACING, *entry.position[1:]))
 
 
 def _cause(edit: Edit) -> Cause:

@@ -34,7 +34,7 @@ class Sizer:
         self._is_billed = False
 
     def sized(self, block: Block) -> Block:
-        shown = replace(block, text=shown_text(make_entry(block, block.component, 0, 0)))
+        shown = replace(block, text=shown_text(make_entry(block)))
         scale = 1 if block.kind == "image" else self.scale * HEADROOM
         return replace(block, tokens=math.ceil(estimates([shown], self.model)[0] * scale))
 
@@ -67,7 +67,7 @@ class Sizer:
     def _other_tokens(self, entries: Sequence[Entry]) -> int:
         """Images, and the thinking that is billed: on older models, only that since the last request."""
         requests = [it.position for it in entries if it.block.kind == "user"]
-        since = -1 if traits(self.model).keeps_thinking else max(requests, default=-1)
+        since = () if traits(self.model).keeps_thinking else max(requests, default=())
         return sum(
             it.tokens
             for it in entries

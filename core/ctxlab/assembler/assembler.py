@@ -1,6 +1,5 @@
 """The assembler: takes blocks as they come, and gives each turn's window under a policy."""
 
-import math
 from collections.abc import Iterable
 from copy import copy
 
@@ -11,7 +10,7 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.strategies.isolate import Isolate
 from ctxlab.assembler.strategy import Step, is_named
 from ctxlab.assembler.window import Action, Edit, Window
-from ctxlab.model import Block, Component
+from ctxlab.model import FAR, Block, Component
 
 LOGGED = "logged "
 """Opens the rule of an edit that the agent made, not the policy."""
@@ -67,7 +66,7 @@ class Assembler:
         return twin
 
     def add(self, block: Block, cause: str = "") -> None:
-        """Adds a block, which its id places in the window. A `cause` names the agent's edit that made it."""
+        """Adds a block at its position. A `cause` names the agent's edit that made it."""
         window = self.window
         if self._pins and block.kind in ("user", "system", "note", "injected"):
             block = replace(block, pinned=block.pinned or any(pin in block.text for pin in self._pins))
@@ -149,6 +148,6 @@ def _drop_invalid_thinking(window: Window, edits: list[Edit]) -> None:
         if entry and entry.block.kind != "residual" and edit.rule != "isolate"
         if entry.block.kind != "thinking" or entry.position > thinking[0].position
     ]
-    first = min(edited, default=math.inf)
+    first = min(edited, default=(FAR, FAR))
     for entry in [it for it in thinking if it.position > first and not it.block.pinned]:
         window.drop(entry, INVALID_THINKING)

@@ -1,11 +1,11 @@
 """Replaces tool results by placeholders, which keeps each call answered."""
 
-import math
 from bisect import bisect_left
 from collections.abc import Sequence
 
 from ctxlab.assembler.strategy import is_named
 from ctxlab.assembler.window import POSITION, Entry, Window
+from ctxlab.model import Position
 
 PLACEHOLDER = "[result cleared]"
 PLACEHOLDER_TOKENS = 8
@@ -28,11 +28,15 @@ def clear_batch(window: Window, results: Sequence[Entry], rule: str, at_least: i
 
 
 def old_results(
-    window: Window, keep: int, keep_tokens: int = 0, exempt: Sequence[str] = (), before: float = math.inf
+    window: Window,
+    keep: int,
+    keep_tokens: int = 0,
+    exempt: Sequence[str] = (),
+    before: Position | None = None,
 ) -> list[Entry]:
     """The results before a position, except the newest `keep` and the newest `keep_tokens` of them."""
     results = window.lanes["results"]
-    count = end = bisect_left(results, before, key=POSITION)
+    count = end = len(results) if before is None else bisect_left(results, before, key=POSITION)
     spared = 0
     while end and (count - end < keep or spared + results[end - 1].tokens <= keep_tokens > 0):
         end -= 1

@@ -108,7 +108,8 @@ def _cut_standing(window: Window, component: Component, excess: Excess, fit: Fit
     """Cuts from the end that the component does not keep. Of chunks, the oldest and weakest go first."""
     entries, side = list(window.lanes[component]), fit.side(component)
     if component == "retrieved":
-        entries.sort(key=lambda entry: (entry.turn, entry.block.score or 0, -entry.position))
+        entries.reverse()  # of equals, the last goes first
+        entries.sort(key=lambda entry: (entry.turn, entry.block.score or 0))
     elif side == "head":
         entries.reverse()
     elif side == "both":

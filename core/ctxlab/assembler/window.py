@@ -11,7 +11,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.model import COMPONENTS, Block, Component, Kind
+from ctxlab.model import COMPONENTS, Block, Component, Kind, Position
 
 Action = Literal[
     "entered", "added", "trimmed", "cleared", "stored", "summarised", "dropped", "moved", "isolated"
@@ -28,7 +28,7 @@ class Entry(Struct, frozen=True, eq=False, gc=False):
     block: Block
     tokens: int
     component: Component
-    position: float
+    position: Position
     turn: int
     """The window's turn when the block first entered."""
     identity: int
@@ -79,12 +79,13 @@ class Errand(Struct, frozen=True, eq=False):
 
 def make_entry(
     block: Block,
-    component: Component,
-    position: float,
-    turn: int,
+    component: Component | None = None,
+    position: Position = (),
+    turn: int = 0,
     state: State = "whole",
     covers: tuple[Entry, ...] = (),
 ) -> Entry:
+    component, position = component or block.component, position or block.sort_key
     # Identities are summed, and the hash of a tuple of numbers is too nearly additive for that.
     identity = hash(f"{block.id} {block.tokens} {position} {state}")
     return Entry(block, block.tokens, component, position, turn, identity, state, covers)
@@ -137,7 +138,7 @@ class Window:
 
     def enter(self, block: Block, component: Component, rule: str = "") -> None:
         """Adds a block that the agent supplied. A `rule` says that one of its own edits made it."""
-        entry = make_entry(block, component, block.id, LONG_AGO if block.kind == "earlier" else self.turn)
+        entry = make_entry(block, component, turn=LONG_AGO if block.kind == "earlier" else self.turn)
         self.change("added" if rule else "entered", rule, None, entry)
         self.arrived.append(block.id)
         self._has_pins |= block.pinned
@@ -149,7 +150,9 @@ class Window:
             if not rule or (request and request.block.text == block.text):
                 self.request = block.id
 
-    def make(self, rule: str, block: Block, position: float, state: State, covers: tuple[Entry, ...]) -> None:
+    def make(
+        self, rule: str, block: Block, position: Position, state: State, covers: tuple[Entry, ...]
+    ) -> None:
         """Adds a block of the policy's own making. Such blocks have negative ids."""
         self._made -= 1
         entry = make_entry(replace(block, id=self._made), block.component, position, self.turn, state, covers)
@@ -181,7 +184,7 @@ class Window:
             for residual in list(self._residuals(entry)):
                 self.change("dropped", rule, residual, None)
 
-    def move(self, entry: Entry, rule: str, position: float) -> None:
+    def move(self, entry: Entry, rule: str, position: Position) -> None:
         if position != entry.position:
             after = make_entry(entry.block, entry.component, position, entry.turn, entry.state, entry.covers)
             self.change("moved", rule, entry, after)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ctxlab.assembler.window import HEAD_KINDS, Edit, Entry
+from ctxlab.model import Position
 from ctxlab.replay.results import ThreadResult
 
 
@@ -63,7 +64,7 @@ def _rewind(result: ThreadResult, start: int, goal: int) -> Iterator[tuple[int, 
         yield from ((edit.entry.block.id, edit.after) for edit in result.turns[number - 1].assembly.changes)
 
 
-def place(entry: Entry) -> tuple[float, int]:
+def place(entry: Entry) -> tuple[Position, int]:
     return entry.position, entry.block.id
 
 

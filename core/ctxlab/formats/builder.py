@@ -4,14 +4,24 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from difflib import SequenceMatcher
-from fractions import Fraction
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from ctxlab.formats.parts.common import moment
-from ctxlab.model import Block, Cause, LoggedEdit, Thread, Turn, renumbered, window_ids
+from ctxlab.model import (
+    Block,
+    Cause,
+    LoggedEdit,
+    Position,
+    Thread,
+    Turn,
+    position_between,
+    renumbered,
+    window_ids,
+)
 
 CONVERSATION = ("history", "tool_output")
 
@@ -31,8 +41,8 @@ class ThreadBuilder:
         self._mark = Mark()
         self._since_mark: list[int] = []
         self.turns: list[Turn] = []
-        self._blocks: list[Block] = []
-        self._order: list[int | Fraction] = []
+        self.blocks: list[Block] = []
+        """By id. Those that were put between others have a `position`."""
         self._calls: dict[str, deque[Block]] = {}
         self._settings: list[Mapping[str, object]] = [{}]
         """By turn number."""
@@ -55,7 +65,7 @@ class ThreadBuilder:
     @property
     def next_id(self) -> int:
         """Until the thread is built, blocks are numbered in the order in which they were given."""
-        return len(self._blocks)
+        return len(self.blocks)
 
     def add(self, *message: Block) -> None:
         """Appends one message's blocks. A result is paired with the nearest earlier call of its id."""
@@ -92,7 +102,7 @@ class ThreadBuilder:
     def discard_output(self, keep: Collection[tuple[object, ...]] = ()) -> None:
         """Says that the last call's output was never sent back, but for blocks whose content is in `keep`."""
         output = self.turns[self.mark.parent - 1].output if self.mark.parent else ()
-        unsent = {block for block in output if content(self._blocks[block]) not in keep}
+        unsent = {block for block in output if content(self.blocks[block]) not in keep}
         self.mark = self.mark._replace(added=tuple(it for it in self.mark.added if it not in unsent))
 
     def messages(self) -> list[list[Block]]:
@@ -105,7 +115,7 @@ class ThreadBuilder:
     def window(self) -> list[Block]:
         """The present context, in order."""
         present = (self._window_of(self.mark.parent) | set(self._pending.entered)) - set(self._pending.left)
-        return [self._blocks[block] for block in sorted(present, key=self._order.__getitem__)]
+        return sorted((self.blocks[block] for block in present), key=attrgetter("sort_key"))
 
     def compact(self, summary: Sequence[Block], keep: Collection[int] = ()) -> None:
         """Replaces all but the system prompt, the tools and the blocks with ids in `keep` by `summary`."""
@@ -122,7 +132,7 @@ class ThreadBuilder:
             if block.call_id in call_ids and block.kind != "tool_call" and block.replaces is None
         ]
         placeholders = tuple(
-            self._register(replace(block, text=placeholder, replaces=block.id), self._order[block.id])
+            self._register(replace(block, text=placeholder, replaces=block.id), block.sort_key)
             for block in results
             if block.kind == "tool_result"
         )
@@ -150,9 +160,8 @@ class ThreadBuilder:
     def build(self, thread_id: str, **facts: Any) -> Thread:
         """The finished thread. `facts` are Thread fields."""
         late = max(0, self._compactions - sum(turn.compactions for turn in self.turns))
-        thread = Thread(thread_id, tuple(self._blocks), tuple(self.turns), late_compactions=late, **facts)
-        is_in_order = self._order == list(range(len(self._order)))
-        return thread if is_in_order else renumbered(thread, self._order.__getitem__)
+        thread = Thread(thread_id, tuple(self.blocks), tuple(self.turns), late_compactions=late, **facts)
+        return renumbered(thread) if any(block.position for block in self.blocks) else thread
 
     def threads(self, thread_id: str, **facts: Any) -> list[Thread]:
         """The finished thread, then one for each call that summarised it."""
@@ -180,8 +189,8 @@ class ThreadBuilder:
         self._messages += 1
         return tuple([self._register(replace(block, message=self._messages)) for block in blocks])
 
-    def _register(self, block: Block, order: int | Fraction | None = None) -> int:
-        block = replace(block, id=len(self._blocks))
+    def _register(self, block: Block, position: Position = ()) -> int:
+        block = replace(block, id=len(self.blocks), position=position)
         if block.kind == "tool_call":
             waiting = self._calls.get(block.call_id)
             if waiting and waiting[-1].message == block.message:
@@ -190,8 +199,7 @@ class ThreadBuilder:
                 self._calls[block.call_id] = deque([block])
         elif block.replaces is None and (block.call_id or block.kind == "tool_result"):
             block = self._paired(block)
-        self._blocks.append(block)
-        self._order.append(block.id if order is None else order)
+        self.blocks.append(block)
         return block.id
 
     def _paired(self, result: Block) -> Block:
@@ -204,27 +212,26 @@ class ThreadBuilder:
     def _place(
         self, stated: Sequence[tuple[int, Block]], matches: Sequence[Block | None], left: Sequence[Block]
     ) -> list[Block]:
-        """Registers the stated blocks that matched none, each ordered between its neighbours."""
-        ceilings: list[int | Fraction | None] = [None]
+        """Registers the stated blocks that matched none, each positioned between its neighbours."""
+        ceilings: list[Position] = [()]
         for match in reversed(matches):
-            ceilings.append(self._order[match.id] if match else ceilings[-1])
+            ceilings.append(match.sort_key if match else ceilings[-1])
         cleared = {block.answers: block for block in left if block.kind == "tool_result"}
-        first_message, floor, new = self._messages + 1, None, []
+        floor: Position = ()
+        first_message, new = self._messages + 1, []
         for (index, block), match in zip(stated, matches, strict=True):
             ceiling = ceilings.pop()
             self._messages = first_message + index
             if match:
-                floor = self._order[match.id]
+                floor = match.sort_key
                 if match.kind == "tool_call":
                     self._calls[match.call_id] = deque([match])
                 continue
-            order = None
-            if ceiling is not None:
-                order = ceiling - len(stated) if floor is None else floor + Fraction(ceiling - floor, 64)
-            block = self._blocks[self._register(replace(block, message=self._messages), order)]
+            position = position_between(floor, ceiling) if ceiling else ()
+            block = self.blocks[self._register(replace(block, message=self._messages), position)]
             if block.kind == "tool_result" and block.answers is not None and block.answers in cleared:
-                block = self._blocks[block.id] = replace(block, replaces=cleared.pop(block.answers).id)
-            floor = self._order[block.id]
+                block = self.blocks[block.id] = replace(block, replaces=cleared.pop(block.answers).id)
+            floor = block.sort_key
             new.append(block)
         return new
 

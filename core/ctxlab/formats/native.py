@@ -155,5 +155,4 @@ class _Draft:
         blocks = tuple(
             replace(it, answers=index(it.answers), replaces=index(it.replaces)) for it in self.blocks
         )
-        thread = replace(self.thread, blocks=blocks, turns=tuple(self.turns))
-        return renumbered(thread, lambda at: blocks[at].id)
+        return renumbered(replace(self.thread, blocks=blocks, turns=tuple(self.turns)))

@@ -58,7 +58,7 @@ def inlined(parent: Thread, children: Sequence[Thread]) -> tuple[Thread, list[Or
     A child's own system prompt, tools and start-up overhead are dropped. One that no turn of the parent
     follows on from is left out.
     """
-    merged = _Merged(list(parent.blocks), [(block.id, 0) for block in parent.blocks])
+    merged = _Merged(list(parent.blocks))
     waiting = {child.launched_by: child for child in children}
     number_of = {0: 0}
     for turn in parent.turns:
@@ -75,13 +75,12 @@ def inlined(parent: Thread, children: Sequence[Thread]) -> tuple[Thread, list[Or
             edits = (*edits, LoggedEdit("truncation", tuple(foreign)))
         number_of[turn.number] = merged.add(replace(turn, parent=tip, added=added, edits=edits), parent.id)
     thread = replace(parent, blocks=tuple(merged.blocks), turns=tuple(merged.turns))
-    return renumbered(thread, merged.order.__getitem__), merged.origins
+    return renumbered(thread), merged.origins
 
 
 @dataclass
 class _Merged:
     blocks: list[Block]
-    order: list[tuple[int, int]]
     turns: list[Turn] = field(default_factory=list)
     origins: list[Origin] = field(default_factory=list)
 
@@ -108,8 +107,8 @@ class _Merged:
             links = {"answers": shifted(block.answers), "replaces": shifted(block.replaces)}
             message = block.message and block.message + (offset << 32)
             kind = "injected" if block.kind == "user" else block.kind  # a brief is not the human's request
-            self.blocks.append(replace(block, kind=kind, id=block.id + offset, message=message, **links))
-            self.order.append((max(launcher.output), block.id + offset))
+            place = {"id": block.id + offset, "position": (max(launcher.output), block.id + offset)}
+            self.blocks.append(replace(block, kind=kind, message=message, **place, **links))
         for turn in child.turns:
             moved = replace(
                 turn,

@@ -18,7 +18,8 @@ Columns = Mapping[str, Sequence[Any]]
 
 SESSION_TABLES = ("sessions", "threads", "blocks", "turns", "part_runs", "sources")
 USAGE_COLUMNS = [f"{name}_tokens" for name in Usage.__struct_fields__]
-BLOCK_COLUMNS = ", ".join(Block.__struct_encode_fields__)
+BLOCK_COLUMNS = ", ".join(Block.__struct_encode_fields__[: Block.__struct_fields__.index("position")])
+"""A stored thread is renumbered, so its blocks need no position."""
 ROWS_AT_ONCE = {"sources": 512, "blocks": 4096}
 """Converted rows take their memory twice, and these are the wide ones."""
 

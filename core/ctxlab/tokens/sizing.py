@@ -4,7 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ctxlab.model import Block, Cause, Kind, LoggedEdit, Thread, Turn, Usage, renumbered
+from ctxlab.model import (
+    Block,
+    Cause,
+    Kind,
+    LoggedEdit,
+    Position,
+    Thread,
+    Turn,
+    Usage,
+    position_before,
+    renumbered,
+)
 from ctxlab.providers import traits
 from ctxlab.tokens.calibration import Measures, estimate_sizes, has_head
 
@@ -22,6 +33,8 @@ TYPICAL_OVERHEAD = 20_000
 
 def sized_thread(thread: Thread) -> Thread:
     """Sizes that the thread already has are kept as far as its bills allow."""
+    if any(block.position for block in thread.blocks):
+        thread = renumbered(thread)
     if len(thread.turns) > 1:  # a prompt of no tokens would take all history out of the later windows
         turns = (it if not it.usage or it.usage.prompt else replace(it, usage=None) for it in thread.turns)
         thread = replace(thread, turns=tuple(turns))
@@ -61,7 +74,6 @@ class _Ledger:
     def __init__(self, thread: Thread, is_whole: bool) -> None:
         self.thread, self.is_whole = thread, is_whole
         self.blocks = list(thread.blocks)
-        self.order: list[tuple[int, int]] = [(block.id, 0) for block in thread.blocks]
         self.turns: list[Turn] = []
         self.settled: set[int] = set()
         self.companions: dict[int, list[int]] = {}
@@ -81,8 +93,9 @@ class _Ledger:
             self.settled.update(turn.entered)
             self.turns.append(turn)
             self.sizes.append(self.size)
-        thread = replace(self.thread, blocks=tuple(self.blocks), turns=tuple(self.turns), sized=True)
-        return renumbered(thread, self.order.__getitem__)
+        return renumbered(
+            replace(self.thread, blocks=tuple(self.blocks), turns=tuple(self.turns), sized=True)
+        )
 
     def _rewind(self, number: int) -> None:
         """Moves to an earlier turn's window through the common ancestor, so the work is that of the way."""
@@ -103,6 +116,9 @@ class _Ledger:
 
     def _tokens(self, blocks: Sequence[int]) -> int:
         return sum([self.blocks[block].tokens for block in blocks])
+
+    def _position(self, block: int) -> Position:
+        return self.blocks[block].sort_key
 
     def _apply(self, turn: Turn) -> Turn:
         if turn.parent and not self.thread.sized and has_head(self.blocks, turn.entered):
@@ -188,9 +204,8 @@ class _Ledger:
         old = max(system, key=lambda block: block.tokens, default=None)
         if not old or self.size - billed > STRETCH * min(tools, old.tokens):
             return turn
-        new = replace(old, id=len(self.blocks))
+        new = replace(old, id=len(self.blocks), position=(old.sort_key[0], len(self.blocks)))
         self.blocks.append(new)
-        self.order.append((self.order[old.id][0], new.id))
         self.window ^= {old.id, new.id}
         return replace(
             turn, added=(*turn.added, new.id), edits=(*turn.edits, LoggedEdit("refresh", (old.id,)))
@@ -212,7 +227,7 @@ class _Ledger:
     def _likeliest_to_have_left(self, turn: Turn, billed: int) -> list[int]:
         """What the log does not show, if that suffices. Else the oldest history; at the last, anything."""
         new = set(self._new(turn))
-        old = [self.blocks[block] for block in sorted(self.window - new, key=self.order.__getitem__)]
+        old = [self.blocks[block] for block in sorted(self.window - new, key=self._position)]
         excess = self.size - billed
         unlogged = [it for it in reversed(old) if it.component == "unlogged" or it.kind == "thinking"]
         overhead = sum(block.tokens for block in unlogged if block.kind == "overhead")
@@ -242,9 +257,7 @@ class _Ledger:
         if edit and any(self.blocks[block].kind == "overhead" for block in edit.removed):
             block = self._unlogged("overhead", gap, None)
         else:
-            block = self._unlogged(
-                "residual", gap, max(new or self.window, key=self.order.__getitem__, default=None)
-            )
+            block = self._unlogged("residual", gap, max(new or self.window, key=self._position, default=None))
         if edit and edit.cause not in ("refresh", "thinking"):
             return replace(turn, edits=(*turn.edits[:-1], replace(edit, added=(*edit.added, block))))
         return replace(turn, added=(*turn.added, block))
@@ -252,17 +265,16 @@ class _Ledger:
     def _unlogged(self, kind: Kind, tokens: int, after: int | None) -> int:
         """Adds a block straight after another, which it leaves with; or else at the very start."""
         block = len(self.blocks)
-        message = 0 if after is None else self.blocks[after].message
-        self.blocks.append(Block(kind, id=block, tokens=tokens, message=message))
+        message = 0
+        position: Position = (-1, block)
         if after is not None:
-            self.order.append((self.order[after][0], block))
+            message, position = self.blocks[after].message, (self._position(after)[0], block)
             self.companions.setdefault(after, []).append(block)
-        elif kind == "overhead":
-            self.order.append((-1, block))
-        else:
+        elif kind != "overhead":
             history = (
                 it for it in self.window if self.blocks[it].component not in ("system", "tools", "unlogged")
             )
-            self.order.append((min(history, default=0), -1))
+            position = position_before((min(history, default=0),))
+        self.blocks.append(Block(kind, id=block, tokens=tokens, message=message, position=position))
         self.window.add(block)
         return block

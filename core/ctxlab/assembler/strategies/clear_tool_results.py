@@ -1,4 +1,3 @@
-import math
 from itertools import groupby, islice
 from typing import Literal
 
@@ -6,6 +5,7 @@ from ctxlab.assembler.clearing import clear_batch, old_results
 from ctxlab.assembler.history import message_of
 from ctxlab.assembler.strategy import Names, Number, Step, Strategy, Tokens
 from ctxlab.assembler.window import Window
+from ctxlab.model import Position
 
 
 class ClearToolResults(Strategy):
@@ -39,9 +39,9 @@ class ClearToolResults(Strategy):
         freed = clear_batch(window, results, self.rule, self.at_least)
         window.memo[self.rule] = window.memo.get(self.rule, 0) + freed
 
-    def _recent_from(self, window: Window) -> float:
+    def _recent_from(self, window: Window) -> Position | None:
         if not self.keep_requests:
-            return math.inf
+            return None
         typed = (entry for entry in reversed(window.lanes["history"]) if entry.block.kind == "user")
         requests = (next(parts).position for _, parts in groupby(typed, message_of))
-        return next(islice(requests, self.keep_requests - 1, None), -math.inf)
+        return next(islice(requests, self.keep_requests - 1, None), ())

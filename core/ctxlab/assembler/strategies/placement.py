@@ -3,9 +3,9 @@ from typing import Literal
 from ctxlab.assembler.relevance import chunk_scores
 from ctxlab.assembler.strategy import Step, Strategy, Texts
 from ctxlab.assembler.window import HEAD_KINDS, Entry, Window
+from ctxlab.model import FAR, Position, position_before, position_between
 
 Place = Literal["first", "last", "as-is"]
-END = 1e12
 
 
 class Placement(Strategy):
@@ -33,25 +33,25 @@ class Placement(Strategy):
         )
         for entry in (entry for entry in movable if entry.block.pinned):
             if self.pinned == "last":
-                window.move(entry, self.rule, END + entry.block.id)
+                window.move(entry, self.rule, (FAR, entry.block.id))
             elif self.pinned == "first":
                 self._move_first(window, entry)
 
     def _place_best(self, window: Window, chunks: list[Entry]) -> None:
         scores, _ = chunk_scores(window, chunks)
         best = chunks[scores.index(max(scores))]
-        edge, shift = (chunks[0], -0.25) if self.best_chunk == "first" else (chunks[-1], 0.25)
-        if best is not edge:
-            window.move(best, self.rule, edge.position + shift)
+        if self.best_chunk == "first" and best is not chunks[0]:
+            window.move(best, self.rule, position_before(chunks[0].position))
+        elif self.best_chunk == "last" and best is not chunks[-1]:
+            window.move(best, self.rule, (*chunks[-1].position, 0))
 
     def _move_first(self, window: Window, entry: Entry) -> None:
-        floor = -1.0
+        floor: Position = ()
         for other in window.entries:
             if other is entry:
                 return
             kind = other.block.kind
             if kind not in HEAD_KINDS and (not other.block.pinned or kind == "tool_call"):
-                # Halving the gap each time would use up a float's digits after fifty pins.
-                window.move(entry, self.rule, floor + min(other.position - floor, 1) / 1024)
+                window.move(entry, self.rule, position_between(floor, other.position))
                 return
             floor = other.position

@@ -10,7 +10,7 @@ from ctxlab.assembler.lines import Lines, excerpt, lines_of
 from ctxlab.assembler.reuse import FEATURES, FITTED, BlockFeatures, Rate, block_features
 from ctxlab.assembler.strategy import Names, Number, Step, Strategy, Tokens, is_named
 from ctxlab.assembler.window import POSITION, Entry, Window
-from ctxlab.model import Block
+from ctxlab.model import Block, Position
 
 SMALLEST = 60
 """Tokens. An excerpt of anything smaller would save next to nothing."""
@@ -43,7 +43,7 @@ class Tab(NamedTuple):
     """Tokens that can go from after the settled part."""
     carried: float = 0
     """`spare`, summed over the turns."""
-    settled_until: float = -1
+    settled_until: Position = ()
     settled_tokens: int = 0
     ageing: int = 0
     """The settled tokens that a full batch would judge again."""
@@ -158,7 +158,7 @@ class Thin(Strategy):
             if is_spent and entry.block.id in window.by_id and not window.is_protected(entry):
                 window.drop_alone(entry, self.rule)
         start = bisect_right(window.entries, tab.settled_until, key=POSITION)
-        self._thin_all(window, window.entries[start:], is_full=tab.settled_until < 0)
+        self._thin_all(window, window.entries[start:], is_full=not tab.settled_until)
         old = [entry for entry in window.entries[start:] if entry.turn <= last_old]
         if not (edge := next((it for it in reversed(old) if it.block.kind in EDGE_KINDS), None)):
             return tab._replace(spare=0, carried=0)
