@@ -7,18 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _HOMES = {
-    "Chunk": "agent.context",
-    "Context": "agent.context",
+    "Chunk": "integrations.context",
+    "Context": "integrations.context",
     "CtxlabError": "errors",
-    "Learner": "agent.learning",
-    "Playbook": "agent.playbook",
-    "ScratchStore": "agent.scratch",
-    "ToolCall": "agent.context",
-    "arun_subagent": "agent.subagent",
+    "Learner": "memory.learner",
+    "Playbook": "memory.playbook",
+    "ScratchStore": "memory.scratch",
+    "ToolCall": "integrations.context",
+    "arun_subagent": "integrations.subagent",
     "load_policy": "assembler.policy_files",
-    "record": "agent.recorder",
-    "replay_recording": "agent.replaying",
-    "run_subagent": "agent.subagent",
+    "record": "integrations.anthropic_sdk",
+    "replay_recording": "integrations.replaying",
+    "run_subagent": "integrations.subagent",
 }
 __all__ = [
     "Chunk",
@@ -36,15 +36,15 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from ctxlab.agent.context import Chunk, Context, ToolCall
-    from ctxlab.agent.learning import Learner
-    from ctxlab.agent.playbook import Playbook
-    from ctxlab.agent.recorder import record
-    from ctxlab.agent.replaying import replay_recording
-    from ctxlab.agent.scratch import ScratchStore
-    from ctxlab.agent.subagent import arun_subagent, run_subagent
     from ctxlab.assembler.policy_files import load_policy
     from ctxlab.errors import CtxlabError
+    from ctxlab.integrations.anthropic_sdk import record
+    from ctxlab.integrations.context import Chunk, Context, ToolCall
+    from ctxlab.integrations.replaying import replay_recording
+    from ctxlab.integrations.subagent import arun_subagent, run_subagent
+    from ctxlab.memory.learner import Learner
+    from ctxlab.memory.playbook import Playbook
+    from ctxlab.memory.scratch import ScratchStore
 else:
 
     def __getattr__(name):

@@ -12,8 +12,8 @@ import anthropic
 import pytest
 
 import ctxlab
-from ctxlab.agent import conversation
 from ctxlab.assembler.policy_files import presets
+from ctxlab.runtime import conversation
 from tests.agent.sending import MODEL
 from tests.agent.test_requests import picture
 from tests.formats.reading import read_file

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ctxlab
-from ctxlab.agent.learning import CURATOR, REFLECTOR, episodes
-from ctxlab.agent.playbook import Add, Bullet, Mark, Remove, Update
+from ctxlab.memory.learner import CURATOR, REFLECTOR, episodes
+from ctxlab.memory.playbook import Add, Bullet, Mark, Remove, Update
 from ctxlab.paths import sample_logs
 from tests.agent.sending import MODEL
 from tests.formats.reading import read_file

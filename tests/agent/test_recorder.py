@@ -8,7 +8,7 @@ import anthropic
 import pytest
 
 import ctxlab
-from ctxlab.agent import observing
+from ctxlab.runtime import recorder as observing
 from ctxlab.tokens.sizing import sized_thread
 from tests.formats.reading import causes, outputs, read_file, windows
 from tests.live.server import API_KEY, PARTIAL_ANSWER, Fault, text, thinking, tool_use

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxlab.agent.context import Context
 from ctxlab.agent.requests import anthropic_request
 from ctxlab.assembler.lines import FIRST_GAP, GAP, excerpt, lines_of
 from ctxlab.assembler.policy_files import PolicyError, load_policy, parse_policy, policy_toml
 from ctxlab.assembler.reuse import FEATURES, FITTED
+from ctxlab.integrations.context import Context
 from ctxlab.model import Block
 from ctxlab.replay import Replayer
 from ctxlab.tokens.counting import count_tokens

@@ -1,5 +1,5 @@
-from ctxlab.agent.playbook import Playbook
 from ctxlab.live.playbooks import Learning
+from ctxlab.memory.playbook import Playbook
 from tests.live.asking import finished, learning, tickets
 from tests.live.server import Fault, Server
 from tests.replay.scripts import SONNET

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
-from ctxlab.agent.calls import Reply, read_reply
 from ctxlab.agent.schemas import Json
 from ctxlab.live.cost_estimate import Cap, max_usage
 from ctxlab.live.endpoint import DEFAULT_TIMEOUT, Endpoint
 from ctxlab.live.failures import OF_ONE_ANSWER, STOP_REASONS, WORTH_RETRYING, Failure, failure_of
 from ctxlab.model import Block, Usage
 from ctxlab.prices import Tariff
+from ctxlab.runtime.clients import Reply, read_reply
 from ctxlab.text import encodable, money, size
 from ctxlab.tokens.counting import count_tokens
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ctxlab.agent.schemas import Json
-from ctxlab.agent.summarising import THINKING_ALLOWANCE
 from ctxlab.live.client import Answer, Caller
 from ctxlab.live.cost_estimate import max_usage
 from ctxlab.live.haystack import Haystack
 from ctxlab.model import Usage
+from ctxlab.runtime.summaries import THINKING_ALLOWANCE
 
 Design = Literal["facts", "history", "words"]
 NAMES = (

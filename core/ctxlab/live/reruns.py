@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from ctxlab.agent.requests import Prepared, logged_request
 from ctxlab.agent.schemas import Json
-from ctxlab.agent.sizes import Sizer
 from ctxlab.assembler.window import Entry, make_entry
 from ctxlab.errors import CtxlabError
 from ctxlab.live.client import Answer, Caller
@@ -17,6 +16,7 @@ from ctxlab.live.comparing import Agreement, agreement
 from ctxlab.live.cost_estimate import max_usage
 from ctxlab.model import Block, Thread, Usage
 from ctxlab.replay.results import Outcome
+from ctxlab.runtime.sizes import Sizer
 from ctxlab.text import counted, size
 
 Arm = Literal["policy", "control"]

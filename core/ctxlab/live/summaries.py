@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ctxlab.agent.schemas import Json
-from ctxlab.agent.sizes import Sizer
-from ctxlab.agent.summarising import fitted, summary_key, summary_request
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.summaries import SUMMARY_PROMPT
 from ctxlab.assembler.window import Entry
@@ -14,6 +12,8 @@ from ctxlab.live.cost_estimate import max_usage
 from ctxlab.model import Block, Usage
 from ctxlab.replay import Replayer
 from ctxlab.replay.results import Outcome
+from ctxlab.runtime.sizes import Sizer
+from ctxlab.runtime.summaries import fitted, summary_key, summary_request
 from ctxlab.store import Store
 from ctxlab.store.summaries import StoredSummary, save_summaries, written_summaries
 from ctxlab.text import encodable

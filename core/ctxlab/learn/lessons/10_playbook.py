@@ -1,8 +1,8 @@
 from typing import NamedTuple
 
-from ctxlab.agent.playbook import Add, Edit, Mark, Playbook, Remove, Update
 from ctxlab.learn.lesson import Control, Figure, Lesson, Lines, Link, Scene, band
 from ctxlab.learn.published import CONTEXT_COLLAPSE
+from ctxlab.memory.playbook import Add, Edit, Mark, Playbook, Remove, Update
 from ctxlab.replay import Replayer
 from ctxlab.text import counted
 

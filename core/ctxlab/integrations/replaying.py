@@ -6,9 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from ctxlab.agent.recording import SPACING
 from ctxlab.agent.schemas import Json
-from ctxlab.agent.summarising import summary_key
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy, parse_policy
 from ctxlab.assembler.window import Entry
@@ -18,6 +16,8 @@ from ctxlab.model import Block, Thread, Turn
 from ctxlab.replay.cache import CacheSettings
 from ctxlab.replay.loop import simulate
 from ctxlab.replay.results import window_after
+from ctxlab.runtime.recording import SPACING
+from ctxlab.runtime.summaries import summary_key
 
 
 def replay_recording(log: str | Path, policy: Policy | str | Path | None = None) -> list[list[Entry]]:

@@ -6,16 +6,16 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from ctxlab.agent.calls import Reply
-from ctxlab.agent.log import Log
 from ctxlab.agent.schemas import Json
-from ctxlab.agent.sizes import Sizer
 from ctxlab.assembler.assembler import Assembly
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import policy_toml
 from ctxlab.assembler.summaries import text_of
 from ctxlab.assembler.window import Edit, Entry
 from ctxlab.model import Block, Cause, LoggedEdit, Thread, Turn
+from ctxlab.runtime.clients import Reply
+from ctxlab.runtime.log import Log
+from ctxlab.runtime.sizes import Sizer
 
 SPACING = 10**9
 """A log lists a window by block id, so supplied blocks leave room for what the policy puts between them."""

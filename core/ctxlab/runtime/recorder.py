@@ -6,11 +6,11 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from ctxlab.agent.log import Log
-from ctxlab.agent.sizes import estimates
 from ctxlab.formats.builder import ThreadBuilder, content
 from ctxlab.formats.conversations import Call
 from ctxlab.model import Block, Component, LoggedEdit, Thread
+from ctxlab.runtime.log import Log
+from ctxlab.runtime.sizes import estimates
 
 SPACING = 2**30
 """Between the ids of neighbouring blocks, for those that the agent later puts between them."""

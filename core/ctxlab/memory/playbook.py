@@ -11,9 +11,9 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from ctxlab.agent.files import read_versioned, write_versioned
 from ctxlab.assembler.relevance import overlap
 from ctxlab.errors import CtxlabError
+from ctxlab.memory.files import read_versioned, write_versioned
 from ctxlab.model import Count
 from ctxlab.providers import traits
 from ctxlab.text import encodable

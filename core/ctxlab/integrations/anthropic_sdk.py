@@ -21,12 +21,12 @@ from anthropic import (
     Middleware,
 )
 
-from ctxlab.agent.log import Log, forgiving
-from ctxlab.agent.observing import Observer
 from ctxlab.formats.capture.bodies import call_of
 from ctxlab.formats.capture.containers import Exchange
 from ctxlab.formats.capture.streams import events_in
 from ctxlab.formats.report import Report
+from ctxlab.runtime.log import Log, forgiving
+from ctxlab.runtime.recorder import Observer
 
 C = TypeVar("C", Anthropic, AsyncAnthropic)
 

@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, Unpack
 
-from ctxlab.agent.calls import Client, Routine, arun, ask, read_reply, run
-from ctxlab.agent.context import Context, ToolCall
-from ctxlab.agent.recording import Recording
-from ctxlab.agent.summarising import fitted
 from ctxlab.assembler.policy import Policy
 from ctxlab.errors import CtxlabError
+from ctxlab.integrations.context import Context, ToolCall
 from ctxlab.model import Thread
+from ctxlab.runtime.clients import Client, Routine, arun, ask, read_reply, run
+from ctxlab.runtime.recording import Recording
+from ctxlab.runtime.summaries import fitted
 
 INSTRUCTIONS = (
     "Another agent has given you one task. It will see nothing but your last message, so end with a "

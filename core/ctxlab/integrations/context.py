@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 from platformdirs import user_data_path
 
-from ctxlab.agent import calls
-from ctxlab.agent.calls import Client
-from ctxlab.agent.conversation import Conversation, Report
-from ctxlab.agent.log import Log
 from ctxlab.agent.media import media_content
-from ctxlab.agent.recording import Recording
 from ctxlab.agent.renderings import openai_request, tagged_prompt
 from ctxlab.agent.schemas import Json, call_input, plain_tools
-from ctxlab.agent.scratch import ScratchStore
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.assembler.summaries import SUMMARY_PROMPT
 from ctxlab.errors import CtxlabError
 from ctxlab.formats.parts.common import as_text, image, tool_schema
+from ctxlab.memory.scratch import ScratchStore
 from ctxlab.model import Block, Thread
+from ctxlab.runtime import clients
+from ctxlab.runtime.clients import Client
+from ctxlab.runtime.conversation import Conversation, Report
+from ctxlab.runtime.log import Log
+from ctxlab.runtime.recording import Recording
 
 READ_SCRATCH = ScratchStore.tool["name"]
 
@@ -127,7 +127,7 @@ class Context:
 
         Returns the tool calls that await a result. Reads of the scratch store are answered here.
         """
-        reply = calls.read_reply(response)
+        reply = clients.read_reply(response)
         self._conversation.add_reply(reply)
         made = [
             ToolCall(it.call_id, it.tool, call_input(it)) for it in reply.blocks if it.kind == "tool_call"
@@ -144,11 +144,11 @@ class Context:
 
     def request(self) -> Json:
         """For `client.messages.create(**request)`. It stays the same until something is added."""
-        return copy.deepcopy(calls.run(self._conversation.prepare()).params)
+        return copy.deepcopy(clients.run(self._conversation.prepare()).params)
 
     async def arequest(self) -> Json:
         """The same, with an asynchronous summariser. The other forms then need no model call."""
-        return copy.deepcopy((await calls.arun(self._conversation.prepare())).params)
+        return copy.deepcopy((await clients.arun(self._conversation.prepare())).params)
 
     def openai_request(self) -> Json:
         """The same window, for `client.chat.completions.create(**request)`."""
@@ -156,7 +156,7 @@ class Context:
 
     def prompt(self) -> str:
         """The same window as one text in tagged sections."""
-        return tagged_prompt(calls.run(self._conversation.prepare()).report.window)
+        return tagged_prompt(clients.run(self._conversation.prepare()).report.window)
 
     @property
     def report(self) -> Report:

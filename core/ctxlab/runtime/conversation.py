@@ -10,15 +10,10 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from ctxlab.agent.calls import Client, Reply, Routine, ask, read_reply
 from ctxlab.agent.layout import Layout
-from ctxlab.agent.log import forgiving, logger
-from ctxlab.agent.recording import Recording
 from ctxlab.agent.requests import Prepared, anthropic_request
 from ctxlab.agent.schemas import Json
 from ctxlab.agent.seals import Seals
-from ctxlab.agent.sizes import Sizer
-from ctxlab.agent.summarising import SummaryWanted, fitted, summary_key, summary_request
 from ctxlab.assembler.assembler import Assembler, Assembly
 from ctxlab.assembler.history import is_conversation
 from ctxlab.assembler.policy import Policy
@@ -29,6 +24,11 @@ from ctxlab.model import Block, Component, Turn
 from ctxlab.prices import Prices
 from ctxlab.providers import traits
 from ctxlab.replay.cache import CacheSettings, PromptCache
+from ctxlab.runtime.clients import Client, Reply, Routine, ask, read_reply
+from ctxlab.runtime.log import forgiving, logger
+from ctxlab.runtime.recording import Recording
+from ctxlab.runtime.sizes import Sizer
+from ctxlab.runtime.summaries import SummaryWanted, fitted, summary_key, summary_request
 from ctxlab.text import encodable
 
 

@@ -1,0 +1,1 @@
+"""Thin adapters that connect an agent or a client to the runtime."""

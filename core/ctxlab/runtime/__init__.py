@@ -1,0 +1,1 @@
+"""Follows model calls as they happen: sorts them into threads, applies a policy, and records them."""
