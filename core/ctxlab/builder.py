@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ctxlab.formats.parts.common import moment
 from ctxlab.model import (
     Block,
     Cause,
@@ -22,6 +21,7 @@ from ctxlab.model import (
     renumbered,
     window_ids,
 )
+from ctxlab.wire.blocks import moment
 
 CONVERSATION = ("history", "tool_output")
 

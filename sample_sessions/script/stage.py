@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from ctxlab.formats.builder import ThreadBuilder
-from ctxlab.formats.parts.common import tool_call, tool_schema
 from ctxlab.model import Block
+from ctxlab.wire.blocks import tool_call, tool_schema
 
 MATERIAL = Path(__file__).parent / "material"
 CHARACTERS_PER_SECOND = 220

@@ -10,8 +10,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.formats.parts.common import as_text
 from ctxlab.model import Block, Session
+from ctxlab.wire.blocks import as_text
 from sample_sessions.script.search import ranked
 from sample_sessions.script.stage import Dice, Stage, cues
 

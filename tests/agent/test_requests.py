@@ -13,12 +13,12 @@ from PIL import Image
 
 from ctxlab.agent.renderings import openai_request, tagged_prompt
 from ctxlab.agent.requests import anthropic_request, logged_request
-from ctxlab.agent.schemas import derived_tools, plain_tools
 from ctxlab.assembler.policy_files import validated
 from ctxlab.assembler.window import make_entry
 from ctxlab.model import COMPONENT_OF, Block, Thread, Turn
 from ctxlab.paths import sample_logs
 from ctxlab.tokens.sizing import sized_thread
+from ctxlab.wire.tools import derived_tools, plain_tools
 from tests.agent.sending import MODEL, send_every_preset, windows
 from tests.formats.reading import read_file
 from tests.live.request_rules import Signatures, check, positions

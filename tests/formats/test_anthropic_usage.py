@@ -3,8 +3,8 @@
 import msgspec
 import pytest
 
-from ctxlab.formats.parts.anthropic import AnthropicUsage, Billing, split_at_last_pass
 from ctxlab.model import Block, SideCall, Usage
+from ctxlab.wire.anthropic.usage import AnthropicUsage, Billing, split_at_last_pass
 
 
 def billing(**usage):

@@ -1,7 +1,7 @@
 import pytest
 from msgspec import ValidationError
 
-from ctxlab.formats.parts.counts import dollars, usage_from
+from ctxlab.formats.counts import dollars, usage_from
 from ctxlab.model import Usage
 
 

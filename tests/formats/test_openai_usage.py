@@ -1,8 +1,8 @@
 import msgspec
 import pytest
 
-from ctxlab.formats.parts.openai_usage import OpenAIUsage, stated_cost
 from ctxlab.model import Usage
+from ctxlab.wire.openai.usage import OpenAIUsage, stated_cost
 
 READ, BOTH = Usage(input=40, cache_read=60), Usage(input=10, cache_write=30, cache_read=60)
 LONG = Usage(input=10, cache_write=30, cache_read=60, cache_write_1h=20)

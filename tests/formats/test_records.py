@@ -3,8 +3,9 @@ import json
 
 import pytest
 
-from ctxlab.formats.records import MOST_DEPTH, decoded, read_records
+from ctxlab.formats.records import read_records
 from ctxlab.formats.report import Report, UnreadableError
+from ctxlab.json_text import MOST_DEPTH, decoded
 
 
 def records(data):

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ctxlab.agent.layout import REDACTED, Layout
-from ctxlab.agent.schemas import Json
 from ctxlab.assembler.policy import Breakpoint, Cache
 from ctxlab.assembler.window import Entry
 from ctxlab.replay.cache import CacheSettings
+from ctxlab.wire.types import Json
 
 SHORT_LIFETIME = 300
 MAX_BREAKPOINTS = 4

@@ -5,11 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import Literal
 
-from ctxlab.agent.media import MOST_IMAGES, media_content
-from ctxlab.agent.schemas import Json, call_input, valid_name
 from ctxlab.assembler.summaries import text_of
 from ctxlab.assembler.window import Entry
 from ctxlab.tool_calls import arguments_of
+from ctxlab.wire.media import MOST_IMAGES, media_content
+from ctxlab.wire.tools import call_input, valid_name
+from ctxlab.wire.types import Json
 
 Role = Literal["user", "assistant"]
 OUTPUT_KINDS = ("assistant", "thinking", "tool_call")

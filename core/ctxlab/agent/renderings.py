@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import groupby
 
-from ctxlab.agent.schemas import Json, plain_tools
 from ctxlab.assembler.summaries import text_of
 from ctxlab.assembler.window import Entry
+from ctxlab.wire.tools import plain_tools
+from ctxlab.wire.types import Json
 
 
 def openai_request(params: Json) -> Json:

@@ -7,13 +7,14 @@ from typing import Any
 
 from ctxlab.agent.breakpoints import place_breakpoints
 from ctxlab.agent.layout import Layout
-from ctxlab.agent.schemas import Json, derived_tools, plain_tools
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.window import Entry
 from ctxlab.model import Thread
 from ctxlab.providers import CLAUDE_NAME, traits
 from ctxlab.text import encodable
 from ctxlab.tool_calls import arguments_of
+from ctxlab.wire.tools import derived_tools, plain_tools
+from ctxlab.wire.types import Json
 
 DEFAULT_MAX_TOKENS = 4096
 MOST_UNSTREAMED_TOKENS = 21_333

@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterator
 
 from ctxlab.agent.layout import REDACTED
-from ctxlab.agent.schemas import Json
+from ctxlab.wire.types import Json
 
 
 class Seals:

@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from ctxlab.formats.builder import Mark, ThreadBuilder
 from ctxlab.formats.copies import fullest_first
-from ctxlab.formats.parts.anthropic import content_blocks
-from ctxlab.formats.parts.harness import attributed
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
-from ctxlab.formats.source import Source, fingerprint
+from ctxlab.formats.source import Source
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Session
+from ctxlab.wire.anthropic.content import content_blocks
+from ctxlab.wire.harness import attributed
 
 USER_QUERY = re.compile(r"<user_query>\n?|\n?</user_query>")
 ONLY_TAGS = re.compile(r"\s*<[a-z_]+>.*</[a-z_]+>\s*", re.DOTALL)

@@ -6,13 +6,13 @@ from typing import Any
 from msgspec import Struct
 
 from ctxlab.formats.copies import Place
-from ctxlab.formats.parts.common import as_text, moment
-from ctxlab.formats.parts.counts import dollars, meaning_of, usage_from
-from ctxlab.formats.records import decoded
+from ctxlab.formats.counts import dollars, meaning_of, usage_from
 from ctxlab.formats.traces.bills import RATES, USAGE_PREFIXES, per_million
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import Span, safe_attributes
+from ctxlab.json_text import decoded
 from ctxlab.model import Count, Usage
+from ctxlab.wire.blocks import as_text, moment
 
 TYPES = (
     "generation",

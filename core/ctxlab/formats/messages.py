@@ -8,14 +8,15 @@ import msgspec
 
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.formats.copies import Place
-from ctxlab.formats.parts.anthropic import AnthropicUsage
-from ctxlab.formats.parts.common import as_text, tool_schema
-from ctxlab.formats.parts.openai import OpenAIUsage, content_blocks, is_output, message_blocks
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Block, Session
+from ctxlab.wire.anthropic.usage import AnthropicUsage
+from ctxlab.wire.blocks import as_text, tool_schema
+from ctxlab.wire.openai.content import content_blocks, is_output, message_blocks
+from ctxlab.wire.openai.usage import OpenAIUsage
 
 # Where requests, τ-bench runs and Responses item lists keep their messages.
 LIST_KEYS = ("messages", "traj", "input", "data")

@@ -10,16 +10,17 @@ from msgspec.structs import replace
 
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.formats.copies import Place, document, run_keys
-from ctxlab.formats.parts.common import as_text, moment, tool_result
-from ctxlab.formats.parts.counts import dollars
-from ctxlab.formats.parts.harness import FENCED_COMMAND, with_command
-from ctxlab.formats.parts.openai import ModelResponse, message_blocks
+from ctxlab.formats.counts import dollars
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
-from ctxlab.formats.source import Source, fingerprint
+from ctxlab.formats.source import Source
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Session, StatedTotal
+from ctxlab.wire.blocks import as_text, moment, tool_result
+from ctxlab.wire.harness import FENCED_COMMAND, with_command
+from ctxlab.wire.openai.content import ModelResponse, message_blocks
 
 RETURN_CODE = re.compile(r"\s*<returncode>(-?\d+)</returncode>")
 

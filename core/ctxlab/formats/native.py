@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ctxlab.formats.parts.common import moment
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.model import Block, LoggedEdit, Session, Thread, Turn, renumbered, window_ids
+from ctxlab.wire.blocks import moment
 
 FORMAT_VERSION = 1
 LARGEST_INTEGER = 2**31 - 1

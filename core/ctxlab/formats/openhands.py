@@ -9,24 +9,18 @@ from msgspec.structs import astuple
 
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.formats.copies import Place, merged
-from ctxlab.formats.parts.common import (
-    as_text,
-    image,
-    moment,
-    text_blocks,
-    tool_call,
-    tool_result,
-    tool_schema,
-)
-from ctxlab.formats.parts.counts import dollars
-from ctxlab.formats.parts.harness import shell_command
-from ctxlab.formats.parts.openai import ModelResponse, inclusive_usage
+from ctxlab.formats.counts import dollars
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
-from ctxlab.formats.source import Source, fingerprint
+from ctxlab.formats.source import Source
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Count, Session, StatedTotal
+from ctxlab.wire.blocks import as_text, image, moment, text_blocks, tool_call, tool_result, tool_schema
+from ctxlab.wire.harness import shell_command
+from ctxlab.wire.openai.content import ModelResponse
+from ctxlab.wire.openai.usage import inclusive_usage
 
 NOT_CONTEXT = ("null", "change_agent_state", "agent_state_changed", "condensation_request", "initialize")
 TOOL_ACTIONS = (

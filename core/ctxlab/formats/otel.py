@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Any
 
 from ctxlab.formats.copies import Place
-from ctxlab.formats.parts.common import as_text, moment
 from ctxlab.formats.traces.events import event_attributes, folded
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import Span, safe_attributes
+from ctxlab.wire.blocks import as_text, moment
 
 ENVELOPES = (
     *("resourceSpans", "resource_spans", "batches", "data"),

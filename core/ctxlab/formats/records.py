@@ -11,9 +11,8 @@ from typing import Any, NamedTuple, TextIO
 import msgspec
 
 from ctxlab.formats.report import Report, UnreadableError
+from ctxlab.json_text import MOST_DEPTH, parse_json, shallow, without_lone_surrogates
 
-# An escaped backslash and a whole surrogate pair are matched only so that they are stepped over.
-SURROGATE_ESCAPE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
 BETWEEN_VALUES = re.compile(r"[\s,]*")
 CLOSINGS = re.compile(r'\]\s*(\}|,\s*")')
 """The end of an array that is a field of an object."""
@@ -22,8 +21,6 @@ CASSETTE = re.compile(r"^(http_)?interactions:", re.MULTILINE)
 NOT_UNICODE = "not UTF-8 text; save the file as UTF-8"
 MOST_CHARACTERS = 256 * 10**6
 """Of one line, or of a file that is not JSON Lines. Either is held in memory whole."""
-MOST_DEPTH = 200
-CONTAINERS = frozenset({dict, list})
 TOO_DEEP = f"nested too deeply (the limit is {MOST_DEPTH} levels)"
 
 
@@ -63,16 +60,6 @@ def _records(path: str, stream: io.BufferedReader, report: Report) -> Iterator[R
         yield from _json_lines(path, chain(head, lines), report)
 
 
-def decoded(value: Any) -> Any:
-    """The object or array that a string holds as JSON. Any other value comes back as it is."""
-    if not (isinstance(value, str) and value.lstrip().startswith(("{", "["))):
-        return value
-    try:
-        return _decode(value)
-    except (ValueError, RecursionError):
-        return value
-
-
 def _continues(first: str, second: str) -> bool:
     """Whether the first value runs on past its line, as opposed to being whole or cut short."""
     if first.endswith(("{", "[", ",")) and not second.startswith('{"'):
@@ -102,30 +89,10 @@ def _whole(head: Iterable[tuple[int, str]], rest: TextIO) -> str:
     return text
 
 
-def _shallow(value: Any) -> Any:
-    """Readers recurse into values, so the depth is bounded here, where the line is known."""
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MOST_DEPTH):
-        level = [
-            item
-            for holder in level
-            for item in (holder.values() if type(holder) is dict else holder)
-            if type(item) in CONTAINERS
-        ]
-        if not level:
-            return value
-    raise RecursionError
-
-
-def _without_lone_surrogates(text: str) -> str:
-    """Agents cut strings in the middle of an emoji. Neither DuckDB nor a tokenizer takes the half left."""
-    return SURROGATE_ESCAPE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
-
-
 def _json_lines(path: str, lines: Iterable[tuple[int, str]], report: Report) -> Iterator[Record]:
     for number, line in lines:
         try:
-            yield Record(number, _decode(line))
+            yield Record(number, parse_json(line))
         except UnicodeError:
             report.skip(path, NOT_UNICODE, number)
         except RecursionError:
@@ -134,17 +101,9 @@ def _json_lines(path: str, lines: Iterable[tuple[int, str]], report: Report) -> 
             report.skip(path, f"not valid JSON ({error})", number)
 
 
-def _decode(line: str) -> Any:
-    try:
-        value = msgspec.json.decode(line)
-    except msgspec.DecodeError:
-        value = msgspec.json.decode(_without_lone_surrogates(line))
-    return _shallow(value)
-
-
 def _scan(path: str, text: str, report: Report) -> Iterator[Record]:
     """Reads values that span lines. After a broken one it resumes at the next that is as far indented."""
-    text = _without_lone_surrogates(text)
+    text = without_lone_surrogates(text)
     decoder = json.JSONDecoder(parse_constant=lambda _: None)
     start = len(text) - len(text.lstrip())
     in_array = is_array = text[start] == "["
@@ -159,7 +118,7 @@ def _scan(path: str, text: str, report: Report) -> Iterator[Record]:
         counted = position
         try:
             value, end = decoder.raw_decode(text, position)
-            value, position = _shallow(value), end
+            value, position = shallow(value), end
         except (RecursionError, ValueError) as error:
             if isinstance(error, json.JSONDecodeError):
                 report.skip(path, f"not valid JSON ({error.msg})", error.lineno)

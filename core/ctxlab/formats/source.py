@@ -87,8 +87,3 @@ class Kept:
     reader: str
     reader_version: int
     sources: tuple[Source, ...]
-
-
-def fingerprint(*parts: object) -> str:
-    """A short stable id for JSON-like values."""
-    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:24]

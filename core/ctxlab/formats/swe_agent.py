@@ -8,16 +8,17 @@ from msgspec.structs import replace
 
 from ctxlab.formats.builder import ThreadBuilder, main_first
 from ctxlab.formats.copies import Place, document, run_keys
-from ctxlab.formats.parts.common import tool_result
-from ctxlab.formats.parts.counts import dollars
-from ctxlab.formats.parts.harness import with_command
-from ctxlab.formats.parts.openai import content_blocks, message_blocks
+from ctxlab.formats.counts import dollars
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
-from ctxlab.formats.records import Record, decoded
+from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
-from ctxlab.formats.source import Source, fingerprint
+from ctxlab.formats.source import Source
+from ctxlab.json_text import decoded, fingerprint
 from ctxlab.model import Block, Count, Session, StatedTotal, Thread, Usage
+from ctxlab.wire.blocks import tool_result
+from ctxlab.wire.harness import with_command
+from ctxlab.wire.openai.content import content_blocks, message_blocks
 
 
 class Message(Struct):

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ctxlab.formats.privacy import ADDRESS_KEY, SECRET_KEY
-from ctxlab.formats.records import decoded
+from ctxlab.json_text import decoded
 
 MARKERS = (b'tools"', b'ervers"', b'_schema"', b'definitions"', b'url"', b'Uri"', b'server_label"')
 """A record without any of these is not decoded."""

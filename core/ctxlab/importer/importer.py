@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from ctxlab.formats.registry import readers
 from ctxlab.formats.report import Report
-from ctxlab.formats.source import fingerprint
 from ctxlab.importer.files import NO_CALL, LogFile, find_files, printable, with_wals
 from ctxlab.importer.fragments import LOADED_TOGETHER, final_id
 from ctxlab.importer.misread import may_be_misread, misread_files
+from ctxlab.json_text import fingerprint
 
 if TYPE_CHECKING:  # worker processes import this package, and have no use for DuckDB
     from ctxlab.store.store import SeenFile, Store

@@ -9,14 +9,11 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 from platformdirs import user_data_path
 
-from ctxlab.agent.media import media_content
 from ctxlab.agent.renderings import openai_request, tagged_prompt
-from ctxlab.agent.schemas import Json, call_input, plain_tools
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.assembler.summaries import SUMMARY_PROMPT
 from ctxlab.errors import CtxlabError
-from ctxlab.formats.parts.common import as_text, image, tool_schema
 from ctxlab.memory.scratch import ScratchStore
 from ctxlab.model import Block, Thread
 from ctxlab.runtime import clients
@@ -24,6 +21,10 @@ from ctxlab.runtime.clients import Client
 from ctxlab.runtime.conversation import Conversation, Report
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.recording import Recording
+from ctxlab.wire.blocks import as_text, image, tool_schema
+from ctxlab.wire.media import media_content
+from ctxlab.wire.tools import call_input, plain_tools
+from ctxlab.wire.types import Json
 
 READ_SCRATCH = ScratchStore.tool["name"]
 

@@ -6,7 +6,6 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from ctxlab.agent.schemas import Json
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy, parse_policy
 from ctxlab.assembler.window import Entry
@@ -18,6 +17,7 @@ from ctxlab.replay.loop import simulate
 from ctxlab.replay.results import window_after
 from ctxlab.runtime.recording import SPACING
 from ctxlab.runtime.summaries import summary_key
+from ctxlab.wire.types import Json
 
 
 def replay_recording(log: str | Path, policy: Policy | str | Path | None = None) -> list[list[Entry]]:

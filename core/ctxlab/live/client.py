@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
-from ctxlab.agent.schemas import Json
 from ctxlab.live.cost_estimate import Cap, max_usage
 from ctxlab.live.endpoint import DEFAULT_TIMEOUT, Endpoint
 from ctxlab.live.failures import OF_ONE_ANSWER, STOP_REASONS, WORTH_RETRYING, Failure, failure_of
@@ -18,6 +17,7 @@ from ctxlab.prices import Tariff
 from ctxlab.runtime.clients import Reply, read_reply
 from ctxlab.text import encodable, money, size
 from ctxlab.tokens.counting import count_tokens
+from ctxlab.wire.types import Json
 
 if TYPE_CHECKING:
     from anthropic import Anthropic

@@ -4,8 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from ctxlab.agent.schemas import Json, call_input, valid_name
 from ctxlab.model import Block
+from ctxlab.wire.tools import call_input, valid_name
+from ctxlab.wire.types import Json
 
 Agreement = Literal["same call", "same tool", "other tool", "no call", "new call", "both in words"]
 

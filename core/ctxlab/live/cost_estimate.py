@@ -5,14 +5,14 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ctxlab.agent.schemas import Json
-from ctxlab.formats.parts.anthropic import content_blocks
 from ctxlab.live.endpoint import Endpoint
 from ctxlab.model import Block, Usage
 from ctxlab.prices import Tariff
 from ctxlab.replay.results import total
 from ctxlab.runtime.sizes import Sizer, estimates
 from ctxlab.text import counted, money, size
+from ctxlab.wire.anthropic.content import content_blocks
+from ctxlab.wire.types import Json
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from itertools import islice
 from pathlib import Path
 
 from ctxlab.agent.requests import DEFAULT_MAX_TOKENS
-from ctxlab.agent.schemas import Json
 from ctxlab.live.client import Caller, Halted
 from ctxlab.live.cost_estimate import max_usage
 from ctxlab.memory.learner import Growth, Learner
 from ctxlab.memory.playbook import Playbook
 from ctxlab.model import Session, Thread, Usage
+from ctxlab.wire.types import Json
 
 CURATOR_TOKENS = 600
 """Its instructions, and the lessons that it is given."""

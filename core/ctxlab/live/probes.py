@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ctxlab.agent.schemas import Json
 from ctxlab.live.client import Answer, Caller
 from ctxlab.live.cost_estimate import max_usage
 from ctxlab.live.haystack import Haystack
 from ctxlab.model import Usage
 from ctxlab.runtime.summaries import THINKING_ALLOWANCE
+from ctxlab.wire.types import Json
 
 Design = Literal["facts", "history", "words"]
 NAMES = (

@@ -8,7 +8,6 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ctxlab.agent.requests import Prepared, logged_request
-from ctxlab.agent.schemas import Json
 from ctxlab.assembler.window import Entry, make_entry
 from ctxlab.errors import CtxlabError
 from ctxlab.live.client import Answer, Caller
@@ -18,6 +17,7 @@ from ctxlab.model import Block, Thread, Usage
 from ctxlab.replay.results import Outcome
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.text import counted, size
+from ctxlab.wire.types import Json
 
 Arm = Literal["policy", "control"]
 """The control is the window as it was logged."""

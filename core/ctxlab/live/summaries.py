@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ctxlab.agent.schemas import Json
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.summaries import SUMMARY_PROMPT
 from ctxlab.assembler.window import Entry
@@ -18,6 +17,7 @@ from ctxlab.store import Store
 from ctxlab.store.summaries import StoredSummary, save_summaries, written_summaries
 from ctxlab.text import encodable
 from ctxlab.tokens.counting import count_tokens
+from ctxlab.wire.types import Json
 
 Write = Callable[[Sequence[Entry], int, str], StoredSummary | None]
 

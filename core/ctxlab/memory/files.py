@@ -5,8 +5,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from ctxlab.agent.schemas import Json
 from ctxlab.errors import CtxlabError
+from ctxlab.wire.types import Json
 
 
 def write_versioned(path: Path, kind: str, version: int, data: Json) -> None:

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from ctxlab.agent.renderings import tagged_prompt
 from ctxlab.agent.requests import DEFAULT_MAX_TOKENS
-from ctxlab.agent.schemas import Json
 from ctxlab.assembler.trimming import cut
 from ctxlab.assembler.window import HEAD_KINDS, make_entry
 from ctxlab.memory.playbook import Bullet, Change, Playbook
 from ctxlab.model import Block, Session, Thread, Turn, Usage
 from ctxlab.runtime.clients import Client, Routine, arun, ask, read_reply, run
 from ctxlab.text import encodable
+from ctxlab.wire.types import Json
 
 GENERATOR = (
     "Do the task. The playbook holds advice from earlier tasks, each with the number of times that it "

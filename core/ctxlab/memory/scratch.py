@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, MutableMapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ctxlab.agent.schemas import Json
 from ctxlab.errors import CtxlabError
 from ctxlab.memory.files import read_versioned, write_versioned
+from ctxlab.wire.types import Json
 
 KIND, VERSION = "scratch", 1
 PAGE_CHARACTERS = 8_000

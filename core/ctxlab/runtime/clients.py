@@ -10,12 +10,13 @@ import msgspec
 from msgspec.structs import replace
 
 from ctxlab.agent.layout import REDACTED, VERBATIM
-from ctxlab.agent.schemas import Json
 from ctxlab.errors import CtxlabError
-from ctxlab.formats.parts import anthropic as anthropic_parts
-from ctxlab.formats.parts.common import as_text
-from ctxlab.formats.parts.openai import ModelResponse
 from ctxlab.model import Block, Usage
+from ctxlab.wire.anthropic import content as anthropic_parts
+from ctxlab.wire.anthropic.usage import AnthropicUsage
+from ctxlab.wire.blocks import as_text
+from ctxlab.wire.openai.content import ModelResponse
+from ctxlab.wire.types import Json
 
 if TYPE_CHECKING:
     from anthropic import Anthropic, AsyncAnthropic
@@ -49,7 +50,7 @@ def read_reply(response: Any) -> Reply:
     if "choices" in data:
         completion = msgspec.convert(data, ModelResponse)
         return Reply(completion.blocks(), completion.normalised_usage(), completion.id or "")
-    usage = msgspec.convert(data.get("usage") or {}, anthropic_parts.AnthropicUsage).normalised()
+    usage = msgspec.convert(data.get("usage") or {}, AnthropicUsage).normalised()
     content = data["content"]
     blocks = _blocks(content) if isinstance(content, list) else read_reply(content or "").blocks
     return Reply(blocks, usage if usage.prompt else None, data.get("id") or "", data.get("stop_reason") or "")

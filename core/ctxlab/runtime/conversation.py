@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from ctxlab.agent.layout import Layout
 from ctxlab.agent.requests import Prepared, anthropic_request
-from ctxlab.agent.schemas import Json
 from ctxlab.agent.seals import Seals
 from ctxlab.assembler.assembler import Assembler, Assembly
 from ctxlab.assembler.history import is_conversation
@@ -30,6 +29,7 @@ from ctxlab.runtime.recording import Recording
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.runtime.summaries import SummaryWanted, fitted, summary_key, summary_request
 from ctxlab.text import encodable
+from ctxlab.wire.types import Json
 
 
 def now() -> datetime:

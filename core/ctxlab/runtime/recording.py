@@ -6,7 +6,6 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from ctxlab.agent.schemas import Json
 from ctxlab.assembler.assembler import Assembly
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import policy_toml
@@ -16,6 +15,7 @@ from ctxlab.model import Block, Cause, LoggedEdit, Thread, Turn
 from ctxlab.runtime.clients import Reply
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.sizes import Sizer
+from ctxlab.wire.types import Json
 
 SPACING = 10**9
 """A log lists a window by block id, so supplied blocks leave room for what the policy puts between them."""

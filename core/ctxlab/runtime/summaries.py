@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from ctxlab.agent.renderings import tagged_prompt
 from ctxlab.agent.requests import MOST_UNSTREAMED_TOKENS
-from ctxlab.agent.schemas import Json
 from ctxlab.assembler.trimming import cut
 from ctxlab.assembler.window import Entry
 from ctxlab.model import Block, Kind
 from ctxlab.runtime.sizes import Sizer
+from ctxlab.wire.types import Json
 
 THINKING_ALLOWANCE = 2_000
 """Some models think unasked, and that counts against `max_tokens`."""

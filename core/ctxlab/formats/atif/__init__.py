@@ -9,14 +9,15 @@ from ctxlab.formats.atif.history import History
 from ctxlab.formats.atif.steps import PART_OF_RUN, AgentExtra, FinalMetrics, Step, Trajectory
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.copies import Place, document, grouped
-from ctxlab.formats.parts.common import as_text
-from ctxlab.formats.parts.counts import dollars
+from ctxlab.formats.counts import dollars
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
-from ctxlab.formats.source import Source, fingerprint
+from ctxlab.formats.source import Source
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Role, Session, StatedTotal, Thread
+from ctxlab.wire.blocks import as_text
 
 UNIQUE_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{12}")
 FILE_REFERENCE = re.compile(rb'"(?:continued_trajectory_ref|trajectory_path)"\s*:\s*"([\w./-]+)"')

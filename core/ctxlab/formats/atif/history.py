@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from ctxlab.formats.atif.steps import Agent, Metrics, Step
 from ctxlab.formats.builder import ThreadBuilder, content
-from ctxlab.formats.parts.common import moment, tool_schema
 from ctxlab.formats.report import Report
-from ctxlab.formats.source import fingerprint
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind
+from ctxlab.wire.blocks import moment, tool_schema
 
 
 class History:

@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec import Struct, ValidationError, convert, field
 
-from ctxlab.formats.parts.anthropic import AnthropicUsage
-from ctxlab.formats.parts.common import image, text_blocks, tool_call, tool_result
-from ctxlab.formats.parts.counts import dollars, meaning_of, usage_from
-from ctxlab.formats.parts.harness import attributed, with_command
-from ctxlab.formats.parts.openai import content_blocks
-from ctxlab.formats.parts.openai_usage import tier_of
+from ctxlab.formats.counts import dollars, meaning_of, usage_from
 from ctxlab.model import Block, Count, Kind, StatedTotal, Usage
+from ctxlab.wire.anthropic.usage import AnthropicUsage
+from ctxlab.wire.blocks import image, text_blocks, tool_call, tool_result
+from ctxlab.wire.harness import attributed, with_command
+from ctxlab.wire.openai.content import content_blocks
+from ctxlab.wire.openai.usage import tier_of
 
 # Harbor's own agent names its continuation and summarising files after the run.
 PART_OF_RUN = re.compile(r"-(?:cont-(\d{1,6})|(summarization)-\d+-\w+)$")

@@ -13,7 +13,8 @@ from ctxlab.formats.copies import Place, merged
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
-from ctxlab.formats.source import Source, fingerprint
+from ctxlab.formats.source import Source
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Session, StatedTotal, Usage
 
 

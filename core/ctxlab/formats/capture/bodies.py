@@ -12,20 +12,20 @@ from msgspec.structs import replace
 from ctxlab.formats.capture.containers import Exchange
 from ctxlab.formats.capture.streams import assembled
 from ctxlab.formats.conversations import Call
-from ctxlab.formats.parts.anthropic import AnthropicUsage, Billing, cache_miss_reason, split_at_last_pass
-from ctxlab.formats.parts.common import as_text, moment, tool_schema
-from ctxlab.formats.parts.harness import attributed
-from ctxlab.formats.parts.openai import (
+from ctxlab.formats.report import Report
+from ctxlab.json_text import fingerprint
+from ctxlab.model import Block, Count, Usage
+from ctxlab.wire.anthropic.usage import AnthropicUsage, Billing, cache_miss_reason, split_at_last_pass
+from ctxlab.wire.blocks import as_text, moment, tool_schema
+from ctxlab.wire.harness import attributed
+from ctxlab.wire.openai.content import (
     blocks_for_call_key,
     content_blocks,
     message_blocks,
     server_tool_uses,
     tool_schemas,
 )
-from ctxlab.formats.parts.openai_usage import OpenAIUsage, stated_cost, tier_of
-from ctxlab.formats.report import Report
-from ctxlab.formats.source import fingerprint
-from ctxlab.model import Block, Count, Usage
+from ctxlab.wire.openai.usage import OpenAIUsage, stated_cost, tier_of
 
 Json = dict[str, Any]
 CLEARED = "[Tool result cleared by context editing]"

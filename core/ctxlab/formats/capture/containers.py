@@ -13,11 +13,11 @@ from msgspec import Raw, Struct
 from ctxlab.formats.capture.streams import events_in, socket_exchanges
 from ctxlab.formats.compression import GZIP, ZSTANDARD, decompressed
 from ctxlab.formats.copies import Place
-from ctxlab.formats.parts.common import as_text, moment
-from ctxlab.formats.parts.openai_usage import dollars, tier_of
 from ctxlab.formats.privacy import without_secrets
-from ctxlab.formats.records import decoded
+from ctxlab.json_text import decoded
 from ctxlab.model import Count, Dollars
+from ctxlab.wire.blocks import as_text, moment
+from ctxlab.wire.openai.usage import dollars, tier_of
 
 NOT_MODEL_CALLS = ("count_tokens", "count-tokens", "input_tokens", "embeddings", "moderations")
 REQUEST_KEYS = ("model", "system", "instructions", "tools", "messages", "input", "previous_response_id")

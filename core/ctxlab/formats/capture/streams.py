@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from ctxlab.formats.parts.common import as_text
-from ctxlab.formats.records import decoded
+from ctxlab.json_text import decoded
+from ctxlab.wire.blocks import as_text
 
 Json = dict[str, Any]
 RESPONSE_ENDS = ("response.completed", "response.incomplete", "response.failed", "response.done")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ctxlab.formats.parts.anthropic import content_blocks
-from ctxlab.formats.parts.common import as_text
 from ctxlab.model import Block, Kind
+from ctxlab.wire.anthropic.content import content_blocks
+from ctxlab.wire.blocks import as_text
 
 # Older logs hold an attachment's data, not the text that was sent. These fields stand for that text.
 DATA_FIELDS: dict[str, tuple[Kind, str]] = {

@@ -15,9 +15,9 @@ from ctxlab.formats.claude_code.chain import Chain
 from ctxlab.formats.claude_code.lines import Line
 from ctxlab.formats.claude_code.own_calls import OwnCall
 from ctxlab.formats.claude_code.records import CostState, ModelTotal
-from ctxlab.formats.parts.anthropic import Billing
-from ctxlab.formats.source import fingerprint
+from ctxlab.json_text import fingerprint
 from ctxlab.model import SideCall, StatedTotal, Usage
+from ctxlab.wire.anthropic.usage import Billing
 
 MAIN = "main"
 VARIANT = re.compile(r"(-\d{8})?(\[\w+\])?$")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ctxlab.formats.claude_code.lines import Line
-from ctxlab.formats.parts.anthropic import Billing
-from ctxlab.formats.source import fingerprint
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Usage
+from ctxlab.wire.anthropic.usage import Billing
 
 # Providers' ids are long and random. Proxies and mocks hand out short ones, again and again.
 UNIQUE_ID_LENGTH = 20

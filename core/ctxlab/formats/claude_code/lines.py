@@ -10,11 +10,12 @@ from msgspec.structs import astuple, replace
 
 from ctxlab.formats.claude_code.attachments import KNOWN_ATTACHMENTS, attachment_blocks
 from ctxlab.formats.claude_code.records import BOOKKEEPING, CHAINED, AttachmentDetail, RecordDetail
-from ctxlab.formats.parts.anthropic import AnthropicUsage, Billing, Content, cache_miss_reason, content_blocks
-from ctxlab.formats.parts.common import as_text, moment
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Block, Kind, Usage
+from ctxlab.wire.anthropic.content import Content, content_blocks
+from ctxlab.wire.anthropic.usage import AnthropicUsage, Billing, cache_miss_reason
+from ctxlab.wire.blocks import as_text, moment
 
 S = TypeVar("S")
 

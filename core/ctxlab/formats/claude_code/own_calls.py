@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ctxlab.formats.claude_code.lines import Line
 from ctxlab.formats.claude_code.records import ModelCall, Span
-from ctxlab.formats.parts.anthropic import Billing
-from ctxlab.formats.source import fingerprint
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block
+from ctxlab.wire.anthropic.usage import Billing
 
 OWN_CALLS = "model-calls"
 """The agent id that they are logged under."""

@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ctxlab.formats.parts.anthropic import AnthropicUsage
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.model import Count, Dollars, Usage
+from ctxlab.wire.anthropic.usage import AnthropicUsage
 
 Json = dict[str, Any]
 

@@ -20,9 +20,9 @@ from ctxlab.formats.claude_code.records import (
     Shape,
     Snapshot,
 )
-from ctxlab.formats.parts.anthropic import content_blocks
-from ctxlab.formats.parts.common import tool_schema
 from ctxlab.model import Block
+from ctxlab.wire.anthropic.content import content_blocks
+from ctxlab.wire.blocks import tool_schema
 
 Head = tuple[Block, ...]
 DEFERRED = "deferred"

@@ -13,8 +13,8 @@ from ctxlab.formats.claude_code.chain import Chain
 from ctxlab.formats.claude_code.lines import Line
 from ctxlab.formats.claude_code.own_calls import OwnCall
 from ctxlab.formats.claude_code.requests import Head, is_head
-from ctxlab.formats.parts.anthropic import split_at_last_pass
 from ctxlab.model import Block, Thread
+from ctxlab.wire.anthropic.usage import split_at_last_pass
 
 CLEARED_RESULT = "[Old tool result content cleared]"
 LONG_WINDOW = 1_000_000

@@ -14,8 +14,8 @@ import msgspec
 from msgspec import Struct
 
 from ctxlab.formats.compression import decompressed, open_log
-from ctxlab.formats.parts.common import as_text
 from ctxlab.model import Count
+from ctxlab.wire.blocks import as_text
 
 HEADER_BYTES = 4 << 20
 TAIL_BYTES = 1 << 16

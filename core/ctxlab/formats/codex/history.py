@@ -11,9 +11,9 @@ from ctxlab.formats.builder import Mark, ThreadBuilder
 from ctxlab.formats.codex.items import BASE_INSTRUCTIONS, BYTES_PER_TOKEN
 from ctxlab.formats.codex.rollout import Rollout
 from ctxlab.formats.codex.steps import Call, Compaction, Message, Rollback, Step, Tokens
-from ctxlab.formats.parts.common import as_text, text_blocks
-from ctxlab.formats.parts.openai import server_tool_uses, tool_schemas
 from ctxlab.model import Block, Thread, Usage
+from ctxlab.wire.blocks import as_text, text_blocks
+from ctxlab.wire.openai.content import server_tool_uses, tool_schemas
 
 KEPT_USER_BYTES = 20_000 * BYTES_PER_TOKEN
 LOCAL_CALLS = ("function_call", "custom_tool_call", "local_shell_call")

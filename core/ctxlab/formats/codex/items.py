@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.formats.parts.harness import attributed
-from ctxlab.formats.parts.openai import content_blocks, message_blocks
 from ctxlab.model import Block, Count
+from ctxlab.wire.harness import attributed
+from ctxlab.wire.openai.content import content_blocks, message_blocks
 
 BYTES_PER_TOKEN = 4
 # Codex allows a fifth more than a model's stated limit, for the framing around a tool's output.

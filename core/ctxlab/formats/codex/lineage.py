@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from ctxlab.formats.codex.files import UNREADABLE, Header, HistoryBase, Meta, header_of, rollouts_named
 from ctxlab.formats.compression import open_log
-from ctxlab.formats.parts.common import as_text, moment
 from ctxlab.formats.records import Record, read_records
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
+from ctxlab.wire.blocks import as_text, moment
 
 MIN_CALL_TIME = timedelta(milliseconds=200)
 """No model answers sooner."""

@@ -13,10 +13,10 @@ from ctxlab.formats.codex.items import Metadata, OutputCap, item_blocks
 from ctxlab.formats.codex.lineage import OpeningBurst
 from ctxlab.formats.codex.steps import Call, Compaction, Message, Rollback, Step, Tokens
 from ctxlab.formats.copies import Place
-from ctxlab.formats.parts.common import moment, text_blocks
-from ctxlab.formats.parts.openai import is_output
-from ctxlab.formats.parts.openai_usage import tier_of
 from ctxlab.model import Block, Count
+from ctxlab.wire.blocks import moment, text_blocks
+from ctxlab.wire.openai.content import is_output
+from ctxlab.wire.openai.usage import tier_of
 
 S = TypeVar("S", bound=Step)
 NOT_CONTEXT = (

@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from ctxlab.formats.parts.openai import blocks_for_call_key, inclusive_usage
-from ctxlab.formats.source import fingerprint
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Count, Usage
+from ctxlab.wire.openai.content import blocks_for_call_key
+from ctxlab.wire.openai.usage import inclusive_usage
 
 
 class Tokens(Struct):

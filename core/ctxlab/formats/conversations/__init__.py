@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from ctxlab.formats.builder import Mark, ThreadBuilder, content, main_first
 from ctxlab.formats.conversations.links import Call, Link, linked
-from ctxlab.formats.records import decoded
 from ctxlab.formats.report import UnreadableError
+from ctxlab.json_text import decoded
 from ctxlab.model import Block, Thread, Usage
 
 __all__ = ["Call", "threads_of"]

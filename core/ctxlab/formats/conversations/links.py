@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.formats.parts.harness import with_commands
 from ctxlab.model import Block, SideCall, Usage
+from ctxlab.wire.harness import with_commands
 
 # Shorter texts, such as "Done.", and shorter ids, such as "call_0", recur in unrelated conversations.
 TELLING_TEXT = 40

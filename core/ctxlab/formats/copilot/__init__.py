@@ -9,13 +9,13 @@ from ctxlab.formats.builder import main_first
 from ctxlab.formats.copies import merged
 from ctxlab.formats.copilot.events import FAMILIES, READ_TYPES, Event, stated_totals
 from ctxlab.formats.copilot.history import History
-from ctxlab.formats.parts.common import as_text
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Session, Thread
+from ctxlab.wire.blocks import as_text
 
 MAIN = "main"
 

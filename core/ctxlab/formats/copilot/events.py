@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ctxlab.formats.parts.counts import dollars
-from ctxlab.formats.parts.openai import inclusive_usage
+from ctxlab.formats.counts import dollars
 from ctxlab.model import Count, StatedTotal, Usage
+from ctxlab.wire.openai.usage import inclusive_usage
 
 NANO_CREDITS_PER_DOLLAR = 1e11
 """Charges are in billionths of an AI credit, and a credit is a cent."""

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.formats.copilot.events import CallUsage, Data, Event, Outcome
-from ctxlab.formats.parts.common import as_text, image, text_blocks, tool_call, tool_result
-from ctxlab.formats.source import fingerprint
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind, SideCall
+from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result
 
 
 @dataclass

@@ -10,13 +10,13 @@ from ctxlab.formats.builder import main_first
 from ctxlab.formats.copies import grouped, merged
 from ctxlab.formats.gemini_cli.chat import Chat
 from ctxlab.formats.gemini_cli.entries import Entry
-from ctxlab.formats.parts.common import as_text
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Session, Thread
+from ctxlab.wire.blocks import as_text
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 FOLDER_NAME = re.compile(r"[\w-]{1,200}", re.ASCII)

@@ -8,10 +8,10 @@ from typing import Any
 from ctxlab.formats.builder import Mark, ThreadBuilder, content
 from ctxlab.formats.copies import Place
 from ctxlab.formats.gemini_cli.entries import INTERFACE_ONLY, Entry, Patch, Tokens, exchange
-from ctxlab.formats.parts.common import moment
-from ctxlab.formats.parts.openai import inclusive_usage
-from ctxlab.formats.source import fingerprint
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Thread, Usage
+from ctxlab.wire.blocks import moment
+from ctxlab.wire.openai.usage import inclusive_usage
 
 
 class Chat:

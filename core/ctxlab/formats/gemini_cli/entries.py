@@ -6,11 +6,10 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ctxlab.formats.parts.common import tool_call, tool_result
-from ctxlab.formats.parts.gemini import content_blocks
-from ctxlab.formats.parts.harness import attributed
-from ctxlab.formats.parts.instructions import with_notes
 from ctxlab.model import Block, Count
+from ctxlab.wire.blocks import tool_call, tool_result
+from ctxlab.wire.gemini import content_blocks
+from ctxlab.wire.harness import attributed, with_notes
 
 INTERFACE_ONLY = ("info", "error", "warning")
 FAILED = ("error", "cancelled")

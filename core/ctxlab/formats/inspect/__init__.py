@@ -10,15 +10,16 @@ from msgspec.structs import replace
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.conversations import Call, threads_of
 from ctxlab.formats.copies import document
+from ctxlab.formats.counts import dollars
 from ctxlab.formats.inspect.calls import calls_of, usage_of
 from ctxlab.formats.inspect.samples import Event, Sample, digested
-from ctxlab.formats.parts.common import as_text
-from ctxlab.formats.parts.counts import dollars
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
-from ctxlab.formats.source import Source, fingerprint
+from ctxlab.formats.source import Source
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Session, StatedTotal, Thread
+from ctxlab.wire.blocks import as_text
 
 
 class Inspect(Reader):

@@ -8,22 +8,14 @@ from msgspec.structs import replace
 
 from ctxlab.formats.conversations import Call
 from ctxlab.formats.copies import Place
+from ctxlab.formats.counts import usage_from
 from ctxlab.formats.inspect.samples import Event, Message, Sample, resolved
-from ctxlab.formats.parts.common import (
-    as_text,
-    image,
-    moment,
-    text_blocks,
-    tool_call,
-    tool_result,
-    tool_schema,
-)
-from ctxlab.formats.parts.counts import usage_from
-from ctxlab.formats.parts.harness import attributed
-from ctxlab.formats.parts.openai import SPEAKERS
-from ctxlab.formats.parts.openai_usage import tier_of
-from ctxlab.formats.source import fingerprint
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind, Usage
+from ctxlab.wire.blocks import as_text, image, moment, text_blocks, tool_call, tool_result, tool_schema
+from ctxlab.wire.harness import attributed
+from ctxlab.wire.openai.content import SPEAKERS
+from ctxlab.wire.openai.usage import tier_of
 
 MEDIA = ("image", "audio", "video", "document")
 SCHEMA_FIELDS = ("name", "description", "parameters")

@@ -7,9 +7,9 @@ from typing import Any
 
 from ctxlab.formats.opencode.flat import INSTRUCTION_FILES, MCP_SERVERS, SKILLS
 from ctxlab.formats.opencode.snapshots import START
-from ctxlab.formats.records import decoded
 from ctxlab.formats.report import Report
 from ctxlab.formats.sqlite import Schema
+from ctxlab.json_text import decoded
 
 # Version 2 keeps version 1's tables when it migrates them, so one file can hold a session in both forms.
 SESSION_TABLES = ("session", "session_v2")

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from ctxlab.formats.copies import Place
 from ctxlab.formats.opencode.messages import File, Message, MessageInfo, Part, Times, Tokens, ToolState
-from ctxlab.formats.parts.common import as_text, image, text_blocks
-from ctxlab.formats.parts.harness import shell_command
 from ctxlab.model import Block, Dollars
+from ctxlab.wire.blocks import as_text, image, text_blocks
+from ctxlab.wire.harness import shell_command
 
 NOT_CONTEXT = ("agent-switched", "model-switched", "idle")
 INSTRUCTION_FILES, SKILLS, MCP_SERVERS = "core/instructions", "core/skill-guidance", "core/mcp-guidance"

@@ -8,10 +8,10 @@ from ctxlab.formats.builder import Mark, ThreadBuilder
 from ctxlab.formats.charges import Charge
 from ctxlab.formats.opencode.messages import Message, Part, Tokens
 from ctxlab.formats.opencode.snapshots import START, Entry
-from ctxlab.formats.parts.common import as_text, image, moment, text_blocks, tool_call, tool_result
 from ctxlab.formats.report import Report
-from ctxlab.formats.source import fingerprint
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind
+from ctxlab.wire.blocks import as_text, image, moment, text_blocks, tool_call, tool_result
 
 NOT_CONTEXT = ("step-start", "step-finish", "patch", "snapshot", "agent", "subtask", "retry", "compaction")
 # What OpenCode sends in place of a pruned or an unfinished tool output.

@@ -8,7 +8,6 @@ import msgspec
 
 from ctxlab.formats.charges import stated_totals
 from ctxlab.formats.copies import merged
-from ctxlab.formats.parts.common import as_text
 from ctxlab.formats.pi.entries import Entry
 from ctxlab.formats.pi.tree import Tree
 from ctxlab.formats.privacy import without_secrets
@@ -17,6 +16,7 @@ from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Session
+from ctxlab.wire.blocks import as_text
 
 
 class Pi(Reader):

@@ -5,10 +5,10 @@ from typing import Any
 from msgspec import Struct, field
 
 from ctxlab.formats.charges import Charge
-from ctxlab.formats.parts.common import image, text_blocks, tool_call, tool_result
-from ctxlab.formats.parts.harness import attributed, shell_command
 from ctxlab.formats.report import Report
 from ctxlab.model import Block, Count, Kind, Usage
+from ctxlab.wire.blocks import image, text_blocks, tool_call, tool_result
+from ctxlab.wire.harness import attributed, shell_command
 
 
 class Tokens(Struct, rename="camel"):

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ctxlab.formats.parts.common import as_text
-from ctxlab.formats.parts.instructions import with_notes
 from ctxlab.formats.pi.entries import Message, Tool, content_blocks
 from ctxlab.model import Block
+from ctxlab.wire.blocks import as_text
+from ctxlab.wire.harness import with_notes
 
 INSTRUCTION_FILE = re.compile(r'<project_instructions path="([^"\n]*)">')
 

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from ctxlab.formats.builder import Mark, ThreadBuilder
 from ctxlab.formats.charges import Charge
-from ctxlab.formats.parts.common import moment, text_blocks
 from ctxlab.formats.pi.entries import Entry, Message, Tokens, content_blocks, message_blocks
 from ctxlab.formats.pi.prompt import Prompt
 from ctxlab.formats.report import Report
-from ctxlab.formats.source import fingerprint
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, SideCall, Usage
+from ctxlab.wire.blocks import moment, text_blocks
 
 NOT_CONTEXT = ("thinking_level_change", "label", "custom")
 INTACT_PREFIX = 0.9

@@ -8,7 +8,6 @@ from typing import Any
 
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.copies import merged
-from ctxlab.formats.parts.common import as_text
 from ctxlab.formats.qwen.entries import Entry, digested
 from ctxlab.formats.qwen.history import History, Telemetry
 from ctxlab.formats.reader import Reader
@@ -16,6 +15,7 @@ from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Session, Thread
+from ctxlab.wire.blocks import as_text
 
 MAIN = "main"
 TYPES = ("user", "assistant", "tool_result", "system")

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ctxlab.formats.parts.openai import inclusive_usage
 from ctxlab.model import Count, Usage
+from ctxlab.wire.openai.usage import inclusive_usage
 
 
 class UsageMetadata(Struct, rename="camel"):

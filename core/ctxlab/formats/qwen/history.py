@@ -7,12 +7,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxlab.formats.builder import Mark, ThreadBuilder
-from ctxlab.formats.parts.common import text_blocks
-from ctxlab.formats.parts.gemini import content_blocks
-from ctxlab.formats.parts.harness import attributed
 from ctxlab.formats.qwen.entries import Content, Entry, Response
-from ctxlab.formats.source import fingerprint
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind, SideCall, Usage
+from ctxlab.wire.blocks import text_blocks
+from ctxlab.wire.gemini import content_blocks
+from ctxlab.wire.harness import attributed
 
 # User records of these subtypes were written by Qwen Code, not by a person.
 INJECTED = ("notification", "cron", "goal_runtime", "background_task_completed")

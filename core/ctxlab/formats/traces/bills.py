@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from ctxlab.formats.parts.counts import dollars, meaning_of, usage_from
-from ctxlab.formats.parts.openai_usage import tier_of
-from ctxlab.formats.records import decoded
+from ctxlab.formats.counts import dollars, meaning_of, usage_from
 from ctxlab.formats.traces.spans import Span
+from ctxlab.json_text import decoded
 from ctxlab.model import StatedTotal, Usage
+from ctxlab.wire.openai.usage import tier_of
 
 USAGE_PREFIXES = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "ai.usage.")
 COSTS = (

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.formats.parts.common import as_text
-from ctxlab.formats.records import decoded
 from ctxlab.formats.traces.spans import Span
+from ctxlab.json_text import decoded
 from ctxlab.model import Block
+from ctxlab.wire.blocks import as_text
 
 # A shorter text can turn up in a prompt by chance.
 MIN_LENGTH = 16

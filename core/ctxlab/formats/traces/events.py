@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ctxlab.formats.records import decoded
+from ctxlab.json_text import decoded
 
 MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 INPUT, OUTPUT = "ctxlab.input_events", "ctxlab.output_events"

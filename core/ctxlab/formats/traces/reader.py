@@ -10,17 +10,18 @@ from msgspec.structs import replace
 
 from ctxlab.formats.conversations import Call, threads_of
 from ctxlab.formats.copies import Place, merged
-from ctxlab.formats.parts.common import moment, text_blocks, tool_result
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
-from ctxlab.formats.source import Source, fingerprint
+from ctxlab.formats.source import Source
 from ctxlab.formats.traces.bills import has_prompt_count, model_of, service_tier, stated_totals, usage_of
 from ctxlab.formats.traces.documents import Library
 from ctxlab.formats.traces.events import folded
 from ctxlab.formats.traces.spans import Span
 from ctxlab.formats.traces.vocabulary import head_of, input_of, output_of
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Session, StatedTotal, Usage
+from ctxlab.wire.blocks import moment, text_blocks, tool_result
 
 MODEL_KINDS = ("llm", "chat", "call_llm", "completion", "text_completion", "generate_content")
 TOOL_KINDS = ("tool", "execute_tool")

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from ctxlab.formats.parts.common import as_text
 from ctxlab.formats.privacy import without_secrets
-from ctxlab.formats.records import decoded
+from ctxlab.json_text import decoded
+from ctxlab.wire.blocks import as_text
 
 # These hold a request's settings, credentials included, as JSON inside a string.
 SETTINGS = re.compile(r"(invocation_parameters|llm_request|input\.value|metadata|request_data)$")

@@ -4,15 +4,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.formats.parts import gemini
-from ctxlab.formats.parts.common import as_text, image, text_blocks, tool_call, tool_result, tool_schema
-from ctxlab.formats.parts.harness import attributed
-from ctxlab.formats.parts.openai import SPEAKERS, content_blocks, message_blocks
-from ctxlab.formats.records import decoded
 from ctxlab.formats.traces import events
 from ctxlab.formats.traces.documents import document_chunk
 from ctxlab.formats.traces.spans import Span, indexed
+from ctxlab.json_text import decoded
 from ctxlab.model import Block, Kind
+from ctxlab.wire import gemini
+from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result, tool_schema
+from ctxlab.wire.harness import attributed
+from ctxlab.wire.openai.content import SPEAKERS, content_blocks, message_blocks
 
 ROLES: dict[str, Kind] = SPEAKERS | {"model": "assistant"}
 MEDIA = ("image", "audio", "video", "file", "document")

@@ -6,7 +6,6 @@ from typing import Any
 
 import streamlit as st
 
-from ctxlab.agent.schemas import Json
 from ctxlab.live.client import Caller
 from ctxlab.live.cost_estimate import CostEstimate
 from ctxlab.live.runs import Plan, Run
@@ -14,6 +13,7 @@ from ctxlab.text import counted, money, size
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.state import Job, memory
 from ctxlab.ui.text import md, quoted
+from ctxlab.wire.types import Json
 
 REFRESH_SECONDS = 0.4
 MAX_SHOWN = 20_000

@@ -5,7 +5,6 @@ from functools import partial
 
 import streamlit as st
 
-from ctxlab.agent.schemas import Json
 from ctxlab.assembler.policy_files import Data, with_setting
 from ctxlab.assembler.summaries import SUMMARY_PROMPT, text_of
 from ctxlab.live.cost_estimate import CostEstimate
@@ -22,6 +21,7 @@ from ctxlab.ui.selection import selection
 from ctxlab.ui.text import figures, headline
 from ctxlab.ui.what_if.trial import Trial, starting_settings, stored_summaries, summary_store
 from ctxlab.ui.widgets import open_row, table, tokens_column, turn_column
+from ctxlab.wire.types import Json
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ctxlab.formats.parts.common import as_text, image, text_blocks, tool_call, tool_result
 from ctxlab.model import Block, Kind
+from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result
 
 
 def content_blocks(content: Any, speaker: Kind) -> list[Block]:

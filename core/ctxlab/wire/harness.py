@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from ctxlab.formats.parts.common import text_blocks, tool_call, tool_result
 from ctxlab.model import Block
+from ctxlab.wire.blocks import text_blocks, tool_call, tool_result
 
 NOTE = re.compile(r"\s*(?:# AGENTS\.md instructions(?: for (.+))?|<user_instructions>)")
 PROJECT_NOTE = "--- project-doc ---"
@@ -86,3 +86,20 @@ def with_commands(messages: list[list[Block]]) -> list[list[Block]]:
             message = tool_result(message, call_id)
         paired.append(message)
     return paired
+
+
+def with_notes(block: Block, opening: re.Pattern[str], closing: str) -> list[Block]:
+    """Splits a block into a `note` for each instruction file and the text around them.
+
+    `opening` captures a file's path. `closing` ends the file, and may name that path as `{path}`.
+    """
+    blocks, position = [], 0
+    while start := opening.search(block.text, position):
+        marker = closing.format(path=start[1])
+        if (found := block.text.find(marker, start.end())) < 0:
+            break
+        blocks.append(replace(block, text=block.text[position : start.start()]))
+        position = found + len(marker)
+        blocks.append(Block("note", block.text[start.start() : position], source=start[1]))
+    blocks.append(replace(block, text=block.text[position:]))
+    return [piece for piece in blocks if piece.text.strip()]

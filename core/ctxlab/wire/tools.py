@@ -8,8 +8,8 @@ from typing import Any
 
 from ctxlab.model import Block
 from ctxlab.tool_calls import arguments_of
+from ctxlab.wire.types import Json
 
-Json = dict[str, Any]
 VALID_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 VALID_PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 PARAMETER_KEYS = ("input_schema", "parameters", "parametersJsonSchema", "inputSchema")

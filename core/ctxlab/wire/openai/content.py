@@ -7,13 +7,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.formats.parts import anthropic
-from ctxlab.formats.parts.common import as_text, image, text_blocks, tool_call, tool_result, tool_schema
-from ctxlab.formats.parts.openai_usage import OpenAIUsage as OpenAIUsage
-from ctxlab.formats.parts.openai_usage import inclusive_usage as inclusive_usage
-from ctxlab.formats.parts.openai_usage import tier_of
-from ctxlab.formats.source import fingerprint
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind, Usage
+from ctxlab.wire.anthropic import content as anthropic
+from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result, tool_schema
+from ctxlab.wire.openai.usage import OpenAIUsage, tier_of
 
 SPEAKERS: dict[str, Kind] = {
     "system": "system",

@@ -4,7 +4,7 @@ import base64
 import io
 from functools import lru_cache
 
-from ctxlab.agent.schemas import Json
+from ctxlab.wire.types import Json
 
 IMAGE_TYPES = {"JPEG": "image/jpeg", "PNG": "image/png", "GIF": "image/gif", "WEBP": "image/webp"}
 PDF = "application/pdf"

@@ -1,1 +1,0 @@
-"""Providers' message shapes as blocks. Many formats embed them."""

@@ -1,0 +1,1 @@
+"""The providers' protocols: parses requests, replies and streams, and writes edits back."""

@@ -1,0 +1,53 @@
+"""Anthropic Messages content."""
+
+from typing import Any
+
+from ctxlab.model import Block, Kind
+from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result
+
+Content = str | list[dict[str, Any] | str] | None
+
+
+def content_blocks(content: Any, speaker: Kind) -> list[Block]:
+    """A message's content. Plain text becomes a block of kind `speaker`."""
+    if not isinstance(content, list):
+        return part_blocks(content, speaker)
+    return [block for part in content for block in part_blocks(part, speaker)]
+
+
+def part_blocks(part: Any, speaker: Kind) -> list[Block]:
+    if not isinstance(part, dict):
+        return text_blocks(speaker, part)
+    match as_text(part.get("type")):
+        case "text":
+            return text_blocks(speaker, part.get("text"))
+        case "thinking" | "redacted_thinking":
+            signature = as_text(part.get("signature") or part.get("data"))
+            return [Block("thinking", as_text(part.get("thinking")), signature=signature)]
+        case "tool_use" | "server_tool_use" | "mcp_tool_use":
+            return [tool_call(part.get("name"), part.get("input"), part.get("id"))]
+        case name if name.endswith("tool_result"):
+            content = content_blocks(part.get("content"), "tool_result")
+            return tool_result(content, part.get("tool_use_id"), bool(part.get("is_error")))
+        case "image" | "document":
+            return _attachment(part.get("source"), speaker)
+        case "compaction":
+            return text_blocks("summary", part.get("content"))
+        case "search_result":
+            text = "\n".join(block.text for block in content_blocks(part.get("content"), "chunk"))
+            return [Block("chunk", text, source=as_text(part.get("source")))]
+        case _:
+            return text_blocks(speaker, {key: value for key, value in part.items() if key != "cache_control"})
+
+
+def _attachment(source: Any, speaker: Kind) -> list[Block]:
+    match source:
+        case {"type": "text", "data": text}:
+            return text_blocks(speaker, text)
+        case {"type": "content", "content": content}:
+            return content_blocks(content, speaker)
+        case {"data": data}:
+            return [image(f"data:{source.get('media_type')};base64,{data}")]
+        case {"url": url}:
+            return [image(url)]
+    return [image("")]
