@@ -11,7 +11,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.model import COMPONENTS, Block, Component, Kind, Position
+from ctxlab.model import COMPONENTS, FAR, Block, Component, Kind, Position
 
 Action = Literal[
     "entered", "added", "trimmed", "cleared", "stored", "summarised", "dropped", "moved", "isolated"
@@ -86,9 +86,9 @@ def make_entry(
     covers: tuple[Entry, ...] = (),
 ) -> Entry:
     component, position = component or block.component, position or block.sort_key
-    # Identities are summed, and the hash of a tuple of numbers is too nearly additive for that.
-    identity = hash(f"{block.id} {block.tokens} {position} {state}")
-    return Entry(block, block.tokens, component, position, turn, identity, state, covers)
+    # Identities are summed, so the tuple's nearly additive hash is squared. FAR, since hash(-1) == hash(-2).
+    seed = hash((block.id + FAR, block.tokens, position, state))
+    return Entry(block, block.tokens, component, position, turn, hash(seed * seed), state, covers)
 
 
 class Window:
