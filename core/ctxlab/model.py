@@ -95,7 +95,7 @@ class Block(Struct, frozen=True, omit_defaults=True, gc=False):
     """A chunk's relevance as logged. Higher is better."""
     embedding: tuple[float, ...] = ()
     signature: str = ""
-    """The opaque form of thinking. Its length is the only sign of hidden thinking's size."""
+    """The provider's signature of a thinking block. Its length hints at the size of hidden thinking."""
     media: str = ""
     """An image or document, as a data URL."""
     position: Position = ()
@@ -131,16 +131,16 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class SideCall(Struct, frozen=True, omit_defaults=True, gc=False):
-    """A model's pass that was billed with a turn, apart from the pass that read the turn's window."""
+    """A model call that was billed with a turn, in addition to the one that read the turn's window."""
 
     purpose: Literal["pass", "advisor", "compaction", "other"]
-    """A `pass` is an earlier one over the same window, such as before a server tool ran."""
+    """A `pass` is an earlier call on the same window, such as one before a server tool ran."""
     model: str
     usage: Usage
 
 
 class StatedTotal(Struct, frozen=True, omit_defaults=True):
-    """What the agent itself says that a session used and cost."""
+    """A session's usage and cost as the agent reports them."""
 
     model: str = ""
     """Empty for a total over all models."""
@@ -176,7 +176,7 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     limit: Count | None = None
     """The model's window size, where the log states it."""
     call_key: str = ""
-    """Equal wherever this billed call is repeated, and different for any other. Empty if unknown."""
+    """Identifies the billed call, so that copies in other logs count once. Empty if unknown."""
     copied: bool = False
     """The log itself says that another session made this call."""
     inherited: bool = False
@@ -199,7 +199,7 @@ class Turn(Struct, frozen=True, omit_defaults=True):
 
     @property
     def left(self) -> tuple[int, ...]:
-        """May include blocks of `entered`: a result can be compacted before any call sees it."""
+        """Ids of the blocks that this turn removed. Some may be in `entered`, if no call ever saw them."""
         return tuple(block for edit in self.edits for block in edit.removed)
 
     @property
@@ -211,7 +211,7 @@ Role = Literal["main", "subagent", "summariser"]
 
 
 class Thread(Struct, frozen=True, omit_defaults=True):
-    """A run of turns that share a history. A summariser's calls are billed, but are not shown as one."""
+    """Turns that share a history: those of the main agent, a sub-agent or a summariser."""
 
     id: str
     blocks: tuple[Block, ...] = ()
@@ -225,13 +225,13 @@ class Thread(Struct, frozen=True, omit_defaults=True):
     starts_midway: bool = False
     """The conversation began before the log does."""
     late_compactions: int = 0
-    """Compactions that no turn followed."""
+    """Compactions after the last turn."""
     total_usage: Usage | None = None
     """For logs that state usage only in total. Sizing shares it out among the turns."""
     sized: bool = False
     """Whether the blocks' `tokens` are filled in."""
     policy: str = ""
-    """As TOML, the policy that assembled these windows, where the library recorded them."""
+    """The policy that assembled these windows, as TOML. Set only in the library's recordings."""
 
     @property
     def estimated(self) -> bool:
@@ -242,17 +242,17 @@ class Thread(Struct, frozen=True, omit_defaults=True):
         return self.turns[number - 1]
 
     def lineage(self, number: int) -> Iterator[Turn]:
-        """A turn, its parent, and so on back to the first."""
+        """Yields a turn, its parent, and so on back to the first."""
         while number:
             yield (turn := self.turn(number))
             number = turn.parent
 
     def window(self, number: int) -> list[Block]:
-        """The ordered blocks that a turn's model saw."""
+        """Returns the blocks that a turn's model saw, in order."""
         return [self.blocks[block] for block in sorted(window_ids(self.lineage(number)))]
 
     def prompt_sizes(self) -> list[int]:
-        """Tokens in each turn's window."""
+        """Returns the tokens in each turn's window."""
         sizes = [0]
         for turn in self.turns:
             sizes.append(sizes[turn.parent] + self.tokens(turn.entered) - self.tokens(turn.left))
@@ -262,7 +262,7 @@ class Thread(Struct, frozen=True, omit_defaults=True):
         return sum(self.blocks[block].tokens for block in blocks)
 
     def abandoned(self) -> set[int]:
-        """Numbers of the turns that a rewind left behind."""
+        """Returns the numbers of the turns that a rewind left behind."""
         kept = {turn.number for turn in self.lineage(len(self.turns))}
         return {turn.number for turn in self.turns} - kept
 
@@ -309,7 +309,7 @@ def along_branches(turns: Sequence[Turn], state: S, fork: Callable[[S], S]) -> I
 
 
 def window_ids(lineage: Iterable[Turn]) -> set[int]:
-    """The blocks that are in the window after a turn and all its ancestors."""
+    """Returns the ids in a turn's window, given that turn and its ancestors."""
     entered: set[int] = set()
     left: set[int] = set()
     for turn in lineage:
@@ -319,7 +319,7 @@ def window_ids(lineage: Iterable[Turn]) -> set[int]:
 
 
 def position_between(before: Position, after: Position) -> Position:
-    """A position straight after `before` that precedes `after`. An empty `before` means the very start.
+    """Returns a position straight after `before`, and before `after`. An empty `before` is the start.
 
     A run of insertions at one place, in either direction, does not make positions longer.
     """
@@ -332,7 +332,7 @@ def position_between(before: Position, after: Position) -> Position:
 
 
 def position_before(position: Position) -> Position:
-    """A position straight before another, and after all that was put behind its predecessor."""
+    """Returns a position straight before another, and after anything inserted behind the previous one."""
     return (*position[:-1], position[-1] - 1, FAR)
 
 

@@ -34,7 +34,7 @@ def old_results(
     exempt: Sequence[str] = (),
     before: Position | None = None,
 ) -> list[Entry]:
-    """The results before a position, except the newest `keep` and the newest `keep_tokens` of them."""
+    """Returns the results before a position, except the newest `keep` or `keep_tokens` of them."""
     results = window.lanes["results"]
     count = end = len(results) if before is None else bisect_left(results, before, key=POSITION)
     spared = 0

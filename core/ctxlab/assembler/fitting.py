@@ -12,11 +12,11 @@ from ctxlab.assembler.window import Entry, Window
 from ctxlab.model import Component
 
 Excess = Callable[[], int]
-End = Annotated[Side, Field(description="The end that stays.")]
+End = Annotated[Side, Field(description="Which end to keep.")]
 
 
 class Fit(Settings):
-    """Which end of a component stays when it is cut."""
+    """Which end of each component to keep when it is cut."""
 
     system: End = "head"
     tools: End = "head"
@@ -45,7 +45,7 @@ def fit_component(window: Window, components: Sequence[Component], limit: int, f
 
 
 def fit_total(window: Window, limit: int, fit: Fit, rule: str) -> None:
-    """Gives up old conversation, then chunks, this turn's blocks, memory, tools and the system prompt."""
+    """Cuts in this order: old conversation, chunks, this turn's blocks, memory, tools, system prompt."""
 
     def excess() -> int:
         return window.total - limit
@@ -64,7 +64,7 @@ def fit_total(window: Window, limit: int, fit: Fit, rule: str) -> None:
 def _drop_old(
     window: Window, lane: Sequence[Entry], is_eligible: Callable[[Entry], bool], excess: Excess, rule: str
 ) -> None:
-    """Oldest first. `lane` is the window's own list, and shrinks as entries go."""
+    """Drops earlier turns' entries, oldest first. `lane` is the window's own list, and shrinks meanwhile."""
     index = 0
     while index < len(lane) and (over := excess()) > 0:
         entry = lane[index]
@@ -81,7 +81,7 @@ def _may_go(window: Window, entry: Entry) -> bool:
 
 
 def _cut_new(window: Window, entries: Sequence[Entry], excess: Excess, fit: Fit, rule: str) -> None:
-    """Trims the largest blocks to one common size. If that cannot suffice, blocks go whole first."""
+    """Trims the largest blocks to one common size, dropping blocks first if that cannot free enough."""
     for doomed in [*(entry for entry in entries if _may_go(window, entry)), None]:
         if excess() <= 0:
             return
@@ -94,7 +94,7 @@ def _cut_new(window: Window, entries: Sequence[Entry], excess: Excess, fit: Fit,
 
 
 def _level(sizes: Sequence[int], excess: int) -> int:
-    """The greatest size at which capping all the sizes frees `excess`. Negative if none does."""
+    """Returns the largest cap on `sizes` that frees `excess`, or a negative number if none does."""
     descending = [*sorted(sizes, reverse=True), 0]
     total = 0
     for count, size in enumerate(descending[:-1], 1):

@@ -1,4 +1,4 @@
-"""Which part of the conversation is recent, and which is old enough to act on."""
+"""Splits the conversation into a recent part and a part that is old enough to cut."""
 
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -10,12 +10,12 @@ Unit = Literal["turns", "messages", "requests", "percent", "tokens"]
 
 
 def is_conversation(entry: Entry) -> bool:
-    """Anything but the head and durable notes."""
+    """Whether the entry is anything but overhead, system prompt, a tool schema or a note."""
     return entry.block.kind not in HEAD_KINDS and entry.block.kind != "note"
 
 
 def conversation(window: Window) -> Iterator[Entry]:
-    """Oldest first, without what is protected. A residual counts as the block that it was billed with."""
+    """Yields the unprotected conversation, oldest first. A residual is judged by its host block."""
     return (entry for entry in window.entries if may_leave(window, entry))
 
 
@@ -29,12 +29,12 @@ def message_of(entry: Entry) -> int:
 
 
 def old_entries(window: Window, keep: int, unit: Unit, bytes_per_token: float | None = None) -> list[Entry]:
-    """The conversation before the last `keep` units. A call whose result is recent counts as recent."""
+    """Returns the conversation before the last `keep` units. A call with a recent result is recent."""
     return _all_but(window, _recent(window, keep, unit, bytes_per_token))
 
 
 def old_requests(window: Window, keep: int, unit: Unit, bytes_per_token: float | None = None) -> list[Entry]:
-    """The conversation before the first human message in the last `keep` units, else before the latest."""
+    """Like `old_entries`, but cuts at a user message: the first recent one, or else the latest."""
     typed = [entry for entry in _recent(window, keep, unit, bytes_per_token) if entry.block.kind == "user"]
     if (boundary := min(typed, key=POSITION, default=window.current_request())) is None:
         return []

@@ -36,36 +36,36 @@ Lifetime = Literal["5m", "30m", "1h", "12h", "24h"]
 
 
 class Components(Settings):
-    """Says which tools' results are not ordinary tool output."""
+    """Names the tools whose results count as retrieval or memory instead of tool output."""
 
     retrieved: Names = ()
-    """Tools whose results are retrieval."""
+    """Tools whose results count as retrieved text."""
     memory: Names = ()
-    """Tools whose results are memory."""
+    """Tools whose results count as memory."""
 
 
 class Cache(Settings):
-    """Changes how the prompt cache is used. What is not set stays as the log suggests."""
+    """Overrides the prompt cache's settings. Those left unset are inferred from the log."""
 
     lifetime: Lifetime | None = None
-    """Rounded up to one that the model offers, else its longest. Claude offers 5m and 1h."""
+    """How long cache entries live, rounded up to what the model offers. Claude offers 5m and 1h."""
     head_lifetime: Lifetime | None = None
     """A longer lifetime for the `tools` and `system` breakpoints alone."""
     breakpoints: Annotated[tuple[Breakpoint, ...], Field(max_length=4), CommaSeparated] | None = None
-    """Up to four. `previous` is where the last call's prompt ended. An empty list switches caching off."""
+    """Where to put up to four breakpoints. `previous` is the last prompt's end. Empty turns caching off."""
 
 
 class Policy(Settings):
     version: Number = POLICY_VERSION
     """The version of the policy format."""
     logged_edits: LoggedEdits | None = None
-    """The agent's own cuts. By default `undo-compactions` if the policy compacts, else `keep`."""
+    """Which of the agent's own cuts to undo. Default: its compactions if the policy compacts, else none."""
     apply_to: Literal["main", "all"] = "main"
-    """The threads on which the policy acts."""
+    """Whether the policy applies to the main thread only, or to sub-agents too."""
     model: str | None = None
-    """Runs those threads on another model: its prices, window, cache rules and tokenizer."""
+    """Replays those threads on another model, with its prices, window, cache rules and tokenizer."""
     server_side: bool = False
-    """The provider makes the edits, so they do not invalidate thinking."""
+    """Whether the provider makes the edits, in which case they do not invalidate signed thinking."""
     components: Components = Components()
     cache: Cache = Cache()
 
@@ -102,11 +102,11 @@ class Policy(Settings):
 
     @property
     def undoes_logged_edits(self) -> bool:
-        """Whether it undoes any."""
+        """Whether the policy undoes any of the agent's own edits."""
         return self.logged_edits_mode != "keep"
 
     def strategies(self) -> list[Strategy]:
-        """Those switched on, in running order."""
+        """Returns the strategies that are switched on, in running order."""
         chosen: dict[str, Any] = {strategy.rule: getattr(self, strategy.rule) for strategy in STRATEGIES}
         if self.retrieval and self.retrieval.tokens is None and self.budget:
             chosen["retrieval"] = self.retrieval.model_copy(

@@ -1,4 +1,4 @@
-"""Policies as people write them: presets, TOML files and `key.path=value` settings."""
+"""Reads and writes policies: presets, TOML files and `key.path=value` settings."""
 
 import difflib
 import json
@@ -35,7 +35,7 @@ def _preset_texts() -> dict[str, str]:
 
 
 def presets() -> dict[str, str]:
-    """Each preset's description, which is the comment that opens its file."""
+    """Returns each preset's description, which is the comment that opens its file."""
     return {
         name: " ".join(line[2:] for line in text.partition("\n\n")[0].splitlines())
         for name, text in _preset_texts().items()
@@ -43,7 +43,7 @@ def presets() -> dict[str, str]:
 
 
 def load_policy(preset_or_file: str | Path = AS_LOGGED, settings: Iterable[str] = ()) -> Policy:
-    """A preset or a TOML file, changed by settings such as `compaction.threshold=80k` or `budget=off`."""
+    """Loads a preset or a TOML file, then applies settings such as `compaction.threshold=80k`."""
     name, settings = str(preset_or_file), [settings] if isinstance(settings, str) else settings
     if name in _preset_texts() and not isinstance(preset_or_file, Path):
         return parse_policy(_preset_texts()[name].encode(), settings)
@@ -76,7 +76,7 @@ def parse_policy(content: bytes, settings: Iterable[str] = ()) -> Policy:
 
 
 def parse_value(text: str) -> Any:
-    """A TOML value, or bare text or lists as a shell leaves them. None switches a rule off."""
+    """Parses a TOML value, or text and lists without their quotes. Returns None for "off"."""
     text = text.strip()
     try:
         return tomllib.loads(f"value = {text}")["value"]
@@ -87,7 +87,7 @@ def parse_value(text: str) -> Any:
 
 
 def with_setting(data: Mapping[str, Any], key: str, value: Any) -> Data:
-    """A copy of a policy's data with one key set, or with None removed."""
+    """Returns a copy of a policy's data with one key set, or removed if `value` is None."""
     changed = table = dict(data)
     *path, last = key.split(".")
     for name in path:
@@ -114,12 +114,12 @@ def validated(data: Mapping[str, Any]) -> Policy:
 
 
 def policy_data(policy: Policy) -> Data:
-    """Only what was set, so that reading it back gives an equal policy."""
+    """Returns only the keys that were set, so that reading them back gives an equal policy."""
     return policy.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={"version"})
 
 
 def policy_toml(policy: Policy) -> str:
-    """Spells out every setting of the rules that are on, so that a later default cannot change the file."""
+    """Writes every setting of the rules that are on, so that a changed default cannot affect the file."""
     data = policy.model_dump(mode="json", exclude_none=True)
     plain = Policy().model_dump(mode="json", exclude_none=True)
     return tomli_w.dumps(
@@ -129,7 +129,7 @@ def policy_toml(policy: Policy) -> str:
 
 @lru_cache(16)
 def respelled(toml: str) -> str:
-    """A policy that an earlier release wrote, as `policy_toml` writes it now that there are more keys."""
+    """Rewrites a policy from an earlier release as `policy_toml` would now, with any keys added since."""
     try:
         return policy_toml(parse_policy(toml.encode(errors="surrogatepass")))
     except PolicyError:

@@ -1,4 +1,4 @@
-"""How well blocks match what the agent is doing now."""
+"""Scores blocks by their relevance to the agent's current step."""
 
 import re
 from collections import Counter
@@ -33,7 +33,7 @@ def _stem(word: str) -> str:
 
 
 def query_of(window: Window) -> str:
-    """The current request, and what the agent has just said or asked for."""
+    """Returns the search query: the current request, and the agent's latest reply and calls."""
     request = window.current_request()
     latest = [entry for entry in window.new_entries() if entry.block.kind in ("assistant", "tool_call")]
     is_new = request is not None and request.turn == window.turn
@@ -59,7 +59,7 @@ def cosine(a: Sequence[float], b: Sequence[float]) -> float:
 
 
 def chunk_scores(window: Window, chunks: Sequence[Entry]) -> tuple[list[float], bool]:
-    """Logged scores, else cosines of supplied embeddings, else BM25; and whether a floor applies to them."""
+    """Returns logged scores, else embedding cosines, else BM25; and whether `min_score` applies."""
     logged = [chunk.block.score for chunk in chunks]
     if None not in logged:
         return [score or 0.0 for score in logged], True
@@ -71,6 +71,6 @@ def chunk_scores(window: Window, chunks: Sequence[Entry]) -> tuple[list[float], 
 
 
 def overlap(a: str, b: str) -> float:
-    """The share of their distinct terms that two texts have in common."""
+    """Returns the Jaccard similarity of two texts' terms."""
     first, second = terms(a).keys(), terms(b).keys()
     return len(first & second) / len(first | second) if first or second else float(a == b)

@@ -1,4 +1,4 @@
-"""What a strategy is: settings, a trigger, and an action."""
+"""The base class of strategies, and the types of their settings."""
 
 import re
 from collections.abc import Callable, MutableMapping, Sequence
@@ -19,7 +19,7 @@ MOST_TOKENS = 10**12
 
 
 def parse_tokens(value: Any) -> int:
-    """A count as people write it: 120000, "120,000" or "120k"."""
+    """Parses a token count such as 120000, "120,000" or "120k"."""
     if isinstance(value, str) and (match := WRITTEN_NUMBER.fullmatch(value.strip())):
         scale = {"k": 1000, "m": 10**6}.get((match[2] or "").lower())
         value = round(float(match[1]) * scale) if scale else int(re.sub(r"\D", "", value))
@@ -59,7 +59,7 @@ Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)]
 CommaSeparated = BeforeValidator(lambda it: re.split(r"\s*,\s*", it) if isinstance(it, str) else it)
 Names = Annotated[tuple[Text, ...], CommaSeparated]
-"""A list, or one text with commas. In a tool's name, `*` stands for any text."""
+"""A list, or a comma-separated string. In a tool's name, `*` matches any text."""
 
 
 def is_named(tool: str, names: Sequence[str]) -> bool:
@@ -67,7 +67,7 @@ def is_named(tool: str, names: Sequence[str]) -> bool:
 
 
 def estimated_tokens(block: Block, bytes_per_token: float | None) -> float:
-    """The block's size as counted by an agent that goes by bytes. Without text or a ratio, its real size."""
+    """Estimates a block's tokens from its bytes. Without text or a ratio, returns its real size."""
     if not (bytes_per_token and (text := block.text)):
         return block.tokens
     return len(text if text.isascii() else text.encode(errors="surrogatepass")) / bytes_per_token
@@ -79,18 +79,18 @@ def no_model(purpose: Purpose, window: Window, entries: Sequence[Entry], tokens:
 
 @dataclass(slots=True)
 class Step:
-    """What the assembler is told about the call that it is preparing."""
+    """Facts about the model call that the assembler is preparing."""
 
     limit: int | None = None
     """The model's window size."""
     cache_is_cold: bool = False
     binds_thinking: bool = False
     delegated: bool = False
-    """Whether this turn belongs to a sub-agent's errand."""
+    """Whether this turn is delegated to a sub-agent."""
     reinjected: int = 0
     """Tokens that the agent puts back after compacting."""
     ask: Callable[[Purpose, Window, Sequence[Entry], int], Block | None] = no_model
-    """Makes an extra model call about the entries, for so many tokens. None means: use a stand-in."""
+    """Asks a model to summarise the entries in so many tokens. If it returns None, a stand-in is used."""
     scratch: MutableMapping[str, str] = field(default_factory=dict)
 
 

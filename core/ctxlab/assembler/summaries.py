@@ -1,4 +1,4 @@
-"""Folds entries into a summary. Without a model, its text is an extractive stand-in."""
+"""Replaces entries with a summary. Without a model to write it, a stand-in made of extracts is used."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,7 @@ def fold(
 
 
 def text_of(entry: Entry) -> str:
-    """What the model reads. A stand-in is only written out when someone looks."""
+    """Returns the text that the model reads. A stand-in's is built here, since replay needs only its size."""
     if entry.state != "stand-in":
         return entry.block.text
     room = entry.tokens * CHARACTERS_PER_TOKEN - len(STAND_IN_HEADING)

@@ -22,7 +22,7 @@ def can_trim(window: Window, entry: Entry) -> bool:
 
 
 def trim(window: Window, entry: Entry, rule: str, tokens: int, side: Side) -> None:
-    """Leaves `tokens`, mark included. Text is taken to be evenly dense."""
+    """Trims an entry to `tokens`, including the mark. Assumes that tokens are spread evenly in the text."""
     text = cut(entry.block.text, max(0, tokens - MARK_TOKENS) / entry.tokens, side)
     window.rewrite(
         entry, rule, text, tokens, "stand-in" if entry.state == "stand-in" else "trimmed", "trimmed"
@@ -37,7 +37,7 @@ def cut(text: str, share: float, side: Side) -> str:
 
 
 def _beside_mark(text: str, at: int, direction: int) -> int:
-    """A second cut takes the first one's mark whole, if it touches it."""
+    """Moves a cut that touches an earlier cut's mark past it, so that no partial mark remains."""
     mark = text.find(MARK, max(0, at - len(MARK)), at + len(MARK))
     if mark < 0:
         return at
@@ -45,7 +45,7 @@ def _beside_mark(text: str, at: int, direction: int) -> int:
 
 
 def _boundary(text: str, at: int, direction: int) -> int:
-    """The nearest gap between words in that direction or, failing that, between whole characters."""
+    """Returns the nearest word boundary in that direction or, failing that, a character boundary."""
     for near in range(at, at + direction * WORD_SEARCH, direction):
         if not 0 < near < len(text) or (text[near].isspace() and text[near - 1] != JOINER):
             return near

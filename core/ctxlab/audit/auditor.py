@@ -16,9 +16,9 @@ from ctxlab.replay.results import ThreadResult
 from ctxlab.text import counted, money, percent, size
 
 DEFAULT_USABLE_WINDOW = 100_000
-"""A starting point for the user's own figure. It is not a measured property of any model."""
+"""A default until the user gives their own. It is not a measured property of any model."""
 SMALLEST_SHARE = 0.005
-"""Of the thread's bill, for a cost finding to be ranked."""
+"""The share of the thread's bill below which a cost finding is minor."""
 
 
 def audit(
@@ -56,13 +56,13 @@ def audit(
 
 
 def cache_rewrites(replayer: Replayer, thread_id: str | None = None) -> tuple[CacheRewrite, ...]:
-    """An audit's `cache_rewrites`, without the time that its other rules and its fixes take."""
+    """Returns an audit's `cache_rewrites` alone, which is much faster than a whole audit."""
     result = _result(replayer, thread_id or replayer.session.main.id)
     return find_rewrites(Case(replayer, result, default_usable_window(result)))
 
 
 def default_usable_window(result: ThreadResult) -> int:
-    """The default, or the model's own window if that is smaller."""
+    """Returns the default usable window, or the model's own window if that is smaller."""
     return min(
         DEFAULT_USABLE_WINDOW, max((it.limit or DEFAULT_USABLE_WINDOW for it in result.turns), default=1)
     )

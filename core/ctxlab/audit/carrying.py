@@ -1,4 +1,4 @@
-"""What it cost to carry each block: its size on every turn, at the rate that the turn paid for its place."""
+"""Works out each block's cost: its size on every turn, at the cached or uncached rate of that turn."""
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Sequence
@@ -21,16 +21,16 @@ class TurnRates(NamedTuple):
 
     read: float
     fresh: float
-    """The mean over what was not read from the cache."""
+    """The mean rate of the tokens that were not read from the cache."""
     input_usd: float
 
 
 @dataclass(frozen=True)
 class Lifetime:
-    """One unbroken stay in the window. A block that comes back has another, and so has a placeholder."""
+    """One unbroken stay in the window. A block starts a new one if it returns, or becomes a placeholder."""
 
     block: int
-    """Its id. A block that a policy made has a negative one, and is found only in `entry`."""
+    """The block's id. One that a policy made has a negative id, and is found only in `entry`."""
     entry: Entry
     """The block, its component and its state, as the model first saw them."""
     entered: int
@@ -44,7 +44,7 @@ class Lifetime:
 
 
 def turn_rates(result: ThreadResult, prices: Prices) -> list[TurnRates | None]:
-    """None for a turn that is unpriced. An inherited turn is paid for in another session."""
+    """Returns each turn's rates: None if it is unpriced, and zero if another session paid for it."""
     found: list[TurnRates | None] = []
     for turn, replayed in zip(result.thread.turns, result.turns, strict=True):
         usage, tariff = replayed.usage, prices.tariff_of(turn)
@@ -69,8 +69,10 @@ class _Stay:
 def priced_lifetimes(
     result: ThreadResult, steps: Timeline, rates: Sequence[TurnRates | None]
 ) -> list[Lifetime]:
-    """The cache holds a prefix, so a turn has two rates. Most of its window pays one of them, by running
-    sums; only the shorter part, which pays the other, is walked.
+    """Returns every block's lifetimes, with their costs.
+
+    A turn pays the read rate for a prefix and the fresh rate for the rest. Running sums charge the whole
+    window at the commoner rate, so only the shorter part has to be visited and corrected.
     """
     mostly_read = [2 * turn.usage.cache_read >= turn.usage.prompt for turn in result.turns]
     usual = [

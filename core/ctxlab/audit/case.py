@@ -1,4 +1,4 @@
-"""The thread under audit, with what several rules need to know of it."""
+"""The thread under audit, with the lookups that several rules share."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class Case:
 
     @cached_property
     def turns(self) -> list[Turn]:
-        """Without the inherited ones, which are audited in the session that owns them."""
+        """The thread's turns except inherited ones, which are audited in the session that owns them."""
         return [turn for turn in self.thread.turns if not turn.inherited]
 
     @cached_property
@@ -62,7 +62,7 @@ class Case:
 
     @cached_property
     def stays(self) -> dict[int, list[Lifetime]]:
-        """By block, for those that a model saw, in order of entry."""
+        """The lifetimes of each block that a model saw, by id, in order of entry."""
         stays: dict[int, list[Lifetime]] = {}
         for stay in priced_lifetimes(self.result, self.steps, self.rates):
             stays.setdefault(stay.block, []).append(stay)
@@ -75,7 +75,7 @@ class Case:
         return self.replayed(number).assembly.tokens
 
     def seen(self, *kinds: str) -> list[Block]:
-        """The blocks of these kinds that this session paid to carry, in order of entry."""
+        """Returns the blocks of these kinds that this session paid to carry, in order of entry."""
         blocks = map(self.thread.blocks.__getitem__, self.stays)
         return [it for it in blocks if it.kind in kinds and any(s.token_turns for s in self.stays[it.id])]
 
@@ -92,24 +92,24 @@ class Case:
         return Stake.of(Stake(it.token_turns, it.cost_usd) for it in self.stays.get(block, ()))
 
     def billed(self, numbers: Iterable[int]) -> Stake:
-        """The whole of these turns."""
+        """Returns the total tokens and cost of these turns."""
         turns = [turn for turn in map(self.replayed, numbers) if not turn.inherited]
         return Stake.of(Stake(turn.assembly.tokens, turn.cost_usd) for turn in turns)
 
     def billed_once(self, numbers: Iterable[int]) -> Iterator[Stake]:
-        """The whole of each turn, or nothing where it is named again."""
+        """Yields each turn's tokens and cost, or zero if the turn was listed before."""
         named = set()
         for number in numbers:
             yield Stake(0, 0.0) if number in named else self.billed([number])
             named.add(number)
 
     def part_of_prompt(self, number: int, tokens: int) -> Stake:
-        """Some of a turn's prompt, at the mean rate that the turn paid."""
+        """Prices some of a turn's prompt tokens at the mean rate that the turn paid."""
         rates = self.rates[number - 1]
         return Stake(tokens, rates.input_usd * tokens / self.prompt(number) if rates else None)
 
     def share_of_bill(self, stake: Stake) -> float:
-        """By cost or, where the thread is unpriced or free, by tokens."""
+        """Returns the share of the thread's cost or, if that is unknown or zero, of its tokens."""
         totals = self.result.totals
         if totals.cost_usd and stake.cost_usd is not None:
             return stake.cost_usd / totals.cost_usd

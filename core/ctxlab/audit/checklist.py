@@ -1,4 +1,4 @@
-"""Ten practices, each judged as far as one log can. The evidence never quotes the log."""
+"""Checks a log against ten good practices. The evidence never quotes the log."""
 
 import re
 from collections import Counter
@@ -21,7 +21,7 @@ LONGEST_CONCLUSION = 2_000
 MEMORY_TOOL = re.compile(r"memor(?:y|ies)|remember|scratchpad|playbook", re.I)
 MEMORY_FILE = re.compile(r"\b(?:MEMORY|NOTES|AGENTS|CLAUDE|GEMINI)\.md\b|/memor(?:y|ies)/")
 PATH_CHARACTERS = 300
-"""How far into a call's arguments its target is looked for."""
+"""How many characters of a call's arguments to search for its target."""
 
 
 class Judged(NamedTuple):

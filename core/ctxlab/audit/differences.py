@@ -1,4 +1,4 @@
-"""The first place where a turn's prompt differs from its parent's."""
+"""Finds the first place where a turn's prompt differs from its parent's."""
 
 from itertools import takewhile
 from operator import eq
@@ -15,10 +15,10 @@ CHARACTERS_AFTER = 120
 
 
 class PromptChanges(NamedTuple):
-    """How a turn's window came from its parent's."""
+    """The edits that turn the parent's window into this turn's."""
 
     edited: list[Edit]
-    """What was done to blocks that the parent had."""
+    """Edits of blocks that the parent's window had."""
     inserted: list[Edit]
     """The blocks that are new or replace others, wherever they stand."""
 
@@ -58,7 +58,7 @@ class PromptChanges(NamedTuple):
 
 
 def retained_tokens(case: Case, turn: Turn) -> int:
-    """What a turn's prompt kept, unchanged, of its parent's."""
+    """Returns the tokens of the parent's prompt that are unchanged in this turn's."""
     return case.prompt(turn.parent) - sum(edit.entry.tokens for edit in _edits_of_old(case, turn))
 
 

@@ -16,7 +16,7 @@ class _Trial(NamedTuple):
     fix: Fix
     is_offered: bool
     rank: tuple[bool, bool, int, float]
-    """Lower is better: whether it cuts, whether it misses, misses past the tolerated rate, then cost."""
+    """Lower is better. Compares: whether it cuts, whether it misses, excess misses, then cost."""
 
 
 def try_fixes(case: Case, candidates: Sequence[Candidate]) -> tuple[Fix | None, tuple[Fix, ...]]:
@@ -62,6 +62,6 @@ def _trial(case: Case, candidate: Candidate) -> _Trial | None:
 
 
 def compaction_at(threshold: int, keep_recent: int) -> dict[str, object]:
-    """With a summary of a size that real agents write, scaled down for small windows."""
+    """Returns a compaction policy with a realistic summary size, scaled down for small windows."""
     summary = min(3_000, max(100, threshold // 20))
     return {"compaction": {"threshold": threshold, "keep_recent": keep_recent, "summary_tokens": summary}}

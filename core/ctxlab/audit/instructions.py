@@ -1,4 +1,4 @@
-"""Standing instructions in what the user wrote, and how to pin one."""
+"""Finds standing instructions in user messages, and the text by which to pin one."""
 
 import re
 
@@ -12,11 +12,11 @@ PIN_CHARACTERS = 80
 
 
 def standing_rule(block: Block) -> str:
-    """The first order that is meant to last, by English wording. Empty if there is none."""
+    """Returns the first lasting instruction ("never ...", "always ...") in a user message, or ""."""
     match = STANDING_RULE.search(block.text) if block.kind == "user" else None
     return match[1] if match else ""
 
 
 def pin_for(block: Block) -> str:
-    """A text by which `placement.pin` finds the block."""
+    """Returns a text by which `placement.pin` finds the block."""
     return (standing_rule(block) or block.text.strip())[:PIN_CHARACTERS].strip()

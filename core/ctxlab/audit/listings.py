@@ -33,7 +33,7 @@ class Item(NamedTuple):
 
 
 def server(name: str) -> Item:
-    """An MCP server. Agents spell its name with underscores wherever it is part of a tool's name."""
+    """Returns an MCP server's item, with its name spelt as in tool names: with underscores."""
     return Item("mcp_server", re.sub(r"\W", "_", name.strip().removeprefix("mcp__")))
 
 
@@ -42,7 +42,7 @@ def server_of(tool: str) -> Item | None:
 
 
 def listed_in(block: Block, servers: Collection[Item] = ()) -> Counter[Item]:
-    """Characters of the block that describe each server and skill. `servers` are those known to exist."""
+    """Counts the block's characters that describe each server and skill. `servers` are the known ones."""
     characters = Counter[Item]()
     for item, text in _entries(block, servers):
         characters[item] += len(text)
@@ -63,7 +63,7 @@ def _entries(block: Block, servers: Collection[Item]) -> Iterator[tuple[Item, st
 
 
 def _server_instructions(text: str, servers: Collection[Item]) -> Iterator[tuple[Item, str]]:
-    """Each server's name is a heading. Its instructions may have headings of their own."""
+    """Splits the text at the headings that name a server. Other headings belong to its instructions."""
     headings = list(HEADING.finditer(text))
     starts = headings[:1] + [heading for heading in headings[1:] if server(heading[1]) in servers]
     ends = [*(heading.start() for heading in starts[1:]), len(text)]
@@ -72,7 +72,7 @@ def _server_instructions(text: str, servers: Collection[Item]) -> Iterator[tuple
 
 
 def count_uses(blocks: Iterable[Block], items: Collection[Item]) -> Counter[Item]:
-    """How many of the blocks call each tool or server, or invoke or read each skill."""
+    """Counts the blocks that call each tool or server, or that invoke or read each skill."""
     # A plugin's skill is listed as "plugin:name", and its folder is just "name".
     skills = {item.name.rpartition(":")[2]: item for item in items if item.kind == "skill"}
     skills |= {item.name: item for item in items if item.kind == "skill"}

@@ -20,7 +20,7 @@ from ctxlab.text import size
 
 SMALLEST_MISS = 1_024
 SMALLEST_SHARE = 0.1
-"""Of what could have been read. Providers round, and some cache the newest blocks late."""
+"""The share of the readable tokens below which a miss is ignored, since providers round."""
 LOGGED_CHANGES = {
     "clearing": "tool results were cleared",
     "truncation": "old blocks were dropped",
@@ -75,7 +75,7 @@ def _missed_tokens(case: Case, turn: Turn) -> int:
 
 
 def _rewrite(case: Case, turn: Turn, tokens: int, explanations: Sequence[Explanation]) -> CacheRewrite:
-    """The first explanation is the cause. The next may say what lay behind a stated reason."""
+    """Builds the rewrite from the first explanation. The second may add detail to a stated reason."""
     cause, basis, note, _ = explanations[0]
     if basis == "stated" and explanations[1].cause != UNKNOWN:
         note = f"{note}. {explanations[1].note}"
@@ -94,7 +94,7 @@ def _rewrite(case: Case, turn: Turn, tokens: int, explanations: Sequence[Explana
 
 
 def _explanations(case: Case, turn: Turn, layout: Layout, lifetime: int) -> Iterator[Explanation]:
-    """Everything that would have broken the cache by itself, the surest first. Ends with `unknown`."""
+    """Yields everything that could have broken the cache, most certain first, and `unknown` last."""
     parent = case.thread.turn(turn.parent)
     stated = _stated(turn.cache_miss_reason)
     if turn.model != parent.model:
@@ -127,7 +127,7 @@ def _explanations(case: Case, turn: Turn, layout: Layout, lifetime: int) -> Iter
 
 
 def _stated(reason: str) -> Explanation | None:
-    """A reason that names no change, such as `unavailable`, says only that the provider cannot tell."""
+    """Returns the provider's stated cause. A reason such as `unavailable` names none."""
     if not reason.endswith("_changed"):
         return None
     cause, words = STATED.get(reason, ("request changed", "part of the request changed"))
@@ -156,7 +156,7 @@ def _prefix_edit(case: Case, turn: Turn, changes: PromptChanges, layout: Layout)
 
 
 def _positions(added: Sequence[Edit]) -> int:
-    """Adjacent calls count as one position, and so do adjacent results."""
+    """Counts blocks as a breakpoint's lookback does: adjacent calls are one, and so are results."""
     kinds = (edit.entry.block.kind for edit in added if edit.entry.block.kind != "residual")
     return sum(1 if kind in RUNS else len(list(run)) for kind, run in groupby(kinds))
 

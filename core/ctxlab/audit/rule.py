@@ -1,4 +1,4 @@
-"""What a rule is: a function from a case to a draft of one finding, however often the fault occurs."""
+"""A rule is a function that gives at most one finding for a thread, however often the fault occurs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,23 +13,23 @@ class Candidate(NamedTuple):
     """A fix to try."""
 
     label: str
-    """Never quotes the log."""
+    """Describes the fix. Never quotes the log."""
     policy: Mapping[str, Any]
-    """As in a policy file."""
+    """The policy's data, as in a policy file."""
     cures: Callable[[ThreadResult], bool] | None = None
-    """Whether the replayed thread is rid of the fault. Without such a test, a fix must be a saving."""
+    """Tests whether the replayed thread is free of the fault. Without it, a fix must save money."""
 
 
 @dataclass(frozen=True)
 class Draft:
-    """Only `detail`, the occurrences' notes and the candidates' policies may quote the log."""
+    """A rule's finding, before fixes are tried. Only `detail`, notes and policies may quote the log."""
 
     summary: str
     evidence: str
     advice: str
     stake: str
     occurrences: Sequence[Occurrence]
-    """Their stakes must not overlap, as the finding's is their sum."""
+    """Their tokens and costs must not overlap, since the finding reports the sum."""
     lead: Occurrence
     """The one to look at first."""
     detail: str = ""
@@ -45,7 +45,7 @@ class Rule:
     concern: Concern
     find: Callable[[Case], Draft | None]
     is_always_shown: bool = False
-    """A cost finding is otherwise left out of the ranking when little is at stake."""
+    """Whether to rank a cost finding even when little is at stake."""
 
 
 def stake_of(occurrences: Sequence[Occurrence]) -> Stake:

@@ -30,7 +30,7 @@ KIND_NAMES: dict[ItemKind, str] = {
     "unlogged": "Not in the log",
 }
 EXTENSIONS: dict[ItemKind, str] = {"mcp_server": "MCP server", "skill": "skill"}
-"""What a user can switch off, and whose every use shows in the log."""
+"""The kinds that a user can switch off, and whose every use shows in the log."""
 METHOD = (
     "Sizes are estimated. A saving is what the item cost to carry, at the rates that each turn paid and, for "
     "the main thread, in its sub-agents too. It "
@@ -50,7 +50,7 @@ class StartupItem:
     """Its size on that turn."""
     blocks: tuple[int, ...]
     uses: int | None
-    """In the whole session. None for what is not called or quoted, such as the system prompt."""
+    """Uses in the whole session. None for what is never called or quoted, such as the system prompt."""
     saving_tokens: int
     saving_usd: float | None
     """What leaving it out would save over all turns. For the main thread, sub-agents' copies count too."""
@@ -81,7 +81,7 @@ class _Share:
 
 
 def startup_items(replayer: Replayer, thread: Thread) -> list[StartupItem]:
-    """What the thread's prompts held besides the conversation, the most expensive first."""
+    """Lists what the thread's prompts held besides the conversation, the most expensive first."""
     agents = replayer.session.agents
     own = _shares(replayer, thread)
     others = [_shares(replayer, child) for child in agents[1:]] if thread.id == agents[0].id else []
@@ -109,7 +109,7 @@ def startup_items(replayer: Replayer, thread: Thread) -> list[StartupItem]:
 
 
 def startup_summary(items: Sequence[StartupItem]) -> str:
-    """The overhead's size, and what was never used. Quotes nothing from the log."""
+    """Says how large the overhead is and what was never used. Quotes nothing from the log."""
     tokens = sum(item.tokens for item in items if item.turn == 1)
     opening = f"The first prompt held {size(tokens)} tokens besides the conversation."
     if not any(item.kind in EXTENSIONS for item in items):
@@ -118,7 +118,7 @@ def startup_summary(items: Sequence[StartupItem]) -> str:
 
 
 def unused_in_words(items: Sequence[StartupItem]) -> str:
-    """Empty if every server and skill was used."""
+    """Says which servers and skills were never used and what they cost, or returns ""."""
     if not (unused := [item for item in items if item.is_unused]):
         return ""
     kinds = Counter(item.kind for item in unused)
@@ -131,13 +131,13 @@ def unused_in_words(items: Sequence[StartupItem]) -> str:
 
 
 def _own_blocks(thread: Thread) -> list[Block]:
-    """Without the calls that a fork took over from its parent, or that a compaction repeated."""
+    """Returns the blocks, except tool calls that were copied from a parent or by a compaction."""
     written = {block for turn in thread.turns for block in turn.output}
     return [block for block in thread.blocks if block.kind != "tool_call" or block.id in written]
 
 
 def _shares(replayer: Replayer, thread: Thread) -> dict[Item, list[_Share]]:
-    """Each item's stays, in order of entry."""
+    """Returns each item's shares of blocks, in order of entry."""
     stays = lifetimes(replayer.baseline.holding(thread.id), replayer.prices)
     stays = [stay for stay in stays if stay.tokens and stay.entry.block.kind in KIND_OF_BLOCK]
     blocks = {stay.block: stay.entry.block for stay in stays}
@@ -154,7 +154,7 @@ def _shares(replayer: Replayer, thread: Thread) -> dict[Item, list[_Share]]:
 
 
 def _characters(block: Block, servers: Collection[Item]) -> dict[Item, int]:
-    """Divides a block among what it lists. The rest is the block's own."""
+    """Divides a block's characters among the items that it lists. The rest go to the block itself."""
     listed = listed_in(block, servers) if block.kind != "note" else Counter()
     return listed + Counter({_item_of(block): max(1, len(block.text) - listed.total())})
 
@@ -169,7 +169,7 @@ def _item_of(block: Block) -> Item:
 
 
 def _file_uses(replayer: Replayer, thread: Thread) -> Counter[Item]:
-    """For each instruction file, the turns that used a value which it had brought into the window."""
+    """Counts, for each instruction file, the turns that used a value which it introduced."""
     evidence = replayer.evidence(thread.id)
     # A file's heading names the working directory, as the rest of the first prompt does.
     others = (block for block in thread.window(1) if block.kind != "note")

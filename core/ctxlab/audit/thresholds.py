@@ -23,13 +23,13 @@ class Breach:
 class Thresholds:
     max_cost: float | None = None
     max_peak: int | None = None
-    """These two are for the whole session, and the rest for the audited thread."""
+    """`max_cost` and `max_peak` apply to the whole session, and the rest to the audited thread."""
     max_finding_cost: float | None = None
     rules: Collection[str] = ()
     practices: Collection[str] = ()
 
     def __post_init__(self) -> None:
-        """A misspelt name or a limit that is no number would let every session pass."""
+        """Rejects unknown names and invalid limits, which would let every session pass."""
         known = {"rule": [rule.id for rule in RULES], "practice": list(PRACTICES)}
         for noun, names in (("rule", self.rules), ("practice", self.practices)):
             if unknown := [name for name in names if name not in (ANY, *known[noun])]:
@@ -38,7 +38,7 @@ class Thresholds:
             raise CtxlabError("A limit on cost must be a number of dollars, 0 or more.")
 
     def breaches(self, audit: Audit, totals: Totals) -> Iterator[Breach]:
-        """A cost that is unknown, even in part, breaches a limit on cost."""
+        """Yields each limit that is exceeded. A cost that is even partly unknown exceeds any limit."""
         if _exceeds(None if totals.cost_is_partial else totals.cost_usd, self.max_cost):
             cost = money(totals.cost_usd, at_least=totals.cost_is_partial)
             yield Breach("max-cost", f"Cost: {cost}; the limit is {money(self.max_cost)}.")

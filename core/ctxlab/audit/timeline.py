@@ -1,4 +1,4 @@
-"""A replayed thread as one straight run of changes, in which a rewind is a change like any other."""
+"""Flattens a replayed thread into one sequence of changes, in which a rewind is an ordinary change."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Change(NamedTuple):
 
 
 Timeline = Sequence[Sequence[Change]]
-"""By turn, from 0."""
+"""Each turn's changes. Turn 1 is at index 0."""
 
 
 def timeline(result: ThreadResult) -> Timeline:
@@ -69,7 +69,7 @@ def place(entry: Entry) -> tuple[Position, int]:
 
 
 class Layout:
-    """Follows a timeline, and says where in the window an entry sits. A Fenwick tree of sizes by place."""
+    """Follows a timeline and gives each entry's token offset, using a Fenwick tree of sizes."""
 
     def __init__(self, steps: Timeline) -> None:
         places = sorted({place(change.after) for step in steps for change in step if change.after})
@@ -89,7 +89,7 @@ class Layout:
                 self._add(change.after, 1)
 
     def offset(self, entry: Entry) -> int:
-        """Tokens before the entry's place."""
+        """Returns the number of tokens before the entry."""
         rank, tokens = self._rank[place(entry)] - 1, 0
         while rank:
             tokens += self._sums[rank]
@@ -97,7 +97,7 @@ class Layout:
         return tokens
 
     def depth(self, entry: Entry, within: float = 0.5) -> float:
-        """From 0 at the start of the window to 1 at its end, for a point `within` the entry."""
+        """Returns how far through the window a point `within` the entry lies, from 0 to 1."""
         return (self.offset(entry) + within * entry.tokens) / self.total if self.total else 0.0
 
     def _add(self, entry: Entry, sign: int) -> None:

@@ -24,7 +24,7 @@ def listed(names: Iterable[str], most: int = 3) -> str:
 
 
 def call_in_words(call: Block) -> str:
-    """A tool's name, with what it was called on."""
+    """Describes a call by its tool's name and its main argument."""
     arguments = arguments_of(call)
     named = arguments if isinstance(arguments, dict) else {}
     key = next((key for key in SUBJECT_KEYS if named.get(key)), None)

@@ -37,7 +37,8 @@ LINE = 100
 
 
 UsableWindow = Annotated[
-    str | None, option("--usable-window", "TOKENS", "The longest prompt that you trust. Default: 100k.")
+    str | None,
+    option("--usable-window", "TOKENS", "The longest prompt that the model handles well. Default: 100k."),
 ]
 
 
@@ -45,23 +46,26 @@ def audit(
     log: Log,
     thread_id: ThreadId = None,
     usable_window: UsableWindow = None,
-    wrong: Annotated[list[int] | None, option("--wrong", "BLOCK", "Follow a block that is wrong.")] = None,
+    wrong: Annotated[
+        list[int] | None, option("--wrong", "BLOCK", "Trace where a wrong block's values spread, by id.")
+    ] = None,
     evaluated_at: Annotated[
         str | None, option("--evaluated-at", "TOKENS", "The longest prompt that you have evaluated.")
     ] = None,
     max_cost: Annotated[float | None, option("--max-cost", "USD", "Fail if the session cost more.")] = None,
     max_peak: Annotated[str | None, option("--max-peak", "TOKENS", "Fail if any prompt was larger.")] = None,
     max_finding_cost: Annotated[
-        float | None, option("--max-finding-cost", "USD", "Fail if a finding has more at stake.")
+        float | None, option("--max-finding-cost", "USD", "Fail if any finding cost more.")
     ] = None,
     rules: Annotated[list[str] | None, option("--fail-on", "RULE", "Fail on this finding, or `any`.")] = None,
     practices: Annotated[
-        list[str] | None, option("--fail-on-practice", "PRACTICE", "Fail if this practice does, or `any`.")
+        list[str] | None,
+        option("--fail-on-practice", "PRACTICE", "Fail if this checklist item fails, or `any`."),
     ] = None,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
-    """Say what went wrong in a session and what would fix it. Exits with 3 if a threshold is passed."""
+    """Find what went wrong in a session and what would fix it. Exits with 3 if a limit is exceeded."""
     from ctxlab import audit as auditing
     from ctxlab.audit.thresholds import Thresholds
     from ctxlab.replay import Replayer, verdicts
@@ -202,7 +206,7 @@ def report(
     preset_or_file: PresetOrFile = "as-logged",
     settings: Settings = None,
     include_text: Annotated[
-        bool, typer.Option("--include-text", help="Quote the log. Without this, it holds figures only.")
+        bool, typer.Option("--include-text", help="Include text from the log. Default: figures only.")
     ] = False,
     usable_window: UsableWindow = None,
     db: Db = None,

@@ -44,7 +44,7 @@ def import_(
 
 def rebuild(
     everything: Annotated[
-        bool, typer.Option("--all", help="Also those whose reader has not changed.")
+        bool, typer.Option("--all", help="Rebuild every session, even if its reader is unchanged.")
     ] = False,
     db: Db = None,
     as_json: Json = False,
@@ -91,7 +91,9 @@ def delete(
 
 def export(
     log: Log,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The file to write. Default: standard output.")
+    ] = None,
     db: Db = None,
 ) -> None:
     """Write a session in the native format, without loss."""

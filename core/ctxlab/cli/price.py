@@ -28,7 +28,7 @@ Price = Annotated[
 
 def price(
     model: Annotated[
-        str | None, typer.Argument(help='As the log names it. "" for logs that name none.')
+        str | None, typer.Argument(help='The model, as the log names it. "" for logs that name none.')
     ] = None,
     input: Price = None,
     output: Price = None,
@@ -38,9 +38,7 @@ def price(
     window: Annotated[int | None, typer.Option(min=1, max=10**12, help="The window size in tokens.")] = None,
     reset: Annotated[
         bool,
-        typer.Option(
-            "--reset", help="Forget your figures for this model or, without one, a refreshed table."
-        ),
+        typer.Option("--reset", help="Remove your prices for MODEL or, without MODEL, the downloaded table."),
     ] = False,
     refresh: Annotated[
         bool, option("--refresh", None, "Download the newest price table, and keep it.")

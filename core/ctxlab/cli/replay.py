@@ -38,7 +38,7 @@ def replay(
     db: Db = None,
     as_json: Json = False,
 ) -> None:
-    """Rerun a session under a policy, and compare it with the log."""
+    """Replay a session under a policy, and compare it with the log."""
     from ctxlab.assembler.policy_files import load_policy, policy_data
     from ctxlab.live.summaries import in_use, replay_with
     from ctxlab.prices.comparison import agent_total
@@ -194,7 +194,7 @@ def _turn_json(turn: "TurnResult", policy: "Policy") -> dict[str, Any]:
 
 
 def fidelity(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json = False) -> None:
-    """Say how far the simulator can be trusted on one log."""
+    """Compare the simulator's tokens and cost with a log's real usage."""
     from ctxlab.prices.notes import model_uses, price_notes
     from ctxlab.replay import fidelity as measures
 

@@ -92,7 +92,7 @@ FROM calls WHERE session_id IN (SELECT id FROM sessions WHERE stated::VARCHAR !=
 
 
 class Stating(NamedTuple):
-    """A session whose agent states its own totals."""
+    """A session whose agent reports its own totals."""
 
     totals: list[StatedTotal]
     prices: Prices

@@ -1,4 +1,4 @@
-"""Rows into tables, and a session from its rows."""
+"""Inserts rows into tables, and builds a session from its rows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ USAGE_COLUMNS = [f"{name}_tokens" for name in Usage.__struct_fields__]
 BLOCK_COLUMNS = ", ".join(Block.__struct_encode_fields__[: Block.__struct_fields__.index("position")])
 """A stored thread is renumbered, so its blocks need no position."""
 ROWS_AT_ONCE = {"sources": 512, "blocks": 4096}
-"""Converted rows take their memory twice, and these are the wide ones."""
+"""Smaller batches for the wide tables, since converting rows to Arrow doubles their memory."""
 
 
 def rows_of(connection: Connection, query: str, parameters: Any = None) -> list[Row]:
@@ -54,7 +54,7 @@ def _regrouped(runs: Sequence[Columns], names: Sequence[str], size: int) -> Iter
 def session_from_rows(
     about: Row, threads: list[Row], blocks: Iterable[tuple[Any, ...]], turns: list[Row]
 ) -> Session:
-    """Each of `blocks` is its thread's position, then `BLOCK_COLUMNS`."""
+    """Builds a session. Each of `blocks` is its thread's index, then `BLOCK_COLUMNS`."""
     blocks_of, turns_of = defaultdict(list), defaultdict(list)
     for thread, *fields in blocks:
         block = Block(*fields)

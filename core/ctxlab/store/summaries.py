@@ -15,14 +15,14 @@ class StoredSummary(NamedTuple):
 
 
 def written_summaries(store: Store, session_id: str) -> tuple[StoredSummary, ...]:
-    """The most recently saved comes last."""
+    """Returns the stored summaries, the most recently saved last."""
     query = "SELECT model, prompt, input, text FROM summaries WHERE session_id = ? ORDER BY rank"
     with store.database.reading() as connection:
         return tuple(StoredSummary(*row) for row in connection.execute(query, [session_id]).fetchall())
 
 
 def save_summaries(store: Store, session_id: str, summaries: Sequence[StoredSummary]) -> None:
-    """Each takes the place of any with the same model, prompt and input."""
+    """Stores summaries, replacing any with the same model, prompt and input."""
     with store.database.writing() as connection:
         for it in summaries:
             connection.execute(

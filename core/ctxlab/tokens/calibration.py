@@ -40,18 +40,18 @@ WHOLE_FEATURES_OF = FEATURES_OF | dict.fromkeys(INSTRUCTION_KINDS, (INSTRUCTIONS
 MAX_TOKENIZER_RATIO = 2.0
 """No tokenizer is taken to give more than this many tokens for each of tiktoken's."""
 RATIO_MARGIN = 1.3
-"""How much higher that ratio may be for a first prompt than for the text that follows."""
+"""How much higher the tokenizer ratio may be in a first prompt than in later text."""
 MIN_SAMPLE_TOKENS = 200
-"""The ratio of a shorter text says more about its framing than about the tokenizer."""
+"""The shortest text from which to take a ratio. In shorter ones, message framing dominates."""
 SCALE_SPREAD = 0.3
-"""The share by which all text may be expected to be counted higher or lower than the prior has it."""
+"""The prior's standard deviation for the scale that all text shares."""
 CHARACTERS_PER_TOKEN = 4
 WORD_LENGTH_WEIGHT = 0.4
-"""For a tokenizer that is finer than tiktoken. Fits to long public logs of Claude give 0.2 to 0.9."""
+"""The prior for tokenizers finer than tiktoken. Fits to long public Claude logs give 0.2 to 0.9."""
 OUTPUT_MARGIN = 0.05
 """Output counts are used unless they add this much to the relative error of predicted growth."""
 EMPTY_SIGNATURE = 200
-"""Characters in the signature of no thinking at all."""
+"""The length of the signature of an empty thinking block."""
 STUB_SHARE = 0.7
 """An output count below this share of the visible output was logged before the response ended."""
 PRIOR_STRENGTH = 0.05
@@ -60,16 +60,16 @@ FIT_ROUNDS = 12
 
 @dataclass(frozen=True)
 class Measures:
-    """What can be measured of a thread's blocks without its bills."""
+    """The features of a thread's blocks, and the prior weights. Neither is fitted to the bills."""
 
     thread: Thread
     features: Floats
     """One row a block."""
     prior: Floats
     covariance: Floats
-    """How far the weights may be expected to lie from their priors."""
+    """The prior covariance of the weights."""
     is_whole: bool
-    """Whether the log holds the whole prompt, so that a gap to the bill is the tokenizer's doing."""
+    """Whether the log holds the whole prompt, so that any gap to the bill is due to the tokenizer."""
 
     @classmethod
     def of(cls, thread: Thread) -> "Measures":
@@ -82,7 +82,7 @@ class Measures:
         return cls(thread, features, *_prior(model, is_whole), is_whole)
 
     def whole_outputs(self) -> dict[int, int]:
-        """Logged output counts by turn number, without those that cannot be the real ones."""
+        """Returns the logged output counts by turn number, leaving out stubs."""
         turns = self.thread.turns
         visible = _sums(self.features[:, : THINKING + 1].sum(axis=1), [turn.output for turn in turns])
         return {
@@ -92,9 +92,9 @@ class Measures:
         }
 
     def growth(self, turn: Turn) -> int | None:
-        """Billed growth since the parent turn, where both are billed by one model and nothing left.
+        """Returns the billed growth since the parent turn, or None if an edit or model switch obscures it.
 
-        A first prompt that is wholly in the log has grown from nothing.
+        A first prompt that is wholly in the log counts as growth from zero.
         """
         if self.is_whole and turn.number == 1 and turn.usage and not turn.edits:
             return turn.usage.prompt
@@ -112,7 +112,7 @@ def has_head(blocks: Sequence[Block], ids: Iterable[int]) -> bool:
 
 
 def _holds_whole_prompt(thread: Thread, counts: Mapping[str, int], model: ModelTraits) -> bool:
-    """A log may hold only some of the tools, so the first bill must fit the tokenizer of later ones."""
+    """Whether the first bill matches the logged blocks, at the tokenizer ratio that later turns show."""
 
     def logged(blocks: Iterable[int]) -> int:
         return sum(counts[thread.blocks[block].text] for block in blocks)
@@ -131,7 +131,7 @@ def _holds_whole_prompt(thread: Thread, counts: Mapping[str, int], model: ModelT
 
 
 def _sums(values: Floats, groups: Sequence[Sequence[int]]) -> Floats:
-    """For each group of blocks, the sum of their values or rows."""
+    """Sums the values, or rows, of each group of blocks."""
     ends = np.cumsum([0, *map(len, groups)])
     chosen = values[np.fromiter(chain.from_iterable(groups), int)]
     running = np.concatenate([np.zeros((1, *values.shape[1:])), chosen.cumsum(axis=0)])
@@ -158,7 +158,7 @@ def _measured(
 
 
 def _prior(model: ModelTraits, is_whole: bool) -> tuple[Floats, Floats]:
-    """Without a whole prompt to go by, a common scale was found to predict growth less well."""
+    """Returns the prior mean and covariance. A shared scale helps only if the whole prompt is logged."""
     prose, code, framing = model.prose_ratio, model.code_ratio, model.tool_framing
     weights_and_spreads = {
         PROSE: (prose, 0.15),
@@ -184,10 +184,10 @@ def _prior(model: ModelTraits, is_whole: bool) -> tuple[Floats, Floats]:
 
 
 def estimate_sizes(measures: Measures, training: Sequence[Turn]) -> Floats:
-    """Each block's size, with weights fitted to the bills of the `training` turns alone.
+    """Estimates each block's size, with weights fitted to the bills of the `training` turns alone.
 
-    A logged output count gives the size of that output in later prompts, hidden thinking included. It is
-    used where it is no stub, unless the training turns are predicted better without.
+    A logged output count gives the size of that output in later prompts, hidden thinking included. It is used
+    unless it is a stub, or the training turns are predicted better without it.
     """
     grown = [(turn, growth) for turn in training if (growth := measures.growth(turn)) and growth > 0]
 
@@ -227,7 +227,7 @@ def _sizes(measures: Measures, grown: Sequence[tuple[Turn, int]], outputs: dict[
 
 
 def _share_output(sizes: list[float], blocks: Sequence[Block], output: int) -> None:
-    """Visible text is estimated well, so a surplus is put down to thinking where there is any."""
+    """Scales a reply's blocks to its billed output. A surplus goes to thinking, the least certain part."""
     surplus = output - sum([sizes[block.id] for block in blocks])
     takers = [block for block in blocks if block.kind == "thinking" and surplus > 0] or blocks
     if whole := sum([sizes[block.id] for block in takers]):
@@ -236,7 +236,7 @@ def _share_output(sizes: list[float], blocks: Sequence[Block], output: int) -> N
 
 
 def _fit(rows: Floats, targets: Floats, scales: Floats, measures: Measures) -> Floats:
-    """Non-negative weights with the least absolute relative error, by reweighted ridge regression."""
+    """Fits non-negative weights for the least absolute relative error, by reweighted ridge regression."""
     rows, targets = rows / scales[:, None], targets / scales
     pull = PRIOR_STRENGTH * np.linalg.inv(measures.covariance)
     weights, free = measures.prior, np.ones(len(FEATURES), dtype=bool)

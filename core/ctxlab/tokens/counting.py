@@ -1,4 +1,4 @@
-"""tiktoken, with vocabularies that ship in the package so that nothing is downloaded."""
+"""Counts tokens with tiktoken. The vocabularies ship in the package, so nothing is downloaded."""
 
 import binascii
 import gzip
@@ -53,7 +53,7 @@ def _load(vocabulary: Vocabulary) -> tiktoken.Encoding:
 
 
 def count_tokens(text: str, vocabulary: Vocabulary = "o200k_base") -> int:
-    """Tokens in any text. Markers such as `<|endoftext|>` are ordinary text."""
+    """Counts the tokens in any text. Markers such as `<|endoftext|>` count as ordinary text."""
     key = hash(text), len(text), vocabulary
     if (count := _counts.get(key)) is None:
         encode, starts = encoding(vocabulary).encode_ordinary, range(0, len(text), SLICE_CHARACTERS)

@@ -1,4 +1,4 @@
-"""An image's tokens, from its size in pixels."""
+"""Estimates an image's tokens from its size in pixels."""
 
 import base64
 import io
@@ -10,7 +10,7 @@ PATCH_PIXELS = 28
 
 
 def image_tokens(data_url: str, model: ModelTraits) -> int:
-    """Claude's rule. What cannot be measured, such as a PDF or a link, counts as one full-size image."""
+    """Applies Claude's formula. A PDF, a link or an unreadable image counts as one full-size image."""
     from PIL import Image  # slow to load, and most logs have no image
 
     try:

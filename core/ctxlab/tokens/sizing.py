@@ -20,19 +20,19 @@ from ctxlab.providers import traits
 from ctxlab.tokens.calibration import Measures, estimate_sizes, has_head
 
 STRETCH = 0.25
-"""New blocks grow by up to this share of their estimate to meet the bill. More is `unlogged`."""
+"""The share by which new blocks may grow to match the bill. Any more is booked as `unlogged`."""
 WHOLE_STRETCH = 1.0
-"""The same where the log holds the whole prompt, so that a gap is more likely the tokenizer's doing."""
+"""`MAX_GROWTH` for logs that hold the whole prompt, where a gap is probably due to the tokenizer."""
 SQUEEZE = 0.5
-"""They shrink by up to this share. Beyond it, something else must have left the window."""
+"""The share by which new blocks may shrink. A larger gap means that something left the window."""
 SLACK = 40
 """Tokens of framing by which any estimate may be off."""
 TYPICAL_OVERHEAD = 20_000
-"""Taken as start-up overhead where a log begins midway and so cannot show it."""
+"""The start-up overhead assumed for a log that begins midway and so cannot show it."""
 
 
 def sized_thread(thread: Thread) -> Thread:
-    """Sizes that the thread already has are kept as far as its bills allow."""
+    """Returns the thread with every block sized. Existing sizes are kept as far as the bills allow."""
     if any(block.position for block in thread.blocks):
         thread = renumbered(thread)
     if len(thread.turns) > 1:  # a prompt of no tokens would take all history out of the later windows
@@ -51,7 +51,7 @@ def sized_thread(thread: Thread) -> Thread:
 
 
 def apportion(total: int, weights: Sequence[float]) -> list[int]:
-    """Whole numbers in proportion to the weights, that add up to `total`."""
+    """Splits `total` into whole numbers in proportion to the weights."""
     weights = weights if any(weights) else [1] * len(weights)
     whole, running, given, shares = sum(weights), 0.0, 0, []
     for weight in weights:
@@ -69,7 +69,7 @@ def _with_shared_usage(thread: Thread, total: Usage) -> Thread:
 
 
 class _Ledger:
-    """Walks the turns in order. Once a block has been in a window, its size is settled."""
+    """Adjusts sizes turn by turn to match each bill. A block's size is final once a window has held it."""
 
     def __init__(self, thread: Thread, is_whole: bool) -> None:
         self.thread, self.is_whole = thread, is_whole
@@ -77,11 +77,11 @@ class _Ledger:
         self.turns: list[Turn] = []
         self.settled: set[int] = set()
         self.companions: dict[int, list[int]] = {}
-        """Unlogged blocks, by the block that they leave with."""
+        """Ids of residuals, by the id of the block that they leave the window with."""
         self.window: set[int] = set()
         self.size = 0
         self.sizes = [0]
-        """Of each balanced turn's window, by turn number."""
+        """The tokens in each finished turn's window, by turn number."""
 
     def balanced(self) -> Thread:
         for turn in self.thread.turns:
@@ -98,7 +98,7 @@ class _Ledger:
         )
 
     def _rewind(self, number: int) -> None:
-        """Moves to an earlier turn's window through the common ancestor, so the work is that of the way."""
+        """Restores an earlier turn's window through the common ancestor, visiting only the turns between."""
         here, there, way_down = len(self.turns), number, []
         while here != there:
             if here > there:
@@ -128,14 +128,14 @@ class _Ledger:
         return replace(turn, edits=tuple(map(self._remove, turn.edits))) if turn.edits else turn
 
     def _without_overhead(self, turn: Turn) -> Turn:
-        """With a newer client or another model, a log begins to show the head that overhead stood for."""
+        """Removes the overhead once a log starts to show the system prompt and tools that it stood for."""
         overhead = tuple(block for block in self.window if self.blocks[block].kind == "overhead")
         if not overhead or has_head(self.blocks, self.window):
             return turn
         return replace(turn, edits=(LoggedEdit("refresh", overhead), *turn.edits))
 
     def _remove(self, edit: LoggedEdit) -> LoggedEdit:
-        """An earlier inferred shrink may have taken some of the blocks already."""
+        """Applies a logged removal, skipping the blocks that an inferred shrink has already removed."""
         named = [*edit.removed, *(it for block in edit.removed for it in self.companions.get(block, ()))]
         if edit.cause == "compaction" and not self.thread.sized:
             named += [block for block in self.window if self.blocks[block].kind in ("earlier", "residual")]
@@ -167,7 +167,7 @@ class _Ledger:
         return turn
 
     def _stops_logging_tools(self, turn: Turn) -> bool:
-        """Codex logs the tools of some models only, so a change of model can turn them into overhead."""
+        """Whether a model switch turned logged tools into overhead. Codex logs only some models' tools."""
         return (
             bool(turn.parent)
             and turn.model != self.thread.turn(turn.parent).model
@@ -179,7 +179,7 @@ class _Ledger:
         return [block for block in turn.entered if block in self.window and block not in self.settled]
 
     def _least_certain(self, turn: Turn, new: list[int], gap: int) -> list[int]:
-        """The new blocks that take a gap. A reply at its billed size is spared if the rest suffice."""
+        """Returns the new blocks to resize. A reply of billed size is left alone if the others suffice."""
         parent = self.thread.turn(turn.parent) if turn.parent and not self.thread.sized else Turn(0)
         reply = set(parent.output)
         if not parent.usage or abs(self._tokens(parent.output) - parent.usage.output) > len(reply):
@@ -190,12 +190,12 @@ class _Ledger:
         return others if others and fits else new
 
     def _unexplained(self, turn: Turn, billed: int) -> int:
-        """Tokens by which the window exceeds the bill, with its new blocks as small as they may be."""
+        """Returns how far the window exceeds the bill even with its new blocks at their smallest."""
         estimate = self._tokens(self._new(turn))
         return self.size - billed - min(estimate, round(SQUEEZE * estimate) + SLACK)
 
     def _with_system_resized(self, turn: Turn, billed: int) -> Turn:
-        """Tools that leave may have been sized too small. The system prompt, cached anew, takes the error."""
+        """Resizes the system prompt when tools leave, as the first bill may have been wrongly split."""
         left = [self.blocks[block] for block in turn.left]
         tools = sum(block.tokens for block in left if block.kind == "tool_schema")
         system = [
@@ -212,7 +212,7 @@ class _Ledger:
         )
 
     def _inferred_departures(self, turn: Turn, billed: int) -> Iterator[tuple[Cause, list[int]]]:
-        """Names blocks for what the bill says has left. Each yield is applied before the next is chosen."""
+        """Yields the blocks that a fall in the bill suggests have left. Apply each before taking the next."""
         if not turn.parent or self.size <= billed:
             return
         spoke = any(self.blocks[block].kind == "user" for block in turn.added)
@@ -225,7 +225,7 @@ class _Ledger:
             yield "shrink", self._likeliest_to_have_left(turn, billed)
 
     def _likeliest_to_have_left(self, turn: Turn, billed: int) -> list[int]:
-        """What the log does not show, if that suffices. Else the oldest history; at the last, anything."""
+        """Chooses the blocks that left: unlogged ones if they explain the fall, else the oldest history."""
         new = set(self._new(turn))
         old = [self.blocks[block] for block in sorted(self.window - new, key=self._position)]
         excess = self.size - billed
@@ -252,7 +252,7 @@ class _Ledger:
         return replace(turn, added=turn.added + blocks)
 
     def _with_residual(self, turn: Turn, gap: int, new: Sequence[int]) -> Turn:
-        """After an edit the residual is its doing: re-injected content, or a shrink guessed too big."""
+        """Adds a residual for the gap. After an edit it belongs to that edit, as re-injected content does."""
         edit = turn.edits[-1] if turn.edits else None
         if edit and any(self.blocks[block].kind == "overhead" for block in edit.removed):
             block = self._unlogged("overhead", gap, None)
@@ -263,7 +263,7 @@ class _Ledger:
         return replace(turn, added=(*turn.added, block))
 
     def _unlogged(self, kind: Kind, tokens: int, after: int | None) -> int:
-        """Adds a block straight after another, which it leaves with; or else at the very start."""
+        """Adds an unlogged block after the given one, or at the start of the window, and returns its id."""
         block = len(self.blocks)
         message = 0
         position: Position = (-1, block)

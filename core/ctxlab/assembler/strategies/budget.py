@@ -20,32 +20,32 @@ CAPPED: dict[str, tuple[Component, ...]] = {
 
 
 class Budget(Strategy):
-    """Caps each component and the whole. Old blocks go whole, oldest first; new ones are trimmed."""
+    """Caps each component and the total. Drops old blocks first, then trims new ones."""
 
     rule = "budget"
     move = "Budget"
     title = "Budgets"
 
     total: Tokens | None = None
-    """The prompt and the output together."""
+    """The limit on the prompt and the output together."""
     reserve_for_output: Tokens = 0
-    """The part of `total` that the prompt may not use."""
+    """Tokens of `total` kept free for the output."""
     system: Amount | None = None
-    """Tokens, or a share of `total` less the reserve, such as "5%". Likewise the other caps."""
+    """The cap on the system prompt. Each cap is tokens, or a share of `total` less the reserve: "5%"."""
     tools: Amount | None = None
-    """Tool schemas."""
+    """The cap on tool schemas."""
     memory: Amount | None = None
-    """Notes and summaries."""
+    """The cap on notes and summaries."""
     retrieved: Amount | None = None
-    """Retrieved chunks."""
+    """The cap on retrieved chunks."""
     history: Amount | None = None
-    """Messages, thinking and tool calls."""
+    """The cap on messages, thinking and tool calls."""
     tool_output: Amount | None = None
-    """Tool results."""
+    """The cap on tool results."""
     conversation: Amount | None = None
-    """History and tool output together."""
+    """The cap on history and tool output together."""
     fit: Fit = Fit()
-    """Which end stays when a component is cut."""
+    """Which end of each component to keep when it is cut."""
 
     @cached_property
     def limits(self) -> dict[str, int]:
@@ -80,7 +80,7 @@ class Budget(Strategy):
         return self
 
     def used(self, tokens: dict[Component, int]) -> dict[str, int]:
-        """Tokens that count against each of `limits`."""
+        """Returns the tokens that count against each of `limits`."""
         return {name: sum(tokens[it] for it in CAPPED.get(name, tokens)) for name in self.limits}
 
     def exceeded(self, window: Window) -> tuple[str, ...]:

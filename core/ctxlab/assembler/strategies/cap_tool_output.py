@@ -11,24 +11,24 @@ Cap = Annotated[Tokens, Field(ge=SMALLEST_TRIM)]
 
 
 class CapToolOutput(Strategy):
-    """Trims each tool result as it arrives. The prompt cache is not disturbed."""
+    """Trims each tool result as it arrives, which leaves the prompt cache intact."""
 
     rule = "cap_tool_output"
     move = "Compress"
     title = "Cap tool output on entry"
 
     tokens: Cap = 4_000
-    """The most that one result may take."""
+    """The maximum size of one result."""
     keep: Side = "head"
-    """Which end of a long result stays."""
+    """Which end of a long result to keep."""
     per_tool: dict[str, Cap] = Field(default_factory=dict)
-    """Other caps, by tool name."""
+    """Caps that replace `tokens` for particular tools, by tool name."""
     tools: Names = ("*",)
     """The tools whose results are capped."""
     bytes_per_token: BytesPerToken | None = None
-    """Counts a result as its UTF-8 bytes divided by this, as many agents do. Unset, as the model counts."""
+    """Estimates a result's tokens as UTF-8 bytes divided by this, as many agents do. Unset: real tokens."""
     allowance: Tokens = 0
-    """Added to every cap, for the heading and the notice that an agent puts around a cut result."""
+    """Tokens added to every cap, for the heading and notice that an agent puts around a cut result."""
 
     def apply(self, window: Window, step: Step) -> None:
         for entry in window.new_entries():
@@ -38,7 +38,7 @@ class CapToolOutput(Strategy):
                     trim(window, entry, self.rule, tokens, self.keep)
 
     def tokens_kept(self, result: Block) -> int:
-        """The result's size under its cap, in the model's tokens."""
+        """Returns the result's size after capping, in the model's tokens."""
         cap = self.per_tool.get(result.tool, self.tokens) + self.allowance
         counted = estimated_tokens(result, self.bytes_per_token)
         if counted <= cap or not is_named(result.tool, self.tools):

@@ -12,9 +12,9 @@ class ClearSuperseded(Strategy):
     title = "Clear superseded reads"
 
     at_least: Tokens = 0
-    """Waits until this much can go at once."""
+    """Clears only when that frees at least this many tokens."""
     tools: Names = ()
-    """Tools that only read, besides those known by name or by their shell command."""
+    """More tools to treat as read-only. Common read tools and shell commands are already known."""
 
     def is_due(self, window: Window, step: Step) -> bool:
         return any(entry.block.kind == "tool_result" for entry in window.new_entries())

@@ -9,26 +9,26 @@ from ctxlab.model import Position
 
 
 class ClearToolResults(Strategy):
-    """Replaces old tool results by placeholders. Each batch breaks the prompt cache where it starts."""
+    """Replaces old tool results with placeholders. Each batch breaks the cache from its first edit on."""
 
     rule = "clear_tool_results"
     move = "Compress"
     title = "Clear old tool results"
 
     trigger: Tokens = 0
-    """Acts when the prompt exceeds this."""
+    """Clears when the prompt exceeds this many tokens."""
     keep: Number = 3
-    """The newest results, which stay."""
+    """How many of the newest results to keep."""
     at_least: Tokens = 0
-    """Waits until this much can go at once."""
+    """Clears only when that frees at least this many tokens."""
     exempt: Names = ()
-    """Tools whose results always stay."""
+    """Tools whose results are never cleared."""
     keep_tokens: Tokens = 0
-    """The newest results also stay as far as they fit in this."""
+    """Also keeps as many of the newest results as fit in this many tokens."""
     keep_requests: Number = 0
-    """Results since this many human messages ago stay, and do not count towards the other two."""
+    """Keeps all results of this many latest user messages, on top of `keep` and `keep_tokens`."""
     trigger_counts: Literal["prompt", "uncleared"] = "prompt"
-    """`uncleared` counts cleared results too, so that once triggered it acts on every turn."""
+    """What is compared with `trigger`. `uncleared` adds cleared results back, so it fires on every turn."""
 
     def is_due(self, window: Window, step: Step) -> bool:
         cleared: int = window.memo.get(self.rule, 0) if self.trigger_counts == "uncleared" else 0

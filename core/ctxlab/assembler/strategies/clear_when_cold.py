@@ -4,18 +4,18 @@ from ctxlab.assembler.window import Window
 
 
 class ClearWhenCold(Strategy):
-    """Clears old tool results after a pause, when the prompt cache has expired and an edit costs nothing."""
+    """Clears old tool results after a pause, when the prompt cache has expired and editing is free."""
 
     rule = "clear_when_cold"
     move = "Compress"
     title = "Clear when the cache is cold"
 
     keep: Number = 3
-    """The newest results, which stay."""
+    """How many of the newest results to keep."""
     at_least: Tokens = 0
-    """Does nothing unless this much can go."""
+    """Clears only when that frees at least this many tokens."""
     exempt: Names = ()
-    """Tools whose results always stay."""
+    """Tools whose results are never cleared."""
 
     def is_due(self, window: Window, step: Step) -> bool:
         return step.cache_is_cold

@@ -27,29 +27,29 @@ class Compaction(Strategy):
     title = "Compaction"
 
     threshold: Amount | None = None
-    """Tokens, or a share of the model's window. Without one, nothing is compacted."""
+    """The size at which to compact, in tokens or as a share of the model's window. Unset: never."""
     keep_recent: Number = 6
-    """How much of the conversation stays as it is."""
+    """How much of the latest conversation to keep verbatim, counted in `unit`."""
     summary_tokens: Tokens = 400
-    """The size of the summary."""
+    """The size of the summary, in tokens."""
     unit: Unit = "turns"
-    """What `keep_recent` counts. `requests` are human messages with all that follows them."""
+    """What `keep_recent` counts. A request is a user message and all that follows it."""
     count: Literal["prompt", "history", "last_call"] = "prompt"
     """What is compared with the threshold. `last_call` is the previous prompt and its reply."""
     at_most: Amount | None = None
-    """Lowers the threshold to this, such as "90%" for a policy that runs on windows of several sizes."""
+    """An upper limit on the threshold, such as "90%", for a policy used with several window sizes."""
     margin: Tokens = 0
-    """Taken off the threshold."""
+    """Tokens subtracted from the threshold."""
     keep_user_tokens: Tokens = 0
-    """The newest human messages also stay as far as they fit in this."""
+    """Also keeps as many of the newest user messages as fit in this many tokens."""
     reinject_tokens: Tokens | None = None
-    """What the agent puts back afterwards. By default, as much as after the log's own compactions."""
+    """Tokens that the agent adds back after compacting. Default: the median of its logged compactions."""
     bytes_per_token: BytesPerToken | None = None
-    """Counts as UTF-8 bytes divided by this: what is new since the last bill, and a tail in `tokens`."""
+    """Estimates tokens as UTF-8 bytes divided by this, for text not yet billed and for the unit `tokens`."""
     keep_opening: bool = False
-    """What the agent injected before its first reply stays, as part of what it puts back."""
+    """Keeps what the agent injected before its first reply, and counts it towards `reinject_tokens`."""
     whole_requests: bool = False
-    """What stays begins at a human message, so the current request's turns are never summarised."""
+    """Cuts only at a user message, so that the current request's turns are never summarised."""
 
     def threshold_tokens(self, limit: int | None) -> int | None:
         if self.threshold is None or (isinstance(self.threshold, str) and limit is None):
@@ -64,7 +64,7 @@ class Compaction(Strategy):
         return threshold is not None and self._counted(window) > threshold
 
     def _counted(self, window: Window) -> float:
-        """An agent knows the size of its last call from the bill, and at best estimates what came after."""
+        """Returns the size to compare with the threshold. Agents can only estimate what is not yet billed."""
         if self.count == "history":
             return window.tokens["history"]
         if self.count == "prompt" and not self.bytes_per_token:

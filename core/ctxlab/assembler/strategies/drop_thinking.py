@@ -5,16 +5,16 @@ from ctxlab.assembler.window import Window
 
 
 class DropThinking(Strategy):
-    """Drops earlier turns' thinking. The newest turn's always stays, as providers need it."""
+    """Drops the thinking of earlier turns. The newest turn's is always kept, since providers require it."""
 
     rule = "drop_thinking"
     move = "Compress"
     title = "Drop earlier thinking"
 
     keep: Number = 1
-    """The newest turns, whose thinking stays."""
+    """How many of the newest turns keep their thinking."""
     every: Literal["request", "turn"] = "request"
-    """Act at each human message, or on every turn, which breaks the prompt cache each time."""
+    """When to drop: at each user message, or on every turn, which breaks the prompt cache each time."""
 
     def is_due(self, window: Window, step: Step) -> bool:
         request = window.current_request()

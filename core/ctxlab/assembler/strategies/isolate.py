@@ -12,22 +12,22 @@ LAST_ERRAND = "isolate", "errand"
 
 
 class Isolate(Strategy):
-    """Runs some turns in a sub-agent's clean window, which returns only a conclusion. Or the reverse."""
+    """Delegates turns to a sub-agent that returns only a conclusion, or inlines logged sub-agents."""
 
     rule = "isolate"
     move = "Isolate"
     title = "Sub-agents"
 
     tools: Names = ()
-    """Runs of turns that call only these tools are delegated."""
+    """Delegates consecutive turns that call only these tools."""
     min_run: Number = 3
-    """The shortest such run."""
+    """The minimum number of consecutive turns to delegate."""
     spans: tuple[tuple[Number, Number], ...] = ()
     """First and last turns of the main thread to delegate, such as [[10, 25]]."""
     conclusion_tokens: Tokens = 400
-    """The size of what comes back."""
+    """The size of the sub-agent's conclusion, in tokens."""
     inline: Names = ()
-    """Ids of logged sub-agents whose turns run in their parent's window instead. `*` for all."""
+    """Ids of logged sub-agents to run in their parent's window instead. `*` means all."""
 
     @model_validator(mode="after")
     def _spans_run_forwards(self) -> Self:
@@ -45,7 +45,7 @@ class Isolate(Strategy):
             self._conclude(window, step)
 
     def _launch(self, window: Window, step: Step) -> None:
-        """The child keeps the head, the notes, pinned blocks and the current request."""
+        """Starts a sub-agent, which sees only the head, notes, pinned blocks and the current request."""
         step.ask("launch", window, (), BRIEF_TOKENS)
         window.update_journal()
         # Only what the last child kept, and what has changed since, can be such a block.

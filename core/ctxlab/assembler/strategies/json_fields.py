@@ -9,14 +9,14 @@ from ctxlab.assembler.window import Entry, Window
 
 
 class JsonFields(Strategy):
-    """Keeps only named fields of tool results that are JSON, as they arrive."""
+    """Reduces JSON tool results to the named fields, as they arrive."""
 
     rule = "json_fields"
     move = "Compress"
     title = "Keep named JSON fields"
 
     keep: Names = ()
-    """Field names, kept at any depth. A result with none of them stays whole."""
+    """The field names to keep, at any depth. A result with none of them is left whole."""
     tools: Names = ("*",)
     """The tools whose results are reduced."""
 

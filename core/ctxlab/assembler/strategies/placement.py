@@ -9,18 +9,18 @@ Place = Literal["first", "last", "as-is"]
 
 
 class Placement(Strategy):
-    """Moves what matters most out of the middle: to just after the system prompt, or to the very end."""
+    """Moves pinned blocks and the best chunk out of the middle of the window, to its start or end."""
 
     rule = "placement"
     move = "Order"
     title = "Placement"
 
     pin: Texts = ()
-    """A message or note that holds any of these texts is pinned: no rule drops or cuts it."""
+    """Pins every message or note that contains one of these texts. No rule drops or cuts a pinned block."""
     pinned: Place = "first"
-    """Where pinned blocks go. `last` breaks the prompt cache on every turn."""
+    """Where to put pinned blocks: after the system prompt, or last, which breaks the cache every turn."""
     best_chunk: Place = "first"
-    """Where the best chunk of each retrieval goes among its chunks."""
+    """Where to put each retrieval's best chunk among the others."""
 
     def apply(self, window: Window, step: Step) -> None:
         new = window.new_entries()

@@ -13,22 +13,22 @@ SAME_MEANING = 0.97
 
 
 class Retrieval(Strategy):
-    """Reranks each retrieval and admits only its best chunks, each whole."""
+    """Reranks each retrieval and keeps only its best chunks. Chunks are never trimmed."""
 
     rule = "retrieval"
     move = "Select"
     title = "Rerank retrieved chunks"
 
     min_score: float = Field(0.72, strict=True)
-    """The floor for logged scores and cosines. BM25, used where there are neither, has none."""
+    """The minimum logged score or cosine similarity. Not applied to BM25, which is used without those."""
     max_per_source: Number = 2
-    """The most chunks from one source."""
+    """The maximum number of chunks from one source."""
     duplicate_similarity: float = Field(0.8, gt=0, le=1, strict=True)
-    """A chunk that shares this much of its wording with a better one is a duplicate."""
+    """Drops a chunk that has this share of its words in common with a better one."""
     max_chunks: Number | None = None
-    """The most chunks from one retrieval."""
+    """The maximum number of chunks from one retrieval."""
     tokens: Tokens | None = None
-    """The room into which they are packed. By default, the budget for `retrieved`."""
+    """The maximum tokens from one retrieval. Default: the budget for `retrieved`."""
 
     def is_due(self, window: Window, step: Step) -> bool:
         return bool(_new_chunks(window))

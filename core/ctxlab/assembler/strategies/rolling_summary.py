@@ -11,18 +11,18 @@ UNCOUNTED = HEAD_KINDS | {"note", "summary", "residual"}
 
 
 class RollingSummary(Strategy):
-    """Folds older turns into a running summary whenever enough have gathered."""
+    """Merges older turns into a running summary whenever enough have built up."""
 
     rule = "rolling_summary"
     move = "Compress"
     title = "Rolling summary"
 
     at: Number = 12
-    """Acts when the window holds this many turns or messages."""
+    """Summarises when the window holds this many turns or messages."""
     keep_recent: Number = 6
-    """How many of them stay as they are."""
+    """How many of the newest to keep verbatim."""
     summary_tokens: Tokens = 400
-    """The size of the summary."""
+    """The size of the summary, in tokens."""
     unit: Literal["turns", "messages"] = "turns"
     """What `at` and `keep_recent` count."""
 

@@ -11,24 +11,24 @@ CHARACTERS_PER_TOKEN = 4
 
 
 class Scratch(Strategy):
-    """Moves large tool results to a store, and leaves a pointer by which they can be read back."""
+    """Moves large tool results to a store, and leaves a preview and a key for reading them back."""
 
     rule = "scratch"
     move = "Write"
     title = "Scratch store"
 
     over: Tokens = 2_000
-    """Results larger than this are stored."""
+    """Stores results of more than this many tokens."""
     preview_tokens: Tokens = 100
-    """How much of its beginning stays with the pointer."""
+    """Tokens from the start of a stored result to keep as its preview."""
     after_turns: Number = 0
-    """Turns for which a result is first shown whole. Any but 0 breaks the prompt cache."""
+    """How many turns to show a result whole before storing it. Any but 0 breaks the prompt cache."""
     tools: Names = ("*",)
     """The tools whose results may be stored."""
     over_characters: Tokens | None = None
-    """Replaces `over`, for an agent that counts characters."""
+    """Like `over`, but in characters. Takes its place if set."""
     preview_characters: Tokens | None = None
-    """Replaces `preview_tokens` likewise."""
+    """Like `preview_tokens`, but in characters. Takes its place if set."""
 
     def apply(self, window: Window, step: Step) -> None:
         for entry in self._ripe(window):

@@ -11,20 +11,20 @@ from ctxlab.assembler.window import Entry, Window
 
 
 class SelectHistory(Strategy):
-    """Keeps the old blocks that best match the step, and drops the rest for good."""
+    """Keeps the old blocks that best match the current step, by BM25, and drops the rest permanently."""
 
     rule = "select_history"
     move = "Select"
     title = "Keep relevant history"
 
     trigger: Tokens = 60_000
-    """Acts when history and tool output together exceed this."""
+    """Selects when history and tool output together exceed this many tokens."""
     tokens: Tokens = 20_000
-    """How much of the old conversation stays."""
+    """Tokens of old conversation to keep."""
     keep_recent: Number = 6
-    """Turns that stay in any case."""
+    """How many of the newest turns are always kept."""
     spread: float = Field(12, ge=0, le=1000, strict=True)
-    """Over how many neighbouring blocks a match lends its relevance, since topics come in runs."""
+    """How many neighbouring blocks share in a block's score, since related blocks tend to be adjacent."""
 
     def is_due(self, window: Window, step: Step) -> bool:
         return window.tokens["history"] + window.tokens["tool_output"] > self.trigger

@@ -6,18 +6,18 @@ from ctxlab.assembler.window import POSITION, Window
 
 
 class SelectTools(Strategy):
-    """Loads only the tool schemas that best match the step. Each change of tools empties the prompt cache."""
+    """Loads only the tool schemas that best match the current step. Each change empties the cache."""
 
     rule = "select_tools"
     move = "Select"
     title = "Load only relevant tools"
 
     keep: Number = 3
-    """How many schemas are chosen, by BM25."""
+    """How many schemas to load, ranked by BM25."""
     always: Names = ()
-    """Tools that are loaded as well, whatever the step."""
+    """Tools that are always loaded, on top of those."""
     every: Literal["request", "turn"] = "request"
-    """Choose again at each human message, or on every turn."""
+    """When to choose again: at each user message, or on every turn."""
 
     def is_due(self, window: Window, step: Step) -> bool:
         return self.every == "turn" or any(

@@ -1,4 +1,4 @@
-"""Compactions that did not buy much room."""
+"""Compactions that came soon after the one before."""
 
 from ctxlab.audit.case import Case, Stake
 from ctxlab.audit.findings import Occurrence
@@ -8,7 +8,7 @@ from ctxlab.replay.accounts import price
 from ctxlab.text import counted, size
 
 SOON = 10
-"""Turns after the last compaction."""
+"""A compaction within this many turns of the last is reported."""
 
 
 def find(case: Case) -> Draft | None:

@@ -60,7 +60,7 @@ def find(case: Case) -> Draft | None:
 
 
 def _idle_share(case: Case, turns: list[int]) -> float:
-    """The share of these turns' prompts that was results and chunks, carried after their last use."""
+    """Returns the share of these turns' prompts that was results and chunks after their last use."""
     last_use = _last_uses(case)
     chosen = set(turns)
     up_to = [0, *accumulate(int(turn.number in chosen) for turn in case.thread.turns)]
@@ -75,7 +75,7 @@ def _idle_share(case: Case, turns: list[int]) -> float:
 
 
 def _last_uses(case: Case) -> dict[int, int]:
-    """A use goes to the newest result that holds the value, or a common path would keep them all in use."""
+    """Returns each result's last use. Only the newest holder of a value counts, as paths recur often."""
     newest: dict[str, int] = {}
     last_use: dict[int, int] = {}
     for turn, needs in zip(case.thread.turns, case.evidence.needs, strict=True):

@@ -12,7 +12,7 @@ from ctxlab.tool_calls import reading_of
 SMALLEST_READ = 200
 SAME_LINES = 0.9
 COMPARED = 10
-"""Earlier reads of the same thing, so that work grows with the log."""
+"""How many earlier reads of the same target to compare with, which keeps the work linear."""
 
 
 def find(case: Case) -> Draft | None:

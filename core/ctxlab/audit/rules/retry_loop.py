@@ -70,7 +70,7 @@ def _runs(case: Case) -> Iterator[list[Attempt]]:
 
 
 def _arguments(call: Block) -> str:
-    """Without the description, which agents reword from one try to the next."""
+    """Returns a call's arguments without `description`, which agents reword on each try."""
     arguments = arguments_of(call)
     if not isinstance(arguments, dict):
         return call.text

@@ -16,7 +16,7 @@ PARTS = {
 }
 LARGE = 20_000
 SMALLEST_SHARE = 0.05
-"""Of the thread's bill."""
+"""The share of the thread's bill below which the overhead is not reported."""
 
 
 def find(case: Case) -> Draft | None:
