@@ -2,7 +2,7 @@ import bm25s
 import pytest
 
 from ctxlab.assembler.clearing import PLACEHOLDER
-from ctxlab.assembler.relevance import bm25, terms
+from ctxlab.assembler.relevance import STOP_WORDS, bm25, terms
 from ctxlab.model import Block
 from tests.replay.scripts import Script, last_window, main_of, texts
 
@@ -77,6 +77,10 @@ def test_scores_agree_with_a_search_library():
     index = bm25s.BM25(k1=1.2, b=0.75)
     index.index([list(terms(text).elements()) for text in documents], show_progress=False)
     assert bm25("chasing cats", documents) == pytest.approx(index.get_scores(["chase", "cat"]), rel=1e-5)
+
+
+def test_stop_words_agree_with_a_search_library():
+    assert {word for word in bm25s.stopwords.STOPWORDS_EN_PLUS if word.isalpha()} == STOP_WORDS
 
 
 @pytest.mark.parametrize(("query", "documents"), [("", ["a b"]), ("cat", []), ("cat", ["", "the"])])

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from importlib.resources import files
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,8 @@ Scores = NDArray[np.float64]
 # Splits snake_case and camelCase, so that `get_order` matches "order".
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]")
 K1, B = 1.2, 0.75
+# English function words, and the pieces of their contractions: the same set as NLTK's.
+STOP_WORDS = frozenset((files("ctxlab.assembler") / "stop_words.txt").read_text(encoding="utf-8").split())
 
 
 @lru_cache(maxsize=1 << 14)
@@ -25,11 +28,10 @@ def terms(text: str) -> Mapping[str, int]:
 @lru_cache(maxsize=1 << 16)
 def _stem(word: str) -> str:
     # Slow to load, and most policies never search. A stemmer must not be shared between threads.
-    from bm25s.stopwords import STOPWORDS_EN_PLUS
     from snowballstemmer import stemmer
 
     word = word.lower()
-    return "" if word in STOPWORDS_EN_PLUS else str(stemmer("english").stemWord(word))
+    return "" if word in STOP_WORDS else str(stemmer("english").stemWord(word))
 
 
 def query_of(window: Window) -> str:
@@ -41,7 +43,7 @@ def query_of(window: Window) -> str:
 
 
 def bm25(query: str, texts: Sequence[str]) -> Scores:
-    """Lucene's variant. Each set of texts is searched once, so an index of all their terms would not pay."""
+    """Scores the texts by Lucene's BM25. Each set is searched only once, so no index is built."""
     documents, wanted = [terms(text) for text in texts], list(terms(query))
     counts = np.array([[document.get(term, 0) for term in wanted] for document in documents], dtype=float)
     if not counts.any():
