@@ -8,7 +8,7 @@ import msgspec
 
 # An escaped backslash and a whole surrogate pair are matched only so that they are stepped over.
 SURROGATE_ESCAPE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
-MOST_DEPTH = 200
+MAX_DEPTH = 200
 CONTAINERS = frozenset({dict, list})
 
 
@@ -33,7 +33,7 @@ def parse_json(line: str) -> Any:
 def shallow(value: Any) -> Any:
     """Readers recurse into values, so the depth is bounded here, where the line is known."""
     level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MOST_DEPTH):
+    for _ in range(MAX_DEPTH):
         level = [
             item
             for holder in level

@@ -5,7 +5,7 @@ import pytest
 
 from ctxlab.formats.records import read_records
 from ctxlab.formats.report import Report, UnreadableError
-from ctxlab.json_text import MOST_DEPTH, decoded
+from ctxlab.json_text import MAX_DEPTH, decoded
 
 
 def records(data):
@@ -82,14 +82,14 @@ def test_the_depth_limit_is_exact_in_any_layout(indent):
     def nested(depth):
         return {"a": nested(depth - 1)} if depth else 1
 
-    values = {"a": 1}, nested(MOST_DEPTH + 1), nested(MOST_DEPTH)
+    values = {"a": 1}, nested(MAX_DEPTH + 1), nested(MAX_DEPTH)
     found, (problem,) = records("\n".join(json.dumps(it, indent=indent) for it in values).encode())
     assert [value for _, value in found] == [values[0], values[2]]
     assert problem == f"line {4 if indent else 2}: nested too deeply (the limit is 200 levels)"
 
 
 def test_a_line_past_the_limit_is_passed_over(monkeypatch):
-    monkeypatch.setattr("ctxlab.formats.records.MOST_CHARACTERS", 20)
+    monkeypatch.setattr("ctxlab.formats.records.MAX_CHARACTERS", 20)
     fits, too_long = (json.dumps({"a": "x" * size}).encode() for size in (11, 12))
     found, problems = records(b"\n".join([fits, too_long, too_long * 9, fits]))
     assert [line for line, _ in found] == [1, 4]
@@ -97,7 +97,7 @@ def test_a_line_past_the_limit_is_passed_over(monkeypatch):
 
 
 def test_a_document_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("ctxlab.formats.records.MOST_CHARACTERS", 20)
+    monkeypatch.setattr("ctxlab.formats.records.MAX_CHARACTERS", 20)
     with pytest.raises(UnreadableError, match="more than 20 characters; save its records as JSON Lines"):
         records(json.dumps([{"a": 1}] * 3, indent=1).encode())
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ctxlab.assembler.history import is_conversation
 from ctxlab.assembler.strategy import Settings
-from ctxlab.assembler.trimming import SMALLEST_TRIM, Side, can_trim, trim
+from ctxlab.assembler.trimming import MIN_TRIM_TOKENS, Side, can_trim, trim
 from ctxlab.assembler.window import Entry, Window
 from ctxlab.model import Component
 
@@ -36,7 +36,7 @@ def fit_component(window: Window, components: Sequence[Component], limit: int, f
     if excess() <= 0:
         return
     if components[0] not in ("history", "tool_output"):
-        _cut_standing(window, components[0], excess, fit, rule)
+        _cut_component(window, components[0], excess, fit, rule)
         return
     lane = window.lanes[components[0]] if len(components) == 1 else window.entries
     _drop_old(window, lane, lambda entry: entry.component in components, excess, rule)
@@ -55,10 +55,10 @@ def fit_total(window: Window, limit: int, fit: Fit, rule: str) -> None:
 
     _drop_old(window, window.entries, is_history, excess, rule)
     if excess() > 0:
-        _cut_standing(window, "retrieved", excess, fit, rule)
+        _cut_component(window, "retrieved", excess, fit, rule)
         _cut_new(window, list(filter(is_history, window.entries)), excess, fit, rule)
         for component in ("memory", "tools", "system"):
-            _cut_standing(window, component, excess, fit, rule)
+            _cut_component(window, component, excess, fit, rule)
 
 
 def _drop_old(
@@ -70,7 +70,7 @@ def _drop_old(
         entry = lane[index]
         if entry.turn == window.turn or not is_eligible(entry) or not _may_go(window, entry):
             index += 1
-        elif entry.block.kind == "earlier" and entry.tokens - over >= SMALLEST_TRIM:
+        elif entry.block.kind == "earlier" and entry.tokens - over >= MIN_TRIM_TOKENS:
             trim(window, entry, rule, entry.tokens - over, "tail")  # many old blocks in one
         else:
             window.drop(entry, rule)
@@ -82,15 +82,15 @@ def _may_go(window: Window, entry: Entry) -> bool:
 
 def _cut_new(window: Window, entries: Sequence[Entry], excess: Excess, fit: Fit, rule: str) -> None:
     """Trims the largest blocks to one common size, dropping blocks first if that cannot free enough."""
-    for doomed in [*(entry for entry in entries if _may_go(window, entry)), None]:
+    for next_to_drop in [*(entry for entry in entries if _may_go(window, entry)), None]:
         if excess() <= 0:
             return
         trimmable = [it for it in entries if window.by_id.get(it.block.id) is it and can_trim(window, it)]
-        if (level := _level([entry.tokens for entry in trimmable], excess())) >= SMALLEST_TRIM:
+        if (level := _level([entry.tokens for entry in trimmable], excess())) >= MIN_TRIM_TOKENS:
             for entry in (entry for entry in trimmable if entry.tokens > level):
                 trim(window, entry, rule, level, fit.side(entry.component))
-        elif doomed:
-            window.drop(doomed, rule)
+        elif next_to_drop:
+            window.drop(next_to_drop, rule)
 
 
 def _level(sizes: Sequence[int], excess: int) -> int:
@@ -104,7 +104,7 @@ def _level(sizes: Sequence[int], excess: int) -> int:
     return -1
 
 
-def _cut_standing(window: Window, component: Component, excess: Excess, fit: Fit, rule: str) -> None:
+def _cut_component(window: Window, component: Component, excess: Excess, fit: Fit, rule: str) -> None:
     """Cuts from the end that the component does not keep. Of chunks, the oldest and weakest go first."""
     entries, side = list(window.lanes[component]), fit.side(component)
     if component == "retrieved":
@@ -121,7 +121,7 @@ def _cut_standing(window: Window, component: Component, excess: Excess, fit: Fit
             return
         if entry.block.id not in window.by_id or window.is_protected(entry):
             continue
-        if can_trim(window, entry) and entry.tokens - over >= SMALLEST_TRIM:
+        if can_trim(window, entry) and entry.tokens - over >= MIN_TRIM_TOKENS:
             trim(window, entry, rule, entry.tokens - over, side)
         elif entry.block.kind == "chunk":
             window.drop_alone(entry, rule)

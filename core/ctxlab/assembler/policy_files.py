@@ -18,7 +18,7 @@ from ctxlab.assembler.policy import POLICY_VERSION, Policy
 from ctxlab.errors import CtxlabError
 
 AS_LOGGED = "as-logged"
-MOST_POLICY_BYTES = 1 << 20
+MAX_POLICY_BYTES = 1 << 20
 OFF = ("off", "none", "null", "")
 Data = dict[str, Any]
 
@@ -49,7 +49,7 @@ def load_policy(preset_or_file: str | Path = AS_LOGGED, settings: Iterable[str] 
         return parse_policy(_preset_texts()[name].encode(), settings)
     try:
         with Path(name).expanduser().open("rb") as file:
-            content = file.read(MOST_POLICY_BYTES + 1)
+            content = file.read(MAX_POLICY_BYTES + 1)
     except (FileNotFoundError, ValueError, RuntimeError) as error:  # the last two: not a possible path
         raise PolicyError(f"{name} is neither a preset nor a file. {_suggestion(name, presets())}") from error
     except OSError as error:
@@ -58,7 +58,7 @@ def load_policy(preset_or_file: str | Path = AS_LOGGED, settings: Iterable[str] 
 
 
 def parse_policy(content: bytes, settings: Iterable[str] = ()) -> Policy:
-    if len(content) > MOST_POLICY_BYTES:
+    if len(content) > MAX_POLICY_BYTES:
         raise PolicyError("The policy file is larger than the limit of 1 MB.")
     try:
         data = tomllib.loads(content.decode(json.detect_encoding(content)))

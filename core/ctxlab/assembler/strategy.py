@@ -15,7 +15,7 @@ Move = Literal["Budget", "Write", "Select", "Compress", "Isolate", "Order"]
 Purpose = Literal["summary", "launch", "conclusion"]
 WRITTEN_NUMBER = re.compile(r"(\d{1,15}(?:\.\d+)?) ?([km])|\d{1,3}(?:[, ]\d{3})+|\d[\d_]*", re.IGNORECASE)
 PERCENTAGE = re.compile(r"(\d+(?:\.\d+)?) ?%")
-MOST_TOKENS = 10**12
+MAX_TOKENS = 10**12
 
 
 def parse_tokens(value: Any) -> int:
@@ -32,7 +32,7 @@ def parse_tokens(value: Any) -> int:
         isinstance(value, bool)
         or not isinstance(value, int | float)
         or value % 1
-        or not 0 <= value <= MOST_TOKENS
+        or not 0 <= value <= MAX_TOKENS
     ):
         raise ValueError('must be a whole number, 0 or more, such as 120000 or "120k"')
     return int(value)

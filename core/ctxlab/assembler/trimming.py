@@ -8,7 +8,7 @@ from ctxlab.assembler.window import Entry, Window
 Side = Literal["head", "tail", "both"]
 MARK = "\n[… cut to fit …]\n"
 MARK_TOKENS = 8
-SMALLEST_TRIM = 2 * MARK_TOKENS
+MIN_TRIM_TOKENS = 2 * MARK_TOKENS
 WORD_SEARCH = 40
 # Chunks and schemas go whole or not at all. Cutting a call, an image or signed thinking would corrupt it.
 TRIMMABLE = frozenset(

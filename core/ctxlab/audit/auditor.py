@@ -17,7 +17,7 @@ from ctxlab.text import counted, money, percent, size
 
 DEFAULT_USABLE_WINDOW = 100_000
 """A default until the user gives their own. It is not a measured property of any model."""
-SMALLEST_SHARE = 0.005
+MIN_SHARE = 0.005
 """The share of the thread's bill below which a cost finding is minor."""
 
 
@@ -45,7 +45,7 @@ def audit(
         if not (draft := rule.find(case)):
             continue
         finding, share = _finding(case, rule, draft), case.share_of_bill(stake_of(draft.occurrences))
-        if rule.concern == "cost" and not rule.is_always_shown and share < SMALLEST_SHARE:
+        if rule.concern == "cost" and not rule.is_always_shown and share < MIN_SHARE:
             minor.append(finding)
         else:
             findings.append(_with_fix(case, finding, draft))

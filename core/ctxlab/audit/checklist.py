@@ -15,9 +15,9 @@ from ctxlab.model import UNDOABLE
 from ctxlab.text import counted, percent, size
 from ctxlab.tool_calls import may_write
 
-MOST_CHUNKS = 10
-MOST_UNLOGGED = 0.05
-LONGEST_CONCLUSION = 2_000
+MAX_CHUNKS = 10
+MAX_UNLOGGED_SHARE = 0.05
+MAX_CONCLUSION_TOKENS = 2_000
 MEMORY_TOOL = re.compile(r"memor(?:y|ies)|remember|scratchpad|playbook", re.I)
 MEMORY_FILE = re.compile(r"\b(?:MEMORY|NOTES|AGENTS|CLAUDE|GEMINI)\.md\b|/memor(?:y|ies)/")
 PATH_CHARACTERS = 300
@@ -77,7 +77,7 @@ def _reranking(case: Case, found: Found) -> Judged:
     if not (chunks := case.seen("chunk")):
         return Judged("unknown", "The log has no retrieved chunks.")
     turn, most = Counter(case.entered(it.id) for it in chunks).most_common(1)[0]
-    if most > MOST_CHUNKS:
+    if most > MAX_CHUNKS:
         return Judged("fail", f"{most:,} chunks entered at once, where a reranker would pass on a few.", turn)
     if failure := found.failure("duplicate-chunks"):
         return failure
@@ -111,7 +111,7 @@ def _relevant_tools(case: Case, found: Found) -> Judged:
         return failure
     if not (loaded := {it.tool for it in case.seen("tool_schema") if it.tool}):
         return Judged("unknown", "The log does not show which tools were loaded.")
-    if len(case.turns) < unused_tools.FEWEST_TURNS:
+    if len(case.turns) < unused_tools.MIN_TURNS:
         return Judged("unknown", "The thread is too short to show which tools it needs.")
     called = loaded & {it.tool for it in case.thread.blocks if it.kind == "tool_call"}
     rest = " The rest cost little." if "unused-tools" in found.minor else ""
@@ -142,7 +142,7 @@ def _component_tokens(case: Case, found: Found) -> Judged:
     unlogged = sum(case.replayed(it.number).assembly.components["unlogged"] for it in case.turns)
     if not (tokens := case.result.totals.prompt_tokens):
         return Judged("unknown", "This session has no billed prompts of its own.")
-    if unlogged > MOST_UNLOGGED * tokens:
+    if unlogged > MAX_UNLOGGED_SHARE * tokens:
         return Judged("fail", f"{percent(unlogged / tokens)} of the billed prompt tokens are not in the log.")
     return Judged(
         "pass", f"Every turn has usage, and the log shows {percent(1 - unlogged / tokens)} of the tokens."
@@ -186,7 +186,7 @@ def _conclusions(case: Case, found: Found) -> Judged:
             "unknown",
             "No sub-agent's answer is in the log." if children else "The log has no sub-agent thread.",
         )
-    raw = [it for it in returned if it.returned_tokens > max(LONGEST_CONCLUSION, it.gathered_tokens / 4)]
+    raw = [it for it in returned if it.returned_tokens > max(MAX_CONCLUSION_TOKENS, it.gathered_tokens / 4)]
     worst = max(raw or returned, key=lambda it: it.returned_tokens)
     who = f"Of {len(returned):,} sub-agents, the wordiest" if returned[1:] else "The sub-agent"
     evidence = (

@@ -12,7 +12,7 @@ from ctxlab.replay import verdicts
 TOLERATED_MISS_RATE = 0.05
 
 
-class _Trial(NamedTuple):
+class _RankedFix(NamedTuple):
     fix: Fix
     is_offered: bool
     rank: tuple[bool, bool, int, float]
@@ -26,12 +26,12 @@ def try_fixes(case: Case, candidates: Sequence[Candidate]) -> tuple[Fix | None, 
     the tolerated miss rate. Failing that, it is the one that misses least. None is offered that overflows
     the model's window or takes away a tool that was called.
     """
-    trials = [trial for it in candidates if (trial := _trial(case, it))]
-    best = min((it for it in trials if it.is_offered), key=lambda it: it.rank, default=None)
-    return best.fix if best else None, tuple(it.fix for it in trials)
+    tried = [ranked for it in candidates if (ranked := _ranked_fix(case, it))]
+    best = min((it for it in tried if it.is_offered), key=lambda it: it.rank, default=None)
+    return best.fix if best else None, tuple(it.fix for it in tried)
 
 
-def _trial(case: Case, candidate: Candidate) -> _Trial | None:
+def _ranked_fix(case: Case, candidate: Candidate) -> _RankedFix | None:
     is_main = case.thread.id == case.replayer.session.main.id
     try:
         policy = validated({**candidate.policy, **({} if is_main else {"apply_to": "all"})})
@@ -58,7 +58,7 @@ def _trial(case: Case, candidate: Candidate) -> _Trial | None:
     is_sound = after.infeasible_turns <= before.infeasible_turns and not after.unloaded_tool_calls
     excess = after.misses if after.misses > TOLERATED_MISS_RATE * after.needs else 0
     rank = not fix.is_lossless, after.misses > 0, excess, after.prompt_tokens if now is None else now
-    return _Trial(fix, helps and is_sound, rank)
+    return _RankedFix(fix, helps and is_sound, rank)
 
 
 def compaction_at(threshold: int, keep_recent: int) -> dict[str, object]:

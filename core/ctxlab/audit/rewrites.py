@@ -18,8 +18,8 @@ from ctxlab.providers import HOUR, traits
 from ctxlab.replay.cache import RUNS
 from ctxlab.text import size
 
-SMALLEST_MISS = 1_024
-SMALLEST_SHARE = 0.1
+MIN_MISS_TOKENS = 1_024
+MIN_SHARE = 0.1
 """The share of the readable tokens below which a miss is ignored, since providers round."""
 LOGGED_CHANGES = {
     "clearing": "tool results were cleared",
@@ -70,7 +70,7 @@ def _missed_tokens(case: Case, turn: Turn) -> int:
     cached = earlier.cache_read + earlier.cache_write if shows_writes else earlier.prompt
     readable = min(cached, retained_tokens(case, turn))
     missed = readable - usage.cache_read
-    is_miss = readable >= rules.minimum and missed >= max(SMALLEST_MISS, SMALLEST_SHARE * readable)
+    is_miss = readable >= rules.minimum and missed >= max(MIN_MISS_TOKENS, MIN_SHARE * readable)
     return missed if is_miss else 0
 
 
@@ -139,7 +139,7 @@ def _prefix_edit(case: Case, turn: Turn, changes: PromptChanges, layout: Layout)
         return None
     # With breakpoints, even an edit at the very end loses the entry that ended there.
     disturbed = retained_tokens(case, turn) - layout.offset(first.entry)
-    if disturbed < SMALLEST_MISS and (not changes.edited or traits(turn.model).cache.step):
+    if disturbed < MIN_MISS_TOKENS and (not changes.edited or traits(turn.model).cache.step):
         return None
     rule = first.rule.removeprefix(LOGGED)
     where = f"after {size(layout.offset(first.entry))} tokens ({NAMES[first.entry.component].lower()})"

@@ -49,7 +49,7 @@ class Message(ModelResponse):
         return response if isinstance(response, ModelResponse) else self if self.usage else None
 
 
-class Run(Struct):
+class MiniTrajectory(Struct):
     messages: list[Any]
     info: Any = None
     instance_id: Any = None
@@ -76,14 +76,14 @@ class MiniSweAgent(Reader):
             for record in bare:
                 report.skip(path, "not a trajectory", record.line)
         for line, value in runs:
-            if run := Place(path, line, report).parse(value, Run):
+            if run := Place(path, line, report).parse(value, MiniTrajectory):
                 yield Source.of(f"mini-{_run_id(run)}", path, [Record(line, without_secrets(value))])
 
     def record_keys(self, source: Source) -> Iterable[int]:
         return run_keys(source, "messages")
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        place, run = document(sources, Run, report)
+        place, run = document(sources, MiniTrajectory, report)
         parsed = ((raw, place.parse(raw, Message, f"messages[{at}]")) for at, raw in enumerate(run.messages))
         messages = [(raw, message) for raw, message in parsed if message and message.role != "exit"]
         history = History(
@@ -154,7 +154,7 @@ class History:
         return [replace(block, kind="injected") if block.kind == "user" else block for block in blocks]
 
 
-def _run_id(run: Run) -> str:
+def _run_id(run: MiniTrajectory) -> str:
     """A run has no id, but its first response has, and that stays as the file grows."""
     for message in run.messages:
         match message:
@@ -163,14 +163,14 @@ def _run_id(run: Run) -> str:
     return fingerprint(run.messages)[:16]
 
 
-def _stated(run: Run) -> tuple[StatedTotal, ...]:
+def _stated(run: MiniTrajectory) -> tuple[StatedTotal, ...]:
     match run.info:
         case {"model_stats": {"instance_cost": cost}} if dollars(cost):
             return (StatedTotal(cost_usd=dollars(cost)),)
     return ()
 
 
-def _setting(run: Run, section: str, name: str) -> str:
+def _setting(run: MiniTrajectory, section: str, name: str) -> str:
     match run.info:
         case {"config": dict(config)} if isinstance(config.get(section), dict):
             return as_text(config[section].get(name))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TextIO
 import msgspec
 
 from ctxlab.formats.report import Report, UnreadableError
-from ctxlab.json_text import MOST_DEPTH, parse_json, shallow, without_lone_surrogates
+from ctxlab.json_text import MAX_DEPTH, parse_json, shallow, without_lone_surrogates
 
 BETWEEN_VALUES = re.compile(r"[\s,]*")
 CLOSINGS = re.compile(r'\]\s*(\}|,\s*")')
@@ -19,9 +19,9 @@ CLOSINGS = re.compile(r'\]\s*(\}|,\s*")')
 UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 CASSETTE = re.compile(r"^(http_)?interactions:", re.MULTILINE)
 NOT_UNICODE = "not UTF-8 text; save the file as UTF-8"
-MOST_CHARACTERS = 256 * 10**6
+MAX_CHARACTERS = 256 * 10**6
 """Of one line, or of a file that is not JSON Lines. Either is held in memory whole."""
-TOO_DEEP = f"nested too deeply (the limit is {MOST_DEPTH} levels)"
+TOO_DEEP = f"nested too deeply (the limit is {MAX_DEPTH} levels)"
 
 
 class Record(NamedTuple):
@@ -68,9 +68,9 @@ def _continues(first: str, second: str) -> bool:
 
 
 def _lines(path: str, text: TextIO, report: Report) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(iter(partial(text.readline, MOST_CHARACTERS + 1), ""), 1):
-        if len(line) > MOST_CHARACTERS and not line.endswith("\n"):
-            report.skip(path, f"longer than the limit of {MOST_CHARACTERS:,} characters", number)
+    for number, line in enumerate(iter(partial(text.readline, MAX_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_CHARACTERS and not line.endswith("\n"):
+            report.skip(path, f"longer than the limit of {MAX_CHARACTERS:,} characters", number)
             while line and not line.endswith("\n"):
                 line = text.readline(1 << 20)
         elif not line.isspace():
@@ -81,10 +81,10 @@ def _whole(head: Iterable[tuple[int, str]], rest: TextIO) -> str:
     text = ""
     for number, line in head:
         text += "\n" * (number - 1 - text.count("\n")) + line
-    text += rest.read(max(0, MOST_CHARACTERS + 1 - len(text)))
-    if len(text) > MOST_CHARACTERS:
+    text += rest.read(max(0, MAX_CHARACTERS + 1 - len(text)))
+    if len(text) > MAX_CHARACTERS:
         raise UnreadableError(
-            f"one document of more than {MOST_CHARACTERS:,} characters; save its records as JSON Lines"
+            f"one document of more than {MAX_CHARACTERS:,} characters; save its records as JSON Lines"
         )
     return text
 

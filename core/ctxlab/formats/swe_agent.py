@@ -53,7 +53,7 @@ class Info(Struct):
     model_stats: Any = None
 
 
-class Run(Struct):
+class SweTrajectory(Struct):
     history: list[Any] = []
     trajectory: list[Any] = []
     info: Info = field(default_factory=Info)
@@ -73,7 +73,7 @@ class SweAgent(Reader):
 
     def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
         for line, value in records:
-            if run := Place(path, line, report).parse(value, Run):
+            if run := Place(path, line, report).parse(value, SweTrajectory):
                 if run.replay_config:
                     value = value | {"replay_config": decoded(run.replay_config)}
                 yield Source.of(f"swe-{_run_id(run)}", path, [Record(line, without_secrets(value))])
@@ -82,8 +82,8 @@ class SweAgent(Reader):
         return run_keys(source, "history", "trajectory", "attempts")
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        place, run = document(sources, Run, report)
-        attempts = place.each(run.attempts, Run, "attempts") or [run]
+        place, run = document(sources, SweTrajectory, report)
+        attempts = place.each(run.attempts, SweTrajectory, "attempts") or [run]
         threads = [
             _thread(attempt, f"attempt-{number}" if number > 1 else "main", session_id, place)
             for number, attempt in enumerate(attempts, 1)
@@ -93,7 +93,7 @@ class SweAgent(Reader):
         return Session(session_id, self.name, main_first(threads), agent="SWE-agent", stated=stated)
 
 
-def _run_id(run: Run) -> str:
+def _run_id(run: SweTrajectory) -> str:
     """A run has no id. How long its first command took tells it from other runs, and stays as it grows."""
     match run.trajectory:
         case [{"execution_time": float(seconds)}, *_] if seconds:
@@ -101,7 +101,7 @@ def _run_id(run: Run) -> str:
     return fingerprint(run.history, run.attempts, run.info)[:16]
 
 
-def _thread(run: Run, thread_id: str, session_id: str, place: Place) -> Thread:
+def _thread(run: SweTrajectory, thread_id: str, session_id: str, place: Place) -> Thread:
     stats, history = _stats(run, place), place.each(run.history, Message, "history")
     steps = [place.parse(raw, Step, f"trajectory[{at}]") or Step() for at, raw in enumerate(run.trajectory)]
     history += _missing_from(history, steps)
@@ -120,7 +120,7 @@ def _thread(run: Run, thread_id: str, session_id: str, place: Place) -> Thread:
     return builder.build(thread_id, total_usage=total if total.input else None)
 
 
-def _stats(run: Run, place: Place) -> Stats:
+def _stats(run: SweTrajectory, place: Place) -> Stats:
     return place.parse(run.info.model_stats or {}, Stats, "info.model_stats") or Stats()
 
 

@@ -229,9 +229,9 @@ def _sizes(measures: Measures, grown: Sequence[tuple[Turn, int]], outputs: dict[
 def _share_output(sizes: list[float], blocks: Sequence[Block], output: int) -> None:
     """Scales a reply's blocks to its billed output. A surplus goes to thinking, the least certain part."""
     surplus = output - sum([sizes[block.id] for block in blocks])
-    takers = [block for block in blocks if block.kind == "thinking" and surplus > 0] or blocks
-    if whole := sum([sizes[block.id] for block in takers]):
-        for block in takers:
+    resized = [block for block in blocks if block.kind == "thinking" and surplus > 0] or blocks
+    if whole := sum([sizes[block.id] for block in resized]):
+        for block in resized:
             sizes[block.id] *= 1 + surplus / whole
 
 

@@ -27,7 +27,7 @@ PATTERNS: dict[Vocabulary, str] = {
 }
 # A million spaces in one piece overflow the pattern matcher's stack.
 SLICE_CHARACTERS = 100_000
-MOST_REMEMBERED = 50_000
+MAX_CACHED_COUNTS = 50_000
 
 # Logs repeat their texts: files read again, reminders, resumed sessions. A hash keeps no text alive.
 _counts: dict[tuple[int, int, Vocabulary], int] = {}
@@ -58,7 +58,7 @@ def count_tokens(text: str, vocabulary: Vocabulary = "o200k_base") -> int:
     if (count := _counts.get(key)) is None:
         encode, starts = encoding(vocabulary).encode_ordinary, range(0, len(text), SLICE_CHARACTERS)
         count = sum(len(encode(text[at : at + SLICE_CHARACTERS])) for at in starts)
-        if len(_counts) >= MOST_REMEMBERED:
+        if len(_counts) >= MAX_CACHED_COUNTS:
             _counts.clear()
         _counts[key] = count
     return count

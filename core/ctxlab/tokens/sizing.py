@@ -19,13 +19,13 @@ from ctxlab.model import (
 from ctxlab.providers import traits
 from ctxlab.tokens.calibration import Measures, estimate_sizes, has_head
 
-STRETCH = 0.25
+MAX_GROWTH = 0.25
 """The share by which new blocks may grow to match the bill. Any more is booked as `unlogged`."""
-WHOLE_STRETCH = 1.0
+MAX_GROWTH_IF_WHOLE = 1.0
 """`MAX_GROWTH` for logs that hold the whole prompt, where a gap is probably due to the tokenizer."""
-SQUEEZE = 0.5
+MAX_SHRINKAGE = 0.5
 """The share by which new blocks may shrink. A larger gap means that something left the window."""
-SLACK = 40
+FRAMING_ERROR = 40
 """Tokens of framing by which any estimate may be off."""
 TYPICAL_OVERHEAD = 20_000
 """The start-up overhead assumed for a log that begins midway and so cannot show it."""
@@ -47,7 +47,7 @@ def sized_thread(thread: Thread) -> Thread:
     thread = replace(thread, blocks=tuple(replace(it, tokens=estimates[it.id]) for it in thread.blocks))
     if thread.total_usage and not any(turn.usage for turn in thread.turns):
         thread = _with_shared_usage(thread, thread.total_usage)
-    return _Ledger(thread, is_whole).balanced()
+    return _BillMatcher(thread, is_whole).balanced()
 
 
 def apportion(total: int, weights: Sequence[float]) -> list[int]:
@@ -68,7 +68,7 @@ def _with_shared_usage(thread: Thread, total: Usage) -> Thread:
     return replace(thread, turns=tuple(replace(it, usage=next(usages)) for it in thread.turns))
 
 
-class _Ledger:
+class _BillMatcher:
     """Adjusts sizes turn by turn to match each bill. A block's size is final once a window has held it."""
 
     def __init__(self, thread: Thread, is_whole: bool) -> None:
@@ -76,7 +76,7 @@ class _Ledger:
         self.blocks = list(thread.blocks)
         self.turns: list[Turn] = []
         self.settled: set[int] = set()
-        self.companions: dict[int, list[int]] = {}
+        self.residuals: dict[int, list[int]] = {}
         """Ids of residuals, by the id of the block that they leave the window with."""
         self.window: set[int] = set()
         self.size = 0
@@ -136,7 +136,7 @@ class _Ledger:
 
     def _remove(self, edit: LoggedEdit) -> LoggedEdit:
         """Applies a logged removal, skipping the blocks that an inferred shrink has already removed."""
-        named = [*edit.removed, *(it for block in edit.removed for it in self.companions.get(block, ()))]
+        named = [*edit.removed, *(it for block in edit.removed for it in self.residuals.get(block, ()))]
         if edit.cause == "compaction" and not self.thread.sized:
             named += [block for block in self.window if self.blocks[block].kind in ("earlier", "residual")]
         removed = tuple(block for block in dict.fromkeys(named) if block in self.window)
@@ -152,14 +152,14 @@ class _Ledger:
         new = self._new(turn)
         estimate, gap = self._tokens(new), billed - self.size
         is_first = not turn.parent
-        if gap > SLACK and self._stops_logging_tools(turn):
+        if gap > FRAMING_ERROR and self._stops_logging_tools(turn):
             self.size = billed
             return replace(turn, added=(*turn.added, self._unlogged("overhead", gap, None)))
-        stretch = WHOLE_STRETCH if self.is_whole else 0 if is_first else STRETCH
-        if new and gap <= stretch * estimate + SLACK:
-            takers = self._least_certain(turn, new, gap)
-            shares = apportion(self._tokens(takers) + gap, [self.blocks[block].tokens for block in takers])
-            for block, share in zip(takers, shares, strict=True):
+        growth = MAX_GROWTH_IF_WHOLE if self.is_whole else 0 if is_first else MAX_GROWTH
+        if new and gap <= growth * estimate + FRAMING_ERROR:
+            resized = self._least_certain(turn, new, gap)
+            shares = apportion(self._tokens(resized) + gap, [self.blocks[block].tokens for block in resized])
+            for block, share in zip(resized, shares, strict=True):
                 self.blocks[block] = replace(self.blocks[block], tokens=share)
         elif gap:
             turn = self._start_up(turn, gap) if is_first else self._with_residual(turn, gap, new)
@@ -186,13 +186,13 @@ class _Ledger:
             return new
         others = [block for block in new if block not in reply]
         tokens = self._tokens(others)
-        fits = len(others) <= tokens + gap and abs(gap) <= STRETCH * tokens + SLACK
+        fits = len(others) <= tokens + gap and abs(gap) <= MAX_GROWTH * tokens + FRAMING_ERROR
         return others if others and fits else new
 
     def _unexplained(self, turn: Turn, billed: int) -> int:
         """Returns how far the window exceeds the bill even with its new blocks at their smallest."""
         estimate = self._tokens(self._new(turn))
-        return self.size - billed - min(estimate, round(SQUEEZE * estimate) + SLACK)
+        return self.size - billed - min(estimate, round(MAX_SHRINKAGE * estimate) + FRAMING_ERROR)
 
     def _with_system_resized(self, turn: Turn, billed: int) -> Turn:
         """Resizes the system prompt when tools leave, as the first bill may have been wrongly split."""
@@ -202,7 +202,7 @@ class _Ledger:
             self.blocks[block] for block in self.window & self.settled if self.blocks[block].kind == "system"
         ]
         old = max(system, key=lambda block: block.tokens, default=None)
-        if not old or self.size - billed > STRETCH * min(tools, old.tokens):
+        if not old or self.size - billed > MAX_GROWTH * min(tools, old.tokens):
             return turn
         new = replace(old, id=len(self.blocks), position=(old.sort_key[0], len(self.blocks)))
         self.blocks.append(new)
@@ -217,7 +217,9 @@ class _Ledger:
             return
         spoke = any(self.blocks[block].kind == "user" for block in turn.added)
         is_routine = not traits(turn.model).keeps_thinking
-        if self.size > billed + SLACK and (self._unexplained(turn, billed) > 0 or (spoke and is_routine)):
+        if self.size > billed + FRAMING_ERROR and (
+            self._unexplained(turn, billed) > 0 or (spoke and is_routine)
+        ):
             thinking = [block for block in self.window if self.blocks[block].kind == "thinking"]
             if thinking and self._tokens(thinking) < 2 * (self.size - billed):
                 yield "thinking" if is_routine else "shrink", thinking
@@ -232,7 +234,7 @@ class _Ledger:
         unlogged = [it for it in reversed(old) if it.component == "unlogged" or it.kind == "thinking"]
         overhead = sum(block.tokens for block in unlogged if block.kind == "overhead")
         # Start-up overhead wobbles by a reminder or two. It does not vanish.
-        explains = sum(block.tokens for block in unlogged) - overhead * (1 - STRETCH) >= excess
+        explains = sum(block.tokens for block in unlogged) - overhead * (1 - MAX_GROWTH) >= excess
         ranks: dict[Kind, int] = {"earlier": 0, "tool_result": 1, "user": 3, "system": 5, "tool_schema": 5}
         by_age = sorted(old, key=lambda block: 4 if block.kind == "overhead" else ranks.get(block.kind, 2))
         chosen = []
@@ -269,7 +271,7 @@ class _Ledger:
         position: Position = (-1, block)
         if after is not None:
             message, position = self.blocks[after].message, (self._position(after)[0], block)
-            self.companions.setdefault(after, []).append(block)
+            self.residuals.setdefault(after, []).append(block)
         elif kind != "overhead":
             history = (
                 it for it in self.window if self.blocks[it].component not in ("system", "tools", "unlogged")

@@ -3,11 +3,11 @@ from typing import Annotated
 from pydantic import Field
 
 from ctxlab.assembler.strategy import BytesPerToken, Names, Step, Strategy, Tokens, estimated_tokens, is_named
-from ctxlab.assembler.trimming import SMALLEST_TRIM, Side, can_trim, trim
+from ctxlab.assembler.trimming import MIN_TRIM_TOKENS, Side, can_trim, trim
 from ctxlab.assembler.window import Window
 from ctxlab.model import Block
 
-Cap = Annotated[Tokens, Field(ge=SMALLEST_TRIM)]
+Cap = Annotated[Tokens, Field(ge=MIN_TRIM_TOKENS)]
 
 
 class CapToolOutput(Strategy):
@@ -43,4 +43,4 @@ class CapToolOutput(Strategy):
         counted = estimated_tokens(result, self.bytes_per_token)
         if counted <= cap or not is_named(result.tool, self.tools):
             return result.tokens
-        return min(result.tokens, max(SMALLEST_TRIM, round(result.tokens * cap / counted)))
+        return min(result.tokens, max(MIN_TRIM_TOKENS, round(result.tokens * cap / counted)))

@@ -9,7 +9,7 @@ from ctxlab.replay.values import long_lines
 from ctxlab.text import counted, percent, size
 from ctxlab.tool_calls import reading_of
 
-SMALLEST_READ = 200
+MIN_READ_TOKENS = 200
 SAME_LINES = 0.9
 COMPARED = 10
 """How many earlier reads of the same target to compare with, which keeps the work linear."""
@@ -19,7 +19,7 @@ def find(case: Case) -> Draft | None:
     reads: dict[str, list[Block]] = {}
     found, originals = [], {}
     for result in case.seen("tool_result"):
-        if result.answers is None or result.is_error or result.tokens < SMALLEST_READ:
+        if result.answers is None or result.is_error or result.tokens < MIN_READ_TOKENS:
             continue
         call, entered = case.thread.blocks[result.answers], case.entered(result.id)
         if not (reading := reading_of(call)):

@@ -11,8 +11,8 @@ from ctxlab.model import Block
 from ctxlab.text import counted
 from ctxlab.tool_calls import arguments_of, may_write
 
-FEWEST_FAILURES = 3
-LONGEST_GAP = 3
+MIN_FAILURES = 3
+MAX_GAP_TURNS = 3
 """Turns between two tries."""
 VARYING = re.compile(r"\b[0-9a-f]{6,}\b|\d+")
 """Times, ids and counters, which differ between two runs of one failure."""
@@ -21,7 +21,7 @@ Attempt = tuple[int, Block, Block]
 
 
 def find(case: Case) -> Draft | None:
-    loops = [run for run in _runs(case) if len(run) >= FEWEST_FAILURES]
+    loops = [run for run in _runs(case) if len(run) >= MIN_FAILURES]
     if not loops:
         return None
     loops.sort(key=lambda run: (-len(run), run[0][0]))
@@ -56,7 +56,7 @@ def _runs(case: Case) -> Iterator[list[Attempt]]:
         is_changed = turn.parent != turn.number - 1 or any(blocks[it].kind == "user" for it in turn.added)
         calls = [(it, results[it.id]) for it in case.output(turn, "tool_call") if it.id in results]
         for key, run in list(runs.items()):
-            if is_changed or turn.number - run[-1][0] > LONGEST_GAP:
+            if is_changed or turn.number - run[-1][0] > MAX_GAP_TURNS:
                 yield runs.pop(key)
         for call, result in calls:
             if result.is_error:

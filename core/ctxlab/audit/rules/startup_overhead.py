@@ -15,7 +15,7 @@ PARTS = {
     "injected": "injected by the agent",
 }
 LARGE = 20_000
-SMALLEST_SHARE = 0.05
+MIN_SHARE = 0.05
 """The share of the thread's bill below which the overhead is not reported."""
 
 
@@ -36,7 +36,7 @@ def find(case: Case) -> Draft | None:
         stake = Stake.of(case.carried(it.id) for it in carried)
         largest = max(blocks, key=lambda it: it.tokens)
         found.append(Occurrence(case.turns[0].number, largest.id, f"{size(tokens)} {PARTS[kind]}", *stake))
-    if (share := case.share_of_bill(stake_of(found))) < SMALLEST_SHARE:
+    if (share := case.share_of_bill(stake_of(found))) < MIN_SHARE:
         return None
     parts = listed((it.note for it in found), len(PARTS))
     unused = unused_in_words(startup_items(case.replayer, case.thread))

@@ -3,12 +3,12 @@
 from ctxlab.audit.case import Case, Stake
 from ctxlab.audit.differences import retained_tokens
 from ctxlab.audit.findings import Occurrence
-from ctxlab.audit.rewrites import SMALLEST_MISS
+from ctxlab.audit.rewrites import MIN_MISS_TOKENS
 from ctxlab.audit.rule import Candidate, Draft, Rule, stake_of
 from ctxlab.providers import traits
 from ctxlab.text import counted, size
 
-FEWEST_TURNS = 3
+MIN_TURNS = 3
 
 
 def find(case: Case) -> Draft | None:
@@ -23,12 +23,12 @@ def find(case: Case) -> Draft | None:
         earlier, usage = case.replayed(turn.parent).usage, case.replayed(turn.number).usage
         retained = retained_tokens(case, turn)
         resent = min(usage.input, retained - max(earlier.prompt - earlier.input, usage.cache_read))
-        if resent >= SMALLEST_MISS and retained >= rules.minimum:
+        if resent >= MIN_MISS_TOKENS and retained >= rules.minimum:
             tariff = case.replayer.prices.tariff_of(turn)
             price = tariff.rates(usage.prompt) if tariff else None
             stake = Stake(resent, resent * (price.input - price.cache_read) / 1e6 if price else None)
             found.append(Occurrence(turn.number, None, f"{size(resent)} tokens sent again", *stake))
-    if len(found) < FEWEST_TURNS:
+    if len(found) < MIN_TURNS:
         return None
     return Draft(
         summary=f"{counted(len(found), 'turn')} paid the full input price for {size(stake_of(found).tokens)} "

@@ -8,8 +8,8 @@ from ctxlab.audit.rule import Candidate, Draft, Rule, costliest
 from ctxlab.audit.wording import listed
 from ctxlab.text import counted, size
 
-FEWEST_UNUSED = 3
-FEWEST_TURNS = 5
+MIN_UNUSED = 3
+MIN_TURNS = 5
 """A shorter thread has had no chance to call its tools."""
 
 
@@ -18,7 +18,7 @@ def find(case: Case) -> Draft | None:
     called = {it.tool for it in case.thread.blocks if it.kind == "tool_call"}
     unused = [it for it in schemas if it.tool not in called]
     sizes = {it.tool: it.tokens for it in unused}
-    if len(sizes) < FEWEST_UNUSED or len(case.turns) < FEWEST_TURNS:
+    if len(sizes) < MIN_UNUSED or len(case.turns) < MIN_TURNS:
         return None
     found = [Occurrence(case.entered(it.id), it.id, it.tool, *case.carried(it.id)) for it in unused]
     if case.thread.role != "main":  # the fix then acts on every thread

@@ -51,7 +51,7 @@ class Atif(Reader):
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         documents = (document(copies, Trajectory, report) for copies in grouped(sources, _file_identity))
         files = [file for place, trajectory in documents for file in _files(trajectory, place)]
-        agent = (run := Run(session_id, files, report)).first.trajectory.agent
+        agent = (run := RunFiles(session_id, files, report)).first.trajectory.agent
         extra = agent.extra or AgentExtra()
         project = extra.cwd or min(extra.cwds or [""], key=len)
         return Session(
@@ -64,7 +64,7 @@ class Atif(Reader):
         return [other for other in sorted(path.parent.iterdir()) if other.name in names] if names else []
 
 
-class Run:
+class RunFiles:
     """The files of one run, sorted into threads."""
 
     def __init__(self, session_id: str, files: list[File], report: Report) -> None:

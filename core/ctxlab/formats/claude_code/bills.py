@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
-from ctxlab.formats.claude_code.calls import Call
+from ctxlab.formats.claude_code.calls import LoggedCall
 from ctxlab.formats.claude_code.chain import Chain
 from ctxlab.formats.claude_code.lines import Line
 from ctxlab.formats.claude_code.own_calls import OwnCall
@@ -26,7 +26,7 @@ SUMMARISER_PROMPT = (0.5, 1.5)
 """The least and the most that a summariser is taken to have read, as a share of the last prompt before."""
 
 
-class Run(NamedTuple):
+class RunTotals(NamedTuple):
     """What one run of Claude Code added to its totals. Times are seconds since 1970."""
 
     start: float
@@ -85,7 +85,7 @@ class Bills:
         elif call.billing.usage:
             self._add_side_call(time, call.billing.model, call.billing.usage, 0)
 
-    def _bill_remainder(self, run: Run) -> None:
+    def _bill_remainder(self, run: RunTotals) -> None:
         first, last = (bisect_left(self.charges, at, key=lambda charge: charge.time) for at in run[:2])
         charges = self.charges[first:last]
         if run.before is None and (
@@ -106,7 +106,7 @@ class Bills:
         first = self.chains[MAIN].lines[0]
         return bool(first.parent_uuid or first.is_boundary) and _seconds(first.timestamp) > time
 
-    def _without_summaries(self, run: Run, name: str, rest: Usage) -> Usage:
+    def _without_summaries(self, run: RunTotals, name: str, rest: Usage) -> Usage:
         """Gives compactions with no logged call their share of the remainder, and returns what is left."""
         prompts = {
             boundary: call.usage.prompt
@@ -141,7 +141,7 @@ class Bills:
         )
 
 
-def _runs(lines: Sequence[Line]) -> Iterator[Run]:
+def _runs(lines: Sequence[Line]) -> Iterator[RunTotals]:
     """Totals have no time. They cover all that precedes the main thread's next line."""
     states: list[CostState] = []
     ends: list[float] = []
@@ -153,11 +153,11 @@ def _runs(lines: Sequence[Line]) -> Iterator[Run]:
             latest = time
             ends += [time] * (len(states) - len(ends))
     ends += [math.inf] * (len(states) - len(ends))
-    last: dict[float, Run] = {}
+    last: dict[float, RunTotals] = {}
     for state, end in zip(states, ends, strict=True):
         before = last.get(state.start_time)
         start = before.end if before else state.start_time / 1000
-        last[state.start_time] = Run(start, end, before.state.model_usage if before else None, state)
+        last[state.start_time] = RunTotals(start, end, before.state.model_usage if before else None, state)
         yield last[state.start_time]
 
 
@@ -205,11 +205,11 @@ def _minus(usage: Usage, other: Usage) -> Usage:
     )
 
 
-def _last_before(calls: Sequence[Call], time: float) -> Call | None:
+def _last_before(calls: Sequence[LoggedCall], time: float) -> LoggedCall | None:
     return next((call for call in reversed(calls) if _seconds(call.lines[0].timestamp) <= time), None)
 
 
-def _name(call: Call) -> str:
+def _name(call: LoggedCall) -> str:
     first = call.lines[0]
     is_fallback = call.billing.model != first.model
     return _plain(call.billing.model if is_fallback else first.requested_model or first.model)

@@ -13,7 +13,7 @@ UNIQUE_ID_LENGTH = 20
 
 
 @dataclass(eq=False)
-class Call:
+class LoggedCall:
     start: int
     """Index of its first line."""
     lines: list[Line]
@@ -41,11 +41,11 @@ class Call:
         return fingerprint(message_id, first.model, usage and usage.prompt, opening, when, where)
 
 
-def group_calls(lines: Sequence[Line]) -> list[Call | None]:
+def group_calls(lines: Sequence[Line]) -> list[LoggedCall | None]:
     """For each line of a thread, the call that wrote it."""
-    owners: list[Call | None] = []
-    call: Call | None = None
-    by_id: dict[tuple[str, str], Call] = {}
+    owners: list[LoggedCall | None] = []
+    call: LoggedCall | None = None
+    by_id: dict[tuple[str, str], LoggedCall] = {}
     heard_result = heard_user = False
     for index, line in enumerate(lines):
         if not line.is_call:
@@ -62,18 +62,18 @@ def group_calls(lines: Sequence[Line]) -> list[Call | None]:
         if call and not heard_user and _continues(call, line, heard_result):
             call.append(line)
         else:
-            call = by_id[ids] = Call(index, [line], line.billing or Billing(line.model))
+            call = by_id[ids] = LoggedCall(index, [line], line.billing or Billing(line.model))
         heard_result = heard_user = False
         owners.append(call)
     return owners
 
 
-def _same_prompt(call: Call, line: Line) -> bool:
+def _same_prompt(call: LoggedCall, line: Line) -> bool:
     known, stated = call.usage, line.usage
     return not known or not stated or known.prompt == stated.prompt
 
 
-def _continues(call: Call, line: Line, after_result: bool) -> bool:
+def _continues(call: LoggedCall, line: Line, after_result: bool) -> bool:
     """Results can sit between the lines of one response. A later call always has a longer prompt."""
     last = call.lines[-1]
     if last.message_id != line.message_id or len({last.request_id, line.request_id} - {None}) > 1:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from ctxlab.formats.claude_code.calls import Call, group_calls
+from ctxlab.formats.claude_code.calls import LoggedCall, group_calls
 from ctxlab.formats.claude_code.lines import Line
 
 
@@ -20,9 +20,9 @@ class Chain:
         self.parents = _without_cycles(self._past_compactions([*map(self._parent_of, range(len(lines)))]))
         self.results = self._results_by_call()
 
-    def up_to(self, last: int | None, end: int) -> tuple[Call | None, list[Line]]:
+    def up_to(self, last: int | None, end: int) -> tuple[LoggedCall | None, list[Line]]:
         """The last call on the way to the line at `last`, and the lines since. Both come before `end`."""
-        parent: Call | None = None
+        parent: LoggedCall | None = None
         walked: set[int] = set()
         index = last
         while index is not None and (parent is None or index > parent.start):
@@ -76,12 +76,12 @@ class Chain:
                 preserved = set()
         return parents
 
-    def _results_by_call(self) -> dict[Call | None, list[int]]:
+    def _results_by_call(self) -> dict[LoggedCall | None, list[int]]:
         """For each call, the lines with its tools' results, and what hooks attached to those."""
-        results: dict[Call | None, list[int]] = defaultdict(list)
-        caller: dict[str, Call] = {}
-        answered: dict[int | None, Call] = {}
-        latest: Call | None = None
+        results: dict[LoggedCall | None, list[int]] = defaultdict(list)
+        caller: dict[str, LoggedCall] = {}
+        answered: dict[int | None, LoggedCall] = {}
+        latest: LoggedCall | None = None
         for index, (line, owner) in enumerate(zip(self.lines, self.owners, strict=True)):
             if owner:
                 latest = owner

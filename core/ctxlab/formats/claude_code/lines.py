@@ -93,7 +93,7 @@ class Envelope(Struct, rename="camel", eq=False, gc=False):
     thinking_metadata: Any = None
 
 
-class Written(Envelope, gc=False):
+class RawLine(Envelope, gc=False):
     """A line as the log has it."""
 
     message: Message | str | None = None
@@ -142,7 +142,7 @@ class Line(Envelope, gc=False):
         return (stated and (stated.preserved_messages or stated.preserved_segment)) or Preserved()
 
 
-WRITTEN = msgspec.json.Decoder(Written, strict=False)
+WRITTEN = msgspec.json.Decoder(RawLine, strict=False)
 DETAIL = msgspec.json.Decoder(RecordDetail, strict=False)
 LAUNCH = msgspec.json.Decoder(Launch)
 HOOK = msgspec.json.Decoder(Hook)
@@ -209,7 +209,7 @@ def _line(encoded: bytes, report: Report) -> Line:
     return line
 
 
-def _event(line: Line, written: Written) -> str:
+def _event(line: Line, written: RawLine) -> str:
     match written.attachment:
         case {"hookName": name} if name == RESUME_HOOK:
             return "resume"

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxlab.formats.builder import Mark, ThreadBuilder
-from ctxlab.formats.claude_code.calls import Call
+from ctxlab.formats.claude_code.calls import LoggedCall
 from ctxlab.formats.claude_code.chain import Chain
 from ctxlab.formats.claude_code.lines import Line
 from ctxlab.formats.claude_code.own_calls import OwnCall
@@ -28,7 +28,7 @@ class Windows:
         """`summaries` are the calls billed for each boundary. A forked sub-agent has `inherited` history."""
         self.chain, self.summaries, self.inherited = chain, summaries, inherited
         self.builder = ThreadBuilder()
-        self.after: dict[Call, Mark] = {}
+        self.after: dict[LoggedCall, Mark] = {}
         self.roots: dict[Head, Mark] = {}
         self.head: Head = ()
 
@@ -49,7 +49,7 @@ class Windows:
         self._advance(*self.chain.up_to(index, index + 1), self.head, {})
         return self._history()
 
-    def _turn(self, call: Call) -> None:
+    def _turn(self, call: LoggedCall) -> None:
         first = call.lines[0]
         parent, news = self.chain.up_to(self.chain.parents[call.start], call.start)
         self._advance(parent, news, first.head, first.shortened or {})
@@ -72,7 +72,7 @@ class Windows:
         self.after[call] = self.builder.mark
 
     def _advance(
-        self, parent: Call | None, news: Sequence[Line], head: Head, sent: Mapping[str, str]
+        self, parent: LoggedCall | None, news: Sequence[Line], head: Head, sent: Mapping[str, str]
     ) -> None:
         """Makes the builder's context that of `parent` and the `news`, under the given head."""
         self.head = parent.lines[0].head if parent else head

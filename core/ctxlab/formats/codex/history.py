@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ctxlab.formats.builder import Mark, ThreadBuilder
 from ctxlab.formats.codex.items import BASE_INSTRUCTIONS, BYTES_PER_TOKEN
 from ctxlab.formats.codex.rollout import Rollout
-from ctxlab.formats.codex.steps import Call, Compaction, Message, Rollback, Step, Tokens
+from ctxlab.formats.codex.steps import CallStep, Compaction, Message, Rollback, Step, Tokens
 from ctxlab.model import Block, Thread, Usage
 from ctxlab.wire.blocks import as_text, text_blocks
 from ctxlab.wire.openai.content import server_tool_uses, tool_schemas
@@ -28,12 +28,12 @@ class History:
         self._builder = ThreadBuilder()
         self._is_fragment = rollouts[0].is_fragment
         steps = [step for rollout in rollouts for step in rollout.steps]
-        calls = [step for step in steps if isinstance(step, Call)]
+        calls = [step for step in steps if isinstance(step, CallStep)]
         # Only the first versions log no usage. Elsewhere a call without it was interrupted, or is cut off.
         self._logs_usage = self._is_fragment or any(call.tokens for call in calls)
         has_base = any(step.ordinal < self.meta.first_ordinal for step in rollouts[0].steps)
         self._starts_midway = self._is_fragment or (self.meta.history_base is not None and not has_base)
-        self._own_calls: list[Call] = []
+        self._own_calls: list[CallStep] = []
         self._after_call: dict[str, Mark] = {}
         self._user_turns: list[Mark] = []
         self._head: list[Block] = []
@@ -68,7 +68,7 @@ class History:
         """Goes on from the last call that an earlier file has made a turn of."""
         start = 0
         for at, step in enumerate(steps if self._after_call else (), 1):
-            if isinstance(step, Call) and (mark := self._mark_after(step)):
+            if isinstance(step, CallStep) and (mark := self._mark_after(step)):
                 start, self._builder.mark, self._model = at, mark, step.model
         if not start:
             opening = takewhile(lambda step: isinstance(step, Message), steps)
@@ -77,7 +77,7 @@ class History:
             self._builder.add(*self._head)
         for step in steps[start:]:
             match step:
-                case Call():
+                case CallStep():
                     self._call(step)
                 case Compaction():
                     self._compact(step)
@@ -86,7 +86,7 @@ class History:
                 case Message():
                     self._add(step.blocks)
 
-    def _mark_after(self, call: Call) -> Mark | None:
+    def _mark_after(self, call: CallStep) -> Mark | None:
         """A migrated file repeats the calls of its earlier form, which had legacy keys."""
         return self._after_call.get(call.key) or self._after_call.get(call.legacy_key)
 
@@ -109,7 +109,7 @@ class History:
             self._user_turns.append(self._builder.mark)
         self._builder.add(*blocks)
 
-    def _call(self, call: Call) -> None:
+    def _call(self, call: CallStep) -> None:
         key, self._model = call.key, call.model or self._model
         facts: dict[str, Any] = {
             "time": call.time,
@@ -170,10 +170,10 @@ class History:
 def _with_aborted_results(steps: Sequence[Step]) -> Iterator[Step]:
     """Codex answers a tool call that has no output with "aborted" in later requests, but logs none."""
     answered = {block.call_id for step in steps if isinstance(step, Message) for block in step.blocks}
-    last_call = next((step for step in reversed(steps) if isinstance(step, Call)), None)
+    last_call = next((step for step in reversed(steps) if isinstance(step, CallStep)), None)
     for step in steps:
         yield step
-        if isinstance(step, Call) and step is not last_call:
+        if isinstance(step, CallStep) and step is not last_call:
             call_ids = [
                 as_text(item.get("call_id")) for item in step.items if item.get("type") in LOCAL_CALLS
             ]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ctxlab.formats.codex.files import Meta
 from ctxlab.formats.codex.items import Metadata, OutputCap, item_blocks
 from ctxlab.formats.codex.lineage import OpeningBurst
-from ctxlab.formats.codex.steps import Call, Compaction, Message, Rollback, Step, Tokens
+from ctxlab.formats.codex.steps import CallStep, Compaction, Message, Rollback, Step, Tokens
 from ctxlab.formats.copies import Place
 from ctxlab.model import Block, Count
 from ctxlab.wire.blocks import moment, text_blocks
@@ -111,8 +111,8 @@ class Rollout:
         self._effort = ""
         self._has_turn_context = False
         self._total: Tokens | None = None
-        self._open: Call | None = None
-        self._recorded: Call | None = None
+        self._open: CallStep | None = None
+        self._recorded: CallStep | None = None
         self._last_input: Any = None
         self._images: dict[str, str] = {}
         self._in_task, self._task_id = False, ""
@@ -263,7 +263,7 @@ class Rollout:
         summary, items = compacted.message or "", compacted.replacement_history
         metadata = dict(enumerate(compacted.replacement_history_metadata or ()))
         history = [self._blocks(item, metadata.get(at), place) for at, item in enumerate(items or ())]
-        if self.steps and isinstance(last := self.steps[-1], Call):
+        if self.steps and isinstance(last := self.steps[-1], CallStep):
             written = [block.text for block in last.output if block.kind == "assistant"]
             is_named = last.response_id == compacted.compaction_response_id
             is_quoted = bool(written) and summary.rstrip().endswith(written[-1].rstrip())
@@ -279,11 +279,13 @@ class Rollout:
         self._last_input = self._line.timestamp
         self._append(Compaction(summary, None if items is None else history))
 
-    def _new_call(self) -> Call:
+    def _new_call(self) -> CallStep:
         is_cut = self.is_fragment and not self.steps and self._total is None
         self._recorded = None
         return self._append(
-            Call(self._model, moment(self._last_input), self._tier, self._limit, self._effort, is_cut=is_cut)
+            CallStep(
+                self._model, moment(self._last_input), self._tier, self._limit, self._effort, is_cut=is_cut
+            )
         )
 
     def _append(self, step: S) -> S:

@@ -38,7 +38,7 @@ class Message(Step):
 
 
 @dataclass
-class Call(Step):
+class CallStep(Step):
     model: str
     time: datetime | None
     tier: str = ""
