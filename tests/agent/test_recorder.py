@@ -8,9 +8,9 @@ import anthropic
 import pytest
 
 import ctxlab
-from ctxlab.runtime import recorder as observing
+from ctxlab.runtime.recorder import Recorder
 from ctxlab.tokens.sizing import sized_thread
-from tests.formats.reading import causes, outputs, read_file, windows
+from tests.formats.reading import causes, outputs, prompts, read_file, windows
 from tests.live.server import API_KEY, PARTIAL_ANSWER, Fault, text, thinking, tool_use
 from tests.live.test_server import MODEL, TOOL, chat
 
@@ -111,14 +111,12 @@ def test_an_agents_own_edits_are_followed(server, log):
     assert log.read_text().count('"Go"') == 1
 
 
-def test_windows_stay_right_when_ids_run_out(server, log, monkeypatch):
-    monkeypatch.setattr(observing, "SPACING", 4)
+def test_blocks_that_are_put_between_others_keep_their_order(server, log):
     client = ctxlab.record(server.client(), log)
-    sent = [["First", *map(str, range(count)), "Last"] for count in range(6)]
+    sent = [["First", *map(str, range(count)), "Last", "Done.", "On"] for count in range(6)]
     for texts in sent:
-        client.messages.create(**request([text(it) for it in texts]))
-    assert len(threads(log)) > 1
-    assert [window for thread in threads(log) for window in windows(thread)] == sent
+        client.messages.create(**request([text(it) for it in texts[:-2]], *texts[-2:]))
+    assert [windows(thread) for thread in threads(log)] == [sent]
 
 
 def test_conversations_at_once_get_a_thread_each(server, log):
@@ -153,16 +151,16 @@ def test_a_stream_that_breaks_or_is_left_was_still_billed(server, log):
         raw_stream(client, request("Go"))
     with client.messages.stream(**request("Go")) as stream:
         next(stream)
-    (main,) = threads(log)
-    assert outputs(main)[0] == [PARTIAL_ANSWER]
-    assert [turn.usage.prompt for turn in main.turns] == list(map(server.count, server.bodies))
+    broken, left = threads(log)
+    assert outputs(broken) == [[PARTIAL_ANSWER]]
+    assert prompts(broken) + prompts(left) == list(map(server.count, server.bodies))
 
 
 def test_a_failure_to_record_never_reaches_the_agent(server, log, caplog, monkeypatch):
     log.touch()
     client = ctxlab.record(server.client(), log / "below a file")
     assert client.messages.create(**request("Go")).content[0].text == "Done."
-    monkeypatch.setattr(observing.Observer, "observe", lambda *_: 1 / 0)
+    monkeypatch.setattr(Recorder, "record", lambda *_: 1 / 0)
     with client.messages.stream(**request("Go")) as stream:
         assert stream.get_final_text() == "Done."
     assert caplog.text.count("could not record") == 2

@@ -12,28 +12,25 @@ from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.model import Block, LoggedEdit, Session, Thread, Turn, renumbered, window_ids
+from ctxlab.runtime.log import FORMAT_VERSION, native_line
+from ctxlab.runtime.threads import settle
+from ctxlab.runtime.tracker import SummaryNote
 from ctxlab.wire.blocks import moment
 
-FORMAT_VERSION = 1
 LARGEST_INTEGER = 2**31 - 1
 
 
 def write_native(session: Session) -> Iterator[bytes]:
     """The lines of a native log that reads back as this session."""
-    yield _line({"ctxlab": FORMAT_VERSION, "type": "session"}, replace(session, threads=()))
+    yield native_line(replace(session, threads=()), ctxlab=FORMAT_VERSION, type="session")
     for thread in session.threads:
-        yield _line({"type": "thread"}, replace(thread, blocks=(), turns=()))
+        yield native_line(replace(thread, blocks=(), turns=()), type="thread")
         for block in thread.blocks:
-            yield _line({"type": "block", "id": block.id}, block)
+            yield native_line(block, type="block", id=block.id)
         for turn in thread.turns:
             # A missing parent reads as the turn before, so a later fresh start has to say 0.
             fresh_start = {"parent": 0} if turn.number > 1 and not turn.parent else {}
-            yield _line({"type": "turn"} | fresh_start, replace(turn, inherited=False))
-
-
-def _line(tag: dict[str, Any], record: msgspec.Struct) -> bytes:
-    fields = {key: value for key, value in msgspec.to_builtins(record).items() if value != ()}
-    return msgspec.json.encode(tag | fields) + b"\n"
+            yield native_line(replace(turn, inherited=False), type="turn", **fresh_start)
 
 
 class Native(Reader):
@@ -68,21 +65,41 @@ class Native(Reader):
             session = msgspec.convert(header | {"id": session_id, "threads": ()}, Session)
         except msgspec.ValidationError as error:
             raise UnreadableError(f"line {line}: {error}") from error
-        drafts: dict[str, _Draft] = {}
-        current = "main"
-        for line, record in records:
-            try:
-                if record.get("type") == "thread":
-                    thread = msgspec.convert(record, Thread, strict=False)
-                    _check_range("late_compactions", thread.late_compactions)
-                    drafts.setdefault(current := thread.id, _Draft(thread))
-                elif record.get("type") in ("block", "turn"):
-                    drafts.setdefault(current, _Draft(Thread(current))).take(record)
-                else:
-                    report.unknown(record.get("type"))
-            except ValueError as error:
-                report.skip(sources[0].path, error, line)
-        return replace(session, threads=tuple(draft.build() for draft in drafts.values()))
+        logged = read_threads(records, sources[0].path, report)
+        threads = tuple(thread.build() for thread in logged.values())
+        if header.get("tracked") is True:
+            threads = settle(threads, dict(_summary_notes(logged)))
+        return replace(session, threads=threads)
+
+
+def read_threads(
+    records: Iterable[tuple[int, dict[str, Any]]], path: str, report: Report
+) -> dict[str, "LoggedThread"]:
+    """The threads, by id, in the numbered lines that follow a session's first."""
+    threads: dict[str, LoggedThread] = {}
+    current = "main"
+    for line, record in records:
+        try:
+            if record.get("type") == "thread":
+                thread = msgspec.convert(record, Thread, strict=False)
+                _check_range("late_compactions", thread.late_compactions)
+                threads.setdefault(current := thread.id, LoggedThread(thread))
+            elif record.get("type") in ("block", "turn"):
+                threads.setdefault(current, LoggedThread(Thread(current))).take(record)
+            else:
+                report.unknown(record.get("type"))
+        except ValueError as error:
+            report.skip(path, error, line)
+    return threads
+
+
+def _summary_notes(threads: dict[str, "LoggedThread"]) -> Iterator[tuple[tuple[str, int], SummaryNote]]:
+    """Each turn's note, with the turn numbers that the built threads have."""
+    for name, thread in threads.items():
+        for number, note in enumerate(thread.notes, 1):
+            source, turn = note.summarised_by or ("", 0)
+            found = threads[source].number_of.get(turn) if source in threads else None
+            yield (name, number), replace(note, summarised_by=(source, found) if found else None)
 
 
 def _check_range(name: str, value: int) -> None:
@@ -91,7 +108,7 @@ def _check_range(name: str, value: int) -> None:
 
 
 @dataclass
-class _Draft:
+class LoggedThread:
     """A thread as the file numbers it. Ids may have gaps, and a lost line costs only what it held."""
 
     thread: Thread
@@ -100,13 +117,15 @@ class _Draft:
     turns: list[Turn] = field(default_factory=list)
     number_of: dict[int, int] = field(default_factory=lambda: {0: 0})
     window: set[int] = field(default_factory=set)
+    notes: list[SummaryNote] = field(default_factory=list)
+    turn_lines: list[dict[str, Any]] = field(default_factory=list)
+    """As they were written, with the fields that a recording adds."""
 
     def take(self, record: dict[str, Any]) -> None:
         if record["type"] == "block":
             self._take_block(msgspec.convert(record, Block, strict=False))
         else:
-            previous = next(reversed(self.number_of))
-            self._take_turn(msgspec.convert({"parent": previous} | record, Turn, strict=False))
+            self._take_turn({"parent": next(reversed(self.number_of))} | record)
 
     def _take_block(self, block: Block) -> None:
         _check_range("message", block.message)
@@ -115,7 +134,8 @@ class _Draft:
         self.index_of[block.id] = len(self.blocks)
         self.blocks.append(block)
 
-    def _take_turn(self, turn: Turn) -> None:
+    def _take_turn(self, line: dict[str, Any]) -> None:
+        turn, note = msgspec.convert(line, Turn, strict=False), msgspec.convert(line, SummaryNote)
         if turn.number in self.number_of:
             raise ValueError(f"turn number {turn.number} is used twice, or is 0")
         parent = self.number_of.get(turn.parent, len(self.turns))
@@ -132,6 +152,8 @@ class _Draft:
             turn, number=number, parent=parent, added=added, edits=edits, time=moment(turn.time)
         )
         self.turns.append(replace(renamed, output=self._indices(turn.output), inherited=False))
+        self.notes.append(note)
+        self.turn_lines.append(line)
         if unknown := sorted({*turn.entered, *turn.left, *turn.output} - self.index_of.keys()):
             raise ValueError(f"turn {turn.number} names blocks that no earlier line defines: {unknown[:5]}")
 

@@ -25,20 +25,20 @@ from ctxlab.formats.capture.bodies import call_of
 from ctxlab.formats.capture.containers import Exchange
 from ctxlab.formats.capture.streams import events_in
 from ctxlab.formats.report import Report
-from ctxlab.runtime.log import Log, forgiving
-from ctxlab.runtime.recorder import Observer
+from ctxlab.runtime.log import Log, log_errors
+from ctxlab.runtime.recorder import Recorder
 
 C = TypeVar("C", Anthropic, AsyncAnthropic)
 
 
 def record(client: C, log: str | Path) -> C:
     """A client like this one that also writes to `log`, a file or a folder. A failure is only logged."""
-    return client.with_middleware(Recorder(log))
+    return client.with_middleware(RecordingMiddleware(log))
 
 
-class Recorder(Middleware):
+class RecordingMiddleware(Middleware):
     def __init__(self, log: str | Path) -> None:
-        self._observer = Observer(Log(log))
+        self._recorder = Recorder(Log(log, tracked=True))
 
     def handle(self, request: APIRequest, call_next: CallNext) -> APIResponse[Any]:
         started = time.time()
@@ -53,9 +53,9 @@ class Recorder(Middleware):
         return response
 
     def _listen(self, request: APIRequest, response: Any, started: float) -> None:
-        with forgiving():
+        with log_errors():
             if request.path.endswith("/v1/messages") and response.is_success:
-                tap = _Tap(self._observer, response.request.content, started)
+                tap = _Tap(self._recorder, response.request.content, started)
                 if response.is_stream_consumed:
                     tap.chunks.append(response.content)
                     tap.finish()
@@ -66,9 +66,9 @@ class Recorder(Middleware):
 class _Tap:
     """Copies a body as the caller reads it. A stream that ends early is recorded as far as it got."""
 
-    def __init__(self, observer: Observer, request: bytes, started: float) -> None:
+    def __init__(self, recorder: Recorder, request: bytes, started: float) -> None:
         self.chunks: list[bytes] = []
-        self._observer, self._request, self._started = observer, request, started
+        self._recorder, self._request, self._started = recorder, request, started
         self._is_finished = False
 
     def attach(self, response: Any) -> None:
@@ -112,8 +112,8 @@ class _Tap:
         if self._is_finished:
             return
         self._is_finished = True
-        with forgiving():
+        with log_errors():
             text = b"".join(self.chunks).decode(errors="replace")
             body = json.loads(text) if text.lstrip().startswith("{") else events_in(text)
             if call := call_of(Exchange(msgspec.Raw(self._request), body, self._started), Report()):
-                self._observer.observe(call)
+                self._recorder.record(call)

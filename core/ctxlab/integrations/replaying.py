@@ -10,11 +10,11 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy, parse_policy
 from ctxlab.assembler.window import Entry
 from ctxlab.errors import CtxlabError
-from ctxlab.formats.native import FORMAT_VERSION
 from ctxlab.model import Block, Thread, Turn
 from ctxlab.replay.cache import CacheSettings
 from ctxlab.replay.loop import simulate
 from ctxlab.replay.results import window_after
+from ctxlab.runtime.log import FORMAT_VERSION
 from ctxlab.runtime.recording import SPACING
 from ctxlab.runtime.summaries import summary_key
 from ctxlab.wire.types import Json
@@ -77,7 +77,10 @@ def _read(path: Path) -> tuple[Thread, dict[str, Block], str]:
 
 def _last_session(path: Path) -> Iterator[Json]:
     lines = path.read_bytes().splitlines()
-    start = max((at for at, line in enumerate(lines) if line.startswith(b'{"type": "session"')), default=None)
+    start = max(
+        (at for at, line in enumerate(lines) if line.startswith((b'{"type": "session"', b'{"ctxlab"'))),
+        default=None,
+    )
     if start is None or msgspec.json.decode(lines[start]).get("ctxlab") != FORMAT_VERSION:
         raise ValueError(f"it has no session of version {FORMAT_VERSION}")
     return map(msgspec.json.decode, filter(None, lines[start + 1 :]))

@@ -24,7 +24,7 @@ from ctxlab.prices import Prices
 from ctxlab.providers import traits
 from ctxlab.replay.cache import CacheSettings, PromptCache
 from ctxlab.runtime.clients import Client, Reply, Routine, ask, read_reply
-from ctxlab.runtime.log import forgiving, logger
+from ctxlab.runtime.log import log_errors, logger
 from ctxlab.runtime.recording import Recording
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.runtime.summaries import SummaryWanted, fitted, summary_key, summary_request
@@ -124,7 +124,7 @@ class Conversation:
             facts = Turn(
                 0, usage=reply.usage, model=self.model, time=draft.time, limit=self.limit, call_key=key
             )
-            with forgiving():
+            with log_errors():
                 self.recording.turn(draft.supplied, draft.assembly, output, facts)
 
     def _message(self, blocks: Sequence[Block]) -> list[Block]:
@@ -219,7 +219,7 @@ class Conversation:
             replace(fitted("summary", text, tokens, self.sizer), source=key) if text else None
         )
         if self.recording:
-            with forgiving():
+            with log_errors():
                 self.recording.summary(params, reply, self._summaries[key], time, self.sizer)
 
 

@@ -1,11 +1,10 @@
-"""Appends to a native log while the agent runs. Nothing that goes wrong here reaches the agent."""
+"""Writes the native log format, and appends to such a log while an agent runs."""
 
-import json
 import logging
 import os
 import threading
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -13,15 +12,21 @@ from typing import Any
 
 import msgspec
 
-from ctxlab.formats.native import FORMAT_VERSION
-from ctxlab.model import Block, Component, Thread, Turn
-from ctxlab.tokens.sizing import apportion
+from ctxlab.model import Block, Thread, Turn
 
+FORMAT_VERSION = 1
 logger = logging.getLogger("ctxlab")
 
 
+def native_line(record: msgspec.Struct | None = None, /, **extra: Any) -> bytes:
+    """One line of a native log: the `extra` fields, then those of the record that are not empty."""
+    fields = {key: value for key, value in msgspec.to_builtins(record or {}).items() if value != ()}
+    return msgspec.json.encode(extra | fields) + b"\n"
+
+
 @contextmanager
-def forgiving() -> Iterator[None]:
+def log_errors() -> Iterator[None]:
+    """Turns a failure to record into a warning, so that it never reaches the agent."""
     try:
         yield
     except Exception as error:
@@ -29,36 +34,29 @@ def forgiving() -> Iterator[None]:
 
 
 class Log:
-    """One session. In a folder it gets a file of its own; in a file, it follows what is there."""
+    """One session. In a folder it gets a file of its own; in a file, it follows what is there.
 
-    def __init__(self, path: str | Path) -> None:
+    `tracked` says that a tracker sorts its calls, so that the reader has yet to settle its threads.
+    """
+
+    def __init__(self, path: str | Path, tracked: bool = False) -> None:
         self._path, self.id = Path(path), str(uuid.uuid4())
         self._numbers = count(1)
         self._lock = threading.Lock()
-        self._unwritten = bytearray(_line({"ctxlab": FORMAT_VERSION, "type": "session", "id": self.id}))
+        flags = {"tracked": True} if tracked else {}
+        self._unwritten = bytearray(native_line(ctxlab=FORMAT_VERSION, type="session", id=self.id, **flags))
         """Kept until a write succeeds, as later turns name earlier blocks."""
         self._has_begun = False
 
     def thread_id(self, role: str) -> str:
         return f"{role}-{next(self._numbers)}"
 
-    def append(
-        self,
-        thread: Thread,
-        blocks: Iterable[Block],
-        turn: Turn,
-        components: Mapping[Component, float],
-        thread_extras: Mapping[str, Any] | None = None,
-        **turn_extras: Any,
-    ) -> None:
-        """One call, with the blocks that are new in it. `components` are scaled to its bill."""
-        sizes = {name: size for name, size in components.items() if size}
-        total = turn.usage.prompt if turn.usage else round(sum(sizes.values()))
-        shares = dict(zip(sizes, apportion(total, list(sizes.values())), strict=True))
+    def append(self, thread: Thread, blocks: Iterable[Block], turn: Turn, **extra: Any) -> None:
+        """Writes one call, with the blocks that are new in it. `extra` goes on the turn's line."""
         lines = [
-            _line({"type": "thread", **(thread_extras or {})}, thread),
-            *(_line({"type": "block", "id": block.id}, block) for block in blocks),
-            _line({"type": "turn", "components": shares, **turn_extras}, turn),
+            native_line(thread, type="thread"),
+            *(native_line(block, type="block", id=block.id) for block in blocks),
+            native_line(turn, type="turn", **extra),
         ]
         with self._lock:
             self._unwritten += b"".join(lines)
@@ -74,9 +72,3 @@ class Log:
             self._has_begun = True
             while self._unwritten:
                 del self._unwritten[: file.write(self._unwritten)]
-
-
-def _line(tag: Mapping[str, Any], record: msgspec.Struct | None = None) -> bytes:
-    fields = {key: it for key, it in msgspec.to_builtins(record or {}).items() if it != ()}
-    # The standard encoder escapes half a surrogate pair, which msgspec's refuses.
-    return json.dumps(msgspec.to_builtins({"type": tag["type"], **fields, **tag})).encode() + b"\n"

@@ -14,6 +14,7 @@ from ctxlab.assembler.window import Edit, Entry
 from ctxlab.model import Block, Cause, LoggedEdit, Thread, Turn
 from ctxlab.runtime.clients import Reply
 from ctxlab.runtime.log import Log
+from ctxlab.runtime.recorder import scaled_to_bill
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.wire.types import Json
 
@@ -44,10 +45,9 @@ class Recording:
         self._shown.update((block.id, block.id * SPACING) for block in added)
         edits, made = self._edits(assembly.edits)
         turn = replace(facts, number=self._turns, added=_ids(added), edits=edits, output=_ids(output))
-        extras = {"policy": self._policy} if self._turns == 1 else {}
-        self.log.append(
-            self.thread, [*new, *made], turn, assembly.components, extras, corrections=corrections
-        )
+        thread = replace(self.thread, policy=self._policy if self._turns == 1 else "")
+        components = scaled_to_bill(assembly.components, turn)
+        self.log.append(thread, [*new, *made], turn, components=components, corrections=corrections)
 
     def summary(
         self, params: Json, reply: Reply, summary: Block | None, time: datetime, sizer: Sizer
@@ -57,7 +57,12 @@ class Recording:
         output = [replace(summary, id=1)] if summary else []
         thread = Thread(self.log.thread_id("summary"), role="summariser", parent=self.thread.id, sized=True)
         turn = Turn(1, 0, (0,), (), (1,) * len(output), reply.usage, model=params["model"], time=time)
-        self.log.append(thread, [shown, *output], replace(turn, call_key=reply.id), {"history": shown.tokens})
+        self.log.append(
+            thread,
+            [shown, *output],
+            replace(turn, call_key=reply.id),
+            components=scaled_to_bill({"history": shown.tokens}, turn),
+        )
 
     def _edits(self, edits: Sequence[Edit]) -> tuple[tuple[LoggedEdit, ...], list[Block]]:
         """A block that several rules changed in one turn is logged once, as it was sent."""

@@ -1,0 +1,17 @@
+"""Threads for the formats that log independent model calls, such as captures and traces."""
+
+from collections.abc import Iterable
+
+from ctxlab.formats.report import UnreadableError
+from ctxlab.model import Thread
+from ctxlab.runtime.call import Call
+from ctxlab.runtime.threads import sort_calls
+
+__all__ = ["Call", "threads_of"]
+
+
+def threads_of(calls: Iterable[Call]) -> tuple[Thread, ...]:
+    """Calls come in the order in which they were made. The heaviest conversation is the main thread."""
+    if not (threads := sort_calls(calls)):
+        raise UnreadableError("holds no model call that was answered")
+    return threads

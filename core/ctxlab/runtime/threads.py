@@ -1,0 +1,199 @@
+"""Turns tracked calls into threads.
+
+Every call first becomes a turn of the thread that the tracker matched. `settle` then decides what only later
+calls can show. An import does both. A recording stores the first step, and its reader does the second.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace as replace_fields
+from operator import itemgetter
+
+from msgspec.structs import replace
+
+from ctxlab.builder import Mark, ThreadBuilder, content, main_first
+from ctxlab.model import Block, Thread, Turn, Usage, renumbered
+from ctxlab.runtime.call import Call
+from ctxlab.runtime.tracker import Match, SummaryNote, Tracker
+from ctxlab.wire.harness import with_commands
+
+TurnKey = tuple[str, int]
+"""A thread's id and a turn's number."""
+
+
+def track(tracker: Tracker, call: Call) -> Match:
+    """Adds an answered call to the history of its thread."""
+    match = tracker.match(replace_fields(call, messages=with_commands(call.messages)))
+    call, history = match.call, match.thread.history
+    if match.parent and match.is_increment:
+        rewind(history, match.parent_turn)
+        if tuple(hash(content(block)) for block in call.head) != match.parent.head:
+            history.restate([call.head, *_without(history.messages(), match.parent.head)])
+        for message in call.messages:
+            history.add(*message)
+    else:
+        restate(history, match.parent_turn, [call.head, *call.messages])
+    if call.compacted_to:
+        history.compact(call.compacted_to)
+    if call.earlier_passes:
+        history.add(*call.earlier_passes)
+    history.turn(call.output, **call.facts)
+    tracker.add(match, [*call.compacted_to, *call.earlier_passes, *call.output])
+    return match
+
+
+def _without(messages: Iterable[Sequence[Block]], hashes: Collection[int]) -> list[list[Block]]:
+    return [[block for block in message if hash(content(block)) not in hashes] for message in messages]
+
+
+def rewind(history: ThreadBuilder, turn: int) -> None:
+    """Sets the history to what followed a turn: its window and its output. Turn 0 is the empty window."""
+    history.mark = Mark(turn, history.turns[turn - 1].output) if turn else Mark()
+
+
+def restate(history: ThreadBuilder, parent: int, messages: Sequence[Sequence[Block]]) -> None:
+    """Sets the history to a whole request, as changes to the window of the turn that it continues."""
+    rewind(history, parent)
+    history.discard_output(keep={content(block) for message in messages for block in message})
+    history.restate(messages)
+
+
+def sort_calls(calls: Iterable[Call]) -> tuple[Thread, ...]:
+    """The threads of calls that are given in the order in which they were made."""
+    tracker, notes, threads = Tracker(), {}, {}
+    for call in calls:
+        match = track(tracker, call)
+        header, history = threads[match.thread] = match.thread.header, match.thread.history
+        notes[header.id, len(history.turns)] = match.note
+    built = (
+        renumbered(replace(header, blocks=tuple(history.blocks), turns=tuple(history.turns)))
+        for header, history in threads.values()
+    )
+    return settle(list(built), notes)
+
+
+def settle(threads: Sequence[Thread], notes: Mapping[TurnKey, SummaryNote]) -> tuple[Thread, ...]:
+    """Gives summarisers threads of their own, drops calls that were not billed, and picks the main thread.
+
+    Among billed calls, one whose usage is all zeros stands alone too, as it would empty its thread's window.
+    """
+    declared = {key: key for key, note in notes.items() if note.summarises}
+    quoted = {note.summarised_by: key for key, note in notes.items() if note.summarised_by}
+    compacted_at = declared | quoted
+    late = Counter(thread for thread, _ in declared.keys() - quoted.keys())
+    has_bills = any(turn.usage and turn.usage.prompt for thread in threads for turn in thread.turns)
+    agents, free_calls = [], []
+    summarisers: list[tuple[int, Thread]] = []
+    for thread in threads:
+        if thread.role == "summariser":
+            summarisers.append((0, thread))
+            continue
+        turns = []
+        for turn in thread.turns:
+            if key := compacted_at.get((thread.id, turn.number)):
+                summarisers.append((key[1], replace(_alone(thread, _without_zeros(turn)), parent=key[0])))
+            elif has_bills and turn.usage and not _is_billed(turn):
+                free_calls.append(replace(_alone(thread, turn), title=thread.title))
+            else:
+                turns.append(turn)
+        turns = [_without_zeros(turn) for turn in list(filter(_is_billed, turns)) or turns]
+        if turns:
+            kept = _keep_turns(thread, turns)
+            made = (turn for turn in thread.turns if (thread.id, turn.number) not in compacted_at)
+            lost = max(0, _compactions(made) - _compactions(kept.turns))
+            agents.append(replace(kept, late_compactions=late[thread.id] + lost))
+    return _named([*agents, *free_calls], [thread for _, thread in sorted(summarisers, key=itemgetter(0))])
+
+
+def _compactions(turns: Iterable[Turn]) -> int:
+    return sum(turn.compactions for turn in turns)
+
+
+def _is_billed(turn: Turn) -> bool:
+    return turn.usage is not None and bool(turn.usage != Usage() or turn.extra_usage or turn.side_calls)
+
+
+def _without_zeros(turn: Turn) -> Turn:
+    return replace(turn, usage=None) if turn.usage == Usage() else turn
+
+
+def _alone(thread: Thread, turn: Turn) -> Thread:
+    """A thread that holds this turn and no other."""
+    window = tuple(block.id for block in thread.window(turn.number))
+    alone = Thread("", thread.blocks, (replace(turn, number=1, parent=0, added=window, edits=()),))
+    return _without_unused_blocks(alone)
+
+
+def _keep_turns(thread: Thread, kept: Sequence[Turn]) -> Thread:
+    """The thread with only these turns. What a dropped turn changed passes to the turns that continue it."""
+    if len(kept) == len(thread.turns):
+        return replace(thread, turns=tuple(kept))
+    numbers = {0: 0} | {turn.number: number for number, turn in enumerate(kept, 1)}
+    turns = []
+    for turn in kept:
+        while turn.parent not in numbers:
+            dropped = thread.turn(turn.parent)
+            turn = replace(
+                turn,
+                parent=dropped.parent,
+                added=dropped.added + turn.added,
+                edits=dropped.edits + turn.edits,
+                events=tuple(sorted({*dropped.events, *turn.events})),
+            )
+        turns.append(replace(turn, number=numbers[turn.number], parent=numbers[turn.parent]))
+    return _without_unused_blocks(replace(thread, turns=tuple(turns)))
+
+
+def _without_unused_blocks(thread: Thread) -> Thread:
+    used = sorted({block for turn in thread.turns for block in (*turn.entered, *turn.output)})
+    new_id: dict[int | None, int] = {old: new for new, old in enumerate(used)}
+
+    def ids(blocks: Iterable[int]) -> tuple[int, ...]:
+        return tuple(new_id[block] for block in blocks)
+
+    blocks = (
+        replace(
+            block, id=new_id[block.id], answers=new_id.get(block.answers), replaces=new_id.get(block.replaces)
+        )
+        for block in map(thread.blocks.__getitem__, used)
+    )
+    turns = (
+        replace(
+            turn,
+            added=ids(turn.added),
+            output=ids(turn.output),
+            edits=tuple(
+                replace(edit, removed=ids(edit.removed), added=ids(edit.added)) for edit in turn.edits
+            ),
+        )
+        for turn in thread.turns
+    )
+    return replace(thread, blocks=tuple(blocks), turns=tuple(turns))
+
+
+def _named(agents: Sequence[Thread], summarisers: Sequence[Thread]) -> tuple[Thread, ...]:
+    """The main thread is the heaviest of those that no tool call launched."""
+    if not agents:
+        return ()
+    main = max(agents, key=lambda thread: (not thread.parent, _weight(thread)))
+    names = ["main" if thread is main else f"thread-{at}" for at, thread in enumerate(agents, 1)]
+    renamed = {thread.id: name for thread, name in zip(agents, names, strict=True) if thread.id}
+    threads = []
+    for thread, name in zip(agents, names, strict=True):
+        role = "main" if thread is main else "subagent"
+        threads.append(replace(thread, id=name, role=role, parent=renamed.get(thread.parent, "")))
+        own = (summariser for summariser in summarisers if renamed.get(summariser.parent, "main") == name)
+        threads += (
+            replace(summariser, id=f"{name}/summary-{number}", role="summariser", parent=name)
+            for number, summariser in enumerate(own, 1)
+        )
+    return main_first(threads)
+
+
+def _weight(thread: Thread) -> int:
+    """The prompt tokens that were billed or, without bills, the characters of conversation that were sent."""
+    if billed := [turn.usage.prompt for turn in thread.turns if turn.usage]:
+        return sum(billed)
+    sizes = (len(block.text) * (block.component not in ("system", "tools")) for block in thread.blocks)
+    blocks = tuple(Block("user", tokens=size) for size in sizes)
+    return sum(replace(thread, blocks=blocks).prompt_sizes())

@@ -1,0 +1,327 @@
+"""Sorts model calls into threads, one call at a time, for imported logs and live traffic alike.
+
+A request repeats the history, so the tracker finds the earlier call that it continues by what it repeats.
+"""
+
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from dataclasses import replace as replace_fields
+from itertools import accumulate, chain, count
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxlab.builder import ThreadBuilder, content
+from ctxlab.model import Block, Thread
+from ctxlab.runtime.call import Call
+from ctxlab.tool_calls import arguments_of
+
+# Shorter texts, such as "Done.", and shorter ids, such as "call_0", recur in unrelated conversations.
+MIN_DISTINCT_TEXT = 40
+MIN_DISTINCT_ID = 16
+MAX_PENDING_SUMMARIES = 4
+"""How many requests for a summary may be waiting for the history that quotes them."""
+
+
+class SummaryNote(Struct, frozen=True, omit_defaults=True):
+    """What a turn shows about summarisers. An undeclared one is only recognised by the call after it."""
+
+    summarises: bool = False
+    """This turn's request says that it asks for a summary of its thread."""
+    summarised_by: tuple[str, int] | None = None
+    """The thread and number of the turn that wrote the summary from which this turn starts."""
+
+
+@dataclass(eq=False)
+class TrackedThread:
+    header: Thread
+    """Without blocks or turns. Its id and role hold until `threads.settle` picks the main thread."""
+    history: ThreadBuilder = field(default_factory=ThreadBuilder)
+    """The windows that the agent sent."""
+    keys: list[int] = field(default_factory=list)
+    """Its keys in the tracker's index."""
+
+
+@dataclass(eq=False)
+class Link:
+    """What the tracker remembers of a call. It does not keep the request."""
+
+    number: int
+    thread: TrackedThread
+    turn: int
+    parent: "Link | None"
+    summarises: bool
+    system: int
+    opening: int
+    size: int
+    """Characters of conversation in the request."""
+    head: tuple[int, ...]
+    output: list[Block]
+
+
+@dataclass
+class Match:
+    """Where a request belongs. Finding that changes nothing, so a call that fails leaves no trace."""
+
+    call: Call
+    """With the summaries that it quotes marked as such."""
+    thread: TrackedThread
+    parent: Link | None
+    is_increment: bool
+    """The request holds only what is new since `parent`."""
+    summariser: Link | None = None
+    """The call that wrote the summary from which this one starts."""
+    quote: str = ""
+    """The text that shows this, if the summariser was not known as one."""
+
+    @property
+    def parent_turn(self) -> int:
+        return self.parent.turn if self.parent else 0
+
+    @property
+    def note(self) -> SummaryNote:
+        source = self.summariser and (self.summariser.thread.header.id, self.summariser.turn)
+        return SummaryNote(self.call.summarises and self.parent is not None, source)
+
+
+def thread_ids() -> Iterator[str]:
+    return chain(["main"], map("thread-{}".format, count(2)))
+
+
+class Tracker:
+    """Call `match` with a request, and `add` once its turn is in the thread's history. Not thread-safe.
+
+    Beyond `max_threads` the least recently used thread is forgotten, and its next call starts a new one.
+    """
+
+    def __init__(self, max_threads: int | None = None, ids: Iterator[str] | None = None) -> None:
+        self._max_threads, self._ids = max_threads, ids or thread_ids()
+        self._threads: dict[TrackedThread, None] = {}
+        """The least recently used comes first."""
+        self._index: dict[int, list[Link]] = {}
+        self._pending_summaries: deque[tuple[Link, str]] = deque(maxlen=MAX_PENDING_SUMMARIES)
+        self._numbers = count()
+
+    def match(self, call: Call) -> Match:
+        """Finds the call that a request continues, or opens a thread for it. The reply is not needed."""
+        parent = self._find("id", call.continues)
+        if parent and parent.summarises:
+            call, parent = replace_fields(call, messages=[parent.output, *call.messages]), None
+        call, is_increment, quote = self._with_summaries(call), parent is not None, ""
+        summariser = None
+        if not is_increment:
+            parent = self._continued(call)
+            if found := self._quoted_summary(call):
+                summariser, parent, quote = found
+                call = self._with_summaries(call, quote)
+        while parent and parent.summarises and parent.parent:
+            summariser, parent = summariser or parent, parent.parent
+        thread = parent.thread if parent else self._open(call)
+        return Match(call, thread, parent, is_increment, summariser, quote)
+
+    def add(self, match: Match, output: Sequence[Block]) -> None:
+        """Remembers the matched call, which is the last turn of its thread. `output` is all that it wrote."""
+        call, thread, parent = match.call, match.thread, match.parent
+        said, written = _conversation(call.blocks), _conversation(output)
+        link = Link(
+            next(self._numbers),
+            thread,
+            len(thread.history.turns),
+            parent,
+            call.summarises,
+            _system(call),
+            parent.opening if parent and match.is_increment else _opening(said),
+            _size(said),
+            tuple(hash(content(block)) for block in call.head),
+            call.output,
+        )
+        if match.summariser and match.quote:
+            match.summariser.summarises, match.summariser.parent = True, parent
+            self._file(link, "summary", match.quote)
+        if not match.is_increment:
+            self._drop_pending_summaries(match, said)
+            self._file_prefixes(link, _scope(call), said, written)
+        self._file_output(link, call, said, written)
+        self._threads.pop(thread, None)
+        self._threads[thread] = None
+        if self._max_threads and len(self._threads) > self._max_threads:
+            self._forget(next(iter(self._threads)))
+
+    def _open(self, call: Call) -> TrackedThread:
+        """A thread whose first message is an argument of an earlier tool call was launched by that call."""
+        name = next(self._ids)
+        role = "main" if name == "main" else "subagent"
+        header = Thread(name, role=role, title=call.agent, starts_midway=bool(call.continues))
+        for brief in (block.text for block in call.blocks if block.kind == "user"):
+            if launcher := self._find("brief", brief):
+                call_id = [block.call_id for block in launcher.output if brief in _briefs(block)][-1]
+                return TrackedThread(replace(header, parent=launcher.thread.header.id, launched_by=call_id))
+        return TrackedThread(header)
+
+    def _with_summaries(self, call: Call, quote: str = "") -> Call:
+        def marked(block: Block) -> Block:
+            is_summary = (quote and block.text == quote) or self._find("summary", block.text)
+            return replace(block, kind="summary") if is_summary and block.kind != "tool_result" else block
+
+        return replace_fields(call, messages=[list(map(marked, message)) for message in call.messages])
+
+    def _continued(self, call: Call) -> Link | None:
+        """The call that a whole history continues.
+
+        A short reply, such as "Done.", identifies a call only if that is the latest of the thread or, failing
+        any other sign, the latest with this system prompt.
+        """
+        said = _conversation(call.blocks)
+        repeated, end = self._repeated(call, said)
+        scope = repeated.thread if repeated else (_scope(call), _system(call))
+        latest = self._find("latest", scope)
+        replies = [block.text for block in said[end:] if block.kind == "assistant"]
+        is_latest = latest and replies and any(block.text == replies[-1] for block in latest.output)
+        return latest if is_latest else repeated
+
+    def _repeated(self, call: Call, said: Sequence[Block]) -> tuple[Link | None, int]:
+        """The call whose part in this request ends last, and where. Edited histories still repeat output."""
+        scope, system, opening, prefixes = _scope(call), _system(call), _opening(said), _prefixes(said)
+        for end in range(len(said), 0, -1):
+            if exact := self._find("exchange", scope, prefixes[end]):
+                return exact, end
+            for anchor in _anchors(said[max(0, end - 2) : end]):
+                writer = self._find("output", scope, anchor)
+                if writer and (
+                    _is_unique(said[end - 1]) or writer.system == system or writer.opening == opening
+                ):
+                    return writer, end
+            if end < len(said) and (unanswered := self._find("request", scope, system, prefixes[end])):
+                return unanswered, end
+        return None, 0
+
+    def _quoted_summary(self, call: Call) -> tuple[Link, Link, str] | None:
+        """Recognises a compaction: a request for a summary, then a shorter history that quotes the answer.
+
+        Returns the summariser's call, the call that it summarised, and the text of the quoting block.
+        """
+        said = _conversation(call.blocks)
+        for summariser, last_line in self._pending_summaries:
+            if quote := _quote(said, last_line):
+                summarised = summariser.parent or self._find("system", _system(call))
+                is_earlier = summarised and summarised.number < summariser.number
+                if summarised and is_earlier and _size(said) < max(summariser.size, summarised.size):
+                    return summariser, summarised, quote
+        return None
+
+    def _drop_pending_summaries(self, match: Match, said: Sequence[Block]) -> None:
+        """The first request that quotes an answer decides whether it was a summary."""
+        for summariser, last_line in list(self._pending_summaries):
+            if summariser is match.summariser or _quote(said, last_line):
+                self._pending_summaries.remove((summariser, last_line))
+
+    def _file_prefixes(self, link: Link, scope: Hashable, said: list[Block], written: list[Block]) -> None:
+        prefixes = _prefixes(said + written)
+        for prefix in reversed(prefixes[: len(said) + 1]):
+            if alike := self._index.get(hash(("exchange", scope, prefix))):
+                if len(alike) > 1 and link.parent in alike:  # identical runs are continued one each
+                    alike.remove(link.parent)
+                break
+        self._file(link, "request", scope, link.system, prefixes[len(said)])
+        if written:
+            self._file(link, "exchange", scope, prefixes[-1])
+
+    def _file_output(self, link: Link, call: Call, said: list[Block], written: list[Block]) -> None:
+        if call.id:
+            self._file(link, "id", call.id)
+        for before, block in zip([said[-1:], *([block] for block in written)], written, strict=False):
+            for anchor in _anchors([*before, block]):
+                self._file(link, "output", _scope(call), anchor)
+        for brief in chain.from_iterable(map(_briefs, call.output)):
+            self._file(link, "brief", brief)
+        texts = (block.text for block in written if block.kind == "assistant")
+        lines = [line.strip() for text in texts for line in text.splitlines()]
+        # Clients keep the end of what was written, and may drop the deliberation before it.
+        last_line = next((line for line in reversed(lines) if len(line) >= MIN_DISTINCT_TEXT), "")
+        if last_line and said and _asks_for_summary(call, said[-1]):
+            self._pending_summaries.append((link, last_line))
+        else:
+            self._file(link, "system", link.system)
+            self._file(link, "latest", (_scope(call), link.system))
+            self._file(link, "latest", link.thread)
+
+    def _file(self, link: Link, *key: Hashable) -> None:
+        self._index.setdefault(hash(key), []).append(link)
+        link.thread.keys.append(hash(key))
+
+    def _find(self, *key: Hashable) -> Link | None:
+        """The latest call that was filed under the key."""
+        links = self._index.get(hash(key))
+        return links[-1] if links else None
+
+    def _forget(self, thread: TrackedThread) -> None:
+        del self._threads[thread]
+        for key in set(thread.keys):
+            if others := [link for link in self._index.pop(key, ()) if link.thread is not thread]:
+                self._index[key] = others
+        thread.keys.clear()
+
+
+def _scope(call: Call) -> Hashable:
+    """Only calls of one scope can share a thread."""
+    return call.agent, call.thread_id
+
+
+def _system(call: Call) -> int:
+    return hash(tuple(block.text for block in call.blocks if block.kind == "system"))
+
+
+def _conversation(blocks: Iterable[Block]) -> list[Block]:
+    """The blocks without thinking, which clients drop at will, and without what every call exchanges."""
+    return [block for block in blocks if block.kind not in ("system", "tool_schema", "thinking", "chunk")]
+
+
+def _opening(said: Sequence[Block]) -> int:
+    return _prefixes(said[:1])[-1]
+
+
+def _size(said: Sequence[Block]) -> int:
+    return sum(len(block.text) for block in said)
+
+
+def _identity(block: Block) -> Hashable:
+    """A tool call goes by its id, as clients reformat its arguments when they send it back."""
+    if block.kind == "tool_call" and block.call_id:
+        return block.tool, block.call_id
+    return block.kind, block.text, block.signature
+
+
+def _prefixes(blocks: Sequence[Block]) -> list[int]:
+    """A hash of the first n blocks, for each n from 0."""
+    return list(accumulate(blocks, lambda before, block: hash((before, _identity(block))), initial=0))
+
+
+def _anchors(blocks: Sequence[Block]) -> list[Hashable]:
+    """Keys that identify the last block as one call's output: with the block before it, or by itself."""
+    block = blocks[-1]
+    if block.kind not in ("assistant", "tool_call", "summary"):
+        return []
+    is_distinct = block.kind == "summary" or block.call_id or len(block.text) >= MIN_DISTINCT_TEXT
+    return [tuple(map(_identity, blocks)), *([_identity(block)] if is_distinct else [])]
+
+
+def _is_unique(output: Block) -> bool:
+    return output.kind == "summary" or len(output.call_id) >= MIN_DISTINCT_ID
+
+
+def _quote(said: Sequence[Block], line: str) -> str:
+    return next((block.text for block in said if block.component == "history" and line in block.text), "")
+
+
+def _asks_for_summary(call: Call, request: Block) -> bool:
+    instructions = (block.text[:300] for block in call.blocks if block.kind == "system")
+    texts = (request.text, *instructions) if request.kind in ("user", "injected") else ()
+    return any("summar" in text.lower() for text in texts)
+
+
+def _briefs(block: Block) -> list[str]:
+    """The texts with which a tool call may have briefed a sub-agent."""
+    arguments = arguments_of(block) if block.kind == "tool_call" else None
+    values = arguments.values() if isinstance(arguments, dict) else ()
+    return [value for value in values if isinstance(value, str)]
