@@ -1,6 +1,6 @@
 """The assembler: takes blocks as they come, and gives each turn's window under a policy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.strategies.isolate import Isolate
 from ctxlab.assembler.strategy import Step, is_named
 from ctxlab.assembler.window import Action, Edit, Window
-from ctxlab.model import FAR, Block, Component
+from ctxlab.model import FAR, Block, Component, LoggedEdit
 
 LOGGED = "logged "
 """Opens the rule of an edit that the agent made, not the policy."""
@@ -91,6 +91,16 @@ class Assembler:
             elif window.parent and block in window.parent.by_id:
                 window.owed.setdefault(block, (action, LOGGED + cause))
 
+    def apply_edits(self, edits: Sequence[LoggedEdit], blocks: Sequence[Block] | Mapping[int, Block]) -> None:
+        """Applies a turn's edits that the agent made. `blocks` has those that they add, by id."""
+        for edit in edits:
+            for block in edit.added:
+                self.add(blocks[block], edit.cause)
+        for edit in edits:
+            self.remove(edit.removed, edit.cause)
+            if edit.cause == "compaction":
+                self.discard_summaries(edit.cause)
+
     def discard_summaries(self, cause: str) -> None:
         """The agent's own compaction takes the policy's summaries along with the rest."""
         window = self.window
@@ -101,7 +111,7 @@ class Assembler:
         """Runs the policy, and ends the turn. `window.entries` is then what the model is to see."""
         window, budget = self.window, self.policy.budget
         supplied, parent = len(window.changes), window.parent
-        for strategy in self._strategies:
+        for strategy in self._strategies if step.may_edit else ():
             if strategy.is_due(window, step):
                 strategy.apply(window, step)
         if edits := [it for it in window.changes[supplied:] if not (it.errand or it.rule.startswith(LOGGED))]:

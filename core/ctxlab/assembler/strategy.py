@@ -85,6 +85,8 @@ class Step:
     """The model's window size."""
     cache_is_cold: bool = False
     binds_thinking: bool = False
+    may_edit: bool = True
+    """If False, earlier edits stay, and the policy makes no new one."""
     delegated: bool = False
     """Whether this turn is delegated to a sub-agent."""
     reinjected: int = 0

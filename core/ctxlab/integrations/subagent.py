@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict, Unpack
 
 from ctxlab.assembler.policy import Policy
+from ctxlab.assembler.policy_files import load_policy
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.context import Context, ToolCall
-from ctxlab.model import Thread
 from ctxlab.runtime.clients import Client, Routine, arun, ask, read_reply, run
-from ctxlab.runtime.recording import Recording
 from ctxlab.runtime.summaries import fitted
 
 INSTRUCTIONS = (
@@ -42,15 +41,17 @@ class Options(TypedDict):
 
 def run_subagent(client: Client, brief: str, **options: Unpack[Options]) -> str:
     """Works on the brief alone, and returns the conclusion. Raises `CtxlabError` if there is none."""
-    return run(_work(client, brief, options))
+    return run(_work(client, brief, options, Context.request))
 
 
 async def arun_subagent(client: Client, brief: str, **options: Unpack[Options]) -> str:
     """The same for an asynchronous client. `execute` may be either kind of function."""
-    return await arun(_work(client, brief, options))
+    return await arun(_work(client, brief, options, Context.arequest))
 
 
-def _work(client: Client, brief: str, options: Options) -> Routine[str]:
+def _work(
+    client: Client, brief: str, options: Options, next_request: Callable[[Context], Any]
+) -> Routine[str]:
     turns, tokens = options.get("max_turns", 20), options.get("conclusion_tokens", 400)
     if min(turns, tokens) < 1:
         raise CtxlabError("max_turns and conclusion_tokens must be 1 or more.")
@@ -59,7 +60,7 @@ def _work(client: Client, brief: str, options: Options) -> Routine[str]:
     for left in reversed(range(turns)):
         if not left and turns > 1:
             context.add_user(LAST_CALL)
-        request = (yield from context._conversation.prepare()).params
+        request = yield partial(next_request, context)
         forbidden = {"tool_choice": {"type": "none"}} if not left and "tools" in request else {}
         response = yield from ask(client, request | forbidden)
         calls, reply = context.add_reply(response), read_reply(response)
@@ -74,7 +75,7 @@ def _work(client: Client, brief: str, options: Options) -> Routine[str]:
         raise CtxlabError(
             f"The sub-agent gave no conclusion. It stopped with {reply.stop_reason or 'no text'}."
         )
-    conclusion = fitted("tool_result", reply.text, tokens, context._conversation.sizer).text
+    conclusion = fitted("tool_result", reply.text, tokens, context.conversation.sizer).text
     return (
         conclusion
         if reply.stop_reason in ("", "end_turn")
@@ -87,20 +88,18 @@ def _clean_context(client: Client, options: Options, tokens: int) -> Context:
         raise TypeError(f"A sub-agent needs model, and takes only {', '.join(known)}.")
     if options.get("tools") and "execute" not in options:
         raise TypeError("A sub-agent with tools needs execute.")
-    parent = options.get("parent")
-    context = Context(
-        options.get("policy", Policy()),
+    parent, policy = options.get("parent"), options.get("policy", Policy())
+    policy = policy if isinstance(policy, Policy) else load_policy(policy)
+    recording = parent.conversation.recording if parent else None
+    return Context(
+        policy,
         model=options["model"],
         system=f"{options.get('system', '')}\n\n{INSTRUCTIONS.format(tokens=tokens)}".lstrip(),
         tools=options.get("tools", ()),
         summariser=client,
         scratch=parent.scratch.folder if parent else None,
+        log=recording.for_subagent(policy, options.get("call_id", "")) if recording else None,
     )
-    if parent and (above := parent._conversation.recording):
-        name, call_id = above.log.thread_id("subagent"), options.get("call_id", "")
-        thread = Thread(name, role="subagent", parent=above.thread.id, launched_by=call_id)
-        context._conversation.recording = Recording(above.log, thread, context.policy)
-    return context
 
 
 def _no_tool(call: ToolCall) -> str:

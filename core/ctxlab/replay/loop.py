@@ -79,7 +79,7 @@ def simulate(
                 if edit.cause == "compaction" and is_undoable(turn, edit):
                     bill("summary", assembler.window, summary_tokens(thread, edit), is_logged=True)
                     assembler.remove(_restored(thread, turn, policy), edit.cause)
-            _apply_logged(assembler, thread, edits)
+            assembler.apply_edits(edits, blocks)
         step.limit = limits[turn.number - 1] if limits else None
         step.cache_is_cold = cache.is_cold(model, now)
         step.binds_thinking = traits(model).binds_thinking
@@ -90,16 +90,6 @@ def simulate(
         simulated.append(SimulatedTurn(assembly, usage, (*extra_calls,), step.cache_is_cold))
         extra_calls.clear()
     return simulated
-
-
-def _apply_logged(assembler: Assembler, thread: Thread, edits: Sequence[LoggedEdit]) -> None:
-    for edit in edits:
-        for block in edit.added:
-            assembler.add(thread.blocks[block], edit.cause)
-    for edit in edits:
-        assembler.remove(edit.removed, edit.cause)
-        if edit.cause == "compaction":
-            assembler.discard_summaries(edit.cause)
 
 
 def ran_under(thread: Thread, policy: Policy) -> bool:

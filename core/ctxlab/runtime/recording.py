@@ -1,107 +1,127 @@
-"""Records a context's calls: the blocks as supplied, and the policy's edits that made each sent window."""
+"""Records a thread that runs under a policy, with both its windows: as supplied, and as sent.
+
+A turn adds the blocks that the agent supplied, and its edits turn those into the window that was sent. What
+the policy rewrote or made is a block with a negative id.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from datetime import datetime
+from collections.abc import Sequence
+from itertools import count
 
+import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.assembler.assembler import Assembly
+from ctxlab.assembler.assembler import LOGGED
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import policy_toml
 from ctxlab.assembler.summaries import text_of
 from ctxlab.assembler.window import Edit, Entry
 from ctxlab.model import Block, Cause, LoggedEdit, Thread, Turn
-from ctxlab.runtime.clients import Reply
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.recorder import scaled_to_bill
-from ctxlab.runtime.sizes import Sizer
-from ctxlab.wire.types import Json
+from ctxlab.runtime.tracker import SummaryNote
+from ctxlab.runtime.windows import Assembled
 
-SPACING = 10**9
-"""A log lists a window by block id, so supplied blocks leave room for what the policy puts between them."""
+Copies = dict[int, int]
+"""For each block of the window that the policy has changed or made, the log's id of its present form."""
+
+
+class Supplied(Struct, frozen=True, omit_defaults=True):
+    """What a turn's line holds beyond the native format, so that its window can be assembled again."""
+
+    corrections: tuple[Block, ...]
+    """Unlogged blocks drawn from the bills. An import fits sizes by itself, and would count them twice."""
+    agent_edits: tuple[LoggedEdit, ...] = ()
+    may_edit: bool = True
+    id_step: int = 10**9
+    """The ids of supplied blocks are multiples of this. Version 0.1.0 left room between them."""
 
 
 class Recording:
     def __init__(self, log: Log, thread: Thread, policy: Policy) -> None:
         self.log, self.thread = log, replace(thread, sized=True)
         self._policy = policy_toml(policy)
-        self._turns = 0
         self._written: set[int] = set()
-        self._shown: dict[int, int] = {}
-        """The log's id for each block of the window, by the assembler's id."""
-        self._copies = 0
+        self._ids = count(-1, -1)
+        self._copies_made: dict[int, tuple[int, Copies]] = {}
+        """By turn: its parent, and the copies that it made."""
+
+    def for_subagent(self, policy: Policy, call_id: str) -> "Recording":
+        """A recording in the same log, for a thread that one of this thread's tool calls launched."""
+        name = self.log.thread_id("subagent")
+        thread = Thread(name, role="subagent", parent=self.thread.id, launched_by=call_id)
+        return Recording(self.log, thread, policy)
 
     def turn(
-        self, supplied: Sequence[Block], assembly: Assembly, output: Sequence[Block], facts: Turn
+        self, turn: Turn, assembled: Assembled, blocks: Sequence[Block], note: SummaryNote | None
     ) -> None:
-        """`facts` has the call's usage, model, time, limit and key."""
-        self._turns += 1
-        # Import fits sizes to the bills by itself, and would count a correction twice.
-        corrections = [block for block in supplied if block.component == "unlogged"]
-        added = [block for block in supplied if block.component != "unlogged"]
-        new = [_spaced(block) for block in (*added, *output) if block.id not in self._written]
-        self._written = {block.id for block in output}
-        self._shown.update((block.id, block.id * SPACING) for block in added)
-        edits, made = self._edits(assembly.edits)
-        turn = replace(facts, number=self._turns, added=_ids(added), edits=edits, output=_ids(output))
-        thread = replace(self.thread, policy=self._policy if self._turns == 1 else "")
-        components = scaled_to_bill(assembly.components, turn)
-        self.log.append(thread, [*new, *made], turn, components=components, corrections=corrections)
+        """Writes a turn of the agent's history, with the edits that made the window that was sent."""
+        new = [blocks[block] for block in (*turn.entered, *turn.output) if block not in self._written]
+        self._written.update(block.id for block in new)
+        edits, copies = self._edits(turn, assembled.assembly.edits)
+        corrections = tuple(blocks[block] for block in assembled.turn.added if block not in turn.added)
+        supplied = Supplied(corrections, turn.edits, assembled.step.may_edit, id_step=1)
+        self.log.append(
+            replace(self.thread, policy=self._policy if turn.number == 1 else ""),
+            [*new, *copies],
+            replace(turn, edits=edits),
+            components=scaled_to_bill(assembled.assembly.components, turn),
+            **msgspec.to_builtins(supplied),
+            **msgspec.to_builtins(note or {}),
+        )
 
-    def summary(
-        self, params: Json, reply: Reply, summary: Block | None, time: datetime, sizer: Sizer
-    ) -> None:
-        """A summariser's call. The summary's `source` is the key of what it was made from."""
-        shown = sizer.sized(Block("user", params["messages"][0]["content"]))
+    def summary(self, facts: Turn, shown: Block, summary: Block | None) -> None:
+        """Writes a call that the policy made for a summary, as a thread of its own."""
         output = [replace(summary, id=1)] if summary else []
         thread = Thread(self.log.thread_id("summary"), role="summariser", parent=self.thread.id, sized=True)
-        turn = Turn(1, 0, (0,), (), (1,) * len(output), reply.usage, model=params["model"], time=time)
-        self.log.append(
-            thread,
-            [shown, *output],
-            replace(turn, call_key=reply.id),
-            components=scaled_to_bill({"history": shown.tokens}, turn),
-        )
+        turn = replace(facts, added=(0,), output=(1,) * len(output))
+        components = scaled_to_bill({"history": shown.tokens}, turn)
+        self.log.append(thread, [shown, *output], turn, components=components)
 
-    def _edits(self, edits: Sequence[Edit]) -> tuple[tuple[LoggedEdit, ...], list[Block]]:
-        """A block that several rules changed in one turn is logged once, as it was sent."""
-        outcomes: dict[int, tuple[Cause, Entry | None]] = {}
-        for edit in (edit for edit in edits if edit.entry.component != "unlogged"):
-            block = edit.entry.block.id
-            is_new_summary = block < 0 and block not in self._shown
-            outcomes[block] = "compaction" if is_new_summary else _cause(edit), edit.after
+    def _edits(self, turn: Turn, edits: Sequence[Edit]) -> tuple[tuple[LoggedEdit, ...], list[Block]]:
+        """The turn's edits by cause, and the copies that they add. Only a block's last form is logged."""
         removed: dict[Cause, list[int]] = defaultdict(list)
-        added: dict[Cause, list[Block]] = defaultdict(list)
-        for block, (cause, entry) in outcomes.items():
-            if (former := self._shown.pop(block, None)) is not None:
-                removed[cause].append(former)
-            if entry:
-                added[cause].append(self._copy(entry, former if cause == "clearing" else None))
-        causes = dict.fromkeys([*removed, *added])
-        logged = tuple(
-            LoggedEdit(it, tuple(removed[it]), tuple(new.id for new in added[it])) for it in causes
-        )
-        return logged, [block for blocks in added.values() for block in blocks]
+        added: dict[Cause, list[int]] = defaultdict(list)
+        for logged in turn.edits:
+            added[logged.cause] += logged.added
+        changes: dict[int, list[Edit]] = defaultdict(list)
+        for edit in edits:
+            if edit.entry.component != "unlogged" and (edit.before or not edit.rule.startswith(LOGGED)):
+                changes[edit.entry.block.id].append(edit)
+        agent_causes = {block: logged.cause for logged in turn.edits for block in logged.removed}
+        earlier = self._copies_after(turn.parent) if changes else {}
+        copies: dict[int, Block] = {}
+        for block, (first, *later) in changes.items():
+            last = later[-1] if later else first
+            cause = agent_causes.get(block) or _cause(first, last)
+            former = earlier.get(block, block) if first.before else None
+            removed[cause] += [] if former is None else [former]
+            if last.after:
+                copies[block] = self._copy(last.after, former if cause == "clearing" else None)
+                added[cause].append(copies[block].id)
+        self._copies_made[turn.number] = turn.parent, {block: copy.id for block, copy in copies.items()}
+        causes = [cause for cause in {**removed, **added} if removed[cause] or added[cause]]
+        logged_edits = (LoggedEdit(cause, tuple(removed[cause]), tuple(added[cause])) for cause in causes)
+        return tuple(logged_edits), list(copies.values())
+
+    def _copies_after(self, number: int) -> Copies:
+        lineage = []
+        while number:
+            number, copies = self._copies_made[number]
+            lineage.append(copies)
+        return {block: copy for copies in reversed(lineage) for block, copy in copies.items()}
 
     def _copy(self, entry: Entry, replaces: int | None) -> Block:
-        self._shown[entry.block.id] = self._copies = self._copies + 1
-        copy = replace(_spaced(entry.block), id=self._copies, text=text_of(entry), replaces=replaces)
-        return replace(copy, position=(entry.position[0] * SPACING, *entry.position[1:]))
+        block = replace(entry.block, id=next(self._ids), text=text_of(entry))
+        return replace(block, replaces=replaces, position=entry.position)
 
 
-def _cause(edit: Edit) -> Cause:
-    if edit.action == "summarised":
+def _cause(first: Edit, last: Edit) -> Cause:
+    """Why a block changed, from the first and last of a turn's edits to it."""
+    is_new_summary = first.entry.block.id < 0 and not first.before
+    if is_new_summary or last.action == "summarised":
         return "compaction"
-    if edit.action == "moved":
+    if last.action == "moved":
         return "refresh"
-    return "clearing" if edit.after and edit.entry.block.answers is not None else "truncation"
-
-
-def _spaced(block: Block) -> Block:
-    answers = None if block.answers is None else block.answers * SPACING
-    return replace(block, id=block.id * SPACING, answers=answers)
-
-
-def _ids(blocks: Iterable[Block]) -> tuple[int, ...]:
-    return tuple(block.id * SPACING for block in blocks)
+    return "clearing" if last.after and last.entry.block.answers is not None else "truncation"

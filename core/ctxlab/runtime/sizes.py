@@ -26,12 +26,18 @@ def estimates(blocks: Sequence[Block], model: str) -> list[float]:
 
 
 class Sizer:
-    def __init__(self, model: str, has_tools: bool) -> None:
-        self.model = model
-        self.hidden = TOOL_PROMPT_TOKENS if has_tools and CLAUDE_NAME.search(model) else 0
+    """Sizes one conversation's blocks, and learns from its bills."""
+
+    def __init__(self, model: str = "", has_tools: bool = False) -> None:
+        self.model, self.has_tools = model, has_tools
         self.scale = 1.0
         """Billed tokens for each token of text that the known ratios predict."""
         self._is_billed = False
+
+    @property
+    def hidden(self) -> int:
+        """Tokens that the provider adds to each prompt."""
+        return TOOL_PROMPT_TOKENS if self.has_tools and CLAUDE_NAME.search(self.model) else 0
 
     def sized(self, block: Block) -> Block:
         shown = replace(block, text=shown_text(make_entry(block)))

@@ -1,15 +1,18 @@
-"""Summaries written by a model, for an assembler that cannot wait for one."""
+"""Summaries that a model writes: the request for one, and the cache that keeps each from being paid twice."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
 from ctxlab.agent.renderings import tagged_prompt
 from ctxlab.agent.requests import MOST_UNSTREAMED_TOKENS
+from ctxlab.assembler.summaries import SUMMARY_PROMPT
 from ctxlab.assembler.trimming import cut
 from ctxlab.assembler.window import Entry
 from ctxlab.model import Block, Kind
+from ctxlab.runtime.clients import Client
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.wire.types import Json
 
@@ -17,25 +20,71 @@ THINKING_ALLOWANCE = 2_000
 """Some models think unasked, and that counts against `max_tokens`."""
 
 
-class SummaryWanted(Exception):
-    """Stops an assembly, which is run again once the summary has been written."""
+class Summariser(NamedTuple):
+    """Who writes a conversation's summaries. Without a `model`, the conversation's own does."""
 
-    def __init__(self, entries: Sequence[Entry], tokens: int) -> None:
-        self.entries, self.tokens = entries, tokens
+    client: Client
+    model: str | None = None
+    prompt: str = SUMMARY_PROMPT
+
+
+class SummaryRequest(NamedTuple):
+    transcript: str
+    tokens: int
+    key: str
+    """A digest of the other two. Recordings and the store keep it, so it must never change."""
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry], tokens: int) -> Self:
+        transcript = tagged_prompt(entries)
+        return cls(
+            transcript,
+            tokens,
+            hashlib.sha256(f"{tokens} {transcript}".encode(errors="replace")).hexdigest()[:16],
+        )
+
+    def params(self, model: str, prompt: str) -> Json:
+        """The history is quoted, so that the model neither continues it nor calls a tool."""
+        content = f"{self.transcript}\n\n{prompt}\nUse at most {self.tokens} tokens."
+        return {
+            "model": model,
+            "max_tokens": min(self.tokens + THINKING_ALLOWANCE, MOST_UNSTREAMED_TOKENS),
+            "messages": [{"role": "user", "content": content}],
+        }
+
+
+class SummaryCache:
+    """Summaries by key: of a live conversation, from a recording, or from the store.
+
+    Each is a block with its key as `source`. One without text marks a refusal, which is not asked again.
+    """
+
+    def __init__(self, blocks: Iterable[Block] = ()) -> None:
+        self._blocks = {block.source: block for block in blocks}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._blocks
+
+    def add(self, key: str, text: str) -> None:
+        self._blocks[key] = Block("summary", text, source=key)
+
+    def get(self, request: SummaryRequest, sizer: Sizer) -> Block | None:
+        """The summary, or None for a stand-in. It is sized and cut on first use, and then stays the same."""
+        block = self._blocks.get(request.key)
+        if not block or not block.text:
+            return None
+        if not block.tokens:
+            block = replace(fitted("summary", block.text, request.tokens, sizer), source=request.key)
+            self._blocks[request.key] = block
+        return block
 
 
 def summary_key(entries: Sequence[Entry], tokens: int) -> str:
-    return hashlib.sha256(f"{tokens} {tagged_prompt(entries)}".encode(errors="replace")).hexdigest()[:16]
+    return SummaryRequest.of(entries, tokens).key
 
 
 def summary_request(entries: Sequence[Entry], tokens: int, model: str, prompt: str) -> Json:
-    """The entries go as a quoted transcript, so that the model neither continues them nor calls a tool."""
-    content = f"{tagged_prompt(entries)}\n\n{prompt}\nUse at most {tokens} tokens."
-    return {
-        "model": model,
-        "max_tokens": min(tokens + THINKING_ALLOWANCE, MOST_UNSTREAMED_TOKENS),
-        "messages": [{"role": "user", "content": content}],
-    }
+    return SummaryRequest.of(entries, tokens).params(model, prompt)
 
 
 def fitted(kind: Kind, text: str, tokens: int, sizer: Sizer) -> Block:

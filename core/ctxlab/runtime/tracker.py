@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxlab.builder import ThreadBuilder, content
-from ctxlab.model import Block, Thread
+from ctxlab.model import Block, Role, Thread
 from ctxlab.runtime.call import Call
 from ctxlab.tool_calls import arguments_of
 
@@ -81,7 +81,7 @@ class Match:
 
     @property
     def note(self) -> SummaryNote:
-        source = self.summariser and (self.summariser.thread.header.id, self.summariser.turn)
+        source = (self.summariser.thread.header.id, self.summariser.turn) if self.summariser else None
         return SummaryNote(self.call.summarises and self.parent is not None, source)
 
 
@@ -151,7 +151,7 @@ class Tracker:
     def _open(self, call: Call) -> TrackedThread:
         """A thread whose first message is an argument of an earlier tool call was launched by that call."""
         name = next(self._ids)
-        role = "main" if name == "main" else "subagent"
+        role: Role = "main" if name == "main" else "subagent"
         header = Thread(name, role=role, title=call.agent, starts_midway=bool(call.continues))
         for brief in (block.text for block in call.blocks if block.kind == "user"):
             if launcher := self._find("brief", brief):

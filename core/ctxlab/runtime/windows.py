@@ -1,0 +1,108 @@
+"""Assembles a thread's windows under a policy, for a live conversation and for a replay of its recording."""
+
+from collections.abc import Mapping, MutableMapping, Sequence
+from dataclasses import dataclass
+from dataclasses import replace as replace_fields
+
+from ctxlab.assembler.assembler import Assembler, Assembly
+from ctxlab.assembler.policy import Policy
+from ctxlab.assembler.strategy import Step
+from ctxlab.assembler.window import Entry
+from ctxlab.model import Block, Turn, Usage
+from ctxlab.providers import HOUR, traits
+from ctxlab.replay.cache import CacheSettings, PromptCache
+from ctxlab.runtime.sizes import Sizer
+from ctxlab.runtime.summaries import SummaryCache, SummaryRequest
+
+MAX_SNAPSHOTS = 4
+"""How many recent turns keep their assembler. A rewind to any other runs its lineage again."""
+
+
+@dataclass(frozen=True)
+class Assembled:
+    """A turn's window, made on a fork so that it can be thrown away."""
+
+    turn: Turn
+    """What the agent supplied, with its own edits."""
+    step: Step
+    assembler: Assembler
+    assembly: Assembly
+    missing: tuple[SummaryRequest, ...]
+    """The summaries that the cache lacked, in order. The window has a stand-in for each."""
+
+    @property
+    def entries(self) -> list[Entry]:
+        return self.assembler.window.entries
+
+
+class Windows:
+    """The same turns always give the same windows, so a rewind finds the earlier edits byte for byte."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        blocks: Sequence[Block] | Mapping[int, Block],
+        summaries: SummaryCache,
+        sizer: Sizer,
+        scratch: MutableMapping[str, str],
+    ) -> None:
+        self._policy, self._blocks, self._scratch = policy, blocks, scratch
+        self._summaries, self._sizer = summaries, sizer
+        self._cache = PromptCache(CacheSettings().changed_by(policy.cache))
+        self._turns: dict[int, tuple[Turn, Step]] = {}
+        self._snapshots: dict[int, Assembler] = {}
+
+    def assemble(self, turn: Turn, may_edit: bool = True) -> Assembled:
+        """Applies the policy to a turn whose parent has been committed."""
+        missing: list[SummaryRequest] = []
+
+        def summary(entries: Sequence[Entry], tokens: int) -> Block | None:
+            request = SummaryRequest.of(entries, tokens)
+            if tokens and request.key not in self._summaries:
+                missing.append(request)
+            return self._summaries.get(request, self._sizer)
+
+        step = Step(
+            limit=turn.limit,
+            cache_is_cold=self._cache.is_cold(turn.model, _seconds(turn)),
+            binds_thinking=traits(turn.model).binds_thinking,
+            may_edit=may_edit,
+            ask=lambda purpose, window, entries, tokens: summary(entries, tokens),
+            scratch=self._scratch,
+        )
+        assembler = self._after(turn.parent)
+        assembly = self._apply(assembler, turn, step)
+        return Assembled(turn, step, assembler, assembly, tuple(missing))
+
+    def commit(self, assembled: Assembled, number: int, usage: Usage | None) -> None:
+        """Keeps a window that was sent and answered, so that later turns can continue it as turn `number`."""
+        turn, cache = assembled.turn, self._cache
+        self._turns[number] = turn, assembled.step
+        self._snapshots[number] = assembled.assembler
+        if len(self._snapshots) > MAX_SNAPSHOTS:
+            del self._snapshots[next(iter(self._snapshots))]
+        is_hourly = usage and 0 < usage.cache_write == usage.cache_write_1h
+        if is_hourly and not (cache.settings.lifetime or cache.settings.head_lifetime):
+            cache.settings = replace_fields(cache.settings, lifetime=HOUR)  # the caller's own markers say so
+        cache.call(assembled.assembler.window, turn.model, _seconds(turn))
+
+    def _after(self, number: int) -> Assembler:
+        """A new assembler in the state in which that turn left it."""
+        lineage = []
+        while number and number not in self._snapshots:
+            lineage.append(self._turns[number])
+            number = lineage[-1][0].parent
+        assembler = self._snapshots[number].fork() if number else Assembler(self._policy)
+        for turn, step in reversed(lineage):
+            self._apply(assembler, turn, step)
+        return assembler
+
+    def _apply(self, assembler: Assembler, turn: Turn, step: Step) -> Assembly:
+        for block in turn.added:
+            assembler.add(self._blocks[block])
+        assembler.apply_edits(turn.edits, self._blocks)
+        return assembler.assemble(step)
+
+
+def _seconds(turn: Turn) -> float:
+    return turn.time.timestamp() if turn.time else 0
