@@ -12,7 +12,7 @@ from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.model import Block, LoggedEdit, Session, Thread, Turn, renumbered, window_ids
-from ctxlab.runtime.log import FORMAT_VERSION, native_line
+from ctxlab.runtime.log import FORMAT_VERSION, native_line, turn_line
 from ctxlab.runtime.threads import settle
 from ctxlab.runtime.tracker import SummaryNote
 from ctxlab.wire.blocks import moment
@@ -28,9 +28,7 @@ def write_native(session: Session) -> Iterator[bytes]:
         for block in thread.blocks:
             yield native_line(block, type="block", id=block.id)
         for turn in thread.turns:
-            # A missing parent reads as the turn before, so a later fresh start has to say 0.
-            fresh_start = {"parent": 0} if turn.number > 1 and not turn.parent else {}
-            yield native_line(replace(turn, inherited=False), type="turn", **fresh_start)
+            yield turn_line(replace(turn, inherited=False))
 
 
 class Native(Reader):

@@ -3,7 +3,6 @@
 import base64
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace as replace_fields
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -197,11 +196,11 @@ class Context:
             self._draft, self._drafted = draft, len(call.messages)
             written = self._write(draft)
             self._params = written.params
-            self._report = replace_fields(draft.report, notes=written.notes + draft.report.notes)
+            self._report = draft.report.noting(written.notes)
         return self._params
 
     def _write(self, draft: Draft) -> Prepared:
-        entries, settled = draft.report.window, draft.assembled.assembler.window.settled
+        entries, settled = draft.report.window, draft.settled
 
         def with_thinking(blocks: Sequence[Block]) -> Prepared:
             signed = {block.id for block in blocks}

@@ -55,6 +55,11 @@ class Call:
         return {name: getattr(self, name) for name in TURN_FIELDS}
 
     @property
+    def written(self) -> list[Block]:
+        """All that the call added to the history, in order."""
+        return [*self.compacted_to, *self.earlier_passes, *self.output]
+
+    @property
     def blocks(self) -> Iterator[Block]:
         """The request's blocks, in order."""
         return (block for message in (self.head, *self.messages) for block in message)

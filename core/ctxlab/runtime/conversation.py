@@ -4,8 +4,9 @@ Nothing changes until `commit`, so a call or a summary that fails can simply be 
 """
 
 import threading
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Collection, MutableMapping, Sequence
 from dataclasses import dataclass, field
+from dataclasses import replace as replace_fields
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -45,6 +46,9 @@ class Report:
     notes: tuple[str, ...] = ()
     window: tuple[Entry, ...] = field(default=(), repr=False)
 
+    def noting(self, notes: Sequence[str]) -> "Report":
+        return replace_fields(self, notes=(*notes, *self.notes))
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -56,6 +60,11 @@ class Draft:
     mark: Mark
     report: Report
 
+    @property
+    def settled(self) -> tuple[int, ...]:
+        """Ids of blocks up to which the window will not change soon."""
+        return self.assembled.assembler.window.settled
+
 
 def window_limit(policy: Policy, model: str, limit: int | None) -> int | None:
     """The model's window size, which a policy that compacts at a share of it cannot do without."""
@@ -65,6 +74,18 @@ def window_limit(policy: Policy, model: str, limit: int | None) -> int | None:
             f"The policy compacts at a share of {model}'s window, which is unknown. Give limit."
         )
     return limit
+
+
+def _pair_results_again(history: ThreadBuilder) -> None:
+    """If the agent rewrote a tool call, its results enter again, as answers to the new one."""
+    window = history.window()
+    calls = {block.call_id for block in window if block.kind == "tool_call"}
+    present = {None, *(block.id for block in window)}
+    paired = [block for block in window if block.answers in present or block.call_id not in calls]
+    if len(paired) < len(window):
+        messages = history.messages()
+        history.restate([paired])
+        history.restate(messages)
 
 
 class Conversation:
@@ -86,13 +107,18 @@ class Conversation:
         """By turn: the unlogged blocks for what its bill showed beyond the estimate."""
         self._lock = threading.Lock()
 
-    def prepare(self, call: Call, parent: int, may_edit: bool = True) -> Routine[Draft]:
+    def prepare(
+        self, call: Call, parent: int, may_edit: bool = True, previous_head: Collection[int] | None = None
+    ) -> Routine[Draft]:
         """The window for a request that continues turn `parent`, whatever it changed in that turn's history.
 
         The routine waits for each summary that is needed. Without `may_edit`, only earlier edits apply.
+        `previous_head` is for a request that holds only what is new: see `threads.restate`.
         """
         with self._lock:
-            turn = replace(self._supply(call, parent), model=call.model, time=now(), limit=call.limit)
+            turn = replace(
+                self._supply(call, parent, previous_head), model=call.model, time=now(), limit=call.limit
+            )
             ids, mark = [block.id for block in self._history.window()], self._history.mark
         while True:
             with self._lock:
@@ -108,10 +134,9 @@ class Conversation:
         billed = call.usage.prompt if call.usage else 0
         with self._lock:
             corrections = self._register(self.sizer.learn(draft.report.window, billed) if billed else [])
-            written = [*call.compacted_to, *call.earlier_passes, *call.output]
             history.mark = draft.mark
-            facts = call.facts | {"time": supplied.time, "limit": supplied.limit}
-            history.turn(self.sizer.sized_reply(written, call.usage), **facts)
+            facts = replace_fields(call, time=supplied.time, limit=supplied.limit).facts
+            history.turn(self.sizer.sized_reply(call.written, call.usage), **facts)
             turn = history.turns[-1]
             self._corrections[turn.number] = corrections
             self._windows.commit(draft.assembled, turn.number, turn.usage)
@@ -119,9 +144,9 @@ class Conversation:
                 with log_errors():
                     self.recording.turn(turn, draft.assembled, history.blocks, note)
 
-    def _supply(self, call: Call, parent: int) -> Turn:
+    def _supply(self, call: Call, parent: int, previous_head: Collection[int] | None) -> Turn:
         """Gives the history's new blocks their ids and sizes. Returns its changes since the parent turn."""
-        history, messages = self._history, [call.head, *call.messages]
+        history = self._history
         self.sizer.model = call.model
         self.sizer.has_tools = any(block.kind == "tool_schema" for block in call.head)
         if parent:
@@ -131,15 +156,11 @@ class Conversation:
                 [Block("overhead", tokens=self.sizer.hidden)] if self.sizer.hidden else []
             )
         first_new = history.next_id
-        restate(history, parent, messages)
-        window = history.window()
-        calls = {block.call_id: block.id for block in window if block.kind == "tool_call"}
-        present = {block.id for block in window} | {None}
-        paired = [block for block in window if block.answers in present or block.call_id not in calls]
-        if len(paired) < len(window):
-            # The agent rewrote a tool call, so its results enter again, as answers to the new one.
-            history.restate([paired])
-            history.restate(messages)
+        restate(history, call, parent, previous_head)
+        _pair_results_again(history)
+        cut = [block for edit in history.mark.edits if edit.cause == "truncation" for block in edit.removed]
+        if cut and self._windows.summarises(parent, cut):
+            return self._supply(call, 0, None)  # a summary must not bring back what the agent took out
         history.blocks[first_new:] = map(self.sizer.sized, history.blocks[first_new:])
         return Turn(0, parent, unlogged + history.mark.added, history.mark.edits)
 

@@ -24,6 +24,12 @@ def native_line(record: msgspec.Struct | None = None, /, **extra: Any) -> bytes:
     return msgspec.json.encode(extra | fields) + b"\n"
 
 
+def turn_line(turn: Turn, **extra: Any) -> bytes:
+    """A missing parent reads as the turn before, so a later fresh start has to say 0."""
+    fresh_start = {"parent": 0} if turn.number > 1 and not turn.parent else {}
+    return native_line(turn, type="turn", **fresh_start, **extra)
+
+
 @contextmanager
 def log_errors() -> Iterator[None]:
     """Turns a failure to record into a warning, so that it never reaches the agent."""
@@ -56,7 +62,7 @@ class Log:
         lines = [
             native_line(thread, type="thread"),
             *(native_line(block, type="block", id=block.id) for block in blocks),
-            native_line(turn, type="turn", **extra),
+            turn_line(turn, **extra),
         ]
         with self._lock:
             self._unwritten += b"".join(lines)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -22,8 +22,8 @@ MAX_THREADS = 256
 class Recorder:
     """Writes to a tracked log. It may be shared between threads."""
 
-    def __init__(self, log: Log, thread_ids: Iterator[str] | None = None) -> None:
-        self._log, self._tracker = log, Tracker(MAX_THREADS, thread_ids)
+    def __init__(self, log: Log) -> None:
+        self._log, self._tracker = log, Tracker(MAX_THREADS)
         self._sizes: WeakKeyDictionary[TrackedThread, list[float]] = WeakKeyDictionary()
         """The estimated size of each block that has been written, by id."""
         self._lock = threading.Lock()

@@ -25,37 +25,34 @@ def track(tracker: Tracker, call: Call) -> Match:
     """Adds an answered call to the history of its thread."""
     match = tracker.match(replace_fields(call, messages=with_commands(call.messages)))
     call, history = match.call, match.thread.history
-    if match.parent and match.is_increment:
-        rewind(history, match.parent_turn)
-        if tuple(hash(content(block)) for block in call.head) != match.parent.head:
-            history.restate([call.head, *_without(history.messages(), match.parent.head)])
-        for message in call.messages:
-            history.add(*message)
-    else:
-        restate(history, match.parent_turn, [call.head, *call.messages])
+    restate(history, call, match.parent_turn, match.previous_head)
     if call.compacted_to:
         history.compact(call.compacted_to)
     if call.earlier_passes:
         history.add(*call.earlier_passes)
     history.turn(call.output, **call.facts)
-    tracker.add(match, [*call.compacted_to, *call.earlier_passes, *call.output])
+    tracker.add(match)
     return match
+
+
+def restate(history: ThreadBuilder, call: Call, parent: int, previous_head: Collection[int] | None) -> None:
+    """Sets the history to a call's window, as changes to that of turn `parent`, or of none for 0.
+
+    With a `previous_head` the call is an increment: its messages follow that turn's window and output.
+    """
+    history.mark = Mark(parent, history.turns[parent - 1].output) if parent else Mark()
+    if previous_head is None:
+        history.discard_output(keep=set(map(content, call.blocks)))
+        history.restate([call.head, *call.messages])
+        return
+    if tuple(hash(content(block)) for block in call.head) != previous_head:
+        history.restate([call.head, *_without(history.messages(), set(previous_head))])
+    for message in call.messages:
+        history.add(*message)
 
 
 def _without(messages: Iterable[Sequence[Block]], hashes: Collection[int]) -> list[list[Block]]:
     return [[block for block in message if hash(content(block)) not in hashes] for message in messages]
-
-
-def rewind(history: ThreadBuilder, turn: int) -> None:
-    """Sets the history to what followed a turn: its window and its output. Turn 0 is the empty window."""
-    history.mark = Mark(turn, history.turns[turn - 1].output) if turn else Mark()
-
-
-def restate(history: ThreadBuilder, parent: int, messages: Sequence[Sequence[Block]]) -> None:
-    """Sets the history to a whole request, as changes to the window of the turn that it continues."""
-    rewind(history, parent)
-    history.discard_output(keep={content(block) for message in messages for block in message})
-    history.restate(messages)
 
 
 def sort_calls(calls: Iterable[Call]) -> tuple[Thread, ...]:

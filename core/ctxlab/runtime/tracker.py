@@ -4,7 +4,7 @@ A request repeats the history, so the tracker finds the earlier call that it con
 """
 
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as replace_fields
 from itertools import accumulate, chain, count
@@ -80,13 +80,14 @@ class Match:
         return self.parent.turn if self.parent else 0
 
     @property
+    def previous_head(self) -> Collection[int] | None:
+        """For an increment, hashes of the tools and instructions that its own replace."""
+        return self.parent.head if self.parent and self.is_increment else None
+
+    @property
     def note(self) -> SummaryNote:
         source = (self.summariser.thread.header.id, self.summariser.turn) if self.summariser else None
         return SummaryNote(self.call.summarises and self.parent is not None, source)
-
-
-def thread_ids() -> Iterator[str]:
-    return chain(["main"], map("thread-{}".format, count(2)))
 
 
 class Tracker:
@@ -95,8 +96,8 @@ class Tracker:
     Beyond `max_threads` the least recently used thread is forgotten, and its next call starts a new one.
     """
 
-    def __init__(self, max_threads: int | None = None, ids: Iterator[str] | None = None) -> None:
-        self._max_threads, self._ids = max_threads, ids or thread_ids()
+    def __init__(self, max_threads: int | None = None) -> None:
+        self._max_threads, self._ids = max_threads, chain(["main"], map("thread-{}".format, count(2)))
         self._threads: dict[TrackedThread, None] = {}
         """The least recently used comes first."""
         self._index: dict[int, list[Link]] = {}
@@ -120,10 +121,10 @@ class Tracker:
         thread = parent.thread if parent else self._open(call)
         return Match(call, thread, parent, is_increment, summariser, quote)
 
-    def add(self, match: Match, output: Sequence[Block]) -> None:
-        """Remembers the matched call, which is the last turn of its thread. `output` is all that it wrote."""
+    def add(self, match: Match) -> None:
+        """Remembers an answered call, which must be the last turn of its thread's history."""
         call, thread, parent = match.call, match.thread, match.parent
-        said, written = _conversation(call.blocks), _conversation(output)
+        said, written = _conversation(call.blocks), _conversation(call.written)
         link = Link(
             next(self._numbers),
             thread,

@@ -1,6 +1,6 @@
 """Assembles a thread's windows under a policy, for a live conversation and for a replay of its recording."""
 
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Collection, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as replace_fields
 
@@ -85,6 +85,12 @@ class Windows:
         if is_hourly and not (cache.settings.lifetime or cache.settings.head_lifetime):
             cache.settings = replace_fields(cache.settings, lifetime=HOUR)  # the caller's own markers say so
         cache.call(assembled.assembler.window, turn.model, _seconds(turn))
+
+    def summarises(self, number: int, blocks: Collection[int]) -> bool:
+        """Whether one of the policy's summaries may stand for any of these blocks after that turn."""
+        window = self._after(number).window
+        has_summary = any(entry.covers for entry in window.entries)
+        return has_summary and any(block not in window.by_id for block in blocks)
 
     def _after(self, number: int) -> Assembler:
         """A new assembler in the state in which that turn left it."""
