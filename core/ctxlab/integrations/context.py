@@ -55,8 +55,9 @@ class ToolCall(NamedTuple):
 
 
 class Context:
-    """`policy` is a preset's name, a TOML file or a `Policy`. Not to be shared between threads.
+    """Keeps an agent's history, and gives each request under a policy. Not to be shared between threads.
 
+    `policy` is a preset's name, a TOML file or a `Policy`.
     `summariser` writes the policy's summaries. Without one they are extracts chosen by rule. `scratch` is
     the store's folder, `log` a file or folder to record to, and `limit` the model's window if it is unlisted.
     """
@@ -124,7 +125,7 @@ class Context:
     def add_chunks(self, chunks: Chunk | Iterable[Chunk | str], *, call_id: str = "") -> None:
         """Retrieved text. With a `call_id` it is the result of that tool call."""
         chunks = [chunks] if isinstance(chunks, str | Chunk) else chunks
-        blocks = [_chunk(Chunk(it) if isinstance(it, str) else it, call_id) for it in chunks]
+        blocks = [_chunk(Chunk(chunk) if isinstance(chunk, str) else chunk, call_id) for chunk in chunks]
         if call_id and not blocks:
             self.add_result(call_id, "Nothing was found.")
             return
@@ -181,7 +182,7 @@ class Context:
 
     @property
     def report(self) -> Report:
-        """On the latest request."""
+        """What the policy made of the latest request."""
         return self._report
 
     def _add(self, *message: Block) -> None:
@@ -240,7 +241,7 @@ class Context:
         self._unanswered.remove(call_id)
 
     def _fits(self, page: str) -> bool:
-        """A page that the policy would store or cut in its turn could never be read."""
+        """Whether the policy leaves this page whole. One that it stored or cut could never be read."""
         scratch, cap, budget = self.policy.scratch, self.policy.cap_tool_output, self.policy.budget
         result = self.conversation.sizer.sized(Block("tool_result", page, tool=READ_SCRATCH))
         limits = [

@@ -10,7 +10,7 @@ from ctxlab.wire.types import Json
 
 
 def write_versioned(path: Path, kind: str, version: int, data: Json) -> None:
-    """The file is readable by its owner alone."""
+    """Writes the file atomically, readable by its owner alone."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")
     try:

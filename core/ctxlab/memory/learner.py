@@ -36,7 +36,7 @@ CURATOR = (
     '{"op": "update", "id": 1, "text": "..."}, {"op": "remove", "id": 2}]}'
 )
 BLOCK_CHARACTERS = 2_000
-MOST_JSON_ATTEMPTS = 50
+MAX_JSON_ATTEMPTS = 50
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Growth:
 
 
 class Learner:
-    """A step changes the playbook only when its calls are through, so one that raises leaves no trace."""
+    """Grows a playbook with a model. A step that raises leaves the playbook as it was."""
 
     def __init__(self, playbook: Playbook, client: Client, *, model: str) -> None:
         self.playbook, self.client, self.model = playbook, client, model
@@ -90,7 +90,9 @@ class Learner:
         reply = read_reply((yield from ask(self.client, self._request(REFLECTOR, *shown))))
         reflection, usage = _object_in(reply.text, "lessons"), reply.usage or Usage()
         problem = "" if reflection else "The reflector did not answer with the JSON that it was asked for."
-        lessons = tuple(it for it in _listed(reflection, "lessons") if isinstance(it, str) and it.strip())
+        lessons = tuple(
+            lesson for lesson in _listed(reflection, "lessons") if isinstance(lesson, str) and lesson.strip()
+        )
         edits: list[Any] = [
             {"op": "mark", "id": bullet, "verdict": verdict}
             for verdict in ("helpful", "harmful")
@@ -112,7 +114,7 @@ class Learner:
 
 
 def episodes(thread: Thread, turns_per_step: int = 10) -> Iterator[tuple[tuple[int, ...], str]]:
-    """Each stretch's turn numbers and transcript. It runs on to the results and words that answered it."""
+    """The turn numbers and transcript of each stretch, with the results and messages that answered it."""
     if turns_per_step < 1:
         raise ValueError("turns_per_step must be 1 or more")
     turns = list(thread.lineage(len(thread.turns)))[::-1]
@@ -122,15 +124,16 @@ def episodes(thread: Thread, turns_per_step: int = 10) -> Iterator[tuple[tuple[i
         following = turns[start + turns_per_step : start + turns_per_step + 1]
         blocks = _said(thread, stretch, following)
         opening = [request] if request and request not in blocks else []
-        shown = [make_entry(_shortened(it)) for it in (*opening, *blocks)]
+        shown = [make_entry(_shortened(block)) for block in (*opening, *blocks)]
         yield tuple(turn.number for turn in stretch), tagged_prompt(shown)
-        request = next((it for it in reversed(blocks) if it.kind == "user"), request)
+        request = next((block for block in reversed(blocks) if block.kind == "user"), request)
 
 
 def _said(thread: Thread, turns: Sequence[Turn], following: Sequence[Turn]) -> list[Block]:
-    ids = [it for turn in turns for it in (*turn.added, *turn.output)]
-    ids += (it for turn in following for it in turn.added)
-    return [block for it in dict.fromkeys(ids) if (block := thread.blocks[it]).kind not in HEAD_KINDS]
+    ids = [block for turn in turns for block in (*turn.added, *turn.output)]
+    ids += (block for turn in following for block in turn.added)
+    blocks = (thread.blocks[block] for block in dict.fromkeys(ids))
+    return [block for block in blocks if block.kind not in HEAD_KINDS]
 
 
 def _shortened(block: Block) -> Block:
@@ -143,8 +146,8 @@ def _section(name: str, text: str) -> str:
 
 
 def _object_in(text: str, key: str) -> Json:
-    """Models put fences and remarks around JSON. Empty if no object has a list under the key."""
-    for brace in list(re.finditer("{", text))[:MOST_JSON_ATTEMPTS]:
+    """The first JSON object with a list under the key, or an empty one. Models put remarks around it."""
+    for brace in list(re.finditer("{", text))[:MAX_JSON_ATTEMPTS]:
         try:
             found: Json = json.JSONDecoder().raw_decode(text, brace.start())[0]
         except (ValueError, RecursionError):

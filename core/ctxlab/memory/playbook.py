@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -70,7 +71,7 @@ class _Stored(Struct):
 
 
 class Playbook:
-    """Its text never exceeds `budget` tokens, as estimated for `model`. An id is never used twice."""
+    """Bullets of advice, kept within `budget` tokens as estimated for `model`. An id is never used twice."""
 
     def __init__(self, budget: int = 2_000, model: str = "") -> None:
         if budget < 1:
@@ -96,7 +97,7 @@ class Playbook:
         """Merges the edits in order, then prunes. One that makes no sense is refused, and the rest go on."""
         changes = [change for edit in edits for change in self._merge(edit)]
         while self.tokens > self.budget:
-            weakest = min(self.bullets, key=lambda it: (it.helpful - it.harmful, it.id))
+            weakest = min(self.bullets, key=lambda bullet: (bullet.helpful - bullet.harmful, bullet.id))
             changes.append(Change("pruned", self._bullets.pop(weakest.id), "over the budget"))
         return changes
 
@@ -140,8 +141,8 @@ class Playbook:
             return [Change("refused", None, "it has no text")]
         if self._tokens([bullet]) > self.budget:
             return [Change("refused", None, "it is larger than the whole budget")]
-        others = (it for it in self.bullets if it.id != bullet.id)
-        if twin := next((it for it in others if _say_the_same(it.text, bullet.text)), None):
+        others = (other for other in self.bullets if other.id != bullet.id)
+        if twin := next((other for other in others if _are_duplicates(other.text, bullet.text)), None):
             self._bullets.pop(bullet.id, None)
             helpful, harmful = twin.helpful + bullet.helpful, twin.harmful + bullet.harmful
             self._bullets[twin.id] = replace(twin, helpful=helpful, harmful=harmful)
@@ -157,17 +158,21 @@ class Playbook:
 
 def _rendered(bullets: Iterable[Bullet]) -> str:
     lines = []
-    for section, members in groupby(sorted(bullets, key=lambda it: it.section), lambda it: it.section):
+    section_of = attrgetter("section")
+    for section, members in groupby(sorted(bullets, key=section_of), section_of):
         lines.append(f"## {section}")
-        lines += (f"- [{it.id}] {it.text} (helpful {it.helpful}, harmful {it.harmful})" for it in members)
+        for bullet in members:
+            lines.append(
+                f"- [{bullet.id}] {bullet.text} (helpful {bullet.helpful}, harmful {bullet.harmful})"
+            )
     return "\n".join(lines)
 
 
 def _one_line(text: str) -> str:
-    """A line break would let a bullet pass for two."""
+    """Joins the text's lines, as a line break would let a bullet pass for two."""
     return " ".join(encodable(text).split())
 
 
-def _say_the_same(a: str, b: str) -> bool:
+def _are_duplicates(a: str, b: str) -> bool:
     first, second = (sorted(NEGATION.findall(text.lower())) for text in (a, b))
     return first == second and overlap(a, b) >= DUPLICATE_OVERLAP

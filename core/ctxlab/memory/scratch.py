@@ -33,7 +33,7 @@ class ScratchStore(MutableMapping[str, str]):
         self.folder = Path(folder).expanduser()
 
     def read(self, key: Any, offset: Any = 0, fits: Callable[[str], bool] = lambda page: True) -> str:
-        """A page that says where the next begins. The arguments are a model's, and may be anything."""
+        """Returns a page that says where the next begins. The arguments are a model's, so are checked."""
         if not isinstance(key, str) or key not in self:
             raise CtxlabError("Nothing is stored under that key.")
         text = self[key]

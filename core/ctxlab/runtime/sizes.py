@@ -12,7 +12,7 @@ from ctxlab.providers import CLAUDE_NAME, traits
 from ctxlab.tokens.calibration import Measures
 
 HEADROOM = 1.05
-"""A budget is a promise, so estimates lean high."""
+"""Estimates are set this much too high, so that a window stays within its budget."""
 PRIOR_TOKENS = 200
 """The known ratios count as much as a bill of this size."""
 TOOL_PROMPT_TOKENS = 350
@@ -20,6 +20,7 @@ TOOL_PROMPT_TOKENS = 350
 
 
 def estimates(blocks: Sequence[Block], model: str) -> list[float]:
+    """Each block's tokens by the model's known ratios alone."""
     measures = Measures.of(Thread("", tuple(blocks), (Turn(1, model=model),)))
     sizes: list[float] = (measures.features @ measures.prior).tolist()
     return sizes
@@ -45,7 +46,7 @@ class Sizer:
         return replace(block, tokens=math.ceil(estimates([shown], self.model)[0] * scale))
 
     def sized_reply(self, blocks: Sequence[Block], usage: Usage | None) -> list[Block]:
-        """Thinking's text may be a summary or empty, so its size is what the rest leaves of the output."""
+        """Sizes a reply. Thinking gets the output tokens that the rest leaves, as its text may be hidden."""
         sized = [self.sized(block) for block in blocks]
         if not usage or not (thoughts := sum(block.kind == "thinking" for block in blocks)):
             return sized
@@ -56,15 +57,21 @@ class Sizer:
     def learn(self, entries: Sequence[Entry], billed: int) -> list[Block]:
         """Corrects later sizes from a window's bill. Returns unlogged blocks for what the window lacked."""
         texts = [
-            it for it in entries if it.component != "unlogged" and it.block.kind not in ("image", "thinking")
+            entry
+            for entry in entries
+            if entry.component != "unlogged" and entry.block.kind not in ("image", "thinking")
         ]
-        predicted = sum(estimates([replace(it.block, text=shown_text(it)) for it in texts], self.model))
+        predicted = sum(
+            estimates([replace(entry.block, text=shown_text(entry)) for entry in texts], self.model)
+        )
         for_text = billed - self.hidden - self._other_tokens(entries)
         self.scale = min(4.0, max(0.5, (for_text + PRIOR_TOKENS) / (predicted + PRIOR_TOKENS)))
         total = sum(entry.tokens for entry in entries)
         gap = max(0, billed - total)
         # Only the first bill can show that the head is larger than was thought, and the head never leaves.
-        head = 0 if self._is_billed else sum(it.tokens for it in entries if it.block.kind in HEAD_KINDS)
+        head = (
+            0 if self._is_billed else sum(entry.tokens for entry in entries if entry.block.kind in HEAD_KINDS)
+        )
         lasting = gap * head // max(1, total)
         self._is_billed = True
         lacking = Block("residual", tokens=gap - lasting), Block("overhead", tokens=lasting)
@@ -72,10 +79,10 @@ class Sizer:
 
     def _other_tokens(self, entries: Sequence[Entry]) -> int:
         """Images, and the thinking that is billed: on older models, only that since the last request."""
-        requests = [it.position for it in entries if it.block.kind == "user"]
+        requests = [entry.position for entry in entries if entry.block.kind == "user"]
         since = () if traits(self.model).keeps_thinking else max(requests, default=())
         return sum(
-            it.tokens
-            for it in entries
-            if it.block.kind == "image" or (it.block.kind == "thinking" and it.position > since)
+            entry.tokens
+            for entry in entries
+            if entry.block.kind == "image" or (entry.block.kind == "thinking" and entry.position > since)
         )

@@ -4,9 +4,8 @@ import json
 import pytest
 
 import ctxlab
-from tests.agent.sending import MODEL
-from tests.agent.test_context import TOOLS, context_of, prose
 from tests.formats.reading import read_file
+from tests.integrations.test_context import MODEL, TOOLS, context_of, prose
 from tests.live.server import Fault, thinking, tool_use
 
 

@@ -9,8 +9,8 @@ import ctxlab
 from ctxlab.memory.learner import CURATOR, REFLECTOR, episodes
 from ctxlab.memory.playbook import Add, Bullet, Mark, Remove, Update
 from ctxlab.paths import sample_logs
-from tests.agent.sending import MODEL
 from tests.formats.reading import read_file
+from tests.integrations.test_context import MODEL
 
 ADVICE = [
     "Run the tests before committing.",

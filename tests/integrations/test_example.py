@@ -17,8 +17,8 @@ from ctxlab.assembler.policy_files import policy_toml
 from ctxlab.assembler.summaries import text_of
 from ctxlab.replay import Replayer
 from ctxlab.tokens.sizing import sized_thread
-from tests.agent.sending import MODEL
 from tests.formats.reading import read_file
+from tests.integrations.test_context import MODEL
 from tests.live.server import API_KEY, text, thinking, tool_use
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"

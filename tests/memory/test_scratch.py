@@ -4,7 +4,7 @@ import re
 import pytest
 
 import ctxlab
-from tests.agent.test_context import context_of, prose
+from tests.integrations.test_context import context_of, prose
 from tests.live.server import tool_use
 
 

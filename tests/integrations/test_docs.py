@@ -3,8 +3,8 @@ import re
 from pathlib import Path
 
 import ctxlab
-from tests.agent.test_context import TOOLS
 from tests.formats.reading import read_file
+from tests.integrations.test_context import TOOLS
 from tests.live.server import API_KEY, tool_use
 
 PAGE = (Path(__file__).parents[2] / "docs" / "library.md").read_text(encoding="utf-8")

@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 import ctxlab
 from ctxlab.assembler.summaries import text_of
 from ctxlab.tokens.sizing import sized_thread
-from tests.agent.sending import MODEL
-from tests.agent.test_context import prose
 from tests.formats.reading import read_file
+from tests.integrations.test_context import MODEL, prose
 from tests.live.request_rules import Signatures, check, positions
 from tests.live.server import text, thinking, tool_use
 from tests.replay.generated import TOOLS, policies

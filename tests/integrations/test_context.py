@@ -14,11 +14,11 @@ import pytest
 import ctxlab
 from ctxlab.assembler.policy_files import presets
 from ctxlab.runtime import conversation
-from tests.agent.sending import MODEL
 from tests.agent.test_requests import picture
 from tests.formats.reading import read_file
 from tests.live.server import Fault, redacted_thinking, text, thinking, tool_use
 
+MODEL = "claude-sonnet-5-5"
 TOOLS = [{"name": "read", "input_schema": {"type": "object"}}]
 COMPACTING = ("compaction.threshold=1500", "compaction.keep_recent=1", "compaction.summary_tokens=60")
 

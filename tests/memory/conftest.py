@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def client(server):
+    with server.client() as client:
+        yield client
