@@ -1,7 +1,9 @@
 """JSON text as values that are safe to keep and to recurse into, and values as short ids."""
 
 import hashlib
+import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -28,6 +30,17 @@ def parse_json(line: str) -> Any:
     except msgspec.DecodeError:
         value = msgspec.json.decode(without_lone_surrogates(line))
     return shallow(value)
+
+
+def plain_copy(value: Any) -> Any:
+    """Python's values and SDKs' objects as JSON that shares nothing with them, and has no lone surrogates."""
+
+    def plain(other: Any) -> Any:
+        if hasattr(other, "model_dump"):
+            return other.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
+        return dict(other) if isinstance(other, Mapping) else None
+
+    return parse_json(json.dumps(value, default=plain))
 
 
 def shallow(value: Any) -> Any:

@@ -5,12 +5,12 @@ import json
 import anthropic
 import pytest
 
-from ctxlab.agent.requests import logged_request
 from ctxlab.assembler.policy_files import load_policy, presets
 from ctxlab.providers import CLAUDE_NAME
 from ctxlab.replay.cache import CacheSettings
 from ctxlab.replay.loop import simulate
 from ctxlab.replay.results import window_after
+from ctxlab.runtime.requests import logged_request
 
 MODEL = "claude-sonnet-5-5"
 LIMIT = 200_000

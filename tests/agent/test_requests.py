@@ -11,14 +11,15 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from PIL import Image
 
-from ctxlab.agent.renderings import openai_request, tagged_prompt
-from ctxlab.agent.requests import anthropic_request, logged_request
 from ctxlab.assembler.policy_files import validated
 from ctxlab.assembler.window import make_entry
 from ctxlab.model import COMPONENT_OF, Block, Thread, Turn
 from ctxlab.paths import sample_logs
+from ctxlab.runtime.prompt import tagged_prompt
+from ctxlab.runtime.requests import blank_request, logged_request, write_window
 from ctxlab.tokens.sizing import sized_thread
-from ctxlab.wire.tools import derived_tools, plain_tools
+from ctxlab.wire.protocols import ANTHROPIC, CHAT
+from ctxlab.wire.tools import derived_tools
 from tests.agent.sending import MODEL, send_every_preset, windows
 from tests.formats.reading import read_file
 from tests.live.request_rules import Signatures, check, positions
@@ -51,7 +52,7 @@ def outline(params):
 
 
 def accepted(*blocks, **options):
-    prepared = anthropic_request(window(*blocks), OLDER, **options)
+    prepared = write_window(blank_request(ANTHROPIC, OLDER), window(*blocks), **options)
     check(prepared.params, Signatures())
     return prepared.params, " ".join(prepared.notes)
 
@@ -90,7 +91,7 @@ odd_block = st.builds(
 @given(st.lists(odd_block, max_size=10))
 def test_any_blocks_in_any_order_are_accepted(blocks):
     policy = validated({"cache": {"breakpoints": ["summary", "request", "system", "last"]}})
-    params, _ = accepted(*blocks, policy=policy, signed=range(10))
+    params, _ = accepted(*blocks, policy=policy)
     json.dumps(params, ensure_ascii=False).encode()
 
 
@@ -101,7 +102,6 @@ def test_a_sound_window_needs_no_repair():
         Block("thinking", "Hm", signature="s"),
         call('{"path": "a"}'),
         Block("tool_result", "A", answers=3),
-        signed={2},
     )
     assert outline(params) == [
         ("user", ["Go"]),
@@ -168,7 +168,7 @@ def test_breakpoints_are_where_the_policy_says(cache, expected):
         *(Block("assistant", "so"), Block("injected", "new")),
         turns=[1] * 5 + [2] * 2,
     )
-    params = anthropic_request(entries, MODEL, validated({"cache": cache})).params
+    params = write_window(blank_request(ANTHROPIC, MODEL), entries, policy=validated({"cache": cache})).params
     marked = [part for _, part in positions(params) if "cache_control" in part]
     assert {it.get("text") or it["name"]: it["cache_control"].get("ttl") for it in marked} == expected
 
@@ -214,7 +214,7 @@ def test_what_the_log_lacks_is_said_and_can_be_supplied():
 def test_derived_schemas_admit_every_logged_call():
     blocks = [call('{"a": 1, "b": "x", "c d": 1}'), call('{"a": "1"}'), call(tool="known")]
     (tool,) = derived_tools([*blocks, Block("tool_schema", '{"function": {"name": "known"}}')])
-    assert tool["input_schema"] == {
+    assert tool.parameters == {
         "type": "object",
         "properties": {"a": {}, "b": {"type": "string"}},
         "required": ["a"],
@@ -224,20 +224,21 @@ def test_derived_schemas_admit_every_logged_call():
 def test_other_providers_tools_become_plain_ones():
     google = {"name": "f", "parameters": {"type": "OBJECT", "properties": {"type": {"type": "STRING"}}}}
     schema = {"type": "object", "properties": {"type": {"type": "string"}}}
-    assert plain_tools({"functionDeclarations": [google]}) == [{"name": "f", "input_schema": schema}]
-    params, _ = accepted(Block("tool_schema", '{"type": "web_search_20250305", "name": "web_search"}'))
+    assert ANTHROPIC.tools({"functionDeclarations": [google]}, "") == [{"name": "f", "input_schema": schema}]
+    search = Block("tool_schema", '{"type": "web_search_20250305", "name": "web_search"}')
+    params = logged_request(*logged(search), OLDER).params
     assert "type" not in params["tools"][0]  # or sending it would run a search
 
 
 def test_openai_messages():
-    params, _ = accepted(
+    entries = window(
         *(Block("tool_schema", '{"name": "read"}'), Block("system", "Rules"), Block("user", "Go")),
         *(Block("thinking", "Hm", signature="s"), call('{"a": 1}'), Block("tool_result", "A", answers=4)),
         Block("image", media=picture(), answers=4),
-        signed={3},
     )
     made = {"id": "c", "type": "function", "function": {"name": "read", "arguments": '{"a": 1}'}}
-    assert openai_request(params) == {
+    assert write_window(blank_request(CHAT, "gpt-5"), entries).params == {
+        "model": "gpt-5",
         "messages": [
             {"role": "system", "content": "Rules"},
             {"role": "user", "content": "Go"},

@@ -4,14 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxlab.agent.requests import anthropic_request
 from ctxlab.assembler.lines import FIRST_GAP, GAP, excerpt, lines_of
 from ctxlab.assembler.policy_files import PolicyError, load_policy, parse_policy, policy_toml
 from ctxlab.assembler.reuse import FEATURES, FITTED
 from ctxlab.integrations.context import Context
 from ctxlab.model import Block
 from ctxlab.replay import Replayer
+from ctxlab.runtime.requests import blank_request, write_window
 from ctxlab.tokens.counting import count_tokens
+from ctxlab.wire.protocols import ANTHROPIC
 from tests.benchmarks.reuse import fitted, samples
 from tests.replay.scripts import Script, last_window, main_of, replayed, texts
 
@@ -164,7 +165,9 @@ def test_a_request_carries_the_settled_breakpoints_that_fit():
 
     def marks(*settings):
         policy = load_policy(settings=settings)
-        request = anthropic_request(entries, "claude-sonnet-4-5", policy, settled=settled)
+        request = write_window(
+            blank_request(ANTHROPIC, "claude-sonnet-4-5"), entries, policy=policy, settled=settled
+        )
         return json.dumps(request.params).count("cache_control")
 
     assert marks("cache.breakpoints=last") == 3

@@ -4,7 +4,8 @@ import msgspec
 import pytest
 
 from ctxlab.model import Block, SideCall, Usage
-from ctxlab.wire.anthropic.usage import AnthropicUsage, Billing, split_at_last_pass
+from ctxlab.wire.anthropic.usage import AnthropicUsage, split_at_last_pass
+from ctxlab.wire.types import Billing
 
 
 def billing(**usage):

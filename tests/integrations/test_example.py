@@ -11,12 +11,13 @@ import pytest
 from msgspec.structs import replace
 
 import ctxlab
-from ctxlab.agent.requests import anthropic_request
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import policy_toml
 from ctxlab.assembler.summaries import text_of
 from ctxlab.replay import Replayer
+from ctxlab.runtime.requests import blank_request, write_window
 from ctxlab.tokens.sizing import sized_thread
+from ctxlab.wire.protocols import ANTHROPIC
 from tests.formats.reading import read_file
 from tests.integrations.test_context import MODEL
 from tests.live.server import API_KEY, text, thinking, tool_use
@@ -125,9 +126,10 @@ def test_replay_gives_the_windows_that_were_sent(server, folder, monkeypatch, ca
     assert len(sent) == 12 and sign in json.dumps(sent) and not caplog.records
 
     def requests(windows):
-        return [
-            anthropic_request(it, MODEL, policy, signed=range(10**4), verbatim=True).params for it in windows
-        ]
+        # A model that does not bind its thinking is sent all that the window holds.
+        blank = blank_request(ANTHROPIC, MODEL, policy)
+        blank.model = "claude-sonnet-4-6"
+        return [write_window(blank, it, policy=policy).params for it in windows]
 
     replayed = ctxlab.replay_recording(log, folder / "policy.toml")
     if name in ("server-side clearing", "tools and pins"):  # these keep thinking that cannot be sent

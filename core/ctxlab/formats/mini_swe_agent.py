@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.formats.copies import Place, document, run_keys
 from ctxlab.formats.counts import dollars
+from ctxlab.formats.litellm import call_key, logged_reply
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
@@ -20,33 +21,30 @@ from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Session, StatedTotal
 from ctxlab.wire.blocks import as_text, moment, tool_result
 from ctxlab.wire.harness import FENCED_COMMAND, with_command
-from ctxlab.wire.openai.content import ModelResponse, message_blocks
+from ctxlab.wire.openai.content import message_blocks
+from ctxlab.wire.types import Json, Reply, WireError
 
 RETURN_CODE = re.compile(r"\s*<returncode>(-?\d+)</returncode>")
 
 
 class Extra(Struct):
-    response: ModelResponse | str | None = None
+    response: Json | str | None = None
     returncode: int | None = None
     timestamp: Any = None
     interrupt_type: str | None = None
 
 
-class Message(ModelResponse):
-    """With the Responses API, a reply is the response itself."""
-
+class Message(Struct):
     role: str = ""
     object: str | None = None
     extra: Extra | None = None
+    response: Any = None
+    """The `Reply` that was billed for it, which `_message` fills in."""
 
     @property
     def is_response(self) -> bool:
+        """With the Responses API, a reply is the response itself."""
         return self.object == "response"
-
-    @property
-    def response(self) -> ModelResponse | None:
-        response = self.extra.response if self.extra else None
-        return response if isinstance(response, ModelResponse) else self if self.usage else None
 
 
 class MiniTrajectory(Struct):
@@ -84,13 +82,13 @@ class MiniSweAgent(Reader):
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         place, run = document(sources, MiniTrajectory, report)
-        parsed = ((raw, place.parse(raw, Message, f"messages[{at}]")) for at, raw in enumerate(run.messages))
+        parsed = ((raw, _message(raw, place, f"messages[{at}]")) for at, raw in enumerate(run.messages))
         messages = [(raw, message) for raw, message in parsed if message and message.role != "exit"]
         history = History(
             session_id, _setting(run, "model", "model_name"), any(it.response for _, it in messages)
         )
         for raw, message in messages:
-            if (blocks := message.blocks() if message.is_response else message_blocks(raw)) is None:
+            if (blocks := logged_reply(raw).blocks if message.is_response else message_blocks(raw)) is None:
                 report.unknown(message.role or raw.get("type"))
             else:
                 history.take(message, blocks)
@@ -98,6 +96,20 @@ class MiniSweAgent(Reader):
         return Session(
             session_id, self.name, threads, as_text(run.instance_id), self.name, project, stated=_stated(run)
         )
+
+
+def _message(raw: Any, place: Place, name: str) -> Message | None:
+    if message := place.parse(raw, Message, name):
+        response = message.extra.response if message.extra else None
+        try:
+            own = logged_reply(raw) if raw.get("usage") or message.is_response else None
+            message.response = (
+                logged_reply(response) if isinstance(response, dict) else own if raw.get("usage") else None
+            )
+        except WireError as error:
+            place.skip(f"{name}: {error}")
+            return None
+    return message
 
 
 class History:
@@ -117,30 +129,32 @@ class History:
             if (
                 message.response
             ):  # A reply that could not be parsed is billed, but only the complaint is kept.
-                self._call(message.response, message.response.blocks())
+                self._call(message.response, message.response.blocks)
                 self.builder.discard_output()
             self.builder.add(*self._feedback(blocks, extra))
         self._last_input = moment(extra.timestamp)
 
-    def _reply(self, response: ModelResponse | None, blocks: list[Block]) -> None:
+    def _reply(self, response: Reply | None, blocks: list[Block]) -> None:
         self._replies += 1
         self._command_id = ""
         if blocks and blocks[-1].kind == "assistant" and FENCED_COMMAND.search(blocks[-1].text):
             self._command_id = f"step-{self._replies}"
             blocks = with_command(blocks, "bash", self._command_id)
         if response or not self._billed:
-            self._call(response or ModelResponse(), blocks)
+            self._call(response or Reply(), blocks)
         else:
             self.builder.add(*blocks)
 
-    def _call(self, response: ModelResponse, output: list[Block]) -> None:
+    def _call(self, response: Reply, output: list[Block]) -> None:
         self.builder.turn(
             output,
             self._last_input or moment(response.created),
-            usage=response.normalised_usage(),
-            model=response.model or self._model,
-            tier=response.tier,
-            call_key=response.key if response.id else fingerprint(self._session_id, len(self.builder.turns)),
+            usage=response.usage,
+            model=response.billing.model or self._model,
+            tier=response.billing.tier,
+            call_key=call_key(response)
+            if response.id
+            else fingerprint(self._session_id, len(self.builder.turns)),
         )
 
     def _feedback(self, blocks: list[Block], extra: Extra) -> list[Block]:

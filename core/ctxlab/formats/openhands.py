@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from msgspec import Struct, field
+import msgspec
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.formats.copies import Place, merged
 from ctxlab.formats.counts import dollars
+from ctxlab.formats.litellm import call_key, logged_reply
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
@@ -19,8 +21,8 @@ from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Count, Session, StatedTotal
 from ctxlab.wire.blocks import as_text, image, moment, text_blocks, tool_call, tool_result, tool_schema
 from ctxlab.wire.harness import shell_command
-from ctxlab.wire.openai.content import ModelResponse
 from ctxlab.wire.openai.usage import inclusive_usage
+from ctxlab.wire.types import Json, Reply
 
 NOT_CONTEXT = ("null", "change_agent_state", "agent_state_changed", "condensation_request", "initialize")
 TOOL_ACTIONS = (
@@ -31,7 +33,11 @@ TOOL_ACTIONS = (
 
 class CallMetadata(Struct):
     tool_call_id: str = ""
-    model_response: ModelResponse = field(default_factory=ModelResponse)
+    model_response: Any = None
+    """Becomes a `Reply`."""
+
+    def __post_init__(self) -> None:
+        self.model_response = logged_reply(msgspec.convert(self.model_response or {}, Json))
 
 
 class Condensation(Struct):
@@ -161,12 +167,14 @@ class History:
             place.report.unknown(event.action)
         self._last_input = moment(event.timestamp)
 
-    def _respond(self, event: Event, response: ModelResponse) -> None:
+    def _respond(self, event: Event, response: Reply) -> None:
         """Every action of a response with parallel calls repeats the whole response."""
-        if (key := response.key) not in self._responses:
+        if (key := call_key(response)) not in self._responses:
             self._responses.add(key)
-            usage, model = response.normalised_usage(), response.model or ""
-            self._turn(event, response.blocks(), usage=usage, model=model, call_key=key, tier=response.tier)
+            usage, model = response.usage, response.billing.model
+            self._turn(
+                event, response.blocks, usage=usage, model=model, call_key=key, tier=response.billing.tier
+            )
 
     def _say(self, event: Event, message: Opening) -> None:
         if event.action == "system":

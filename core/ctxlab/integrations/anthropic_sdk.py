@@ -3,13 +3,11 @@
 It reads the bodies alone, never a header or an address, so no key can reach the log.
 """
 
-import json
 import time
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-import msgspec
 from anthropic import (
     Anthropic,
     APIRequest,
@@ -21,12 +19,11 @@ from anthropic import (
     Middleware,
 )
 
-from ctxlab.formats.capture.bodies import call_of
-from ctxlab.formats.capture.containers import Exchange
-from ctxlab.formats.capture.streams import events_in
-from ctxlab.formats.report import Report
+from ctxlab.json_text import parse_json
+from ctxlab.runtime.capture import call_of
 from ctxlab.runtime.log import Log, log_errors
 from ctxlab.runtime.recorder import Recorder
+from ctxlab.wire.protocols import ANTHROPIC, read_reply
 
 C = TypeVar("C", Anthropic, AsyncAnthropic)
 
@@ -113,7 +110,6 @@ class _Tap:
             return
         self._is_finished = True
         with log_errors():
-            text = b"".join(self.chunks).decode(errors="replace")
-            body = json.loads(text) if text.lstrip().startswith("{") else events_in(text)
-            if call := call_of(Exchange(msgspec.Raw(self._request), body, self._started), Report()):
-                self._recorder.record(call)
+            request = ANTHROPIC.request(parse_json(self._request.decode()))
+            reply = read_reply(b"".join(self.chunks), request)
+            self._recorder.record(call_of(request, reply, self._request, self._started))

@@ -3,6 +3,7 @@
 import base64
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,32 +11,32 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 from platformdirs import user_data_path
 
-from ctxlab.agent.layout import Layout
-from ctxlab.agent.renderings import openai_request, tagged_prompt
-from ctxlab.agent.requests import Prepared, anthropic_request
-from ctxlab.agent.seals import Seals
 from ctxlab.assembler.history import is_conversation
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.assembler.summaries import SUMMARY_PROMPT
-from ctxlab.assembler.window import make_entry
+from ctxlab.assembler.window import Entry, make_entry
 from ctxlab.builder import ThreadBuilder
 from ctxlab.errors import CtxlabError
+from ctxlab.json_text import plain_copy
 from ctxlab.memory.scratch import ScratchStore
 from ctxlab.model import Block, Thread
-from ctxlab.providers import traits
 from ctxlab.runtime import clients
 from ctxlab.runtime.call import Call
 from ctxlab.runtime.clients import Client, Routine
 from ctxlab.runtime.conversation import Conversation, Draft, Report, window_limit
 from ctxlab.runtime.log import Log
+from ctxlab.runtime.prompt import tagged_prompt
 from ctxlab.runtime.recording import Recording
+from ctxlab.runtime.requests import blank_request, write_window
 from ctxlab.runtime.summaries import Summariser
 from ctxlab.text import encodable
 from ctxlab.wire.blocks import as_text, image, tool_schema
-from ctxlab.wire.media import media_content
-from ctxlab.wire.tools import call_input, plain_tools
-from ctxlab.wire.types import Json
+from ctxlab.wire.media import media_type
+from ctxlab.wire.protocols import ANTHROPIC, CHAT, read_reply
+from ctxlab.wire.signatures import ThinkingSignatures
+from ctxlab.wire.tools import call_input
+from ctxlab.wire.types import Json, Part, Reply, Request, Written
 
 READ_SCRATCH = ScratchStore.tool["name"]
 
@@ -78,29 +79,37 @@ class Context:
     ) -> None:
         self.policy = policy if isinstance(policy, Policy) else load_policy(policy)
         self.model = model
-        if not isinstance(system, str):
-            system = "\n\n".join(part["text"] for part in system or ())
         if not (summariser is None or callable(summariser) or hasattr(summariser, "messages")):
             raise CtxlabError("summariser must be a client or a function. Name its model with summary_model.")
         self.scratch = ScratchStore(scratch or user_data_path("ctxlab", appauthor=False) / "scratch")
-        head = [tool_schema(_for_anthropic(tool)) for tool in tools]
-        if self.policy.scratch:
-            head.append(Block("tool_schema", as_text(ScratchStore.tool), tool=READ_SCRATCH, pinned=True))
-        if len({block.tool for block in head}) < len(head):
-            raise CtxlabError(f"Two tools share a name: {', '.join(block.tool for block in head)}.")
+        definitions = plain_copy([*tools, *([ScratchStore.tool] if self.policy.scratch else [])])
+        names = [tool_schema(tool).tool for tool in definitions]
+        if len(set(names)) < len(names):
+            raise CtxlabError(f"Two tools share a name: {', '.join(names)}.")
+        self._opening = _opening(blank_request(ANTHROPIC, model, self.policy), definitions, system)
         self._limit = window_limit(self.policy, model, limit)
         if isinstance(log, str | PathLike):
             log = Recording(Log(log), Thread("main"), self.policy)
         writer = None if summariser is None else Summariser(summariser, summary_model, summary_prompt)
         self.conversation = Conversation(self.policy, ThreadBuilder(), self.scratch, writer, log)
-        self._head = _encodable([*head, *([Block("system", system)] if system.strip() else [])])
+        shown = [tool_schema(tool) for tool in definitions if not tool.get("defer_loading")]
+        self._deferred = [tool_schema(tool) for tool in definitions if tool.get("defer_loading")]
+        self._head = [
+            *(
+                replace(block, pinned=bool(self.policy.scratch) and block.tool == READ_SCRATCH)
+                for block in shown
+            ),
+            *(block for block in self._opening.blocks if block.kind == "system"),
+        ]
         self._messages: list[list[Block]] = []
+        self._parts: list[Sequence[Part | None]] = []
+        """For each message, where its blocks are in a reply."""
         self._turns = 0
         self._draft: Draft | None = None
         self._drafted = 0
         """How many messages the draft holds."""
-        self._params: Json = {}
-        self._report, self._seals = Report(), Seals()
+        self._written: Written | None = None
+        self._report, self._signatures = Report(), ThinkingSignatures()
         self._unanswered: list[str] = []
 
     def add_user(
@@ -144,15 +153,13 @@ class Context:
         self._add(block, *attached)
 
     def add_reply(self, response: Any) -> list[ToolCall]:
-        """The response to the last request: Anthropic's, a chat completion, or text.
+        """The response to the last request: Anthropic's, a chat completion or its message, or text.
 
         Returns the tool calls that await a result. Reads of the scratch store are answered here.
         """
-        reply = clients.read_reply(response)
+        reply = read_reply(response)
         self._commit(reply)
-        made = [
-            ToolCall(it.call_id, it.tool, call_input(it)) for it in reply.blocks if it.kind == "tool_call"
-        ]
+        made = [ToolCall(call.call_id, call.tool, call_input(call)) for call in reply.calls]
         self._unanswered = [call.id for call in made]
         own = [call for call in made if self.policy.scratch and call.name == READ_SCRATCH]
         for call in own:
@@ -173,7 +180,10 @@ class Context:
 
     def openai_request(self) -> Json:
         """The same window, for `client.chat.completions.create(**request)`."""
-        return {"model": self.model} | openai_request(self.request())
+        clients.run(self._request())
+        # Chat Completions has no tool search, so deferred tools are declared like the others.
+        deferred = [make_entry(replace(block, id=-(10**6) - at)) for at, block in enumerate(self._deferred)]
+        return copy.deepcopy(self._write(blank_request(CHAT, self.model), deferred).params)
 
     def prompt(self) -> str:
         """The same window as one text in tagged sections."""
@@ -187,53 +197,43 @@ class Context:
 
     def _add(self, *message: Block) -> None:
         self._messages.append(_encodable(message))
+        self._parts.append([None] * len(message))
 
     def _request(self) -> Routine[Json]:
-        while not self._draft or self._drafted != len(self._messages):
+        while not (self._draft and self._written) or self._drafted != len(self._messages):
             call = Call(self._head, list(self._messages), [], model=self.model, limit=self._limit)
             draft = yield from self.conversation.prepare(call, self._turns)
             if not self._turns and not any(map(is_conversation, draft.report.window)):
                 raise CtxlabError("There is nothing to answer yet. Add a user message first.")
             self._draft, self._drafted = draft, len(call.messages)
-            written = self._write(draft)
-            self._params = written.params
-            self._report = draft.report.noting(written.notes)
-        return self._params
+            self._written = self._write(self._opening)
+            self._report = draft.report.noting(self._written.notes)
+        return self._written.params
 
-    def _write(self, draft: Draft) -> Prepared:
-        entries, settled = draft.report.window, draft.settled
+    def _write(self, request: Request, more: Sequence[Entry] = ()) -> Written:
+        draft = self._draft
+        assert draft
+        origins = chain(self._opening.parts, *self._parts[: self._drafted])
+        parts = {block: part for block, part in zip(draft.ids, origins, strict=True) if part}
+        entries = [*draft.report.window, *more]
+        return write_window(
+            request, entries, parts, self.policy, settled=draft.settled, signatures=self._signatures
+        )
 
-        def with_thinking(blocks: Sequence[Block]) -> Prepared:
-            signed = {block.id for block in blocks}
-            return anthropic_request(
-                entries, self.model, self.policy, signed=signed, verbatim=True, settled=settled
-            )
-
-        thinking = [entry.block for entry in entries if entry.block.kind == "thinking"]
-        prepared = with_thinking(thinking)
-        if not thinking or not traits(self.model).binds_thinking:
-            return prepared
-        intact = self._seals.intact(prepared.params)
-        valid = [block for block in thinking if block.signature in intact]
-        return prepared if len(valid) == len(thinking) else with_thinking(valid)
-
-    def _commit(self, reply: clients.Reply) -> None:
+    def _commit(self, reply: Reply) -> None:
         """Without a request, the reply is earlier history, as when a conversation is resumed."""
-        output = _encodable(reply.blocks)
-        if not (draft := self._draft):
-            self._messages.append(output)
+        output, draft = reply.blocks, self._draft
+        at = self._drafted if draft else len(self._messages)  # before any message that came during the call
+        self._messages.insert(at, output)
+        self._parts.insert(at, reply.parts)
+        if not (draft and self._written):
             return
         key = reply.id and f"{reply.id} {draft.assembled.turn.time}"  # local servers reuse ids
         self.conversation.commit(
             draft, Call([], [], output, usage=reply.usage, model=self.model, call_key=key)
         )
-        self._messages.insert(self._drafted, output)  # before any message that came during the call
         self._draft, self._turns = None, self._turns + 1
-        entries = [make_entry(replace(block, id=at)) for at, block in enumerate(output)]
-        said = Layout(entries, range(len(output)), verbatim=True).messages
-        self._seals.note(
-            self._params, [part for it in said if it["role"] == "assistant" for part in it["content"]]
-        )
+        self._signatures.note(self._written, reply)
 
     def _answer(self, call_id: str) -> None:
         if call_id not in self._unanswered:
@@ -256,9 +256,14 @@ def _encodable(blocks: Iterable[Block]) -> list[Block]:
     return [replace(block, text=encodable(block.text), source=encodable(block.source)) for block in blocks]
 
 
-def _for_anthropic(tool: Mapping[str, Any]) -> Json:
-    is_anthropic = "input_schema" in tool or tool.get("type", "function") not in ("function", "custom")
-    return dict(tool) if is_anthropic else plain_tools(tool)[0]
+def _opening(blank: Request, tools: list[Json], system: str | Iterable[Mapping[str, Any]] | None) -> Request:
+    """The request before any message, with the caller's tools and system prompt as they were given."""
+    parts = [ANTHROPIC.part(Block("system", system))] if isinstance(system, str) else list(system or ())
+    head = {
+        "tools": [ANTHROPIC.tools(tool, "")[0] for tool in tools],
+        "system": [{"type": "text"} | part for part in plain_copy(parts) if part["text"].strip()],
+    }
+    return ANTHROPIC.request(blank.body | {key: value for key, value in head.items() if value})
 
 
 def _chunk(chunk: Chunk, call_id: str) -> Block:
@@ -269,7 +274,7 @@ def _chunk(chunk: Chunk, call_id: str) -> Block:
 
 def _image(data: bytes, call_id: str = "") -> Block:
     encoded = base64.b64encode(data).decode()
-    if not (content := media_content(f";base64,{encoded}")):
+    if not (found := media_type(encoded)):
         raise CtxlabError("An image must be a PNG, JPEG, GIF or WebP within 5 MB and 8,000 pixels, or a PDF.")
-    block = image(f"data:{content['source']['media_type']};base64,{encoded}")
+    block = image(f"data:{found};base64,{encoded}")
     return replace(block, call_id=call_id, budgeted_as="tool_output") if call_id else block

@@ -9,8 +9,9 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.context import Context, ToolCall
-from ctxlab.runtime.clients import Client, Routine, arun, ask, read_reply, run
+from ctxlab.runtime.clients import Client, Routine, arun, ask, run
 from ctxlab.runtime.summaries import fitted
+from ctxlab.wire.protocols import read_reply
 
 INSTRUCTIONS = (
     "Another agent has given you one task. It will see nothing but your last message, so end with a "

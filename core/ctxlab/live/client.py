@@ -14,10 +14,10 @@ from ctxlab.live.endpoint import DEFAULT_TIMEOUT, Endpoint
 from ctxlab.live.failures import OF_ONE_ANSWER, STOP_REASONS, WORTH_RETRYING, Failure, failure_of
 from ctxlab.model import Block, Usage
 from ctxlab.prices import Tariff
-from ctxlab.runtime.clients import Reply, read_reply
 from ctxlab.text import encodable, money, size
 from ctxlab.tokens.counting import count_tokens
-from ctxlab.wire.types import Json
+from ctxlab.wire.protocols import read_reply
+from ctxlab.wire.types import Json, Reply
 
 if TYPE_CHECKING:
     from anthropic import Anthropic
@@ -166,11 +166,9 @@ class Caller:
 
 def _reply(message: Any) -> Reply:
     try:
-        reply = read_reply(message)
+        return read_reply(message)
     except Exception:  # a server can put anything in any field
         return Reply()
-    blocks = [replace(block, text=encodable(block.text)) for block in reply.blocks]
-    return Reply(blocks, reply.usage, reply.id, reply.stop_reason)
 
 
 def _text_of(event: Any) -> str:

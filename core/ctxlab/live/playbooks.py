@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from ctxlab.agent.requests import DEFAULT_MAX_TOKENS
 from ctxlab.live.client import Caller, Halted
 from ctxlab.live.cost_estimate import max_usage
 from ctxlab.memory.learner import Growth, Learner
 from ctxlab.memory.playbook import Playbook
 from ctxlab.model import Session, Thread, Usage
+from ctxlab.runtime.requests import DEFAULT_MAX_TOKENS
 from ctxlab.wire.types import Json
 
 CURATOR_TOKENS = 600

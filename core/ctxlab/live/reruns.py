@@ -7,7 +7,6 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from ctxlab.agent.requests import Prepared, logged_request
 from ctxlab.assembler.window import Entry, make_entry
 from ctxlab.errors import CtxlabError
 from ctxlab.live.client import Answer, Caller
@@ -15,9 +14,10 @@ from ctxlab.live.comparing import Agreement, agreement
 from ctxlab.live.cost_estimate import max_usage
 from ctxlab.model import Block, Thread, Usage
 from ctxlab.replay.results import Outcome
+from ctxlab.runtime.requests import logged_request
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.text import counted, size
-from ctxlab.wire.types import Json
+from ctxlab.wire.types import Json, Written
 
 Arm = Literal["policy", "control"]
 """The control is the window as it was logged."""
@@ -61,7 +61,7 @@ class Windows:
         assembled = self.assembled(turn, arm)
         return self.edits.applied(assembled, self.model) if arm == "policy" else assembled
 
-    def request(self, turn: int, arm: Arm = "policy") -> Prepared:
+    def request(self, turn: int, arm: Arm = "policy") -> Written:
         return logged_request(
             self._outcome(arm).holding(self.thread.id).thread,
             self.entries(turn, arm),
@@ -123,7 +123,7 @@ class Rerun:
         samples = range(1, self.samples + 1)
         return [(turn, arm, sample) for turn in self.turns for sample in samples for arm in self.arms]
 
-    def requests(self) -> Iterator[tuple[int, Arm, Prepared]]:
+    def requests(self) -> Iterator[tuple[int, Arm, Written]]:
         return ((turn, arm, self.windows.request(turn, arm)) for turn in self.turns for arm in self.arms)
 
     def calls(self) -> list[Usage]:

@@ -9,14 +9,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.agent.renderings import tagged_prompt
-from ctxlab.agent.requests import DEFAULT_MAX_TOKENS
 from ctxlab.assembler.trimming import cut
 from ctxlab.assembler.window import HEAD_KINDS, make_entry
 from ctxlab.memory.playbook import Bullet, Change, Playbook
 from ctxlab.model import Block, Session, Thread, Turn, Usage
-from ctxlab.runtime.clients import Client, Routine, arun, ask, read_reply, run
+from ctxlab.runtime.clients import Client, Routine, arun, ask, run
+from ctxlab.runtime.prompt import tagged_prompt
+from ctxlab.runtime.requests import DEFAULT_MAX_TOKENS
 from ctxlab.text import encodable
+from ctxlab.wire.protocols import read_reply
 from ctxlab.wire.types import Json
 
 GENERATOR = (

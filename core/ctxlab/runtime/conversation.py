@@ -18,7 +18,7 @@ from ctxlab.errors import CtxlabError
 from ctxlab.model import Block, Component, Turn
 from ctxlab.prices import Prices
 from ctxlab.runtime.call import Call
-from ctxlab.runtime.clients import Routine, ask, read_reply
+from ctxlab.runtime.clients import Routine, ask
 from ctxlab.runtime.log import log_errors, logger
 from ctxlab.runtime.recording import Recording
 from ctxlab.runtime.sizes import Sizer
@@ -27,6 +27,7 @@ from ctxlab.runtime.threads import restate
 from ctxlab.runtime.tracker import SummaryNote
 from ctxlab.runtime.windows import Assembled, Windows
 from ctxlab.text import encodable
+from ctxlab.wire.protocols import read_reply
 
 
 def now() -> datetime:

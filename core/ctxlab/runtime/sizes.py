@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ctxlab.agent.layout import shown_text
 from ctxlab.assembler.window import HEAD_KINDS, Entry, make_entry
 from ctxlab.model import Block, Thread, Turn, Usage
 from ctxlab.providers import CLAUDE_NAME, traits
+from ctxlab.runtime.prompt import shown_text
 from ctxlab.tokens.calibration import Measures
 
 HEADROOM = 1.05

@@ -6,13 +6,13 @@ from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from ctxlab.agent.renderings import tagged_prompt
-from ctxlab.agent.requests import MOST_UNSTREAMED_TOKENS
 from ctxlab.assembler.summaries import SUMMARY_PROMPT
 from ctxlab.assembler.trimming import cut
 from ctxlab.assembler.window import Entry
 from ctxlab.model import Block, Kind
 from ctxlab.runtime.clients import Client
+from ctxlab.runtime.prompt import tagged_prompt
+from ctxlab.runtime.requests import MAX_UNSTREAMED_TOKENS
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.wire.types import Json
 
@@ -48,7 +48,7 @@ class SummaryRequest(NamedTuple):
         content = f"{self.transcript}\n\n{prompt}\nUse at most {self.tokens} tokens."
         return {
             "model": model,
-            "max_tokens": min(self.tokens + THINKING_ALLOWANCE, MOST_UNSTREAMED_TOKENS),
+            "max_tokens": min(self.tokens + THINKING_ALLOWANCE, MAX_UNSTREAMED_TOKENS),
             "messages": [{"role": "user", "content": content}],
         }
 

@@ -1,9 +1,37 @@
-"""Gemini content parts."""
+"""Google's Gemini API."""
 
-from typing import Any
+import re
+from typing import Any, ClassVar
 
-from ctxlab.model import Block, Kind
-from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result
+import msgspec
+from msgspec import Struct
+
+from ctxlab.model import Block, Count, Kind, SideCall, Usage
+from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result, tool_schema
+from ctxlab.wire.harness import attributed
+from ctxlab.wire.media import media_of
+from ctxlab.wire.openai.usage import inclusive_usage
+from ctxlab.wire.parsing import cache_settings, each, field, objects, with_text_commands
+from ctxlab.wire.tools import call_input, tools_in
+from ctxlab.wire.types import Billing, Json, Located, Message, Path, Protocol, Reply, Request, Sent
+
+MODEL_IN_PATH = re.compile(r"models/([^/:]+):")
+SIGNATURE = "thoughtSignature"
+
+
+class GeminiUsage(Struct, rename="camel"):
+    prompt_token_count: Count = 0
+    cached_content_token_count: Count = 0
+    candidates_token_count: Count = 0
+    thoughts_token_count: Count = 0
+    tool_use_prompt_token_count: Count = 0
+
+    def billing(self, model: str) -> Billing:
+        """The prompt count includes the cache, and the answer's count leaves out the thinking."""
+        thoughts, from_tools = self.thoughts_token_count, self.tool_use_prompt_token_count
+        output = self.candidates_token_count + thoughts
+        usage = inclusive_usage(self.prompt_token_count, self.cached_content_token_count, 0, output, thoughts)
+        return Billing(model, usage, (SideCall("other", model, Usage(from_tools)),) if from_tools else ())
 
 
 def content_blocks(content: Any, speaker: Kind) -> list[Block]:
@@ -36,3 +64,158 @@ def _result(result: dict[str, Any]) -> list[Block]:
         (response,) = response.values()
     content = [Block("tool_result", as_text(response)), *content_blocks(result.get("parts"), "tool_result")]
     return tool_result(content, result.get("id"), failed)
+
+
+class Gemini(Protocol):
+    name = "gemini"
+    paths = (":generateContent", ":streamGenerateContent")
+    history = "contents"
+    text_paths: ClassVar[dict[str, Path]] = {
+        "text": ("text",),
+        "functionCall": ("functionCall", "args"),
+        "functionResponse": ("functionResponse", "response"),
+    }
+    content_blocks = staticmethod(content_blocks)
+
+    def request(self, body: Json, path: str = "") -> Request:
+        named = MODEL_IN_PATH.search(path)
+        thinking = field(body, "generationConfig", "thinkingConfig")
+        return Request(
+            self,
+            body,
+            named[1] if named else as_text(body.get("model")).removeprefix("models/"),
+            Message(self, body, _head(body)),
+            with_text_commands([self._message(item) for item in objects(body, "contents")]),
+            cache_settings("", thinking, body.get("toolConfig"), []),
+        )
+
+    def _message(self, item: Json) -> Message:
+        speaker: Kind = "assistant" if item.get("role") == "model" else "user"
+        return Message(
+            self, item, ((at, attributed(part_blocks(part, speaker))) for at, part in each(item, "parts"))
+        )
+
+    def reply(self, body: Json, request: Request | None) -> Reply | None:
+        if not body.keys() & {"candidates", "usageMetadata"}:
+            return None
+        candidate = next(iter(objects(body, "candidates")), {})
+        message = self._message({"role": "model", "parts": field(candidate, "content", "parts") or []})
+        model = as_text(body.get("modelVersion")) or (request.model if request else "")
+        stated = body.get("usageMetadata")
+        billing = (
+            msgspec.convert(stated, GeminiUsage, strict=False).billing(model) if stated else Billing(model)
+        )
+        stop_reason = as_text(candidate.get("finishReason") or field(body, "promptFeedback", "blockReason"))
+        key = billing.usage, message.blocks
+        return Reply(
+            [message], as_text(body.get("responseId")), billing, stop_reason, body.get("createTime"), key
+        )
+
+    def assembled(self, events: list[Json]) -> Json | None:
+        """Each event is a whole response with the next parts. Text that runs on is joined."""
+        body: Json = {}
+        candidate: Json = {}
+        parts: list[Json] = []
+        for event in events:
+            body |= event
+            for piece in objects(event, "candidates"):
+                if not piece.get("index"):
+                    candidate |= piece
+                    parts += (
+                        objects(piece["content"], "parts") if isinstance(piece.get("content"), dict) else []
+                    )
+        joined: list[Json] = []
+        for part in parts:
+            last = joined[-1] if joined else {}
+            if (
+                "text" in part
+                and "text" in last
+                and last.get("thought") == part.get("thought")
+                and SIGNATURE not in last
+            ):
+                joined[-1] = last | part | {"text": as_text(last["text"]) + as_text(part["text"])}
+            else:
+                joined.append(part)
+        if not body.keys() & {"candidates", "usageMetadata"}:
+            return None
+        return body | {"candidates": [candidate | {"content": {"role": "model", "parts": joined}}]}
+
+    def text_path(self, part: Any) -> Path | None:
+        if not isinstance(part, dict):
+            return ()
+        path = next((path for key, path in self.text_paths.items() if key in part), None)
+        response = field(part, "functionResponse", "response")
+        if path and isinstance(response, dict) and list(response) in (["output"], ["error"]):
+            return *path, *response
+        return path
+
+    def tools(self, definition: Any, name: str) -> list[Json]:
+        declared = [
+            tool.named() | {"parametersJsonSchema": tool.parameters} for tool in tools_in(definition, name)
+        ]
+        return [{"functionDeclarations": declared}]
+
+    def part(self, block: Block) -> Json:
+        if block.kind == "tool_call":
+            return {"functionCall": {"id": block.call_id, "name": block.tool, "args": call_input(block)}}
+        if not block.media:
+            return {"text": block.text}
+        media_type, data = media_of(block)
+        return {"inlineData": {"mimeType": media_type, "data": data}}
+
+    def result(self, answer: Block, content: list[Json]) -> Json:
+        text = "\n\n".join(part["text"] for part in content if "text" in part)
+        media = [part for part in content if "text" not in part]
+        result = {"name": answer.tool, "response": {"error" if answer.is_error else "output": text}}
+        return {
+            "functionResponse": ({"id": answer.call_id} if answer.call_id else {})
+            | result
+            | ({"parts": media} if media else {})
+        }
+
+    def messages(self, parts: list[Json], is_reply: bool) -> list[Json]:
+        return [{"role": "model" if is_reply else "user", "parts": parts}]
+
+    def with_system(self, body: Json, parts: list[Json]) -> Json:
+        key = _spelling(body, "systemInstruction", "system_instruction")
+        system = body.get(key) or {}
+        return body | {key: system | {"parts": [*(part for _, part in each(system, "parts")), *parts]}}
+
+    def mended(self, history: list[Sent], sources: list[Message]) -> list[Json]:
+        """Roles must alternate, and the first of parallel calls carries the signature for them all."""
+        items: list[Json] = []
+        for sent in history:
+            item = _with_signature(sent.json, sent.source.json) if sent.source else sent.json
+            if sent.is_seam and items and items[-1].get("role", "user") == item.get("role", "user"):
+                both = [part for half in (items[-1], item) for _, part in each(half, "parts")]
+                item = items.pop() | item | {"parts": both}
+            items.append(item)
+        return items
+
+
+def _spelling(holder: Json, camel_case: str, snake_case: str) -> str:
+    return snake_case if snake_case in holder else camel_case
+
+
+def _head(body: Json) -> Located:
+    for at, tool in enumerate(objects(body, "tools")):
+        key = _spelling(tool, "functionDeclarations", "function_declarations")
+        if key not in tool:  # one of Google's own, such as {"googleSearch": {}}
+            yield None, [Block("tool_schema", as_text(tool), tool=next(iter(tool), ""))]
+        for number, declaration in enumerate(objects(tool, key)):
+            yield ("tools", at, key, number), [tool_schema(declaration)]
+    key = _spelling(body, "systemInstruction", "system_instruction")
+    if isinstance(system := body.get(key), dict):
+        yield from (((key, *path), part_blocks(part, "system")) for path, part in each(system, "parts"))
+
+
+def _with_signature(item: Json, original: Json) -> Json:
+    was, now = (
+        [part for _, part in each(holder, "parts") if field(part, "functionCall")]
+        for holder in (original, item)
+    )
+    if not now or SIGNATURE in now[0] or SIGNATURE not in was[0]:
+        return item
+    return item | {
+        "parts": [part | {SIGNATURE: was[0][SIGNATURE]} if part is now[0] else part for part in item["parts"]]
+    }

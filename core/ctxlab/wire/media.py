@@ -1,37 +1,34 @@
-"""Images and documents as request content."""
+"""Checks images and documents, since logs hold some that are cut off, redacted or of other types."""
 
 import base64
 import io
 from functools import lru_cache
 
-from ctxlab.wire.types import Json
+from ctxlab.model import Block
 
 IMAGE_TYPES = {"JPEG": "image/jpeg", "PNG": "image/png", "GIF": "image/gif", "WEBP": "image/webp"}
 PDF = "application/pdf"
-MOST_IMAGE_CHARACTERS = 5 * 2**20
+MAX_IMAGE_CHARACTERS = 5 * 2**20
 LONGEST_EDGE = 8000
-MOST_IMAGES = 100
+MAX_IMAGES = 100
 
 
-def media_content(data_url: str) -> Json | None:
-    """None for what the API would refuse: logs hold images that are cut off, redacted or of other types."""
-    data = data_url.partition(";base64,")[2]
-    if not (media_type := _media_type(data)):
-        return None
-    source = {"type": "base64", "media_type": media_type, "data": data}
-    return {"type": "document" if media_type == PDF else "image", "source": source}
+def media_of(block: Block) -> tuple[str, str]:
+    """The stated type and the base64 data of a block's data URL."""
+    stated, _, data = block.media.removeprefix("data:").partition(";base64,")
+    return stated, data
 
 
-@lru_cache(maxsize=MOST_IMAGES)
-def _media_type(data: str) -> str | None:
-    """Judged by the bytes, as the API refuses a stated type that differs from them."""
+@lru_cache(maxsize=MAX_IMAGES)
+def media_type(data: str) -> str | None:
+    """The type of base64 data, or None if an API would refuse it. A stated type may be wrong."""
     from PIL import Image  # slow to load, and most windows have no image
 
     try:
         content = base64.b64decode(data, validate=True)
         if content.startswith(b"%PDF-"):
             return PDF
-        if len(data) > MOST_IMAGE_CHARACTERS:
+        if len(data) > MAX_IMAGE_CHARACTERS:
             return None
         with Image.open(io.BytesIO(content), formats=list(IMAGE_TYPES)) as image:
             if max(image.size) > LONGEST_EDGE:

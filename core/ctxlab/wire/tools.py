@@ -1,10 +1,10 @@
-"""Tool definitions in Anthropic's form: from any provider's, or derived from logged calls."""
+"""Tool definitions in no provider's form: read from any provider's, or derived from logged calls."""
 
 import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctxlab.model import Block
 from ctxlab.tool_calls import arguments_of
@@ -16,6 +16,19 @@ PARAMETER_KEYS = ("input_schema", "parameters", "parametersJsonSchema", "inputSc
 JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 FREE_TEXT = "input"
 """The one parameter of a tool whose arguments are not an object."""
+
+
+class Tool(NamedTuple):
+    """A tool that the client runs."""
+
+    name: str
+    parameters: Json
+    description: str = ""
+    strict: bool = False
+    """OpenAI's. Anthropic's flag of that name accepts other schemas, so neither carries over to the other."""
+
+    def named(self) -> Json:
+        return {"name": self.name} | ({"description": self.description} if self.description else {})
 
 
 def valid_name(name: str) -> str:
@@ -33,24 +46,23 @@ def call_input(call: Block) -> Json:
     return {FREE_TEXT: call.text} if call.text else {}
 
 
-def plain_tools(definition: Any, name: str = "") -> list[Json]:
+def tools_in(definition: Any, name: str = "") -> list[Tool]:
     """A definition of Anthropic's, OpenAI's or Google's, as tools that no provider would run by itself."""
     if not isinstance(definition, Mapping):
         definition = {"description": definition}
     for key in ("functionDeclarations", "function_declarations", "tools"):
         if isinstance(members := definition.get(key), list):
-            return [tool for member in members for tool in plain_tools(member)]
+            return [tool for member in members for tool in tools_in(member)]
     inner = next((it for key in ("function", "custom") if isinstance(it := definition.get(key), Mapping)), {})
     definition = {**definition, **inner}
     schema = next((it for key in PARAMETER_KEYS if isinstance(it := definition.get(key), dict)), None)
     if schema is None and definition.get("type") == "custom":
         schema = {"properties": {FREE_TEXT: {"type": "string"}}, "required": [FREE_TEXT]}
-    tool: Json = {"name": valid_name(str(definition.get("name") or name or definition.get("type") or ""))}
-    if isinstance(description := definition.get("description"), str) and description:
-        tool["description"] = description
-    # The API refuses alternatives at the top of a schema.
-    top = {key: it for key, it in (schema or {}).items() if key not in ("oneOf", "anyOf", "allOf")}
-    return [tool | {"input_schema": _with_lower_case_types(top) | {"type": "object"}}]
+    name = valid_name(str(definition.get("name") or name or definition.get("type") or ""))
+    parameters = _with_lower_case_types(schema or {}) | {"type": "object"}
+    description = definition.get("description")
+    strict = definition.get("strict") is True and "input_schema" not in definition
+    return [Tool(name, parameters, description if isinstance(description, str) else "", strict)]
 
 
 def _with_lower_case_types(value: Any) -> Any:
@@ -67,7 +79,7 @@ def _with_lower_case_types(value: Any) -> Any:
     }
 
 
-def derived_tools(blocks: Iterable[Block]) -> list[Json]:
+def derived_tools(blocks: Iterable[Block]) -> list[Tool]:
     """A minimal schema for each tool that is called in the blocks and described in none of them."""
     inputs: dict[str, list[Json]] = defaultdict(list)
     described: set[str] = set()
@@ -75,10 +87,8 @@ def derived_tools(blocks: Iterable[Block]) -> list[Json]:
         if block.kind == "tool_call":
             inputs[valid_name(block.tool)].append(call_input(block))
         elif block.kind == "tool_schema":
-            described.update(tool["name"] for tool in plain_tools(arguments_of(block), block.tool))
-    return [
-        {"name": name, "input_schema": _schema_of(inputs[name])} for name in sorted(inputs.keys() - described)
-    ]
+            described.update(tool.name for tool in tools_in(arguments_of(block), block.tool))
+    return [Tool(name, _schema_of(inputs[name])) for name in sorted(inputs.keys() - described)]
 
 
 def _schema_of(inputs: list[Json]) -> Json:

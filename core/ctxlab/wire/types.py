@@ -1,5 +1,248 @@
-"""What every protocol is parsed into."""
+"""What every protocol is parsed into, and what a protocol must implement.
 
-from typing import Any
+Parsing copies nothing. Each block is kept with its path in the provider's JSON, so that an edit can be
+written back at that path and all that we do not model stays as it came.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from msgspec import Struct
+
+from ctxlab.errors import CtxlabError
+from ctxlab.model import Block, Kind, SideCall, Usage
 
 Json = dict[str, Any]
+Path = tuple[str | int, ...]
+Located = Iterable[tuple[Path | None, Sequence[Block]]]
+"""Blocks with the path of the value that they were read from. No edit reaches those whose path is None."""
+OUTPUT_KINDS = ("assistant", "thinking", "tool_call")
+
+
+class WireError(CtxlabError, ValueError):
+    """A request or response does not have the shape of its protocol."""
+
+
+class Message:
+    """An item of the history, or the request's tools and instructions, with the blocks read from it."""
+
+    def __init__(self, protocol: "Protocol", json: Json, located: Located | None) -> None:
+        self.protocol, self.json = protocol, json
+        self.is_unknown = located is None
+        self.is_paused = False
+        """The provider expects this reply back as it is, and will go on from it."""
+        self.blocks: list[Block] = []
+        self.paths: list[Path | None] = []
+        for path, blocks in located or ():
+            self.blocks += blocks
+            self.paths += [path] * len(blocks)
+
+    @property
+    def is_reply(self) -> bool:
+        """Whether the model wrote it."""
+        if role := self.json.get("role"):
+            return role in ("assistant", "model")
+        return any(block.kind in OUTPUT_KINDS for block in self.blocks)
+
+
+class Part(NamedTuple):
+    """A block's place in the provider's JSON."""
+
+    message: Message
+    number: int
+
+    @property
+    def block(self) -> Block:
+        return self.message.blocks[self.number]
+
+    @property
+    def path(self) -> Path | None:
+        return self.message.paths[self.number]
+
+    @property
+    def value(self) -> Any:
+        return value_at(self.message.json, self.path or ())
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether only the provider understands it, so that its text cannot be rewritten."""
+        return self.block.kind != "image" and self.message.protocol.text_path(self.value) is None
+
+    @property
+    def awaits_client(self) -> bool:
+        return self.block.kind == "tool_call" and self.message.protocol.awaits_client(self.value)
+
+
+class Request(Struct):
+    protocol: "Protocol"
+    body: Json
+    model: str
+    head: Message
+    """Tools and instructions that are sent apart from the history. Its JSON is the whole body."""
+    messages: list[Message]
+    settings: dict[str, object]
+    """Those whose change may break the cache."""
+    events: tuple[str, ...] = ()
+    continues: str = ""
+    """The id of the response whose window and output come before `messages`."""
+    thread_id: str = ""
+    summarises: bool = False
+
+    @property
+    def parts(self) -> list[Part]:
+        return parts_of([self.head, *self.messages])
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for message in (self.head, *self.messages) for block in message.blocks]
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether it ends in the model's own words: a paused turn, or a prefill."""
+        return bool(self.messages) and self.messages[-1].is_reply
+
+
+class Billing(NamedTuple):
+    """What one response was billed for. The fields are those of `Turn`."""
+
+    model: str = ""
+    usage: Usage | None = None
+    side_calls: tuple[SideCall, ...] = ()
+    tier: str = ""
+    server_tools: tuple[tuple[str, int], ...] = ()
+
+
+class Reply(Struct):
+    messages: list[Message] = []
+    """As they are to be sent back."""
+    id: str = ""
+    billing: Billing = Billing()
+    stop_reason: str = ""
+    created: Any = None
+    key: tuple[Usage | None, list[Block]] = (None, [])
+    """The usage and output from which call keys are made. Stored keys rest on them."""
+    cost_usd: float | None = None
+    """As a gateway states it."""
+    cache_miss_reason: str = ""
+    can_be_continued: bool = False
+    """A later request may name `id` instead of repeating the history."""
+    summarises: bool = False
+    compacts: bool = False
+    """A summary among its blocks replaced the history before the rest was written."""
+    seen: list[list[Block]] | None = None
+    """The request's messages as the model saw them, if the provider edited them."""
+
+    @property
+    def parts(self) -> list[Part]:
+        return parts_of(self.messages)
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for message in self.messages for block in message.blocks]
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.billing.usage if self.billing.usage and self.billing.usage.prompt else None
+
+    @property
+    def text(self) -> str:
+        said = (part for part in self.parts if part.block.kind == "assistant")
+        return "\n".join(part.block.text for part in said if not part.is_opaque or "refusal" in part.value)
+
+    @property
+    def calls(self) -> list[Block]:
+        """The tool calls that the client must answer, as opposed to those that the provider runs."""
+        return [part.block for part in self.parts if part.awaits_client]
+
+
+class Written(NamedTuple):
+    params: Json
+    """The body to send. It shares all that was not edited with the request's, and is it if nothing was."""
+    notes: tuple[str, ...]
+    """What had to be repaired, as sentences for the user."""
+    blocks: list[Block]
+    """What the body holds."""
+    request: Request
+
+
+class Sent(NamedTuple):
+    """A message of an edited request."""
+
+    json: Json
+    source: Message | None
+    is_seam: bool
+    """It no longer follows the message that it followed."""
+
+
+class Protocol(ABC):
+    """Reads one provider's JSON, and writes the pieces that an edit needs."""
+
+    name: ClassVar[str]
+    paths: ClassVar[tuple[str, ...]]
+    """How the URL path of a model call ends."""
+    history: ClassVar[str] = "messages"
+    """The request's key for the list of messages."""
+    text_paths: ClassVar[dict[str, Path]]
+    """By a part's type, where its text is."""
+    writes_thinking: ClassVar[bool] = False
+    """Whether thinking can be written from its text and signature alone."""
+
+    @abstractmethod
+    def request(self, body: Json, path: str = "") -> Request:
+        """Parses a request. Raises `WireError` if it is malformed."""
+
+    @abstractmethod
+    def reply(self, body: Json, request: Request | None) -> Reply | None:
+        """Parses a response. Returns None if it is no reply of this protocol."""
+
+    @abstractmethod
+    def assembled(self, events: list[Json]) -> Json | None:
+        """Returns the body that a stream amounts to so far, or None if it is another protocol's."""
+
+    @abstractmethod
+    def content_blocks(self, content: Any, speaker: Kind) -> list[Block]:
+        """Reads a part, or a list of parts."""
+
+    def text_path(self, part: Any) -> Path | None:
+        """Where a part's text is, or None if it must not be rewritten."""
+        if not isinstance(part, dict):
+            return ()
+        return self.text_paths.get(str(part.get("type") or part.get("role")))
+
+    def awaits_client(self, call: Any) -> bool:
+        return self.text_path(call) is not None
+
+    @abstractmethod
+    def tools(self, definition: Any, name: str) -> list[Json]:
+        """Writes a tool definition: unchanged if it is in this protocol's form, else converted."""
+
+    @abstractmethod
+    def part(self, block: Block) -> Json:
+        """Writes text, an image or a tool call."""
+
+    @abstractmethod
+    def result(self, answer: Block, content: list[Json]) -> Json:
+        """Writes a tool result with these parts."""
+
+    @abstractmethod
+    def messages(self, parts: list[Json], is_reply: bool) -> list[Json]:
+        """Writes the messages that hold these parts."""
+
+    @abstractmethod
+    def with_system(self, body: Json, parts: list[Json]) -> Json:
+        """Returns the body with more instructions."""
+
+    def mended(self, history: list[Sent], sources: list[Message]) -> list[Json]:
+        """Repairs what edits to the `sources` broke of this protocol's own rules."""
+        return [sent.json for sent in history]
+
+
+def parts_of(messages: Iterable[Message]) -> list[Part]:
+    return [Part(message, number) for message in messages for number in range(len(message.blocks))]
+
+
+def value_at(value: Any, path: Path) -> Any:
+    for key in path:
+        value = value[key]
+    return value

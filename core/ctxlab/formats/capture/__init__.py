@@ -1,4 +1,4 @@
-"""Raw captures of the Anthropic Messages, OpenAI Chat Completions and OpenAI Responses APIs."""
+"""Raw captures of the Anthropic Messages, OpenAI Chat Completions, OpenAI Responses and Gemini APIs."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from ctxlab.formats.capture.bodies import call_of, opening_of
 from ctxlab.formats.capture.containers import Exchange, exchanges_in, is_capture
 from ctxlab.formats.conversations import Call, threads_of
 from ctxlab.formats.copies import Place, merged
@@ -16,6 +15,9 @@ from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Session, StatedTotal, Usage
+from ctxlab.runtime.capture import call_of
+from ctxlab.wire.protocols import protocol_of, reply_in, whole
+from ctxlab.wire.types import WireError
 
 
 class ApiCapture(Reader):
@@ -34,7 +36,7 @@ class ApiCapture(Reader):
         if (first := next(exchanges, None)) is None:
             raise UnreadableError("the capture holds no call to a model")
         # A log of one call says nothing of its run but how the conversation began.
-        identity = first.value if first.value.on_the_wire else opening_of(first.value.request)
+        identity = first.value if first.value.on_the_wire else _opening(first.value)
         yield Source.of(f"capture-{fingerprint(identity)[:16]}", path, chain([first], exchanges))
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
@@ -60,10 +62,40 @@ def _calls(exchanges: Iterable[tuple[Place, Exchange]]) -> Iterator[Call]:
     seen = set()
     for place, exchange in exchanges:
         try:
-            call = call_of(exchange, place.report)
-        except msgspec.ValidationError as error:
+            call = _call(exchange, place.report)
+        except WireError as error:
             place.skip(error)
             continue
         if call and call.call_key not in seen:
             seen.add(call.call_key)
             yield call
+
+
+def _call(exchange: Exchange, report: Report) -> Call | None:
+    """None if the response is an error, and so was not billed."""
+    body, response = msgspec.json.decode(exchange.request), whole(exchange.response)
+    request = protocol_of(body, response).request(body)
+    if not (reply := reply_in(response, request)):
+        return None
+    for message in (*request.messages, *reply.messages):
+        if message.is_unknown:
+            report.unknown(message.json.get("type") or message.json.get("role"))
+    call = call_of(request, reply, exchange.request, exchange.time)
+    call.limit = exchange.limit or None
+    call.cost_usd = call.cost_usd if exchange.cost is None else exchange.cost
+    return call
+
+
+def _opening(exchange: Exchange) -> object:
+    """What all requests of one conversation share: the text up to the first thing that a person said."""
+    body = msgspec.json.decode(exchange.request)
+    try:
+        request = protocol_of(body, {}).request(body)
+    except WireError:
+        return exchange.request
+    opening = [block.text for block in request.head.blocks if block.kind == "system"]
+    for message in request.messages:
+        opening += [block.text for block in message.blocks]
+        if any(block.kind == "user" for block in message.blocks):
+            break
+    return opening

@@ -10,17 +10,20 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from ctxlab.formats.capture.streams import events_in, socket_exchanges
 from ctxlab.formats.compression import GZIP, ZSTANDARD, decompressed
 from ctxlab.formats.copies import Place
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.json_text import decoded
 from ctxlab.model import Count, Dollars
 from ctxlab.wire.blocks import as_text, moment
+from ctxlab.wire.openai.responses import socket_exchanges
 from ctxlab.wire.openai.usage import dollars, tier_of
+from ctxlab.wire.protocols import PROTOCOLS
+from ctxlab.wire.sse import events_in
 
-NOT_MODEL_CALLS = ("count_tokens", "count-tokens", "input_tokens", "embeddings", "moderations")
+NOT_MODEL_CALLS = ("count_tokens", "count-tokens", "countTokens", "input_tokens", "embeddings", "moderations")
 REQUEST_KEYS = ("model", "system", "instructions", "tools", "messages", "input", "previous_response_id")
+HISTORY_KEYS = {"previous_response_id", *(protocol.history for protocol in PROTOCOLS)}
 MAX_UNPACKED_BODY = 256 << 20
 DEFLATE = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
 GZIP_OR_DEFLATE = 32 + zlib.MAX_WBITS
@@ -98,7 +101,7 @@ def _recorded(record: dict[str, Any], request: dict[str, Any], place: Place) -> 
             yield _exchange(body, events, on_the_wire=True)
         return
     asked, answered = _body(request), _body(response)
-    if not (isinstance(asked, dict) and asked.keys() & {"messages", "input", "previous_response_id"}):
+    if not (isinstance(asked, dict) and asked.keys() & HISTORY_KEYS):
         if request.get("method", "POST") == "POST" and address.endswith(("/messages", "/completions")):
             place.skip("the request's body is missing or is not JSON")
         else:
@@ -125,6 +128,8 @@ def _body(side: dict[str, Any]) -> Any:
     match side:
         case {"messages": list()} | {"input": _} | {"choices": _} | {"output": _} | {"type": "message"}:
             return side
+        case {"contents": list()} | {"candidates": list()}:
+            return side
         case {"parsed_body": dict(body)}:
             return body
         case {"body": {"string": str(text)}} | {"postData": {"text": str(text)}}:
@@ -145,7 +150,9 @@ def _from_text(text: str) -> Any:
     """JSON or an event stream. HAR files and cassettes may hold either encoded, and compressed."""
     with suppress(ValueError, TypeError, OSError, EOFError, zlib.error):
         text = _decompressed(_bytes_of(text)).decode(errors="replace")
-    return body if isinstance(body := decoded(text), dict) else events_in(text) or None
+    if isinstance(body := decoded(text), list):  # Gemini's stream, unless events were asked for
+        return [event for event in body if isinstance(event, dict)] or None
+    return body if isinstance(body, dict) else events_in(text.encode()) or None
 
 
 def _bytes_of(text: str) -> bytes:

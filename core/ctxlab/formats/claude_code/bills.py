@@ -17,7 +17,7 @@ from ctxlab.formats.claude_code.own_calls import OwnCall
 from ctxlab.formats.claude_code.records import CostState, ModelTotal
 from ctxlab.json_text import fingerprint
 from ctxlab.model import SideCall, StatedTotal, Usage
-from ctxlab.wire.anthropic.usage import Billing
+from ctxlab.wire.types import Billing
 
 MAIN = "main"
 VARIANT = re.compile(r"(-\d{8})?(\[\w+\])?$")

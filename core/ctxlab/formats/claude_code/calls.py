@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ctxlab.formats.claude_code.lines import Line
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Usage
-from ctxlab.wire.anthropic.usage import Billing
+from ctxlab.wire.types import Billing
 
 # Providers' ids are long and random. Proxies and mocks hand out short ones, again and again.
 UNIQUE_ID_LENGTH = 20

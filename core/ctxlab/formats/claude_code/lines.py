@@ -14,8 +14,9 @@ from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Block, Kind, Usage
 from ctxlab.wire.anthropic.content import Content, content_blocks
-from ctxlab.wire.anthropic.usage import AnthropicUsage, Billing, cache_miss_reason
+from ctxlab.wire.anthropic.usage import AnthropicUsage, cache_miss_reason
 from ctxlab.wire.blocks import as_text, moment
+from ctxlab.wire.types import Billing
 
 S = TypeVar("S")
 

@@ -8,7 +8,7 @@ from ctxlab.formats.claude_code.lines import Line
 from ctxlab.formats.claude_code.records import ModelCall, Span
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block
-from ctxlab.wire.anthropic.usage import Billing
+from ctxlab.wire.types import Billing
 
 OWN_CALLS = "model-calls"
 """The agent id that they are logged under."""

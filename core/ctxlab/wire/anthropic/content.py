@@ -4,8 +4,20 @@ from typing import Any
 
 from ctxlab.model import Block, Kind
 from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result
+from ctxlab.wire.parsing import each
+from ctxlab.wire.types import Json, Path
 
 Content = str | list[dict[str, Any] | str] | None
+ACCOUNTING_NOTE = "x-anthropic-billing-header:"
+"""Opens a system block that Claude Code addresses to the API, and that the model never reads."""
+
+
+def instructions(body: Json, key: str) -> list[tuple[Path, list[Block]]]:
+    """The system prompt's blocks, with their paths."""
+    parts = ((path, part_blocks(part, "system")) for path, part in each(body, key))
+    return [
+        (path, blocks) for path, blocks in parts if blocks and not blocks[0].text.startswith(ACCOUNTING_NOTE)
+    ]
 
 
 def content_blocks(content: Any, speaker: Kind) -> list[Block]:

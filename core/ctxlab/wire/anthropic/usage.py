@@ -1,12 +1,13 @@
 """Anthropic's usage figures, with the passes and server tools that one response was billed for."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxlab.model import Block, Count, SideCall, Usage
+from ctxlab.wire.types import Billing
 
 # By an iteration's type. A type that is not listed is "other".
 PURPOSES: dict[str, Literal["pass", "advisor", "compaction"]] = {
@@ -23,16 +24,6 @@ class CacheCreation(Struct):
 
 class OutputDetails(Struct):
     thinking_tokens: Count | None = 0
-
-
-class Billing(NamedTuple):
-    """What one response was billed for. The fields are those of `Turn`."""
-
-    model: str = ""
-    usage: Usage | None = None
-    side_calls: tuple[SideCall, ...] = ()
-    tier: str = ""
-    server_tools: tuple[tuple[str, int], ...] = ()
 
 
 class TokenCounts(Struct):

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.json_text import fingerprint
-from ctxlab.model import Block, Kind, Usage
+from ctxlab.model import Block, Kind
 from ctxlab.wire.anthropic import content as anthropic
 from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result, tool_schema
-from ctxlab.wire.openai.usage import OpenAIUsage, tier_of
+from ctxlab.wire.parsing import each
+from ctxlab.wire.types import OUTPUT_KINDS, Json, Located, Path
 
 SPEAKERS: dict[str, Kind] = {
     "system": "system",
@@ -54,30 +53,41 @@ def _part_blocks(part: Any, speaker: Kind) -> list[Block]:
     return anthropic.part_blocks(part, speaker)
 
 
-def message_blocks(message: dict[str, Any]) -> list[Block] | None:
+def message_blocks(message: Json) -> list[Block] | None:
     """A chat message of either provider, or a Responses item. None if it is neither."""
+    located = located_blocks(message)
+    return None if located is None else [block for _, blocks in located for block in blocks]
+
+
+def located_blocks(message: Json) -> Located | None:
+    """The same, with the path of each block."""
     if message.get("type") == "additional_tools":  # has a role, but is no message
-        return tool_schemas(message.get("tools"))
+        return located_tools(message.get("tools"), ("tools",))
+    if message.get("type") == "agent_message":
+        return _content(message, "injected")
     if speaker := SPEAKERS.get(as_text(message.get("role"))):
         return _chat_blocks(message, speaker)
-    return _item_blocks(message)
+    return None if (blocks := _item_blocks(message)) is None else [((), blocks)]
 
 
-def tool_schemas(tools: Any, namespace: Any = "") -> list[Block]:
+def tool_schemas(tools: Any) -> list[Block]:
+    return [block for _, blocks in located_tools(tools, ()) for block in blocks]
+
+
+def located_tools(tools: Any, path: Path, namespace: Any = "") -> Located:
     """One block for each tool that the model is shown, through namespaces. Deferred tools are not shown."""
-    blocks = []
-    for tool in tools if isinstance(tools, list) else ():
+    for at, tool in enumerate(tools if isinstance(tools, list) else ()):
         if not isinstance(tool, dict) or tool.get("defer_loading") or tool.get("deferLoading"):
             continue
         if tool.get("type") == "namespace":
-            blocks += _namespace_description(tool) + tool_schemas(tool.get("tools"), tool.get("name"))
+            yield None, _namespace_description(tool)
+            yield from located_tools(tool.get("tools"), (*path, at, "tools"), tool.get("name"))
         else:
             schema = tool_schema(tool)
-            blocks.append(replace(schema, tool=_qualified(namespace, schema.tool)))
-    return blocks
+            yield (*path, at), [replace(schema, tool=_qualified(namespace, schema.tool))]
 
 
-def _namespace_description(namespace: dict[str, Any]) -> list[Block]:
+def _namespace_description(namespace: Json) -> list[Block]:
     name, text = as_text(namespace.get("name")), as_text(namespace.get("description"))
     if text and name.startswith(MCP_PREFIX):  # a server's instructions, headed by its name
         text = f"## {name.removeprefix(MCP_PREFIX).rstrip('_')}\n{text}"
@@ -92,12 +102,12 @@ def _qualified(namespace: Any, name: Any) -> str:
     return f"{namespace.rstrip('_')}__{name.lstrip('_')}" if is_bare else name
 
 
-def blocks_for_call_key(output: Iterable[dict[str, Any]]) -> list[Block]:
+def blocks_for_call_key(output: Iterable[Json]) -> list[Block]:
     """The output from which call keys are made. Stored keys rest on tool names without their namespaces."""
     return [block for item in output for block in message_blocks(item | {"namespace": ""}) or ()]
 
 
-def server_tool_uses(output: Iterable[dict[str, Any]]) -> Counter[str]:
+def server_tool_uses(output: Iterable[Json]) -> Counter[str]:
     """The uses of OpenAI's own tools that are billed one by one. Opening or reading a page is free."""
     uses: Counter[str] = Counter()
     for item in output:
@@ -111,26 +121,33 @@ def server_tool_uses(output: Iterable[dict[str, Any]]) -> Counter[str]:
 
 def is_output(blocks: list[Block]) -> bool:
     """Whether a model wrote this message."""
-    return any(block.kind in ("assistant", "thinking", "tool_call") for block in blocks)
+    return any(block.kind in OUTPUT_KINDS for block in blocks)
 
 
-def _chat_blocks(message: dict[str, Any], speaker: Kind) -> list[Block]:
-    content = content_blocks(message.get("content"), speaker)
+def _content(message: Json, speaker: Kind) -> Located:
+    return [(path, _part_blocks(part, speaker)) for path, part in each(message, "content")]
+
+
+def _chat_blocks(message: Json, speaker: Kind) -> Located:
     if speaker == "tool_result":
-        return tool_result(content, message.get("tool_call_id"))
-    thinking = text_blocks("thinking", message.get("reasoning_content") or message.get("reasoning"))
-    calls = message.get("tool_calls")
-    calls = calls if calls and isinstance(calls, list) else [message.get("function_call")]
-    return thinking + content + [_chat_call(call) for call in calls if isinstance(call, dict)]
+        yield (), tool_result(content_blocks(message.get("content"), speaker), message.get("tool_call_id"))
+        return
+    if speaker == "assistant":
+        key = "reasoning_content" if message.get("reasoning_content") else "reasoning"
+        yield (key,), text_blocks("thinking", message.get(key))
+    yield from _content(message, speaker)
+    for path, call in each(message, "tool_calls" if message.get("tool_calls") else "function_call"):
+        if isinstance(call, dict):
+            yield path, [_chat_call(call)]
 
 
-def _chat_call(call: dict[str, Any]) -> Block:
+def _chat_call(call: Json) -> Block:
     inner = call.get("function") or call.get("custom")
     function = inner if isinstance(inner, dict) else call
     return tool_call(function.get("name"), function.get("arguments") or function.get("input"), call.get("id"))
 
 
-def _item_blocks(item: dict[str, Any]) -> list[Block] | None:
+def _item_blocks(item: Json) -> list[Block] | None:
     item_type = as_text(item.get("type"))
     signature = as_text(item.get("encrypted_content"))
     if item_type == "reasoning":
@@ -138,8 +155,6 @@ def _item_blocks(item: dict[str, Any]) -> list[Block] | None:
         return [Block("thinking", "\n".join(part.text for part in parts), signature=signature)]
     if item_type in CONTROL_ITEMS:
         return []
-    if item_type == "agent_message":
-        return content_blocks(item.get("content"), "injected")
     if item_type in ("compaction", "compaction_summary", "context_compaction"):
         return [Block("summary", signature=signature)]
     if item_type.endswith("_call"):
@@ -150,42 +165,3 @@ def _item_blocks(item: dict[str, Any]) -> list[Block] | None:
         content = content_blocks(item.get("output", item.get("tools")), "tool_result")
         return tool_result(content, item.get("call_id"))
     return None
-
-
-class Choice(Struct):
-    message: dict[str, Any] | None = None
-
-
-class ModelResponse(Struct):
-    """A response of either API, as agents built on LiteLLM keep it."""
-
-    id: str | None = None
-    model: str | None = None
-    created: Any = None
-    choices: list[Choice] | None = None
-    output: list[dict[str, Any]] | str | None = None
-    usage: OpenAIUsage | None = None
-    service_tier: Any = None
-
-    @property
-    def tier(self) -> str:
-        return tier_of(self.service_tier)
-
-    @property
-    def key(self) -> str:
-        usage = self.usage.for_call_key() if self.usage else Usage()
-        output = self.blocks() if self.choices else blocks_for_call_key(self._items)
-        return fingerprint(self.id, self.created, usage if usage.prompt else None, output)
-
-    @property
-    def _items(self) -> list[dict[str, Any]]:
-        return self.output if isinstance(self.output, list) else []
-
-    def normalised_usage(self) -> Usage | None:
-        usage = self.usage.normalised() if self.usage else Usage()
-        return usage if usage.prompt else None
-
-    def blocks(self) -> list[Block]:
-        if self.choices:
-            return _chat_blocks(self.choices[0].message or {}, "assistant")
-        return [block for item in self._items for block in message_blocks(item) or ()]

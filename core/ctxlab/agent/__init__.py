@@ -1,1 +1,0 @@
-"""The library: the assembler inside an agent's own loop. `ctxlab` exports the public names."""

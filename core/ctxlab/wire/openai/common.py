@@ -1,0 +1,91 @@
+"""What Chat Completions and Responses share."""
+
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from ctxlab.model import Block
+from ctxlab.tool_calls import arguments_of
+from ctxlab.wire.anthropic.content import instructions
+from ctxlab.wire.anthropic.context_editing import as_seen
+from ctxlab.wire.anthropic.usage import cache_miss_reason
+from ctxlab.wire.blocks import as_text
+from ctxlab.wire.harness import attributed
+from ctxlab.wire.openai.content import (
+    blocks_for_call_key,
+    content_blocks,
+    located_blocks,
+    located_tools,
+    server_tool_uses,
+)
+from ctxlab.wire.openai.usage import OpenAIUsage, stated_cost, tier_of
+from ctxlab.wire.parsing import cache_settings, field, objects, with_text_commands
+from ctxlab.wire.tools import Tool, call_input
+from ctxlab.wire.types import Billing, Json, Message, Protocol, Reply, Request
+
+
+class OpenAI(Protocol):
+    content_blocks = staticmethod(content_blocks)
+
+    def _request(self, body: Json, messages: list[Message]) -> Request:
+        """Gateways' logs mix the spellings of both APIs and Anthropic's."""
+        tools = "tools" if body.get("tools") else "functions"
+        system = instructions(body, "system" if body.get("system") else "instructions")
+        effort = (
+            field(body, "output_config", "effort")
+            or field(body, "reasoning", "effort")
+            or body.get("reasoning_effort")
+        )
+        return Request(
+            self,
+            body,
+            as_text(body.get("model")),
+            Message(self, body, [*located_tools(objects(body, tools), (tools,)), *system]),
+            with_text_commands(messages),
+            cache_settings(effort, body.get("thinking"), body.get("tool_choice"), objects(body, "tools")),
+            continues=as_text(body.get("previous_response_id")),
+            thread_id=as_text(field(body, "client_metadata", "thread_id")),
+            summarises=any(message.json.get("type") == "compaction_trigger" for message in messages),
+        )
+
+    def _message(self, item: Json) -> Message:
+        located = located_blocks(item)
+        return Message(self, item, located and ((path, attributed(blocks)) for path, blocks in located))
+
+    def _reply(self, body: Json, request: Request | None, items: list[Json], stop_reason: Any) -> Reply:
+        asked = request.body if request else {}
+        figures = msgspec.convert(body.get("usage") or {}, OpenAIUsage, strict=False)
+        usage = figures.normalised(writes_long_lived=field(asked, "prompt_cache_options", "ttl") == "12h")
+        uses = server_tool_uses(items) | Counter(web_search=figures.web_searches)
+        billing = Billing(
+            as_text(body.get("model") or asked.get("model")),
+            usage if body.get("usage") else None,
+            tier=tier_of(body.get("service_tier") or asked.get("service_tier")),
+            server_tools=tuple(sorted(uses.items())),
+        )
+        messages = [Message(self, item, located_blocks(item)) for item in items]
+        return Reply(
+            messages,
+            as_text(body.get("id")),
+            billing,
+            as_text(stop_reason),
+            body.get("created") or body.get("created_at"),
+            key=(figures.for_call_key() if body.get("usage") else None, blocks_for_call_key(items)),
+            cost_usd=stated_cost(body.get("usage")),
+            cache_miss_reason=cache_miss_reason(body.get("diagnostics")),
+            seen=as_seen(request, body) if request else None,
+        )
+
+
+def function_of(tool: Tool) -> Json:
+    return tool.named() | {"parameters": tool.parameters} | ({"strict": True} if tool.strict else {})
+
+
+def arguments_text(call: Block) -> str:
+    """A function's arguments must be a JSON object."""
+    return call.text if isinstance(arguments_of(call), dict) else as_text(call_input(call))
+
+
+def joined(parts: list[Json]) -> str:
+    return "\n\n".join(part["text"] for part in parts if "text" in part)

@@ -1,0 +1,147 @@
+"""OpenAI's Responses API."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from ctxlab.model import Block
+from ctxlab.wire.blocks import as_text
+from ctxlab.wire.media import PDF, media_of
+from ctxlab.wire.openai.common import OpenAI, arguments_text, function_of, joined
+from ctxlab.wire.parsing import field, objects
+from ctxlab.wire.tools import tools_in
+from ctxlab.wire.types import Json, Message, Path, Reply, Request, Sent
+
+LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done", "error")
+CLIENT_CALLS = (
+    "function_call",
+    "custom_tool_call",
+    "computer_call",
+    "local_shell_call",
+    "shell_call",
+    "apply_patch_call",
+)
+
+
+class Responses(OpenAI):
+    name = "openai-responses"
+    paths = ("/responses", "/responses/compact")
+    history = "input"
+    text_paths: ClassVar[dict[str, Path]] = {
+        "input_text": ("text",),
+        "output_text": ("text",),
+        "function_call": ("arguments",),
+        "custom_tool_call": ("input",),
+        "function_call_output": ("output",),
+        "custom_tool_call_output": ("output",),
+        "local_shell_call_output": ("output",),
+        "apply_patch_call_output": ("output",),
+    }
+
+    def request(self, body: Json, path: str = "") -> Request:
+        text = body.get("input")
+        items = [{"role": "user", "content": text}] if isinstance(text, str) else objects(body, "input")
+        request = self._request(body, [self._message(item) for item in items])
+        request.summarises |= path.partition("?")[0].endswith("/compact")
+        return request
+
+    def reply(self, body: Json, request: Request | None) -> Reply | None:
+        if body.get("output") is None:
+            return None
+        stop_reason = field(body, "incomplete_details", "reason") or body.get("status")
+        reply = self._reply(body, request, objects(body, "output"), stop_reason)
+        reply.can_be_continued, reply.summarises = True, body.get("object") == "response.compaction"
+        return reply
+
+    def assembled(self, events: list[Json]) -> Json | None:
+        """Some servers leave the last event's output empty, having sent each item already."""
+        body = next((event["response"] for event in reversed(events) if field(event, "response")), None)
+        items = [event.get("item") for event in events if event.get("type") == "response.output_item.done"]
+        return body | {"output": body.get("output") or items} if isinstance(body, dict) else None
+
+    def awaits_client(self, call: Any) -> bool:
+        return field(call, "type") in CLIENT_CALLS or field(call, "execution") == "client"
+
+    def tools(self, definition: Any, name: str) -> list[Json]:
+        # Anthropic's own tools have a date in their type, and Chat's definitions are nested.
+        kind = as_text(field(definition, "type"))
+        if (
+            kind
+            and not kind[-8:].isdigit()
+            and not definition.keys() & {"function", "custom", "input_schema"}
+        ):
+            return [definition]
+        return [
+            {"type": "function", "strict": False} | function_of(tool) for tool in tools_in(definition, name)
+        ]
+
+    def part(self, block: Block) -> Json:
+        if block.kind == "tool_call":
+            return {
+                "type": "function_call",
+                "call_id": block.call_id,
+                "name": block.tool,
+                "arguments": arguments_text(block),
+            }
+        if not block.media:
+            return {"type": "input_text", "text": block.text}
+        if media_of(block)[0] == PDF:
+            return {"type": "input_file", "filename": "document.pdf", "file_data": block.media}
+        return {"type": "input_image", "image_url": block.media}
+
+    def result(self, answer: Block, content: list[Json]) -> Json:
+        output = joined(content) if all("text" in part for part in content) else content
+        return {"type": "function_call_output", "call_id": answer.call_id, "output": output}
+
+    def messages(self, parts: list[Json], is_reply: bool) -> list[Json]:
+        items = [part for part in parts if "call_id" in part]
+        if not (said := [part for part in parts if "call_id" not in part]):
+            return items
+        if is_reply:
+            return [{"type": "message", "role": "assistant", "content": joined(said)}, *items]
+        return [*items, {"type": "message", "role": "user", "content": said}]
+
+    def with_system(self, body: Json, parts: list[Json]) -> Json:
+        return body | {"instructions": "\n\n".join(filter(None, [body.get("instructions"), joined(parts)]))}
+
+    def mended(self, history: list[Sent], sources: list[Message]) -> list[Json]:
+        """Reasoning needs the item that followed it, and an item with an id needs the reasoning before it."""
+        kept = [
+            sent
+            for sent, following in zip(history, [*history[1:], None], strict=False)
+            if sent.json.get("type") != "reasoning" or not (following and following.is_seam)
+        ]
+        present = {sent.source for sent in kept}
+        orphans, has_lost_reasoning = set(), False
+        for source in sources:
+            if source.json.get("type") == "reasoning" or not source.is_reply:
+                has_lost_reasoning = source.is_reply and source not in present
+            elif has_lost_reasoning and (source.json.get("role") or source.json.get("call_id")):
+                orphans.add(source)
+        items = [
+            {key: value for key, value in sent.json.items() if key != "id"}
+            if sent.source in orphans
+            else sent.json
+            for sent in kept
+        ]
+        calls = {
+            item.get("call_id"): item.get("type") for item in items if item.get("type") == "custom_tool_call"
+        }
+        return [
+            item | {"type": "custom_tool_call_output"}
+            if item.get("type") == "function_call_output" and item.get("call_id") in calls
+            else item
+            for item in items
+        ]
+
+
+def socket_exchanges(sent: list[Any], received: Any) -> Iterator[tuple[Json, list[Json]]]:
+    """Pairs the requests on one WebSocket with their events. Each is answered before the next is sent."""
+    requests = (message for message in sent if field(message, "type") == "response.create")
+    events: list[Json] = []
+    for event in received if isinstance(received, list) else ():
+        if isinstance(event, dict):
+            events.append(event)
+            if event.get("type") in LAST_EVENTS:
+                if request := next(requests, None):
+                    yield request, events
+                events = []

@@ -1,0 +1,63 @@
+"""The protocols, and which of them a URL or a response belongs to."""
+
+from typing import Any
+
+import msgspec
+
+from ctxlab.json_text import decoded, plain_copy
+from ctxlab.wire.anthropic.messages import Anthropic
+from ctxlab.wire.gemini import Gemini
+from ctxlab.wire.openai.chat import Chat
+from ctxlab.wire.openai.responses import Responses
+from ctxlab.wire.sse import events_in
+from ctxlab.wire.types import Json, Protocol, Reply, Request, WireError
+
+ANTHROPIC, CHAT, RESPONSES, GEMINI = Anthropic(), Chat(), Responses(), Gemini()
+PROTOCOLS: tuple[Protocol, ...] = (ANTHROPIC, CHAT, RESPONSES, GEMINI)
+
+
+def protocol_at(path: str) -> Protocol | None:
+    """The protocol of the model calls at a URL or its path."""
+    path = path.partition("?")[0].rstrip("/")
+    return next((protocol for protocol in PROTOCOLS if path.endswith(protocol.paths)), None)
+
+
+def protocol_of(request: Json, response: Json) -> Protocol:
+    """The protocol of a request that was logged without its URL."""
+    if GEMINI.history in request:
+        return GEMINI
+    if response.get("content") is not None:
+        return ANTHROPIC
+    return CHAT if request.get(CHAT.history) else RESPONSES
+
+
+def whole(response: Json | list[Json]) -> Json:
+    """A response's body. For the events of a stream, the body that an unstreamed call would have had."""
+    if isinstance(response, dict):
+        return response
+    return next(filter(None, (protocol.assembled(response) for protocol in PROTOCOLS)), {})
+
+
+def reply_in(body: Json, request: Request | None = None) -> Reply | None:
+    """Parses a response of any protocol. Returns None if it holds no reply, as with an error."""
+    try:
+        return next(filter(None, (protocol.reply(body, request) for protocol in PROTOCOLS)), None)
+    except msgspec.ValidationError as error:
+        raise WireError(f"the response's usage is malformed: {error}") from error
+
+
+def read_reply(response: Any, request: Request | None = None) -> Reply:
+    """Parses a body, a stream's events, the bytes of either, an SDK's object, a message or text."""
+    if isinstance(response, bytes):
+        value = decoded(response.decode("utf-8-sig", errors="replace"))
+        value = events_in(response) if isinstance(value, str) else value
+    else:
+        value = plain_copy({"content": response} if isinstance(response, str) else response)
+    if isinstance(value, list) and all(isinstance(event, dict) for event in value):
+        value = whole(value)
+    if isinstance(value, dict):
+        if CHAT.is_message(value):
+            value = {"choices": [{"message": value}]}
+        if reply := reply_in(value, request):
+            return reply
+    raise WireError(f"Expected a model's response or its text, not {type(response).__name__}.")
