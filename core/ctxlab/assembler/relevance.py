@@ -1,9 +1,10 @@
-"""How well blocks match what the agent is doing now."""
+"""Scores blocks by their relevance to the agent's current step."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from importlib.resources import files
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,8 @@ Scores = NDArray[np.float64]
 # Splits snake_case and camelCase, so that `get_order` matches "order".
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]")
 K1, B = 1.2, 0.75
+# English function words, and the pieces of their contractions: the same set as NLTK's.
+STOP_WORDS = frozenset((files("ctxlab.assembler") / "stop_words.txt").read_text(encoding="utf-8").split())
 
 
 @lru_cache(maxsize=1 << 14)
@@ -25,15 +28,14 @@ def terms(text: str) -> Mapping[str, int]:
 @lru_cache(maxsize=1 << 16)
 def _stem(word: str) -> str:
     # Slow to load, and most policies never search. A stemmer must not be shared between threads.
-    from bm25s.stopwords import STOPWORDS_EN_PLUS
     from snowballstemmer import stemmer
 
     word = word.lower()
-    return "" if word in STOPWORDS_EN_PLUS else str(stemmer("english").stemWord(word))
+    return "" if word in STOP_WORDS else str(stemmer("english").stemWord(word))
 
 
 def query_of(window: Window) -> str:
-    """The current request, and what the agent has just said or asked for."""
+    """Returns the search query: the current request, and the agent's latest reply and calls."""
     request = window.current_request()
     latest = [entry for entry in window.new_entries() if entry.block.kind in ("assistant", "tool_call")]
     is_new = request is not None and request.turn == window.turn
@@ -41,7 +43,7 @@ def query_of(window: Window) -> str:
 
 
 def bm25(query: str, texts: Sequence[str]) -> Scores:
-    """Lucene's variant. Each set of texts is searched once, so an index of all their terms would not pay."""
+    """Scores the texts by Lucene's BM25. Each set is searched only once, so no index is built."""
     documents, wanted = [terms(text) for text in texts], list(terms(query))
     counts = np.array([[document.get(term, 0) for term in wanted] for document in documents], dtype=float)
     if not counts.any():
@@ -59,7 +61,7 @@ def cosine(a: Sequence[float], b: Sequence[float]) -> float:
 
 
 def chunk_scores(window: Window, chunks: Sequence[Entry]) -> tuple[list[float], bool]:
-    """Logged scores, else cosines of supplied embeddings, else BM25; and whether a floor applies to them."""
+    """Returns logged scores, else embedding cosines, else BM25; and whether `min_score` applies."""
     logged = [chunk.block.score for chunk in chunks]
     if None not in logged:
         return [score or 0.0 for score in logged], True
@@ -71,6 +73,6 @@ def chunk_scores(window: Window, chunks: Sequence[Entry]) -> tuple[list[float], 
 
 
 def overlap(a: str, b: str) -> float:
-    """The share of their distinct terms that two texts have in common."""
+    """Returns the Jaccard similarity of two texts' terms."""
     first, second = terms(a).keys(), terms(b).keys()
     return len(first & second) / len(first | second) if first or second else float(a == b)

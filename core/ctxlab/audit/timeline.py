@@ -1,9 +1,10 @@
-"""A replayed thread as one straight run of changes, in which a rewind is a change like any other."""
+"""Flattens a replayed thread into one sequence of changes, in which a rewind is an ordinary change."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ctxlab.assembler.window import HEAD_KINDS, Edit, Entry
+from ctxlab.model import Position
 from ctxlab.replay.results import ThreadResult
 
 
@@ -20,7 +21,7 @@ class Change(NamedTuple):
 
 
 Timeline = Sequence[Sequence[Change]]
-"""By turn, from 0."""
+"""Each turn's changes. Turn 1 is at index 0."""
 
 
 def timeline(result: ThreadResult) -> Timeline:
@@ -63,12 +64,12 @@ def _rewind(result: ThreadResult, start: int, goal: int) -> Iterator[tuple[int, 
         yield from ((edit.entry.block.id, edit.after) for edit in result.turns[number - 1].assembly.changes)
 
 
-def place(entry: Entry) -> tuple[float, int]:
+def place(entry: Entry) -> tuple[Position, int]:
     return entry.position, entry.block.id
 
 
 class Layout:
-    """Follows a timeline, and says where in the window an entry sits. A Fenwick tree of sizes by place."""
+    """Follows a timeline and gives each entry's token offset, using a Fenwick tree of sizes."""
 
     def __init__(self, steps: Timeline) -> None:
         places = sorted({place(change.after) for step in steps for change in step if change.after})
@@ -88,7 +89,7 @@ class Layout:
                 self._add(change.after, 1)
 
     def offset(self, entry: Entry) -> int:
-        """Tokens before the entry's place."""
+        """Returns the number of tokens before the entry."""
         rank, tokens = self._rank[place(entry)] - 1, 0
         while rank:
             tokens += self._sums[rank]
@@ -96,7 +97,7 @@ class Layout:
         return tokens
 
     def depth(self, entry: Entry, within: float = 0.5) -> float:
-        """From 0 at the start of the window to 1 at its end, for a point `within` the entry."""
+        """Returns how far through the window a point `within` the entry lies, from 0 to 1."""
         return (self.offset(entry) + within * entry.tokens) / self.total if self.total else 0.0
 
     def _add(self, entry: Entry, sign: int) -> None:

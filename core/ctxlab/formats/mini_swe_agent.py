@@ -10,45 +10,44 @@ from msgspec.structs import replace
 
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.formats.copies import Place, document, run_keys
-from ctxlab.formats.parts.common import as_text, moment, tool_result
-from ctxlab.formats.parts.counts import dollars
-from ctxlab.formats.parts.harness import FENCED_COMMAND, with_command
-from ctxlab.formats.parts.openai import ModelResponse, message_blocks
+from ctxlab.formats.counts import dollars
+from ctxlab.formats.litellm import call_key, logged_reply
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
-from ctxlab.formats.source import Source, fingerprint
+from ctxlab.formats.source import Source
+from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Session, StatedTotal
+from ctxlab.wire.blocks import as_text, moment, tool_result
+from ctxlab.wire.harness import FENCED_COMMAND, with_command
+from ctxlab.wire.openai.content import message_blocks
+from ctxlab.wire.types import Json, Reply, WireError
 
 RETURN_CODE = re.compile(r"\s*<returncode>(-?\d+)</returncode>")
 
 
 class Extra(Struct):
-    response: ModelResponse | str | None = None
+    response: Json | str | None = None
     returncode: int | None = None
     timestamp: Any = None
     interrupt_type: str | None = None
 
 
-class Message(ModelResponse):
-    """With the Responses API, a reply is the response itself."""
-
+class Message(Struct):
     role: str = ""
     object: str | None = None
     extra: Extra | None = None
+    response: Any = None
+    """The `Reply` that was billed for it, which `_message` fills in."""
 
     @property
     def is_response(self) -> bool:
+        """With the Responses API, a reply is the response itself."""
         return self.object == "response"
 
-    @property
-    def response(self) -> ModelResponse | None:
-        response = self.extra.response if self.extra else None
-        return response if isinstance(response, ModelResponse) else self if self.usage else None
 
-
-class Run(Struct):
+class MiniTrajectory(Struct):
     messages: list[Any]
     info: Any = None
     instance_id: Any = None
@@ -75,21 +74,21 @@ class MiniSweAgent(Reader):
             for record in bare:
                 report.skip(path, "not a trajectory", record.line)
         for line, value in runs:
-            if run := Place(path, line, report).parse(value, Run):
+            if run := Place(path, line, report).parse(value, MiniTrajectory):
                 yield Source.of(f"mini-{_run_id(run)}", path, [Record(line, without_secrets(value))])
 
     def record_keys(self, source: Source) -> Iterable[int]:
         return run_keys(source, "messages")
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        place, run = document(sources, Run, report)
-        parsed = ((raw, place.parse(raw, Message, f"messages[{at}]")) for at, raw in enumerate(run.messages))
+        place, run = document(sources, MiniTrajectory, report)
+        parsed = ((raw, _message(raw, place, f"messages[{at}]")) for at, raw in enumerate(run.messages))
         messages = [(raw, message) for raw, message in parsed if message and message.role != "exit"]
         history = History(
             session_id, _setting(run, "model", "model_name"), any(it.response for _, it in messages)
         )
         for raw, message in messages:
-            if (blocks := message.blocks() if message.is_response else message_blocks(raw)) is None:
+            if (blocks := logged_reply(raw).blocks if message.is_response else message_blocks(raw)) is None:
                 report.unknown(message.role or raw.get("type"))
             else:
                 history.take(message, blocks)
@@ -97,6 +96,20 @@ class MiniSweAgent(Reader):
         return Session(
             session_id, self.name, threads, as_text(run.instance_id), self.name, project, stated=_stated(run)
         )
+
+
+def _message(raw: Any, place: Place, name: str) -> Message | None:
+    if message := place.parse(raw, Message, name):
+        response = message.extra.response if message.extra else None
+        try:
+            own = logged_reply(raw) if raw.get("usage") or message.is_response else None
+            message.response = (
+                logged_reply(response) if isinstance(response, dict) else own if raw.get("usage") else None
+            )
+        except WireError as error:
+            place.skip(f"{name}: {error}")
+            return None
+    return message
 
 
 class History:
@@ -116,30 +129,32 @@ class History:
             if (
                 message.response
             ):  # A reply that could not be parsed is billed, but only the complaint is kept.
-                self._call(message.response, message.response.blocks())
+                self._call(message.response, message.response.blocks)
                 self.builder.discard_output()
             self.builder.add(*self._feedback(blocks, extra))
         self._last_input = moment(extra.timestamp)
 
-    def _reply(self, response: ModelResponse | None, blocks: list[Block]) -> None:
+    def _reply(self, response: Reply | None, blocks: list[Block]) -> None:
         self._replies += 1
         self._command_id = ""
         if blocks and blocks[-1].kind == "assistant" and FENCED_COMMAND.search(blocks[-1].text):
             self._command_id = f"step-{self._replies}"
             blocks = with_command(blocks, "bash", self._command_id)
         if response or not self._billed:
-            self._call(response or ModelResponse(), blocks)
+            self._call(response or Reply(), blocks)
         else:
             self.builder.add(*blocks)
 
-    def _call(self, response: ModelResponse, output: list[Block]) -> None:
+    def _call(self, response: Reply, output: list[Block]) -> None:
         self.builder.turn(
             output,
             self._last_input or moment(response.created),
-            usage=response.normalised_usage(),
-            model=response.model or self._model,
-            tier=response.tier,
-            call_key=response.key if response.id else fingerprint(self._session_id, len(self.builder.turns)),
+            usage=response.usage,
+            model=response.billing.model or self._model,
+            tier=response.billing.tier,
+            call_key=call_key(response)
+            if response.id
+            else fingerprint(self._session_id, len(self.builder.turns)),
         )
 
     def _feedback(self, blocks: list[Block], extra: Extra) -> list[Block]:
@@ -153,7 +168,7 @@ class History:
         return [replace(block, kind="injected") if block.kind == "user" else block for block in blocks]
 
 
-def _run_id(run: Run) -> str:
+def _run_id(run: MiniTrajectory) -> str:
     """A run has no id, but its first response has, and that stays as the file grows."""
     for message in run.messages:
         match message:
@@ -162,14 +177,14 @@ def _run_id(run: Run) -> str:
     return fingerprint(run.messages)[:16]
 
 
-def _stated(run: Run) -> tuple[StatedTotal, ...]:
+def _stated(run: MiniTrajectory) -> tuple[StatedTotal, ...]:
     match run.info:
         case {"model_stats": {"instance_cost": cost}} if dollars(cost):
             return (StatedTotal(cost_usd=dollars(cost)),)
     return ()
 
 
-def _setting(run: Run, section: str, name: str) -> str:
+def _setting(run: MiniTrajectory, section: str, name: str) -> str:
     match run.info:
         case {"config": dict(config)} if isinstance(config.get(section), dict):
             return as_text(config[section].get(name))

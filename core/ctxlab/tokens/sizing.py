@@ -4,24 +4,37 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ctxlab.model import Block, Cause, Kind, LoggedEdit, Thread, Turn, Usage, renumbered
+from ctxlab.model import (
+    Block,
+    Cause,
+    Kind,
+    LoggedEdit,
+    Position,
+    Thread,
+    Turn,
+    Usage,
+    position_before,
+    renumbered,
+)
 from ctxlab.providers import traits
 from ctxlab.tokens.calibration import Measures, estimate_sizes, has_head
 
-STRETCH = 0.25
-"""New blocks grow by up to this share of their estimate to meet the bill. More is `unlogged`."""
-WHOLE_STRETCH = 1.0
-"""The same where the log holds the whole prompt, so that a gap is more likely the tokenizer's doing."""
-SQUEEZE = 0.5
-"""They shrink by up to this share. Beyond it, something else must have left the window."""
-SLACK = 40
+MAX_GROWTH = 0.25
+"""The share by which new blocks may grow to match the bill. Any more is booked as `unlogged`."""
+MAX_GROWTH_IF_WHOLE = 1.0
+"""`MAX_GROWTH` for logs that hold the whole prompt, where a gap is probably due to the tokenizer."""
+MAX_SHRINKAGE = 0.5
+"""The share by which new blocks may shrink. A larger gap means that something left the window."""
+FRAMING_ERROR = 40
 """Tokens of framing by which any estimate may be off."""
 TYPICAL_OVERHEAD = 20_000
-"""Taken as start-up overhead where a log begins midway and so cannot show it."""
+"""The start-up overhead assumed for a log that begins midway and so cannot show it."""
 
 
 def sized_thread(thread: Thread) -> Thread:
-    """Sizes that the thread already has are kept as far as its bills allow."""
+    """Returns the thread with every block sized. Existing sizes are kept as far as the bills allow."""
+    if any(block.position for block in thread.blocks):
+        thread = renumbered(thread)
     if len(thread.turns) > 1:  # a prompt of no tokens would take all history out of the later windows
         turns = (it if not it.usage or it.usage.prompt else replace(it, usage=None) for it in thread.turns)
         thread = replace(thread, turns=tuple(turns))
@@ -34,11 +47,11 @@ def sized_thread(thread: Thread) -> Thread:
     thread = replace(thread, blocks=tuple(replace(it, tokens=estimates[it.id]) for it in thread.blocks))
     if thread.total_usage and not any(turn.usage for turn in thread.turns):
         thread = _with_shared_usage(thread, thread.total_usage)
-    return _Ledger(thread, is_whole).balanced()
+    return _BillMatcher(thread, is_whole).balanced()
 
 
 def apportion(total: int, weights: Sequence[float]) -> list[int]:
-    """Whole numbers in proportion to the weights, that add up to `total`."""
+    """Splits `total` into whole numbers in proportion to the weights."""
     weights = weights if any(weights) else [1] * len(weights)
     whole, running, given, shares = sum(weights), 0.0, 0, []
     for weight in weights:
@@ -55,21 +68,20 @@ def _with_shared_usage(thread: Thread, total: Usage) -> Thread:
     return replace(thread, turns=tuple(replace(it, usage=next(usages)) for it in thread.turns))
 
 
-class _Ledger:
-    """Walks the turns in order. Once a block has been in a window, its size is settled."""
+class _BillMatcher:
+    """Adjusts sizes turn by turn to match each bill. A block's size is final once a window has held it."""
 
     def __init__(self, thread: Thread, is_whole: bool) -> None:
         self.thread, self.is_whole = thread, is_whole
         self.blocks = list(thread.blocks)
-        self.order: list[tuple[int, int]] = [(block.id, 0) for block in thread.blocks]
         self.turns: list[Turn] = []
         self.settled: set[int] = set()
-        self.companions: dict[int, list[int]] = {}
-        """Unlogged blocks, by the block that they leave with."""
+        self.residuals: dict[int, list[int]] = {}
+        """Ids of residuals, by the id of the block that they leave the window with."""
         self.window: set[int] = set()
         self.size = 0
         self.sizes = [0]
-        """Of each balanced turn's window, by turn number."""
+        """The tokens in each finished turn's window, by turn number."""
 
     def balanced(self) -> Thread:
         for turn in self.thread.turns:
@@ -81,11 +93,12 @@ class _Ledger:
             self.settled.update(turn.entered)
             self.turns.append(turn)
             self.sizes.append(self.size)
-        thread = replace(self.thread, blocks=tuple(self.blocks), turns=tuple(self.turns), sized=True)
-        return renumbered(thread, self.order.__getitem__)
+        return renumbered(
+            replace(self.thread, blocks=tuple(self.blocks), turns=tuple(self.turns), sized=True)
+        )
 
     def _rewind(self, number: int) -> None:
-        """Moves to an earlier turn's window through the common ancestor, so the work is that of the way."""
+        """Restores an earlier turn's window through the common ancestor, visiting only the turns between."""
         here, there, way_down = len(self.turns), number, []
         while here != there:
             if here > there:
@@ -104,6 +117,9 @@ class _Ledger:
     def _tokens(self, blocks: Sequence[int]) -> int:
         return sum([self.blocks[block].tokens for block in blocks])
 
+    def _position(self, block: int) -> Position:
+        return self.blocks[block].sort_key
+
     def _apply(self, turn: Turn) -> Turn:
         if turn.parent and not self.thread.sized and has_head(self.blocks, turn.entered):
             turn = self._without_overhead(turn)
@@ -112,15 +128,15 @@ class _Ledger:
         return replace(turn, edits=tuple(map(self._remove, turn.edits))) if turn.edits else turn
 
     def _without_overhead(self, turn: Turn) -> Turn:
-        """With a newer client or another model, a log begins to show the head that overhead stood for."""
+        """Removes the overhead once a log starts to show the system prompt and tools that it stood for."""
         overhead = tuple(block for block in self.window if self.blocks[block].kind == "overhead")
         if not overhead or has_head(self.blocks, self.window):
             return turn
         return replace(turn, edits=(LoggedEdit("refresh", overhead), *turn.edits))
 
     def _remove(self, edit: LoggedEdit) -> LoggedEdit:
-        """An earlier inferred shrink may have taken some of the blocks already."""
-        named = [*edit.removed, *(it for block in edit.removed for it in self.companions.get(block, ()))]
+        """Applies a logged removal, skipping the blocks that an inferred shrink has already removed."""
+        named = [*edit.removed, *(it for block in edit.removed for it in self.residuals.get(block, ()))]
         if edit.cause == "compaction" and not self.thread.sized:
             named += [block for block in self.window if self.blocks[block].kind in ("earlier", "residual")]
         removed = tuple(block for block in dict.fromkeys(named) if block in self.window)
@@ -136,14 +152,14 @@ class _Ledger:
         new = self._new(turn)
         estimate, gap = self._tokens(new), billed - self.size
         is_first = not turn.parent
-        if gap > SLACK and self._stops_logging_tools(turn):
+        if gap > FRAMING_ERROR and self._stops_logging_tools(turn):
             self.size = billed
             return replace(turn, added=(*turn.added, self._unlogged("overhead", gap, None)))
-        stretch = WHOLE_STRETCH if self.is_whole else 0 if is_first else STRETCH
-        if new and gap <= stretch * estimate + SLACK:
-            takers = self._least_certain(turn, new, gap)
-            shares = apportion(self._tokens(takers) + gap, [self.blocks[block].tokens for block in takers])
-            for block, share in zip(takers, shares, strict=True):
+        growth = MAX_GROWTH_IF_WHOLE if self.is_whole else 0 if is_first else MAX_GROWTH
+        if new and gap <= growth * estimate + FRAMING_ERROR:
+            resized = self._least_certain(turn, new, gap)
+            shares = apportion(self._tokens(resized) + gap, [self.blocks[block].tokens for block in resized])
+            for block, share in zip(resized, shares, strict=True):
                 self.blocks[block] = replace(self.blocks[block], tokens=share)
         elif gap:
             turn = self._start_up(turn, gap) if is_first else self._with_residual(turn, gap, new)
@@ -151,7 +167,7 @@ class _Ledger:
         return turn
 
     def _stops_logging_tools(self, turn: Turn) -> bool:
-        """Codex logs the tools of some models only, so a change of model can turn them into overhead."""
+        """Whether a model switch turned logged tools into overhead. Codex logs only some models' tools."""
         return (
             bool(turn.parent)
             and turn.model != self.thread.turn(turn.parent).model
@@ -163,46 +179,47 @@ class _Ledger:
         return [block for block in turn.entered if block in self.window and block not in self.settled]
 
     def _least_certain(self, turn: Turn, new: list[int], gap: int) -> list[int]:
-        """The new blocks that take a gap. A reply at its billed size is spared if the rest suffice."""
+        """Returns the new blocks to resize. A reply of billed size is left alone if the others suffice."""
         parent = self.thread.turn(turn.parent) if turn.parent and not self.thread.sized else Turn(0)
         reply = set(parent.output)
         if not parent.usage or abs(self._tokens(parent.output) - parent.usage.output) > len(reply):
             return new
         others = [block for block in new if block not in reply]
         tokens = self._tokens(others)
-        fits = len(others) <= tokens + gap and abs(gap) <= STRETCH * tokens + SLACK
+        fits = len(others) <= tokens + gap and abs(gap) <= MAX_GROWTH * tokens + FRAMING_ERROR
         return others if others and fits else new
 
     def _unexplained(self, turn: Turn, billed: int) -> int:
-        """Tokens by which the window exceeds the bill, with its new blocks as small as they may be."""
+        """Returns how far the window exceeds the bill even with its new blocks at their smallest."""
         estimate = self._tokens(self._new(turn))
-        return self.size - billed - min(estimate, round(SQUEEZE * estimate) + SLACK)
+        return self.size - billed - min(estimate, round(MAX_SHRINKAGE * estimate) + FRAMING_ERROR)
 
     def _with_system_resized(self, turn: Turn, billed: int) -> Turn:
-        """Tools that leave may have been sized too small. The system prompt, cached anew, takes the error."""
+        """Resizes the system prompt when tools leave, as the first bill may have been wrongly split."""
         left = [self.blocks[block] for block in turn.left]
         tools = sum(block.tokens for block in left if block.kind == "tool_schema")
         system = [
             self.blocks[block] for block in self.window & self.settled if self.blocks[block].kind == "system"
         ]
         old = max(system, key=lambda block: block.tokens, default=None)
-        if not old or self.size - billed > STRETCH * min(tools, old.tokens):
+        if not old or self.size - billed > MAX_GROWTH * min(tools, old.tokens):
             return turn
-        new = replace(old, id=len(self.blocks))
+        new = replace(old, id=len(self.blocks), position=(old.sort_key[0], len(self.blocks)))
         self.blocks.append(new)
-        self.order.append((self.order[old.id][0], new.id))
         self.window ^= {old.id, new.id}
         return replace(
             turn, added=(*turn.added, new.id), edits=(*turn.edits, LoggedEdit("refresh", (old.id,)))
         )
 
     def _inferred_departures(self, turn: Turn, billed: int) -> Iterator[tuple[Cause, list[int]]]:
-        """Names blocks for what the bill says has left. Each yield is applied before the next is chosen."""
+        """Yields the blocks that a fall in the bill suggests have left. Apply each before taking the next."""
         if not turn.parent or self.size <= billed:
             return
         spoke = any(self.blocks[block].kind == "user" for block in turn.added)
         is_routine = not traits(turn.model).keeps_thinking
-        if self.size > billed + SLACK and (self._unexplained(turn, billed) > 0 or (spoke and is_routine)):
+        if self.size > billed + FRAMING_ERROR and (
+            self._unexplained(turn, billed) > 0 or (spoke and is_routine)
+        ):
             thinking = [block for block in self.window if self.blocks[block].kind == "thinking"]
             if thinking and self._tokens(thinking) < 2 * (self.size - billed):
                 yield "thinking" if is_routine else "shrink", thinking
@@ -210,14 +227,14 @@ class _Ledger:
             yield "shrink", self._likeliest_to_have_left(turn, billed)
 
     def _likeliest_to_have_left(self, turn: Turn, billed: int) -> list[int]:
-        """What the log does not show, if that suffices. Else the oldest history; at the last, anything."""
+        """Chooses the blocks that left: unlogged ones if they explain the fall, else the oldest history."""
         new = set(self._new(turn))
-        old = [self.blocks[block] for block in sorted(self.window - new, key=self.order.__getitem__)]
+        old = [self.blocks[block] for block in sorted(self.window - new, key=self._position)]
         excess = self.size - billed
         unlogged = [it for it in reversed(old) if it.component == "unlogged" or it.kind == "thinking"]
         overhead = sum(block.tokens for block in unlogged if block.kind == "overhead")
         # Start-up overhead wobbles by a reminder or two. It does not vanish.
-        explains = sum(block.tokens for block in unlogged) - overhead * (1 - STRETCH) >= excess
+        explains = sum(block.tokens for block in unlogged) - overhead * (1 - MAX_GROWTH) >= excess
         ranks: dict[Kind, int] = {"earlier": 0, "tool_result": 1, "user": 3, "system": 5, "tool_schema": 5}
         by_age = sorted(old, key=lambda block: 4 if block.kind == "overhead" else ranks.get(block.kind, 2))
         chosen = []
@@ -237,32 +254,29 @@ class _Ledger:
         return replace(turn, added=turn.added + blocks)
 
     def _with_residual(self, turn: Turn, gap: int, new: Sequence[int]) -> Turn:
-        """After an edit the residual is its doing: re-injected content, or a shrink guessed too big."""
+        """Adds a residual for the gap. After an edit it belongs to that edit, as re-injected content does."""
         edit = turn.edits[-1] if turn.edits else None
         if edit and any(self.blocks[block].kind == "overhead" for block in edit.removed):
             block = self._unlogged("overhead", gap, None)
         else:
-            block = self._unlogged(
-                "residual", gap, max(new or self.window, key=self.order.__getitem__, default=None)
-            )
+            block = self._unlogged("residual", gap, max(new or self.window, key=self._position, default=None))
         if edit and edit.cause not in ("refresh", "thinking"):
             return replace(turn, edits=(*turn.edits[:-1], replace(edit, added=(*edit.added, block))))
         return replace(turn, added=(*turn.added, block))
 
     def _unlogged(self, kind: Kind, tokens: int, after: int | None) -> int:
-        """Adds a block straight after another, which it leaves with; or else at the very start."""
+        """Adds an unlogged block after the given one, or at the start of the window, and returns its id."""
         block = len(self.blocks)
-        message = 0 if after is None else self.blocks[after].message
-        self.blocks.append(Block(kind, id=block, tokens=tokens, message=message))
+        message = 0
+        position: Position = (-1, block)
         if after is not None:
-            self.order.append((self.order[after][0], block))
-            self.companions.setdefault(after, []).append(block)
-        elif kind == "overhead":
-            self.order.append((-1, block))
-        else:
+            message, position = self.blocks[after].message, (self._position(after)[0], block)
+            self.residuals.setdefault(after, []).append(block)
+        elif kind != "overhead":
             history = (
                 it for it in self.window if self.blocks[it].component not in ("system", "tools", "unlogged")
             )
-            self.order.append((min(history, default=0), -1))
+            position = position_before((min(history, default=0),))
+        self.blocks.append(Block(kind, id=block, tokens=tokens, message=message, position=position))
         self.window.add(block)
         return block

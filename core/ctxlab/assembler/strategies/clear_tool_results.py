@@ -1,4 +1,3 @@
-import math
 from itertools import groupby, islice
 from typing import Literal
 
@@ -6,29 +5,30 @@ from ctxlab.assembler.clearing import clear_batch, old_results
 from ctxlab.assembler.history import message_of
 from ctxlab.assembler.strategy import Names, Number, Step, Strategy, Tokens
 from ctxlab.assembler.window import Window
+from ctxlab.model import Position
 
 
 class ClearToolResults(Strategy):
-    """Replaces old tool results by placeholders. Each batch breaks the prompt cache where it starts."""
+    """Replaces old tool results with placeholders. Each batch breaks the cache from its first edit on."""
 
     rule = "clear_tool_results"
     move = "Compress"
     title = "Clear old tool results"
 
     trigger: Tokens = 0
-    """Acts when the prompt exceeds this."""
+    """Clears when the prompt exceeds this many tokens."""
     keep: Number = 3
-    """The newest results, which stay."""
+    """How many of the newest results to keep."""
     at_least: Tokens = 0
-    """Waits until this much can go at once."""
+    """Clears only when that frees at least this many tokens."""
     exempt: Names = ()
-    """Tools whose results always stay."""
+    """Tools whose results are never cleared."""
     keep_tokens: Tokens = 0
-    """The newest results also stay as far as they fit in this."""
+    """Also keeps as many of the newest results as fit in this many tokens."""
     keep_requests: Number = 0
-    """Results since this many human messages ago stay, and do not count towards the other two."""
+    """Keeps all results of this many latest user messages, on top of `keep` and `keep_tokens`."""
     trigger_counts: Literal["prompt", "uncleared"] = "prompt"
-    """`uncleared` counts cleared results too, so that once triggered it acts on every turn."""
+    """What is compared with `trigger`. `uncleared` adds cleared results back, so it fires on every turn."""
 
     def is_due(self, window: Window, step: Step) -> bool:
         cleared: int = window.memo.get(self.rule, 0) if self.trigger_counts == "uncleared" else 0
@@ -39,9 +39,9 @@ class ClearToolResults(Strategy):
         freed = clear_batch(window, results, self.rule, self.at_least)
         window.memo[self.rule] = window.memo.get(self.rule, 0) + freed
 
-    def _recent_from(self, window: Window) -> float:
+    def _recent_from(self, window: Window) -> Position | None:
         if not self.keep_requests:
-            return math.inf
+            return None
         typed = (entry for entry in reversed(window.lanes["history"]) if entry.block.kind == "user")
         requests = (next(parts).position for _, parts in groupby(typed, message_of))
-        return next(islice(requests, self.keep_requests - 1, None), -math.inf)
+        return next(islice(requests, self.keep_requests - 1, None), ())

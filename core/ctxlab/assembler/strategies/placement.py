@@ -3,24 +3,24 @@ from typing import Literal
 from ctxlab.assembler.relevance import chunk_scores
 from ctxlab.assembler.strategy import Step, Strategy, Texts
 from ctxlab.assembler.window import HEAD_KINDS, Entry, Window
+from ctxlab.model import FAR, Position, position_before, position_between
 
 Place = Literal["first", "last", "as-is"]
-END = 1e12
 
 
 class Placement(Strategy):
-    """Moves what matters most out of the middle: to just after the system prompt, or to the very end."""
+    """Moves pinned blocks and the best chunk out of the middle of the window, to its start or end."""
 
     rule = "placement"
     move = "Order"
     title = "Placement"
 
     pin: Texts = ()
-    """A message or note that holds any of these texts is pinned: no rule drops or cuts it."""
+    """Pins every message or note that contains one of these texts. No rule drops or cuts a pinned block."""
     pinned: Place = "first"
-    """Where pinned blocks go. `last` breaks the prompt cache on every turn."""
+    """Where to put pinned blocks: after the system prompt, or last, which breaks the cache every turn."""
     best_chunk: Place = "first"
-    """Where the best chunk of each retrieval goes among its chunks."""
+    """Where to put each retrieval's best chunk among the others."""
 
     def apply(self, window: Window, step: Step) -> None:
         new = window.new_entries()
@@ -33,25 +33,25 @@ class Placement(Strategy):
         )
         for entry in (entry for entry in movable if entry.block.pinned):
             if self.pinned == "last":
-                window.move(entry, self.rule, END + entry.block.id)
+                window.move(entry, self.rule, (FAR, entry.block.id))
             elif self.pinned == "first":
                 self._move_first(window, entry)
 
     def _place_best(self, window: Window, chunks: list[Entry]) -> None:
         scores, _ = chunk_scores(window, chunks)
         best = chunks[scores.index(max(scores))]
-        edge, shift = (chunks[0], -0.25) if self.best_chunk == "first" else (chunks[-1], 0.25)
-        if best is not edge:
-            window.move(best, self.rule, edge.position + shift)
+        if self.best_chunk == "first" and best is not chunks[0]:
+            window.move(best, self.rule, position_before(chunks[0].position))
+        elif self.best_chunk == "last" and best is not chunks[-1]:
+            window.move(best, self.rule, (*chunks[-1].position, 0))
 
     def _move_first(self, window: Window, entry: Entry) -> None:
-        floor = -1.0
+        floor: Position = ()
         for other in window.entries:
             if other is entry:
                 return
             kind = other.block.kind
             if kind not in HEAD_KINDS and (not other.block.pinned or kind == "tool_call"):
-                # Halving the gap each time would use up a float's digits after fifty pins.
-                window.move(entry, self.rule, floor + min(other.position - floor, 1) / 1024)
+                window.move(entry, self.rule, position_between(floor, other.position))
                 return
             floor = other.position

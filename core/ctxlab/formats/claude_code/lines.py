@@ -10,11 +10,13 @@ from msgspec.structs import astuple, replace
 
 from ctxlab.formats.claude_code.attachments import KNOWN_ATTACHMENTS, attachment_blocks
 from ctxlab.formats.claude_code.records import BOOKKEEPING, CHAINED, AttachmentDetail, RecordDetail
-from ctxlab.formats.parts.anthropic import AnthropicUsage, Billing, Content, cache_miss_reason, content_blocks
-from ctxlab.formats.parts.common import as_text, moment
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Block, Kind, Usage
+from ctxlab.wire.anthropic.content import Content, content_blocks
+from ctxlab.wire.anthropic.usage import AnthropicUsage, cache_miss_reason
+from ctxlab.wire.blocks import as_text, moment
+from ctxlab.wire.types import Billing
 
 S = TypeVar("S")
 
@@ -92,7 +94,7 @@ class Envelope(Struct, rename="camel", eq=False, gc=False):
     thinking_metadata: Any = None
 
 
-class Written(Envelope, gc=False):
+class RawLine(Envelope, gc=False):
     """A line as the log has it."""
 
     message: Message | str | None = None
@@ -141,7 +143,7 @@ class Line(Envelope, gc=False):
         return (stated and (stated.preserved_messages or stated.preserved_segment)) or Preserved()
 
 
-WRITTEN = msgspec.json.Decoder(Written, strict=False)
+WRITTEN = msgspec.json.Decoder(RawLine, strict=False)
 DETAIL = msgspec.json.Decoder(RecordDetail, strict=False)
 LAUNCH = msgspec.json.Decoder(Launch)
 HOOK = msgspec.json.Decoder(Hook)
@@ -208,7 +210,7 @@ def _line(encoded: bytes, report: Report) -> Line:
     return line
 
 
-def _event(line: Line, written: Written) -> str:
+def _event(line: Line, written: RawLine) -> str:
     match written.attachment:
         case {"hookName": name} if name == RESUME_HOOK:
             return "resume"

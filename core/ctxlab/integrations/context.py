@@ -1,0 +1,280 @@
+"""An agent's conversation under a policy: add what happens, and ask for each request."""
+
+import base64
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+from platformdirs import user_data_path
+
+from ctxlab.assembler.history import is_conversation
+from ctxlab.assembler.policy import Policy
+from ctxlab.assembler.policy_files import load_policy
+from ctxlab.assembler.summaries import SUMMARY_PROMPT
+from ctxlab.assembler.window import Entry, make_entry
+from ctxlab.builder import ThreadBuilder
+from ctxlab.errors import CtxlabError
+from ctxlab.json_text import plain_copy
+from ctxlab.memory.scratch import ScratchStore
+from ctxlab.model import Block, Thread
+from ctxlab.runtime import clients
+from ctxlab.runtime.call import Call
+from ctxlab.runtime.clients import Client, Routine
+from ctxlab.runtime.conversation import Conversation, Draft, Report, window_limit
+from ctxlab.runtime.log import Log
+from ctxlab.runtime.prompt import tagged_prompt
+from ctxlab.runtime.recording import Recording
+from ctxlab.runtime.requests import blank_request, write_window
+from ctxlab.runtime.summaries import Summariser
+from ctxlab.text import encodable
+from ctxlab.wire.blocks import as_text, image, tool_schema
+from ctxlab.wire.media import media_type
+from ctxlab.wire.protocols import ANTHROPIC, CHAT, read_reply
+from ctxlab.wire.signatures import ThinkingSignatures
+from ctxlab.wire.tools import call_input
+from ctxlab.wire.types import Json, Part, Reply, Request, Written
+
+READ_SCRATCH = ScratchStore.tool["name"]
+
+
+class Chunk(NamedTuple):
+    text: str
+    source: str = ""
+    score: float | None = None
+    """Higher is better. Without scores, chunks are ranked by their embeddings, else by BM25."""
+    embedding: Sequence[float] = ()
+
+
+class ToolCall(NamedTuple):
+    id: str
+    name: str
+    input: Json
+
+
+class Context:
+    """Keeps an agent's history, and gives each request under a policy. Not to be shared between threads.
+
+    `policy` is a preset's name, a TOML file or a `Policy`.
+    `summariser` writes the policy's summaries. Without one they are extracts chosen by rule. `scratch` is
+    the store's folder, `log` a file or folder to record to, and `limit` the model's window if it is unlisted.
+    """
+
+    def __init__(
+        self,
+        policy: Policy | str | Path,
+        *,
+        model: str,
+        system: str | Iterable[Mapping[str, Any]] | None = "",
+        tools: Iterable[Mapping[str, Any]] = (),
+        summariser: "Client | None" = None,
+        summary_model: str | None = None,
+        summary_prompt: str = SUMMARY_PROMPT,
+        scratch: str | Path | None = None,
+        log: str | Path | Recording | None = None,
+        limit: int | None = None,
+    ) -> None:
+        self.policy = policy if isinstance(policy, Policy) else load_policy(policy)
+        self.model = model
+        if not (summariser is None or callable(summariser) or hasattr(summariser, "messages")):
+            raise CtxlabError("summariser must be a client or a function. Name its model with summary_model.")
+        self.scratch = ScratchStore(scratch or user_data_path("ctxlab", appauthor=False) / "scratch")
+        definitions = plain_copy([*tools, *([ScratchStore.tool] if self.policy.scratch else [])])
+        names = [tool_schema(tool).tool for tool in definitions]
+        if len(set(names)) < len(names):
+            raise CtxlabError(f"Two tools share a name: {', '.join(names)}.")
+        self._opening = _opening(blank_request(ANTHROPIC, model, self.policy), definitions, system)
+        self._limit = window_limit(self.policy, model, limit)
+        if isinstance(log, str | PathLike):
+            log = Recording(Log(log), Thread("main"), self.policy)
+        writer = None if summariser is None else Summariser(summariser, summary_model, summary_prompt)
+        self.conversation = Conversation(self.policy, ThreadBuilder(), self.scratch, writer, log)
+        shown = [tool_schema(tool) for tool in definitions if not tool.get("defer_loading")]
+        self._deferred = [tool_schema(tool) for tool in definitions if tool.get("defer_loading")]
+        self._head = [
+            *(
+                replace(block, pinned=bool(self.policy.scratch) and block.tool == READ_SCRATCH)
+                for block in shown
+            ),
+            *(block for block in self._opening.blocks if block.kind == "system"),
+        ]
+        self._messages: list[list[Block]] = []
+        self._parts: list[Sequence[Part | None]] = []
+        """For each message, where its blocks are in a reply."""
+        self._turns = 0
+        self._draft: Draft | None = None
+        self._drafted = 0
+        """How many messages the draft holds."""
+        self._written: Written | None = None
+        self._report, self._signatures = Report(), ThinkingSignatures()
+        self._unanswered: list[str] = []
+
+    def add_user(
+        self,
+        text: str,
+        *,
+        images: Iterable[bytes] = (),
+        pinned: bool = False,
+        embedding: Sequence[float] = (),
+    ) -> None:
+        """A person's message. `images` are the bytes of PNG, JPEG, GIF, WebP or PDF files."""
+        said = Block("user", text, pinned=pinned, embedding=tuple(map(float, embedding)))
+        if not (attached := [_image(data) for data in images]) and not text.strip():
+            raise CtxlabError("A user message needs text or an image.")
+        self._add(*attached, said)
+
+    def add_note(self, text: str, *, source: str = "", pinned: bool = False) -> None:
+        """Durable memory, such as a playbook. It is budgeted under `memory`, and never summarised."""
+        if text.strip():
+            self._add(Block("note", text, source=source, pinned=pinned))
+
+    def add_chunks(self, chunks: Chunk | Iterable[Chunk | str], *, call_id: str = "") -> None:
+        """Retrieved text. With a `call_id` it is the result of that tool call."""
+        chunks = [chunks] if isinstance(chunks, str | Chunk) else chunks
+        blocks = [_chunk(Chunk(chunk) if isinstance(chunk, str) else chunk, call_id) for chunk in chunks]
+        if call_id and not blocks:
+            self.add_result(call_id, "Nothing was found.")
+            return
+        if call_id:
+            self._answer(call_id)
+        self._add(*blocks)
+
+    def add_result(
+        self, call_id: str, result: Any, *, is_error: bool = False, images: Iterable[bytes] = ()
+    ) -> None:
+        """What a tool returned: text, UTF-8 bytes, or anything that JSON can hold."""
+        text = result.decode(errors="replace") if isinstance(result, bytes) else as_text(result)
+        block = Block("tool_result", text, call_id=call_id, is_error=is_error)
+        attached = [_image(data, call_id) for data in images]
+        self._answer(call_id)
+        self._add(block, *attached)
+
+    def add_reply(self, response: Any) -> list[ToolCall]:
+        """The response to the last request: Anthropic's, a chat completion or its message, or text.
+
+        Returns the tool calls that await a result. Reads of the scratch store are answered here.
+        """
+        reply = read_reply(response)
+        self._commit(reply)
+        made = [ToolCall(call.call_id, call.tool, call_input(call)) for call in reply.calls]
+        self._unanswered = [call.id for call in made]
+        own = [call for call in made if self.policy.scratch and call.name == READ_SCRATCH]
+        for call in own:
+            try:
+                page = self.scratch.read(call.input.get("key"), call.input.get("offset", 0), self._fits)
+                self.add_result(call.id, page)
+            except CtxlabError as error:
+                self.add_result(call.id, str(error), is_error=True)
+        return [call for call in made if call not in own]
+
+    def request(self) -> Json:
+        """For `client.messages.create(**request)`. It stays the same until something is added."""
+        return copy.deepcopy(clients.run(self._request()))
+
+    async def arequest(self) -> Json:
+        """The same, with an asynchronous summariser. The other forms then need no model call."""
+        return copy.deepcopy(await clients.arun(self._request()))
+
+    def openai_request(self) -> Json:
+        """The same window, for `client.chat.completions.create(**request)`."""
+        clients.run(self._request())
+        # Chat Completions has no tool search, so deferred tools are declared like the others.
+        deferred = [make_entry(replace(block, id=-(10**6) - at)) for at, block in enumerate(self._deferred)]
+        return copy.deepcopy(self._write(blank_request(CHAT, self.model), deferred).params)
+
+    def prompt(self) -> str:
+        """The same window as one text in tagged sections."""
+        self.request()
+        return tagged_prompt(self.report.window)
+
+    @property
+    def report(self) -> Report:
+        """What the policy made of the latest request."""
+        return self._report
+
+    def _add(self, *message: Block) -> None:
+        self._messages.append(_encodable(message))
+        self._parts.append([None] * len(message))
+
+    def _request(self) -> Routine[Json]:
+        while not (self._draft and self._written) or self._drafted != len(self._messages):
+            call = Call(self._head, list(self._messages), [], model=self.model, limit=self._limit)
+            draft = yield from self.conversation.prepare(call, self._turns)
+            if not self._turns and not any(map(is_conversation, draft.report.window)):
+                raise CtxlabError("There is nothing to answer yet. Add a user message first.")
+            self._draft, self._drafted = draft, len(call.messages)
+            self._written = self._write(self._opening)
+            self._report = draft.report.noting(self._written.notes)
+        return self._written.params
+
+    def _write(self, request: Request, more: Sequence[Entry] = ()) -> Written:
+        draft = self._draft
+        assert draft
+        origins = chain(self._opening.parts, *self._parts[: self._drafted])
+        parts = {block: part for block, part in zip(draft.ids, origins, strict=True) if part}
+        entries = [*draft.report.window, *more]
+        return write_window(
+            request, entries, parts, self.policy, settled=draft.settled, signatures=self._signatures
+        )
+
+    def _commit(self, reply: Reply) -> None:
+        """Without a request, the reply is earlier history, as when a conversation is resumed."""
+        output, draft = reply.blocks, self._draft
+        at = self._drafted if draft else len(self._messages)  # before any message that came during the call
+        self._messages.insert(at, output)
+        self._parts.insert(at, reply.parts)
+        if not (draft and self._written):
+            return
+        key = reply.id and f"{reply.id} {draft.assembled.turn.time}"  # local servers reuse ids
+        self.conversation.commit(
+            draft, Call([], [], output, usage=reply.usage, model=self.model, call_key=key)
+        )
+        self._draft, self._turns = None, self._turns + 1
+        self._signatures.note(self._written, reply)
+
+    def _answer(self, call_id: str) -> None:
+        if call_id not in self._unanswered:
+            raise CtxlabError(f"No tool call of the last reply awaits a result under the id {call_id!r}.")
+        self._unanswered.remove(call_id)
+
+    def _fits(self, page: str) -> bool:
+        """Whether the policy leaves this page whole. One that it stored or cut could never be read."""
+        scratch, cap, budget = self.policy.scratch, self.policy.cap_tool_output, self.policy.budget
+        result = self.conversation.sizer.sized(Block("tool_result", page, tool=READ_SCRATCH))
+        limits = [
+            cap.tokens_kept(result) if cap else None,
+            budget.limits.get("tool_output") if budget else None,
+        ]
+        is_stored = scratch is not None and scratch.is_large(result)
+        return not is_stored and all(result.tokens <= limit for limit in limits if limit is not None)
+
+
+def _encodable(blocks: Iterable[Block]) -> list[Block]:
+    return [replace(block, text=encodable(block.text), source=encodable(block.source)) for block in blocks]
+
+
+def _opening(blank: Request, tools: list[Json], system: str | Iterable[Mapping[str, Any]] | None) -> Request:
+    """The request before any message, with the caller's tools and system prompt as they were given."""
+    parts = [ANTHROPIC.part(Block("system", system))] if isinstance(system, str) else list(system or ())
+    head = {
+        "tools": [ANTHROPIC.tools(tool, "")[0] for tool in tools],
+        "system": [{"type": "text"} | part for part in plain_copy(parts) if part["text"].strip()],
+    }
+    return ANTHROPIC.request(blank.body | {key: value for key, value in head.items() if value})
+
+
+def _chunk(chunk: Chunk, call_id: str) -> Block:
+    score = None if chunk.score is None else float(chunk.score)
+    embedding = tuple(map(float, chunk.embedding))
+    return Block("chunk", chunk.text, source=chunk.source, score=score, embedding=embedding, call_id=call_id)
+
+
+def _image(data: bytes, call_id: str = "") -> Block:
+    encoded = base64.b64encode(data).decode()
+    if not (found := media_type(encoded)):
+        raise CtxlabError("An image must be a PNG, JPEG, GIF or WebP within 5 MB and 8,000 pixels, or a PDF.")
+    block = image(f"data:{found};base64,{encoded}")
+    return replace(block, call_id=call_id, budgeted_as="tool_output") if call_id else block
