@@ -1,6 +1,7 @@
 """Blocks, turns, threads and sessions: what every log is read into. Frozen, typed, no I/O."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from datetime import datetime
 from typing import Annotated, Literal, TypeVar, get_args
 
@@ -292,6 +293,15 @@ class Session(Struct, frozen=True, omit_defaults=True):
     def agents(self) -> tuple[Thread, ...]:
         """The main thread and its sub-agents."""
         return tuple(thread for thread in self.threads if thread.role != "summariser")
+
+
+def forked(state: S) -> S:
+    """Returns a copy of an object, with its own copy of each list and dict that it holds."""
+    twin = copy(state)
+    vars(twin).update(
+        {name: held.copy() for name, held in vars(state).items() if isinstance(held, list | dict)}
+    )
+    return twin
 
 
 def along_branches(turns: Sequence[Turn], state: S, fork: Callable[[S], S]) -> Iterator[tuple[Turn, S]]:

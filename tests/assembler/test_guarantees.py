@@ -1,12 +1,14 @@
 """The assembler's guarantees, over generated threads and policies."""
 
+import pickle
 import re
+from unittest.mock import patch
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from ctxlab.assembler.assembler import LOGGED
+from ctxlab.assembler.assembler import LOGGED, Assembler
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.strategies.budget import CAPPED
 from ctxlab.assembler.trimming import MARK, cut
@@ -50,6 +52,25 @@ def test_a_window_fits_or_is_flagged_and_holds_only_what_cannot_be_cut(thread, p
             assert is_over == (cap in turn.assembly.over_budget)
             for block in (it.block for it in counted if is_over):
                 assert block.pinned or block.kind in ("overhead", "residual") or block == request_of(window)
+
+
+@given(threads(), policies())
+def test_asking_whether_a_strategy_is_due_changes_nothing(thread, policy):
+    assemble = Assembler.assemble
+
+    def snapshot(window):
+        states = {kind: vars(state) for kind, state in window._states.items() if state != kind()}
+        return pickle.dumps(vars(window) | {"_states": states, "lanes": None})
+
+    def assemble_after_asking(assembler, step):
+        before = snapshot(assembler.window)
+        for strategy in policy.strategies():
+            strategy.is_due(assembler.window, step)
+        assert snapshot(assembler.window) == before
+        return assemble(assembler, step)
+
+    with patch.object(Assembler, "assemble", assemble_after_asking):
+        run(thread, policy)
 
 
 @given(threads(), policies())

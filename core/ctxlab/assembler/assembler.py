@@ -1,7 +1,6 @@
 """The assembler: takes blocks as they come, and gives each turn's window under a policy."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from copy import copy
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,7 +9,7 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.strategies.isolate import Isolate
 from ctxlab.assembler.strategy import Step, is_named
 from ctxlab.assembler.window import Action, Edit, Window
-from ctxlab.model import FAR, Block, Component, LoggedEdit
+from ctxlab.model import FAR, Block, Component, LoggedEdit, forked
 
 LOGGED = "logged "
 """Opens the rule of an edit that the agent made, not the policy."""
@@ -61,8 +60,8 @@ class Assembler:
         self._regroups = bool(policy.components.retrieved or policy.components.memory)
 
     def fork(self) -> "Assembler":
-        twin = copy(self)
-        twin.window, twin._cut = self.window.fork(), dict(self._cut)
+        twin = forked(self)
+        twin.window = self.window.fork()
         return twin
 
     def add(self, block: Block, cause: str = "") -> None:

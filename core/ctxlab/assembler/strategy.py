@@ -101,7 +101,7 @@ class Settings(BaseModel):
 
 
 class Strategy(Settings):
-    """Holds no state: what must last between turns goes in the window's `memo`."""
+    """A policy's table, and the code that applies it. State between turns goes in `window.state`."""
 
     rule: ClassVar[str]
     """Its table in the policy, and the reason given for its edits."""
@@ -109,6 +109,7 @@ class Strategy(Settings):
     title: ClassVar[str]
 
     def is_due(self, window: Window, step: Step) -> bool:
+        """Whether to call `apply` on this turn. Changes nothing."""
         return True
 
     def apply(self, window: Window, step: Step) -> None:

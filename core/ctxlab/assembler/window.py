@@ -3,15 +3,14 @@
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from copy import copy
 from itertools import filterfalse
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.model import COMPONENTS, FAR, Block, Component, Kind, Position
+from ctxlab.model import COMPONENTS, FAR, Block, Component, Kind, Position, forked
 
 Action = Literal[
     "entered", "added", "trimmed", "cleared", "stored", "summarised", "dropped", "moved", "isolated"
@@ -20,6 +19,7 @@ State = Literal["whole", "trimmed", "cleared", "stored", "stand-in"]
 HEAD_KINDS: frozenset[Kind] = frozenset({"overhead", "system", "tool_schema"})
 LONG_AGO = -(10**9)
 POSITION = attrgetter("position")
+S = TypeVar("S")
 
 
 class Entry(Struct, frozen=True, eq=False, gc=False):
@@ -114,8 +114,6 @@ class Window:
         """Entries that may come back, with the rule that took them out."""
         self.settled: tuple[int, ...] = ()
         """Ids of blocks up to which the window will not change soon. They get cache breakpoints."""
-        self.memo: dict[Any, Any] = {}
-        """What strategies remember between turns. Values are immutable, so that forks can share them."""
         self.parent: Window | None = None
         """During a sub-agent's errand, holds the entries that it does not see."""
         self.owed: dict[int, tuple[Action, str]] = {}
@@ -123,18 +121,23 @@ class Window:
         self.journal: list[Edit] = []
         """The edits of earlier turns, and of this one up to `journalled`. Kept only for errands."""
         self.journalled = 0
+        self._states: dict[type, object] = {}
         self._results_of: dict[int, tuple[int, ...]] = {}
         self._made = 0
         self._has_pins = False
 
     def fork(self) -> "Window":
-        twin = copy(self)
-        twin.__dict__.update(
-            {name: copy(it) for name, it in vars(self).items() if isinstance(it, list | dict)}
-        )
+        twin = forked(self)
+        twin._states = {kind: forked(state) for kind, state in self._states.items()}
         twin.lanes = defaultdict(list, {name: list(lane) for name, lane in self.lanes.items()})
         twin.parent = self.parent and self.parent.fork()
         return twin
+
+    def state(self, kind: type[S]) -> S:
+        """Returns what a strategy keeps between turns: this window's one instance of that dataclass."""
+        if not isinstance(state := self._states.get(kind), kind):
+            self._states[kind] = state = kind()
+        return state
 
     def enter(self, block: Block, component: Component, rule: str = "") -> None:
         """Adds a block that the agent supplied. A `rule` says that one of its own edits made it."""

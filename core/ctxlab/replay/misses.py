@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
 from itertools import chain
 from types import MappingProxyType
 
@@ -11,7 +10,7 @@ from msgspec import Struct
 
 from ctxlab.assembler.assembler import LOGGED
 from ctxlab.assembler.window import Edit, Entry
-from ctxlab.model import Block, Thread, along_branches
+from ctxlab.model import Block, Thread, along_branches, forked
 from ctxlab.replay.loop import SimulatedTurn
 from ctxlab.replay.needs import Evidence, Need
 from ctxlab.replay.surroundings import comparable, names, paid_for
@@ -108,10 +107,7 @@ class _Held:
         """The turn on which that errand began, and its rule."""
 
     def fork(self) -> "_Held":
-        twin = copy(self)
-        twin.__dict__.update(
-            {name: it.copy() for name, it in vars(self).items() if isinstance(it, dict | list)}
-        )
+        twin = forked(self)
         twin.hidden = tuple(counts.copy() for counts in self.hidden)
         return twin
 

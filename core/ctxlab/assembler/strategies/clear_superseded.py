@@ -1,7 +1,16 @@
+from dataclasses import dataclass, field
+
 from ctxlab.assembler.clearing import clear_batch
 from ctxlab.assembler.strategy import Names, Step, Strategy, Tokens, is_named
 from ctxlab.assembler.window import Entry, Window
 from ctxlab.tool_calls import Reading, reading_of
+
+
+@dataclass
+class ReadsState:
+    latest: dict[str, dict[str, int]] = field(default_factory=dict)
+    """The id of the latest result, by the target and the part that was read."""
+    superseded: list[int] = field(default_factory=list)
 
 
 class ClearSuperseded(Strategy):
@@ -20,18 +29,17 @@ class ClearSuperseded(Strategy):
         return any(entry.block.kind == "tool_result" for entry in window.new_entries())
 
     def apply(self, window: Window, step: Step) -> None:
-        stale: tuple[int, ...] = window.memo.get(self.rule, ())
+        state = window.state(ReadsState)
         for entry in window.new_entries():
             if reading := self._reading(window, entry):
-                earlier = window.memo.get((self.rule, reading.target), ())
-                covered = tuple(block for block, part in earlier if reading.part in ("", part))
-                remaining = tuple(it for it in earlier if it[0] not in covered)
-                window.memo[self.rule, reading.target] = (*remaining, (entry.block.id, reading.part))
-                stale += covered
-        present = (window.by_id.get(block) for block in stale)
+                earlier = state.latest.get(reading.target, {})
+                state.superseded += (block for part, block in earlier.items() if reading.part in ("", part))
+                remaining = {part: block for part, block in earlier.items() if reading.part not in ("", part)}
+                state.latest[reading.target] = remaining | {reading.part: entry.block.id}
+        present = map(window.by_id.get, state.superseded)
         results = [it for it in present if it and it.state in ("whole", "trimmed") and not it.block.pinned]
         cleared = clear_batch(window, results, self.rule, self.at_least)
-        window.memo[self.rule] = () if cleared else tuple(result.block.id for result in results)
+        state.superseded = [] if cleared else [result.block.id for result in results]
 
     def _reading(self, window: Window, result: Entry) -> Reading | None:
         block = result.block

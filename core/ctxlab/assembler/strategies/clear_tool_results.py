@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Literal
 
@@ -6,6 +7,11 @@ from ctxlab.assembler.history import message_of
 from ctxlab.assembler.strategy import Names, Number, Step, Strategy, Tokens
 from ctxlab.assembler.window import Window
 from ctxlab.model import Position
+
+
+@dataclass
+class ClearingState:
+    freed_tokens: int = 0
 
 
 class ClearToolResults(Strategy):
@@ -31,13 +37,12 @@ class ClearToolResults(Strategy):
     """What is compared with `trigger`. `uncleared` adds cleared results back, so it fires on every turn."""
 
     def is_due(self, window: Window, step: Step) -> bool:
-        cleared: int = window.memo.get(self.rule, 0) if self.trigger_counts == "uncleared" else 0
+        cleared = window.state(ClearingState).freed_tokens if self.trigger_counts == "uncleared" else 0
         return window.total + cleared > self.trigger and window.result_tokens >= self.at_least
 
     def apply(self, window: Window, step: Step) -> None:
         results = old_results(window, self.keep, self.keep_tokens, self.exempt, self._recent_from(window))
-        freed = clear_batch(window, results, self.rule, self.at_least)
-        window.memo[self.rule] = window.memo.get(self.rule, 0) + freed
+        window.state(ClearingState).freed_tokens += clear_batch(window, results, self.rule, self.at_least)
 
     def _recent_from(self, window: Window) -> Position | None:
         if not self.keep_requests:

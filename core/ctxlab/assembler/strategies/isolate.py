@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from typing import Self
 
 from pydantic import model_validator
@@ -8,7 +9,12 @@ from ctxlab.assembler.summaries import fold
 from ctxlab.assembler.window import POSITION, Errand, Window
 
 BRIEF_TOKENS = 150
-LAST_ERRAND = "isolate", "errand"
+
+
+@dataclass
+class IsolateState:
+    latest: Errand | None = None
+    launched_on: int = 0
 
 
 class Isolate(Strategy):
@@ -36,7 +42,7 @@ class Isolate(Strategy):
         return self
 
     def is_due(self, window: Window, step: Step) -> bool:
-        return step.delegated != (self.rule in window.memo)
+        return step.delegated != (window.parent is not None)
 
     def apply(self, window: Window, step: Step) -> None:
         if step.delegated:
@@ -49,23 +55,23 @@ class Isolate(Strategy):
         step.ask("launch", window, (), BRIEF_TOKENS)
         window.update_journal()
         # Only what the last child kept, and what has changed since, can be such a block.
-        last: Errand | None = window.memo.get(LAST_ERRAND)
+        last = (state := window.state(IsolateState)).latest
         changed = (edit.after for edit in window.journal[last.journal_length if last else 0 :] if edit.after)
         present = (window.by_id.get(it.block.id) for it in (*(last.kept if last else ()), *changed))
         candidates = dict.fromkeys(it for entry in present if entry for it in window.partners(entry))
         kept = sorted((entry for entry in candidates if not may_leave(window, entry)), key=POSITION)
-        window.memo[LAST_ERRAND] = window.begin_errand(kept, self.rule)
-        window.memo[self.rule] = window.turn
+        state.latest, state.launched_on = window.begin_errand(kept, self.rule), window.turn
 
     def _conclude(self, window: Window, step: Step) -> None:
-        launched = window.memo.pop(self.rule)
+        state = window.state(IsolateState)
+        assert state.latest
         trail = [
             entry
             for entry in conversation(window)
-            if entry.turn > launched and (window.host(entry) or entry).block.kind != "user"
+            if entry.turn > state.launched_on and (window.host(entry) or entry).block.kind != "user"
         ]
         if trail:
             fold(window, step, trail, self.rule, self.conclusion_tokens, "conclusion")
-        window.end_errand(window.memo[LAST_ERRAND], self.rule)
+        window.end_errand(state.latest, self.rule)
         for entry in window.set_aside_by(self.rule):
             window.bring_back(entry)

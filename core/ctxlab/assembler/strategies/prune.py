@@ -1,5 +1,6 @@
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from pydantic import Field
 
@@ -14,15 +15,16 @@ Turns = Annotated[Number, Field(le=10_000)]
 _reading_of = lru_cache(REMEMBERED)(reading_of)
 
 
-class Tab(NamedTuple):
+@dataclass
+class PruneState:
     """What has built up since the last batch."""
 
-    ripening: tuple[int, ...] = ()
-    """Tokens that will be old enough to go on the next turn, the one after, and so on."""
-    spare: int = 0
-    """Tokens that are old enough."""
-    carried: float = 0
-    """`spare`, summed over the turns."""
+    pending_tokens: list[int] = field(default_factory=list)
+    """Tokens that will be old enough to prune on the next turn, the one after, and so on."""
+    old_tokens: int = 0
+    """Tokens that are old enough now."""
+    carried_tokens: float = 0
+    """`old_tokens`, summed over the turns."""
 
 
 class Prune(Strategy):
@@ -50,31 +52,33 @@ class Prune(Strategy):
     """Tools whose calls and results always stay."""
 
     def apply(self, window: Window, step: Step) -> None:
-        tab = self._advanced(window.memo.get(self.rule, Tab()), window)
-        if self._pays(tab, window, step):
-            # The running count knows nothing of what is in use, or of what other rules took.
+        state = window.state(PruneState)
+        self._advance(state, window)
+        if self._pays(state, window, step):
+            # The running count ignores what is in use, and what other rules removed, so count again.
             old = self._old(window)
-            spare = sum(entry.tokens for entry in old)
-            tab = Tab(tab.ripening, spare, tab.carried * min(1, spare / tab.spare))
-            if self._pays(tab, window, step):
+            old_tokens = sum(entry.tokens for entry in old)
+            state.carried_tokens *= min(1, old_tokens / state.old_tokens)
+            state.old_tokens = old_tokens
+            if self._pays(state, window, step):
                 self._prune(window, old)
-                tab = Tab(tab.ripening)
-        window.memo[self.rule] = tab
+                state.old_tokens = state.carried_tokens = 0
 
-    def _advanced(self, tab: Tab, window: Window) -> Tab:
-        spare, ripening = tab.spare + sum(tab.ripening[:1]), list(tab.ripening[1:])
+    def _advance(self, state: PruneState, window: Window) -> None:
+        pending = state.pending_tokens
+        state.old_tokens += pending.pop(0) if pending else 0
+        state.carried_tokens += state.old_tokens
         for entry in filter(self._can_go, window.new_entries()):
             stay = self._stay(window, entry)
-            ripening += [0] * (stay - len(ripening))
-            ripening[stay - 1] += entry.tokens
-        return Tab(tuple(ripening), spare, tab.carried + spare)
+            pending += [0] * (stay - len(pending))
+            pending[stay - 1] += entry.tokens
 
-    def _pays(self, tab: Tab, window: Window, step: Step) -> bool:
-        """As in renting against buying: pay once as much has been wasted as the purchase costs."""
-        if tab.spare < max(1, self.at_least):
+    def _pays(self, state: PruneState, window: Window, step: Step) -> bool:
+        """Whether carrying the old tokens has cost enough to justify rewriting the cache (ski rental)."""
+        if state.old_tokens < max(1, self.at_least):
             return False
-        rewritten = window.total - tab.spare - sum(entry.tokens for entry in window.head())
-        return step.cache_is_cold or tab.carried >= self.patience * rewritten
+        rewritten = window.total - state.old_tokens - sum(entry.tokens for entry in window.head())
+        return step.cache_is_cold or state.carried_tokens >= self.patience * rewritten
 
     def _can_go(self, entry: Entry) -> bool:
         block = entry.block

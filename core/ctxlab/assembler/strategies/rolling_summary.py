@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -8,6 +9,12 @@ from ctxlab.assembler.summaries import fold
 from ctxlab.assembler.window import HEAD_KINDS, Window
 
 UNCOUNTED = HEAD_KINDS | {"note", "summary", "residual"}
+
+
+@dataclass
+class RollingState:
+    max_count: int = 0
+    """An upper bound on the turns or messages in the window, which saves counting them on most turns."""
 
 
 class RollingSummary(Strategy):
@@ -32,20 +39,15 @@ class RollingSummary(Strategy):
             raise ValueError(f"keep_recent ({self.keep_recent}) must be less than at ({self.at})")
         return self
 
-    def is_due(self, window: Window, step: Step) -> bool:
-        # No more can have gathered than were counted last time, and have come in since.
-        arrivals = sum(not change.before for change in window.changes)
-        most = window.memo[self.rule] = window.memo.get(self.rule, 0) + arrivals
-        if most < self.at:
-            return False
-        spoken = [it for it in window.entries if it.block.kind not in UNCOUNTED and not it.block.pinned]
-        units = (
-            {it.turn for it in spoken} if self.unit == "turns" else {it.block.message or it for it in spoken}
-        )
-        window.memo[self.rule] = len(units)
-        return len(units) >= self.at
-
     def apply(self, window: Window, step: Step) -> None:
-        old = old_entries(window, self.keep_recent, self.unit)
+        state = window.state(RollingState)
+        state.max_count += sum(not change.before for change in window.changes)
+        if state.max_count >= self.at:
+            state.max_count = self._count(window)
+        old = old_entries(window, self.keep_recent, self.unit) if state.max_count >= self.at else ()
         if any(entry.block.kind != "summary" for entry in old):
             fold(window, step, old, self.rule, self.summary_tokens)
+
+    def _count(self, window: Window) -> int:
+        spoken = (it for it in window.entries if it.block.kind not in UNCOUNTED and not it.block.pinned)
+        return len({entry.turn if self.unit == "turns" else entry.block.message or entry for entry in spoken})

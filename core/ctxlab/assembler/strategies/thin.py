@@ -1,5 +1,6 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Annotated, NamedTuple
 
@@ -22,7 +23,6 @@ MAX_KEPT = 0.85
 # of the rest that follows over so many turns.
 FIRST_YIELD, LATER_YIELD, AGEING_TURNS = 0.6, 0.4, 50
 EDGE_KINDS = ("tool_result", "user", "assistant")
-SOURCES = "thin", "sources"
 _is_named = lru_cache(1024)(is_named)
 Weight = Annotated[float, Field(ge=-20, le=20, strict=True)]
 
@@ -34,22 +34,25 @@ class Source(NamedTuple):
     kept: Sequence[int]
 
 
-class Tab(NamedTuple):
-    """What has built up since the last batch. The settled part is what that batch left behind it."""
+@dataclass
+class ThinState:
+    """What has built up since the last batch. The part of the window that it thinned is called settled."""
 
-    ripening: tuple[float, ...] = ()
+    pending_tokens: tuple[float, ...] = ()
     """For each recent turn, the tokens that can go once it is old enough."""
-    spare: float = 0
+    old_tokens: float = 0
     """Tokens that can go from after the settled part."""
-    carried: float = 0
-    """`spare`, summed over the turns."""
+    carried_tokens: float = 0
+    """`old_tokens`, summed over the turns."""
     settled_until: Position = ()
     settled_tokens: int = 0
-    ageing: int = 0
+    ageing_tokens: int = 0
     """The settled tokens that a full batch would judge again."""
     aged_turns: int = 0
-    aged_carried: float = 0
-    """Like `carried`, for the settled part, since the last full batch."""
+    aged_carried_tokens: float = 0
+    """Like `carried_tokens`, but for the settled part, since the last full batch."""
+    sources: dict[int, Source] = field(default_factory=dict)
+    """By the identity of the excerpt."""
 
 
 class Thin(Strategy):
@@ -92,20 +95,22 @@ class Thin(Strategy):
         return FITTED[str(info.field_name)] | weights
 
     def apply(self, window: Window, step: Step) -> None:
-        tab = self._advanced(window.memo.get(self.rule, Tab()), window)
+        state = window.state(ThinState)
+        self._advance(state, window)
         window.settled = window.settled[-1:]
-        if tab.spare >= max(1, self.at_least):
-            # As in renting against buying: pay once as much has been wasted as the purchase costs.
+        if state.old_tokens >= max(1, self.at_least):
             request = window.current_request()
             is_boundary = request is not None and request.turn == window.turn
             patience = self.patience * (self.request_percent / 100 if is_boundary else 1)
             intact = 0 if step.cache_is_cold else window.total - _tokens_after_edits(window)
+            kept, carried = intact - state.old_tokens, state.carried_tokens
             head = sum(entry.tokens for entry in window.head())
-            if tab.carried + tab.aged_carried >= patience * (intact - head - tab.spare):
-                tab = self._batch(window, Tab(tab.ripening))
-            elif window.settled and tab.carried >= patience * (intact - tab.settled_tokens - tab.spare):
-                tab = self._batch(window, tab)
-        window.memo[self.rule] = tab
+            if carried + state.aged_carried_tokens >= patience * (kept - head):
+                state.settled_until = ()
+                state.settled_tokens = state.ageing_tokens = state.aged_turns = state.aged_carried_tokens = 0
+                self._batch(window, state)
+            elif window.settled and carried >= patience * (kept - state.settled_tokens):
+                self._batch(window, state)
 
     def can_thin(self, entry: Entry) -> bool:
         block = entry.block
@@ -124,59 +129,51 @@ class Thin(Strategy):
         is_screenshot = block.kind == "image" and block.answers is not None and not self._is_exempt(block)
         return (block.kind == "thinking" or is_screenshot) and not block.pinned
 
-    def _advanced(self, tab: Tab, window: Window) -> Tab:
-        arriving, spare, carried, settled = 0.0, tab.spare, tab.carried, tab.settled_tokens
+    def _advance(self, state: ThinState, window: Window) -> None:
+        arriving, old, carried, settled = 0.0, state.old_tokens, state.carried_tokens, state.settled_tokens
         for entry in window.new_entries():
             arriving += entry.tokens * (FIRST_YIELD if self.can_thin(entry) else self._goes_whole(entry))
         for edit in window.changes:
-            if (before := edit.before) and before.position <= tab.settled_until:
+            if (before := edit.before) and before.position <= state.settled_until:
                 settled -= edit.tokens_removed
-            elif before and spare and window.turn - before.turn > self.keep_recent:
-                left = max(0, spare - max(0, edit.tokens_removed))
-                spare, carried = left, carried * left / spare
-        ripening = (*tab.ripening, arriving)
-        spare += sum(ripening[: -self.keep_recent])
-        share = min(1, settled / tab.settled_tokens) if tab.settled_tokens > 0 else 0
-        aged = LATER_YIELD * tab.ageing * min(1, tab.aged_turns / AGEING_TURNS)
-        return Tab(
-            ripening[-self.keep_recent :],
-            spare,
-            carried + spare,
-            tab.settled_until,
-            settled,
-            round(tab.ageing * share),
-            tab.aged_turns + 1,
-            (tab.aged_carried + aged) * share,
-        )
+            elif before and old and window.turn - before.turn > self.keep_recent:
+                left = max(0, old - max(0, edit.tokens_removed))
+                old, carried = left, carried * left / old
+        pending = (*state.pending_tokens, arriving)
+        state.pending_tokens = pending[-self.keep_recent :]
+        state.old_tokens = old + sum(pending[: -self.keep_recent])
+        state.carried_tokens = carried + state.old_tokens
+        share = min(1, settled / state.settled_tokens) if state.settled_tokens > 0 else 0
+        aged = LATER_YIELD * state.ageing_tokens * min(1, state.aged_turns / AGEING_TURNS)
+        state.settled_tokens, state.ageing_tokens = settled, round(state.ageing_tokens * share)
+        state.aged_carried_tokens = (state.aged_carried_tokens + aged) * share
+        state.aged_turns += 1
 
-    def _batch(self, window: Window, tab: Tab) -> Tab:
-        """Thins what follows the tab's settled part, and settles all but the newest turns."""
-        start = bisect_right(window.entries, tab.settled_until, key=POSITION)
+    def _batch(self, window: Window, state: ThinState) -> None:
+        """Thins what follows the settled part, and settles all but the newest turns."""
+        start = bisect_right(window.entries, state.settled_until, key=POSITION)
         last_old = window.turn - self.keep_recent
         for entry in window.entries[start:]:
             is_spent = entry.turn <= last_old and self._goes_whole(entry)
             if is_spent and entry.block.id in window.by_id and not window.is_protected(entry):
                 window.drop_alone(entry, self.rule)
-        start = bisect_right(window.entries, tab.settled_until, key=POSITION)
-        self._thin_all(window, window.entries[start:], is_full=not tab.settled_until)
+        start = bisect_right(window.entries, state.settled_until, key=POSITION)
+        self._thin_all(window, window.entries[start:], state)
+        state.old_tokens = state.carried_tokens = 0
         old = [entry for entry in window.entries[start:] if entry.turn <= last_old]
         if not (edge := next((it for it in reversed(old) if it.block.kind in EDGE_KINDS), None)):
-            return tab._replace(spare=0, carried=0)
+            return
         if self.settle:
             window.settled = (*(window.settled if start else ()), edge.block.id)
         unsettled = window.entries[bisect_right(window.entries, edge.position, key=POSITION) :]
-        return tab._replace(
-            spare=0,
-            carried=0,
-            settled_until=edge.position,
-            settled_tokens=window.total - sum(entry.tokens for entry in unsettled),
-            ageing=tab.ageing + sum(entry.tokens for entry in old if self.can_thin(entry)),
-        )
+        state.settled_until = edge.position
+        state.settled_tokens = window.total - sum(entry.tokens for entry in unsettled)
+        state.ageing_tokens += sum(entry.tokens for entry in old if self.can_thin(entry))
 
-    def _thin_all(self, window: Window, entries: Sequence[Entry], is_full: bool) -> None:
+    def _thin_all(self, window: Window, entries: Sequence[Entry], state: ThinState) -> None:
         """Newest first, so that of a line or a name that is shown twice, the later copy stays."""
-        known: dict[int, Source] = window.memo.get(SOURCES, {})
-        sources = {} if is_full else dict(known)
+        known = state.sources
+        state.sources = known if state.settled_until else {}
         shown = Shown(set(), set())
         old = []
         for entry in entries:
@@ -199,8 +196,7 @@ class Thin(Strategy):
                 if tokens <= MAX_KEPT * entry.tokens:
                     window.rewrite(entry, self.rule, text, tokens, "trimmed", "trimmed")
                     source = Source(source.block, kept)
-            sources[window.by_id[entry.block.id].identity] = source
-        window.memo[SOURCES] = sources
+            state.sources[window.by_id[entry.block.id].identity] = source
 
     def _chosen(
         self, source: Source, features: BlockFeatures, rates: tuple[Rate, Rate], shown: "Shown"
