@@ -2,21 +2,27 @@
 
 from msgspec.structs import replace
 
+from ctxlab.assembler.assembler import LOGGED
 from ctxlab.model import SideCall, Turn, Usage
+from ctxlab.replay.loop import SimulatedTurn
 
 
 def is_unexplained_break(logged: Usage, simulated: Usage) -> bool:
     return logged.cache_read < simulated.cache_read / 2
 
 
-def anchored(policy: Usage, baseline: Usage, logged: Usage, head: int, is_comparable: bool) -> Usage:
-    """Carries over to the policy's usage what the simulator got wrong about the logged turn.
+def anchored(now: SimulatedTurn, before: SimulatedTurn, logged: Usage, head: int, same_setup: bool) -> Usage:
+    """Corrects a turn's usage under a policy (`now`) by the simulator's error on the log (`before`).
 
-    A cache break that no rule explains falls on both sides. Unexplained hits and shortfalls carry over only
-    if `is_comparable`: the policy left this turn's prefix and the cache's settings alone.
+    A cache break that no rule explains is charged to both. Unexplained hits and uncached input carry over
+    only if the policy left this turn's prefix alone, and the model and cache settings too (`same_setup`).
     """
+    policy, baseline = now.usage, before.usage
+    if before.cache_was_cold and not now.cache_was_cold:
+        return policy  # an expiry in the log says nothing about a longer lifetime
     if policy == baseline:
         return logged
+    is_comparable = same_setup and _keeps_prefix(now, baseline)
     prompt, read = policy.prompt, policy.cache_read
     surprise = logged.cache_read - baseline.cache_read
     if is_unexplained_break(logged, baseline):
@@ -34,6 +40,14 @@ def anchored(policy: Usage, baseline: Usage, logged: Usage, head: int, is_compar
     example = logged if is_comparable and logged.cache_write else policy
     hourly = written * example.cache_write_1h // example.cache_write
     return Usage(uncached, written, read, policy.output, hourly, logged.reasoning)
+
+
+def _keeps_prefix(now: SimulatedTurn, baseline: Usage) -> bool:
+    """Whether the turn has as many uncached tokens as in the log, or the policy cut nothing on it."""
+    if now.usage.prompt - now.usage.cache_read == baseline.prompt - baseline.cache_read:
+        return True
+    cuts = (edit for edit in now.assembly.recorded if edit.before or edit.action == "isolated")
+    return all(edit.rule.startswith(LOGGED) for edit in cuts)
 
 
 def resized_side_calls(turn: Turn, growth: int) -> list[SideCall]:

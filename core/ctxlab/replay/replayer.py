@@ -1,17 +1,16 @@
 """Replays a whole session under any number of policies, reusing what no policy changes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ctxlab.assembler.assembler import LOGGED
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.strategy import is_named
-from ctxlab.model import Session, Thread, Turn, Usage
+from ctxlab.model import Session, Thread, Usage
 from ctxlab.prices import Limits, Prices, Tariff
 from ctxlab.prices.notes import ModelUse, model_uses, price_notes
 from ctxlab.providers import traits
-from ctxlab.replay.accounts import Accounts, price, turn_cost
+from ctxlab.replay.accounts import Accounts, turn_cost
 from ctxlab.replay.billing import anchored, resized_side_calls
 from ctxlab.replay.cache import CacheSettings
 from ctxlab.replay.loop import SimulatedTurn, Summarise, ran_under, simulate, undone_edits
@@ -19,7 +18,8 @@ from ctxlab.replay.misses import find_misses
 from ctxlab.replay.needs import Evidence
 from ctxlab.replay.own_rules import is_own_course, without_own_caps
 from ctxlab.replay.reshaping import Origin, delegated_turns, inlined, on_model
-from ctxlab.replay.results import NO_COST, Outcome, Replay, ThreadResult, Totals, TurnResult, known, total
+from ctxlab.replay.results import NO_COST, Outcome, Replay, ThreadResult, Totals, TurnResult, known
+from ctxlab.replay.summarisers import has_summary_as_extra, simulated_calls, totals_if_kept, totals_if_undone
 
 AS_LOGGED = Policy()
 
@@ -144,7 +144,7 @@ class Replayer:
     ) -> TurnResult:
         turn, (owner, number) = subject.thread.turns[index], subject.origins[index]
         is_undone = bool(turn.edits and undone_edits(turn, policy))
-        extra = None if is_undone and _has_summary_as_extra(turn) else turn.extra_usage
+        extra = None if is_undone and has_summary_as_extra(turn) else turn.extra_usage
         cost = turn_cost(subject.tariffs[index], usage, extra, simulated.extra_calls)
         unpriced, side_cost = int(cost is None), 0.0
         if turn.side_calls or turn.server_tools:
@@ -170,35 +170,20 @@ class Replayer:
             unpriced,
         )
 
-    def _usages(self, subject: _Subject, policy: Policy, simulated: Sequence[SimulatedTurn]) -> list[Usage]:
+    def _usages(
+        self, subject: _Subject, policy: Policy, simulated: Sequence[SimulatedTurn]
+    ) -> Iterator[Usage]:
+        """Yields each turn's usage: anchored to its logged bill if that still applies, else as simulated."""
         original = self._subjects[subject.thread.id]
         head = original.settings.head_tokens or 0
         same_cache = subject.settings.changed_by(policy.cache) == original.settings
-        usages = []
-        for (owner, number), turn, it in zip(subject.origins, subject.thread.turns, simulated, strict=True):
+        for (owner, number), turn, now in zip(subject.origins, subject.thread.turns, simulated, strict=True):
             logged = original.thread.turns[number - 1] if owner == original.thread.id else None
             if not logged or not logged.usage or (turn.edits and undone_edits(turn, policy)):
-                usages.append(it.usage)
-                continue
-            baseline = original.as_logged[number - 1]
-            if baseline.cache_was_cold and not it.cache_was_cold:
-                usages.append(it.usage)  # an expiry in the log says nothing of a longer lifetime
-                continue
-            # If both sides have as much that is new, the policy has not touched this turn's prefix.
-            is_comparable = (
-                same_cache
-                and turn.model == logged.model
-                and (
-                    it.usage.prompt - it.usage.cache_read == baseline.usage.prompt - baseline.usage.cache_read
-                    or all(
-                        edit.rule.startswith(LOGGED)
-                        for edit in it.assembly.recorded
-                        if edit.before or edit.action == "isolated"
-                    )
-                )
-            )
-            usages.append(anchored(it.usage, baseline.usage, logged.usage, head, is_comparable))
-        return usages
+                yield now.usage
+            else:
+                same_setup = same_cache and turn.model == logged.model
+                yield anchored(now, original.as_logged[number - 1], logged.usage, head, same_setup)
 
     def _outcome(self, policy: Policy, results: Sequence[ThreadResult]) -> Outcome:
         agents = [result for result in results if result.thread.role != "summariser"] or list(results)
@@ -223,48 +208,18 @@ class Replayer:
         return all(summariser.thread.parent != it.thread.id and summariser is not it for it in agents)
 
     def _summarisers(self, result: ThreadResult, policy: Policy) -> list[Totals]:
-        """Settles the calls for a thread's own compactions: as logged, unless the policy changed them."""
-        name = result.thread.id
+        """Returns the totals of the calls that wrote the summaries for a thread's own compactions."""
+        logged = self._logged[result.thread.id]
         billed = [
-            it.totals
-            for it in self._logged.values()
-            if it.thread.role == "summariser" and it.thread.parent == name
+            other.totals
+            for other in self._logged.values()
+            if other.thread.role == "summariser" and other.thread.parent == result.thread.id
         ]
-        calls_before, calls_now = _summary_calls(self._logged[name]), _summary_calls(result)
-        was, now = self._costs(calls_before), self._costs(calls_now)
-        # The log may hold some of the calls. The estimates stand for the rest.
-        omitted = total(was[: max(0, len(was) - sum(it.turns for it in billed))])
-        is_undoing = policy.undoes_logged_edits and result is not self._logged[name]
-        if is_undoing and not now and (was or result.thread.late_compactions):
-            return [Totals(cost_usd=omitted and -omitted)]
-        change = 0.0 if now == was else total([*now, *(it and -it for it in was)])
-        unlogged = total([omitted, change]) if omitted != 0 else 0.0
-        billed = [_resized(totals, calls_before, calls_now) for totals in billed]
-        return [*billed, Totals(cost_usd=change, unlogged_summariser_cost_usd=unlogged)]
-
-    def _costs(self, calls: Sequence[tuple[Turn, Usage]]) -> list[float | None]:
-        return [price(self.prices.tariff_of(turn), usage) for turn, usage in calls]
-
-
-def _summary_calls(result: ThreadResult) -> list[tuple[Turn, Usage]]:
-    """The simulated summariser call for each of the agent's own compactions."""
-    return [
-        (turn, call.usage)
-        for turn, replayed in zip(result.thread.turns, result.turns, strict=True)
-        for call in replayed.extra_calls
-        if call.is_logged and not replayed.inherited and replayed.thread == result.thread.id
-        if not _bills_own_summary(turn)
-    ]
-
-
-def _resized(
-    summariser: Totals, before: Sequence[tuple[Turn, Usage]], now: Sequence[tuple[Turn, Usage]]
-) -> Totals:
-    """A logged summariser reads the window, so its prompt changes as much as the policy changed that."""
-    was, sizes = ([usage.prompt for _, usage in calls] for calls in (before, now))
-    if not (was and sizes):
-        return summariser
-    return replace(summariser, prompt_tokens=summariser.prompt_tokens * sum(sizes) // sum(was))
+        before, after = simulated_calls(logged, self.prices), simulated_calls(result, self.prices)
+        had_compactions = before or result.thread.late_compactions
+        if had_compactions and not after and policy.undoes_logged_edits and result is not logged:
+            return totals_if_undone(billed, before)
+        return totals_if_kept(billed, before, after)
 
 
 def _guesses_apart(results: Sequence[ThreadResult]) -> Totals:
@@ -283,16 +238,6 @@ def _guesses_apart(results: Sequence[ThreadResult]) -> Totals:
         guessed_prompt_tokens=tokens,
         guessed_cost_usd=cost,
     )
-
-
-def _bills_own_summary(turn: Turn) -> bool:
-    """Whether the provider compacted within this call, and billed that with it."""
-    return _has_summary_as_extra(turn) or any(call.purpose == "compaction" for call in turn.side_calls)
-
-
-def _has_summary_as_extra(turn: Turn) -> bool:
-    """Sessions stored by 0.1.0 hold the provider's compaction in `extra_usage`."""
-    return bool(turn.extra_usage and turn.extra_usage.prompt and turn.compactions)
 
 
 def _logged_compactions(thread: Thread, policy: Policy) -> int:
