@@ -21,16 +21,16 @@ class Assembly(Struct, frozen=True, gc=False):
     """One turn's window, as the changes since the last."""
 
     recorded: list[Edit]
-    """Like `changes`, but with a single edit where an errand begins or ends. Replay's own sums use this."""
+    """Like `changes`, but with a single edit where a sub-agent starts or returns, which is faster."""
     tokens: int
     components: dict[Component, int]
     over_budget: tuple[str, ...]
-    """The caps that are exceeded by what could not be cut: overhead, pinned blocks, the current request."""
+    """The caps that are still exceeded, because overhead, pins and the current request cannot be cut."""
     has_errand: bool = False
 
     @property
     def changes(self) -> list[Edit]:
-        """An edit for each block."""
+        """The turn's changes, with a separate edit for each block."""
         return (
             [it for edit in self.recorded for it in _spelled_out(edit)] if self.has_errand else self.recorded
         )
@@ -101,7 +101,7 @@ class Assembler:
                 self.discard_summaries(edit.cause)
 
     def discard_summaries(self, cause: str) -> None:
-        """The agent's own compaction takes the policy's summaries along with the rest."""
+        """Removes the policy's summaries, as the agent's own compaction would have done."""
         window = self.window
         hidden = window.parent.by_id if window.parent else ()
         self.remove([block for block in (*window.by_id, *window.aside, *hidden) if block < 0], cause)
@@ -147,7 +147,7 @@ def _spelled_out(edit: Edit) -> list[Edit]:
 
 
 def _drop_invalid_thinking(window: Window, edits: list[Edit]) -> None:
-    """Some models sign thinking with all that precedes it. Only dropping the oldest thinking is safe."""
+    """Drops the thinking after the first edit, whose signatures cover the text that has changed."""
     if not (thinking := window.lanes["thinking"]):
         return
     edited = [

@@ -1,4 +1,4 @@
-"""A block's text as lines that can be kept or left out, and the excerpt that some of them make."""
+"""Splits a block's text into lines that can be kept or left out, and makes excerpts of them."""
 
 import math
 import re
@@ -14,7 +14,7 @@ from ctxlab.model import Block
 FIRST_GAP, GAP = "[… old lines removed from context …]", "[…]"
 FIRST_GAP_TOKENS, GAP_TOKENS = 14, 5
 FRAMING_TOKENS = 30
-"""The most that a provider puts around a call or a result. It does not shrink with the text."""
+"""The most tokens of framing around a call or a result. Framing does not shrink with the text."""
 LONG_LINE = 400
 SHORT_LINE = 20
 PLAIN_LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -27,7 +27,7 @@ MARGIN = re.compile(r"(?:[\w./-]+[:-])?\s*\d+[\t→:|-]|[-+]")
 ARGUMENT = re.compile(r'(?<!\\)"(\w+)":\s*"')
 DEFINITION = re.compile(r"(?:export |pub |async )*(?:def|func|function|fn|class|type|interface|struct)\b")
 PIECE = re.compile(r"[A-Za-z][a-z]{0,7}|\d{1,3}|[^\w\s]{1,2}|\s{2,}|[^\x00-\x09\x0b-\x7f]")
-"""About a token. Only the share of a block's pieces that stays is used."""
+"""Matches roughly one token. Used only to work out what share of a block an excerpt keeps."""
 
 
 class Traits(NamedTuple):
@@ -44,9 +44,9 @@ NO_NAMES: frozenset[str] = frozenset()
 
 class Line(Struct, frozen=True, gc=False):
     text: str
-    """As the block has it, with its ending."""
+    """The line as it is in the block, with its line ending."""
     content: str
-    """Without escapes, margin and indentation, so that it is equal wherever the line is shown."""
+    """The line without escapes, margin and indentation, so that it is equal wherever it is shown."""
     names: frozenset[str]
     name_count: int
     pieces: int
@@ -132,7 +132,7 @@ def _structure(lines: Sequence[Line], is_json: bool, is_patch: bool) -> tuple[li
 
 
 def excerpt(block: Block, kept: Sequence[int]) -> tuple[str, int]:
-    """The lines with these indices, each gap marked, and the size of that in tokens."""
+    """Returns the lines with these indices, with each gap marked, and their size in tokens."""
     lines = lines_of(block)
     every_line, end = lines.all, len(lines.all)
     parts, gaps, following, pieces = [], 0, 0, 0

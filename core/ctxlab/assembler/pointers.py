@@ -1,4 +1,4 @@
-"""What stays of a block that is pruned: a note of the names that it mentioned."""
+"""Makes the pointer that replaces a pruned block: a list of the names that it mentioned."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from ctxlab.model import Block
 from ctxlab.tool_calls import arguments_of
 
 CHARACTERS_PER_TOKEN = 2.2
-"""Of a list of names, which is far denser than prose. Meant to err on the dear side."""
+"""Characters per token in a list of names. Set low, so that pointers are never underpriced."""
 WORD = re.compile(r"\w[\w./@-]{3,120}\w", re.ASCII)
 IS_NAME = re.compile(r"[A-Za-z][_/.\d]|[_/.\d][A-Za-z]|[a-z][A-Z]")
 FILE = re.compile(r"[\w-]{1,80}\.[A-Za-z]{1,5}\b(?![.(])", re.ASCII)
@@ -21,19 +21,19 @@ ESCAPE = re.compile(r"\\[nrt]")
 LONG_ARGUMENT = 200
 OPENING = "[cleared; it mentioned: "
 REMEMBERED = 65_536
-"""Blocks whose text need not be read again when another policy is replayed."""
+"""How many blocks' names to cache, so that replaying another policy need not scan them again."""
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @lru_cache(REMEMBERED)
 def names_in(text: str) -> tuple[str, ...]:
-    """Paths and identifiers, the most often mentioned first."""
+    """Returns the text's paths and identifiers, the most often mentioned first."""
     counts = Counter(WORD.findall(ESCAPE.sub(" ", text)))
     return tuple(name for name, _ in counts.most_common() if IS_NAME.search(name))
 
 
 def pointer(text: str, tokens: float, listed: set[str]) -> tuple[str, int]:
-    """A pointer and its size. It spends up to `tokens` on names not yet `listed`, and adds them there."""
+    """Returns a pointer and its size. Spends up to `tokens` on names not yet `listed`, and adds them."""
     room = tokens * CHARACTERS_PER_TOKEN
     names = []
     for name in names_in(text) if tokens else ():
@@ -49,7 +49,7 @@ def pointer(text: str, tokens: float, listed: set[str]) -> tuple[str, int]:
 
 
 def shortened_call(call: Block, share: float, listed: set[str]) -> tuple[str, int] | None:
-    """The call with a pointer for each long argument, and its size. Arguments that were JSON still are."""
+    """Returns the call with a pointer for each long argument, and its size. JSON stays valid."""
     if len(call.text) <= LONG_ARGUMENT // 2:
         return None  # no argument can be long, even with the spaces that JSON is written with
     arguments, saved = arguments_of(call), 0.0
@@ -73,7 +73,7 @@ def shortened_call(call: Block, share: float, listed: set[str]) -> tuple[str, in
 
 @lru_cache(REMEMBERED)
 def files_of(call: Block) -> frozenset[str]:
-    """The files that a call acts on: those named in its one-line arguments, or in a patch's headers."""
+    """Returns the files named in a call's one-line arguments, or in a patch's headers."""
     arguments = arguments_of(call)
     values = arguments.values() if isinstance(arguments, dict) else [call.text]
     return frozenset(

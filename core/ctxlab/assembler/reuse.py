@@ -1,4 +1,4 @@
-"""How likely an old line is to be used again: two Poisson models, whose weights are in `reuse.toml`."""
+"""Predicts how often an old line will be used again, by two Poisson models fitted in `reuse.toml`."""
 
 import math
 import re
@@ -36,7 +36,7 @@ FITTED: dict[str, dict[str, float]] = tomllib.loads(
 
 
 def block_features(block: Block, call: Block | None, age: int) -> BlockFeatures:
-    """`call` is the one that a result answers."""
+    """Returns a block's features. For a result, `call` is the tool call that it answers."""
     is_call = block.kind == "tool_call"
     is_written = is_call and bool(WRITING_TOOL.search(block.tool) or "*** Begin Patch" in block.text)
     is_read = call is not None and _only_reads(call)

@@ -23,7 +23,7 @@ S = TypeVar("S")
 
 
 class Entry(Struct, frozen=True, eq=False, gc=False):
-    """A block as the window holds it. After an edit, `block` has the id of the original and the new text."""
+    """A block as a window holds it. After an edit, `block` has the original's id and the new text."""
 
     block: Block
     tokens: int
@@ -32,10 +32,10 @@ class Entry(Struct, frozen=True, eq=False, gc=False):
     turn: int
     """The window's turn when the block first entered."""
     identity: int
-    """Equal for entries that a provider would see as the same text in the same place."""
+    """A hash that is equal for entries which a provider would see as the same text in the same place."""
     state: State = "whole"
     covers: tuple["Entry", ...] = ()
-    """What a summary was made from."""
+    """For a summary, the entries that it replaced."""
 
 
 class Edit(Struct, frozen=True, eq=False, gc=False):
@@ -46,7 +46,7 @@ class Edit(Struct, frozen=True, eq=False, gc=False):
     before: Entry | None
     after: Entry | None
     errand: "Errand | None" = None
-    """Set, with neither entry, on the one edit for all that an errand hides or gives back."""
+    """Set, in place of both entries, on the one edit that stands for all that a sub-agent cannot see."""
 
     @property
     def tokens_removed(self) -> int:
@@ -60,12 +60,12 @@ class Edit(Struct, frozen=True, eq=False, gc=False):
 
 
 class Errand(Struct, frozen=True, eq=False):
-    """Says what a sub-agent does not see without listing it, since a list for each errand is quadratic."""
+    """Records what a sub-agent cannot see, without listing it: a list for each would be quadratic."""
 
     kept: tuple[Entry, ...]
     journal: list[Edit]
     journal_length: int
-    """The edits up to there made the parent's window. Later ones are appended to the same list."""
+    """How many of the journal's edits made the parent's window. Later ones are appended to the list."""
 
     def hidden(self) -> list[Entry]:
         entries: dict[int, Entry] = {}
@@ -92,7 +92,7 @@ def make_entry(
 
 
 class Window:
-    """Every operation costs about as much as what it changes, however long the window is."""
+    """The ordered entries and their totals. An operation costs what it changes, not the window's size."""
 
     def __init__(self) -> None:
         self.turn = 1
@@ -101,7 +101,7 @@ class Window:
         self.total = 0
         self.tokens: dict[Component, int] = dict.fromkeys(COMPONENTS, 0)
         self.identity = 0
-        """The sum of the entries' identities. Taking off the last few gives that of a prefix."""
+        """The sum of the entries' identities. Subtracting the last few gives the identity of a prefix."""
         self.lanes: dict[str, list[Entry]] = defaultdict(list)
         """Entries in order, by component. Also `results` (not yet cleared) and `thinking`."""
         self.result_tokens = 0
@@ -113,13 +113,13 @@ class Window:
         self.aside: dict[int, tuple[str, Entry]] = {}
         """Entries that may come back, with the rule that took them out."""
         self.settled: tuple[int, ...] = ()
-        """Ids of blocks up to which the window will not change soon. They get cache breakpoints."""
+        """Ids of the blocks that end a stable prefix. Each gets a cache breakpoint."""
         self.parent: Window | None = None
-        """During a sub-agent's errand, holds the entries that it does not see."""
+        """While a sub-agent runs, the entries that it cannot see."""
         self.owed: dict[int, tuple[Action, str]] = {}
-        """The agent's own removals from the parent, which are made when the errand ends."""
+        """The agent's own removals from `parent`, which are put off until the sub-agent returns."""
         self.journal: list[Edit] = []
-        """The edits of earlier turns, and of this one up to `journalled`. Kept only for errands."""
+        """All edits so far, up to `changes[journalled]`. Kept only if the policy has sub-agents."""
         self.journalled = 0
         self._states: dict[type, object] = {}
         self._results_of: dict[int, tuple[int, ...]] = {}
@@ -140,7 +140,7 @@ class Window:
         return state
 
     def enter(self, block: Block, component: Component, rule: str = "") -> None:
-        """Adds a block that the agent supplied. A `rule` says that one of its own edits made it."""
+        """Adds a block that the agent supplied. Give a `rule` if one of the agent's own edits made it."""
         entry = make_entry(block, component, turn=LONG_AGO if block.kind == "earlier" else self.turn)
         self.change("added" if rule else "entered", rule, None, entry)
         self.arrived.append(block.id)
@@ -156,7 +156,7 @@ class Window:
     def make(
         self, rule: str, block: Block, position: Position, state: State, covers: tuple[Entry, ...]
     ) -> None:
-        """Adds a block of the policy's own making. Such blocks have negative ids."""
+        """Adds a block that the policy made. Such blocks have negative ids."""
         self._made -= 1
         entry = make_entry(replace(block, id=self._made), block.component, position, self.turn, state, covers)
         self.change("added", rule, None, entry)
@@ -201,7 +201,7 @@ class Window:
         self.change("added", rule, None, entry)
 
     def take_all(self, entries: Sequence[Entry], rule: str, action: Action) -> None:
-        """Removes much of the window, in one pass over it."""
+        """Removes many entries at once, in one pass over the window."""
         gone = set(entries)
         for lane in (self.entries, *self.lanes.values()):
             lane[:] = filterfalse(gone.__contains__, lane)
@@ -247,7 +247,7 @@ class Window:
         return [entry for by, entry in self.aside.values() if by == rule]
 
     def partners(self, entry: Entry) -> list[Entry]:
-        """The entries that stay or go together: a call, its results, and what was billed with them."""
+        """Returns the entries that must stay or go together: a call, its results, and their residuals."""
         block, by_id = entry.block, self.by_id
         call = block.id if block.answers is None else block.answers
         group = [by_id[it] for it in (call, *self._results_of.get(call, ())) if it in by_id]
@@ -258,14 +258,14 @@ class Window:
         return call is not None and sum(it in self.by_id for it in self._results_of[call]) == 1
 
     def host(self, entry: Entry) -> Entry | None:
-        """The block that a residual was billed with, while that is still there."""
+        """Returns the entry that a residual was billed with, if that is still in the window."""
         if entry.block.kind != "residual" or entry.block.id <= 0:
             return None
         previous = self.by_id.get(entry.block.id - 1)
         return previous and (self.host(previous) or previous)
 
     def is_protected(self, entry: Entry) -> bool:
-        """Whether nothing may cut it: overhead, the current request, or a pinned block or its partner."""
+        """Whether the entry may not be cut: overhead, the current request, a pinned block or its partner."""
         block = entry.block
         if block.pinned or block.kind == "overhead" or self.is_request(entry):
             return True
@@ -287,14 +287,14 @@ class Window:
         return [self.by_id[block] for block in self.arrived if block in self.by_id]
 
     def head(self) -> Iterator[Entry]:
-        """The overhead, tools and system prompt with which the window opens."""
+        """Yields the overhead, tools and system prompt at the start of the window."""
         for entry in self.entries:
             if entry.block.kind not in HEAD_KINDS:
                 return
             yield entry
 
     def _residuals(self, entry: Entry) -> Iterator[Entry]:
-        """A residual follows the block that it was billed with."""
+        """Yields the residuals that were billed with an entry. Their ids follow its own."""
         following = entry.block.id + 1
         while following > 0 and (it := self.by_id.get(following)) and it.block.kind == "residual":
             yield it

@@ -1,4 +1,4 @@
-"""A what-if's usage as a difference from the log: logged + simulated(policy) − simulated(as logged)."""
+"""Works out a what-if's usage as: logged + simulated(policy) − simulated(as logged)."""
 
 from msgspec.structs import replace
 
@@ -51,10 +51,10 @@ def _keeps_prefix(now: SimulatedTurn, baseline: Usage) -> bool:
 
 
 def resized_side_calls(turn: Turn, growth: int) -> list[SideCall]:
-    """A turn's side calls once its window has grown by so many tokens, or shrunk.
+    """Returns a turn's side calls, resized for a window that has grown by `growth` tokens, or shrunk.
 
-    Earlier passes, advisors and the provider's summariser all read the window. The change falls on the
-    largest part of their prompt, since the turn's own pass already pays for any break in the cache.
+    Earlier passes, advisors and the provider's summariser all read the window. The change goes to the largest
+    part of their prompt, since the turn's own pass already pays for any break in the cache.
     """
     return [
         call if call.purpose == "other" or not growth else replace(call, usage=_grown(call.usage, growth))

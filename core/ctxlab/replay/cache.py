@@ -1,4 +1,4 @@
-"""The prompt cache, as providers document it: entries at breakpoints, found by looking back."""
+"""Simulates the prompt cache as providers document it: entries at breakpoints, found by lookback."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -26,7 +26,7 @@ Prefix = tuple[int, int]
 class CacheSettings:
     breakpoints: tuple[Breakpoint, ...] = ("system", "last")
     lifetime: int | None = None
-    """Seconds. None for the provider's default."""
+    """In seconds. None means the provider's default."""
     head_tokens: int | None = None
     """Where the system breakpoint lies within unlogged overhead, if not at its end."""
     shared_tokens: int = 0
@@ -34,13 +34,13 @@ class CacheSettings:
     head_lifetime: int | None = None
     """For the tools and system breakpoints. Never shorter than `lifetime`, as providers require."""
     overstays: Mapping[datetime, float] = field(default_factory=dict)
-    """By the time of a logged hit: seconds by which its entry had outlived the lifetime."""
+    """For each logged hit on an entry that should have expired, by its time: the seconds past expiry."""
     reports_writes: bool = True
     """False behind a gateway that reports cache reads, but counts writes as plain input."""
 
     @classmethod
     def from_log(cls, thread: Thread, turns: Sequence[Turn]) -> "CacheSettings":
-        """The settings that the usage of these turns, the first among them, points to.
+        """Infers the settings from the usage of these turns, which must include the first.
 
         Logs do not state them. A replay passes every turn, and so looks ahead for the client's configuration
         and for entries that outlived their lifetime. Both sides of a what-if get the same settings.
@@ -103,7 +103,7 @@ def _prefixes_ending_at(window: Window, ends: Iterable[Entry]) -> list[Prefix]:
 
 
 class PromptCache:
-    """One thread's entries. Time is in seconds on the log's clock."""
+    """One thread's cache entries. Times are seconds on the log's clock."""
 
     def __init__(self, settings: CacheSettings) -> None:
         self.settings = settings
@@ -163,7 +163,7 @@ class PromptCache:
         return Usage(window.total - cached, cached - read, read, output, long_lived - read)
 
     def _head_prefixes(self, window: Window) -> list[Prefix]:
-        """Longest first. Providers put the tools before the system prompt, whatever the log's order."""
+        """Returns the system and tools prefixes, longest first. Providers always put the tools first."""
         identity = tokens = tools_identity = tools_tokens = 0
         for entry in window.head():
             # Overhead that changes size does so in its reminders, which come after the breakpoint.

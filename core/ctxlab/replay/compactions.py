@@ -1,4 +1,4 @@
-"""The agent's own compactions: what went in, what was kept, and what it then had to read again."""
+"""Analyses the agent's own compactions: what went in, what was kept, and what it had to read again."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ class Reread:
     original: int
     """Id of the removed block that held most of it."""
     tokens: int
-    """Of the result."""
+    """The size of the result."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class LoggedCompaction:
     later_used: frozenset[str]
     """Those of either kind that a later tool call used."""
     rereads: tuple[Reread, ...]
-    """Until the next compaction."""
+    """The re-reads from this compaction until the next."""
 
     @property
     def reread_tokens(self) -> int:
@@ -50,7 +50,7 @@ class LoggedCompaction:
 
 
 def logged_compactions(replayer: Replayer, thread_id: str) -> list[LoggedCompaction]:
-    """One for each turn that a compaction precedes, unless the log lacks all that went in."""
+    """Returns a record for each turn that follows a compaction, unless the log lacks what was compacted."""
     thread = next(it for it in replayer.session.threads if it.id == thread_id)
     if not any(map(_removed, thread.turns)):
         return []
@@ -103,7 +103,7 @@ class _Gone:
 
 
 def _rereads(thread: Thread) -> dict[int, list[Reread]]:
-    """By content, since agents seldom repeat a read with the very same arguments."""
+    """Finds re-reads by their content, since agents seldom repeat a read with the same arguments."""
     found: dict[int, list[Reread]] = {}
     for turn, gone in along_branches(thread.turns, _Gone(), _Gone.fork):
         for result in _results(thread, turn.added) if gone.holder else ():
@@ -126,5 +126,5 @@ def _results(thread: Thread, blocks: Iterable[int]) -> Sequence[Block]:
 
 
 def _lines(block: Block) -> set[str]:
-    """A result with no long line is compared whole."""
+    """Returns a result's long lines or, if it has none, its whole text."""
     return long_lines(block) or {block.text.strip()} - {""}

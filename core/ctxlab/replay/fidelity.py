@@ -1,4 +1,4 @@
-"""How far the simulator can be trusted on one log, tested on figures that it was not shown."""
+"""Measures the simulator's accuracy on one log, against figures that it was not shown."""
 
 from dataclasses import dataclass
 from statistics import median
@@ -51,7 +51,7 @@ class OutputStubs:
     turns: int
     logged_output_tokens: int
     estimated_output_tokens: int
-    """Both over all turns, stubs or not."""
+    """Like `logged_output_tokens`, a sum over all turns, stubs or not."""
     missing_cost_usd: float | None
 
 
@@ -84,7 +84,7 @@ def _as_stated(turn: Turn) -> Turn:
 
 
 def _growth_errors(thread: Thread) -> list[float]:
-    """Of each turn of the second half on which the prompt grew."""
+    """Returns the relative error of each second-half turn on which the prompt grew."""
     sizes, errors = held_out_sizes(thread), []
     for turn in map(_as_stated, thread.turns[len(thread.turns) // 2 :]):
         before = thread.turn(turn.parent).usage if turn.parent else None

@@ -1,4 +1,4 @@
-"""The one replay loop: each logged turn through the assembler and the prompt cache."""
+"""The replay loop: runs each logged turn through the assembler and the prompt cache."""
 
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -16,7 +16,7 @@ from ctxlab.providers import traits
 from ctxlab.replay.cache import CacheSettings, PromptCache
 
 INSTRUCTION_TOKENS = 80
-"""What a summariser is told, on top of the window that it reads."""
+"""The size of a summariser's instructions, on top of the window that it reads."""
 MANUAL_COMPACTION = "manual_compaction"
 """Among a turn's events, says that the user asked for its compaction."""
 Summarise = Callable[[Sequence[Entry], int, str], Block | None]
@@ -47,7 +47,7 @@ def simulate(
     delegated: Collection[int] = (),
     summarise: Summarise | None = None,
 ) -> list[SimulatedTurn]:
-    """`limits` has each turn's window size, and `delegated` the numbers of the turns to isolate."""
+    """Replays a thread. `limits` has each turn's window size, and `delegated` the turns to isolate."""
     cache, blocks = PromptCache(settings), thread.blocks
     extra_calls: list[ExtraCall] = []
     overstays = dict(settings.overstays)
@@ -93,14 +93,14 @@ def simulate(
 
 
 def ran_under(thread: Thread, policy: Policy) -> bool:
-    """Then the log is that policy's result, with the real summaries and the sizes known at the time."""
+    """Whether the thread was recorded under this policy, so that the log itself is the policy's result."""
     if not thread.policy or policy.isolate or policy.model:
         return False
     return respelled(thread.policy) == policy_toml(policy)
 
 
 def is_undoable(turn: Turn, edit: LoggedEdit) -> bool:
-    """What was compacted before the log's first turn cannot be restored."""
+    """Whether a policy can undo the edit. What was removed before the first turn cannot be restored."""
     return edit.cause in UNDOABLE and turn.parent != 0 and bool(edit.removed)
 
 
@@ -120,7 +120,7 @@ def undone_edits(turn: Turn, policy: Policy) -> list[LoggedEdit]:
 
 
 def _restored(thread: Thread, turn: Turn, policy: Policy) -> list[int]:
-    """The blocks that undoing has kept until this turn. A compaction that stays would have taken them too."""
+    """Returns the blocks that undone edits have kept so far, which a later compaction must remove."""
     earlier = thread.lineage(turn.parent) if policy.undoes_logged_edits else ()
     return [block for before in earlier for edit in undone_edits(before, policy) for block in edit.removed]
 
@@ -130,9 +130,9 @@ def summary_tokens(thread: Thread, compaction: LoggedEdit) -> int:
 
 
 def reinjected_tokens(thread: Thread) -> int:
-    """The median of what came back with the thread's own summaries, later ones included.
+    """Returns the median size of what the agent added back after its own compactions, over the whole log.
 
-    Without those, a policy's early compactions would put nothing back and look cheaper than they are.
+    Without it, a policy's compactions would add nothing back and look cheaper than they are.
     """
     compactions = [
         it for turn in thread.turns for it in turn.edits if it.cause == "compaction" and turn.parent
@@ -142,7 +142,7 @@ def reinjected_tokens(thread: Thread) -> int:
 
 
 def billed_usages(thread: Thread) -> list[Usage]:
-    """Each turn's usage as logged or, where the log has none, as simulated."""
+    """Returns each turn's usage as logged or, where the log has none, as simulated."""
     logged = [turn.usage for turn in thread.turns if turn.usage]
     if len(logged) == len(thread.turns):
         return logged

@@ -1,4 +1,4 @@
-"""Misses: needs that the replayed window does not hold together with the text around them."""
+"""Finds misses: needed values that the replayed window lacks, or names without the text around them."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -17,7 +17,7 @@ from ctxlab.replay.surroundings import comparable, names, paid_for
 from ctxlab.replay.values import held_values, is_json
 
 REINJECTED = ("injected", "note", "system")
-"""What an agent puts back from its files, and not from its window."""
+"""The kinds that an agent restores from its files after compacting, and not from its window."""
 
 
 class Fetch(Struct, frozen=True, gc=False):
@@ -35,7 +35,7 @@ class Miss(Struct, frozen=True, gc=False):
     """The turn on which the last copy of the value left."""
     edit: Edit
     maybe_summarised: bool
-    """A summary or a sub-agent's brief, whose text is not known, might have kept it."""
+    """Whether a summary or a sub-agent's brief, whose text is not known, might have kept it."""
     source: int | None
     """Id of a block that can be read again as it was. None if it changed, or was never a read."""
     fetch: Fetch | None
@@ -182,7 +182,7 @@ class _Held:
         (self.copies, self.names), self.hidden = self.hidden, ()
 
     def _loss(self, value: str) -> tuple[int, Edit] | None:
-        """When and how a value without a copy left the window, if it was ever there."""
+        """Returns when and how a value left the window, or None if it was never there."""
         if not (self.hidden and self.hidden[0][value]):
             return self.lost.get(value)
         (number, rule), holders, entered = self.launch, self.evidence.holders[value], self.evidence.entered_on

@@ -1,4 +1,4 @@
-"""Needs: values that a turn used and that its logged window held. The same for every policy."""
+"""Finds needs: values that a turn used and its logged window held. They do not depend on the policy."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -34,7 +34,7 @@ class Need(Struct, frozen=True, gc=False):
 @dataclass(frozen=True)
 class Evidence:
     needs: list[list[Need]]
-    """By turn, from 0."""
+    """Each turn's needs. Turn 1 is at index 0."""
     holds: list[tuple[str, ...]]
     """By block: the needed values in it."""
     entered_on: dict[int, int]
@@ -78,7 +78,7 @@ class Evidence:
 
     @classmethod
     def of(cls, thread: Thread, only: Sequence[Collection[str]] | None = None) -> "Evidence":
-        """`only` limits each turn's needs to the given values."""
+        """Finds a thread's needs. `only` limits each turn's to the given values."""
         uses = [_uses(thread, turn) for turn in thread.turns]
         if only is not None:
             uses = [{it: use[it] for it in use if it in kept} for use, kept in zip(uses, only, strict=True)]
@@ -116,7 +116,7 @@ class Evidence:
 
 
 def _uses(thread: Thread, turn: Turn) -> dict[str, Block]:
-    """A value that is both said and used in a call counts as the call's."""
+    """Returns the values that a turn used. One that is in both its text and a call counts as the call's."""
     output = [thread.blocks[block] for block in turn.output]
     said = {value: it for it in output if it.kind == "assistant" for value in values_in(it.text)}
     return said | {

@@ -12,11 +12,11 @@ from ctxlab.model import Session, Thread
 
 AGENT_PRESETS = ("claude-code", "codex", "gemini-cli", "opencode", "openhands", "swe-agent")
 ENTRY_CAPS = ("cap_tool_output", "scratch")
-"""These judge each result alone, so they do the same whatever else a policy changes."""
+"""Rules that treat each result alone, and so do the same whatever else a policy changes."""
 
 
 def own_preset(session: Session) -> Policy | None:
-    """The preset of the agent that wrote the log, if there is one."""
+    """Returns the preset of the agent that wrote the log, if there is one."""
     names = session.format, session.agent.lower().replace(" ", "-")
     return next((_preset(name) for name in names if name in AGENT_PRESETS), None)
 
@@ -28,7 +28,7 @@ def is_own_course(session: Session, thread: Thread, policy: Policy) -> bool:
 
 
 def own_caps(session: Session, policy: Policy) -> list[str]:
-    """The policy's caps on tool output that are the agent's own."""
+    """Returns those of the policy's caps on tool output that are the agent's own."""
     own = own_preset(session)
     return [
         rule

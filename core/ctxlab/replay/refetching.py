@@ -1,4 +1,4 @@
-"""What an agent would do about misses: one more call, whose results stay in its window until evicted."""
+"""Prices recovering from misses: one more call, whose results stay in the window until evicted."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,14 +10,14 @@ from ctxlab.replay.results import TurnResult
 CALL_TOKENS = 100
 """The output of the call that asks for one source again."""
 EXTRA_CALLS = 0.7
-"""For a turn that fetches. Agents put some of their re-reading into calls that they make anyway. This is
-the share measured after logged compactions, rounded up; the tokens needed no correction."""
+"""Extra calls for each turn that fetches. Below 1, since agents put some re-reading into calls that they make
+anyway. Measured after logged compactions, and rounded up."""
 
 
 def refetch_usages(
     thread: Thread, turns: Sequence[TurnResult], fetches: Sequence[Fetch]
 ) -> Iterator[tuple[int, Usage]]:
-    """What fetching adds to the bill, by index of the turn: the extra call, and the text that is carried."""
+    """Yields a turn's index and what fetching adds to its usage: the extra call, and the text carried."""
     if not fetches:
         return
     asked, fetched, evicted = Counter[int](), Counter[int](), Counter[int]()

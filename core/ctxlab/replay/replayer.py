@@ -55,7 +55,7 @@ class _Subject:
 
 
 class Replayer:
-    """Assumes that the agent would have acted as it did in the log, whatever its window held."""
+    """Replays a session. Assumes that the agent would have acted as logged, whatever its window held."""
 
     def __init__(self, session: Session, prices: Prices | None = None) -> None:
         self.session, self.prices = session, (prices or Prices()).for_session(session)
@@ -108,7 +108,7 @@ class Replayer:
         return subject
 
     def _logged_needs(self, merged: Thread, origins: Sequence[Origin]) -> Evidence:
-        """An inlined child can see more, but its needs stay those of the log."""
+        """Returns a merged thread's needs. An inlined sub-agent sees more, but needs no more."""
         logged = [self.evidence(thread).needs[number - 1] for thread, number in origins]
         return Evidence.of(merged, only=[{need.value for need in needs} for needs in logged])
 
@@ -223,7 +223,7 @@ class Replayer:
 
 
 def _guesses_apart(results: Sequence[ThreadResult]) -> Totals:
-    """Added to a session's totals, moves its turns without usage out of the logged figures."""
+    """Returns a correction to a session's totals that moves turns without usage to the `guessed_` fields."""
     guessed = [
         replayed
         for result in results

@@ -1,4 +1,4 @@
-"""What-ifs that change a thread before it is replayed: another model, sub-agents inlined or spun off."""
+"""Changes a thread before it is replayed: another model, or sub-agents inlined or split off."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ def token_ratio(logged_model: str, model: str) -> float:
 
 
 def on_model(thread: Thread, model: str) -> Thread:
-    """The thread as that model would count it. Output is taken to be the same text."""
+    """Returns the thread as another model would count it, assuming that it writes the same text."""
     ratio = token_ratio(thread.turns[-1].model, model)
     blocks = tuple(replace(block, tokens=round(block.tokens * ratio)) for block in thread.blocks)
     turns = []
@@ -37,7 +37,7 @@ def on_model(thread: Thread, model: str) -> Thread:
 
 
 def delegated_turns(thread: Thread, origins: Sequence[Origin], isolate: Isolate, is_main: bool) -> set[int]:
-    """The log shows where an errand ends, as a real sub-agent decides for itself when it is done."""
+    """Returns the turns to delegate. Looks ahead, since a real sub-agent decides itself when it is done."""
 
     def is_errand(turn: Turn) -> bool:
         tools = [thread.blocks[it].tool for it in turn.output if thread.blocks[it].kind == "tool_call"]

@@ -1,4 +1,4 @@
-"""The text around a value, which must survive for the value to count as present. A name is not evidence."""
+"""Finds the text around a value, which must survive too for the value to count as present."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ LONG_LINE = 200
 SPAN = 80
 """Characters on either side of a value that stand for a longer line, or for one that says nothing else."""
 MAX_CHARACTERS_PER_TOKEN = 5
-"""Without white space. English prose has about four, and code fewer."""
+"""The most non-space characters that a token can hold. English prose has about four, and code fewer."""
 NAME = re.compile(r"[\w./:@-]+", re.ASCII)
 JOINED_BEFORE = re.compile(r"\w[./@-]*\Z", re.ASCII)
 JOINED_AFTER = re.compile(r"[./@-]*\w", re.ASCII)
@@ -27,12 +27,12 @@ def readable(block: Block) -> str:
 
 
 def comparable(text: str) -> str:
-    """The text without white space, so that its layout makes no difference."""
+    """Returns the text without white space, so that layout makes no difference."""
     return "".join(text.split())
 
 
 def paid_for(written: Block, logged: Block | None) -> str:
-    """As much of a text that a policy wrote as the tokens that it claims could hold."""
+    """Returns as much of a policy's text as its stated token count could hold."""
     text = unescaped(written.text) if is_json(logged or written) else written.text
     density = len(logged.text) / max(1, logged.tokens) if logged else 0
     room = round(written.tokens * max(density, MAX_CHARACTERS_PER_TOKEN))
@@ -44,13 +44,13 @@ def names(text: str, value: str) -> bool:
 
 
 def surroundings(text: str, value: str) -> tuple[str, ...]:
-    """For each place where the text has the value, the passage that gives it its meaning, as `comparable`."""
+    """Returns the passage around each occurrence of the value, as `comparable`."""
     passages = (_passage(text, start, start + len(value)) for start in _places(text, value))
     return tuple(dict.fromkeys(comparable(passage).strip(JSON_PUNCTUATION) for passage in passages))
 
 
 def _places(text: str, value: str) -> Iterator[int]:
-    """Where the value stands by itself, and not inside a longer name."""
+    """Yields where the value occurs by itself, and not inside a longer name."""
     is_name = NAME.fullmatch(value)
     start = text.find(value)
     while start >= 0:
@@ -63,7 +63,7 @@ def _places(text: str, value: str) -> Iterator[int]:
 
 
 def _passage(text: str, start: int, end: int) -> str:
-    """The value's line, without its number. A name that is alone on its line needs its neighbours."""
+    """Returns the value's line without its number, and its neighbours if the value is alone on it."""
     # Searching no further than a long line keeps a one-line file linear.
     first = text.rfind("\n", max(0, start - LONG_LINE), start) + 1 or max(0, start - LONG_LINE)
     last = text.find("\n", end, end + LONG_LINE)

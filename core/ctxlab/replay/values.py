@@ -1,4 +1,4 @@
-"""The literal values in a block: paths, identifiers, URLs, hashes, numbers, and lines being replaced."""
+"""Extracts a block's literal values: paths, identifiers, URLs, hashes, numbers and edited lines."""
 
 import re
 from collections.abc import Iterator
@@ -11,13 +11,13 @@ RUN = re.compile(r"\w[\w./:@-]{3,}\w", re.ASCII)
 IS_VALUE = re.compile(r"[\d_/.]|[a-z][A-Z]|^[A-Z]+$")
 # These two look behind only after their first character, which lets the regex engine skip ahead to one.
 CODE = re.compile(r"[A-Z](?<!\w.)[A-Z]{2,3}\b")
-"""Too short to count anywhere but as a whole argument, such as an airport's code."""
+"""Matches short codes, such as an airport's. They count only as a whole argument."""
 SHORT_NUMBER = re.compile(r"\d(?<![\w.,:-].)[\d.]{1,2}\d(?![\w:-]|[.,]\d)", re.ASCII)
-"""Three or four characters. Shorter numbers recur by chance too often to say where one came from."""
+"""Matches numbers of three or four characters. Shorter ones recur by chance too often to trace."""
 SETTING_WORD = re.compile(
     "(offset|limit|range|line|time|timeout|max|min|ms|second|delay|count|size|length|width|height|port|token)s?"
 )
-"""In the name of an argument whose number the agent chooses, and does not copy."""
+"""Matches the names of arguments whose numbers the agent chooses, and does not copy."""
 NUMBERED_ON_GITHUB = re.compile(r"\bgh (?:pr|issue) [a-z-]+ (\d{3,4})\b")
 JSON_ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}|\\.")
 JSON_SYNTAX = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"')
@@ -52,7 +52,7 @@ def named_values(block: Block) -> list[str]:
 
 
 def long_lines(block: Block) -> set[str]:
-    """Without the line numbers that tools put before them."""
+    """Returns a block's long lines, without the line numbers that tools put before them."""
     bare = (LINE_PREFIX.sub("", line, 1).strip() for line in _decoded(block).split("\n"))
     return {line for line in bare if len(line) >= SHORTEST_LINE}
 
@@ -112,7 +112,7 @@ def _replaced_lines(key: str, text: str) -> list[str]:
 
 
 def subjects(call: Block) -> set[str]:
-    """What a call acts on: the file names and ids in its one-line arguments, or in a patch's headers."""
+    """Returns the file names and ids in a call's one-line arguments, or in a patch's headers."""
     lines = []
     for _, text in _strings("", arguments_of(call)):
         lines += [line for line in text.split("\n") if line.startswith("*** ")] if "\n" in text else [text]

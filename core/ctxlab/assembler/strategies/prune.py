@@ -10,7 +10,7 @@ from ctxlab.assembler.window import Entry, Window
 from ctxlab.tool_calls import Reading, reading_of
 
 SMALLEST = 60
-"""Tokens. A pointer to anything smaller would save next to nothing."""
+"""The smallest block worth replacing with a pointer."""
 Turns = Annotated[Number, Field(le=10_000)]
 _reading_of = lru_cache(REMEMBERED)(reading_of)
 
@@ -28,28 +28,28 @@ class PruneState:
 
 
 class Prune(Strategy):
-    """Replaces old tool traffic by pointers, in a batch, when the cache is cold or the edit pays back."""
+    """Replaces old tool calls and results with pointers, in batches, when the cache is cold or it pays."""
 
     rule = "prune"
     move = "Compress"
     title = "Prune when it pays"
 
     keep_recent: Annotated[Turns, Field(ge=1)] = 6
-    """The newest turns, which stay whole. Older results and thinking can go."""
+    """How many of the newest turns to leave whole. Older results and thinking can be pruned."""
     keep_reads: Turns = 0
-    """Results of calls that only read stay for this many turns, unless read again since."""
+    """Keeps the results of read-only calls for this many turns, unless the same thing is read again."""
     keep_inputs: Turns | None = None
-    """After this many turns a call's long arguments go too, such as a file's text. Unset, they stay."""
+    """Also prunes a call's long arguments, such as a file's text, after this many turns. Unset: never."""
     keep_used: Turns = 0
-    """All about a file that was used within this many turns stays, except for superseded reads."""
+    """Keeps calls and results about any file used within this many turns, except superseded reads."""
     patience: Number = 12
-    """Waits until the old tokens sent, over all turns, are this many times those to be cached again."""
+    """Prunes once carrying the old tokens has cost this many times as much as rewriting the cache would."""
     at_least: Tokens = 2_000
-    """Waits until this much can go at once."""
+    """Prunes only when at least this many tokens are old enough."""
     pointer_percent: Annotated[Number, Field(le=50)] = 10
-    """How much of a block's size its pointer may spend on listing the paths and identifiers in it."""
+    """The percentage of a block's size that its pointer may spend on listing paths and identifiers."""
     exempt: Names = ()
-    """Tools whose calls and results always stay."""
+    """Tools whose calls and results are never pruned."""
 
     def apply(self, window: Window, step: Step) -> None:
         state = window.state(PruneState)
@@ -92,7 +92,7 @@ class Prune(Strategy):
         return (is_input or is_result) and entry.tokens >= SMALLEST and not is_exempt
 
     def _stay(self, window: Window, entry: Entry) -> int:
-        """In turns."""
+        """Returns how many turns the entry is kept before it can be pruned."""
         block = entry.block
         if block.kind == "tool_call":
             return max(self.keep_recent, self.keep_inputs or 0)
@@ -136,12 +136,12 @@ class Prune(Strategy):
                 window.rewrite(entry, self.rule, *shorter, "cleared", "trimmed")
 
     def _is_lasting(self, entry: Entry) -> bool:
-        """Names that such a block shows need no place in a pointer."""
+        """Whether the entry is never pruned, so that pointers need not repeat its names."""
         return entry.block.kind in ("user", "assistant", "tool_call") and not self._can_go(entry)
 
 
 def _superseded(calls: list[Entry]) -> set[int]:
-    """Ids of the reads that a later one covers."""
+    """Returns the ids of the reads that a later read covers."""
     later: set[Reading] = set()
     found = set()
     for call in reversed(calls):

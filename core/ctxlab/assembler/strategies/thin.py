@@ -14,11 +14,11 @@ from ctxlab.assembler.window import POSITION, Entry, Window
 from ctxlab.model import Block, Position
 
 SMALLEST = 60
-"""Tokens. An excerpt of anything smaller would save next to nothing."""
+"""The smallest block worth thinning."""
 SMALLEST_GAP = 8
-"""In pieces. Leaving out less would cost as much in marks, and break up the text."""
+"""The shortest gap worth leaving, in pieces. The mark for a shorter one would cost what it saves."""
 MAX_KEPT = 0.85
-"""A block of which more would stay is left as it is."""
+"""The largest share of a block that an excerpt may keep. Above it, the block is left whole."""
 # Only the timing rests on these: the share of a block that its first thinning typically frees, and the share
 # of the rest that follows over so many turns.
 FIRST_YIELD, LATER_YIELD, AGEING_TURNS = 0.6, 0.4, 50
@@ -56,32 +56,32 @@ class ThinState:
 
 
 class Thin(Strategy):
-    """Cuts old tool traffic down to the lines likely to be used again, in batches, when that pays."""
+    """Cuts old tool calls and results down to the lines likely to be used again, in batches, when it pays."""
 
     rule = "thin"
     move = "Compress"
     title = "Keep the lines that matter"
 
     min_uses: Annotated[float, Field(ge=0, le=10**6, strict=True)] = 2.0
-    """A line stays if this many uses are expected of it, for each 1,000 tokens, in the next 40 turns."""
+    """Keeps a line if it is expected to be used this often, per 1,000 tokens, in the next 40 turns."""
     patience: Number = 20
-    """Waits until the old tokens sent, over all turns, are this many times those to be cached again."""
+    """Thins once carrying the old tokens has cost this many times as much as rewriting the cache would."""
     keep_recent: Annotated[Number, Field(ge=1, le=10_000)] = 3
-    """The newest turns, which stay whole. Older thinking goes."""
+    """How many of the newest turns to leave whole. Older thinking is dropped."""
     edit_weight: Annotated[float, Field(ge=0, le=1000, strict=True)] = 12.0
-    """An edit that has to quote the line counts as this many uses of a name."""
+    """How many uses of a name one edit is worth, when the edit has to quote the line."""
     request_percent: Annotated[Number, Field(le=100)] = 50
-    """The share of `patience` that is enough at a human message, where the cache often breaks anyway."""
+    """The percentage of `patience` that suffices at a user message, where the cache often breaks anyway."""
     at_least: Tokens = 2_000
-    """Waits until about this much can go at once."""
+    """Thins only when that is expected to free at least this many tokens."""
     inputs: bool = True
     """Thins the arguments of old calls too, such as a file's text. JSON stays valid."""
     settle: bool = True
     """Puts a cache breakpoint after what is thinned, so that most batches rewrite only what follows it."""
     exempt: Names = ()
-    """Tools whose calls and results always stay, such as those that return instructions."""
+    """Tools whose calls and results are never thinned, such as those that return instructions."""
     notices: Names = ()
-    """Sources of injected text that only reports state, and is thinned like a result."""
+    """Sources of injected text that only reports state. Such text is thinned like a tool result."""
     quoted: dict[str, Weight] = Field(default_factory=lambda: dict(FITTED["quoted"]))
     """The weights that predict edits which quote a line."""
     named: dict[str, Weight] = Field(default_factory=lambda: dict(FITTED["named"]))
@@ -171,7 +171,7 @@ class Thin(Strategy):
         state.ageing_tokens += sum(entry.tokens for entry in old if self.can_thin(entry))
 
     def _thin_all(self, window: Window, entries: Sequence[Entry], state: ThinState) -> None:
-        """Newest first, so that of a line or a name that is shown twice, the later copy stays."""
+        """Thins the old entries, newest first, so that the later copy of a repeated line or name is kept."""
         known = state.sources
         state.sources = known if state.settled_until else {}
         shown = Shown(set(), set())
@@ -239,7 +239,7 @@ class Thin(Strategy):
 
 
 class Shown(NamedTuple):
-    """What the window is sure to go on showing."""
+    """The lines and names that the window is certain to keep."""
 
     contents: set[str]
     names: set[str]
@@ -250,7 +250,7 @@ class Shown(NamedTuple):
 
 
 def _tokens_after_edits(window: Window) -> int:
-    """The end of the window, which this turn's other edits have already put out of the cache."""
+    """Returns the tokens after this turn's first edit, which have to be cached again in any case."""
     edited = [edit.before.position for edit in window.changes if edit.before]
     start = bisect_left(window.entries, min(edited), key=POSITION) if edited else len(window.entries)
     return sum(entry.tokens for entry in window.entries[start:])
