@@ -77,7 +77,7 @@ class Assembler:
             # A result that comes late follows its call, and a residual the block that it was billed with.
             late, rule = window.by_id[block.id], Isolate.rule if is_hidden else self._cut[leader]
             self._cut[block.id] = rule
-            comes_back = leader in window.aside or (is_hidden and leader not in window.owed)
+            comes_back = leader in window.aside or (is_hidden and leader not in window.deferred)
             (window.set_aside if comes_back else window.drop)(late, rule)
 
     def remove(self, blocks: Iterable[int], cause: str) -> None:
@@ -88,7 +88,7 @@ class Assembler:
             if entry := window.by_id.get(block):
                 window.change(action, LOGGED + cause, entry, None)
             elif window.parent and block in window.parent.by_id:
-                window.owed.setdefault(block, (action, LOGGED + cause))
+                window.deferred.setdefault(block, (action, LOGGED + cause))
 
     def apply_edits(self, edits: Sequence[LoggedEdit], blocks: Sequence[Block] | Mapping[int, Block]) -> None:
         """Applies a turn's edits that the agent made. `blocks` has those that they add, by id."""

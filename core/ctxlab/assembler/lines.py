@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ctxlab.assembler.pointers import IS_NAME, REMEMBERED, WORD
+from ctxlab.assembler.pointers import CACHE_SIZE, IS_NAME, WORD
 from ctxlab.model import Block
 
 FIRST_GAP, GAP = "[… old lines removed from context …]", "[…]"
@@ -69,7 +69,7 @@ def lines_of(block: Block) -> Lines:
     return _lines(block.text, block.kind == "tool_call")
 
 
-@lru_cache(REMEMBERED // 2)
+@lru_cache(CACHE_SIZE // 2)
 def _lines(text: str, is_call: bool) -> Lines:
     is_json = is_call and text.lstrip().startswith(("{", "[", '"'))
     lines = tuple(_escaped_lines(text) if is_json else _plain_lines(text, is_call))

@@ -20,12 +20,12 @@ FILE = re.compile(r"[\w-]{1,80}\.[A-Za-z]{1,5}\b(?![.(])", re.ASCII)
 ESCAPE = re.compile(r"\\[nrt]")
 LONG_ARGUMENT = 200
 OPENING = "[cleared; it mentioned: "
-REMEMBERED = 65_536
+CACHE_SIZE = 65_536
 """How many blocks' names to cache, so that replaying another policy need not scan them again."""
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-@lru_cache(REMEMBERED)
+@lru_cache(CACHE_SIZE)
 def names_in(text: str) -> tuple[str, ...]:
     """Returns the text's paths and identifiers, the most often mentioned first."""
     counts = Counter(WORD.findall(ESCAPE.sub(" ", text)))
@@ -71,7 +71,7 @@ def shortened_call(call: Block, share: float, listed: set[str]) -> tuple[str, in
     return (text, math.ceil(call.tokens - saved)) if saved >= 1 else None
 
 
-@lru_cache(REMEMBERED)
+@lru_cache(CACHE_SIZE)
 def files_of(call: Block) -> frozenset[str]:
     """Returns the files named in a call's one-line arguments, or in a patch's headers."""
     arguments = arguments_of(call)

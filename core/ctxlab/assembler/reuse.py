@@ -10,7 +10,7 @@ from operator import mul
 from typing import NamedTuple
 
 from ctxlab.assembler.lines import TRAITS, Traits
-from ctxlab.assembler.pointers import REMEMBERED
+from ctxlab.assembler.pointers import CACHE_SIZE
 from ctxlab.model import Block
 from ctxlab.tool_calls import reading_of
 
@@ -44,7 +44,7 @@ def block_features(block: Block, call: Block | None, age: int) -> BlockFeatures:
     return BlockFeatures(1, math.log1p(age), size, is_read, is_written, is_call and not is_written)
 
 
-@lru_cache(REMEMBERED)
+@lru_cache(CACHE_SIZE)
 def _only_reads(call: Block) -> bool:
     return reading_of(call) is not None
 

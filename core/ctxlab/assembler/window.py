@@ -116,7 +116,7 @@ class Window:
         """Ids of the blocks that end a stable prefix. Each gets a cache breakpoint."""
         self.parent: Window | None = None
         """While a sub-agent runs, the entries that it cannot see."""
-        self.owed: dict[int, tuple[Action, str]] = {}
+        self.deferred: dict[int, tuple[Action, str]] = {}
         """The agent's own removals from `parent`, which are put off until the sub-agent returns."""
         self.journal: list[Edit] = []
         """All edits so far, up to `changes[journalled]`. Kept only if the policy has sub-agents."""
@@ -233,9 +233,9 @@ class Window:
         for entry in child.entries:
             self._put(entry)
         self.changes.append(Edit("added", rule, None, None, errand))
-        for block, (action, cause) in self.owed.items():
+        for block, (action, cause) in self.deferred.items():
             self.change(action, cause, self.by_id[block], None)
-        self.owed = {}
+        self.deferred = {}
 
     def _swap_contents(self, other: "Window") -> None:
         for name in ("entries", "by_id", "total", "tokens", "identity", "lanes", "result_tokens"):

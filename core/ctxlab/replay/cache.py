@@ -33,7 +33,7 @@ class CacheSettings:
     """A prefix that the agent's other sessions keep warm."""
     head_lifetime: int | None = None
     """For the tools and system breakpoints. Never shorter than `lifetime`, as providers require."""
-    overstays: Mapping[datetime, float] = field(default_factory=dict)
+    ttl_overruns: Mapping[datetime, float] = field(default_factory=dict)
     """For each logged hit on an entry that should have expired, by its time: the seconds past expiry."""
     reports_writes: bool = True
     """False behind a gateway that reports cache reads, but counts writes as plain input."""
@@ -62,7 +62,7 @@ class CacheSettings:
         lifetime = HOUR if hourly[True] > hourly[False] else None
         return cls(
             lifetime=lifetime,
-            overstays=dict(_overstays(turns, rules.granted(lifetime), head)),
+            ttl_overruns=dict(_ttl_overruns(turns, rules.granted(lifetime), head)),
             head_tokens=max(within_head) if within_head and is_unlogged else None,
             shared_tokens=usages[0].cache_read if usages[0].cache_read <= head else 0,
             reports_writes=not _hides_writes(usages, rules),
@@ -86,7 +86,7 @@ def _hides_writes(usages: Sequence[Usage], rules: CacheRules) -> bool:
     )
 
 
-def _overstays(turns: Sequence[Turn], lifetime: int, head: int) -> Iterator[tuple[datetime, float]]:
+def _ttl_overruns(turns: Sequence[Turn], lifetime: int, head: int) -> Iterator[tuple[datetime, float]]:
     for before, turn in pairwise(turns):
         if before.time and turn.time and before.usage and turn.usage:
             late = turn.time.timestamp() - before.time.timestamp() - lifetime

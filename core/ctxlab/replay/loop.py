@@ -50,8 +50,8 @@ def simulate(
     """Replays a thread. `limits` has each turn's window size, and `delegated` the turns to isolate."""
     cache, blocks = PromptCache(settings), thread.blocks
     extra_calls: list[ExtraCall] = []
-    overstays = dict(settings.overstays)
-    model, now, forgiven = "", 0.0, 0.0
+    ttl_overruns = dict(settings.ttl_overruns)
+    model, now, overrun_seconds = "", 0.0, 0.0
 
     def bill(purpose: Purpose, window: Window, tokens: int, is_logged: bool = False) -> None:
         usage = cache.call(window, model, now, tokens, writes=purpose == "launch")
@@ -68,8 +68,8 @@ def simulate(
         model = turn.model
         if turn.time:
             # An entry that outlived its lifetime in the log does so under any policy.
-            forgiven += math.ceil(overstays.pop(turn.time, 0))
-            now = turn.time.timestamp() - forgiven
+            overrun_seconds += math.ceil(ttl_overruns.pop(turn.time, 0))
+            now = turn.time.timestamp() - overrun_seconds
         for block in turn.added:
             assembler.add(blocks[block])
         if turn.edits:

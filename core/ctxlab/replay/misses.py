@@ -54,7 +54,9 @@ def find_misses(thread: Thread, evidence: Evidence, turns: Sequence[SimulatedTur
     if not last_needed:
         return []
     misses: list[Miss] = []
-    for turn, held in along_branches(thread.turns, _Held(thread, evidence, last_needed), _Held.fork):
+    for turn, held in along_branches(
+        thread.turns, _ValueTracker(thread, evidence, last_needed), _ValueTracker.fork
+    ):
         held.follow(turn.number, turns[turn.number - 1].assembly.recorded)
         if held.lost or held.hidden:
             misses += held.misses(at_risk[turn.number - 1])
@@ -72,7 +74,7 @@ def needs_at_risk(evidence: Evidence, turns: Sequence[SimulatedTurn]) -> list[li
     return at_risk
 
 
-class _Held:
+class _ValueTracker:
     """Counts the window's copies of some needed values, following its changes."""
 
     def __init__(self, thread: Thread, evidence: Evidence, last_needed: Mapping[str, int]) -> None:
@@ -106,7 +108,7 @@ class _Held:
         self.launch = 0, ""
         """The turn on which that errand began, and its rule."""
 
-    def fork(self) -> "_Held":
+    def fork(self) -> "_ValueTracker":
         twin = forked(self)
         twin.hidden = tuple(counts.copy() for counts in self.hidden)
         return twin

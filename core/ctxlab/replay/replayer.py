@@ -25,7 +25,7 @@ AS_LOGGED = Policy()
 
 
 @dataclass(frozen=True)
-class _Subject:
+class _Prepared:
     """A thread to replay, with all that can be worked out before the policy is known."""
 
     thread: Thread
@@ -64,8 +64,8 @@ class Replayer:
             bool(turn.usage) for thread in session.threads for turn in thread.turns if not turn.inherited
         }
         self._has_guesses = len(has_usage) > 1
-        self._subjects = {thread.id: self._subject(thread) for thread in session.threads}
-        self._logged = {name: self._run(subject, AS_LOGGED) for name, subject in self._subjects.items()}
+        self._prepared = {thread.id: self._prepare(thread) for thread in session.threads}
+        self._logged = {name: self._run(prepared, AS_LOGGED) for name, prepared in self._prepared.items()}
         self.baseline = self._outcome(AS_LOGGED, list(self._logged.values()))
 
     def replay(self, policy: Policy, summarise: Summarise | None = None) -> Replay:
@@ -76,85 +76,85 @@ class Replayer:
             if thread.id in results and not (
                 ran_under(thread, policy) or is_own_course(self.session, thread, policy)
             ):
-                subject = self._reshaped(self._subjects[thread.id], policy)
-                for absorbed, _ in subject.origins:
+                prepared = self._reshaped(self._prepared[thread.id], policy)
+                for absorbed, _ in prepared.origins:
                     if absorbed != thread.id:
                         results.pop(absorbed, None)
-                results[thread.id] = self._run(subject, remaining, summarise)
+                results[thread.id] = self._run(prepared, remaining, summarise)
         return Replay(self.baseline, self._outcome(policy, list(results.values())))
 
     def evidence(self, thread_id: str) -> Evidence:
-        return self._subjects[thread_id].evidence
+        return self._prepared[thread_id].evidence
 
-    def _subject(self, thread: Thread) -> _Subject:
+    def _prepare(self, thread: Thread) -> _Prepared:
         origins = [(thread.id, turn.number) for turn in thread.turns]
-        return _Subject(
+        return _Prepared(
             thread, origins, CacheSettings.from_log(thread, thread.turns), Evidence.of(thread), self.prices
         )
 
-    def _reshaped(self, subject: _Subject, policy: Policy) -> _Subject:
-        parent, names = subject.thread, policy.isolate.inline if policy.isolate else ()
+    def _reshaped(self, prepared: _Prepared, policy: Policy) -> _Prepared:
+        parent, names = prepared.thread, policy.isolate.inline if policy.isolate else ()
         children = [it for it in self.session.agents if it.parent == parent.id and is_named(it.id, names)]
         if children := [child for child in children if child.launched_by and child is not parent]:
             thread, origins = inlined(parent, children)
-            subject = replace(
-                subject, thread=thread, origins=origins, evidence=self._logged_needs(thread, origins)
+            prepared = replace(
+                prepared, thread=thread, origins=origins, evidence=self._logged_needs(thread, origins)
             )
-        if policy.model and any(turn.model != policy.model for turn in subject.thread.turns):
-            settings = CacheSettings(subject.settings.breakpoints)
+        if policy.model and any(turn.model != policy.model for turn in prepared.thread.turns):
+            settings = CacheSettings(prepared.settings.breakpoints)
             if traits(policy.model).cache.lookback == traits(parent.turns[-1].model).cache.lookback:
-                settings = subject.settings
-            subject = replace(subject, thread=on_model(subject.thread, policy.model), settings=settings)
-        return subject
+                settings = prepared.settings
+            prepared = replace(prepared, thread=on_model(prepared.thread, policy.model), settings=settings)
+        return prepared
 
     def _logged_needs(self, merged: Thread, origins: Sequence[Origin]) -> Evidence:
         """Returns a merged thread's needs. An inlined sub-agent sees more, but needs no more."""
         logged = [self.evidence(thread).needs[number - 1] for thread, number in origins]
         return Evidence.of(merged, only=[{need.value for need in needs} for needs in logged])
 
-    def _run(self, subject: _Subject, policy: Policy, summarise: Summarise | None = None) -> ThreadResult:
-        thread = subject.thread
+    def _run(self, prepared: _Prepared, policy: Policy, summarise: Summarise | None = None) -> ThreadResult:
+        thread = prepared.thread
         if policy is AS_LOGGED:
-            simulated = subject.as_logged
+            simulated = prepared.as_logged
         else:
             is_main = thread.id == self.session.main.id
             delegated = (
-                delegated_turns(thread, subject.origins, policy.isolate, is_main) if policy.isolate else ()
+                delegated_turns(thread, prepared.origins, policy.isolate, is_main) if policy.isolate else ()
             )
             simulated = simulate(
                 thread,
                 policy,
-                subject.settings.changed_by(policy.cache),
-                subject.input_limits,
+                prepared.settings.changed_by(policy.cache),
+                prepared.input_limits,
                 delegated,
                 summarise,
             )
         turns = [
-            self._billed(subject, policy, index, simulated[index], usage)
-            for index, usage in enumerate(self._usages(subject, policy, simulated))
+            self._billed(prepared, policy, index, simulated[index], usage)
+            for index, usage in enumerate(self._usages(prepared, policy, simulated))
         ]
-        found = find_misses(thread, subject.evidence, simulated)
+        found = find_misses(thread, prepared.evidence, simulated)
         misses = [miss for miss in found if not turns[miss.need.turn - 1].inherited]
-        totals = Accounts(thread, subject.tariffs, subject.evidence, turns, misses).totals()
+        totals = Accounts(thread, prepared.tariffs, prepared.evidence, turns, misses).totals()
         totals = replace(totals, compactions=totals.compactions + _logged_compactions(thread, policy))
         return ThreadResult(thread, turns, misses, totals)
 
     def _billed(
-        self, subject: _Subject, policy: Policy, index: int, simulated: SimulatedTurn, usage: Usage
+        self, prepared: _Prepared, policy: Policy, index: int, simulated: SimulatedTurn, usage: Usage
     ) -> TurnResult:
-        turn, (owner, number) = subject.thread.turns[index], subject.origins[index]
+        turn, (owner, number) = prepared.thread.turns[index], prepared.origins[index]
         is_undone = bool(turn.edits and undone_edits(turn, policy))
         extra = None if is_undone and has_summary_as_extra(turn) else turn.extra_usage
-        cost = turn_cost(subject.tariffs[index], usage, extra, simulated.extra_calls)
+        cost = turn_cost(prepared.tariffs[index], usage, extra, simulated.extra_calls)
         unpriced, side_cost = int(cost is None), 0.0
         if turn.side_calls or turn.server_tools:
-            logged = self._subjects[owner].thread.turn(number).usage or usage
+            logged = self._prepared[owner].thread.turn(number).usage or usage
             calls = resized_side_calls(turn, usage.prompt - logged.prompt)
             calls = [call for call in calls if not (is_undone and call.purpose == "compaction")]
             costs = list(self.prices.side_costs(turn, calls))
             unpriced, side_cost = unpriced + costs.count(None), sum(filter(None, costs))
             cost = known([cost, *costs])
-        window, limit, _ = subject.limits[index]
+        window, limit, _ = prepared.limits[index]
         assembly, extra_calls = simulated.assembly, simulated.extra_calls
         return TurnResult(
             owner,
@@ -171,13 +171,15 @@ class Replayer:
         )
 
     def _usages(
-        self, subject: _Subject, policy: Policy, simulated: Sequence[SimulatedTurn]
+        self, prepared: _Prepared, policy: Policy, simulated: Sequence[SimulatedTurn]
     ) -> Iterator[Usage]:
         """Yields each turn's usage: anchored to its logged bill if that still applies, else as simulated."""
-        original = self._subjects[subject.thread.id]
+        original = self._prepared[prepared.thread.id]
         head = original.settings.head_tokens or 0
-        same_cache = subject.settings.changed_by(policy.cache) == original.settings
-        for (owner, number), turn, now in zip(subject.origins, subject.thread.turns, simulated, strict=True):
+        same_cache = prepared.settings.changed_by(policy.cache) == original.settings
+        for (owner, number), turn, now in zip(
+            prepared.origins, prepared.thread.turns, simulated, strict=True
+        ):
             logged = original.thread.turns[number - 1] if owner == original.thread.id else None
             if not logged or not logged.usage or (turn.edits and undone_edits(turn, policy)):
                 yield now.usage
@@ -202,7 +204,7 @@ class Replayer:
         return Outcome(policy, agents, totals, price_notes(self.prices, uses))
 
     def _model_uses(self, thread: Thread) -> set[ModelUse]:
-        return self._uses[thread.id] if thread is self._subjects[thread.id].thread else model_uses([thread])
+        return self._uses[thread.id] if thread is self._prepared[thread.id].thread else model_uses([thread])
 
     def _is_orphan(self, summariser: ThreadResult, agents: Sequence[ThreadResult]) -> bool:
         return all(summariser.thread.parent != it.thread.id and summariser is not it for it in agents)

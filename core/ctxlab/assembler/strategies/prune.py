@@ -4,15 +4,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ctxlab.assembler.pointers import REMEMBERED, files_of, names_in, pointer, shortened_call
+from ctxlab.assembler.pointers import CACHE_SIZE, files_of, names_in, pointer, shortened_call
 from ctxlab.assembler.strategy import Names, Number, Step, Strategy, Tokens, is_named
 from ctxlab.assembler.window import Entry, Window
 from ctxlab.tool_calls import Reading, reading_of
 
-SMALLEST = 60
+MIN_TOKENS = 60
 """The smallest block worth replacing with a pointer."""
 Turns = Annotated[Number, Field(le=10_000)]
-_reading_of = lru_cache(REMEMBERED)(reading_of)
+_reading_of = lru_cache(CACHE_SIZE)(reading_of)
 
 
 @dataclass
@@ -89,7 +89,7 @@ class Prune(Strategy):
         is_input = block.kind == "tool_call" and self.keep_inputs is not None
         is_result = block.kind == "tool_result" or (block.kind == "image" and block.answers is not None)
         is_exempt = self.exempt and is_named(block.tool, self.exempt)
-        return (is_input or is_result) and entry.tokens >= SMALLEST and not is_exempt
+        return (is_input or is_result) and entry.tokens >= MIN_TOKENS and not is_exempt
 
     def _stay(self, window: Window, entry: Entry) -> int:
         """Returns how many turns the entry is kept before it can be pruned."""

@@ -31,7 +31,7 @@ class Scratch(Strategy):
     """Like `preview_tokens`, but in characters. Takes its place if set."""
 
     def apply(self, window: Window, step: Step) -> None:
-        for entry in self._ripe(window):
+        for entry in self._due(window):
             result = entry.block
             if self.is_large(result) and not result.pinned and is_named(result.tool, self.tools):
                 self._store(window, step, entry)
@@ -49,14 +49,14 @@ class Scratch(Strategy):
             return self.preview_tokens
         return result.tokens * self.preview_characters // _characters(result)
 
-    def _ripe(self, window: Window) -> list[Entry]:
-        entered, ripe = window.turn - self.after_turns, []
+    def _due(self, window: Window) -> list[Entry]:
+        entered, due = window.turn - self.after_turns, []
         for entry in reversed(window.lanes["results"]):
             if entry.turn < entered:
                 break
             if entry.turn == entered:
-                ripe.append(entry)
-        return ripe[::-1]
+                due.append(entry)
+        return due[::-1]
 
     def _store(self, window: Window, step: Step, entry: Entry) -> None:
         text = entry.block.text

@@ -13,9 +13,9 @@ from ctxlab.assembler.strategy import Names, Number, Step, Strategy, Tokens, is_
 from ctxlab.assembler.window import POSITION, Entry, Window
 from ctxlab.model import Block, Position
 
-SMALLEST = 60
+MIN_TOKENS = 60
 """The smallest block worth thinning."""
-SMALLEST_GAP = 8
+MIN_GAP_PIECES = 8
 """The shortest gap worth leaving, in pieces. The mark for a shorter one would cost what it saves."""
 MAX_KEPT = 0.85
 """The largest share of a block that an excerpt may keep. Above it, the block is left whole."""
@@ -114,7 +114,7 @@ class Thin(Strategy):
 
     def can_thin(self, entry: Entry) -> bool:
         block = entry.block
-        if entry.tokens < SMALLEST or block.pinned or entry.state not in ("whole", "trimmed"):
+        if entry.tokens < MIN_TOKENS or block.pinned or entry.state not in ("whole", "trimmed"):
             return False
         if block.kind == "injected":
             return _is_named(block.source, self.notices)
@@ -214,7 +214,7 @@ class Thin(Strategy):
         for index in source.kept:
             line = every_line[index]
             if index != following or index in replaced:
-                gap_size = SMALLEST_GAP
+                gap_size = MIN_GAP_PIECES
             following = index + 1
             if index not in fixed:
                 lacking = bar * line.pieces - per_quote * quote_factors[line.traits]
@@ -229,7 +229,7 @@ class Thin(Strategy):
                     gap_size += line.pieces
                     continue
             if gap:
-                kept += gap if gap_size < SMALLEST_GAP else ()
+                kept += gap if gap_size < MIN_GAP_PIECES else ()
                 gap = []
             gap_size = 0
             kept.append(index)
