@@ -45,6 +45,12 @@ def server():
         yield server
 
 
+@pytest.fixture
+def client(server):
+    with server.client() as client:
+        yield client
+
+
 def shared_folder(name):
     if not (SHARED / name).is_dir():
         pytest.skip(f"needs third-party data in ../shared/{name}")

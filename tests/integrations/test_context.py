@@ -166,6 +166,28 @@ def test_an_openai_loop():
     assert context.report.tokens > 900
 
 
+def test_a_plain_openai_message_keeps_its_tool_calls():
+    context = context_of(model="gpt-5.5")
+    context.openai_request()
+    made = {"id": "c1", "type": "function", "function": {"name": "read", "arguments": '{"a":  1}'}}
+    message = {"role": "assistant", "content": "Reading.", "tool_calls": [made]}
+    assert context.add_reply(message) == [ctxlab.ToolCall("c1", "read", {"a": 1})]
+    context.add_result("c1", "Noon.")
+    assert context.openai_request()["messages"][-2] == message
+
+
+def test_a_paused_turn_goes_back_unchanged():
+    context = context_of()
+    context.request()
+    used = {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {"query": "tide"}}
+    content = [text("Searching."), used]
+    assert context.add_reply({"role": "assistant", "content": content, "stop_reason": "pause_turn"}) == []
+    last = context.request()["messages"][-1]
+    for part in last["content"]:
+        part.pop("cache_control", None)
+    assert last == {"role": "assistant", "content": content} and not context.report.notes
+
+
 def test_chunks_and_notes_are_budgeted():
     context = context_of("retrieval.min_score=0.5", "budget.memory=40")
     context.add_note(prose(200))

@@ -14,8 +14,10 @@ from ctxlab.model import Block
 from ctxlab.runtime.call import Call
 from ctxlab.runtime.threads import track
 from ctxlab.runtime.tracker import Tracker
+from ctxlab.wire.protocols import ANTHROPIC
 from tests.formats.reading import causes, read, read_file, session_of, windows
 from tests.formats.test_capture import SUMMARY, claude, pair, talk
+from tests.runtime.test_manager import manager_of
 from tests.runtime.traffic import Traffic
 
 
@@ -32,6 +34,15 @@ def record(exchanges, log):
     return session
 
 
+def managed(exchanges, log, *settings):
+    manager = manager_of(*settings, log=log)
+    for request, response in exchanges:
+        manager.commit(manager.prepare(ANTHROPIC.request(request)), response)
+    (session,), report = read_file(log)
+    assert not report.problems and not report.unknown_records
+    return session
+
+
 def imported(exchanges):
     return session_of([pair(request, response) for request, response in exchanges])
 
@@ -42,6 +53,27 @@ def comparable(session):
         replace(thread, turns=tuple(replace(turn, time=None, call_key="") for turn in thread.turns))
         for thread in session.threads
     ]
+
+
+def outline(session):
+    """The threads, and each turn's parent, compactions and bill."""
+    return [
+        (
+            (thread.id, thread.role, thread.parent, thread.launched_by, thread.late_compactions),
+            [(turn.parent, turn.compactions, turn.usage) for turn in thread.turns],
+        )
+        for thread in session.threads
+    ]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_managed_recording_has_the_threads_and_compactions_of_an_import(seed, tmp_path):
+    exchanges = Traffic(seed, odd_bills=seed % 2, words=60).exchanges
+    expected, unedited = imported(exchanges), managed(exchanges, tmp_path / "unedited")
+    edited = managed(exchanges, tmp_path / "edited", "cap_tool_output.tokens=40")
+    assert outline(unedited) == outline(edited) == outline(expected)
+    expected_windows = list(map(windows, expected.threads))
+    assert list(map(windows, unedited.threads)) == expected_windows != list(map(windows, edited.threads))
 
 
 @pytest.mark.parametrize("odd_bills", [False, True])

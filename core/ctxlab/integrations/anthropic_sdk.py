@@ -20,7 +20,7 @@ from anthropic import (
 )
 
 from ctxlab.json_text import parse_json
-from ctxlab.runtime.capture import call_of
+from ctxlab.runtime.call import call_of
 from ctxlab.runtime.log import Log, log_errors
 from ctxlab.runtime.recorder import Recorder
 from ctxlab.wire.protocols import ANTHROPIC, read_reply

@@ -15,28 +15,26 @@ from ctxlab.assembler.history import is_conversation
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.assembler.summaries import SUMMARY_PROMPT
-from ctxlab.assembler.window import Entry, make_entry
+from ctxlab.assembler.window import make_entry
 from ctxlab.builder import ThreadBuilder
 from ctxlab.errors import CtxlabError
 from ctxlab.json_text import plain_copy
 from ctxlab.memory.scratch import ScratchStore
 from ctxlab.model import Block, Thread
-from ctxlab.runtime import clients
 from ctxlab.runtime.call import Call
-from ctxlab.runtime.clients import Client, Routine
+from ctxlab.runtime.clients import Client, Routine, arun, run
 from ctxlab.runtime.conversation import Conversation, Draft, Report, window_limit
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.prompt import tagged_prompt
 from ctxlab.runtime.recording import Recording
-from ctxlab.runtime.requests import blank_request, write_window
+from ctxlab.runtime.requests import blank_request
 from ctxlab.runtime.summaries import Summariser
 from ctxlab.text import encodable
 from ctxlab.wire.blocks import as_text, image, tool_schema
 from ctxlab.wire.media import media_type
 from ctxlab.wire.protocols import ANTHROPIC, CHAT, read_reply
-from ctxlab.wire.signatures import ThinkingSignatures
 from ctxlab.wire.tools import call_input
-from ctxlab.wire.types import Json, Part, Reply, Request, Written
+from ctxlab.wire.types import Json, Part, Reply, Request
 
 READ_SCRATCH = ScratchStore.tool["name"]
 
@@ -104,12 +102,11 @@ class Context:
         self._messages: list[list[Block]] = []
         self._parts: list[Sequence[Part | None]] = []
         """For each message, where its blocks are in a reply."""
-        self._turns = 0
+        self._turn = 0
         self._draft: Draft | None = None
         self._drafted = 0
         """How many messages the draft holds."""
-        self._written: Written | None = None
-        self._report, self._signatures = Report(), ThinkingSignatures()
+        self._report = Report()
         self._unanswered: list[str] = []
 
     def add_user(
@@ -172,23 +169,22 @@ class Context:
 
     def request(self) -> Json:
         """For `client.messages.create(**request)`. It stays the same until something is added."""
-        return copy.deepcopy(clients.run(self._request()))
+        return copy.deepcopy(run(self._prepare()).written.params)
 
     async def arequest(self) -> Json:
         """The same, with an asynchronous summariser. The other forms then need no model call."""
-        return copy.deepcopy(await clients.arun(self._request()))
+        return copy.deepcopy((await arun(self._prepare())).written.params)
 
     def openai_request(self) -> Json:
         """The same window, for `client.chat.completions.create(**request)`."""
-        clients.run(self._request())
+        draft, request = run(self._prepare()), blank_request(CHAT, self.model)
         # Chat Completions has no tool search, so deferred tools are declared like the others.
         deferred = [make_entry(replace(block, id=-(10**6) - at)) for at, block in enumerate(self._deferred)]
-        return copy.deepcopy(self._write(blank_request(CHAT, self.model), deferred).params)
+        return copy.deepcopy(self.conversation.write(request, draft.assembled, draft.parts, deferred).params)
 
     def prompt(self) -> str:
         """The same window as one text in tagged sections."""
-        self.request()
-        return tagged_prompt(self.report.window)
+        return tagged_prompt(run(self._prepare()).report.window)
 
     @property
     def report(self) -> Report:
@@ -199,41 +195,27 @@ class Context:
         self._messages.append(_encodable(message))
         self._parts.append([None] * len(message))
 
-    def _request(self) -> Routine[Json]:
-        while not (self._draft and self._written) or self._drafted != len(self._messages):
+    def _prepare(self) -> Routine[Draft]:
+        """Returns the draft, which is made anew if a message was added since, or while it was being made."""
+        while not self._draft or self._drafted != len(self._messages):
             call = Call(self._head, list(self._messages), [], model=self.model, limit=self._limit)
-            draft = yield from self.conversation.prepare(call, self._turns)
-            if not self._turns and not any(map(is_conversation, draft.report.window)):
+            origins = list(chain(self._opening.parts, *self._parts))
+            draft = yield from self.conversation.prepare(call, self._turn, self._opening, origins)
+            if not self._turn and not any(map(is_conversation, draft.report.window)):
                 raise CtxlabError("There is nothing to answer yet. Add a user message first.")
-            self._draft, self._drafted = draft, len(call.messages)
-            self._written = self._write(self._opening)
-            self._report = draft.report.noting(self._written.notes)
-        return self._written.params
-
-    def _write(self, request: Request, more: Sequence[Entry] = ()) -> Written:
-        draft = self._draft
-        assert draft
-        origins = chain(self._opening.parts, *self._parts[: self._drafted])
-        parts = {block: part for block, part in zip(draft.ids, origins, strict=True) if part}
-        entries = [*draft.report.window, *more]
-        return write_window(
-            request, entries, parts, self.policy, settled=draft.settled, signatures=self._signatures
-        )
+            self._draft, self._drafted, self._report = draft, len(call.messages), draft.report
+        return self._draft
 
     def _commit(self, reply: Reply) -> None:
-        """Without a request, the reply is earlier history, as when a conversation is resumed."""
-        output, draft = reply.blocks, self._draft
+        """Adds a reply. Without a request before it, it is earlier history, as in a resumed conversation."""
+        draft = self._draft
         at = self._drafted if draft else len(self._messages)  # before any message that came during the call
-        self._messages.insert(at, output)
+        self._messages.insert(at, reply.blocks)
         self._parts.insert(at, reply.parts)
-        if not (draft and self._written):
-            return
-        key = reply.id and f"{reply.id} {draft.assembled.turn.time}"  # local servers reuse ids
-        self.conversation.commit(
-            draft, Call([], [], output, usage=reply.usage, model=self.model, call_key=key)
-        )
-        self._draft, self._turns = None, self._turns + 1
-        self._signatures.note(self._written, reply)
+        if draft:
+            key = reply.id and f"{reply.id} {draft.time}"  # local servers reuse ids
+            call = Call([], [], reply.blocks, usage=reply.usage, call_key=key)
+            self._draft, self._turn = None, self.conversation.commit(draft, call, reply)
 
     def _answer(self, call_id: str) -> None:
         if call_id not in self._unanswered:

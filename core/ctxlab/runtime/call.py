@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from ctxlab.model import Block, SideCall, Usage
+from msgspec import Raw
 
-TURN_FIELDS = (
-    *("time", "usage", "extra_usage", "model", "limit", "call_key", "tier", "side_calls", "server_tools"),
-    *("cache_miss_reason", "events", "settings"),
-)
+from ctxlab.json_text import fingerprint
+from ctxlab.model import Block, SideCall, Turn, Usage
+from ctxlab.wire.anthropic.usage import split_at_last_pass
+from ctxlab.wire.blocks import moment
+from ctxlab.wire.types import Reply, Request
+
+FACTS = {*Turn.__struct_fields__, "settings"} - {"output"}
 
 
 @dataclass
@@ -52,7 +55,7 @@ class Call:
     @property
     def facts(self) -> dict[str, Any]:
         """The call's keyword arguments to `ThreadBuilder.turn`."""
-        return {name: getattr(self, name) for name in TURN_FIELDS}
+        return {name: value for name, value in vars(self).items() if name in FACTS}
 
     @property
     def written(self) -> list[Block]:
@@ -63,3 +66,31 @@ class Call:
     def blocks(self) -> Iterator[Block]:
         """The request's blocks, in order."""
         return (block for message in (self.head, *self.messages) for block in message)
+
+
+def call_of(request: Request, reply: Reply, raw_request: bytes | Raw, time: float | None = None) -> Call:
+    """Joins a request and its reply. `raw_request` goes into the call's key."""
+    call = Call(
+        request.head.blocks,
+        reply.seen or [message.blocks for message in request.messages if message.blocks],
+        reply.blocks,
+        time=moment(time) or moment(reply.created),
+        id=reply.id if reply.can_be_continued else "",
+        continues=request.continues,
+        summarises=request.summarises or reply.summarises,
+        cost_usd=reply.cost_usd,
+        thread_id=request.thread_id,
+        cache_miss_reason=reply.cache_miss_reason,
+        events=request.events,
+        settings=request.settings,
+        **reply.billing._asdict(),
+    )
+    # Mocks and gateways reuse ids, so the request tells calls apart as well.
+    call.call_key = fingerprint(
+        reply.id or None, None if reply.id else call.time, *reply.key, Raw(raw_request)
+    )
+    if reply.compacts:
+        call.compacted_to = [block for block in call.output if block.kind == "summary"]
+        rest = [block for block in call.output if block.kind != "summary"]
+        call.earlier_passes, call.output = split_at_last_pass(rest, reply.billing)
+    return call

@@ -4,7 +4,7 @@ Nothing changes until `commit`, so a call or a summary that fails can simply be 
 """
 
 import threading
-from collections.abc import Collection, MutableMapping, Sequence
+from collections.abc import Collection, Iterable, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as replace_fields
 from datetime import UTC, datetime
@@ -21,6 +21,7 @@ from ctxlab.runtime.call import Call
 from ctxlab.runtime.clients import Routine, ask
 from ctxlab.runtime.log import log_errors, logger
 from ctxlab.runtime.recording import Recording
+from ctxlab.runtime.requests import write_window
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.runtime.summaries import Summariser, SummaryCache, SummaryRequest
 from ctxlab.runtime.threads import restate
@@ -28,6 +29,8 @@ from ctxlab.runtime.tracker import SummaryNote
 from ctxlab.runtime.windows import Assembled, Windows
 from ctxlab.text import encodable
 from ctxlab.wire.protocols import read_reply
+from ctxlab.wire.signatures import ThinkingSignatures
+from ctxlab.wire.types import Part, Reply, Request, Written
 
 
 def now() -> datetime:
@@ -47,24 +50,18 @@ class Report:
     notes: tuple[str, ...] = ()
     window: tuple[Entry, ...] = field(default=(), repr=False)
 
-    def noting(self, notes: Sequence[str]) -> "Report":
-        return replace_fields(self, notes=(*notes, *self.notes))
-
 
 @dataclass(frozen=True)
 class Draft:
-    """A window that has had no reply yet."""
+    """A request that has had no reply yet."""
 
     assembled: Assembled
-    ids: list[int]
-    """The id that each block of the given history has in the window, in order."""
     mark: Mark
+    time: datetime
+    parts: dict[int, Part]
+    """By block id, the provider's JSON that the block was read from."""
+    written: Written
     report: Report
-
-    @property
-    def settled(self) -> tuple[int, ...]:
-        """Ids of blocks up to which the window will not change soon."""
-        return self.assembled.assembler.window.settled
 
 
 def window_limit(policy: Policy, model: str, limit: int | None) -> int | None:
@@ -101,7 +98,7 @@ class Conversation:
         recording: Recording | None = None,
     ) -> None:
         self.policy, self.recording = policy, recording
-        self.sizer = Sizer()
+        self.sizer, self._signatures = Sizer(), ThinkingSignatures()
         self._history, self._summariser, self._summaries = history, summariser, SummaryCache()
         self._windows = Windows(policy, history.blocks, self._summaries, self.sizer, scratch)
         self._corrections: dict[int, tuple[int, ...]] = {}
@@ -109,41 +106,67 @@ class Conversation:
         self._lock = threading.Lock()
 
     def prepare(
-        self, call: Call, parent: int, may_edit: bool = True, previous_head: Collection[int] | None = None
+        self,
+        call: Call,
+        parent: int,
+        request: Request,
+        origins: Iterable[Part | None],
+        may_edit: bool = True,
+        previous_head: Collection[int] | None = None,
     ) -> Routine[Draft]:
-        """The window for a request that continues turn `parent`, whatever it changed in that turn's history.
+        """Writes the window of a call that continues turn `parent` into `request`, waiting for any summary.
 
-        The routine waits for each summary that is needed. Without `may_edit`, only earlier edits apply.
-        `previous_head` is for a request that holds only what is new: see `threads.restate`.
+        `origins` has the JSON, if any, of each of the call's blocks. Without `may_edit`, only earlier edits
+        apply. A call whose history the provider holds is never edited; see `restate` for `previous_head`.
         """
+        time = now()
         with self._lock:
-            turn = replace(
-                self._supply(call, parent, previous_head), model=call.model, time=now(), limit=call.limit
-            )
-            ids, mark = [block.id for block in self._history.window()], self._history.mark
+            turn = self._supply(call, parent, previous_head)
+            turn = replace(turn, model=call.model, time=time, limit=call.limit)
+            blocks, mark = self._history.window(), self._history.mark
         while True:
             with self._lock:
-                assembled = self._windows.assemble(turn, may_edit)
+                assembled = self._windows.assemble(turn, may_edit and not (call.continues or call.summarises))
             if not (assembled.missing and self._summariser):
-                return Draft(assembled, ids, mark, self._report(assembled))
+                break
             # Only the first is exact, as a later one may hold its stand-in.
             yield from self._summarise(self._summariser, assembled.missing[0], call.model)
+        if call.continues:
+            parts, written = {}, Written(request.body, (), request.blocks, request)
+        else:
+            parts = {block.id: part for block, part in zip(blocks, origins, strict=True) if part}
+            written = self.write(request, assembled, parts)
+        return Draft(assembled, mark, time, parts, written, self._report(assembled, written))
 
-    def commit(self, draft: Draft, call: Call, note: SummaryNote | None = None) -> None:
-        """Makes the draft a turn. `call` has the reply's blocks, its bill and its other facts."""
+    def write(
+        self, request: Request, assembled: Assembled, parts: dict[int, Part], more: Sequence[Entry] = ()
+    ) -> Written:
+        """Returns the request with the assembled window, and any `more` entries, as its content."""
+        entries, settled = [*assembled.entries, *more], assembled.assembler.window.settled
+        return write_window(
+            request, entries, parts, self.policy, settled=settled, signatures=self._signatures
+        )
+
+    def commit(self, draft: Draft, call: Call, reply: Reply, note: SummaryNote | None = None) -> int:
+        """Makes the draft a turn, and returns its number. `call` has the output, the bill and other facts.
+
+        A summary that the provider wrote enters with the next request, which shows what it replaced.
+        """
         history, supplied = self._history, draft.assembled.turn
         billed = call.usage.prompt if call.usage else 0
+        facts = replace_fields(call, model=supplied.model, time=draft.time, limit=supplied.limit).facts
         with self._lock:
             corrections = self._register(self.sizer.learn(draft.report.window, billed) if billed else [])
             history.mark = draft.mark
-            facts = replace_fields(call, time=supplied.time, limit=supplied.limit).facts
-            history.turn(self.sizer.sized_reply(call.written, call.usage), **facts)
+            history.turn(self.sizer.sized_reply([*call.earlier_passes, *call.output], call.usage), **facts)
             turn = history.turns[-1]
             self._corrections[turn.number] = corrections
             self._windows.commit(draft.assembled, turn.number, turn.usage)
+            self._signatures.note(draft.written, reply)
             if self.recording:
                 with log_errors():
                     self.recording.turn(turn, draft.assembled, history.blocks, note)
+        return turn.number
 
     def _supply(self, call: Call, parent: int, previous_head: Collection[int] | None) -> Turn:
         """Gives the history's new blocks their ids and sizes. Returns its changes since the parent turn."""
@@ -186,14 +209,16 @@ class Conversation:
                     facts = Turn(1, usage=reply.usage, model=params["model"], time=time, call_key=reply.id)
                     self.recording.summary(facts, shown, self._summaries.get(request, self.sizer))
 
-    def _report(self, assembled: Assembled) -> Report:
+    def _report(self, assembled: Assembled, written: Written) -> Report:
         assembly, entries = assembled.assembly, tuple(assembled.entries)
         if assembly.over_budget:
             logger.warning("What may not be cut exceeds the budget for: %s", ", ".join(assembly.over_budget))
         sent = {entry.block.id: entry.tokens for entry in entries}
         new = (self._history.blocks[block] for block in assembled.turn.added)
         cut = sum(block.kind == "tool_result" and sent.get(block.id, 0) < block.tokens for block in new)
-        notes = (f"New tool results that the policy cut before the model saw them: {cut}.",) if cut else ()
+        notes = written.notes
+        if cut:
+            notes += (f"New tool results that the policy cut before the model saw them: {cut}.",)
         limits = dict(self.policy.budget.limits) if self.policy.budget else {}
         return Report(
             assembly.tokens, dict(assembly.components), limits, assembly.over_budget, notes, entries

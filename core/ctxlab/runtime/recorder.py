@@ -12,18 +12,15 @@ from ctxlab.runtime.call import Call
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.sizes import estimates
 from ctxlab.runtime.threads import track
-from ctxlab.runtime.tracker import TrackedThread, Tracker
+from ctxlab.runtime.tracker import MAX_LIVE_THREADS, TrackedThread, Tracker
 from ctxlab.tokens.sizing import apportion
-
-MAX_THREADS = 256
-"""How many conversations are followed at once."""
 
 
 class Recorder:
     """Writes to a tracked log. It may be shared between threads."""
 
     def __init__(self, log: Log) -> None:
-        self._log, self._tracker = log, Tracker(MAX_THREADS)
+        self._log, self._tracker = log, Tracker(MAX_LIVE_THREADS)
         self._sizes: WeakKeyDictionary[TrackedThread, list[float]] = WeakKeyDictionary()
         """The estimated size of each block that has been written, by id."""
         self._lock = threading.Lock()

@@ -31,7 +31,7 @@ def track(tracker: Tracker, call: Call) -> Match:
     if call.earlier_passes:
         history.add(*call.earlier_passes)
     history.turn(call.output, **call.facts)
-    tracker.add(match)
+    tracker.add(match, len(history.turns))
     return match
 
 

@@ -20,6 +20,8 @@ from ctxlab.tool_calls import arguments_of
 # Shorter texts, such as "Done.", and shorter ids, such as "call_0", recur in unrelated conversations.
 MIN_DISTINCT_TEXT = 40
 MIN_DISTINCT_ID = 16
+MAX_LIVE_THREADS = 256
+"""How many conversations of live traffic are followed at once."""
 MAX_PENDING_SUMMARIES = 4
 """How many requests for a summary may be waiting for the history that quotes them."""
 
@@ -121,14 +123,14 @@ class Tracker:
         thread = parent.thread if parent else self._open(call)
         return Match(call, thread, parent, is_increment, summariser, quote)
 
-    def add(self, match: Match) -> None:
-        """Remembers an answered call, which must be the last turn of its thread's history."""
+    def add(self, match: Match, turn: int) -> None:
+        """Remembers an answered call, which has become that turn of its thread's history."""
         call, thread, parent = match.call, match.thread, match.parent
         said, written = _conversation(call.blocks), _conversation(call.written)
         link = Link(
             next(self._numbers),
             thread,
-            len(thread.history.turns),
+            turn,
             parent,
             call.summarises,
             _system(call),

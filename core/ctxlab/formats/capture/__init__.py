@@ -15,7 +15,7 @@ from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Session, StatedTotal, Usage
-from ctxlab.runtime.capture import call_of
+from ctxlab.runtime.call import call_of
 from ctxlab.wire.protocols import protocol_of, reply_in, whole
 from ctxlab.wire.types import WireError
 

@@ -1,0 +1,131 @@
+"""The manager: handed whole histories in any protocol, it patches the caller's own request."""
+
+import asyncio
+import copy
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import ctxlab
+from ctxlab.runtime.log import Log
+from ctxlab.runtime.manager import Manager
+from ctxlab.runtime.summaries import Summariser
+from ctxlab.wire.protocols import ANTHROPIC, PROTOCOLS, RESPONSES
+from tests.formats.reading import causes, read_file
+from tests.integrations.test_context import COMPACTING, TOOLS, prose, reader
+from tests.runtime.agents import Agent
+
+CAP = "cap_tool_output.tokens=100"
+each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS, ids=lambda protocol: protocol.name)
+
+
+def manager_of(*settings, log=None, **options):
+    policy = ctxlab.load_policy("as-logged", settings)
+    return Manager(policy, scratch={}, log=log and Log(log, tracked=True), **options)
+
+
+def step(manager, agent, result, name=""):
+    """One call, in which the model reads a file. Returns the body that the model got."""
+    pending = manager.prepare(agent.request(), agent=name)
+    manager.commit(pending, agent.call_tool(result))
+    return pending.params
+
+
+@each_protocol
+def test_an_empty_policy_sends_the_callers_own_object(protocol):
+    manager, agent = manager_of(), Agent(protocol)
+    for turn in range(3):
+        request = agent.request()
+        pending = manager.prepare(request)
+        assert pending.params is request.body and not pending.report.notes
+        manager.commit(pending, agent.call_tool(prose(500, turn)))
+
+
+@each_protocol
+def test_edits_are_the_only_change_and_outlast_a_new_system_prompt_and_tools(protocol, tmp_path):
+    manager, agent, long = manager_of(CAP, log=tmp_path / "log"), Agent(protocol), prose(500)
+    step(manager, agent, long)
+    for system, tools in [("Monday.", ["read"]), ("Tuesday.", ["list", "read"]), ("Tuesday.", ["read"])]:
+        agent.system, agent.tools = system, tools
+        request = agent.request()
+        before = copy.deepcopy(request.body)
+        pending = manager.prepare(request)
+        (cut,) = (entry.block.text for entry in pending.report.window if entry.state == "trimmed")
+        assert pending.params == agent.request({long: cut}).body and request.body == before
+        manager.commit(pending, agent.call_tool("Noon."))
+    (main,) = read_file(tmp_path / "log")[0][0].threads
+    assert causes(main) == [[], ["clearing"], ["refresh"], ["refresh"]]
+    replayed = ctxlab.replay_recording(tmp_path / "log")[-1]
+    assert [entry.block for entry in replayed] == [entry.block for entry in pending.report.window]
+
+
+def test_a_call_that_is_not_committed_leaves_no_trace(tmp_path):
+    manager, agent = manager_of(CAP, log=tmp_path / "log"), Agent(ANTHROPIC)
+    step(manager, agent, prose(500))
+    request = agent.request()
+    assert manager.prepare(request).params != request.body
+    assert manager.prepare(request, may_edit=False).params is request.body
+    sent = step(manager, agent, prose(500, 1))
+    counted = manager.prepare(agent.request(), may_edit=False).params["messages"]
+    assert counted[:3] == sent["messages"] and counted[3:] == agent.history[3:]
+    assert len(read_file(tmp_path / "log")[0][0].main.turns) == 2
+
+
+def test_a_rewind_finds_the_edits_of_its_turn():
+    manager, agent = (
+        manager_of("clear_tool_results.trigger=600", "clear_tool_results.keep=1"),
+        Agent(ANTHROPIC),
+    )
+    sent = [step(manager, agent, prose(300, turn)) for turn in range(9)]
+    del agent.history[7:]
+    assert manager.prepare(agent.request()).params == sent[3] != agent.request().body
+
+
+def test_summaries_are_asked_for_once_and_requests_stay_valid(server, client):
+    """The server refuses thinking whose signature an edit has broken."""
+    server.answer = reader
+    messages = [{"role": "user", "content": "Read the files."}]
+    body = {"model": "claude-sonnet-5-5", "max_tokens": 99, "tools": TOOLS, "messages": messages}
+
+    async def work():
+        async with server.async_client() as summariser:
+            manager = manager_of(*COMPACTING, summariser=Summariser(summariser))
+            for turn in range(6):
+                await manager.aprepare(ANTHROPIC.request(copy.deepcopy(body)))  # a call that failed
+                pending = await manager.aprepare(ANTHROPIC.request(copy.deepcopy(body)))
+                manager.commit(pending, reply := client.messages.create(**pending.params))
+                result = {"type": "tool_result", "tool_use_id": reply.content[-1].id}
+                messages.append({"role": "assistant", "content": reply.to_dict()["content"]})
+                messages.append({"role": "user", "content": [result | {"content": prose(400, turn)}]})
+
+    asyncio.run(work())
+    asked = [json.dumps(body) for body in server.bodies if "tools" not in body]
+    assert len(set(asked)) == len(asked) >= 2
+    last = json.dumps(server.bodies[-1])
+    assert "The files say noon." in last and prose(400, 0) not in last
+
+
+def test_a_history_that_the_provider_holds_is_not_edited(tmp_path):
+    manager, agent = manager_of(CAP, log=tmp_path / "log"), Agent(RESPONSES)
+    manager.commit(manager.prepare(agent.request()), response := agent.call_tool(prose(500)))
+    body = agent.request().body | {"previous_response_id": response["id"], "input": agent.history[-1:]}
+    pending = manager.prepare(RESPONSES.request(body))
+    assert pending.params is body
+    manager.commit(pending, agent.call_tool("Noon."))
+    assert read_file(tmp_path / "log")[0][0].main.window(2)[-1].text == prose(500)
+
+
+def test_conversations_at_once_never_mix(tmp_path):
+    manager = manager_of(CAP, log=tmp_path / "log")
+
+    def converse(name):
+        agent = Agent(ANTHROPIC)  # all open alike, and use the same call ids
+        return [step(manager, agent, f"{name} {prose(300)}", name) for _ in range(4)][-1]
+
+    names = [f"agent-{number}" for number in range(6)]
+    with ThreadPoolExecutor(6) as pool:
+        for name, body in zip(names, pool.map(converse, names), strict=True):
+            assert json.dumps(body).count("agent-") == json.dumps(body).count(name) == 3
+    threads = read_file(tmp_path / "log")[0][0].threads
+    assert sorted((thread.title, len(thread.turns)) for thread in threads) == [(name, 4) for name in names]
