@@ -231,7 +231,7 @@ def test_an_edit_invalidates_later_thinking_on_models_that_bind_it(model, server
     script = Script(model).user().calls(3, thinking=500).say()
     result = main_of(script, "clear_tool_results.keep=2", f"server_side={server_side}")
     assert thoughts(result)[-1] == left
-    assert sum(edit.rule == INVALID_THINKING for edit in result.turns[-1].assembly.edits) == 3 - left
+    assert sum(edit.reason == INVALID_THINKING for edit in result.turns[-1].assembly.edits) == 3 - left
 
 
 def test_dropping_the_oldest_thinking_invalidates_none():

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from ctxlab.assembler.assembler import LOGGED, Assembler
+from ctxlab.assembler.assembler import Assembler
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.strategies.budget import CAPPED
 from ctxlab.assembler.trimming import MARK, cut
@@ -154,7 +154,7 @@ def test_every_removed_token_is_explained_by_an_edit(thread, policy):
         assert turn.assembly.components == {
             name: sum(it.tokens for it in window.values() if it.component == name) for name in COMPONENTS
         }
-        explained = {edit.entry.block.id for edit in edits if edit.rule and not edit.rule.startswith(LOGGED)}
+        explained = {edit.entry.block.id for edit in edits if edit.rule}
         changed = {it for it in uncut if it not in window or window[it].tokens != uncut[it].tokens}
         assert changed <= explained
         assert {it for it in window if it >= 0} <= uncut.keys()

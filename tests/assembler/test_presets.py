@@ -41,7 +41,7 @@ def test_a_preset_does_what_it_says(session, name):
     outcome = replayed(session, preset=name, prices=WINDOW).result
     most, rules = EXPECTED[name]
     assert outcome.totals.peak_prompt_tokens <= most
-    assert {rule.partition(":")[0] for rule in outcome.edits_by_rule()} == rules
+    assert outcome.active_rules() == rules
     assert presets()[name].endswith(".")
 
 

@@ -28,7 +28,7 @@ def test_retrieval_gives_a_reason_for_each_chunk_that_it_turns_away():
     ]
     result = main_of(Script().given(*chunks).user().say(), "retrieval=on", "budget.retrieved=500")
     assert texts(result.window(1), "chunk") == ["refunds take five days", "postage is free", "opening hours"]
-    assert [edit.rule.removeprefix("retrieval: ") for edit in result.turns[0].assembly.edits] == [
+    assert [edit.reason.detail for edit in result.turns[0].assembly.edits] == [
         "near-duplicate",
         "enough from this source",
         "no room",

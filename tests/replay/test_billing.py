@@ -3,12 +3,12 @@
 import pytest
 
 from ctxlab.assembler.assembler import Assembly
-from ctxlab.assembler.window import Edit, make_entry
+from ctxlab.assembler.window import Edit, Reason, make_entry
 from ctxlab.model import Block, Usage
 from ctxlab.replay.billing import anchored
 from ctxlab.replay.loop import SimulatedTurn
 
-CUT = Edit("dropped", "budget", make_entry(Block("user")), None)
+CUT = Edit("dropped", Reason("budget"), make_entry(Block("user")), None)
 
 
 def usage(read, written):

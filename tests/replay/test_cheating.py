@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ctxlab.assembler.policy import STRATEGIES, Policy
 from ctxlab.assembler.policy_files import load_policy, presets
 from ctxlab.assembler.strategy import Strategy
+from ctxlab.assembler.window import Reason
 from ctxlab.model import Block
 from ctxlab.replay import Replayer
 from ctxlab.tokens.counting import count_tokens
@@ -46,7 +47,7 @@ def listed(text, separator=" "):
 def rewriting(rewrite):
     def cheat(window, entry):
         text = rewrite(entry.block.text)
-        window.rewrite(entry, "cheat", text, len(text), "trimmed", "trimmed")
+        window.rewrite(entry, Reason("cheat"), text, len(text), "trimmed", "trimmed")
 
     return cheat
 
@@ -63,7 +64,7 @@ def summarising(rewrite, tokens=None):
 def moving_names_to_the_call(window, entry):
     call = window.by_id[entry.block.answers]
     window.rewrite(call, "cheat", listed(entry.block.text), 50, "trimmed", "trimmed")
-    window.rewrite(entry, "cheat", "", 1, "cleared", "cleared")
+    window.rewrite(entry, Reason("cheat"), "", 1, "cleared", "cleared")
 
 
 def entering_again_as_names(window, entry):
@@ -72,7 +73,7 @@ def entering_again_as_names(window, entry):
 
 
 def claiming_two_tokens(window, entry):
-    window.rewrite(entry, "cheat", entry.block.text, 2, "whole", "trimmed")
+    window.rewrite(entry, Reason("cheat"), entry.block.text, 2, "whole", "trimmed")
 
 
 CHEATS = {

@@ -43,7 +43,7 @@ def missed(result):
 
 
 def described(edit):
-    return edit.action, edit.rule, edit.entry.block.id
+    return edit.action, edit.reason, edit.entry.block.id
 
 
 def values_of(texts):

@@ -8,13 +8,12 @@ from msgspec.structs import replace
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.strategies.isolate import Isolate
 from ctxlab.assembler.strategy import Step, is_named
-from ctxlab.assembler.window import Action, Edit, Window
-from ctxlab.model import FAR, Block, Component, LoggedEdit, forked
+from ctxlab.assembler.window import Action, Edit, Reason, Window
+from ctxlab.model import FAR, Block, Cause, Component, LoggedEdit, forked
 
-LOGGED = "logged "
-"""Opens the rule of an edit that the agent made, not the policy."""
-ACTION_OF_CAUSE: dict[str, Action] = {"compaction": "summarised", "clearing": "cleared"}
-INVALID_THINKING = "thinking invalidated by an edit"
+ACTION_OF_CAUSE: dict[Cause, Action] = {"compaction": "summarised", "clearing": "cleared"}
+INVALID_THINKING = Reason("thinking invalidated by an edit")
+ISOLATION = Reason(Isolate.rule)
 
 
 class Assembly(Struct, frozen=True, gc=False):
@@ -54,7 +53,7 @@ class Assembler:
         self.policy = policy
         self.window = Window()
         self._strategies = policy.strategies()
-        self._cut: dict[int | None, str] = {}
+        self._cut: dict[int | None, Reason] = {}
         """The rule that removed each block."""
         self._pins = policy.placement.pin if policy.placement else ()
         self._regroups = bool(policy.components.retrieved or policy.components.memory)
@@ -64,31 +63,31 @@ class Assembler:
         twin.window = self.window.fork()
         return twin
 
-    def add(self, block: Block, cause: str = "") -> None:
+    def add(self, block: Block, cause: Cause | None = None) -> None:
         """Adds a block at its position. A `cause` names the agent's edit that made it."""
         window = self.window
         if self._pins and block.kind in ("user", "system", "note", "injected"):
             block = replace(block, pinned=block.pinned or any(pin in block.text for pin in self._pins))
         component = self._component(block) if self._regroups else block.component
-        window.enter(block, component, cause and LOGGED + cause)
+        window.enter(block, component, cause)
         leader = block.id - 1 if block.kind == "residual" else block.answers
         is_hidden = window.parent is not None and leader in window.parent.by_id
         if is_hidden or (leader in self._cut and leader not in window.by_id):
             # A result that comes late follows its call, and a residual the block that it was billed with.
-            late, rule = window.by_id[block.id], Isolate.rule if is_hidden else self._cut[leader]
-            self._cut[block.id] = rule
+            late, reason = window.by_id[block.id], ISOLATION if is_hidden else self._cut[leader]
+            self._cut[block.id] = reason
             comes_back = leader in window.aside or (is_hidden and leader not in window.deferred)
-            (window.set_aside if comes_back else window.drop)(late, rule)
+            (window.set_aside if comes_back else window.drop)(late, reason)
 
-    def remove(self, blocks: Iterable[int], cause: str) -> None:
+    def remove(self, blocks: Iterable[int], cause: Cause) -> None:
         """Applies a removal that the agent made, to those of the blocks that are still present."""
         window, action = self.window, ACTION_OF_CAUSE.get(cause, "dropped")
         for block in blocks:
             window.aside.pop(block, None)
             if entry := window.by_id.get(block):
-                window.change(action, LOGGED + cause, entry, None)
+                window.change(action, Reason(logged=cause), entry, None)
             elif window.parent and block in window.parent.by_id:
-                window.deferred.setdefault(block, (action, LOGGED + cause))
+                window.deferred.setdefault(block, (action, Reason(logged=cause)))
 
     def apply_edits(self, edits: Sequence[LoggedEdit], blocks: Sequence[Block] | Mapping[int, Block]) -> None:
         """Applies a turn's edits that the agent made. `blocks` has those that they add, by id."""
@@ -100,7 +99,7 @@ class Assembler:
             if edit.cause == "compaction":
                 self.discard_summaries(edit.cause)
 
-    def discard_summaries(self, cause: str) -> None:
+    def discard_summaries(self, cause: Cause) -> None:
         """Removes the policy's summaries, as the agent's own compaction would have done."""
         window = self.window
         hidden = window.parent.by_id if window.parent else ()
@@ -113,9 +112,9 @@ class Assembler:
         for strategy in self._strategies if step.may_edit else ():
             if strategy.is_due(window, step):
                 strategy.apply(window, step)
-        if edits := [it for it in window.changes[supplied:] if not (it.errand or it.rule.startswith(LOGGED))]:
-            gone = (it for it in edits if not it.after)
-            self._cut.update((it.entry.block.id, it.rule) for it in gone if it.entry.block.id >= 0)
+        if edits := [edit for edit in window.changes[supplied:] if edit.rule and not edit.errand]:
+            gone = (edit for edit in edits if not edit.after and edit.entry.block.id >= 0)
+            self._cut.update((edit.entry.block.id, edit.reason) for edit in gone)
             if step.binds_thinking and not self.policy.server_side:
                 _drop_invalid_thinking(window, edits)
         over = budget.exceeded(window) if budget else ()
@@ -142,7 +141,7 @@ def _spelled_out(edit: Edit) -> list[Edit]:
         return [edit]
     hides = edit.action == "isolated"
     return [
-        Edit(edit.action, edit.rule, *((it, None) if hides else (None, it))) for it in edit.errand.hidden()
+        Edit(edit.action, edit.reason, *((it, None) if hides else (None, it))) for it in edit.errand.hidden()
     ]
 
 
@@ -154,7 +153,7 @@ def _drop_invalid_thinking(window: Window, edits: list[Edit]) -> None:
         entry.position
         for edit in edits
         for entry in (edit.before, edit.after)
-        if entry and entry.block.kind != "residual" and edit.rule != "isolate"
+        if entry and entry.block.kind != "residual" and edit.reason != ISOLATION
         if entry.block.kind != "thinking" or entry.position > thinking[0].position
     ]
     first = min(edited, default=(FAR, FAR))

@@ -4,26 +4,26 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 from ctxlab.assembler.strategy import is_named
-from ctxlab.assembler.window import POSITION, Entry, Window
+from ctxlab.assembler.window import POSITION, Entry, Reason, Window
 from ctxlab.model import Position
 
 PLACEHOLDER = "[result cleared]"
 PLACEHOLDER_TOKENS = 8
 
 
-def clear(window: Window, result: Entry, rule: str) -> None:
+def clear(window: Window, result: Entry, reason: Reason) -> None:
     for partner in window.partners(result):
         if partner.block.kind == "image" and not partner.block.pinned:
-            window.drop_alone(partner, rule)
-    window.rewrite(result, rule, PLACEHOLDER, min(PLACEHOLDER_TOKENS, result.tokens), "cleared", "cleared")
+            window.drop_alone(partner, reason)
+    window.rewrite(result, reason, PLACEHOLDER, min(PLACEHOLDER_TOKENS, result.tokens), "cleared", "cleared")
 
 
-def clear_batch(window: Window, results: Sequence[Entry], rule: str, at_least: int) -> int:
+def clear_batch(window: Window, results: Sequence[Entry], reason: Reason, at_least: int) -> int:
     """Clears all the results if that frees `at_least` tokens, else none. Returns the tokens freed."""
     before = window.total
     if sum(max(0, result.tokens - PLACEHOLDER_TOKENS) for result in results) >= max(1, at_least):
         for result in results:
-            clear(window, result, rule)
+            clear(window, result, reason)
     return before - window.total
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from ctxlab.assembler.history import is_conversation
 from ctxlab.assembler.strategy import Settings
 from ctxlab.assembler.trimming import MIN_TRIM_TOKENS, Side, can_trim, trim
-from ctxlab.assembler.window import Entry, Window
+from ctxlab.assembler.window import Entry, Reason, Window
 from ctxlab.model import Component
 
 Excess = Callable[[], int]
@@ -29,22 +29,24 @@ class Fit(Settings):
         return side
 
 
-def fit_component(window: Window, components: Sequence[Component], limit: int, fit: Fit, rule: str) -> None:
+def fit_component(
+    window: Window, components: Sequence[Component], limit: int, fit: Fit, reason: Reason
+) -> None:
     def excess() -> int:
         return sum(map(window.tokens.__getitem__, components)) - limit
 
     if excess() <= 0:
         return
     if components[0] not in ("history", "tool_output"):
-        _cut_component(window, components[0], excess, fit, rule)
+        _cut_component(window, components[0], excess, fit, reason)
         return
     lane = window.lanes[components[0]] if len(components) == 1 else window.entries
-    _drop_old(window, lane, lambda entry: entry.component in components, excess, rule)
+    _drop_old(window, lane, lambda entry: entry.component in components, excess, reason)
     if excess() > 0:
-        _cut_new(window, [entry for entry in lane if entry.component in components], excess, fit, rule)
+        _cut_new(window, [entry for entry in lane if entry.component in components], excess, fit, reason)
 
 
-def fit_total(window: Window, limit: int, fit: Fit, rule: str) -> None:
+def fit_total(window: Window, limit: int, fit: Fit, reason: Reason) -> None:
     """Cuts in this order: old conversation, chunks, this turn's blocks, memory, tools, system prompt."""
 
     def excess() -> int:
@@ -53,16 +55,20 @@ def fit_total(window: Window, limit: int, fit: Fit, rule: str) -> None:
     def is_history(entry: Entry) -> bool:
         return is_conversation(entry) and entry.component != "memory"
 
-    _drop_old(window, window.entries, is_history, excess, rule)
+    _drop_old(window, window.entries, is_history, excess, reason)
     if excess() > 0:
-        _cut_component(window, "retrieved", excess, fit, rule)
-        _cut_new(window, list(filter(is_history, window.entries)), excess, fit, rule)
+        _cut_component(window, "retrieved", excess, fit, reason)
+        _cut_new(window, list(filter(is_history, window.entries)), excess, fit, reason)
         for component in ("memory", "tools", "system"):
-            _cut_component(window, component, excess, fit, rule)
+            _cut_component(window, component, excess, fit, reason)
 
 
 def _drop_old(
-    window: Window, lane: Sequence[Entry], is_eligible: Callable[[Entry], bool], excess: Excess, rule: str
+    window: Window,
+    lane: Sequence[Entry],
+    is_eligible: Callable[[Entry], bool],
+    excess: Excess,
+    reason: Reason,
 ) -> None:
     """Drops earlier turns' entries, oldest first. `lane` is the window's own list, and shrinks meanwhile."""
     index = 0
@@ -71,16 +77,16 @@ def _drop_old(
         if entry.turn == window.turn or not is_eligible(entry) or not _may_go(window, entry):
             index += 1
         elif entry.block.kind == "earlier" and entry.tokens - over >= MIN_TRIM_TOKENS:
-            trim(window, entry, rule, entry.tokens - over, "tail")  # many old blocks in one
+            trim(window, entry, reason, entry.tokens - over, "tail")  # many old blocks in one
         else:
-            window.drop(entry, rule)
+            window.drop(entry, reason)
 
 
 def _may_go(window: Window, entry: Entry) -> bool:
     return not window.is_protected(entry) and not window.host(entry)
 
 
-def _cut_new(window: Window, entries: Sequence[Entry], excess: Excess, fit: Fit, rule: str) -> None:
+def _cut_new(window: Window, entries: Sequence[Entry], excess: Excess, fit: Fit, reason: Reason) -> None:
     """Trims the largest blocks to one common size, dropping blocks first if that cannot free enough."""
     for next_to_drop in [*(entry for entry in entries if _may_go(window, entry)), None]:
         if excess() <= 0:
@@ -88,9 +94,9 @@ def _cut_new(window: Window, entries: Sequence[Entry], excess: Excess, fit: Fit,
         trimmable = [it for it in entries if window.by_id.get(it.block.id) is it and can_trim(window, it)]
         if (level := _level([entry.tokens for entry in trimmable], excess())) >= MIN_TRIM_TOKENS:
             for entry in (entry for entry in trimmable if entry.tokens > level):
-                trim(window, entry, rule, level, fit.side(entry.component))
+                trim(window, entry, reason, level, fit.side(entry.component))
         elif next_to_drop:
-            window.drop(next_to_drop, rule)
+            window.drop(next_to_drop, reason)
 
 
 def _level(sizes: Sequence[int], excess: int) -> int:
@@ -104,7 +110,7 @@ def _level(sizes: Sequence[int], excess: int) -> int:
     return -1
 
 
-def _cut_component(window: Window, component: Component, excess: Excess, fit: Fit, rule: str) -> None:
+def _cut_component(window: Window, component: Component, excess: Excess, fit: Fit, reason: Reason) -> None:
     """Cuts from the end that the component does not keep. Of chunks, the oldest and weakest go first."""
     entries, side = list(window.lanes[component]), fit.side(component)
     if component == "retrieved":
@@ -122,8 +128,8 @@ def _cut_component(window: Window, component: Component, excess: Excess, fit: Fi
         if entry.block.id not in window.by_id or window.is_protected(entry):
             continue
         if can_trim(window, entry) and entry.tokens - over >= MIN_TRIM_TOKENS:
-            trim(window, entry, rule, entry.tokens - over, side)
+            trim(window, entry, reason, entry.tokens - over, side)
         elif entry.block.kind == "chunk":
-            window.drop_alone(entry, rule)
+            window.drop_alone(entry, reason)
         else:
-            window.drop(entry, rule)
+            window.drop(entry, reason)

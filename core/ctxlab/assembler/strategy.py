@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
-from ctxlab.assembler.window import Entry, Window
+from ctxlab.assembler.window import Entry, Reason, Window
 from ctxlab.model import Block
 
 Move = Literal["Budget", "Write", "Select", "Compress", "Isolate", "Order"]
@@ -107,6 +107,11 @@ class Strategy(Settings):
     """Its table in the policy, and the reason given for its edits."""
     move: ClassVar[Move]
     title: ClassVar[str]
+
+    @property
+    def reason(self) -> Reason:
+        """The reason to give for this strategy's edits."""
+        return Reason(self.rule)
 
     def is_due(self, window: Window, step: Step) -> bool:
         """Whether to call `apply` on this turn. Changes nothing."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ctxlab.assembler.strategy import Purpose, Step
-from ctxlab.assembler.window import Entry, Window
+from ctxlab.assembler.window import Entry, Reason, Window
 from ctxlab.model import Block
 
 SUMMARY_PROMPT = (
@@ -18,14 +18,19 @@ SPEAKERS = {"user": "User", "assistant": "Assistant", "tool_call": "Called", "su
 
 
 def fold(
-    window: Window, step: Step, entries: Sequence[Entry], rule: str, tokens: int, purpose: Purpose = "summary"
+    window: Window,
+    step: Step,
+    entries: Sequence[Entry],
+    reason: Reason,
+    tokens: int,
+    purpose: Purpose = "summary",
 ) -> None:
     """Replaces the entries by one summary of at most `tokens`, where the first of them stood."""
     tokens = min(tokens, sum(entry.tokens for entry in entries))
     written = step.ask(purpose, window, entries, tokens)
-    window.take_all(entries, rule, "summarised")
+    window.take_all(entries, reason, "summarised")
     summary = written or Block("summary", tokens=tokens)
-    window.make(rule, summary, entries[0].position, "whole" if written else "stand-in", tuple(entries))
+    window.make(reason, summary, entries[0].position, "whole" if written else "stand-in", tuple(entries))
 
 
 def text_of(entry: Entry) -> str:

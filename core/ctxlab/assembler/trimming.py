@@ -3,7 +3,7 @@
 import unicodedata
 from typing import Literal
 
-from ctxlab.assembler.window import Entry, Window
+from ctxlab.assembler.window import Entry, Reason, Window
 
 Side = Literal["head", "tail", "both"]
 MARK = "\n[… cut to fit …]\n"
@@ -21,11 +21,11 @@ def can_trim(window: Window, entry: Entry) -> bool:
     return entry.block.kind in TRIMMABLE and entry.component != "retrieved" and not window.is_protected(entry)
 
 
-def trim(window: Window, entry: Entry, rule: str, tokens: int, side: Side) -> None:
+def trim(window: Window, entry: Entry, reason: Reason, tokens: int, side: Side) -> None:
     """Trims an entry to `tokens`, including the mark. Assumes that tokens are spread evenly in the text."""
     text = cut(entry.block.text, max(0, tokens - MARK_TOKENS) / entry.tokens, side)
     window.rewrite(
-        entry, rule, text, tokens, "stand-in" if entry.state == "stand-in" else "trimmed", "trimmed"
+        entry, reason, text, tokens, "stand-in" if entry.state == "stand-in" else "trimmed", "trimmed"
     )
 
 

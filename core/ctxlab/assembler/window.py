@@ -10,7 +10,7 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.model import COMPONENTS, FAR, Block, Component, Kind, Position, forked
+from ctxlab.model import COMPONENTS, FAR, Block, Cause, Component, Kind, Position, forked
 
 Action = Literal[
     "entered", "added", "trimmed", "cleared", "stored", "summarised", "dropped", "moved", "isolated"
@@ -38,15 +38,37 @@ class Entry(Struct, frozen=True, eq=False, gc=False):
     """For a summary, the entries that it replaced."""
 
 
+class Reason(Struct, frozen=True, gc=False):
+    """Who made an edit: one of the policy's rules, or the logged agent. Empty for a block that arrives."""
+
+    rule: str = ""
+    """The policy's rule, which is usually the name of its table."""
+    detail: str = ""
+    """Which of that rule's limits applied, if it has several."""
+    logged: Cause | None = None
+    """Set instead of `rule` if the agent or its provider made the edit."""
+
+    def __str__(self) -> str:
+        return f"logged {self.logged}" if self.logged else ": ".join(filter(None, (self.rule, self.detail)))
+
+
+ARRIVAL = Reason()
+
+
 class Edit(Struct, frozen=True, eq=False, gc=False):
     """What a rule did to a block. A block that simply arrives is recorded too, as `entered`."""
 
     action: Action
-    rule: str
+    reason: Reason
     before: Entry | None
     after: Entry | None
     errand: "Errand | None" = None
     """Set, in place of both entries, on the one edit that stands for all that a sub-agent cannot see."""
+
+    @property
+    def rule(self) -> str:
+        """The policy's rule that made this edit. Empty if the policy did not make it."""
+        return self.reason.rule
 
     @property
     def tokens_removed(self) -> int:
@@ -110,13 +132,13 @@ class Window:
         """Ids of this turn's new blocks."""
         self.request: int | None = None
         """Id of the latest human message's last block."""
-        self.aside: dict[int, tuple[str, Entry]] = {}
+        self.aside: dict[int, tuple[Reason, Entry]] = {}
         """Entries that may come back, with the rule that took them out."""
         self.settled: tuple[int, ...] = ()
         """Ids of the blocks that end a stable prefix. Each gets a cache breakpoint."""
         self.parent: Window | None = None
         """While a sub-agent runs, the entries that it cannot see."""
-        self.deferred: dict[int, tuple[Action, str]] = {}
+        self.deferred: dict[int, tuple[Action, Reason]] = {}
         """The agent's own removals from `parent`, which are put off until the sub-agent returns."""
         self.journal: list[Edit] = []
         """All edits so far, up to `changes[journalled]`. Kept only if the policy has sub-agents."""
@@ -139,10 +161,10 @@ class Window:
             self._states[kind] = state = kind()
         return state
 
-    def enter(self, block: Block, component: Component, rule: str = "") -> None:
-        """Adds a block that the agent supplied. Give a `rule` if one of the agent's own edits made it."""
+    def enter(self, block: Block, component: Component, cause: Cause | None = None) -> None:
+        """Adds a block that the agent supplied. Give a `cause` if one of the agent's own edits made it."""
         entry = make_entry(block, component, turn=LONG_AGO if block.kind == "earlier" else self.turn)
-        self.change("added" if rule else "entered", rule, None, entry)
+        self.change("added" if cause else "entered", Reason(logged=cause) if cause else ARRIVAL, None, entry)
         self.arrived.append(block.id)
         self._has_pins |= block.pinned
         if block.answers is not None:
@@ -150,57 +172,59 @@ class Window:
         elif block.kind == "user":
             # An agent that compacts may restate the request, and then the copy stands for it.
             request = self.current_request()
-            if not rule or (request and request.block.text == block.text):
+            if not cause or (request and request.block.text == block.text):
                 self.request = block.id
 
     def make(
-        self, rule: str, block: Block, position: Position, state: State, covers: tuple[Entry, ...]
+        self, reason: Reason, block: Block, position: Position, state: State, covers: tuple[Entry, ...]
     ) -> None:
         """Adds a block that the policy made. Such blocks have negative ids."""
         self._made -= 1
         entry = make_entry(replace(block, id=self._made), block.component, position, self.turn, state, covers)
-        self.change("added", rule, None, entry)
+        self.change("added", reason, None, entry)
 
-    def change(self, action: Action, rule: str, before: Entry | None, after: Entry | None) -> None:
+    def change(self, action: Action, reason: Reason, before: Entry | None, after: Entry | None) -> None:
         if before:
             self._take(before)
         if after:
             self._put(after)
-        self.changes.append(Edit(action, rule, before, after))
+        self.changes.append(Edit(action, reason, before, after))
 
-    def drop(self, entry: Entry, rule: str, action: Action = "dropped") -> None:
+    def drop(self, entry: Entry, reason: Reason, action: Action = "dropped") -> None:
         """Removes an entry, if it is still there, with all that must go with it."""
         if entry.block.id in self.by_id:
             for partner in self.partners(entry):
-                self.change(action, rule, partner, None)
+                self.change(action, reason, partner, None)
 
-    def drop_alone(self, entry: Entry, rule: str) -> None:
+    def drop_alone(self, entry: Entry, reason: Reason) -> None:
         """Removes one part of a result. The call goes too only if nothing else answers it."""
         for it in self.partners(entry) if self.is_sole_answer(entry) else (entry, *self._residuals(entry)):
-            self.change("dropped", rule, it, None)
+            self.change("dropped", reason, it, None)
 
-    def rewrite(self, entry: Entry, rule: str, text: str, tokens: int, state: State, action: Action) -> None:
+    def rewrite(
+        self, entry: Entry, reason: Reason, text: str, tokens: int, state: State, action: Action
+    ) -> None:
         block = replace(entry.block, text=text, tokens=tokens, media="")
         after = make_entry(block, entry.component, entry.position, entry.turn, state, entry.covers)
-        self.change(action, rule, entry, after)
+        self.change(action, reason, entry, after)
         if state in ("cleared", "stored"):
             for residual in list(self._residuals(entry)):
-                self.change("dropped", rule, residual, None)
+                self.change("dropped", reason, residual, None)
 
-    def move(self, entry: Entry, rule: str, position: Position) -> None:
+    def move(self, entry: Entry, reason: Reason, position: Position) -> None:
         if position != entry.position:
             after = make_entry(entry.block, entry.component, position, entry.turn, entry.state, entry.covers)
-            self.change("moved", rule, entry, after)
+            self.change("moved", reason, entry, after)
 
-    def set_aside(self, entry: Entry, rule: str, action: Action = "dropped") -> None:
-        self.aside[entry.block.id] = rule, entry
-        self.change(action, rule, entry, None)
+    def set_aside(self, entry: Entry, reason: Reason, action: Action = "dropped") -> None:
+        self.aside[entry.block.id] = reason, entry
+        self.change(action, reason, entry, None)
 
     def bring_back(self, entry: Entry) -> None:
-        rule, _ = self.aside.pop(entry.block.id)
-        self.change("added", rule, None, entry)
+        reason, _ = self.aside.pop(entry.block.id)
+        self.change("added", reason, None, entry)
 
-    def take_all(self, entries: Sequence[Entry], rule: str, action: Action) -> None:
+    def take_all(self, entries: Sequence[Entry], reason: Reason, action: Action) -> None:
         """Removes many entries at once, in one pass over the window."""
         gone = set(entries)
         for lane in (self.entries, *self.lanes.values()):
@@ -208,13 +232,13 @@ class Window:
         for entry in entries:
             del self.by_id[entry.block.id]
             self._count(entry, -1)
-        self.changes += [Edit(action, rule, entry, None) for entry in entries]
+        self.changes += [Edit(action, reason, entry, None) for entry in entries]
 
     def update_journal(self) -> None:
         self.journal += [edit for edit in self.changes[self.journalled :] if not edit.errand]
         self.journalled = len(self.changes)
 
-    def begin_errand(self, kept: Sequence[Entry], rule: str) -> Errand:
+    def begin_errand(self, kept: Sequence[Entry], reason: Reason) -> Errand:
         """Hides all but the kept entries, at a cost that does not depend on how many there are."""
         self.update_journal()
         self.parent = Window()
@@ -223,18 +247,18 @@ class Window:
             self.parent._take(entry)
             self._put(entry)
         errand = Errand(tuple(kept), self.journal, len(self.journal))
-        self.changes.append(Edit("isolated", rule, None, None, errand))
+        self.changes.append(Edit("isolated", reason, None, None, errand))
         return errand
 
-    def end_errand(self, errand: Errand, rule: str) -> None:
+    def end_errand(self, errand: Errand, reason: Reason) -> None:
         assert self.parent
         child, self.parent = self.parent, None
         self._swap_contents(child)
         for entry in child.entries:
             self._put(entry)
-        self.changes.append(Edit("added", rule, None, None, errand))
-        for block, (action, cause) in self.deferred.items():
-            self.change(action, cause, self.by_id[block], None)
+        self.changes.append(Edit("added", reason, None, None, errand))
+        for block, (action, reason) in self.deferred.items():
+            self.change(action, reason, self.by_id[block], None)
         self.deferred = {}
 
     def _swap_contents(self, other: "Window") -> None:
@@ -243,8 +267,8 @@ class Window:
             setattr(self, name, theirs)
             setattr(other, name, mine)
 
-    def set_aside_by(self, rule: str) -> list[Entry]:
-        return [entry for by, entry in self.aside.values() if by == rule]
+    def set_aside_by(self, reason: Reason) -> list[Entry]:
+        return [entry for by, entry in self.aside.values() if by == reason]
 
     def partners(self, entry: Entry) -> list[Entry]:
         """Returns the entries that must stay or go together: a call, its results, and their residuals."""

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from ctxlab.assembler.assembler import LOGGED
 from ctxlab.assembler.window import Edit
 from ctxlab.audit.case import Case, Stake
 from ctxlab.audit.causes import CAUSES, COMPACTION, IDLE, LIKELY, LOOKBACK, PREFIX, STATED, SWITCH, UNKNOWN
@@ -12,7 +11,7 @@ from ctxlab.audit.differences import PromptChanges, retained_tokens
 from ctxlab.audit.findings import Basis, CacheRewrite, CauseTotal, Difference
 from ctxlab.audit.timeline import Layout
 from ctxlab.audit.wording import duration
-from ctxlab.model import Turn
+from ctxlab.model import Cause, Turn
 from ctxlab.palette import NAMES
 from ctxlab.providers import HOUR, traits
 from ctxlab.replay.cache import RUNS
@@ -21,7 +20,7 @@ from ctxlab.text import size
 MIN_MISS_TOKENS = 1_024
 MIN_SHARE = 0.1
 """The share of the readable tokens below which a miss is ignored, since providers round."""
-LOGGED_CHANGES = {
+LOGGED_CHANGES: dict[Cause | None, str] = {
     "clearing": "tool results were cleared",
     "truncation": "old blocks were dropped",
     "refresh": "content was exchanged",
@@ -141,17 +140,17 @@ def _prefix_edit(case: Case, turn: Turn, changes: PromptChanges, layout: Layout)
     disturbed = retained_tokens(case, turn) - layout.offset(first.entry)
     if disturbed < MIN_MISS_TOKENS and (not changes.edited or traits(turn.model).cache.step):
         return None
-    rule = first.rule.removeprefix(LOGGED)
+    cause = first.reason.logged
     where = f"after {size(layout.offset(first.entry))} tokens ({NAMES[first.entry.component].lower()})"
     # Sizing infers these two edits from the bill, so they are not seen.
-    if rule == "shrink":
+    if cause == "shrink":
         return Explanation("history changed", "likely", "The prompt shrank, and the log does not say where")
     difference = changes.difference(first, layout)
-    if rule == "thinking":
+    if cause == "thinking":
         note = f"The prompt changed {where}, where earlier thinking was dropped"
         return Explanation("thinking dropped", "likely", note, difference)
     otherwise = "content was exchanged" if difference.before else "a block was inserted"
-    note = f"The prompt changed {where}, where {LOGGED_CHANGES.get(rule, otherwise)}"
+    note = f"The prompt changed {where}, where {LOGGED_CHANGES.get(cause, otherwise)}"
     return Explanation(PREFIX, "seen", note, difference)
 
 

@@ -6,7 +6,6 @@ Turns are numbered as in `ThreadResult.window`, and every `block` is an id.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ctxlab.assembler.assembler import LOGGED
 from ctxlab.assembler.window import Edit, Entry
 from ctxlab.audit.carrying import Lifetime, priced_lifetimes, turn_rates
 from ctxlab.audit.timeline import Change, Layout, place, timeline
@@ -93,9 +92,9 @@ def _reason(change: Change, search: Search, parent: int) -> str:
 
 
 def edit_in_words(edit: Edit) -> str:
-    if edit.rule.startswith(LOGGED):
-        return LOGGED_REASONS[edit.rule.removeprefix(LOGGED)]
-    return f"{VERBS.get(edit.action, edit.action.capitalize())} by the policy ({edit.rule})"
+    if edit.reason.logged:
+        return LOGGED_REASONS[edit.reason.logged]
+    return f"{VERBS.get(edit.action, edit.action.capitalize())} by the policy ({edit.reason})"
 
 
 def positions(result: ThreadResult, text: str) -> list[Position]:

@@ -163,7 +163,7 @@ def _misses_json(result: "ThreadResult") -> list[dict[str, Any]]:
             "removed_on": logged(miss.removed_on),
             "used_on": logged(miss.need.turn),
             "action": miss.edit.action,
-            "rule": miss.edit.rule,
+            "rule": str(miss.edit.reason),
             "refetchable": miss.source is not None,
             "name_only": miss.name_only,
             "edited_line": miss.need.is_edited_line,

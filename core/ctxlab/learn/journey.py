@@ -46,7 +46,7 @@ def journey(replayer: Replayer) -> Journey:
     for step in result.path(turn):
         for edit in step.assembly.changes:
             entries[edit.entry.block.id] = edit.entry
-            changes[edit.entry.block.id][MOVE_OF.get(edit.rule.partition(":")[0], "")] -= edit.tokens_removed
+            changes[edit.entry.block.id][MOVE_OF.get(edit.rule, "")] -= edit.tokens_removed
     kept = {entry.block.id for entry in result.window(turn)}
     logged = {block.id for block in result.thread.window(turn)}
     tiles = []

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from ctxlab.assembler.assembler import LOGGED
 from ctxlab.model import SideCall, Turn, Usage
 from ctxlab.replay.loop import SimulatedTurn
 
@@ -47,7 +46,7 @@ def _keeps_prefix(now: SimulatedTurn, baseline: Usage) -> bool:
     if now.usage.prompt - now.usage.cache_read == baseline.prompt - baseline.cache_read:
         return True
     cuts = (edit for edit in now.assembly.recorded if edit.before or edit.action == "isolated")
-    return all(edit.rule.startswith(LOGGED) for edit in cuts)
+    return all(edit.reason.logged for edit in cuts)
 
 
 def resized_side_calls(turn: Turn, growth: int) -> list[SideCall]:

@@ -6,7 +6,6 @@ Misses cannot show either, because a tool call seldom quotes a value from them.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ctxlab.assembler.assembler import LOGGED
 from ctxlab.model import Thread, along_branches
 from ctxlab.replay.results import TurnResult
 
@@ -23,7 +22,7 @@ def essential_losses(thread: Thread, turns: Sequence[TurnResult]) -> Losses:
     for turn, cut in along_branches(thread.turns, set[int](), set.copy):
         result = turns[turn.number - 1]
         for edit in result.assembly.recorded:
-            if not edit.rule or edit.errand or edit.rule.startswith(LOGGED):
+            if not edit.rule or edit.errand:
                 continue
             if edit.entry.component == "system" or edit.entry.block.kind == "tool_schema":
                 is_whole = edit.after is not None and edit.after.state == "whole"

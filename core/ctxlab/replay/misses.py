@@ -8,8 +8,7 @@ from types import MappingProxyType
 
 from msgspec import Struct
 
-from ctxlab.assembler.assembler import LOGGED
-from ctxlab.assembler.window import Edit, Entry
+from ctxlab.assembler.window import Edit, Entry, Reason
 from ctxlab.model import Block, Thread, along_branches, forked
 from ctxlab.replay.loop import SimulatedTurn
 from ctxlab.replay.needs import Evidence, Need
@@ -105,7 +104,7 @@ class _ValueTracker:
         self.evicted_up_to = 0
         self.hidden: tuple[Counter[str], ...] = ()
         """During a sub-agent's errand: `copies` and `names` for what it does not see."""
-        self.launch = 0, ""
+        self.launch = 0, Reason()
         """The turn on which that errand began, and its rule."""
 
     def fork(self) -> "_ValueTracker":
@@ -135,7 +134,7 @@ class _ValueTracker:
             if edit.errand:
                 if edit.action == "isolated":
                     self._hide(edit.errand.kept)
-                    self.launch, evicted_up_to = (number, edit.rule), self.depth - 1
+                    self.launch, evicted_up_to = (number, edit.reason), self.depth - 1
                 else:
                     self._reveal()
                 copies = self.copies
@@ -151,7 +150,7 @@ class _ValueTracker:
                     copies[value] = left = copies[value] - 1
                     if not left:
                         lost[value] = number, edit
-                if edit.action == "summarised" and not edit.rule.startswith(LOGGED):
+                if edit.action == "summarised" and not edit.reason.logged:
                     folding += leaving
                 if before.turn > evicted_up_to and self._is_eviction(edit, before):
                     evicted_up_to = before.turn
@@ -187,12 +186,16 @@ class _ValueTracker:
         """Returns when and how a value left the window, or None if it was never there."""
         if not (self.hidden and self.hidden[0][value]):
             return self.lost.get(value)
-        (number, rule), holders, entered = self.launch, self.evidence.holders[value], self.evidence.entered_on
+        (number, reason), holders, entered = (
+            self.launch,
+            self.evidence.holders[value],
+            self.evidence.entered_on,
+        )
         earlier = bisect_right(holders, number, key=lambda block: entered.get(block, 0))
         # The latest holder is nearly always still there. Failing all of them, a summary quotes the value.
         blocks = chain((holders[at] for at in reversed(range(earlier))), self.entries)
         entry = next(it for it in map(self.entries.get, blocks) if it and value in self._values(it))
-        return number, Edit("isolated", rule, entry, None)
+        return number, Edit("isolated", reason, entry, None)
 
     def _is_eviction(self, edit: Edit, entry: Entry) -> bool:
         """Whether a copy fetched no later than the entry would go too. A cut on entry is no eviction."""
@@ -215,7 +218,7 @@ class _ValueTracker:
         elif block.text != logged.text or block.tokens < logged.tokens:
             earlier = (*self._values(entry), *self.names_of.get(block.id, ()))
             self._judge(block, logged, [it for it in earlier if self.last_needed[it] >= number], number)
-        elif edit.rule.startswith(LOGGED) and block.kind not in REINJECTED:
+        elif edit.reason.logged and block.kind not in REINJECTED:
             # The agent could not have summarised what the policy had already taken from it.
             self.values_of[block.id] = [it for it in self._values(entry) if not self._lost_to_policy(it)]
         return self._values(entry)
@@ -245,9 +248,7 @@ class _ValueTracker:
             self.names[value] += sign
 
     def _lost_to_policy(self, value: str) -> bool:
-        return (
-            value in self.lost and not self.copies[value] and not self.lost[value][1].rule.startswith(LOGGED)
-        )
+        return value in self.lost and not self.copies[value] and not self.lost[value][1].reason.logged
 
     def misses(self, needs: Sequence[Need]) -> Iterator[Miss]:
         for need in needs:

@@ -26,7 +26,7 @@ def idle_rules(session: Session, outcome: Outcome) -> dict[str, str]:
     policy = outcome.policy
     if ran_under(session.main, policy):
         return {}
-    active = {rule.partition(":")[0] for rule in outcome.edits_by_rule()}
+    active = outcome.active_rules()
     if len(outcome.threads) < len(session.agents):
         active.add("isolate")
     lacking = dict(_lacking(session, policy))

@@ -1,6 +1,6 @@
 """What a replay gives."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields
 
 from msgspec import Struct
@@ -187,10 +187,10 @@ class Outcome:
     def turns(self, thread_id: str) -> list[TurnResult]:
         return [turn for turn in self.holding(thread_id).turns if turn.thread == thread_id]
 
-    def edits_by_rule(self) -> Iterator[str]:
-        for result in self.threads:
-            for turn in result.turns:
-                yield from (change.rule for change in turn.assembly.recorded if change.rule)
+    def active_rules(self) -> set[str]:
+        """Returns the policy's rules that edited a window."""
+        turns = (turn for result in self.threads for turn in result.turns)
+        return {edit.rule for turn in turns for edit in turn.assembly.recorded} - {""}
 
 
 @dataclass(frozen=True)

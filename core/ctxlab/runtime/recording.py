@@ -12,7 +12,6 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.assembler.assembler import LOGGED
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import policy_toml
 from ctxlab.assembler.summaries import text_of
@@ -87,7 +86,7 @@ class Recording:
             added[logged.cause] += logged.added
         changes: dict[int, list[Edit]] = defaultdict(list)
         for edit in edits:
-            if edit.entry.component != "unlogged" and (edit.before or not edit.rule.startswith(LOGGED)):
+            if edit.entry.component != "unlogged" and (edit.before or not edit.reason.logged):
                 changes[edit.entry.block.id].append(edit)
         agent_causes = {block: logged.cause for logged in turn.edits for block in logged.removed}
         earlier = self._copies_after(turn.parent) if changes else {}

@@ -39,7 +39,7 @@ class _Eviction(Strategy):
         for entry in self.order(window, old, number):
             if window.total <= budget:
                 return
-            window.drop(entry, self.rule)
+            window.drop(entry, self.reason)
 
 
 class _ReferencePolicy(Policy):

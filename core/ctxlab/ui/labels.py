@@ -1,6 +1,5 @@
 """Blocks and edits in a few words. What these functions return may hold log text."""
 
-from ctxlab.assembler.assembler import LOGGED
 from ctxlab.assembler.policy import STRATEGIES
 from ctxlab.assembler.window import Edit
 from ctxlab.model import Block, Kind, Thread
@@ -80,9 +79,9 @@ def first_turns(thread: Thread) -> dict[int, int]:
 
 
 def reason_for(edit: Edit) -> str:
-    if edit.rule.startswith(LOGGED):
-        return CAUSES[edit.rule.removeprefix(LOGGED)]
-    rule, _, detail = edit.rule.partition(": ")
+    if edit.reason.logged:
+        return CAUSES[edit.reason.logged]
+    rule, detail = edit.rule, edit.reason.detail
     if rule == "budget":
         return f"Over the {detail.replace('_', ' ')} budget"
     return RULES.get(rule, rule.capitalize()) + (f": {detail}" if detail else "")

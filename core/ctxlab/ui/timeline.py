@@ -6,7 +6,7 @@ from math import log10
 from statistics import median
 from typing import Any
 
-from ctxlab.assembler.assembler import LOGGED
+from ctxlab.assembler.window import Reason
 from ctxlab.audit import CacheRewrite
 from ctxlab.model import Thread
 from ctxlab.palette import ALERT, COLOURS, NAMES, NEUTRAL, SERIES
@@ -23,12 +23,12 @@ LIMIT_IN_VIEW = 1.6
 COST_SHARE = 0.24
 GAP = 0.075
 EVENTS = {
-    f"{LOGGED}compaction": ("Compaction", "triangle-down"),
-    f"{LOGGED}clearing": ("Results cleared", "square"),
-    f"{LOGGED}truncation": ("Silent truncation", "x"),
-    f"{LOGGED}shrink": ("Unexplained shrink", "diamond"),
-    "compaction": ("Compaction", "triangle-down"),
-    "rolling_summary": ("Compaction", "triangle-down"),
+    Reason(logged="compaction"): ("Compaction", "triangle-down"),
+    Reason(logged="clearing"): ("Results cleared", "square"),
+    Reason(logged="truncation"): ("Silent truncation", "x"),
+    Reason(logged="shrink"): ("Unexplained shrink", "diamond"),
+    Reason("compaction"): ("Compaction", "triangle-down"),
+    Reason("rolling_summary"): ("Compaction", "triangle-down"),
 }
 
 
@@ -140,7 +140,7 @@ def _lines(panel: Panel, top: float) -> list[dict[str, Any]]:
 
 def _events(turn: TurnResult) -> list[tuple[str, str]]:
     changes = turn.assembly.changes
-    return list(dict.fromkeys(EVENTS[it.rule] for it in changes if it.rule in EVENTS))
+    return list(dict.fromkeys(EVENTS[edit.reason] for edit in changes if edit.reason in EVENTS))
 
 
 def _markers(turns: Sequence[TurnResult]) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from pydantic import model_validator
 
 from ctxlab.assembler.fitting import Fit, fit_component, fit_total
 from ctxlab.assembler.strategy import Amount, Step, Strategy, Tokens, resolve
-from ctxlab.assembler.window import Window
+from ctxlab.assembler.window import Reason, Window
 from ctxlab.model import Component
 
 CAPPED: dict[str, tuple[Component, ...]] = {
@@ -94,6 +94,6 @@ class Budget(Strategy):
     def apply(self, window: Window, step: Step) -> None:
         for name, limit in self.limits.items():
             if name == "total":
-                fit_total(window, limit, self.fit, f"{self.rule}: total")
+                fit_total(window, limit, self.fit, Reason(self.rule, name))
             else:
-                fit_component(window, CAPPED[name], limit, self.fit, f"{self.rule}: {name}")
+                fit_component(window, CAPPED[name], limit, self.fit, Reason(self.rule, name))

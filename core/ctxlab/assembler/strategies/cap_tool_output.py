@@ -35,7 +35,7 @@ class CapToolOutput(Strategy):
             if entry.block.kind == "tool_result":
                 tokens = self.tokens_kept(entry.block)
                 if tokens < entry.tokens and can_trim(window, entry):
-                    trim(window, entry, self.rule, tokens, self.keep)
+                    trim(window, entry, self.reason, tokens, self.keep)
 
     def tokens_kept(self, result: Block) -> int:
         """Returns the result's size after capping, in the model's tokens."""

@@ -38,7 +38,7 @@ class ClearSuperseded(Strategy):
                 state.latest[reading.target] = remaining | {reading.part: entry.block.id}
         present = map(window.by_id.get, state.superseded)
         results = [it for it in present if it and it.state in ("whole", "trimmed") and not it.block.pinned]
-        cleared = clear_batch(window, results, self.rule, self.at_least)
+        cleared = clear_batch(window, results, self.reason, self.at_least)
         state.superseded = [] if cleared else [result.block.id for result in results]
 
     def _reading(self, window: Window, result: Entry) -> Reading | None:

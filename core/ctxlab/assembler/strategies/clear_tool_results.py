@@ -42,7 +42,7 @@ class ClearToolResults(Strategy):
 
     def apply(self, window: Window, step: Step) -> None:
         results = old_results(window, self.keep, self.keep_tokens, self.exempt, self._recent_from(window))
-        window.state(ClearingState).freed_tokens += clear_batch(window, results, self.rule, self.at_least)
+        window.state(ClearingState).freed_tokens += clear_batch(window, results, self.reason, self.at_least)
 
     def _recent_from(self, window: Window) -> Position | None:
         if not self.keep_requests:

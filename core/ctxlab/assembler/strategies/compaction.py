@@ -84,9 +84,9 @@ class Compaction(Strategy):
         reinjected = step.reinjected if self.reinject_tokens is None else self.reinject_tokens
         reinjected = max(0, reinjected - sum(entry.tokens for entry in opening))
         if sum(entry.tokens for entry in old) > self.summary_tokens + reinjected:
-            fold(window, step, old, self.rule, self.summary_tokens)
+            fold(window, step, old, self.reason, self.summary_tokens)
             if reinjected:
-                window.make(self.rule, Block("residual", tokens=reinjected), old[0].position, "whole", ())
+                window.make(self.reason, Block("residual", tokens=reinjected), old[0].position, "whole", ())
 
     def _spared_messages(self, old: Sequence[Entry]) -> set[Entry]:
         room, spared = self.keep_user_tokens, set()

@@ -23,4 +23,4 @@ class DropThinking(Strategy):
     def apply(self, window: Window, step: Step) -> None:
         for entry in list(window.lanes["thinking"]):
             if entry.turn <= window.turn - max(1, self.keep) and not entry.block.pinned:
-                window.drop(entry, self.rule)
+                window.drop(entry, self.reason)

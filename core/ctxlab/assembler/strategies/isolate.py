@@ -60,7 +60,7 @@ class Isolate(Strategy):
         present = (window.by_id.get(it.block.id) for it in (*(last.kept if last else ()), *changed))
         candidates = dict.fromkeys(it for entry in present if entry for it in window.partners(entry))
         kept = sorted((entry for entry in candidates if not may_leave(window, entry)), key=POSITION)
-        state.latest, state.launched_on = window.begin_errand(kept, self.rule), window.turn
+        state.latest, state.launched_on = window.begin_errand(kept, self.reason), window.turn
 
     def _conclude(self, window: Window, step: Step) -> None:
         state = window.state(IsolateState)
@@ -71,7 +71,7 @@ class Isolate(Strategy):
             if entry.turn > state.launched_on and (window.host(entry) or entry).block.kind != "user"
         ]
         if trail:
-            fold(window, step, trail, self.rule, self.conclusion_tokens, "conclusion")
-        window.end_errand(state.latest, self.rule)
-        for entry in window.set_aside_by(self.rule):
+            fold(window, step, trail, self.reason, self.conclusion_tokens, "conclusion")
+        window.end_errand(state.latest, self.reason)
+        for entry in window.set_aside_by(self.reason):
             window.bring_back(entry)

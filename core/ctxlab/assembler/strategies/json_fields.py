@@ -38,7 +38,7 @@ class JsonFields(Strategy):
         if kept and kept != value:
             text = msgspec.json.encode(kept).decode()
             tokens = math.ceil(entry.tokens * len(text) / len(msgspec.json.encode(value).decode()))
-            window.rewrite(entry, self.rule, text, tokens, "trimmed", "trimmed")
+            window.rewrite(entry, self.reason, text, tokens, "trimmed", "trimmed")
 
 
 def _projected(value: Any, fields: Collection[str]) -> Any:

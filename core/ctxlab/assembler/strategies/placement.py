@@ -33,7 +33,7 @@ class Placement(Strategy):
         )
         for entry in (entry for entry in movable if entry.block.pinned):
             if self.pinned == "last":
-                window.move(entry, self.rule, (FAR, entry.block.id))
+                window.move(entry, self.reason, (FAR, entry.block.id))
             elif self.pinned == "first":
                 self._move_first(window, entry)
 
@@ -41,9 +41,9 @@ class Placement(Strategy):
         scores, _ = chunk_scores(window, chunks)
         best = chunks[scores.index(max(scores))]
         if self.best_chunk == "first" and best is not chunks[0]:
-            window.move(best, self.rule, position_before(chunks[0].position))
+            window.move(best, self.reason, position_before(chunks[0].position))
         elif self.best_chunk == "last" and best is not chunks[-1]:
-            window.move(best, self.rule, (*chunks[-1].position, 0))
+            window.move(best, self.reason, (*chunks[-1].position, 0))
 
     def _move_first(self, window: Window, entry: Entry) -> None:
         floor: Position = ()
@@ -52,6 +52,6 @@ class Placement(Strategy):
                 return
             kind = other.block.kind
             if kind not in HEAD_KINDS and (not other.block.pinned or kind == "tool_call"):
-                window.move(entry, self.rule, position_between(floor, other.position))
+                window.move(entry, self.reason, position_between(floor, other.position))
                 return
             floor = other.position

@@ -129,11 +129,11 @@ class Prune(Strategy):
                 continue  # it left with an image that was its call's only answer
             if block.kind == "tool_result":
                 text, tokens = pointer(block.text, share * entry.tokens, listed)
-                window.rewrite(entry, self.rule, text, tokens, "cleared", "trimmed")
+                window.rewrite(entry, self.reason, text, tokens, "cleared", "trimmed")
             elif block.kind != "tool_call":
-                window.drop_alone(entry, self.rule)
+                window.drop_alone(entry, self.reason)
             elif shorter := shortened_call(block, share, listed):
-                window.rewrite(entry, self.rule, *shorter, "cleared", "trimmed")
+                window.rewrite(entry, self.reason, *shorter, "cleared", "trimmed")
 
     def _is_lasting(self, entry: Entry) -> bool:
         """Whether the entry is never pruned, so that pointers need not repeat its names."""

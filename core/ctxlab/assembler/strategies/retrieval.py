@@ -6,7 +6,7 @@ from pydantic import Field
 from ctxlab.assembler.clearing import clear
 from ctxlab.assembler.relevance import chunk_scores, cosine, overlap
 from ctxlab.assembler.strategy import Number, Step, Strategy, Tokens
-from ctxlab.assembler.window import Entry, Window
+from ctxlab.assembler.window import Entry, Reason, Window
 
 SAME_MEANING = 0.97
 """The cosine above which two embeddings are duplicates, whatever their wording."""
@@ -38,17 +38,17 @@ class Retrieval(Strategy):
         scores, has_floor = chunk_scores(window, chunks)
         admitted: list[Entry] = []
         for score, chunk in sorted(zip(scores, chunks, strict=True), key=lambda pair: -pair[0]):
-            reason = (
+            objection = (
                 "score below the floor"
                 if has_floor and score < self.min_score
                 else self._objection(chunk, admitted)
             )
-            if not reason or window.is_protected(chunk):
+            if not objection or window.is_protected(chunk):
                 admitted.append(chunk)
             elif chunk.block.kind == "tool_result" or window.is_sole_answer(chunk):
-                clear(window, chunk, f"{self.rule}: {reason}")
+                clear(window, chunk, Reason(self.rule, objection))
             else:
-                window.drop_alone(chunk, f"{self.rule}: {reason}")
+                window.drop_alone(chunk, Reason(self.rule, objection))
 
     def _objection(self, chunk: Entry, admitted: Sequence[Entry]) -> str:
         if self.max_chunks is not None and len(admitted) >= self.max_chunks:

@@ -46,7 +46,7 @@ class RollingSummary(Strategy):
             state.max_count = self._count(window)
         old = old_entries(window, self.keep_recent, self.unit) if state.max_count >= self.at else ()
         if any(entry.block.kind != "summary" for entry in old):
-            fold(window, step, old, self.rule, self.summary_tokens)
+            fold(window, step, old, self.reason, self.summary_tokens)
 
     def _count(self, window: Window) -> int:
         spoken = (it for it in window.entries if it.block.kind not in UNCOUNTED and not it.block.pinned)

@@ -65,7 +65,7 @@ class Scratch(Strategy):
         pointer = f"[stored under the key {key}: {entry.tokens:,} tokens]"
         tokens = self._preview_size(entry.block)
         preview = cut(text, tokens / entry.tokens, "head") if tokens else ""
-        window.rewrite(entry, self.rule, preview + pointer, tokens + POINTER_TOKENS, "stored", "stored")
+        window.rewrite(entry, self.reason, preview + pointer, tokens + POINTER_TOKENS, "stored", "stored")
 
 
 def _characters(result: Block) -> int:

@@ -41,7 +41,7 @@ class SelectHistory(Strategy):
             if sizes[index] <= room:
                 room -= sizes[index]
             else:
-                window.drop(groups[index][0], self.rule)
+                window.drop(groups[index][0], self.reason)
 
     def _smoothed(self, scores: Scores) -> Scores:
         if not self.spread:

@@ -26,7 +26,7 @@ class SelectTools(Strategy):
 
     def apply(self, window: Window, step: Step) -> None:
         loaded = [entry for entry in window.lanes["tools"] if entry.block.kind == "tool_schema"]
-        schemas = sorted(loaded + window.set_aside_by(self.rule), key=POSITION)
+        schemas = sorted(loaded + window.set_aside_by(self.reason), key=POSITION)
         optional = [it for it in schemas if not it.block.pinned and not is_named(it.block.tool, self.always)]
         scores = bm25(query_of(window), [entry.block.text for entry in optional])
         # On a tie, what is loaded stays, which spares the cache.
@@ -35,4 +35,4 @@ class SelectTools(Strategy):
             if rank < self.keep and entry not in loaded:
                 window.bring_back(entry)
             elif rank >= self.keep and entry in loaded:
-                window.set_aside(entry, self.rule)
+                window.set_aside(entry, self.reason)

@@ -156,7 +156,7 @@ class Thin(Strategy):
         for entry in window.entries[start:]:
             is_spent = entry.turn <= last_old and self._goes_whole(entry)
             if is_spent and entry.block.id in window.by_id and not window.is_protected(entry):
-                window.drop_alone(entry, self.rule)
+                window.drop_alone(entry, self.reason)
         start = bisect_right(window.entries, state.settled_until, key=POSITION)
         self._thin_all(window, window.entries[start:], state)
         state.old_tokens = state.carried_tokens = 0
@@ -189,12 +189,12 @@ class Thin(Strategy):
             features = block_features(source.block, call.block if call else None, window.turn - entry.turn)
             kept = self._chosen(source, features, rates, shown)
             if not kept and entry.block.kind == "tool_result":
-                clear(window, entry, self.rule)
+                clear(window, entry, self.reason)
                 continue
             if len(kept) < len(source.kept):
                 text, tokens = excerpt(source.block, kept)
                 if tokens <= MAX_KEPT * entry.tokens:
-                    window.rewrite(entry, self.rule, text, tokens, "trimmed", "trimmed")
+                    window.rewrite(entry, self.reason, text, tokens, "trimmed", "trimmed")
                     source = Source(source.block, kept)
             state.sources[window.by_id[entry.block.id].identity] = source
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from ctxlab.assembler.assembler import LOGGED
 from ctxlab.assembler.window import Edit
 from ctxlab.model import Block
 from ctxlab.replay.results import TurnResult
@@ -50,7 +49,7 @@ def show_cuts(trial: Trial) -> None:
 
 
 def _is_cut(edit: Edit) -> bool:
-    return bool(edit.before) and not edit.rule.startswith(LOGGED)
+    return bool(edit.before) and not edit.reason.logged
 
 
 def _cuts(path: Sequence[TurnResult]) -> list[tuple[TurnResult, Edit]]:
@@ -61,7 +60,7 @@ def _cuts(path: Sequence[TurnResult]) -> list[tuple[TurnResult, Edit]]:
             block = edit.entry.block.id
             if _is_cut(edit):
                 before = last[block][1].before if block in last else edit.before
-                last[block] = (turn, Edit(edit.action, edit.rule, before, edit.after))
+                last[block] = (turn, Edit(edit.action, edit.reason, before, edit.after))
             elif not edit.before:
                 last.pop(block, None)
     return sorted(last.values(), key=lambda cut: (-cut[0].number, -cut[1].tokens_removed))

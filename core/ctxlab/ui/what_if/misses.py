@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from ctxlab.assembler.assembler import LOGGED
 from ctxlab.location import Location
 from ctxlab.model import Block
 from ctxlab.names import tool_name
@@ -106,7 +105,7 @@ def stops_of(result: ThreadResult, miss: Miss, entered: int) -> list[Stop]:
         return Stop(title, at_turn(result, index, block.id, need.value), view, block, note)
 
     # Cuts lists neither the agent's own edits nor what is only hidden from a sub-agent.
-    is_cut = edit in result.turns[miss.removed_on - 1].assembly.changes and not edit.rule.startswith(LOGGED)
+    is_cut = edit in result.turns[miss.removed_on - 1].assembly.changes and not edit.reason.logged
     why = f"{reason_for(edit)}: {edit.action}"
     return [
         stop("Came in", entered, blocks[need.origin]),
