@@ -93,8 +93,8 @@ def frontier_rows(findings):
     """Each setting, with every session under the weights that were fitted without its repository."""
     fold_of = {at: fold for fold in findings.folds for at in fold.held_out}
     tried = []
-    for rung, data in enumerate(GRID):
-        scores = [findings.scores[fold_of[at].candidates[rung]][at] for at in sorted(fold_of)]
+    for index, data in enumerate(GRID):
+        scores = [findings.scores[fold_of[at].candidates[index]][at] for at in sorted(fold_of)]
         tried.append((label(data), Figures.of(scores, findings.scores[AS_LOGGED])))
     cheapest = float("inf")
     for name, figures in sorted(tried, key=lambda it: it[1].higher_miss_rate):

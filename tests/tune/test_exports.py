@@ -20,10 +20,10 @@ CONTEXT_MANAGEMENT = TypeAdapter(BetaContextManagementConfigParam)
 def policies(target):
     """Each family's lowest and highest settings, and some between."""
     for family in (family for scale in SCALES for family in target.space(scale)):
-        random, ladders = Random(0), family.ladders.values()
-        drawn = [[random.randrange(len(it)) for it in ladders] for _ in range(4)]
-        for rungs in ([0] * len(ladders), [-1] * len(ladders), *drawn):
-            yield validated(family.policy(rungs))
+        random, choices = Random(0), family.choices.values()
+        drawn = [[random.randrange(len(it)) for it in choices] for _ in range(4)]
+        for indices in ([0] * len(choices), [-1] * len(choices), *drawn):
+            yield validated(family.policy(indices))
 
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
@@ -37,9 +37,11 @@ def test_no_space_lets_the_search_cheat(target):
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 def test_every_setting_that_is_searched_reaches_the_export(target):
     for family in target.space(Scale(600_000)):
-        for at, ladder in enumerate(family.ladders.values()):
-            rungs = ([rung * (it == at) for it in range(len(family.ladders))] for rung in range(len(ladder)))
-            assert len({target.export(validated(family.policy(it))) for it in rungs}) == len(ladder)
+        for at, values in enumerate(family.choices.values()):
+            indices = (
+                [index * (it == at) for it in range(len(family.choices))] for index in range(len(values))
+            )
+            assert len({target.export(validated(family.policy(it))) for it in indices}) == len(values)
 
 
 def test_a_ctxlab_export_reads_back_as_the_same_policy():

@@ -13,8 +13,8 @@ from ctxlab.store import Store
 from ctxlab.tune import wording
 from ctxlab.tune.figures import Figures, Limits, intervals
 from ctxlab.tune.folds import Fold
-from ctxlab.tune.guides import Guide
 from ctxlab.tune.replaying import AS_LOGGED, Score, Trial
+from ctxlab.tune.samplers import Sampler
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.search import variants
 from ctxlab.tune.spaces import Family
@@ -68,12 +68,14 @@ def test_a_search_tries_as_many_distinct_policies_as_it_was_asked_for(store):
     assert len(set(tuned(library(), store, trials=30, tries_recommended=False).candidates)) == 30
 
 
-def test_a_guide_that_has_tried_all_of_its_best_family_goes_on_to_the_others():
+def test_a_sampler_that_has_tried_all_of_its_best_family_goes_on_to_the_others():
     best = Family("best", {}, {"thin.min_uses": [1.0, 2.0, 3.0]})
     other = Family("other", {}, {"prune.patience": [6, 12, 20], "prune.keep_recent": [3, 6]})
     first = Trial.of(best.policy([0]))
-    guide = Guide([best, other], {first: (best, [0])}, lambda trial: [float("prune" in trial.data)], seed=0)
-    proposed = [trial for _ in range(4) for trial in guide.propose(2)]
+    sampler = Sampler(
+        [best, other], {first: (best, [0])}, lambda trial: [float("prune" in trial.data)], seed=0
+    )
+    proposed = [trial for _ in range(4) for trial in sampler.propose(2)]
     assert sorted([first, *proposed]) == sorted(map(Trial.of, [*best.grid(), *other.grid()]))
 
 

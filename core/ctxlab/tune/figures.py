@@ -145,7 +145,10 @@ def intervals(
 ) -> tuple[Interval, Interval]:
     """Of the change in total cost and of the miss rate, by resampling whole groups, or else sessions."""
     table = np.array(
-        [(it.cost_usd, was.cost_usd, it.misses, it.needs) for it, was in zip(scores, baseline, strict=True)]
+        [
+            (score.cost_usd, was.cost_usd, score.misses, score.needs)
+            for score, was in zip(scores, baseline, strict=True)
+        ]
     )
     if groups:
         table = np.array([table[list(group)].sum(axis=0) for group in groups])
@@ -154,7 +157,7 @@ def intervals(
     cost, was, misses, needs = (drawn @ table).T
     ends = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
     changes = np.divide(cost, was, out=np.ones(RESAMPLES), where=was > 0) - 1
-    (cheapest, dearest), (fewest, most) = np.quantile(
+    (cheapest, costliest), (fewest, most) = np.quantile(
         [changes, misses / np.maximum(1, needs)], ends, axis=1
     ).T
-    return (float(cheapest), float(dearest)), (float(fewest), float(most))
+    return (float(cheapest), float(costliest)), (float(fewest), float(most))

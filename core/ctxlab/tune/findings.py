@@ -54,7 +54,7 @@ class Findings:
     _figures: dict[Trial, Figures] = field(default_factory=dict, init=False, compare=False)
 
     def figures(self, trial: Trial) -> Figures:
-        """Over all the sessions."""
+        """Returns the trial's figures over all the sessions."""
         if trial not in self._figures:
             self._figures[trial] = self._measured(self.scores[trial])
         return self._figures[trial]
@@ -64,11 +64,13 @@ class Findings:
 
     @cached_property
     def frontier(self) -> list[Trial]:
-        """Within the peak limit, those that none beats on both cost and misses. Fewest misses first."""
+        """The Pareto frontier of cost and misses within the peak limit, fewest misses first."""
         tried = {trial: self.figures(trial) for trial in (self.baseline, *self.candidates)}
         admitted = [trial for trial in tried if self.plan.limits.admit_size(tried[trial])]
         frontier: list[Trial] = []
-        for trial in sorted(admitted, key=lambda it: (tried[it].higher_miss_rate, tried[it].cost_usd)):
+        for trial in sorted(
+            admitted, key=lambda trial: (tried[trial].higher_miss_rate, tried[trial].cost_usd)
+        ):
             if not frontier or tried[trial].cost_usd < tried[frontier[-1]].cost_usd:
                 frontier.append(trial)
         return frontier
@@ -117,7 +119,9 @@ class Findings:
         """The cheapest of `own_policies` within the limits, if it beats the log."""
         tried = {trial: self.against_log(trial) for trial in self.own_policies}
         savers = [
-            it for it in tried if self.plan.limits.admit(tried[it]) and tried[it].cost_change < -NOTICEABLE
+            trial
+            for trial in tried
+            if self.plan.limits.admit(tried[trial]) and tried[trial].cost_change < -NOTICEABLE
         ]
         return min(savers, key=lambda trial: tried[trial].cost_usd, default=None)
 
@@ -132,7 +136,7 @@ class Findings:
         return Figures.of(scores, self.scores[AS_LOGGED], self.scores[self.baseline])
 
     def _choice(self, candidates: Iterable[Trial], sessions: Sequence[int]) -> Trial | None:
-        """The cheapest within the limits. The baseline wins unless it is beaten noticeably.
+        """Picks the cheapest trial within the limits. The baseline wins unless it is beaten noticeably.
 
         Leaving things as they are is allowed whatever that misses.
         """
@@ -150,5 +154,5 @@ class Findings:
 def figures_on(
     sessions: Sequence[int], scores: Mapping[Trial, Scores], trial: Trial, baseline: Trial = AS_LOGGED
 ) -> Figures:
-    own, logged, unchanged = ([scores[it][at] for at in sessions] for it in (trial, AS_LOGGED, baseline))
+    own, logged, unchanged = ([scores[each][at] for at in sessions] for each in (trial, AS_LOGGED, baseline))
     return Figures.of(own, logged, unchanged)

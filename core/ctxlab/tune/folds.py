@@ -10,7 +10,7 @@ from ctxlab.tune.replaying import Trial
 
 FOLDS = 4
 MIN_SESSIONS = 5
-"""With fewer, none is held out."""
+"""The fewest sessions with which any are held out."""
 MIN_TRAINING_SESSIONS = 3
 WORKTREE = re.compile(r"[/\\]\.(claude[/\\])?worktrees[/\\].*")
 Group = Sequence[int]
@@ -24,7 +24,7 @@ class Fold:
     training: Sequence[int]
     held_out: Sequence[int]
     candidates: Collection[Trial] = ()
-    """Those proposed without a look at the held-out sessions."""
+    """The trials that were proposed without using the held-out sessions' scores."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Yardsticks for a policy: other ways to choose what leaves, given the same room on every turn.
+"""Reference eviction orders to compare a policy with, given the same window size on every turn.
 
 Hindsight sees the future, so these are not part of the policy format and cannot be written to a file.
 """
@@ -35,7 +35,7 @@ class _Eviction(Strategy):
         number, budget = self.next_turn()
         if window.total <= budget:
             return
-        old = [it for it in conversation(window) if it.turn < window.turn and _leads(window, it)]
+        old = [entry for entry in conversation(window) if entry.turn < window.turn and _leads(window, entry)]
         for entry in self.order(window, old, number):
             if window.total <= budget:
                 return
@@ -71,7 +71,7 @@ def replay_reference(replayer: Replayer, matched: Outcome, reference: Reference,
 
 
 def _leads(window: Window, entry: Entry) -> bool:
-    """Results leave with their call, and residuals with their host."""
+    """Whether the entry can be evicted itself. Results go with their call, residuals with their host."""
     return entry.block.answers not in window.by_id and not window.host(entry)
 
 

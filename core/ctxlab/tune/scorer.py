@@ -12,9 +12,9 @@ from ctxlab.tune.subjects import Cohort, Subject
 
 TURNS_PER_TASK = 3_000
 """A few tenths of a second: long enough to be worth sending, short enough to stop promptly."""
-MOST_TRIALS_PER_TASK = 24
+MAX_TRIALS_PER_TASK = 24
 SAVE_EVERY_SECONDS = 5
-LOOK_EVERY_SECONDS = 0.2
+POLL_EVERY_SECONDS = 0.2
 Scores = tuple[Score, ...]
 """One for each session, in the cohort's order."""
 Task = tuple[Subject, Sequence[Trial]]
@@ -25,7 +25,7 @@ class Stopped(Exception):
 
 
 class Scorer:
-    """Use it in a `with` block."""
+    """Replays trials on the workers and caches the scores. Use it in a `with` block, which saves them."""
 
     def __init__(
         self,
@@ -38,14 +38,14 @@ class Scorer:
         """`progress` gets the share done of `expected` trials. Without a store, nothing is kept."""
         self.cohort, self.expected = cohort, 0
         self.replays = 0
-        """How many scores were worked out, not found."""
+        """How many scores came from a replay, and not from the store."""
         self._executor, self._store, self._progress = executor, store, progress
         self._stop = stop or threading.Event()
         self._asked: set[Trial] = set()
         self._running: dict[Future[list[Score]], Task] = {}
         self._unsaved: list[Row] = []
         self._saved_at = time.monotonic()
-        self._known: dict[str, dict[Trial, Score]] = {it.fingerprint: {} for it in cohort.subjects}
+        self._known: dict[str, dict[Trial, Score]] = {subject.fingerprint: {} for subject in cohort.subjects}
         for _, fingerprint, policy, reference, seed, *figures in (
             saved_scores(store, self._known) if store else ()
         ):
@@ -55,18 +55,18 @@ class Scorer:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """However the work ends, what was scored is saved."""
+        """Cancels pending tasks and saves the finished scores, however the work ended."""
         for future in self._running:
             future.cancel()
         self._save()
 
     def start(self, trials: Iterable[Trial]) -> None:
-        """Gives the workers a head start, unless they would have to prepare each session anew for it."""
+        """Submits trials without waiting. Does nothing if workers cannot keep every session prepared."""
         if len(self.cohort.subjects) <= PREPARED_SESSIONS:
             self._submit(trials)
 
     def scores(self, trials: Iterable[Trial]) -> dict[Trial, Scores]:
-        """Raises Stopped."""
+        """Returns each trial's scores, replaying those that are not cached. Raises Stopped."""
         self._submit(wanted := list(trials))
         self._collect()
         known = list(self._known.values())
@@ -84,10 +84,10 @@ class Scorer:
         self._unsaved, self._saved_at = [], time.monotonic()
 
     def _tasks(self, trials: Sequence[Trial]) -> Iterator[Task]:
-        """The longest sessions first, so that the workers finish together."""
-        for subject in sorted(self.cohort.subjects, key=lambda it: -it.turns):
+        """Splits unscored work into tasks, longest session first so that the workers finish together."""
+        for subject in sorted(self.cohort.subjects, key=lambda subject: -subject.turns):
             missing = [trial for trial in trials if trial not in self._known[subject.fingerprint]]
-            size = min(MOST_TRIALS_PER_TASK, max(1, TURNS_PER_TASK // max(1, subject.turns)))
+            size = min(MAX_TRIALS_PER_TASK, max(1, TURNS_PER_TASK // max(1, subject.turns)))
             yield from ((subject, missing[at : at + size]) for at in range(0, len(missing), size))
 
     def _collect(self) -> None:
@@ -100,7 +100,7 @@ class Scorer:
                 raise Stopped
             if not running:
                 return
-            for future in wait(running, LOOK_EVERY_SECONDS, FIRST_COMPLETED).done:
+            for future in wait(running, POLL_EVERY_SECONDS, FIRST_COMPLETED).done:
                 subject, trials = running.pop(future)
                 for trial, result in zip(trials, future.result(), strict=True):
                     self._known[subject.fingerprint][trial] = result

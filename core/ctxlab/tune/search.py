@@ -1,4 +1,4 @@
-"""The search. Each fold has an optimiser of its own, so that held-out sessions guide nothing."""
+"""Runs the search. Each fold has its own sampler, so that held-out sessions do not influence it."""
 
 import math
 from collections import deque
@@ -10,14 +10,14 @@ from random import Random
 from ctxlab.assembler.policy_files import load_policy, policy_data, presets, with_setting
 from ctxlab.tune.findings import Findings, Plan, figures_on
 from ctxlab.tune.folds import MIN_SESSIONS, repository_of, split
-from ctxlab.tune.guides import Goal, Guide, Point, cheapest_within, opening, whole_frontier
 from ctxlab.tune.references import REFERENCES
 from ctxlab.tune.replaying import AS_LOGGED, Trial
+from ctxlab.tune.samplers import Goal, Point, Sampler, cheapest_within, random_trials, whole_frontier
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.spaces import Scale
 from ctxlab.tune.targets import ANTHROPIC, CTXLAB
 
-OPENING_SHARE = 0.3
+RANDOM_SHARE = 0.3
 PROPOSALS_PER_ROUND = 3
 REFERENCE_BUDGETS = 4
 """At how many of the frontier's policies the references are replayed."""
@@ -30,12 +30,12 @@ def search(scorer: Scorer, plan: Plan) -> Iterator[Findings]:
 
     The rounds do not depend on the workers or on what is saved, so a seed always gives the same findings.
     """
-    run = _Search(scorer, plan)
-    for findings in run.rounds():
+    state = _Search(scorer, plan)
+    for findings in state.rounds():
         yield findings
-    own_policies = run.own_policies() if plan.target is not CTXLAB and not findings.recommended else []
-    run.score([*_yardsticks(findings), *own_policies])
-    yield replace(findings, scores=dict(run.scores), own_policies=own_policies)
+    own_policies = state.own_policies() if plan.target is not CTXLAB and not findings.recommended else []
+    state.score([*_comparison_trials(findings), *own_policies])
+    yield replace(findings, scores=dict(state.scores), own_policies=own_policies)
 
 
 def searched(scorer: Scorer, plan: Plan) -> Findings:
@@ -45,7 +45,7 @@ def searched(scorer: Scorer, plan: Plan) -> Findings:
 class _Search:
     def __init__(self, scorer: Scorer, plan: Plan) -> None:
         if len(scorer.cohort.subjects) < MIN_SESSIONS:
-            # So few give no standard error to trust.
+            # With so few sessions the standard error is unreliable.
             plan = replace(plan, limits=replace(plan.limits, margin=0))
         self.scorer, self.plan = scorer, plan
         self.presets = {name: Trial.of(policy_data(load_policy(name))) for name in presets()}
@@ -67,7 +67,7 @@ class _Search:
         self.scores |= self.scorer.scores(trials)
 
     def own_policies(self) -> list[Trial]:
-        drawn = opening(CTXLAB.space(self.scale), OWN_POLICY_DRAWS, self.plan.seed)
+        drawn = random_trials(CTXLAB.space(self.scale), OWN_POLICY_DRAWS, self.plan.seed)
         return [self.presets["recommended"], *drawn]
 
     def rounds(self) -> Iterator[Findings]:
@@ -79,44 +79,45 @@ class _Search:
             self.score(grid := [Trial.of(data) for family in self.families for data in family.grid()])
             yield self._findings([grid] * max(1, len(self.folds)))
             return
-        opened = opening(self.families, math.ceil(OPENING_SHARE * plan.trials), plan.seed)
-        self.score(list(opened))
+        initial = random_trials(self.families, math.ceil(RANDOM_SHARE * plan.trials), plan.seed)
+        self.score(list(initial))
 
         everyone = range(len(self.scorer.cohort.subjects))
         trainings = [fold.training for fold in self.folds] or [everyone]
-        guides = [
-            self._guide(opened, sessions, cheapest_within(plan.limits), number)
+        samplers = [
+            self._sampler(initial, sessions, cheapest_within(plan.limits), number)
             for number, sessions in enumerate(trainings)
         ]
-        yield self._findings([list(guide.seen) for guide in guides])
+        yield self._findings([list(sampler.seen) for sampler in samplers])
         # Each fold's share is fixed, or the other folds, which see its held-out sessions, would affect it.
-        for count in _batches((plan.trials - len(opened)) // (len(guides) + 1), PROPOSALS_PER_ROUND):
+        for count in _batches((plan.trials - len(initial)) // (len(samplers) + 1), PROPOSALS_PER_ROUND):
             proposed: list[Trial] = []
-            for guide in guides:
-                proposed += guide.propose(count)
-                self.scorer.start(proposed)  # the workers need not wait while the next guide thinks
+            for sampler in samplers:
+                proposed += sampler.propose(count)
+                self.scorer.start(proposed)  # the workers need not wait while the next sampler thinks
             self.score(proposed)
-            yield self._findings([list(guide.seen) for guide in guides])
+            yield self._findings([list(sampler.seen) for sampler in samplers])
         # Folds often propose the same policies. The frontier gets whatever that leaves of the trials.
-        tried = {trial: point for guide in guides for trial, point in guide.seen.items()}
-        explorer = self._guide(tried, everyone, whole_frontier(plan.limits), len(guides))
-        for count in _batches(plan.trials - len(tried), PROPOSALS_PER_ROUND * len(guides)):
+        tried = {trial: point for sampler in samplers for trial, point in sampler.seen.items()}
+        explorer = self._sampler(tried, everyone, whole_frontier(plan.limits), len(samplers))
+        for count in _batches(plan.trials - len(tried), PROPOSALS_PER_ROUND * len(samplers)):
             self.score(explorer.propose(count))
-            yield self._findings([list(guide.seen) for guide in (*guides, explorer)])
+            yield self._findings([list(sampler.seen) for sampler in (*samplers, explorer)])
 
-    def _guide(
+    def _sampler(
         self, scored: Mapping[Trial, Point], sessions: Sequence[int], goal: Goal, number: int
-    ) -> Guide:
+    ) -> Sampler:
         seed = Random(f"{self.plan.seed} {number}").getrandbits(32)
         measured = partial(figures_on, sessions, self.scores, baseline=self.baseline)
-        return Guide(self.families, scored, lambda trial: goal(measured(trial)), seed)
+        return Sampler(self.families, scored, lambda trial: goal(measured(trial)), seed)
 
     def _findings(self, seen: Sequence[Sequence[Trial]]) -> Findings:
         """`seen` has what each fold may choose from, and then whatever else has been tried."""
         folds = [
-            replace(fold, candidates=[*self.starts, *it]) for fold, it in zip(self.folds, seen, strict=False)
+            replace(fold, candidates=[*self.starts, *trials])
+            for fold, trials in zip(self.folds, seen, strict=False)
         ]
-        candidates = list(dict.fromkeys([*self.starts, *(trial for it in seen for trial in it)]))
+        candidates = list(dict.fromkeys([*self.starts, *(trial for trials in seen for trial in trials)]))
         cohort, scores = self.scorer.cohort, dict(self.scores)
         repositories = self.split.groups if self.split.is_by_repository else ()
         return Findings(
@@ -129,8 +130,8 @@ def _batches(total: int, size: int) -> list[int]:
     return [min(size, total - start) for start in range(0, total, size)]
 
 
-def _yardsticks(findings: Findings) -> list[Trial]:
-    """The references along the frontier, and the recommendation under other assumptions."""
+def _comparison_trials(findings: Findings) -> list[Trial]:
+    """Lists the references along the frontier, and the recommendation under other assumptions."""
     frontier = [trial for trial in findings.frontier if trial != findings.baseline]
     near = [trial for trial in frontier if is_near_limit(findings, trial)] or frontier[:1]
     chosen = [findings.recommended] if findings.recommended else []
@@ -145,12 +146,12 @@ def _yardsticks(findings: Findings) -> list[Trial]:
 
 
 def is_near_limit(findings: Findings, trial: Trial) -> bool:
-    """Whether it misses few enough to be of interest."""
+    """Whether the trial's miss rate is close enough to the limit to be worth showing."""
     return findings.figures(trial).higher_miss_rate <= max(0.05, 3 * findings.plan.limits.miss_rate)
 
 
 def variants(findings: Findings) -> dict[str, Trial]:
-    """The recommendation without each assumption that flatters it, by how a sentence about that begins."""
+    """Returns the recommendation with each favourable assumption removed, keyed by its note's opening."""
     data = findings.recommended.data if findings.recommended else {}
     found = {}
     if data.get("logged_edits") == "keep":
@@ -160,4 +161,4 @@ def variants(findings: Findings) -> dict[str, Trial]:
         lead = "Clearing is taken to wait for the trigger again. If the API advances it on every call"
         advancing = with_setting(data, "clear_tool_results.trigger_counts", "uncleared")
         found[lead] = with_setting(advancing, "clear_tool_results.at_least", 0)
-    return {lead: Trial.of(it) for lead, it in found.items()}
+    return {lead: Trial.of(policy) for lead, policy in found.items()}

@@ -1,7 +1,7 @@
 """What the search may try for each target: only what that target can express, with its semantics.
 
 The model is never searched. Nor is a summary's size, since replay gives a summary no credit and would
-always favour the smallest. Ladders stop short of keeping nothing recent.
+always favour the smallest. No choice keeps nothing recent.
 """
 
 import math
@@ -13,7 +13,10 @@ from typing import Any
 from ctxlab.assembler.policy_files import Data, load_policy, policy_data, with_setting
 from ctxlab.providers import traits
 
-SIZES = [1_000 * it for it in (10, 15, 20, 30, 40, 50, 60, 80, 100, 120, 150, 200, 250, 300, 400, 600, 800)]
+SIZES = [
+    1_000 * thousands
+    for thousands in (10, 15, 20, 30, 40, 50, 60, 80, 100, 120, 150, 200, 250, 300, 400, 600, 800)
+]
 BATCHES = [2_000, 5_000, 10_000, 20_000, 30_000, 50_000, 80_000]
 RESULTS_KEPT = [3, 5, 8, 12, 20, 30, 50]
 SUMMARY_TOKENS = 3_000
@@ -30,7 +33,7 @@ THINNING: dict[str, Sequence[Any]] = {
     "thin.min_uses": [1.0, 2.0, 3.0, 4.0, 6.0],
     "thin.edit_weight": [8.0, 12.0, 20.0],
 }
-"""Few, as these policies take the longest to replay. The other settings made little difference."""
+"""A small grid, as thinning is the slowest to replay. Its other settings made little difference."""
 LIFETIMES = ["5m", "1h"]
 PRUNING: dict[str, Sequence[Any]] = {
     "prune.keep_recent": [3, 4, 6, 8, 12, 20, 32],
@@ -48,23 +51,23 @@ class Family:
 
     name: str
     fixed: Data
-    ladders: Mapping[str, Sequence[Any]]
-    """Each setting's values, in order. None leaves it out."""
+    choices: Mapping[str, Sequence[Any]]
+    """The values to try for each setting, in order. None leaves the setting out."""
     weight: int = 1
-    """Its share of the opening draws."""
+    """Its share of the random draws."""
 
-    def policy(self, rungs: Sequence[int]) -> Data:
+    def policy(self, indices: Sequence[int]) -> Data:
         data = self.fixed
-        for (key, ladder), rung in zip(self.ladders.items(), rungs, strict=True):
-            data = with_setting(data, key, ladder[rung])
+        for (key, values), index in zip(self.choices.items(), indices, strict=True):
+            data = with_setting(data, key, values[index])
         return data
 
     @property
     def size(self) -> int:
-        return math.prod(map(len, self.ladders.values()))
+        return math.prod(map(len, self.choices.values()))
 
     def grid(self) -> Iterator[Data]:
-        return map(self.policy, product(*(range(len(ladder)) for ladder in self.ladders.values())))
+        return map(self.policy, product(*(range(len(values)) for values in self.choices.values())))
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ class Scale:
 
     @property
     def offers_lifetimes(self) -> bool:
-        """Elsewhere replay would grant a longer lifetime that may not exist, and for nothing."""
+        """Whether every model lists its cache lifetimes. If not, replay would grant any of them for free."""
         return bool(self.models) and all(traits(model).cache.offered for model in self.models)
 
     def sizes(self, lowest: int = 0, margin: int = 0, span: int = 30) -> list[int]:
@@ -142,20 +145,20 @@ def claude_code_space(scale: Scale) -> list[Family]:
     """
     agent = with_setting(_preset("claude-code"), "compaction.at_most", "100%")
     windows = scale.sizes(CLAUDE_CODE_LOWEST_WINDOW, agent["compaction"]["margin"])
-    ladders = {
+    choices = {
         "compaction.threshold": [1_000_000, *reversed(windows)],
         "scratch.over_characters": CLAUDE_CODE_CAPS,
     }
-    return [Family("compaction", agent, ladders)]
+    return [Family("compaction", agent, choices)]
 
 
 def codex_space(scale: Scale) -> list[Family]:
     agent = with_setting(_preset("codex"), "compaction.at_most", "90%")
-    ladders: dict[str, Sequence[Any]] = {
+    choices: dict[str, Sequence[Any]] = {
         "compaction.threshold": [1_000_000, *reversed(scale.sizes())],
         "cap_tool_output": [codex_cap(limit) for limit in CODEX_CAPS],
     }
-    return [Family("compaction", agent, ladders)]
+    return [Family("compaction", agent, choices)]
 
 
 def codex_cap(limit: int) -> Data:
@@ -165,7 +168,7 @@ def codex_cap(limit: int) -> Data:
 
 
 def langchain_space(scale: Scale) -> list[Family]:
-    """One middleware or the other: its summariser counts the history before clearing, and ours after."""
+    """Tries clearing or summarising, never both: LangChain counts before clearing, and replay after."""
     summary = {"summary_tokens": SUMMARY_TOKENS, "unit": "messages", "reinject_tokens": 0}
     clearing = {"clear_tool_results.trigger": scale.sizes(), "clear_tool_results.keep": RESULTS_KEPT}
     compacting = {"compaction.threshold": scale.sizes(), "compaction.keep_recent": [6, 12, 20, 40, 70, 120]}

@@ -23,7 +23,7 @@ ENGINE = (
 
 @cache
 def engine_version() -> str:
-    """A digest of the code that decides a score, so that no one has to remember to raise a number."""
+    """Hashes the code that decides a score, so that any change to it invalidates saved scores."""
     files = sorted(file for pattern in ENGINE for file in PACKAGE.glob(pattern))
     code = "".join(file.read_text(encoding="utf-8") for file in files)
     return hashlib.sha256(code.encode()).hexdigest()[:16]
@@ -39,7 +39,7 @@ class Subject:
     project: str = field(compare=False)
     turns: int = field(compare=False)
     models: frozenset[str] = field(compare=False)
-    """Those of the main thread."""
+    """The main thread's models."""
     is_estimated: bool = field(compare=False)
     packed: bytes = field(compare=False, repr=False)
     prices: Prices = field(compare=False)
@@ -58,7 +58,8 @@ class Subject:
             for call in (None, *turn.side_calls)
         }
         overridden = sorted(
-            {it.model for it in turns} & {name for name, it in prices.overrides.items() if it.window}
+            {turn.model for turn in turns}
+            & {name for name, override in prices.overrides.items() if override.window}
         )
         facts = f"{engine_version()} {sorted(terms)} {overridden}"
         return cls(
@@ -85,7 +86,7 @@ class Cohort:
 
     subjects: list[Subject]
     left_out: dict[str, str]
-    """Why, by session id."""
+    """The reason for each session that cannot be tuned on, by id."""
 
     @classmethod
     def of(cls, sessions: Iterable[Session], prices: Prices) -> "Cohort":
@@ -95,7 +96,7 @@ class Cohort:
                 left_out[session.id] = reason
             else:
                 subjects[session.id] = Subject.of(session, prices)
-        cohort = cls([subjects[it] for it in sorted(subjects)], left_out)
+        cohort = cls([subjects[name] for name in sorted(subjects)], left_out)
         if not subjects:
             raise CtxlabError(" ".join(["There is no session to tune on.", *cohort.notes]))
         return cohort
@@ -103,7 +104,9 @@ class Cohort:
     @property
     def notes(self) -> list[str]:
         reasons = dict.fromkeys(self.left_out.values())
-        names = {reason: [name for name, it in self.left_out.items() if it == reason] for reason in reasons}
+        names = {
+            reason: [name for name, cause in self.left_out.items() if cause == reason] for reason in reasons
+        }
         left_out = [f"Left out {', '.join(ids)}: {reason}." for reason, ids in names.items()]
         partial = ["Costs are at least those shown: unpriced calls are left out."] * self.cost_is_partial
         return [*left_out, *(note.text for note in self.price_notes), *partial]

@@ -79,7 +79,7 @@ LANGCHAIN = Target(
     "context_middleware.py",
     "Use it as `create_agent(model, tools, middleware=middleware(model))`.",
 )
-TARGETS = {it.name: it for it in (CTXLAB, ANTHROPIC, CLAUDE_CODE, CODEX, LANGCHAIN)}
+TARGETS = {target.name: target for target in (CTXLAB, ANTHROPIC, CLAUDE_CODE, CODEX, LANGCHAIN)}
 
 
 def target_named(name: str) -> Target:

@@ -60,7 +60,7 @@ def held_out_unit(findings: Findings) -> str:
 
 
 def verdict(findings: Findings) -> str:
-    """Leads with what the export does. `check` has the held-out figures."""
+    """States what the export does on these sessions. `check` gives the held-out figures."""
     limits, best, baseline = findings.plan.limits, findings.best, baseline_name(findings)
     within = f"{100 * limits.miss_rate:g}% of needs and of edited lines missed"
     within += f" and a peak of {size(limits.peak)}" if limits.peak else ""
@@ -84,13 +84,13 @@ def verdict(findings: Findings) -> str:
 
 
 def break_even(findings: Findings) -> str:
-    """Empty without a recommendation that saves."""
+    """States how many extra turns would use up the saving. Empty if nothing is saved."""
     figures = findings.figures(findings.recommended or findings.baseline)
     return break_even_sentence(figures.break_even_turns, figures.turns) if figures.break_even_turns else ""
 
 
 def check(findings: Findings) -> str:
-    """The held-out figures. Each fold chose for itself, so they describe the search and not the export."""
+    """States the held-out figures. Each fold chose its own policy, so they describe only the search."""
     unseen = findings.held_out
     if not unseen or not findings.recommended:
         return ""
@@ -118,14 +118,18 @@ def cautions(findings: Findings) -> list[str]:
     if findings.status == "nothing beats the log":
         found += _nearest_saving(findings)
     found += _own_alternative(findings) + _baseline_cautions(findings)
-    binding = sorted({model for it in subjects for model in it.models if traits(model).binds_thinking})
+    binding = sorted(
+        {model for subject in subjects for model in subject.models if traits(model).binds_thinking}
+    )
     if binding and findings.recommended and target is LANGCHAIN:
         found.append(
             f"On {' and '.join(binding)}, editing the history invalidates later thinking, and the API "
             "then refuses the request. The figures assume that it is dropped: set "
             'thinking.block_binding.prefix_mismatch_behavior to "drop_block".'
         )
-    if foreign := sum(not any(target.models in model.lower() for model in it.models) for it in subjects):
+    if foreign := sum(
+        not any(target.models in model.lower() for model in subject.models) for subject in subjects
+    ):
         found.append(
             f"{counted(foreign, 'session')} of {len(subjects)} ran on a model that {target.title} does not "
             "usually run. Replay keeps the logged models and their prices."
@@ -134,7 +138,7 @@ def cautions(findings: Findings) -> list[str]:
 
 
 def notes(findings: Findings) -> list[str]:
-    """How far the figures lean on assumptions."""
+    """Lists the assumptions behind the figures, and how much they matter."""
     found = [
         f"{lead}, the policy is {outcome(findings.figures(trial))}."
         for lead, trial in variants(findings).items()
@@ -189,10 +193,11 @@ def _baseline_cautions(findings: Findings) -> list[str]:
 
 
 def _nearest_saving(findings: Findings) -> list[str]:
-    savings = (it for it in findings.frontier if findings.figures(it).cost_change <= -WORTH_NAMING)
+    savings = (trial for trial in findings.frontier if findings.figures(trial).cost_change <= -WORTH_NAMING)
     return [
-        f"The nearest real saving on these sessions is {outcome(findings.figures(it))}: {described(it.data)}."
-        for it in islice(savings, 1)
+        f"The nearest real saving on these sessions is {outcome(findings.figures(trial))}: "
+        f"{described(trial.data)}."
+        for trial in islice(savings, 1)
     ]
 
 
@@ -224,7 +229,7 @@ def _held_out_cautions(findings: Findings) -> list[str]:
 
 
 def described(data: Data) -> str:
-    """A policy from the search, in a line."""
+    """Describes a policy from the search in one line."""
     parts = []
     if prune := data.get("prune"):
         ages = {"results": prune.get("keep_recent"), "inputs": prune.get("keep_inputs")}

@@ -15,12 +15,12 @@ from ctxlab.errors import CtxlabError
 
 CONNECT_SECONDS = 10
 WORKER_ENV = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
-"""Or loky would take the prepared sessions for a leak, and restart the worker."""
+"""Stops loky from taking the prepared sessions for a leak and restarting the worker."""
 ENDED = "A worker ended, perhaps for lack of memory. Tune again to go on from what was saved."
 
 
 def workers(count: int | None = None, scheduler: str | None = None) -> AbstractContextManager[Executor]:
-    """By default, a process for each core that this one may use. None starts before it is given work."""
+    """Returns an executor: by default one process for each usable core, started on first use."""
     return _cluster(scheduler) if scheduler else _local(count or loky.cpu_count())
 
 
@@ -47,7 +47,7 @@ def _prepare(parent: int) -> None:
 
 
 def _end_with(parent: int) -> None:
-    """A parent that is killed cannot shut its pool down. Its orphans are given another."""
+    """Exits this worker once its parent has gone, since a killed parent cannot shut its pool down."""
     while os.name == "nt" or os.getppid() == parent:
         time.sleep(1)
     os._exit(1)
