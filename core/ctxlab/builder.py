@@ -24,6 +24,7 @@ from ctxlab.model import (
 from ctxlab.wire.blocks import moment
 
 CONVERSATION = ("history", "tool_output")
+Settings = Mapping[str, object]
 
 
 class Mark(NamedTuple):
@@ -44,7 +45,7 @@ class ThreadBuilder:
         self.blocks: list[Block] = []
         """By id. Those that were put between others have a `position`."""
         self._calls: dict[str, deque[Block]] = {}
-        self._settings: list[Mapping[str, object]] = [{}]
+        self._settings: list[Settings] = [{}]
         """By turn number."""
         self._messages = 0
         self._compactions = 0
@@ -76,7 +77,7 @@ class ThreadBuilder:
         output: Iterable[Block],
         time: datetime | None = None,
         *,
-        settings: Mapping[str, object] | None = None,
+        settings: Settings | None = None,
         **facts: Any,
     ) -> None:
         """Records a call on the present context. Its output joins the context. `facts` are Turn fields.
@@ -265,6 +266,18 @@ class ThreadBuilder:
         if removed or added or cause == "compaction":
             edit = LoggedEdit(cause, tuple(removed), tuple(added))
             self.mark = self.mark._replace(edits=(*self.mark.edits, edit))
+
+
+def restored_builder(blocks: Iterable[Block], turns: Iterable[tuple[Turn, Settings]]) -> ThreadBuilder:
+    """Returns a builder that goes on from the blocks and turns of an earlier one. Ids may have gaps."""
+    builder, by_id = ThreadBuilder(), {block.id: block for block in blocks}
+    builder.blocks += (by_id.get(at) or Block("residual", id=at) for at in range(max(by_id, default=-1) + 1))
+    builder._calls = {block.call_id: deque([block]) for block in builder.blocks if block.kind == "tool_call"}
+    builder._messages = max((block.message for block in builder.blocks), default=0)
+    for turn, settings in turns:
+        builder.turns.append(turn)
+        builder._settings.append({**builder._settings[turn.parent], **settings})
+    return builder
 
 
 def main_first(threads: Sequence[Thread]) -> tuple[Thread, ...]:

@@ -9,7 +9,8 @@ SCHEMA = {"type": "object"}
 
 
 class Agent:
-    def __init__(self, protocol):
+    def __init__(self, protocol, thread_id=""):
+        self.thread_id = thread_id
         self.protocol, self.system, self.tools, self.calls = protocol, "Monday.", ["read"], 0
         said = {"parts": [{"text": "Read."}]} if protocol is GEMINI else {"content": "Read."}
         self.history = [{"role": "user"} | said]
@@ -39,7 +40,9 @@ class Agent:
                 "contents": history,
             },
         }[self.protocol]
-        return self.protocol.request(body | {"model": MODELS[self.protocol], "novel": {"kept": True}})
+        request = self.protocol.request(body | {"model": MODELS[self.protocol], "novel": {"kept": True}})
+        request.thread_id = self.thread_id
+        return request
 
     def call_tool(self, result):
         """Returns a response that calls a tool, and adds it to the history with its result."""

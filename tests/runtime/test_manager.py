@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import ctxlab
+from ctxlab.integrations.resuming import resume_manager
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.manager import Manager
 from ctxlab.runtime.summaries import Summariser
@@ -25,9 +26,9 @@ def manager_of(*settings, log=None, **options):
     return Manager(policy, scratch={}, log=log and Log(log, tracked=True), **options)
 
 
-def step(manager, agent, result, name=""):
+def step(manager, agent, result, **options):
     """One call, in which the model reads a file. Returns the body that the model got."""
-    pending = manager.prepare(agent.request(), agent=name)
+    pending = manager.prepare(agent.request(), **options)
     manager.commit(pending, agent.call_tool(result))
     return pending.params
 
@@ -120,12 +121,40 @@ def test_conversations_at_once_never_mix(tmp_path):
     manager = manager_of(CAP, log=tmp_path / "log")
 
     def converse(name):
-        agent = Agent(ANTHROPIC)  # all open alike, and use the same call ids
-        return [step(manager, agent, f"{name} {prose(300)}", name) for _ in range(4)][-1]
+        agent = Agent(ANTHROPIC, thread_id=name)  # all open alike, and use the same call ids
+        return [step(manager, agent, f"{name} {prose(300)}") for _ in range(4)][-1]
 
     names = [f"agent-{number}" for number in range(6)]
     with ThreadPoolExecutor(6) as pool:
         for name, body in zip(names, pool.map(converse, names), strict=True):
             assert json.dumps(body).count("agent-") == json.dumps(body).count(name) == 3
     threads = read_file(tmp_path / "log")[0][0].threads
-    assert sorted((thread.title, len(thread.turns)) for thread in threads) == [(name, 4) for name in names]
+    assert [(thread.title, len(thread.turns)) for thread in threads] == [("", 4)] * 6
+
+
+def test_a_side_call_is_untouched_though_the_policy_sets_cache_markers():
+    manager, agent = manager_of(CAP, "cache.breakpoints=system,last"), Agent(ANTHROPIC)
+    assert "cache_control" in json.dumps(manager.prepare(agent.request()).params)
+    for _ in range(3):
+        assert agent.request().body == step(manager, agent, prose(500), may_edit=False)
+
+
+@pytest.mark.parametrize("apply_to", ["main", "all"])
+def test_a_sub_agent_is_edited_only_by_a_policy_for_all_threads(apply_to, tmp_path):
+    manager, agent = manager_of(CAP, f"apply_to={apply_to}", log=tmp_path / "log"), Agent(ANTHROPIC)
+    step(manager, agent, prose(500), is_subagent=True)
+    sent = step(resume_manager(tmp_path / "log", manager.policy, scratch={}), agent, "Noon.")
+    assert (prose(500) in json.dumps(sent)) == (apply_to == "main")
+
+
+def test_editing_stops_for_good_once_the_unedited_call_is_committed():
+    manager, agent = manager_of(CAP), Agent(ANTHROPIC)
+    sent = [step(manager, agent, prose(500, turn)) for turn in range(3)]
+    request = agent.request()
+    assert manager.stop_editing(manager.prepare(request)).params is request.body
+    edited = manager.prepare(request)
+    assert edited.params["messages"][:5] == sent[-1]["messages"] != agent.history[:5]
+    manager.commit(manager.stop_editing(edited), agent.call_tool(prose(500)))
+    assert agent.request().body == step(manager, agent, prose(500))
+    del agent.history[5:]
+    assert agent.request().body == step(manager, agent, prose(500))

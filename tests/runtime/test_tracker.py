@@ -70,7 +70,7 @@ def outline(session):
 def test_a_managed_recording_has_the_threads_and_compactions_of_an_import(seed, tmp_path):
     exchanges = Traffic(seed, odd_bills=seed % 2, words=60).exchanges
     expected, unedited = imported(exchanges), managed(exchanges, tmp_path / "unedited")
-    edited = managed(exchanges, tmp_path / "edited", "cap_tool_output.tokens=40")
+    edited = managed(exchanges, tmp_path / "edited", "cap_tool_output.tokens=40", "apply_to=all")
     assert outline(unedited) == outline(edited) == outline(expected)
     expected_windows = list(map(windows, expected.threads))
     assert list(map(windows, unedited.threads)) == expected_windows != list(map(windows, edited.threads))

@@ -14,7 +14,7 @@ from ctxlab.formats.source import Source
 from ctxlab.model import Block, LoggedEdit, Session, Thread, Turn, renumbered, window_ids
 from ctxlab.runtime.log import FORMAT_VERSION, native_line, turn_line
 from ctxlab.runtime.threads import settle
-from ctxlab.runtime.tracker import SummaryNote
+from ctxlab.runtime.tracker import MatchNote
 from ctxlab.wire.blocks import moment
 
 LARGEST_INTEGER = 2**31 - 1
@@ -83,7 +83,7 @@ def read_threads(
                 _check_range("late_compactions", thread.late_compactions)
                 threads.setdefault(current := thread.id, LoggedThread(thread))
             elif record.get("type") in ("block", "turn"):
-                threads.setdefault(current, LoggedThread(Thread(current))).take(record)
+                threads.setdefault(current, LoggedThread(Thread(current))).take(line, record)
             else:
                 report.unknown(record.get("type"))
         except ValueError as error:
@@ -91,7 +91,7 @@ def read_threads(
     return threads
 
 
-def _summary_notes(threads: dict[str, "LoggedThread"]) -> Iterator[tuple[tuple[str, int], SummaryNote]]:
+def _summary_notes(threads: dict[str, "LoggedThread"]) -> Iterator[tuple[tuple[str, int], MatchNote]]:
     """Each turn's note, with the turn numbers that the built threads have."""
     for name, thread in threads.items():
         for number, note in enumerate(thread.notes, 1):
@@ -115,15 +115,15 @@ class LoggedThread:
     turns: list[Turn] = field(default_factory=list)
     number_of: dict[int, int] = field(default_factory=lambda: {0: 0})
     window: set[int] = field(default_factory=set)
-    notes: list[SummaryNote] = field(default_factory=list)
-    turn_lines: list[dict[str, Any]] = field(default_factory=list)
-    """As they were written, with the fields that a recording adds."""
+    notes: list[MatchNote] = field(default_factory=list)
+    turn_lines: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """By line number, as they were written, with the fields that a recording adds."""
 
-    def take(self, record: dict[str, Any]) -> None:
+    def take(self, line: int, record: dict[str, Any]) -> None:
         if record["type"] == "block":
             self._take_block(msgspec.convert(record, Block, strict=False))
         else:
-            self._take_turn({"parent": next(reversed(self.number_of))} | record)
+            self._take_turn(line, {"parent": next(reversed(self.number_of))} | record)
 
     def _take_block(self, block: Block) -> None:
         _check_range("message", block.message)
@@ -132,8 +132,8 @@ class LoggedThread:
         self.index_of[block.id] = len(self.blocks)
         self.blocks.append(block)
 
-    def _take_turn(self, line: dict[str, Any]) -> None:
-        turn, note = msgspec.convert(line, Turn, strict=False), msgspec.convert(line, SummaryNote)
+    def _take_turn(self, line: int, record: dict[str, Any]) -> None:
+        turn, note = msgspec.convert(record, Turn, strict=False), msgspec.convert(record, MatchNote)
         if turn.number in self.number_of:
             raise ValueError(f"turn number {turn.number} is used twice, or is 0")
         parent = self.number_of.get(turn.parent, len(self.turns))
@@ -151,7 +151,7 @@ class LoggedThread:
         )
         self.turns.append(replace(renamed, output=self._indices(turn.output), inherited=False))
         self.notes.append(note)
-        self.turn_lines.append(line)
+        self.turn_lines[line] = record
         if unknown := sorted({*turn.entered, *turn.left, *turn.output} - self.index_of.keys()):
             raise ValueError(f"turn {turn.number} names blocks that no earlier line defines: {unknown[:5]}")
 
@@ -173,6 +173,7 @@ class LoggedThread:
             return None if block is None else self.index_of.get(block)
 
         blocks = tuple(
-            replace(it, answers=index(it.answers), replaces=index(it.replaces)) for it in self.blocks
+            replace(block, answers=index(block.answers), replaces=index(block.replaces))
+            for block in self.blocks
         )
         return renumbered(replace(self.thread, blocks=blocks, turns=tuple(self.turns)))

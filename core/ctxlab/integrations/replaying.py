@@ -2,20 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy, parse_policy
 from ctxlab.assembler.window import Entry
 from ctxlab.errors import CtxlabError
-from ctxlab.formats.native import LoggedThread, Native, read_threads
-from ctxlab.formats.records import Record, read_records
-from ctxlab.formats.report import Report, UnreadableError
-from ctxlab.model import Block, Turn
-from ctxlab.runtime.recording import Supplied
+from ctxlab.integrations.recorded import DAMAGE, SESSION_LINE, RecordedThread, read_recording
+from ctxlab.model import Block
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.runtime.summaries import SummaryCache
 from ctxlab.runtime.windows import Windows
@@ -26,62 +21,31 @@ def replay_recording(log: str | Path, policy: Policy | str | Path | None = None)
 
     None of the policy's recorded edits is used: every window is assembled anew.
     """
-    try:
-        threads = _last_session(Path(log))
-        recorded = [thread for thread in threads if thread.thread.policy]
-        if not recorded:
-            raise ValueError("it holds no call that ran under a policy")
-        main = min(recorded, key=lambda thread: thread.thread.role != "main")
-        blocks: dict[int, Block] = {}
-        turns = list(_supplied_turns(main, blocks))
-    except (ValueError, LookupError, UnreadableError) as error:
-        raise CtxlabError(f"{log} is not a whole recording made by a Context: {error}") from error
-    if not isinstance(policy, Policy):
-        policy = parse_policy(main.thread.policy.encode()) if policy is None else load_policy(policy)
-    summarisers = (thread for thread in threads if thread.thread.role == "summariser")
-    written = (
-        block for thread in summarisers if thread.thread.parent == main.thread.id for block in thread.blocks
+    content, policy = (
+        Path(log).read_bytes(),
+        load_policy(policy) if isinstance(policy, str | Path) else policy,
     )
-    windows, entries = Windows(policy, blocks, SummaryCache(written), Sizer(), {}), []
-    for turn, may_edit in turns:
-        assembled = windows.assemble(turn, may_edit)
-        windows.commit(assembled, turn.number, turn.usage)
-        entries.append(list(assembled.entries))
-    return entries
+    try:
+        _, threads = read_recording(content[content.rfind(b"\n" + SESSION_LINE) + 1 :])
+        if not (managed := [thread for thread in threads if thread.header.policy]):
+            raise ValueError("it holds no call that ran under a policy")
+        main = min(managed, key=lambda thread: thread.header.role != "main")
+        return list(_windows(main, policy or parse_policy(main.header.policy.encode())))
+    except DAMAGE as error:
+        raise CtxlabError(f"{log} is not a whole recording made by a Context: {error}") from error
 
 
-def _last_session(path: Path) -> list[LoggedThread]:
-    report = Report()
-
-    def forgetting_earlier_damage(records: Iterator[Record]) -> Iterator[Record]:
-        for record in records:
-            if isinstance(record.value, dict) and record.value.get("type") == "session":
-                report.problems.clear()
-            yield record
-
-    with path.open("rb") as file:
-        lines = forgetting_earlier_damage(read_records(str(path), file, report))
-        sources = list(Native().split(str(path), lines, report))
-    if not sources:
-        raise ValueError(report.problems[0].reason if report.problems else "it has no session")
-    _, *records = sources[-1].records(dict[str, Any], report)
-    threads = read_threads(records, str(path), report)
-    if report.problems:
-        raise ValueError(report.problems[0].reason)
-    return list(threads.values())
-
-
-def _supplied_turns(thread: LoggedThread, blocks: dict[int, Block]) -> Iterator[tuple[Turn, bool]]:
-    """Each turn as the agent supplied it, and whether the policy could edit it. Fills `blocks` by id."""
-    for number, line in enumerate(thread.turn_lines, 1):
-        turn, supplied = msgspec.convert(line, Turn), msgspec.convert(line, Supplied)
-        if not turn.parent < turn.number == number:
-            raise ValueError(f"turn {number} is missing")
-        turn, step = replace(turn, edits=supplied.agent_edits), supplied.id_step
-        for block in (thread.blocks[thread.index_of[logged]] for logged in turn.entered):
-            blocks[block.id // step] = replace(
-                block, id=block.id // step, answers=block.answers and block.answers // step
-            )
+def _windows(thread: RecordedThread, policy: Policy) -> Iterator[list[Entry]]:
+    blocks: dict[int, Block] = {}
+    windows = Windows(policy, blocks, SummaryCache(thread.summaries), Sizer(), {})
+    for _, logged, _, supplied in thread.turns:
+        if not supplied:
+            raise ValueError(f"turn {logged.number} did not run under a policy")
+        step = supplied.id_step
+        for block in (thread.blocks[key] for key in replace(logged, edits=supplied.agent_edits).entered):
+            answers = block.answers and block.answers // step
+            blocks[block.id // step] = replace(block, id=block.id // step, answers=answers)
         blocks.update((block.id, block) for block in supplied.corrections)
-        added = (*(block.id for block in supplied.corrections), *(block // step for block in turn.added))
-        yield replace(turn, added=added), supplied.may_edit
+        assembled = windows.assemble(supplied.turn(logged), supplied.may_edit)
+        windows.commit(assembled, logged.number, logged.usage)
+        yield list(assembled.entries)

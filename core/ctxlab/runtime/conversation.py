@@ -4,7 +4,7 @@ Nothing changes until `commit`, so a call or a summary that fails can simply be 
 """
 
 import threading
-from collections.abc import Collection, Iterable, MutableMapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as replace_fields
 from datetime import UTC, datetime
@@ -20,12 +20,12 @@ from ctxlab.prices import Prices
 from ctxlab.runtime.call import Call
 from ctxlab.runtime.clients import Routine, ask
 from ctxlab.runtime.log import log_errors, logger
-from ctxlab.runtime.recording import Recording
+from ctxlab.runtime.recording import Recording, Supplied
 from ctxlab.runtime.requests import write_window
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.runtime.summaries import Summariser, SummaryCache, SummaryRequest
 from ctxlab.runtime.threads import restate
-from ctxlab.runtime.tracker import SummaryNote
+from ctxlab.runtime.tracker import MatchNote
 from ctxlab.runtime.windows import Assembled, Windows
 from ctxlab.text import encodable
 from ctxlab.wire.protocols import read_reply
@@ -62,6 +62,7 @@ class Draft:
     """By block id, the provider's JSON that the block was read from."""
     written: Written
     report: Report
+    stops_editing: bool
 
 
 def window_limit(policy: Policy, model: str, limit: int | None) -> int | None:
@@ -96,13 +97,17 @@ class Conversation:
         scratch: MutableMapping[str, str],
         summariser: Summariser | None = None,
         recording: Recording | None = None,
+        summaries: Iterable[Block] = (),
     ) -> None:
         self.policy, self.recording = policy, recording
         self.sizer, self._signatures = Sizer(), ThinkingSignatures()
-        self._history, self._summariser, self._summaries = history, summariser, SummaryCache()
+        self._history, self._summariser, self._summaries = history, summariser, SummaryCache(summaries)
         self._windows = Windows(policy, history.blocks, self._summaries, self.sizer, scratch)
         self._corrections: dict[int, tuple[int, ...]] = {}
         """By turn: the unlogged blocks for what its bill showed beyond the estimate."""
+        self._untouched = {0}
+        """The turns in whose whole lineage the policy was never allowed to edit."""
+        self._has_stopped = False
         self._lock = threading.Lock()
 
     def prepare(
@@ -113,20 +118,24 @@ class Conversation:
         origins: Iterable[Part | None],
         may_edit: bool = True,
         previous_head: Collection[int] | None = None,
+        stops_editing: bool = False,
     ) -> Routine[Draft]:
         """Writes the window of a call that continues turn `parent` into `request`, waiting for any summary.
 
         `origins` has the JSON, if any, of each of the call's blocks. Without `may_edit`, only earlier edits
         apply. A call whose history the provider holds is never edited; see `restate` for `previous_head`.
+        With `stops_editing` no edit applies, and once the draft is committed none ever will.
         """
-        time = now()
+        time, may_edit = now(), may_edit and not (call.continues or call.summarises)
         with self._lock:
+            if stops_editing or self._has_stopped:
+                may_edit, parent = False, parent if parent in self._untouched else 0
             turn = self._supply(call, parent, previous_head)
             turn = replace(turn, model=call.model, time=time, limit=call.limit)
             blocks, mark = self._history.window(), self._history.mark
         while True:
             with self._lock:
-                assembled = self._windows.assemble(turn, may_edit and not (call.continues or call.summarises))
+                assembled = self._windows.assemble(turn, may_edit)
             if not (assembled.missing and self._summariser):
                 break
             # Only the first is exact, as a later one may hold its stand-in.
@@ -136,37 +145,68 @@ class Conversation:
         else:
             parts = {block.id: part for block, part in zip(blocks, origins, strict=True) if part}
             written = self.write(request, assembled, parts)
-        return Draft(assembled, mark, time, parts, written, self._report(assembled, written))
+        return Draft(assembled, mark, time, parts, written, self._report(assembled, written), stops_editing)
 
     def write(
         self, request: Request, assembled: Assembled, parts: dict[int, Part], more: Sequence[Entry] = ()
     ) -> Written:
         """Returns the request with the assembled window, and any `more` entries, as its content."""
         entries, settled = [*assembled.entries, *more], assembled.assembler.window.settled
-        return write_window(
-            request, entries, parts, self.policy, settled=settled, signatures=self._signatures
-        )
+        policy = None if self._is_untouched(assembled) else self.policy
+        return write_window(request, entries, parts, policy, settled=settled, signatures=self._signatures)
 
-    def commit(self, draft: Draft, call: Call, reply: Reply, note: SummaryNote | None = None) -> int:
+    def commit(self, draft: Draft, call: Call, reply: Reply, note: MatchNote | None = None) -> int:
         """Makes the draft a turn, and returns its number. `call` has the output, the bill and other facts.
 
         A summary that the provider wrote enters with the next request, which shows what it replaced.
         """
-        history, supplied = self._history, draft.assembled.turn
+        history, assembled, given = self._history, draft.assembled, draft.assembled.turn
         billed = call.usage.prompt if call.usage else 0
-        facts = replace_fields(call, model=supplied.model, time=draft.time, limit=supplied.limit).facts
+        facts = replace_fields(call, model=given.model, time=draft.time, limit=given.limit).facts
         with self._lock:
-            corrections = self._register(self.sizer.learn(draft.report.window, billed) if billed else [])
+            learned = self._register(self.sizer.learn(draft.report.window, billed) if billed else [])
             history.mark = draft.mark
             history.turn(self.sizer.sized_reply([*call.earlier_passes, *call.output], call.usage), **facts)
-            turn = history.turns[-1]
-            self._corrections[turn.number] = corrections
-            self._windows.commit(draft.assembled, turn.number, turn.usage)
+            turn, signed = history.turns[-1], self._signatures.signed
             self._signatures.note(draft.written, reply)
+            supplied = Supplied(
+                tuple(history.blocks[block] for block in given.added[: len(given.added) - len(turn.added)]),
+                turn.edits,
+                assembled.step.may_edit,
+                id_step=1,
+                learned=tuple(history.blocks[block] for block in learned),
+                scale=self.sizer.scale,
+                signed={key: signed[key] for block in reply.blocks if (key := block.signature) in signed},
+                stops_editing=draft.stops_editing,
+            )
+            self._keep(turn, assembled, supplied)
             if self.recording:
                 with log_errors():
-                    self.recording.turn(turn, draft.assembled, history.blocks, note)
+                    self.recording.turn(
+                        turn, assembled.assembly, history.blocks, supplied, note or MatchNote()
+                    )
         return turn.number
+
+    def restore(self, logged: Turn, supplied: Supplied, blocks: Mapping[int, Block]) -> None:
+        """Assembles a recorded turn again, to go on from it. The history must hold it already."""
+        turn = self._history.turns[logged.number - 1]
+        assembled = self._windows.assemble(supplied.turn(logged), supplied.may_edit)
+        self._keep(turn, assembled, supplied)
+        self._signatures.signed |= supplied.signed
+        self.sizer.scale = supplied.scale
+        self.sizer.is_billed |= bool(turn.usage and turn.usage.prompt)
+        if self.recording:
+            self.recording.restore(turn, assembled.assembly, logged, blocks)
+
+    def _keep(self, turn: Turn, assembled: Assembled, supplied: Supplied) -> None:
+        self._windows.commit(assembled, turn.number, turn.usage)
+        self._corrections[turn.number] = tuple(block.id for block in supplied.learned)
+        self._has_stopped |= supplied.stops_editing
+        if self._is_untouched(assembled):
+            self._untouched.add(turn.number)
+
+    def _is_untouched(self, assembled: Assembled) -> bool:
+        return not assembled.step.may_edit and assembled.turn.parent in self._untouched
 
     def _supply(self, call: Call, parent: int, previous_head: Collection[int] | None) -> Turn:
         """Gives the history's new blocks their ids and sizes. Returns its changes since the parent turn."""

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from ctxlab.model import Block, Thread, Turn
+from ctxlab.private_files import private_opener
 
 FORMAT_VERSION = 1
 logger = logging.getLogger("ctxlab")
@@ -40,19 +41,36 @@ def log_errors() -> Iterator[None]:
 
 
 class Log:
-    """One session. In a folder it gets a file of its own; in a file, it follows what is there.
+    """Appends one session to a file, or to a file of its own in a folder.
 
-    `tracked` says that a tracker sorts its calls, so that the reader has yet to settle its threads.
+    `header` has more fields for the session's first line, such as its `id`. With `tracked=True`, a tracker
+    sorts the calls, and the reader settles their threads.
     """
 
-    def __init__(self, path: str | Path, tracked: bool = False) -> None:
-        self._path, self.id = Path(path), str(uuid.uuid4())
-        self._numbers = count(1)
-        self._lock = threading.Lock()
-        flags = {"tracked": True} if tracked else {}
-        self._unwritten = bytearray(native_line(ctxlab=FORMAT_VERSION, type="session", id=self.id, **flags))
+    def __init__(self, path: str | Path, **header: Any) -> None:
+        self.header = {"ctxlab": FORMAT_VERSION, "type": "session", "id": str(uuid.uuid4())} | header
+        self._target = Path(path)
+        self._numbers, self._lock = count(1), threading.Lock()
+        self._unwritten = bytearray(native_line(**self.header))
         """Kept until a write succeeds, as later turns name earlier blocks."""
-        self._has_begun = False
+        self._size: int | None = None
+        """The file's size if nobody else has written to it since this log began."""
+
+    def resume(self, size: int, threads: int) -> None:
+        """Goes on with a session that fills the file's first `size` bytes, and cuts off what follows."""
+        os.truncate(self.path, size)
+        self._unwritten, self._size, self._numbers = bytearray(), size, count(threads + 1)
+
+    @property
+    def path(self) -> Path:
+        target = self._target.expanduser()
+        return target / f"{self.header['id']}.jsonl" if target.is_dir() else target
+
+    @property
+    def is_current(self) -> bool:
+        """False once someone else has appended to the file, or deleted it."""
+        with self._lock:
+            return self._size is None or (self.path.exists() and self.path.stat().st_size == self._size)
 
     def thread_id(self, role: str) -> str:
         return f"{role}-{next(self._numbers)}"
@@ -69,12 +87,14 @@ class Log:
             self._flush()
 
     def _flush(self) -> None:
-        path = self._path.expanduser()
-        path = path / f"{self.id}.jsonl" if path.is_dir() else path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            if not self._has_begun and file.tell():
-                file.write(b"\n")  # an earlier writer may have died within a line
-            self._has_begun = True
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with open(self.path, "ab", buffering=0, opener=private_opener) as file:
+            if self._size is None:
+                self._size = file.tell()
+                self._unwritten[:0] = (
+                    b"\n" if self._size else b""
+                )  # an earlier writer may have died in a line
             while self._unwritten:
-                del self._unwritten[: file.write(self._unwritten)]
+                written = file.write(self._unwritten)
+                self._size += written
+                del self._unwritten[:written]

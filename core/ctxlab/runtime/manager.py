@@ -1,7 +1,7 @@
 """Applies a policy to the calls of an agent that sends its whole history each time, in any protocol."""
 
 import threading
-from collections.abc import MutableMapping
+from collections.abc import Iterable, MutableMapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from ctxlab.assembler.policy import Policy
+from ctxlab.model import Block
 from ctxlab.runtime.call import call_of
 from ctxlab.runtime.clients import Routine, arun, run
 from ctxlab.runtime.conversation import Conversation, Draft, Report, window_limit
@@ -21,7 +22,7 @@ from ctxlab.wire.types import Json, Reply, Request
 
 
 class Pending(NamedTuple):
-    """A request that is ready to be sent. If the call fails, drop it."""
+    """A request that is ready to be sent. Nothing changes until it is committed, so it may be dropped."""
 
     match: Match
     conversation: Conversation
@@ -52,21 +53,32 @@ class Manager:
         log: Log | None = None,
         limit: int | None = None,
     ) -> None:
-        self.policy, self._scratch, self._summariser = policy, scratch, summariser
-        self._log, self._limit = log, limit
-        self._tracker, self._lock = Tracker(MAX_LIVE_THREADS), threading.Lock()
+        self.policy, self.log, self.tracker = policy, log, Tracker(MAX_LIVE_THREADS)
+        self._scratch, self._summariser, self._limit = scratch, summariser, limit
+        self._lock = threading.Lock()
         self._conversations: WeakKeyDictionary[TrackedThread, Conversation] = WeakKeyDictionary()
 
-    def prepare(self, request: Request, *, agent: str = "", may_edit: bool = True) -> Pending:
+    def prepare(self, request: Request, *, may_edit: bool = True, is_subagent: bool = False) -> Pending:
         """Patches the request with its conversation's earlier edits and, if `may_edit`, with new ones.
 
-        Calls of different `agent`s never share a conversation. Nothing changes until `commit`.
+        Requests with different `thread_id`s never share a conversation. Unless the policy applies to all
+        threads, it spares one that a tool call launched, or that opens with `is_subagent`.
         """
-        return run(self._prepare(request, agent, may_edit))
+        return run(self._prepare(request, may_edit, is_subagent))
 
-    async def aprepare(self, request: Request, *, agent: str = "", may_edit: bool = True) -> Pending:
+    async def aprepare(
+        self, request: Request, *, may_edit: bool = True, is_subagent: bool = False
+    ) -> Pending:
         """The same, with an asynchronous summariser."""
-        return await arun(self._prepare(request, agent, may_edit))
+        return await arun(self._prepare(request, may_edit, is_subagent))
+
+    def stop_editing(self, pending: Pending) -> Pending:
+        """Returns the same call without edits, for when the provider refused the edited one.
+
+        Only thinking that was signed under edits is left out. Committing it ends all edits of the thread.
+        """
+        match, conversation, draft = pending
+        return run(_drafted(match, conversation, draft.written.request, may_edit=False, stops_editing=True))
 
     def commit(self, pending: Pending, response: Any) -> None:
         """Makes the call a turn of its conversation. `response` is a `Reply`, or what `read_reply` takes."""
@@ -74,24 +86,38 @@ class Manager:
         request = draft.written.request
         reply = response if isinstance(response, Reply) else read_reply(response, request)
         call = call_of(request, reply, msgspec.json.encode(request.body), draft.time.timestamp())
-        match = replace(match, call=replace(call, messages=match.call.messages, agent=match.call.agent))
+        match = replace(match, call=replace(call, messages=match.call.messages))
         turn = conversation.commit(draft, match.call, reply, match.note)
         with self._lock:
-            self._tracker.add(match, turn)
+            self.tracker.add(match, turn)
 
-    def _prepare(self, request: Request, agent: str, may_edit: bool) -> Routine[Pending]:
-        limit = window_limit(self.policy, request.model, self._limit)
-        call = replace(call_of(request, Reply(), b""), agent=agent, model=request.model, limit=limit)
-        with self._lock:
-            match = self._tracker.match(call)
-            conversation = self._conversations.get(match.thread) or self._open(match.thread)
-        draft = yield from conversation.prepare(
-            match.call, match.parent_turn, request, request.parts, may_edit, match.previous_head
+    def open(self, thread: TrackedThread, policy: Policy, summaries: Iterable[Block] = ()) -> Conversation:
+        """Starts to manage a thread, with any summaries that were written for it before."""
+        recording = Recording(self.log, thread.header, policy) if self.log else None
+        self._conversations[thread] = Conversation(
+            policy, thread.history, self._scratch, self._summariser, recording, summaries
         )
-        return Pending(match, conversation, draft)
+        return self._conversations[thread]
 
-    def _open(self, thread: TrackedThread) -> Conversation:
-        recording = Recording(self._log, thread.header, self.policy) if self._log else None
-        conversation = Conversation(self.policy, thread.history, self._scratch, self._summariser, recording)
-        self._conversations[thread] = conversation
-        return conversation
+    def _prepare(self, request: Request, may_edit: bool, is_subagent: bool) -> Routine[Pending]:
+        call = replace(call_of(request, Reply(), b""), model=request.model)
+        with self._lock:
+            match = self.tracker.match(call)
+            if not (conversation := self._conversations.get(thread := match.thread)):
+                if is_subagent:
+                    thread.header = msgspec.structs.replace(thread.header, role="subagent")
+                is_spared = self.policy.apply_to == "main" and (is_subagent or thread.header.parent)
+                conversation = self.open(thread, Policy() if is_spared else self.policy)
+        match.call.limit = window_limit(
+            conversation.policy if may_edit else Policy(), call.model, self._limit
+        )
+        return _drafted(match, conversation, request, may_edit, stops_editing=False)
+
+
+def _drafted(
+    match: Match, conversation: Conversation, request: Request, may_edit: bool, stops_editing: bool
+) -> Routine[Pending]:
+    draft = yield from conversation.prepare(
+        match.call, match.parent_turn, request, request.parts, may_edit, match.previous_head, stops_editing
+    )
+    return Pending(match, conversation, draft)

@@ -20,14 +20,18 @@ class Recorder:
     """Writes to a tracked log. It may be shared between threads."""
 
     def __init__(self, log: Log) -> None:
-        self._log, self._tracker = log, Tracker(MAX_LIVE_THREADS)
+        self.log, self.tracker = log, Tracker(MAX_LIVE_THREADS)
         self._sizes: WeakKeyDictionary[TrackedThread, list[float]] = WeakKeyDictionary()
         """The estimated size of each block that has been written, by id."""
         self._lock = threading.Lock()
 
+    def restore(self, thread: TrackedThread) -> None:
+        """Takes up a thread whose history the log has already."""
+        self._sizes[thread] = estimates(thread.history.blocks, thread.history.turns[-1].model)
+
     def record(self, call: Call) -> None:
         with self._lock:
-            match = track(self._tracker, call)
+            match = track(self.tracker, call)
             history, sizes = match.thread.history, self._sizes.setdefault(match.thread, [])
             turn, new = history.turns[-1], history.blocks[len(sizes) :]
             sizes += estimates(new, call.model)
@@ -35,7 +39,7 @@ class Recorder:
             for block in history.window():
                 components[block.component] += 0 if block.id in turn.output else sizes[block.id]
             note = msgspec.to_builtins(match.note)
-            self._log.append(
+            self.log.append(
                 match.thread.header, new, turn, components=scaled_to_bill(components, turn), **note
             )
 

@@ -5,13 +5,14 @@ the policy rewrote or made is a block with a negative id.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxlab.assembler.assembler import Assembly
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import policy_toml
 from ctxlab.assembler.summaries import text_of
@@ -19,8 +20,7 @@ from ctxlab.assembler.window import Edit, Entry
 from ctxlab.model import Block, Cause, LoggedEdit, Thread, Turn
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.recorder import scaled_to_bill
-from ctxlab.runtime.tracker import SummaryNote
-from ctxlab.runtime.windows import Assembled
+from ctxlab.runtime.tracker import MatchNote
 
 Copies = dict[int, int]
 """For each block of the window that the policy has changed or made, the log's id of its present form."""
@@ -35,6 +35,18 @@ class Supplied(Struct, frozen=True, omit_defaults=True):
     may_edit: bool = True
     id_step: int = 10**9
     """The ids of supplied blocks are multiples of this. Version 0.1.0 left room between them."""
+    learned: tuple[Block, ...] = ()
+    """The `corrections` that this turn's bill gives to the turns that continue it."""
+    scale: float = 1.0
+    """The sizer's, after this turn's bill."""
+    signed: dict[str, tuple[str, str]] = {}
+    """What this turn added to the `ThinkingSignatures`."""
+    stops_editing: bool = False
+
+    def turn(self, logged: Turn) -> Turn:
+        """Returns a logged turn as it was given to the assembler."""
+        added = *(block.id for block in self.corrections), *(block // self.id_step for block in logged.added)
+        return replace(logged, added=added, edits=self.agent_edits)
 
 
 class Recording:
@@ -53,22 +65,27 @@ class Recording:
         return Recording(self.log, thread, policy)
 
     def turn(
-        self, turn: Turn, assembled: Assembled, blocks: Sequence[Block], note: SummaryNote | None
+        self, turn: Turn, assembly: Assembly, blocks: Sequence[Block], supplied: Supplied, note: MatchNote
     ) -> None:
         """Writes a turn of the agent's history, with the edits that made the window that was sent."""
         new = [blocks[block] for block in (*turn.entered, *turn.output) if block not in self._written]
         self._written.update(block.id for block in new)
-        edits, copies = self._edits(turn, assembled.assembly.edits)
-        corrections = tuple(blocks[block] for block in assembled.turn.added if block not in turn.added)
-        supplied = Supplied(corrections, turn.edits, assembled.step.may_edit, id_step=1)
+        edits, copies = self._edits(turn, assembly.edits)
         self.log.append(
             replace(self.thread, policy=self._policy if turn.number == 1 else ""),
             [*new, *copies],
             replace(turn, edits=edits),
-            components=scaled_to_bill(assembled.assembly.components, turn),
+            components=scaled_to_bill(assembly.components, turn),
             **msgspec.to_builtins(supplied),
-            **msgspec.to_builtins(note or {}),
+            **msgspec.to_builtins(note),
         )
+
+    def restore(self, turn: Turn, assembly: Assembly, logged: Turn, blocks: Mapping[int, Block]) -> None:
+        """Takes up a turn that the log has already. Raises `ValueError` if its edits there are different."""
+        self._written.update(turn.entered, turn.output)
+        edits, copies = self._edits(turn, assembly.edits)
+        if edits != logged.edits or any(blocks[copy.id] != copy for copy in copies):
+            raise ValueError(f"turn {turn.number} of {self.thread.id} would now be edited differently")
 
     def summary(self, facts: Turn, shown: Block, summary: Block | None) -> None:
         """Writes a call that the policy made for a summary, as a thread of its own."""

@@ -33,7 +33,9 @@ class Sizer:
         self.model, self.has_tools = model, has_tools
         self.scale = 1.0
         """Billed tokens for each token of text that the known ratios predict."""
-        self._is_billed = False
+        self.is_billed = False
+        self._predicted: dict[tuple[str, Entry], float] = {}
+        """By model, for each text of the last billed window, so that a bill costs only what is new in it."""
 
     @property
     def hidden(self) -> int:
@@ -61,21 +63,27 @@ class Sizer:
             for entry in entries
             if entry.component != "unlogged" and entry.block.kind not in ("image", "thinking")
         ]
-        predicted = sum(
-            estimates([replace(entry.block, text=shown_text(entry)) for entry in texts], self.model)
-        )
+        predicted = self._predict(texts)
         for_text = billed - self.hidden - self._other_tokens(entries)
         self.scale = min(4.0, max(0.5, (for_text + PRIOR_TOKENS) / (predicted + PRIOR_TOKENS)))
         total = sum(entry.tokens for entry in entries)
         gap = max(0, billed - total)
         # Only the first bill can show that the head is larger than was thought, and the head never leaves.
         head = (
-            0 if self._is_billed else sum(entry.tokens for entry in entries if entry.block.kind in HEAD_KINDS)
+            0 if self.is_billed else sum(entry.tokens for entry in entries if entry.block.kind in HEAD_KINDS)
         )
         lasting = gap * head // max(1, total)
-        self._is_billed = True
+        self.is_billed = True
         lacking = Block("residual", tokens=gap - lasting), Block("overhead", tokens=lasting)
         return [block for block in lacking if block.tokens]
+
+    def _predict(self, entries: Sequence[Entry]) -> float:
+        model, known = self.model, self._predicted
+        new = [entry for entry in entries if (model, entry) not in known]
+        sizes = estimates([replace(entry.block, text=shown_text(entry)) for entry in new], model)
+        known.update(((model, entry), size) for entry, size in zip(new, sizes, strict=True))
+        self._predicted = {(model, entry): known[model, entry] for entry in entries}
+        return sum(self._predicted.values())
 
     def _other_tokens(self, entries: Sequence[Entry]) -> int:
         """Images, and the thinking that is billed: on older models, only that since the last request."""

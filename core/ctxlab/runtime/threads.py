@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ctxlab.builder import Mark, ThreadBuilder, content, main_first
 from ctxlab.model import Block, Thread, Turn, Usage, renumbered
 from ctxlab.runtime.call import Call
-from ctxlab.runtime.tracker import Match, SummaryNote, Tracker
+from ctxlab.runtime.tracker import Match, MatchNote, Tracker
 from ctxlab.wire.harness import with_commands
 
 TurnKey = tuple[str, int]
@@ -69,7 +69,7 @@ def sort_calls(calls: Iterable[Call]) -> tuple[Thread, ...]:
     return settle(list(built), notes)
 
 
-def settle(threads: Sequence[Thread], notes: Mapping[TurnKey, SummaryNote]) -> tuple[Thread, ...]:
+def settle(threads: Sequence[Thread], notes: Mapping[TurnKey, MatchNote]) -> tuple[Thread, ...]:
     """Gives summarisers threads of their own, drops calls that were not billed, and picks the main thread.
 
     Among billed calls, one whose usage is all zeros stands alone too, as it would empty its thread's window.

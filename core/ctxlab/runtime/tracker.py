@@ -8,12 +8,13 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as replace_fields
 from itertools import accumulate, chain, count
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.builder import ThreadBuilder, content
-from ctxlab.model import Block, Role, Thread
+from ctxlab.builder import Mark, ThreadBuilder, content
+from ctxlab.model import Block, Role, Thread, Turn
 from ctxlab.runtime.call import Call
 from ctxlab.tool_calls import arguments_of
 
@@ -26,13 +27,20 @@ MAX_PENDING_SUMMARIES = 4
 """How many requests for a summary may be waiting for the history that quotes them."""
 
 
-class SummaryNote(Struct, frozen=True, omit_defaults=True):
-    """What a turn shows about summarisers. An undeclared one is only recognised by the call after it."""
+class MatchNote(Struct, frozen=True, omit_defaults=True):
+    """What a log keeps of a match. The first two fields are for `settle`, the rest for `Tracker.restore`."""
 
     summarises: bool = False
     """This turn's request says that it asks for a summary of its thread."""
     summarised_by: tuple[str, int] | None = None
     """The thread and number of the turn that wrote the summary from which this turn starts."""
+    quote: str = ""
+    follows: int = 0
+    is_increment: bool = False
+    scope: tuple[str, str] = ("", "")
+    response_id: str = ""
+    head_blocks: int = 0
+    settings: dict[str, Any] = {}
 
 
 @dataclass(eq=False)
@@ -87,9 +95,20 @@ class Match:
         return self.parent.head if self.parent and self.is_increment else None
 
     @property
-    def note(self) -> SummaryNote:
+    def note(self) -> MatchNote:
+        call = self.call
         source = (self.summariser.thread.header.id, self.summariser.turn) if self.summariser else None
-        return SummaryNote(self.call.summarises and self.parent is not None, source)
+        return MatchNote(
+            summarises=call.summarises and self.parent is not None,
+            summarised_by=source,
+            quote=self.quote,
+            follows=self.parent_turn,
+            is_increment=self.is_increment,
+            scope=_scope(call),
+            response_id=call.id,
+            head_blocks=len(call.head),
+            settings=call.settings,
+        )
 
 
 class Tracker:
@@ -99,7 +118,7 @@ class Tracker:
     """
 
     def __init__(self, max_threads: int | None = None) -> None:
-        self._max_threads, self._ids = max_threads, chain(["main"], map("thread-{}".format, count(2)))
+        self._max_threads, self._opened = max_threads, 0
         self._threads: dict[TrackedThread, None] = {}
         """The least recently used comes first."""
         self._index: dict[int, list[Link]] = {}
@@ -123,7 +142,7 @@ class Tracker:
         thread = parent.thread if parent else self._open(call)
         return Match(call, thread, parent, is_increment, summariser, quote)
 
-    def add(self, match: Match, turn: int) -> None:
+    def add(self, match: Match, turn: int) -> Link:
         """Remembers an answered call, which has become that turn of its thread's history."""
         call, thread, parent = match.call, match.thread, match.parent
         said, written = _conversation(call.blocks), _conversation(call.written)
@@ -150,10 +169,26 @@ class Tracker:
         self._threads[thread] = None
         if self._max_threads and len(self._threads) > self._max_threads:
             self._forget(next(iter(self._threads)))
+        return link
+
+    def restore(self, calls: Iterable[tuple[TrackedThread, Turn, MatchNote]]) -> None:
+        """Remembers a log's calls again, in the order in which they were added. Histories must be whole."""
+        links: dict[tuple[str, int] | None, Link] = {}
+        for thread, turn, note in calls:
+            name, history = thread.header.id, thread.history
+            history.mark = Mark(turn.parent, turn.added, turn.edits)
+            window, output = history.window(), [history.blocks[block] for block in turn.output]
+            call = Call(window[: note.head_blocks], [window[note.head_blocks :]], output, id=note.response_id)
+            call.agent, call.thread_id, call.summarises = *note.scope, note.summarises
+            parent, summariser = links.get((name, note.follows)), links.get(note.summarised_by)
+            match = Match(call, thread, parent, note.is_increment, summariser, note.quote)
+            links[name, turn.number] = self.add(match, turn.number)
+            self._opened = max(self._opened, 1 if name == "main" else int(name.removeprefix("thread-")))
 
     def _open(self, call: Call) -> TrackedThread:
         """A thread whose first message is an argument of an earlier tool call was launched by that call."""
-        name = next(self._ids)
+        self._opened += 1
+        name = "main" if self._opened == 1 else f"thread-{self._opened}"
         role: Role = "main" if name == "main" else "subagent"
         header = Thread(name, role=role, title=call.agent, starts_midway=bool(call.continues))
         for brief in (block.text for block in call.blocks if block.kind == "user"):
@@ -266,7 +301,7 @@ class Tracker:
         thread.keys.clear()
 
 
-def _scope(call: Call) -> Hashable:
+def _scope(call: Call) -> tuple[str, str]:
     """Only calls of one scope can share a thread."""
     return call.agent, call.thread_id
 
