@@ -1,13 +1,16 @@
 """Imports beside other processes, and imports that are killed."""
 
+import os
 import subprocess
 import sys
 import time
 
 import pytest
 
+from ctxlab.errors import CtxlabError
 from ctxlab.importer import import_logs
 from ctxlab.store import Store
+from ctxlab.workers import local_pool
 from tests.formats.claude_logs import Log
 from tests.importer.stored import contents, prompt_totals
 
@@ -34,8 +37,8 @@ import_logs(Store(Path(sys.argv[1])), [Path(sys.argv[2])])
 """
 BUSY_WORKERS = """
 import time
-from ctxlab.importer.workers import workers
-with workers(processes=True) as pool:
+from ctxlab.workers import local_pool
+with local_pool(2) as pool:
     print(pool.submit(abs, 1).result(), flush=True)
     time.sleep(60)
 """
@@ -84,3 +87,15 @@ def test_workers_end_with_a_killed_parent():
         parent.kill()
         # The pipe closes only when every process that inherited it has ended.
         assert parent.communicate(timeout=30)[0] == b""
+
+
+def test_a_worker_that_dies_is_reported():
+    with pytest.raises(CtxlabError, match="A worker ended"), local_pool(2) as pool:
+        pool.submit(os._exit, 1).result()
+
+
+def test_an_interrupt_cancels_the_work_that_is_still_queued():
+    with pytest.raises(KeyboardInterrupt), local_pool(2) as pool:
+        futures = [pool.submit(time.sleep, 0.05) for _ in range(1000)]
+        raise KeyboardInterrupt
+    assert all(future.done() for future in futures) and futures[-1].cancelled()

@@ -10,21 +10,18 @@ from ctxlab.formats.report import Problem, Report
 from ctxlab.formats.source import Kept, Source
 from ctxlab.importer.files import NO_CALL, LogFile
 from ctxlab.importer.fragments import Fragments
-from ctxlab.importer.importer import Files, Progress
-from ctxlab.importer.misread import (
-    FORMER_READER,
-    FORMER_VERSION,
-    as_message_lists,
-    misread_files,
-)
+from ctxlab.importer.misread import FORMER_READER, FORMER_VERSION, as_message_lists, misread_files
 from ctxlab.importer.sessions import Built, Split, build, split
-from ctxlab.importer.workers import workers
+from ctxlab.importer.tracking import Files, Progress
 from ctxlab.store.store import SeenFile, Store
+from ctxlab.workers import local_pool, usable_cores
 
 BATCH_BYTES = 32 << 20
 BATCH_SESSIONS = 500
 REBUILT_TOGETHER = 50
 FILES_AHEAD = 32
+WORKERS = min(8, usable_cores())
+"""With more than eight, the one process that writes to the database is the limit."""
 WORTH_PROCESSES = 16 << 20
 """Bytes, apart from the largest file, which one worker has to read alone."""
 
@@ -46,7 +43,7 @@ def read_files(
 ) -> list[str]:
     """Returns the ids of the sessions that changed."""
     sizes = [file.size for file in unread]
-    with workers(processes and sum(sizes) - max(sizes) >= WORTH_PROCESSES) as pool:
+    with local_pool(WORKERS, processes and sum(sizes) - max(sizes) >= WORTH_PROCESSES) as pool:
         run = _Run(store, files, Fragments(store), pool, progress, sum(sizes))
         waiting = _Batch()
         # The workers build one batch while the one before it is saved.
@@ -68,7 +65,7 @@ def read_stored(
     """Returns the ids of the sessions that were built. One that cannot be stays as it is."""
     changed: list[str] = []
     fragments, has_calls = Fragments(store), set().union(*store.session_ids_by_reader().values())
-    with workers(processes and len(session_ids) > REBUILT_TOGETHER) as pool:
+    with local_pool(WORKERS, processes and len(session_ids) > REBUILT_TOGETHER) as pool:
         for start in range(0, len(session_ids), REBUILT_TOGETHER):
             stored = store.kept(session_ids[start : start + REBUILT_TOGETHER])
             builds = {key: pool.submit(build, it.reader, it, ()) for key, it in stored.items()}

@@ -1,6 +1,6 @@
-"""Finds what has changed since the last import, and has only that read."""
+"""Imports, refreshes and rebuilds sessions."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,12 +10,10 @@ from ctxlab.formats.report import Report
 from ctxlab.importer.files import NO_CALL, LogFile, find_files, printable, with_wals
 from ctxlab.importer.fragments import LOADED_TOGETHER, final_id
 from ctxlab.importer.misread import may_be_misread, misread_files
-from ctxlab.json_text import fingerprint
+from ctxlab.importer.tracking import Files, Progress
 
 if TYPE_CHECKING:  # worker processes import this package, and have no use for DuckDB
-    from ctxlab.store.store import SeenFile, Store
-
-Progress = Callable[[float], object]
+    from ctxlab.store.store import Store
 
 
 @dataclass
@@ -26,45 +24,6 @@ class Imported:
     report: Report = field(default_factory=Report)
 
 
-class Files:
-    """The files of one import, and what each has given: now, or when it was last read."""
-
-    def __init__(self, store: "Store") -> None:
-        self.before = store.seen_files()
-        self.seen: list[SeenFile] = []
-        self.report = Report()
-        self.wholes: dict[str, str] = {}
-        """For each session that proved to be a fragment, the session that holds it."""
-        self._met: set[str] = set()
-        self._versions = fingerprint([(name, reader.version) for name, reader in readers().items()])[:8]
-
-    def stamp(self, file: LogFile) -> str:
-        """Changes with the file, and with anything else that bears on what reading it gives."""
-        return file.stamp and f"{file.stamp}:{self._versions}:{file.is_expected:d}"
-
-    def unread(self, files: Iterable[LogFile]) -> Iterator[LogFile]:
-        for file in files:
-            if file.stamp and file.name in self._met:
-                continue
-            self._met.add(file.name)
-            seen = self.before.get(file.name)
-            if file.stamp and seen and seen.stamp == self.stamp(file):
-                self.seen.append(seen)
-                yield from self.unread_companions(file, seen.reader, seen.session_ids)
-            else:
-                yield file
-
-    def unread_companions(self, file: LogFile, reader: str, session_ids: Iterable[str]) -> Iterator[LogFile]:
-        if not (file.brings_companions and isinstance(file.content, Path)):
-            return
-        try:
-            paths = [path for it in session_ids for path in readers()[reader].companions(file.content, it)]
-        except OSError as error:
-            self.report.skip(printable(error.filename or file.name), error.strerror)
-        else:
-            yield from self.unread(find_files(paths, self.report))
-
-
 def import_logs(
     store: "Store",
     logs: Iterable[Path | LogFile],
@@ -73,7 +32,7 @@ def import_logs(
 ) -> Imported:
     """Imports files, folders and uploads. `progress` gets the share of the bytes that is done.
 
-    With `processes`, a large import starts worker processes, each of which imports `__main__` anew.
+    With `processes`, a large import runs in worker processes. Threads can share only the tokenising.
     """
     files, logs, changed = Files(store), list(logs), []
     on_disk = find_files((log for log in logs if isinstance(log, Path)), files.report)

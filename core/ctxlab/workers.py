@@ -1,0 +1,66 @@
+"""The local pool of workers, which imports and the tuner share."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+
+import loky  # type: ignore[import-untyped]
+
+from ctxlab.errors import CtxlabError
+
+WORKER_ENV = {
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # or loky would take a worker's caches for a leak, and restart it
+    "OPENBLAS_NUM_THREADS": "1",  # the other cores have workers of their own
+}
+WORKER_ENDED = "A worker ended, perhaps for lack of memory. Try again to go on from what was saved."
+
+
+def usable_cores() -> int:
+    return int(loky.cpu_count())
+
+
+class _ProcessPool(loky.ProcessPoolExecutor):  # type: ignore[misc]
+    """Loky's pool, with the standard `cancel_futures`.
+
+    The standard pool would run `__main__` again in each worker, and under Streamlit that is the page.
+    """
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        for item in list(self._pending_work_items.values()) if cancel_futures else ():
+            item.future.cancel()
+        super().shutdown(wait)
+
+
+@contextmanager
+def local_pool(count: int, processes: bool = True) -> Iterator[Executor]:
+    """Yields a pool of processes, or else of threads. Leaving it cancels the work that has not started."""
+    pool: Executor = ThreadPoolExecutor(count)
+    if processes and count > 1:
+        pool = _ProcessPool(count, initializer=_prepare, initargs=(os.getpid(),), env=WORKER_ENV)
+    try:
+        yield pool
+    except BrokenExecutor as error:
+        raise CtxlabError(WORKER_ENDED) from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _prepare(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl+C means
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    gc.set_threshold(200_000)  # parsing and replaying make many objects and few cycles
+
+
+def _end_with(parent: int) -> None:
+    """Exits this worker once its parent has gone, since a killed parent cannot shut its pool down."""
+    if os.name == "nt" and (process := multiprocessing.parent_process()):
+        process.join()  # on Windows, an orphan keeps its parent's id
+    while os.name != "nt" and os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
