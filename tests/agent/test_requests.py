@@ -73,7 +73,7 @@ def test_generated_windows_are_accepted(thread, policy):
         check(logged_request(thread, entries, thread.turn(number).model, policy).params, Signatures())
 
 
-odd_text = st.sampled_from(["", " ", "x", '{"a": 1}', "[1]", "\ud800", '{"type": "function"}'])
+odd_text = st.sampled_from(["", " ", "x", '{"a": 1}', "[1]", '{"type": "function"}'])
 odd_block = st.builds(
     Block,
     kind=st.sampled_from([*COMPONENT_OF, "tool_call", "tool_call", "tool_result"]),

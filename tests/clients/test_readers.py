@@ -1,16 +1,19 @@
 """What ctxlab reads from each real client's logs, against what the model received from that client."""
 
+from collections import Counter
 from functools import cache
 
 import pytest
 
 from ctxlab.audit.startup import startup_items
 from ctxlab.replay import Replayer
+from ctxlab.wire.protocols import protocol_at
 from tests.clients import scenario
 from tests.clients.availability import require
 from tests.clients.comparison import COMPONENTS, Comparison
 from tests.clients.mcp_server import TICKET
 from tests.clients.programs import CLAUDE_CODE, CLIENTS, CODEX, GEMINI_CLI, OPENCODE, PI
+from tests.wire.editing import check_request
 
 MAX_UNLOGGED, MAX_ERROR = 0.03, 0.10
 # Tokens. Without the whole prompt to calibrate by, the framing of a few short results is a guess.
@@ -144,3 +147,12 @@ def test_the_start_up_breakdown_tells_what_was_used(compared, client):
     assert (used["mcp_server", "tickets"], used["mcp_server", "weather"]) == (True, False)
     assert (used["skill", "check-fees"], used["skill", "plan-dredging"]) == (True, False)
     assert [item.name.endswith(".md") for item in items if item.kind == "instruction_file"] == [True]
+
+
+@every_client
+def test_its_requests_differ_by_exactly_a_policys_edits(compared, client):
+    counts = Counter()
+    for request in compared(client).run.billed():
+        counts += check_request(protocol_at(request.path), request.body, request.path)
+    print(client.name, dict(counts))
+    assert all(counts[name] for name in ("removed", "rewritten"))

@@ -15,6 +15,10 @@ def as_text(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def without(holder: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in holder.items() if key not in keys}
+
+
 def text_blocks(kind: Kind, text: Any) -> list[Block]:
     """One block, or none for empty text."""
     return [Block(kind, as_text(text))] if text else []

@@ -1,6 +1,7 @@
 """Google's Gemini API."""
 
 import re
+from collections import Counter
 from typing import Any, ClassVar
 
 import msgspec
@@ -181,7 +182,7 @@ class Gemini(Protocol):
         system = body.get(key) or {}
         return body | {key: system | {"parts": [*(part for _, part in each(system, "parts")), *parts]}}
 
-    def mended(self, history: list[Sent], sources: list[Message]) -> list[Json]:
+    def repaired(self, history: list[Sent], sources: list[Message], repairs: Counter[str]) -> list[Json]:
         """Roles must alternate, and the first of parallel calls carries the signature for them all."""
         items: list[Json] = []
         for sent in history:

@@ -6,7 +6,7 @@ What the caller's own request got wrong is left alone. Only the damage that edit
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -32,6 +32,7 @@ REPAIRS = {
     "unanswered": "Tool calls without a result, which were given a placeholder: {}.",
     "orphan": "Tool results without their call, which were sent as text: {}.",
     "renamed": "Tool calls whose id or name was changed to be valid and unique: {}.",
+    "id": "Items sent without their ids, as the reasoning that they belong to was removed: {}.",
     "late system": "System messages from the middle of the conversation, which were sent as user text: {}.",
     "opening": "The window opens with the model's words, so a short user message was put first.",
     "closing": "The window does not end with a user message, so one that says to continue was added.",
@@ -60,7 +61,7 @@ class Layout:
         """The request's own parts that an edit can reach."""
         self._made = MADE
         blocks = [sendable for block in window if (sendable := self._sendable(block, parts.get(block.id)))]
-        blocks = self._with_required(self._paired(blocks))
+        blocks = self._with_valid_media(self._with_required(self._paired(blocks)))
         self.head: list[Block] = []
         history: list[Block] = []
         has_replied = False
@@ -73,9 +74,7 @@ class Layout:
         self.history = self._framed(self._ending_in_words(list(self._ordered(history))))
         if traits(request.model).binds_thinking and any(block.signature for block in history):
             valid = signatures.valid(self.blocks, [part.block for part in self.order]) | {""}
-            kept = [block for block in self.history if block.kind != "thinking" or block.signature in valid]
-            self.repairs["thinking"] += len(self.history) - len(kept)
-            self.history = kept
+            self.drop_thinking(lambda block: block.signature not in valid)
 
     @property
     def blocks(self) -> list[Block]:
@@ -84,6 +83,13 @@ class Layout:
     @property
     def notes(self) -> tuple[str, ...]:
         return tuple(text.format(self.repairs[name]) for name, text in REPAIRS.items() if self.repairs[name])
+
+    def drop_thinking(self, is_invalid: Callable[[Block], bool]) -> int:
+        """Takes the invalid thinking out of the history, and returns how many blocks that was."""
+        kept = [block for block in self.history if block.kind != "thinking" or not is_invalid(block)]
+        dropped, self.history = len(self.history) - len(kept), kept
+        self.repairs["thinking"] += dropped
+        return dropped
 
     def is_reply(self, block: Block) -> bool:
         part = self.parts.get(block.id)
@@ -113,12 +119,12 @@ class Layout:
                 return block
         elif part and part.is_opaque and part.message.is_reply and not part.awaits_client:
             return None  # another provider's own tools
-        is_blank = not (block.text.strip() or block.media or block.signature)
-        return (
-            None
-            if is_blank and block.answers is None and block.kind not in ("tool_call", "tool_schema")
-            else block
-        )
+        is_signed = block.signature and (is_native or block.kind == "thinking")
+        has_content = block.text.strip() or (block.media and block.kind == "image") or is_signed
+        if block.answers is not None and block.kind in ("system", "tool_schema", *OUTPUT_KINDS):
+            block = replace(block, answers=None)
+        is_needed = block.answers is not None or block.kind in ("tool_call", "tool_schema")
+        return block if has_content or is_needed else None
 
     def _paired(self, blocks: list[Block]) -> list[Block]:
         """Where the provider's JSON has a call and its result, the two stay or go together."""
@@ -176,7 +182,6 @@ class Layout:
     def _ordered(self, blocks: list[Block]) -> Iterator[Block]:
         """Puts each result straight after the reply that called for it."""
         calls = {block.id for block in blocks if block.kind == "tool_call"}
-        blocks = self._with_valid_media(blocks)
         answers: dict[int | None, list[Block]] = defaultdict(list)
         for block in blocks:
             answers[block.answers].append(block)
@@ -279,7 +284,7 @@ class Layout:
             part = self.parts.get(blocks[-1].id)
             is_open = part is not None and (part.message.is_paused or original[-1:] == [part])
         else:
-            is_open = bool(said or (self.request.messages and not original))
+            is_open = bool(said) or (self.request.protocol.history in self.request.body and not original)
         if not is_open:
             blocks.append(self._new(Block("user", CLOSING)))
             self.repairs["closing"] += 1

@@ -5,6 +5,7 @@ written back at that path and all that we do not model stays as it came.
 """
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -233,8 +234,12 @@ class Protocol(ABC):
     def with_system(self, body: Json, parts: list[Json]) -> Json:
         """Returns the body with more instructions."""
 
-    def mended(self, history: list[Sent], sources: list[Message]) -> list[Json]:
-        """Repairs what edits to the `sources` broke of this protocol's own rules."""
+    def needs_next(self, item: Json) -> bool:
+        """Whether the message is valid only straight before the one that followed it."""
+        return False
+
+    def repaired(self, history: list[Sent], sources: list[Message], repairs: Counter[str]) -> list[Json]:
+        """Restores this protocol's own rules where edits to the `sources` broke them. Counts in `repairs`."""
         return [sent.json for sent in history]
 
 

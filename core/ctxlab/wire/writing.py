@@ -44,11 +44,22 @@ class _Writer:
         if tools := self._tools([block for block in new if block.kind == "tool_schema"]):
             body = body | {"tools": [*(body.get("tools") or ()), *tools]}
         history = self._history()
+        while self._drop_stranded_thinking(history):
+            history = self._history()
         if [id(sent.json) for sent in history] != [id(message.json) for message in request.messages]:
-            body = body | {protocol.history: protocol.mended(history, self.layout.sources)}
+            items = protocol.repaired(history, self.layout.sources, self.layout.repairs)
+            body = body | {protocol.history: items}
         if system := [self._part(block) for block in new if block.kind == "system"]:
             body = protocol.with_system(body, system)
         return marked(body, self.markers[AUTOMATIC]) if AUTOMATIC in self.markers else body
+
+    def _drop_stranded_thinking(self, history: list[Sent]) -> int:
+        """Drops thinking that has lost the message that must follow it. Returns how many blocks."""
+        cut_off = [sent for sent, following in pairwise(history) if following.is_seam]
+        stranded = {sent.source for sent in cut_off if self.protocol.needs_next(sent.json)}
+        return len(stranded) and self.layout.drop_thinking(
+            lambda block: self.layout.parts[block.id].message in stranded
+        )
 
     def _tools(self, schemas: list[Block]) -> list[Json]:
         """The last definition of each name."""

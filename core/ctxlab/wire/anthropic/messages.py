@@ -1,5 +1,6 @@
 """Anthropic's Messages API."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, ClassVar
@@ -163,7 +164,7 @@ class Anthropic(Protocol):
             "system": [*([self.part(Block("system", system))] if isinstance(system, str) else system), *parts]
         }
 
-    def mended(self, history: list[Sent], sources: list[Message]) -> list[Json]:
+    def repaired(self, history: list[Sent], sources: list[Message], repairs: Counter[str]) -> list[Json]:
         """A system message must follow a user's and precede a reply. Elsewhere its text goes as a user's."""
         items: list[Json] = []
         for sent, following in zip(history, [*history[1:], None], strict=False):
@@ -171,6 +172,7 @@ class Anthropic(Protocol):
                 following and following.is_seam and following.json.get("role") != "assistant"
             )
             if sent.json.get("role") == "system" and sent.json.get("content") and is_misplaced:
+                repairs["late system"] += 1
                 items.append({"role": "user", "content": sent.json["content"]})
                 items += [sent.json | {"content": []}] if sent.json.get("output_config") else []
             else:

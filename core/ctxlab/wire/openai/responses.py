@@ -1,10 +1,11 @@
 """OpenAI's Responses API."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from ctxlab.model import Block
-from ctxlab.wire.blocks import as_text
+from ctxlab.wire.blocks import as_text, without
 from ctxlab.wire.media import PDF, media_of
 from ctxlab.wire.openai.common import OpenAI, arguments_text, function_of, joined
 from ctxlab.wire.parsing import field, objects
@@ -103,35 +104,28 @@ class Responses(OpenAI):
     def with_system(self, body: Json, parts: list[Json]) -> Json:
         return body | {"instructions": "\n\n".join(filter(None, [body.get("instructions"), joined(parts)]))}
 
-    def mended(self, history: list[Sent], sources: list[Message]) -> list[Json]:
-        """Reasoning needs the item that followed it, and an item with an id needs the reasoning before it."""
-        kept = [
-            sent
-            for sent, following in zip(history, [*history[1:], None], strict=False)
-            if sent.json.get("type") != "reasoning" or not (following and following.is_seam)
-        ]
-        present = {sent.source for sent in kept}
+    def needs_next(self, item: Json) -> bool:
+        return item.get("type") == "reasoning"
+
+    def repaired(self, history: list[Sent], sources: list[Message], repairs: Counter[str]) -> list[Json]:
+        """Takes the id off an item whose reasoning is gone, and gives each result its call's type."""
+        present = {sent.source for sent in history}
         orphans, has_lost_reasoning = set(), False
         for source in sources:
-            if source.json.get("type") == "reasoning" or not source.is_reply:
+            if self.needs_next(source.json) or not source.is_reply:
                 has_lost_reasoning = source.is_reply and source not in present
             elif has_lost_reasoning and (source.json.get("role") or source.json.get("call_id")):
                 orphans.add(source)
-        items = [
-            {key: value for key, value in sent.json.items() if key != "id"}
-            if sent.source in orphans
-            else sent.json
-            for sent in kept
-        ]
-        calls = {
-            item.get("call_id"): item.get("type") for item in items if item.get("type") == "custom_tool_call"
-        }
-        return [
-            item | {"type": "custom_tool_call_output"}
-            if item.get("type") == "function_call_output" and item.get("call_id") in calls
-            else item
-            for item in items
-        ]
+        custom = {sent.json.get("call_id") for sent in history if sent.json.get("type") == "custom_tool_call"}
+        items = []
+        for item, source, _ in history:
+            if source in orphans and "id" in item:
+                repairs["id"] += 1
+                item = without(item, "id")
+            if item.get("type") == "function_call_output" and item.get("call_id") in custom:
+                item = item | {"type": "custom_tool_call_output"}
+            items.append(item)
+        return items
 
 
 def socket_exchanges(sent: list[Any], received: Any) -> Iterator[tuple[Json, list[Json]]]:
