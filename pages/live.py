@@ -5,11 +5,11 @@ import streamlit as st
 from ctxlab.assembler.policy_files import PolicyError
 from ctxlab.ui.library import opened
 from ctxlab.ui.live.counts import show_counts
+from ctxlab.ui.live.history import show_history
 from ctxlab.ui.live.playbook import show_playbook
 from ctxlab.ui.live.rerun import next_miss_button, show_rerun
-from ctxlab.ui.live.sending import show_progress
 from ctxlab.ui.live.setup import setup_form
-from ctxlab.ui.live.state import memory
+from ctxlab.ui.live.status import show_activity
 from ctxlab.ui.live.summaries import show_summaries
 from ctxlab.ui.live.usable import show_usable
 from ctxlab.ui.pickers import session_and_thread
@@ -19,8 +19,6 @@ from ctxlab.ui.text import quoted
 from ctxlab.ui.what_if.trial import chosen_policy, trial_of
 from ctxlab.ui.widgets import controlled, views
 
-# Asked first: a run that ends while the page is being drawn must still bring a redraw.
-running = memory().running
 view = opened()
 data = chosen_policy(view)
 try:
@@ -41,8 +39,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
     prices_button([setup.model])
 
 with st.container():
-    if running:
-        show_progress(running)
+    show_activity(setup)
 
 views(
     {
@@ -51,6 +48,7 @@ views(
         "Token counts": partial(show_counts, trial, setup),
         "Usable window": partial(show_usable, view, setup, data),
         "Playbook": partial(show_playbook, view, setup),
+        "History": partial(show_history, setup),
     },
     "live-view",
 )

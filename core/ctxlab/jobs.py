@@ -78,9 +78,10 @@ class Job:
         save_job(self.store, self.record)
         self._saved_at = time.monotonic()
 
-    def report(self, progress: float) -> None:
+    def report(self, progress: float, at_once: bool = False) -> None:
+        """Notes the share that is done, and saves the job now and then."""
         self.record = replace(self.record, progress=progress)
-        if time.monotonic() > self._saved_at + SAVE_PROGRESS_SECONDS:
+        if at_once or time.monotonic() > self._saved_at + SAVE_PROGRESS_SECONDS:
             self.save()
 
     def wait(self, seconds: float | None = None) -> bool:

@@ -4,13 +4,14 @@ import json
 import re
 
 from ctxlab.assembler.policy_files import load_policy
-from ctxlab.live.client import Caller
 from ctxlab.live.cost_estimate import Cap
 from ctxlab.live.endpoint import Endpoint
-from ctxlab.live.reruns import Windows
-from ctxlab.live.runs import Run
+from ctxlab.live.runner import Runner
+from ctxlab.live.runs import LiveRun
+from ctxlab.live.windows import Windows
 from ctxlab.prices import Prices
 from ctxlab.replay import Replayer
+from ctxlab.store import Store
 from tests.live.server import API_KEY
 from tests.replay.scripts import SONNET, Script
 
@@ -33,12 +34,20 @@ def windows_of(session, *settings, model=SONNET, **options):
     return Windows(session.main, replayer.baseline, outcome, model, **options)
 
 
-def caller_of(server, model=SONNET, timeout=20, **cap):
-    return Caller(Endpoint(server.url, API_KEY), Prices().tariff(model, None), Cap(**cap), timeout)
+def started(plan, server, store=None, run=None, timeout=20, key=API_KEY, **cap):
+    """Starts a new run of the plan, or resumes `run`."""
+    tariff = Prices().tariff(plan.settings.model, None)
+    run = run or LiveRun.new(tickets(), plan.settings, len(plan.calls()), bool(tariff))
+    return Runner(Endpoint(server.url, key), tariff, Cap(**cap), timeout).start(store or Store(), run, plan)
 
 
-def finished(plan, server, **options):
-    return Run(plan, caller_of(server, plan.model, **options)).finish()
+def ended(job, seconds=600):
+    assert job.wait(seconds)
+    return LiveRun(job.record)
+
+
+def finished(plan, server, *arguments, **options):
+    return ended(started(plan, server, *arguments, **options))
 
 
 def prompt_of(body):

@@ -1,5 +1,7 @@
 """Hosts under .invalid are only ever named here. Every request goes to a loopback server of our own."""
 
+import asyncio
+
 import pytest
 
 from ctxlab.errors import CtxlabError
@@ -8,6 +10,14 @@ from tests.live.server import API_KEY, Server
 
 GATEWAY = "https://gateway.invalid"
 HELLO = {"model": "any", "max_tokens": 5, "messages": [{"role": "user", "content": "Hello."}]}
+
+
+def say_hello(endpoint):
+    async def send():
+        async with endpoint.client() as client:
+            await client.messages.create(**HELLO)
+
+    asyncio.run(send())
 
 
 def test_a_key_in_the_environment_is_for_anthropic(monkeypatch):
@@ -44,14 +54,14 @@ def test_a_local_server_gets_nothing_of_the_environment(monkeypatch):
     )
     with Server() as server:
         with pytest.raises(Exception, match="invalid API key"):
-            find_endpoint(server.url).client().messages.create(**HELLO)
-        find_endpoint(server.url, API_KEY).client().messages.create(**HELLO)
+            say_hello(find_endpoint(server.url))
+        say_hello(find_endpoint(server.url, API_KEY))
         assert NO_KEY in str(server.requests[0].headers)
         assert "from-environment" not in str([it.headers for it in server.requests])
 
         monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
         monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Gateway: from-environment")
-        find_endpoint(server.url, API_KEY).client().messages.create(**HELLO)
+        say_hello(find_endpoint(server.url, API_KEY))
         assert "from-environment" in str(server.requests[-1].headers)
 
 

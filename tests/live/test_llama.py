@@ -4,24 +4,22 @@ import os
 import shutil
 import time
 from contextlib import suppress
+from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
 from ctxlab.assembler.policy_files import load_policy
-from ctxlab.live.client import Caller
-from ctxlab.live.cost_estimate import Cap
 from ctxlab.live.counting import Counting
-from ctxlab.live.endpoint import find_endpoint
 from ctxlab.live.haystack import Haystack
-from ctxlab.live.probes import Probe
-from ctxlab.live.reruns import Rerun, Windows
-from ctxlab.live.runs import Run
+from ctxlab.live.probes import Probe, Probing
+from ctxlab.live.reruns import Rerun
 from ctxlab.live.summaries import Summarising, folds, replay_with
+from ctxlab.live.windows import Windows
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
 from tests.browser.driving import free_port, listening
-from tests.live.asking import tickets, windows_of
+from tests.live.asking import finished, tickets, windows_of
 from tests.replay.scripts import Script
 
 GGUF, PROGRAM = os.environ.get("LLAMA_GGUF"), shutil.which("llama-server")
@@ -38,7 +36,7 @@ def finish(tmp_path_factory):
             with suppress(OSError), build_opener(ProxyHandler({})).open(f"{url}/health"):
                 break
             time.sleep(0.1)
-        yield lambda plan: Run(plan, Caller(find_endpoint(url), None, Cap(), timeout=300)).finish()
+        yield lambda plan: finished(plan, SimpleNamespace(url=url), key="", timeout=300)
 
 
 def test_a_summary_is_written_and_a_rerun_reads_it(finish):
@@ -50,7 +48,7 @@ def test_a_summary_is_written_and_a_rerun_reads_it(finish):
     replayer, policy = Replayer(session), load_policy("as-logged", settings)
     plan = Summarising(replayer, policy, Store(), MODEL)
     written = finish(plan)
-    assert (written.problem, len(written.results)) == ("", 1)
+    assert (written.job.problem, len(written.results)) == ("", 1)
     outcome, _ = replay_with(replayer, policy, plan.cached())
     assert [it.is_written for it in folds(outcome)] == [True]
 
@@ -59,22 +57,22 @@ def test_a_summary_is_written_and_a_rerun_reads_it(finish):
         written.results[0].text.split()[0] in windows.request(3).params["messages"][0]["content"][0]["text"]
     )
     rerun = finish(Rerun(windows, [3], control=True))
-    assert not rerun.problem
+    assert not rerun.job.problem
     assert [bool(it.answer.text) for it in rerun.results] == [True, True]
     assert finish(Counting(windows, [3])).results[0].exact == rerun.results[0].answer.usage.prompt
 
 
 def test_a_window_with_tool_calls_is_accepted(finish):
     run = finish(Rerun(windows_of(tickets(), model=MODEL, max_tokens=12), [2]))
-    assert not run.problem
+    assert not run.job.problem
     assert run.results[0].answer.usage.output > 0
 
 
 def test_a_small_probe_is_answered_and_one_beyond_the_window_overflows(finish):
     haystack = Haystack.of(tickets(), MODEL)
-    run = finish(Probe(haystack, MODEL, "facts", [150, 3 * WINDOW], depths=[0.5], answer_tokens=40))
+    run = finish(Probing(Probe(MODEL, "facts", [150, 3 * WINDOW], depths=[0.5], answer_tokens=40), haystack))
     short, long = run.results
-    assert not run.problem
+    assert not run.job.problem
     assert short.is_correct is not None
     assert short.answer.usage.prompt == pytest.approx(150, rel=0.5)
     assert long.answer.failure.kind == "overflow"

@@ -5,7 +5,7 @@ import pytest
 from ctxlab.errors import CtxlabError
 from ctxlab.live.cost_estimate import max_usage
 from ctxlab.live.haystack import Haystack
-from ctxlab.live.probes import CODE, Probe, ProbeTrial
+from ctxlab.live.probes import CODE, Probe, ProbeTrial, Probing
 from ctxlab.live.usable import finding, score, usable_window
 from tests.live.asking import finished, prompt_of, recalling, tickets
 from tests.live.server import Fault, Server
@@ -13,7 +13,7 @@ from tests.replay.scripts import SONNET, Script
 
 
 def probe_of(design="facts", lengths=(500, 1_000, 4_000), **options):
-    return Probe(Haystack.of(tickets(), SONNET), SONNET, design, lengths, **options)
+    return Probing(Probe(SONNET, design, lengths, **options), Haystack.of(tickets(), SONNET))
 
 
 @pytest.mark.parametrize("depth", [0, 0.25, 1])
@@ -44,21 +44,24 @@ def test_prompts_repeat_from_run_to_run_and_differ_from_sample_to_sample():
     ],
 )
 def test_only_the_exact_code_is_right(text, is_right):
-    assert probe_of().is_right("KT-12345", text) is is_right
+    assert probe_of().settings.is_right("KT-12345", text) is is_right
 
 
 def test_the_usable_window_is_where_a_forgetful_model_still_holds():
     probe = probe_of(distractors=(0, 4))
     with Server(recalling(4_000)) as server:
         results = finished(probe, server).results
-    usable = usable_window(probe, results)
+    usable = usable_window(probe.settings, results)
     assert len(results) == len(probe.calls()) == 18
     assert (usable.length, usable.correct, usable.trials, usable.next_length) == (1_000, 6, 6, 4_000)
     billed = [it.usage["input_tokens"] for it in server.requests[6:12]]
     assert min(billed) <= usable.tokens <= max(billed)
     assert {it.trial.depth for it in results if it.trial.length == 4_000 and it.is_correct} == {1}
-    assert finding(probe, results) == "Accuracy holds to 1k tokens (6 of 6 right), and falls below 90% at 4k."
-    assert usable_window(probe, results, accuracy=0.3).length == 4_000
+    assert (
+        finding(probe.settings, results)
+        == "Accuracy holds to 1k tokens (6 of 6 right), and falls below 90% at 4k."
+    )
+    assert usable_window(probe.settings, results, accuracy=0.3).length == 4_000
 
 
 def test_a_length_does_not_hold_if_a_shorter_one_failed():
@@ -67,7 +70,7 @@ def test_a_length_does_not_hold_if_a_shorter_one_failed():
         server.script("No idea.")
         results = finished(probe, server).results
     assert score(results) == (2, 3)
-    assert usable_window(probe, results) is None
+    assert usable_window(probe.settings, results) is None
 
 
 def test_a_failed_call_is_neither_right_nor_wrong():
@@ -76,7 +79,7 @@ def test_a_failed_call_is_neither_right_nor_wrong():
         server.script(recalling(10**6), Fault.REFUSAL, Fault.OVERFLOW)
         results = finished(probe, server).results
     assert [it.is_correct for it in results] == [True, None, None]
-    assert finding(probe, results).startswith("Accuracy holds to 500 tokens (1 of 1 right). Too few")
+    assert finding(probe.settings, results).startswith("Accuracy holds to 500 tokens (1 of 1 right). Too few")
 
 
 def test_focused_and_full_history_ask_the_same_of_a_corrected_fact():

@@ -5,7 +5,8 @@ import pytest
 from ctxlab.errors import CtxlabError
 from ctxlab.live.comparing import agreement, arguments
 from ctxlab.live.counting import Counting, spread
-from ctxlab.live.reruns import HandEdits, Rerun, parse_tools, verdict
+from ctxlab.live.reruns import Rerun, verdict
+from ctxlab.live.windows import HandEdits, parse_tools
 from ctxlab.model import Block
 from tests.live.asking import finished, tickets, windows_of
 from tests.live.server import Server, tool_use
@@ -52,7 +53,7 @@ def test_hand_edits_change_the_policys_window_alone():
     with Server() as server:
         run = finished(Rerun(windows_of(session, edits=edits), [8], control=True), server)
     edited, control = (json.dumps(body["messages"]) for body in server.bodies)
-    assert not run.problem
+    assert not run.job.problem
     assert ["ticket_77" in it for it in (edited, control)] == [False, True]
     assert ["Rewritten by hand." in it for it in (edited, control)] == [True, False]
 

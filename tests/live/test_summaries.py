@@ -40,7 +40,7 @@ def test_real_summaries_turn_the_range_into_a_number(server, store):
     plan = plan_of(store, prompt="Keep the tickets.")
     assert miss_range(recalled(plan)) == (0, 2)
     first, quoted = next(plan.wanted()), len(plan.calls())
-    assert not finished(plan, server).problem
+    assert not finished(plan, server).job.problem
     assert miss_range(recalled(plan)) == (1, 1)
     assert len(server.bodies) == quoted > 1
     assert server.bodies[0] == first | {"stream": True}
@@ -76,7 +76,7 @@ def test_a_failed_summary_is_not_kept_and_the_next_run_goes_on_from_there(server
     plan = plan_of(store)
     quoted = len(plan.calls())
     server.script(KEEPS_ONE, answer)
-    assert finished(plan, server).problem
+    assert finished(plan, server).job.problem
     assert [it.text for it in written_summaries(store, "scripted")] == [KEEPS_ONE]
     assert miss_range(recalled(plan)) == (1, 2)
     assert len(finished(plan, server).results) == quoted - 1

@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from ctxlab import jobs
 from ctxlab.importer import import_logs
+from ctxlab.live.runs import stored_runs
 from ctxlab.store import Store
 from tests.browser.logs import write_log
 from tests.live.asking import learning, recalling
@@ -42,7 +44,8 @@ def click(app, label):
 
 def sent(app, label):
     click(click(app, label), "Send")
-    assert app.session_state["live"].jobs[-1].run.wait(30)
+    for job in list(jobs._running.values()):
+        assert job.wait(60)
     return checked(app.run())
 
 
@@ -54,20 +57,18 @@ def test_without_a_key_every_tab_answers_and_none_can_send(view):
 
 
 def test_the_exact_request_is_shown_without_a_key_and_follows_hand_edits():
-    app = live()
-    app.session_state["live-blocks"] = True
-    named(checked(app.run()).text_area, "Block text").set_value("Rewritten by hand.")
-    app.session_state["live-request-turn-10"] = True
+    app = live(blocks="true", request="true")
+    named(app.text_area, "Block text").set_value("Rewritten by hand.")
     request = json.loads(checked(app.run()).main.code[-1].value)
     assert request["messages"][-1]["content"][0]["content"][0]["text"] == "Rewritten by hand."
 
 
-def test_nothing_is_sent_before_the_confirmation_or_after_cancelling(server):
+def test_nothing_is_sent_before_the_confirmation_or_after_cancelling(server, database):
     app = click(live(), "Rerun…")
     assert server.url in words(app)
     assert "up to about $" in words(app)
     click(app, "Cancel")
-    assert (server.requests, app.session_state["live"].jobs) == ([], [])
+    assert (server.requests, stored_runs(Store(database))) == ([], [])
 
 
 def test_a_link_cannot_choose_the_server(server):

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ctxlab.cli import audit, library, price, replay, rerun, serve, sessions, startup, tune
+from ctxlab.cli import audit, library, price, replay, rerun, runs, serve, sessions, startup, tune
 from ctxlab.cli.terminal import tell
 from ctxlab.errors import CtxlabError
 
@@ -25,6 +25,7 @@ app.command("startup")(startup.startup)
 app.command("report")(audit.report)
 app.command("tune")(tune.tune)
 app.command("rerun")(rerun.rerun)
+app.command("runs")(runs.runs)
 app.command("presets")(replay.presets)
 app.command("price")(price.price)
 app.command("export")(library.export)

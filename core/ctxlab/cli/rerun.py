@@ -1,8 +1,6 @@
 """`ctxlab rerun`: sends a replayed window to a model."""
 
 import json
-import os
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,10 +16,24 @@ from ctxlab.cli.options import (
     find_thread,
     open_store,
     option,
+    optional_store,
     store_for,
 )
-from ctxlab.cli.terminal import plain, print_json, print_table, say, tell
+from ctxlab.cli.sending import (
+    BaseUrl,
+    CapDollars,
+    CapTokens,
+    KeyEnv,
+    Timeout,
+    Yes,
+    confirm,
+    finish,
+    make_runner,
+    raise_problems,
+)
+from ctxlab.cli.terminal import print_json, print_table, say, tell
 from ctxlab.errors import CtxlabError
+from ctxlab.names import tool_name
 from ctxlab.private_files import write_private
 from ctxlab.text import counted, money, size
 
@@ -29,8 +41,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from ctxlab.live.reruns import Attempt, Rerun
-    from ctxlab.live.runs import Run
-    from ctxlab.model import Block
+    from ctxlab.live.runs import LiveRun
+    from ctxlab.store import Store
 
 MAX_ARGUMENT_CHARACTERS = 48
 
@@ -49,25 +61,25 @@ def rerun(
     tools: Annotated[Path | None, option("--tools", "FILE", "The real tool schemas, as JSON.")] = None,
     summarise: Annotated[bool, option("--summarise", None, "First write the missing summaries.")] = False,
     model: Annotated[str | None, option("--model", "M", "Default: the logged Claude model.")] = None,
-    base_url: Annotated[str, option("--base-url", "URL", "Default: ANTHROPIC_BASE_URL, or Anthropic.")] = "",
-    key_env: Annotated[str, option("--key-env", "NAME", "The variable with this server's key.")] = "",
+    base_url: BaseUrl = "",
+    key_env: KeyEnv = "",
     max_tokens: Annotated[int | None, option("--max-tokens", "N", "The longest answer.", min=1)] = None,
-    cap: Annotated[float, option("--cap", "DOLLARS", "Stop before spending more.", min=0)] = 5.0,
-    cap_tokens: Annotated[int, option("--cap-tokens", "N", "The cap if unpriced.", min=0)] = 1_000_000,
-    timeout: Annotated[float, option("--timeout", "SECONDS", "The longest silence.", min=0.01)] = 120,
+    cap: CapDollars = 5.0,
+    cap_tokens: CapTokens = 1_000_000,
+    timeout: Timeout = 120,
     export: Annotated[str, option("--export", "FILE", "Write the request, send nothing. - prints it.")] = "",
-    yes: Annotated[bool, option("--yes", None, "Send without asking.")] = False,
+    yes: Yes = False,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
     """Send a turn's window under a policy to a model, and compare the answer with the log's."""
     from ctxlab.assembler.policy_files import load_policy
-    from ctxlab.live.client import Caller
-    from ctxlab.live.cost_estimate import Cap, CostEstimate
-    from ctxlab.live.endpoint import default_model, find_endpoint
-    from ctxlab.live.reruns import HandEdits, Rerun, Windows, parse_tools
-    from ctxlab.live.runs import Run
+    from ctxlab.live.cost_estimate import CostEstimate
+    from ctxlab.live.endpoint import default_model
+    from ctxlab.live.reruns import Rerun
+    from ctxlab.live.runs import LiveRun
     from ctxlab.live.summaries import Summarising, replay_with
+    from ctxlab.live.windows import HandEdits, Windows, parse_tools
     from ctxlab.prices.notes import ModelUse, price_notes
     from ctxlab.replay import Replayer
     from ctxlab.store.summaries import written_summaries
@@ -77,7 +89,12 @@ def rerun(
             "--export sends nothing, so it cannot write summaries. It uses those that are stored."
         )
     policy = load_policy(preset_or_file, settings or ())
-    store = open_store(db) if summarise else store_for(db, log)  # summaries are stored
+    if summarise:
+        store = open_store(db)
+    elif log.startswith("sample-") and not export:
+        store = optional_store(db, creates=True)
+    else:
+        store = store_for(db, log, saves=not export)
     session, prices = find_session(store, log), store.prices()
     thread, turns = find_thread(session, thread_id), range(turn, (last or turn) + 1)
     if not turns or turns[-1] > len(thread.turns):
@@ -99,42 +116,33 @@ def rerun(
         _export(plan, export)
         return
 
-    if key_env and not os.environ.get(key_env):
-        # Not quoted: it may be a key, given by mistake.
-        raise CtxlabError("The variable that --key-env names is not set.")
-    endpoint = find_endpoint(base_url, os.environ.get(key_env, ""), key_env)
-    if not endpoint.can_send:
-        lacking = endpoint.withheld or "ANTHROPIC_API_KEY is not set."
-        raise CtxlabError(f"{lacking} Name a key with --key-env, or see the request with --export -.")
-    summaries = (
-        Summarising(replayer, policy, store, model, until=(thread.id, turns[-1])) if summarise else None
+    runner = make_runner(prices, model, base_url, key_env, cap, cap_tokens, timeout)
+    summaries = Summarising(replayer, policy, store, model, until=(thread.id, turns[-1]))
+    summary_calls, calls, is_priced = (
+        summaries.calls() if summarise else [],
+        plan.calls(),
+        bool(runner.tariff),
     )
-    caller = Caller(endpoint, prices.tariff(model, None), Cap(cap, cap_tokens), timeout)
-    quote = CostEstimate.of([*(summaries.calls() if summaries else ()), *plan.calls()], caller.tariff)
-    for name, value in quote.terms(endpoint, model, caller.cap).items():
-        tell(f"{name + ':':<10}{value}")
-    for caution in (*endpoint.cautions, *quote.cautions(caller.cap, prices.limits(model).input)):
-        tell(caution)
-    if not yes:
-        _confirm()
+    run = LiveRun.new(session, plan.settings, len(calls), is_priced)
+    if not store.database.path:
+        tell("This run will not be stored.")
+    confirm(runner, run, CostEstimate.of([*summary_calls, *calls], runner.tariff), prices, yes)
 
-    if summaries:
-        written = Run(summaries, caller).finish()
-        tell(f"Summaries written: {len(written.results):,}.")
-        caller.halted = written.problem
+    earlier = []
+    if summarise:
+        writing = LiveRun.new(session, summaries.settings, len(summary_calls), is_priced)
+        earlier.append(writing := finish(runner, store, writing, summaries))
+        tell(f"Summaries written: {len(writing.results):,}.")
         outcome, _ = replay_with(replayer, policy, summaries.cached())
         plan = replace(plan, windows=replace(windows, outcome=outcome))
-    if sys.stderr.isatty():
-        caller.on_text = lambda piece: print(plain(piece), end="", file=sys.stderr, flush=True)
-    run = Run(plan, caller).finish()
+    if not any(writing.can_resume for writing in earlier):
+        run = finish(runner, store, LiveRun.new(session, plan.settings, len(calls), is_priced), plan, earlier)
     if as_json:
         notes = price_notes(prices, [ModelUse(model, needs_window=True)])
-        print_json(_as_json(plan, run) | {"price_notes": [vars(note) for note in notes]})
+        print_json(_as_json(run, earlier, store) | {"price_notes": [vars(note) for note in notes]})
     else:
-        _print(plan, run)
-    failures = (it.answer.failure.message for it in run.results if it.answer.failure)
-    if problems := dict.fromkeys(filter(None, (*failures, run.problem))):
-        raise CtxlabError("\n".join(problems))
+        print_rerun(run, earlier)
+    raise_problems(store, *earlier, run)
 
 
 def _read(path: Path) -> str:
@@ -151,75 +159,48 @@ def _export(plan: "Rerun", target: str) -> None:
         tell(f"Wrote {counted(len(requests), 'request')} to {target}. Nothing was sent.")
 
 
-def _confirm() -> None:
-    if not sys.stdin.isatty():
-        raise CtxlabError("Nothing was sent: there is no terminal to ask on. Add --yes to send.")
-    print("Send? [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise CtxlabError("Nothing was sent.")
+def _total(costs: "Sequence[float | None]") -> float | None:
+    return None if None in costs else sum(filter(None, costs), 0.0)
 
 
-def _said(blocks: "Sequence[Block]") -> dict[str, Any]:
-    from ctxlab.live.comparing import calls_in
+def _as_json(run: "LiveRun", earlier: "Sequence[LiveRun]", store: "Store") -> dict[str, Any]:
+    from ctxlab.live.describing import run_json
 
-    text = "\n".join(block.text for block in blocks if block.kind == "assistant")
-    return {"text": text, "tool_calls": [call._asdict() for call in calls_in(blocks)]}
-
-
-def _as_json(plan: "Rerun", run: "Run[Attempt]") -> dict[str, Any]:
-    from msgspec.structs import asdict
-
-    from ctxlab.live.reruns import verdict
-
-    thread = plan.windows.thread
-    logged = [
-        {"turn": it, "model": thread.turn(it).model, **_said(plan.windows.logged_answer(it))}
-        for it in plan.turns
-    ]
-    attempts = [
-        {
-            "turn": it.turn,
-            "window": it.arm,
-            "sample": it.sample,
-            "model": plan.model,
-            **_said(it.answer.blocks),
-        }
-        | {"agreement": it.agreement, "failure": it.answer.failure and it.answer.failure.kind}
-        | {"usage": it.answer.usage and asdict(it.answer.usage), "cost_usd": it.answer.cost}
-        for it in run.results
-    ]
+    described, runs = run_json(run), [*earlier, run]
+    logged, attempts = described["logged"], described["results"]
     return {
+        "run": run.id if store.database.path and not run.is_running else None,
         "logged": logged[0],
         "rerun": attempts[0] if attempts else None,
         "turns": [
-            {"logged": it, "reruns": [a for a in attempts if a["turn"] == it["turn"]]} for it in logged
+            {"logged": turn, "reruns": [it for it in attempts if it["turn"] == turn["turn"]]}
+            for turn in logged
         ],
-        "verdict": verdict(run.results),
-        "cost_usd": run.caller.spent,
-        "stopped": run.problem or None,
+        "verdict": described["verdict"],
+        "cost_usd": _total([it.cost for it in runs]),
+        "possibly_billed_usd": _total([it.possible_cost for it in runs]),
+        "stopped": next((it.job.problem for it in runs if it.job.problem), None),
     }
 
 
-def _print(plan: "Rerun", run: "Run[Attempt]") -> None:
+def print_rerun(run: "LiveRun", earlier: "Sequence[LiveRun]" = ()) -> None:
     from ctxlab.live.comparing import arguments
     from ctxlab.live.reruns import verdict
 
     if not any(it.answer.blocks or not it.answer.failure for it in run.results):
         return
-    if sys.stderr.isatty():
-        tell("\n")
-    say(f"{verdict(run.results)} Spent: {money(run.caller.spent)}.")
-    first, logged = run.results[0], plan.windows.logged_answer(plan.turns[0])
+    say(f"{verdict(run.results)} Spent: {money(_total([it.cost for it in (*earlier, run)]))}.")
+    first, logged = run.results[0], run.settings.turns[0].answer
     for title, blocks in (("Logged", logged), ("Rerun", first.answer.blocks)):
         say(f"\n{title}, turn {first.turn:,}:")
         for block in blocks:
             if block.kind != "thinking":
-                say(f"{block.tool} {block.text}".strip())
+                say(f"{tool_name(block.tool)} {block.text}".strip())
     if first.agreement and (compared := arguments(logged, first.answer.blocks)):
         say()
         rows = [
             (
-                it.tool,
+                tool_name(it.tool),
                 it.name,
                 *(_short(value) for value in (it.logged, it.rerun)),
                 "yes" if it.is_same else "no",
@@ -240,6 +221,8 @@ def _short(value: str | None) -> str:
 
 
 def _row(attempt: "Attempt") -> list[object]:
+    from ctxlab.live.describing import answer_cost
+
     answer = attempt.answer
     prompt = size(answer.usage.prompt) if answer.usage else ""
-    return [attempt.turn, attempt.arm, attempt.sample, prompt, money(answer.cost), attempt.outcome]
+    return [attempt.turn, attempt.arm, attempt.sample, prompt, answer_cost(answer), attempt.outcome]

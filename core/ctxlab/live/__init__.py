@@ -1,1 +1,1 @@
-"""What talks to a model through the Anthropic client."""
+"""Reruns, summaries, token counts, probes and playbooks: plans that a `ModelClient` carries out."""

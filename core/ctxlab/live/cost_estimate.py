@@ -1,17 +1,17 @@
 """What a run may cost, worked out before anything is sent."""
 
-import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ctxlab.live.endpoint import Endpoint
-from ctxlab.model import Block, Usage
+from ctxlab.model import Usage
 from ctxlab.prices import Tariff
 from ctxlab.replay.results import total
 from ctxlab.runtime.sizes import Sizer, estimates
 from ctxlab.text import counted, money, size
-from ctxlab.wire.anthropic.content import content_blocks
+from ctxlab.wire.anthropic.cache import marker_lifetimes
+from ctxlab.wire.protocols import ANTHROPIC
 from ctxlab.wire.types import Json
 
 
@@ -32,13 +32,10 @@ class Cap:
 
 def max_usage(params: Json) -> Usage:
     """The request's bill if nothing is read from the cache and the answer is as long as it may be."""
-    model, tools = params["model"], params.get("tools", ())
-    contents = [params.get("system", []), *(message["content"] for message in params["messages"])]
-    blocks = [Block("tool_schema", json.dumps(tool, ensure_ascii=False)) for tool in tools]
-    blocks += (block for content in contents for block in content_blocks(content, "user"))
-    prompt = math.ceil(sum(estimates(blocks, model))) + Sizer(model, bool(tools)).hidden
-    parts = [*tools, *(part for content in contents if isinstance(content, list) for part in content)]
-    lifetimes = {part["cache_control"].get("ttl") for part in parts if "cache_control" in part}
+    request = ANTHROPIC.request(params)
+    blocks, lifetimes = request.blocks, marker_lifetimes(request)
+    has_tools = any(block.kind == "tool_schema" for block in blocks)
+    prompt = math.ceil(sum(estimates(blocks, request.model))) + Sizer(request.model, has_tools).hidden
     if not lifetimes:
         return Usage(input=prompt, output=params["max_tokens"])
     return Usage(cache_write=prompt, output=params["max_tokens"], cache_write_1h=prompt * ("1h" in lifetimes))
@@ -87,13 +84,14 @@ class CostEstimate:
         }
         return terms if self.is_free else terms | {"Stops at": cap.in_words(self.cost is not None)}
 
-    def cautions(self, cap: Cap, window: int | None) -> list[str]:
+    def cautions(self, cap: Cap, window: int | None, spent: float = 0, tokens: int = 0) -> list[str]:
+        """`spent` and `tokens` are what a run that resumes has used of its cap."""
         found = []
         if self.is_free:
             return []
         if self.cost is None:
             found.append("This model has no known price, so the cap counts tokens. That does not mean free.")
-        if not cap.allows(self.cost, self.prompt_tokens + self.output_tokens):
+        if not cap.allows(self.cost and self.cost + spent, self.prompt_tokens + self.output_tokens + tokens):
             found.append("The estimate is above the cap, so the run may stop early, or not start.")
         if window and self.largest_prompt > window:
             found.append(

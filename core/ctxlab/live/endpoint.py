@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from ctxlab.errors import CtxlabError
 
 if TYPE_CHECKING:
-    from anthropic import Anthropic
+    from anthropic import AsyncAnthropic
 
 ANTHROPIC_URL = "https://api.anthropic.com"
 URL_NAME = "ANTHROPIC_BASE_URL"
@@ -50,7 +50,7 @@ class Endpoint:
         is_exposed = self.url.startswith("http:") and not self.is_local
         return [*filter(None, [self.withheld]), *["This connection is not encrypted."] * is_exposed]
 
-    def client(self, timeout: float = DEFAULT_TIMEOUT) -> "Anthropic":
+    def client(self, timeout: float = DEFAULT_TIMEOUT) -> "AsyncAnthropic":
         """It follows no redirect and never retries, so each request goes once, to where the user was told."""
         import anthropic
 
@@ -63,14 +63,16 @@ class Endpoint:
             [] if _is_meant_for(self.url, os.environ) else [it.partition(":")[0].strip() for it in lines]
         )
         headers = {name: anthropic.omit for name in foreign if name}
-        return anthropic.Anthropic(
+        return anthropic.AsyncAnthropic(
             base_url=self.url,
             api_key=key,
             timeout=timeout,
             max_retries=0,
             open_telemetry=False,
             default_headers={**headers, "Authorization": f"Bearer {key}"} if headers else None,  # type: ignore[dict-item]
-            http_client=anthropic.DefaultHttpxClient(follow_redirects=False, trust_env=not self.is_local),
+            http_client=anthropic.DefaultAsyncHttpxClient(
+                follow_redirects=False, trust_env=not self.is_local
+            ),
         )
 
 

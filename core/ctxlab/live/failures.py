@@ -3,6 +3,10 @@
 import re
 from dataclasses import dataclass
 
+from ctxlab.errors import CtxlabError
+from ctxlab.jobs import StoppedError
+from ctxlab.text import encodable
+
 MAX_DETAIL = 300
 OVERFLOW = re.compile(r"too long|context (size|length|window)|exceed_context", re.IGNORECASE)
 ADVICE = {
@@ -11,11 +15,14 @@ ADVICE = {
     "server error": "The server failed. Try again later.",
     "time-out": "The server did not answer in time. Raise the time-out, or send a smaller window.",
     "unreachable": "The server could not be reached. Check the base URL, and that the server is running.",
+    "hung up": "The server closed the connection without an answer.",
     "broken stream": "The answer broke off before its end. What arrived is kept.",
     "overflow": "The prompt does not fit the model's window. Choose a tighter policy or a larger model.",
     "window full": "The model's window filled up during the answer. Choose a tighter policy.",
     "refusal": "The model refused to answer.",
     "cut off": "The answer was cut off at the limit on its length.",
+    "schema failure": "The answer did not match the schema of its tool, so it is not used.",
+    "unfinished": "The model stopped before the end of its answer.",
     "key": "The server did not accept the key.",
     "billing": "The account has no credit for this request.",
     "not found": "The server knows no such model or path. Check the model's name and the base URL.",
@@ -24,11 +31,20 @@ ADVICE = {
     "rejected": "The server rejected the request.",
     "unreadable": "The answer is not in the form of the Messages API. Check the base URL.",
     "stopped": "Stopped, as you asked.",
+    "interrupted": "Interrupted: the process that ran this has ended.",
 }
-OF_ONE_ANSWER = ("overflow", "window full", "refusal", "cut off")
+OF_ONE_ANSWER = ("overflow", "window full", "refusal", "cut off", "schema failure", "unfinished")
 """These say nothing about the next request. Any other failure ends a run."""
 WORTH_RETRYING = ("rate limit", "overload")
-STOP_REASONS = {"refusal": "refusal", "max_tokens": "cut off", "model_context_window_exceeded": "window full"}
+MAY_BE_BILLED = ("time-out", "hung up")
+"""The server had the request, and did not say what became of it."""
+WHOLE_ANSWER = ("end_turn", "tool_use", "stop_sequence")
+STOP_REASONS = {
+    "refusal": "refusal",
+    "max_tokens": "cut off",
+    "model_context_window_exceeded": "window full",
+    "schema_enforcement_failed": "schema failure",
+}
 STATUSES = {
     **{401: "key", 402: "billing", 403: "key", 404: "not found", 408: "time-out", 413: "overflow"},
     **{429: "rate limit", 503: "overload", 504: "time-out", 529: "overload"},
@@ -45,20 +61,33 @@ class Failure:
     def message(self) -> str:
         return ADVICE[self.kind] + (f" The server said: {self.detail}" if self.detail else "")
 
+    def as_error(self) -> Exception:
+        """Returns the exception with which this failure ends a job."""
+        return (StoppedError if self.kind == "stopped" else CtxlabError)(self.message)
+
+
+def stop_failure(stop_reason: str) -> Failure | None:
+    """Any stop reason that is not known to mean a whole answer is a failure."""
+    if stop_reason in STOP_REASONS:
+        return Failure(STOP_REASONS[stop_reason])
+    return None if stop_reason in WHOLE_ANSWER else Failure("unfinished", encodable(stop_reason[:MAX_DETAIL]))
+
 
 def failure_of(error: Exception, has_begun: bool, key: str) -> Failure:
     """`has_begun` says whether the server had started to answer."""
     import anthropic
     import httpx2
 
+    if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        return Failure("unreachable")
     if isinstance(error, anthropic.APITimeoutError | httpx2.TimeoutException):
         return Failure("time-out")
     if not isinstance(error, anthropic.APIStatusError):
         is_network = isinstance(error, anthropic.APIConnectionError | httpx2.TransportError)
-        return Failure("broken stream" if has_begun else "unreachable" if is_network else "unreadable")
+        return Failure("broken stream" if has_begun else "hung up" if is_network else "unreadable")
     said = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
     detail = " ".join(str((said.get("message") if isinstance(said, dict) else said) or "").split())
-    detail = (detail.replace(key, "[key]") if key else detail)[:MAX_DETAIL]
+    detail = encodable(detail.replace(key, "[key]") if key else detail)[:MAX_DETAIL]
     status = error.status_code
     if has_begun or status < 300:
         return Failure("broken stream", detail)

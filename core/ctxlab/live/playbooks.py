@@ -1,30 +1,63 @@
 """Grows a playbook from a logged thread, a stretch of turns at a time."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from ctxlab.live.client import Caller, Halted
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from ctxlab.live.client import ModelClient
 from ctxlab.live.cost_estimate import max_usage
+from ctxlab.live.windows import thread_of
 from ctxlab.memory.learner import Growth, Learner
 from ctxlab.memory.playbook import Playbook
 from ctxlab.model import Session, Thread, Usage
+from ctxlab.replay import Replayer
 from ctxlab.runtime.requests import DEFAULT_MAX_TOKENS
+from ctxlab.store import Store
+from ctxlab.text import counted, size
 from ctxlab.wire.types import Json
 
 CURATOR_TOKENS = 600
 """Its instructions, and the lessons that it is given."""
 
 
-@dataclass(frozen=True)
-class Stage:
-    growth: Growth
+class PlaybookSettings(Struct, frozen=True, tag="playbook"):
+    thread: str
+    model: str
+    steps: int
+    turns_per_step: int
+    budget: int
+
+    @property
+    def title(self) -> str:
+        return f"Playbook in {counted(self.steps, 'step')} of {counted(self.turns_per_step, 'turn')}"
+
+    def plan(self, replayer: Replayer, store: Store) -> "Learning":
+        thread = thread_of(replayer.session, self.thread)
+        return Learning(thread, self.model, self.steps, self.turns_per_step, self.budget)
+
+
+class Stage(Struct, frozen=True, tag="stage"):
+    """One step of learning, and the playbook after it."""
+
+    turns: tuple[int, ...]
+    changes: tuple[str, ...]
+    problem: str
+    """Set if an answer could not be used."""
+    bullets: tuple[Json, ...]
+    tokens: int
     text: str
-    """The playbook after it, as a model would read it."""
-    file: bytes
+    """As a model would read it."""
+    file: str
     """The same for `Playbook.load`."""
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        return self.turns
 
 
 @dataclass(frozen=True)
@@ -35,6 +68,10 @@ class Learning:
     turns_per_step: int = 10
     budget: int = 2_000
 
+    @property
+    def settings(self) -> PlaybookSettings:
+        return PlaybookSettings(self.thread.id, self.model, self.steps, self.turns_per_step, self.budget)
+
     def first_request(self) -> Json:
         return self._opening_requests(1)[0]
 
@@ -44,19 +81,19 @@ class Learning:
         reflectors = [max_usage(it) + Usage(input=self.budget) for it in self._opening_requests(self.steps)]
         return [call for reflector in reflectors for call in (reflector, curator)]
 
-    def carry_out(self, caller: Caller, keep: Callable[[Stage], object]) -> None:
+    def carry_out(self, client: ModelClient, keep: Callable[[Stage], object]) -> None:
         def ask(params: Json) -> str:
-            answer = caller.send(params)
+            answer = client.send(params)
             if answer.failure:
-                raise Halted(answer.failure.message)
+                raise answer.failure.as_error()
             return answer.text
 
         playbook = Playbook(self.budget, self.model)
         has_failed = False
         for growth in self._grown(playbook, ask, self.steps):
-            keep(Stage(growth, playbook.text, _saved(playbook)))
+            keep(_stage(growth, playbook))
             if growth.problem and has_failed:
-                raise Halted(f"Two steps in a row failed, so no more is spent. {growth.problem}")
+                return
             has_failed = bool(growth.problem)
 
     def _opening_requests(self, steps: int) -> list[Json]:
@@ -75,7 +112,25 @@ class Learning:
         return islice(learner.learn_from(Session("", threads=(self.thread,)), self.turns_per_step), steps)
 
 
-def _saved(playbook: Playbook) -> bytes:
+def playbook_verdict(stages: Sequence[Stage]) -> str:
+    if not stages:
+        return "No step is through."
+    turns, last = counted(sum(len(stage.turns) for stage in stages), "turn"), stages[-1]
+    bullets = counted(len(last.bullets), "bullet")
+    grown = f"From {turns} the playbook grew to {bullets} in {size(last.tokens)} tokens."
+    gave_up = sum(bool(stage.problem) for stage in stages[-2:]) == 2
+    return grown + " Two steps in a row failed, so no more was spent." * gave_up
+
+
+def _stage(growth: Growth, playbook: Playbook) -> Stage:
     with tempfile.TemporaryDirectory() as folder:
         playbook.save(path := Path(folder) / "playbook.json")
-        return path.read_bytes()
+        file = path.read_text(encoding="utf-8")
+    changes = tuple(
+        action.capitalize()
+        + (f" [{bullet.id}] {bullet.text}" if bullet else "")
+        + f" ({reason})" * bool(reason)
+        for action, bullet, reason in growth.changes
+    )
+    bullets = tuple(map(asdict, growth.bullets))
+    return Stage(growth.turns, changes, growth.problem, bullets, growth.tokens, playbook.text, file)

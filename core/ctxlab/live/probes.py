@@ -6,14 +6,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ctxlab.live.client import Answer, Caller
+from msgspec import Struct
+
+from ctxlab.live.client import Answer, ModelClient
 from ctxlab.live.cost_estimate import max_usage
 from ctxlab.live.haystack import Haystack
 from ctxlab.model import Usage
+from ctxlab.replay import Replayer
 from ctxlab.runtime.summaries import THINKING_ALLOWANCE
+from ctxlab.store import Store
+from ctxlab.text import size
 from ctxlab.wire.types import Json
 
 Design = Literal["facts", "history", "words"]
+DESIGNS: dict[Design, str] = {
+    "facts": "Planted facts",
+    "history": "Focused or full",
+    "words": "Repeated words",
+}
 NAMES = (
     "Alder",
     "Basalt",
@@ -48,20 +58,21 @@ class ProbeTrial(NamedTuple):
     """Only the planted lines are sent."""
 
 
-@dataclass(frozen=True)
-class Scored:
+class Scored(Struct, frozen=True, tag="trial"):
     trial: ProbeTrial
     expected: str
     answer: Answer
     is_correct: bool | None
     """None if the call failed, which says nothing of the model's recall."""
 
+    @property
+    def key(self) -> ProbeTrial:
+        return self.trial
 
-@dataclass(frozen=True)
-class Probe:
+
+class Probe(Struct, frozen=True, tag="probe"):
     """The same settings always give the same prompts."""
 
-    haystack: Haystack
     model: str
     design: Design
     lengths: Sequence[int]
@@ -82,27 +93,9 @@ class Probe:
             for is_focused in ((True, False) if self.design == "history" else (False,))
         ]
 
-    def question(self, trial: ProbeTrial) -> tuple[Json, str]:
-        """The request, and the right answer."""
-        chance = random.Random(repr(trial[:4]))  # a focused trial has the facts of its full twin
-        if self.design == "words":
-            text, expected = _repeated_words(trial, chance)
-        else:
-            placed, asked, expected = (_fact if self.design == "facts" else _history)(trial, chance)
-            room = trial.length - FRAME_TOKENS * (1 + len(placed) // 4)
-            passages = [] if trial.is_focused else self.haystack.stretch(room, chance.random())
-            count = len(passages)
-            for depth, line in sorted(placed, key=lambda it: it[0])[::-1]:
-                passages.insert(round(depth * count), f"\n{line}\n")
-            text = (
-                f"<record>\n{''.join(passages)}\n</record>\n\n{READING} {asked} Answer with the code alone."
-            )
-        most = self.answer_tokens + (TOKENS_PER_WORD * trial.length if self.design == "words" else 0)
-        return {
-            "model": self.model,
-            "max_tokens": most,
-            "messages": [{"role": "user", "content": text}],
-        }, expected
+    @property
+    def title(self) -> str:
+        return f"{DESIGNS[self.design]} at {', '.join(map(size, sorted(set(self.lengths))))}"
 
     def is_right(self, expected: str, text: str) -> bool:
         """Words around a code do no harm, but a second code does."""
@@ -112,23 +105,56 @@ class Probe:
             else set(CODE.findall(text)) == {expected}
         )
 
+    def plan(self, replayer: Replayer, store: Store) -> "Probing":
+        return Probing(self, Haystack.of(replayer.session, self.model))
+
+
+@dataclass(frozen=True)
+class Probing:
+    """A probe, with the text to plant its facts in."""
+
+    settings: Probe
+    haystack: Haystack
+
+    def question(self, trial: ProbeTrial) -> tuple[Json, str]:
+        """The request, and the right answer."""
+        # A focused trial has the facts of its full twin. A depth of 1 is 1.0 once it has been stored.
+        chance = random.Random(repr((trial.length, float(trial.depth), trial.distractors, trial.sample)))
+        if self.settings.design == "words":
+            text, expected = _repeated_words(trial, chance)
+        else:
+            placed, asked, expected = (_fact if self.settings.design == "facts" else _history)(trial, chance)
+            room = trial.length - FRAME_TOKENS * (1 + len(placed) // 4)
+            passages = [] if trial.is_focused else self.haystack.stretch(room, chance.random())
+            count = len(passages)
+            for depth, line in sorted(placed, key=lambda it: it[0])[::-1]:
+                passages.insert(round(depth * count), f"\n{line}\n")
+            text = (
+                f"<record>\n{''.join(passages)}\n</record>\n\n{READING} {asked} Answer with the code alone."
+            )
+        most = self.settings.answer_tokens + (
+            TOKENS_PER_WORD * trial.length if self.settings.design == "words" else 0
+        )
+        return {
+            "model": self.settings.model,
+            "max_tokens": most,
+            "messages": [{"role": "user", "content": text}],
+        }, expected
+
     def calls(self) -> list[Usage]:
         return [
             max_usage(self.question(it)[0])
-            if it.is_focused or self.design == "words"
-            else Usage(input=it.length, output=self.answer_tokens)
-            for it in self.trials
+            if it.is_focused or self.settings.design == "words"
+            else Usage(input=it.length, output=self.settings.answer_tokens)
+            for it in self.settings.trials
         ]
 
-    def carry_out(self, caller: Caller, keep: Callable[[Scored], object]) -> None:
-        for trial in self.trials:
+    def carry_out(self, client: ModelClient, keep: Callable[[Scored], object]) -> None:
+        for trial in self.settings.trials:
             params, expected = self.question(trial)
-            answer = caller.send(params)
-            keep(
-                Scored(
-                    trial, expected, answer, None if answer.failure else self.is_right(expected, answer.text)
-                )
-            )
+            answer = client.send(params)
+            is_correct = None if answer.failure else self.settings.is_right(expected, answer.text)
+            keep(Scored(trial, expected, answer, is_correct))
 
 
 Planted = tuple[list[tuple[float, str]], str, str]

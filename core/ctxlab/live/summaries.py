@@ -3,10 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from ctxlab.assembler.policy import Policy
+from ctxlab.assembler.policy_files import Data, policy_data, validated
 from ctxlab.assembler.summaries import SUMMARY_PROMPT
 from ctxlab.assembler.window import Entry
-from ctxlab.live.client import Caller, Halted
+from ctxlab.errors import CtxlabError
+from ctxlab.live.client import ModelClient
 from ctxlab.live.cost_estimate import max_usage
 from ctxlab.model import Block, Usage
 from ctxlab.replay import Replayer
@@ -76,6 +80,27 @@ def in_use(summaries: Sequence[StoredSummary]) -> list[str]:
     return [said] * bool(summaries)
 
 
+class SummarySettings(Struct, frozen=True, tag="summaries"):
+    policy: Data
+    model: str
+    prompt: str
+    until: tuple[str, int] | None
+
+    @property
+    def title(self) -> str:
+        return "Summaries" + ", own prompt" * (self.prompt != SUMMARY_PROMPT)
+
+    def plan(self, replayer: Replayer, store: Store) -> "Summarising":
+        return Summarising(replayer, validated(self.policy), store, self.model, self.prompt, self.until)
+
+
+class WrittenSummary(Struct, frozen=True, tag="summary"):
+    """A run's record of a summary. Replays read the summary cache, and never this."""
+
+    key: str
+    text: str
+
+
 @dataclass(frozen=True)
 class Summarising:
     """Writes what a policy lacks, in order: each summary is part of the next one's input."""
@@ -88,14 +113,16 @@ class Summarising:
     until: tuple[str, int] | None = None
     """A thread and a turn. Only the summaries made there by then are written."""
 
+    @property
+    def settings(self) -> SummarySettings:
+        return SummarySettings(policy_data(self.policy), self.model, self.prompt, self.until)
+
     def cached(self) -> list[StoredSummary]:
         stored = written_summaries(self.store, self.replayer.session.id)
         return [it for it in stored if (it.model, it.prompt) == (self.model, self.prompt)]
 
     def request(self, entries: Sequence[Entry], tokens: int) -> Json:
-        params = summary_request(entries, tokens, self.model, self.prompt)
-        params["messages"][0]["content"] = encodable(params["messages"][0]["content"])
-        return params
+        return summary_request(entries, tokens, self.model, encodable(self.prompt))
 
     def wanted(self) -> Iterator[Json]:
         """The first request is exact. Later ones hold a stand-in where they will hold a real summary."""
@@ -111,23 +138,23 @@ class Summarising:
     def calls(self) -> list[Usage]:
         return [max_usage(params) for params in self.wanted()]
 
-    def carry_out(self, caller: Caller, keep: Callable[[StoredSummary], object]) -> None:
+    def carry_out(self, client: ModelClient, keep: Callable[[WrittenSummary], object]) -> None:
         session = self.replayer.session.id
 
         def write(entries: Sequence[Entry], tokens: int, key: str) -> StoredSummary | None:
             if self.until and key not in (summary_key(it.covers, it.tokens) for it in self._stand_ins()):
                 return None
-            answer = caller.send(self.request(entries, tokens))
+            answer = client.send(self.request(entries, tokens))
             text, failure = answer.text.strip(), answer.failure
             # One that is too long already would have lost its end anyway.
             if failure and not (failure.kind == "cut off" and count_tokens(text) >= tokens):
-                raise Halted(failure.message)
+                raise failure.as_error()
             if not text:
-                raise Halted("The model wrote an empty summary.")
+                raise CtxlabError("The model wrote an empty summary.")
             save_summaries(
                 self.store, session, [written := StoredSummary(self.model, self.prompt, key, text)]
             )
-            keep(written)
+            keep(WrittenSummary(key, text))
             return written
 
         _, used = replay_with(self.replayer, self.policy, self.cached(), write)

@@ -39,11 +39,16 @@ def usable_window(
         correct, answered = score(here)
         trials = planned.count(length)
         if correct < accuracy * trials - 1e-9:
-            could_hold = correct + trials - answered >= accuracy * trials - 1e-9
+            could_hold = _could_hold(correct, answered, trials, accuracy)
             return Usable(*found, None if could_hold else length) if found else None
         billed = [it.answer.usage.prompt for it in here if it.answer.usage]
         found = length, round(median(billed)) if billed else length, correct, trials
     return Usable(*found, None) if found else None
+
+
+def _could_hold(correct: int, answered: int, planned: int, accuracy: float) -> bool:
+    """Says whether a length would reach the accuracy if its unanswered trials were right."""
+    return correct + planned - answered >= accuracy * planned - 1e-9
 
 
 def finding(probe: Probe, results: Sequence[Scored], accuracy: float = DEFAULT_ACCURACY) -> str:
@@ -56,6 +61,12 @@ def finding(probe: Probe, results: Sequence[Scored], accuracy: float = DEFAULT_A
         )
         if not answered:
             return "No trial has been answered."
+        planned = sum(trial.length == shortest and not trial.is_focused for trial in probe.trials)
+        if _could_hold(correct, answered, planned, accuracy):
+            return (
+                f"Too few trials were answered to tell: {correct} of {answered} right at {size(shortest)} "
+                f"{unit}, and {planned - answered} unanswered."
+            )
         return (
             f"No length reached {percent(accuracy)}: {correct} of {answered} right at {size(shortest)} "
             f"{unit}."

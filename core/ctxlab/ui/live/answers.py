@@ -1,16 +1,22 @@
 """The logged answer beside the reruns of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import streamlit as st
 
 from ctxlab.live.comparing import arguments, calls_in
-from ctxlab.live.reruns import Arm, Attempt, Rerun, Windows
+from ctxlab.live.describing import answer_cost
+from ctxlab.live.reruns import Attempt, LoggedTurn, logged_turn, sending_order
+from ctxlab.live.runs import LiveRun
+from ctxlab.live.windows import Arm, Windows
 from ctxlab.model import Block, Thread
-from ctxlab.text import money, size
+from ctxlab.names import tool_name
+from ctxlab.text import size
 from ctxlab.ui.blocks import show_content
 from ctxlab.ui.labels import name_of, one_line
-from ctxlab.ui.live.state import Job, memory
+from ctxlab.ui.live.setup import Setup
+from ctxlab.ui.live.status import arriving
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import quoted
 from ctxlab.ui.widgets import table, tokens_column, turn_column
@@ -19,47 +25,107 @@ TITLES: dict[Arm, str] = {"policy": "Rerun under the policy", "control": "Contro
 COLOURS = {"same call": "green", "same tool": "blue", "both in words": "gray", "not in the log": "gray"}
 HEIGHT = 270
 MAX_CHARACTERS = 20_000
-LATEST_CHARACTERS = 3_000
 
 
-def show_answers(windows: Windows, turn: int, job: Job | None) -> None:
-    plan = job.run.plan if job and isinstance(job.run.plan, Rerun) else None
-    attempts: list[Attempt] = list(job.run.results) if job else []
-    arms: Sequence[Arm] = plan.arms if plan else ("policy",)
-    sample = min(memory().values.get("sample", 1), plan.samples if plan else 1)
-    under_way = plan.order[len(attempts) :][:1] if job and plan and not job.run.is_over else []
+@dataclass(frozen=True)
+class Earlier:
+    """A run of another request for the same turn."""
+
+    run: LiveRun
+    is_before_edit: bool
+
+
+def show_answers(
+    setup: Setup, windows: Windows, turn: int, earlier: Earlier | None, run: LiveRun | None
+) -> None:
+    attempts: list[Attempt] = run.results if run else []
+    arms: Sequence[Arm] = run.settings.arms if run else ("policy",)
+    sample = next((it.sample for it in attempts if str(it.sample) == selection().here.get("sample")), 1)
+    under_way = _under_way(run)
     if under_way:
-        turn, _, sample = under_way[0]
+        turn, _, sample = under_way
     shown = {it.arm: it for it in attempts if (it.turn, it.sample) == (turn, sample)}
-    logged, (first, *others) = windows.logged_answer(turn), st.columns(1 + len(arms))
-    with first.container(height=HEIGHT, gap="xsmall"):
-        st.markdown(f"**Logged on turn {turn:,}**")
-        st.text(windows.thread.turn(turn).model)
-        _show_blocks(windows.thread, logged, "The log does not hold this turn's answer.")
-    for column, arm in zip(others, arms, strict=True):
-        with column.container(height=HEIGHT, gap="xsmall", key=f"live-answer-{arm}"):
-            if plan and arm in shown:
-                _show_attempt(plan, shown[arm])
-                continue
-            st.markdown(f"**{TITLES[arm]}**")
-            if job and under_way == [(turn, arm, sample)]:
-                st.text(job.run.caller.arriving[-LATEST_CHARACTERS:] or "Waiting for the first words…")
+    logged = (run and run.settings.turn(turn)) or logged_turn(windows, turn)
+    before = first_answer(earlier.run, turn) if earlier else None
+    count = 1 + bool(before) + len(arms)
+    places = iter([*st.columns(2), *st.columns(2)] if count == 4 else st.columns(count))
+    with next(places).container(height=HEIGHT, gap="xsmall"):
+        show_logged(windows.thread, logged)
+    titles, compared = dict(TITLES), {}
+    if earlier and before:
+        with next(places).container(height=HEIGHT, gap="xsmall", key="live-answer-before"):
+            title = "Before the edit" if earlier.is_before_edit else "Another request"
+            show_attempt(windows.thread, title, earlier.run, before)
+        compared["before" if earlier.is_before_edit else "another"] = before
+        if earlier.is_before_edit:
+            titles["policy"] = "After the edit"
+    for place, arm in zip(places, arms, strict=True):
+        with place.container(height=HEIGHT, gap="xsmall", key=f"live-answer-{arm}"):
+            if run and under_way == (turn, arm, sample):
+                st.markdown(f"**{titles[arm]}**")
+                st.text(arriving(setup, run))
+            elif run and arm in shown:
+                show_attempt(windows.thread, titles[arm], run, shown[arm])
             else:
-                st.caption("Not sent." if job else "Nothing is sent until you press Rerun and confirm.")
-    _argument_table(logged, shown)
+                st.markdown(f"**{titles[arm]}**")
+                st.caption("Not sent." if run else "Nothing is sent until you press Rerun and confirm.")
+    _argument_table(logged.answer, compared | {str(arm): attempt for arm, attempt in shown.items()})
     if len(attempts) > len(arms):
-        _attempt_table(attempts)
+        attempt_table(attempts, "live-attempts", _open_attempt)
 
 
-def _show_attempt(plan: Rerun, attempt: Attempt) -> None:
+def first_answer(run: LiveRun, turn: int) -> Attempt | None:
+    """Returns the first whole answer to a turn under the policy."""
+    whole = (attempt for attempt in run.results if not attempt.answer.failure)
+    return next((attempt for attempt in whole if (attempt.turn, attempt.arm) == (turn, "policy")), None)
+
+
+def show_logged(thread: Thread, logged: LoggedTurn) -> None:
+    st.markdown(f"**Logged on turn {logged.number:,}**")
+    st.text(logged.model)
+    _show_blocks(thread, logged.answer, "The log does not hold this turn's answer.")
+
+
+def show_attempt(thread: Thread, title: str, run: LiveRun, attempt: Attempt) -> None:
     answer = attempt.answer
     colour = "red" if answer.failure else COLOURS.get(attempt.outcome, "orange")
-    st.markdown(f"**{TITLES[attempt.arm]}** :{colour}-badge[{attempt.outcome}]")
-    facts = [plan.model, *[f"sample {attempt.sample}"] * (plan.samples > 1)]
-    st.text(" · ".join([*facts, size(answer.usage.prompt), money(answer.cost)] if answer.usage else facts))
+    st.markdown(f"**{title}** :{colour}-badge[{attempt.outcome}]")
+    facts = [run.settings.model, run.settings.window.title if attempt.arm == "policy" else ""]
+    facts.append(f"sample {attempt.sample}" * (run.settings.samples > 1))
+    facts += [size(answer.usage.prompt), answer_cost(answer)] if answer.usage else []
+    st.text(" · ".join(filter(None, facts)))
     if answer.failure:
         quoted(answer.failure.message, "warning")
-    _show_blocks(plan.windows.thread, answer.blocks, "" if answer.failure else "The answer is empty.")
+    _show_blocks(thread, answer.blocks, "" if answer.failure else "The answer is empty.")
+
+
+def attempt_table(attempts: Sequence[Attempt], key: str, on_pick: Callable[[Attempt], object]) -> None:
+    rows = [
+        {"Turn": it.turn, "Window": it.arm, "Sample": it.sample, "Against the log": it.outcome}
+        | {"Prompt": it.answer.usage.prompt if it.answer.usage else None, "Cost": answer_cost(it.answer)}
+        | {
+            "Answer": one_line(
+                ", ".join(tool_name(call.tool) for call in calls_in(it.answer.blocks)) or it.answer.text
+            )
+        }
+        for it in attempts
+    ]
+    columns = {"Turn": turn_column(), "Sample": turn_column(width=65), "Prompt": tokens_column()}
+    table(rows, key, lambda row: on_pick(attempts[row]), 8, **columns)
+
+
+def _under_way(run: LiveRun | None) -> tuple[int, Arm, int] | None:
+    if not (run and run.is_running):
+        return None
+    order = sending_order(
+        [turn.number for turn in run.settings.turns], run.settings.samples, run.settings.control
+    )
+    return order[round(run.job.progress * len(order))]
+
+
+def _open_attempt(attempt: Attempt) -> None:
+    selection().go_to(attempt.turn)
+    selection().here["sample"] = str(attempt.sample)
 
 
 def _show_blocks(thread: Thread, blocks: Sequence[Block], otherwise: str) -> None:
@@ -72,10 +138,10 @@ def _show_blocks(thread: Thread, blocks: Sequence[Block], otherwise: str) -> Non
         st.caption(otherwise)
 
 
-def _argument_table(logged: Sequence[Block], shown: dict[Arm, Attempt]) -> None:
+def _argument_table(logged: Sequence[Block], shown: Mapping[str, Attempt]) -> None:
     """Only for tools that both sides called. The other calls are in the answers above."""
     rows = [
-        {"Window": arm, "Tool": it.tool, "Argument": it.name, "Same": it.is_same}
+        {"Window": arm, "Tool": tool_name(it.tool), "Argument": it.name, "Same": it.is_same}
         | {"Logged": one_line(it.logged or "", 300), "Rerun": one_line(it.rerun or "", 300)}
         for arm, attempt in shown.items()
         if attempt.agreement
@@ -87,25 +153,3 @@ def _argument_table(logged: Sequence[Block], shown: dict[Arm, Attempt]) -> None:
     if rows:
         wide = st.column_config.TextColumn(width=250)
         table(rows, most_rows=8, Logged=wide, Rerun=wide)
-
-
-def _attempt_table(attempts: Sequence[Attempt]) -> None:
-    def show(row: int) -> None:
-        selection().go_to(attempts[row].turn)
-        memory().values["sample"] = attempts[row].sample
-
-    rows = [
-        {"Turn": it.turn, "Window": it.arm, "Sample": it.sample, "Against the log": it.outcome}
-        | {"Prompt": it.answer.usage.prompt if it.answer.usage else None, "Cost": money(it.answer.cost)}
-        | {"Answer": one_line(", ".join(call.tool for call in calls_in(it.answer.blocks)) or it.answer.text)}
-        for it in attempts
-    ]
-    table(
-        rows,
-        "live-attempts",
-        show,
-        8,
-        Turn=turn_column(),
-        Sample=turn_column(width=65),
-        Prompt=tokens_column(),
-    )

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from functools import partial
-from statistics import median
 
 import streamlit as st
 
-from ctxlab.live.counting import Count, Counting, spread
-from ctxlab.text import counted, percent, size
-from ctxlab.ui.live.editing import subject_of, windows_of
-from ctxlab.ui.live.sending import send_button, show_problem, watched
+from ctxlab.live.counting import Count, Counting, CountSettings, count_verdict, spread
+from ctxlab.live.failures import OF_ONE_ANSWER
+from ctxlab.live.runs import LiveRun
+from ctxlab.text import percent, size
+from ctxlab.ui.live.editing import windows_of
+from ctxlab.ui.live.sending import send_button
 from ctxlab.ui.live.setup import Setup
-from ctxlab.ui.live.state import Job, kept, memory
+from ctxlab.ui.live.status import run_to_show, show_status, watched
 from ctxlab.ui.text import headline, quoted
 from ctxlab.ui.what_if.trial import Trial
 from ctxlab.ui.widgets import table, tokens_column, turn_column
@@ -27,18 +28,14 @@ EXPLANATION = (
 
 
 def show_counts(trial: Trial, setup: Setup) -> None:
-    view, subject = trial.view, f"counts {subject_of(trial)} {setup.model}"
-    job = next(iter(memory().about(subject)), None)
-    most = memory().values.get("counted", 5)
-    plan = Counting(windows_of(trial, setup), spread(len(view.thread.turns), most, view.turn))
-    here = plan.estimate(view.turn)
-    if counts := [it for it in job.run.results if it.exact] if job else []:
-        estimate, replay = (
-            percent(median(abs(it.error(getattr(it, name))) for it in counts))
-            for name in ("estimated", "replayed")
-        )
-        turns = counted(len(counts), "turn")
-        headline(f"On {turns}, our estimate is off by a median of {estimate}, and replay's size by {replay}.")
+    view, saved = trial.view, setup.preferences
+    plan = Counting(
+        windows_of(trial, setup), spread(len(view.thread.turns), saved.get("counted", 5), view.turn)
+    )
+    runs = [run for run in setup.runs_of(CountSettings) if run.settings.window == plan.settings.window]
+    run, here = run_to_show(runs), plan.estimate(view.turn)
+    if run and run.answers:
+        headline(count_verdict(run.results))
     else:
         headline(
             f"We estimate turn {view.turn:,}'s request at {size(here.estimated)} tokens. The server can "
@@ -46,15 +43,21 @@ def show_counts(trial: Trial, setup: Setup) -> None:
         )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         tip = "The open turn, and others spread evenly over the thread"
-        st.number_input("Turns to count", 1, MAX_TURNS, help=tip, width=140, **kept("counted", 5))
-        send_button("Count", setup, subject, plan, is_free=True)
-    show_problem(job)
-    watched(job, partial(_show_table, job, here))
+        st.number_input("Turns to count", 1, MAX_TURNS, help=tip, width=140, **saved.field("counted", 5))
+        send_button("Count", setup, CountSettings, plan)
+    show_status(setup, runs)
+    watched(setup, run, partial(_show_counts, here))
     st.caption(EXPLANATION)
 
 
-def _show_table(job: Job | None, here: Count) -> None:
-    counts: Sequence[Count] = list(job.run.results) if job and job.run.results else [here]
+def _show_counts(here: Count, run: LiveRun | None) -> None:
+    count_table(run.results if run and run.results else [here])
+    for count in run.results if run else ():
+        if count.failure and count.failure.kind in OF_ONE_ANSWER:
+            quoted(f"Turn {count.turn:,}: {count.failure.message}", "warning")
+
+
+def count_table(counts: Sequence[Count]) -> None:
     rows = [
         {"Turn": it.turn, "Window": it.window, "Sendable": it.replayed, "Estimate": it.estimated}
         | {
@@ -66,9 +69,6 @@ def _show_table(job: Job | None, here: Count) -> None:
     ]
     numbers = dict.fromkeys(("Window", "Sendable", "Estimate", "Counted"), tokens_column(width=None))
     table(rows, Turn=turn_column(), **numbers)
-    for count in counts:
-        if count.failure and job and count.failure.message != job.run.problem:
-            quoted(f"Turn {count.turn:,}: {count.failure.message}", "warning")
 
 
 def _off(count: Count, estimate: int) -> str:

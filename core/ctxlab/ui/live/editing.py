@@ -1,35 +1,36 @@
 """Changes to a request by hand: blocks switched off or rewritten, and the real system prompt and schemas."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import msgspec
 import streamlit as st
+from msgspec.structs import replace
 
 from ctxlab.assembler.summaries import text_of
 from ctxlab.assembler.window import Entry
 from ctxlab.errors import CtxlabError
-from ctxlab.live.reruns import HandEdits, Windows, parse_tools
+from ctxlab.live.windows import HandEdits, Windows, parse_tools
 from ctxlab.ui.blocks import MOST_CHARACTERS, block_table
 from ctxlab.ui.labels import name_of
 from ctxlab.ui.live.setup import Setup
-from ctxlab.ui.live.state import kept, memory
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import quoted
 from ctxlab.ui.what_if.trial import Trial
-from ctxlab.ui.widgets import controlled, turn_column
+from ctxlab.ui.widgets import controlled, section, turn_column
 
 
-def subject_of(trial: Trial) -> str:
-    """A summary's block id means something only under one policy."""
+def _edits_name(trial: Trial) -> str:
+    """Names the edits' preference. A summary's block id means something only under one policy."""
     policy = json.dumps(trial.policy.model_dump(exclude_defaults=True), sort_keys=True)
-    return f"{trial.view.replayer.session.id} {trial.view.thread.id} {policy}"
+    return f"edits {trial.view.thread.id} {policy}"
 
 
 def windows_of(trial: Trial, setup: Setup) -> Windows:
-    values, session = memory().values, trial.view.replayer.session.id
+    saved = setup.preferences
     try:
-        tools = parse_tools(values.get(f"tools {session}", ""))
+        tools = parse_tools(saved.get("tools", ""))
     except CtxlabError as error:
         quoted(f"{error} They are left out.", "error")
         tools = []
@@ -38,28 +39,33 @@ def windows_of(trial: Trial, setup: Setup) -> Windows:
         trial.baseline,
         trial.outcome,
         setup.model,
-        values.get("max_tokens"),
-        values.get(f"system {session}", "").strip() or None,
+        saved.get("max_tokens", None),
+        saved.get("system", "").strip() or None,
         tools,
-        values.get(f"edits {subject_of(trial)}", HandEdits()),
+        msgspec.convert(saved.get(_edits_name(trial), {}), HandEdits, str_keys=True),
     )
 
 
-def show_editors(trial: Trial, windows: Windows) -> None:
-    blocks = st.expander("Switch blocks off, or edit them", key="live-blocks", on_change="rerun")
+def show_editors(trial: Trial, setup: Setup, windows: Windows) -> None:
+    saved = setup.preferences
+
+    def save(edits: HandEdits) -> None:
+        saved.set(_edits_name(trial), msgspec.to_builtins(edits, str_keys=True))
+
+    blocks = section("Switch blocks off, or edit them", "blocks")
     if blocks.open:
         with blocks:
-            _blocks(trial, windows)
-    head = st.expander("Your own system prompt and tool schemas", key="live-head", on_change="rerun")
+            _blocks(trial, windows, save)
+    head = section("Your own system prompt and tool schemas", "head")
     if head.open:
-        session, (left, right) = trial.view.replayer.session.id, head.columns(2)
+        left, right = head.columns(2)
         tip = "Empty: the log's own, if it has one."
-        left.text_area("System prompt", height=200, placeholder=tip, **kept(f"system {session}", ""))
+        left.text_area("System prompt", height=200, placeholder=tip, **saved.field("system", ""))
         tip = '[{"name": "read", "description": "...", "input_schema": {...}}]'
-        right.text_area("Tool schemas, as JSON", height=200, placeholder=tip, **kept(f"tools {session}", ""))
+        right.text_area("Tool schemas, as JSON", height=200, placeholder=tip, **saved.field("tools", ""))
 
 
-def _blocks(trial: Trial, windows: Windows) -> None:
+def _blocks(trial: Trial, windows: Windows, save: Callable[[HandEdits], None]) -> None:
     edits, turn = windows.edits, trial.view.turn
     entries = [it for it in windows.assembled(turn) if it.block.component != "unlogged"][::-1]
     if not entries:
@@ -74,7 +80,7 @@ def _blocks(trial: Trial, windows: Windows) -> None:
             "The newest first. Changes hold on every turn that has the block, and never in the control."
         )
     with detail:
-        _editor(entries, edits, f"edits {subject_of(trial)}")
+        _editor(entries, edits, save)
 
 
 def _state(entry: Entry, edits: HandEdits) -> str:
@@ -83,22 +89,26 @@ def _state(entry: Entry, edits: HandEdits) -> str:
     return "edited" if entry.block.id in edits.texts else entry.state
 
 
-def _editor(entries: Sequence[Entry], edits: HandEdits, name: str) -> None:
+def _editor(entries: Sequence[Entry], edits: HandEdits, save: Callable[[HandEdits], None]) -> None:
     entry = next((it for it in entries if it.block.id == selection().block), entries[0])
-    block, original, values = entry.block, text_of(entry), memory().values
+    block, original = entry.block, text_of(entry)
+
+    def change(**changes: Any) -> None:
+        nonlocal edits  # a click on the switch also commits the text box, so both may report at once
+        save(edits := replace(edits, **changes))
 
     def switch(is_on: bool) -> None:
-        values[name] = replace(edits, off=edits.off - {block.id} if is_on else edits.off | {block.id})
+        change(off=edits.off - {block.id} if is_on else edits.off | {block.id})
 
     def rewrite(text: str) -> None:
-        others = {other: it for other, it in values.get(name, edits).texts.items() if other != block.id}
-        values[name] = replace(edits, texts=others if text == original else others | {block.id: text})
+        others = {other: edited for other, edited in edits.texts.items() if other != block.id}
+        change(texts=others if text == original else others | {block.id: text})
 
     st.text(f"{name_of(block)} · {entry.tokens:,} tokens")
     with st.container(horizontal=True, vertical_alignment="center"):
         st.toggle("Send this block", **controlled(f"live-on-{block.id}", block.id not in edits.off, switch))
         st.button(
-            "Undo all", type="tertiary", disabled=edits == HandEdits(), on_click=values.pop, args=(name, None)
+            "Undo all", type="tertiary", disabled=edits == HandEdits(), on_click=save, args=(HandEdits(),)
         )
     if block.kind in ("image", "thinking") or len(original) > MOST_CHARACTERS:
         st.caption("Images, thinking and very long blocks can only be switched off.")

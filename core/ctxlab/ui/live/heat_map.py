@@ -38,7 +38,10 @@ def heat_map(probe: Probe, results: Sequence[Scored], row_of: Row, title: str) -
             if answered:
                 share = shares[y][x] = right / answered
                 ink = "#ffffff" if abs(share - 0.5) > 0.35 else "#1a1a1a"
-                note |= {"text": f"<b>{right}/{answered}</b>", "opacity": 1, "font": {"color": ink}}
+                text = f"<b>{right}/{answered}</b>" + f"<br>{planned - answered} unanswered" * (
+                    answered < planned
+                )
+                note |= {"text": text, "opacity": 1, "font": {"color": ink}}
             elif any((row_of(it.trial), it.trial.length) == (row, length) for it in results):
                 note["text"] = "failed"
             notes.append(note)

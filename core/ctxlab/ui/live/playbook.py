@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import streamlit as st
 
 from ctxlab.live.cost_estimate import CostEstimate
-from ctxlab.live.playbooks import Learning, Stage
+from ctxlab.live.describing import spent
+from ctxlab.live.playbooks import Learning, PlaybookSettings, Stage, playbook_verdict
+from ctxlab.live.runs import LiveRun
 from ctxlab.palette import COLOURS, NEUTRAL
-from ctxlab.text import counted, size
+from ctxlab.text import counted
 from ctxlab.ui.chart import Figure, show_chart
 from ctxlab.ui.library import Opened
-from ctxlab.ui.live.sending import request_section, send_button, show_problem, spent, watched
+from ctxlab.ui.live.sending import request_section, send_button
 from ctxlab.ui.live.setup import Setup
-from ctxlab.ui.live.state import Job, kept, memory
+from ctxlab.ui.live.status import run_to_show, show_status, watched
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import headline, quoted
 from ctxlab.ui.widgets import table, turn_column
@@ -28,23 +29,23 @@ METHOD = (
 
 
 def show_playbook(view: Opened, setup: Setup) -> None:
-    subject = f"playbook {view.replayer.session.id} {view.thread.id}"
-    job, top = next(iter(memory().about(subject)), None), st.container()
+    runs = [run for run in setup.runs_of(PlaybookSettings) if run.settings.thread == view.thread.id]
+    run, saved, top = run_to_show(runs), setup.preferences, st.container()
     turns = len(view.thread.turns) - len(view.thread.abandoned())
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        stretch = st.number_input("Turns in a step", 1, 200, width=130, **kept("stretch", 10))
-        steps = st.number_input("Steps, at most", 1, 1000, width=130, **kept("steps", 6))
-        budget = st.number_input("Budget, tokens", 50, 100_000, step=500, width=140, **kept("budget", 2_000))
+        stretch = st.number_input("Turns in a step", 1, 200, width=130, **saved.field("stretch", 10))
+        steps = st.number_input("Steps, at most", 1, 1000, width=130, **saved.field("steps", 6))
+        budget = st.number_input(
+            "Budget, tokens", 50, 100_000, step=500, width=140, **saved.field("budget", 2_000)
+        )
         plan = Learning(view.thread, setup.model, min(steps, math.ceil(turns / stretch)), stretch, budget)
-        send_button("Learn", setup, subject, plan)
-        stages: list[Stage] = job.run.results if job and job.run.is_over else []
-        for label, data, name in _files(stages):
-            st.download_button(label, data, name, on_click="ignore", icon=":material/download:")
+        send_button("Learn", setup, PlaybookSettings, plan)
+        stages: list[Stage] = run.results if run and not run.is_running else []
+        if stages:
+            playbook_downloads(stages[-1], "latest")
     with top:
-        if job and stages:
-            last, read = stages[-1].growth, counted(sum(len(it.growth.turns) for it in stages), "turn")
-            size_now = f"{counted(len(last.bullets), 'bullet')} in {size(last.tokens)} tokens"
-            headline(f"From {read} the playbook grew to {size_now}, for {spent(job.run.caller)}.")
+        if run and stages:
+            headline(f"{playbook_verdict(stages)} Spent: {spent(run)}.")
         else:
             quote = CostEstimate.of(plan.calls(), setup.tariff)
             price = "is unpriced on this model" if quote.cost is None else f"costs {quote.price}"
@@ -52,44 +53,44 @@ def show_playbook(view: Opened, setup: Setup) -> None:
                 f"Learning a playbook from {min(turns, steps * stretch):,} of {counted(turns, 'turn')} "
                 f"{price}."
             )
-    with st.container(gap="xsmall"):
-        show_problem(job)
-    if job:
-        watched(job, partial(_show_growth, job))
+    show_status(setup, runs)
+    if run:
+        watched(setup, run, _show_growth)
     st.caption(METHOD)
     request_section("The first request", "reflector", plan.first_request)
 
 
-def _files(stages: Sequence[Stage]) -> list[tuple[str, bytes, str]]:
-    if not stages or not stages[-1].growth.bullets:
-        return []
-    last = stages[-1]
-    return [("Playbook", last.file, "playbook.json"), ("As text", last.text.encode(), "playbook.md")]
+def playbook_downloads(stage: Stage, key: str) -> None:
+    files = (("Playbook", stage.file, "playbook.json"), ("As text", stage.text, "playbook.md"))
+    for label, text, name in files if stage.bullets else ():
+        st.download_button(
+            label, text, name, key=f"live-{key}-{name}", on_click="ignore", icon=":material/download:"
+        )
 
 
-def _show_growth(job: Job) -> None:
-    stages: list[Stage] = list(job.run.results)
-    if not stages:
+def _show_growth(run: LiveRun | None) -> None:
+    stages: list[Stage] = run.results if run else []
+    if not (run and stages):
         st.caption("No step is through yet.")
         return
     chosen, row = selection(), selection().row
-    step = row if job.run.is_over and row is not None and 0 <= row < len(stages) else len(stages) - 1
-    growth = stages[step].growth
+    step = row if not run.is_running and row is not None and 0 <= row < len(stages) else len(stages) - 1
+    stage = stages[step]
     chart, changes = st.columns([2, 3], gap="medium")
     with chart:
         show_chart(_growth_chart(stages, step), "live-growth", 220, chosen.show_row)
     with changes.container(height=220, gap="xsmall"):
-        st.markdown(f"**Step {step + 1}: turns {growth.turns[0]:,} to {growth.turns[-1]:,}**")
-        if growth.problem:
-            quoted(growth.problem, "warning")
-        for change in growth.changes:
-            bullet = f"[{change.bullet.id}] {change.bullet.text}" if change.bullet else ""
-            st.text(f"{change.action.capitalize()} {bullet}" + f" ({change.reason})" * bool(change.reason))
-        if not growth.changes:
+        st.markdown(f"**Step {step + 1}: turns {stage.turns[0]:,} to {stage.turns[-1]:,}**")
+        if stage.problem:
+            quoted(stage.problem, "warning")
+        for change in stage.changes:
+            st.text(change)
+        if not stage.changes:
             st.caption("This step changed nothing.")
     rows = [
-        {"Id": it.id, "Section": it.section, "Helpful": it.helpful, "Harmful": it.harmful, "Bullet": it.text}
-        for it in growth.bullets
+        {name.capitalize(): it[name] for name in ("id", "section", "helpful", "harmful")}
+        | {"Bullet": it["text"]}
+        for it in stage.bullets
     ]
     if rows:
         counters = dict.fromkeys(("Helpful", "Harmful"), turn_column(width=70))
@@ -100,9 +101,9 @@ def _growth_chart(stages: Sequence[Stage], step: int) -> Figure:
     bars = {
         "type": "bar",
         "x": list(range(1, len(stages) + 1)),
-        "y": [it.growth.tokens for it in stages],
+        "y": [it.tokens for it in stages],
         "customdata": list(range(len(stages))),
-        "hovertext": [counted(len(it.growth.bullets), "bullet") for it in stages],
+        "hovertext": [counted(len(it.bullets), "bullet") for it in stages],
         "hovertemplate": "Step %{x}: %{hovertext}, %{y:,} tokens<extra></extra>",
         "marker": {"color": [COLOURS["memory"] if at == step else NEUTRAL for at in range(len(stages))]},
     }

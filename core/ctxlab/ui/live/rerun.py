@@ -3,15 +3,19 @@
 from functools import partial
 
 import streamlit as st
+from msgspec.structs import replace
 
 from ctxlab.live.cost_estimate import CostEstimate, max_usage
-from ctxlab.live.reruns import HandEdits, Rerun, Windows, verdict
+from ctxlab.live.describing import spent
+from ctxlab.live.reruns import Rerun, RerunSettings, verdict
+from ctxlab.live.runs import LiveRun
+from ctxlab.live.windows import Windows, request_digest
 from ctxlab.text import counted, money, size
-from ctxlab.ui.live.answers import show_answers
-from ctxlab.ui.live.editing import show_editors, subject_of, windows_of
-from ctxlab.ui.live.sending import export_button, request_section, send_button, show_problem, spent, watched
+from ctxlab.ui.live.answers import Earlier, first_answer, show_answers
+from ctxlab.ui.live.editing import show_editors, windows_of
+from ctxlab.ui.live.sending import export_button, request_section, send_button
 from ctxlab.ui.live.setup import Setup
-from ctxlab.ui.live.state import Job, kept, memory
+from ctxlab.ui.live.status import run_to_show, show_status, watched
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import figures, headline, quoted
 from ctxlab.ui.what_if.trial import Trial
@@ -19,35 +23,39 @@ from ctxlab.ui.what_if.trial import Trial
 MAX_TURNS = 50
 MAX_SAMPLES = 20
 MAX_VALUES_NAMED = 4
+MAX_TURNS_NAMED = 12
 
 
 def show_rerun(trial: Trial, setup: Setup) -> None:
-    turn, subject = trial.view.turn, f"rerun {subject_of(trial)}"
-    job = next((it for it in memory().about(subject) if turn in _plan(it).turns), None)
-    windows = windows_of(trial, setup)
+    turn, windows, saved = trial.view.turn, windows_of(trial, setup), setup.preferences
     request = windows.request(turn)
-    quote = CostEstimate.of([max_usage(request.params)], setup.tariff)
-    _answer(trial, quote, job)
+    of_thread = [
+        run for run in setup.runs_of(RerunSettings) if run.settings.window.thread == windows.thread.id
+    ]
+    of_turn, digest = [run for run in of_thread if run.settings.turn(turn)], request_digest(request.params)
+    runs = [run for run in of_turn if run.settings.turn(turn).request == digest]
+    run, earlier = run_to_show(runs), _earlier([it for it in of_turn if it not in runs], windows, turn)
+    _answer(trial, windows, CostEstimate.of([max_usage(request.params)], setup.tariff), run, earlier)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        count = st.number_input("Turns from here", 1, MAX_TURNS, width=125, **kept("turns", 1))
-        samples = st.number_input("Samples", 1, MAX_SAMPLES, width=125, **kept("samples", 1))
-        longest = kept("max_tokens", request.params["max_tokens"])
+        count = st.number_input("Turns from here", 1, MAX_TURNS, width=125, **saved.field("turns", 1))
+        samples = st.number_input("Samples", 1, MAX_SAMPLES, width=125, **saved.field("samples", 1))
+        longest = saved.field("max_tokens", request.params["max_tokens"])
         st.number_input("Longest answer", 1, 128_000, step=1024, width=140, **longest)
-        control = st.toggle("Full-window control", **kept("control", False))
+        control = st.toggle("Full-window control", **saved.field("control", False))
         turns = range(turn, min(turn + count, len(windows.thread.turns) + 1))
-        send_button("Rerun", setup, subject, Rerun(windows, turns, samples, control))
+        send_button("Rerun", setup, RerunSettings, Rerun(windows, turns, samples, control))
         export_button(lambda: request.params, f"turn-{turn}")
+    show_status(setup, runs)
+    with st.container():
+        watched(setup, run, partial(show_answers, setup, windows, turn, earlier))
     with st.container(gap="xsmall"):
-        show_problem(job)
-        if job and _settings(_plan(job).windows) != _settings(windows):
-            quoted("The request has changed since these answers were given.", "warning")
-    watched(job, partial(show_answers, windows, turn, job))
-    with st.container(gap="xsmall"):
-        for note in (*_missing(trial), *_edited(windows.edits), *request.notes):
+        by_hand = windows.edits.title and f"By hand: {windows.edits.title}."
+        elsewhere = "" if of_turn else _elsewhere(of_thread)
+        for note in filter(None, (elsewhere, *_missing(trial), by_hand, *request.notes)):
             quoted(note)
         if control:
             quoted(windows.control_note(turn))
-    show_editors(trial, windows)
+    show_editors(trial, setup, windows)
     request_section("The exact request", f"turn-{turn}", lambda: request.params)
 
 
@@ -61,30 +69,51 @@ def next_miss_button(trial: Trial) -> None:
     st.button("Next miss", help=tip, disabled=not turns, on_click=selection().go_to, args=(following,))
 
 
-def _plan(job: Job) -> Rerun:
-    assert isinstance(job.run.plan, Rerun)
-    return job.run.plan
+def _earlier(others: list[LiveRun], windows: Windows, turn: int) -> Earlier | None:
+    """Picks the answered run to compare with: best, one that differs only by the user's edits."""
+    if not (answered := [run for run in others if first_answer(run, turn)]):
+        return None
+    now = windows.settings
+
+    def is_before_edit(run: LiveRun) -> bool:
+        was = run.settings.window
+        return bool(now.edits.title and was.edits != now.edits and replace(was, edits=now.edits) == now)
+
+    run = max(answered, key=is_before_edit)
+    return Earlier(run, is_before_edit(run))
 
 
-def _settings(windows: Windows) -> tuple[object, ...]:
-    return windows.model, windows.system, windows.tools, windows.edits, windows.outcome.totals.prompt_tokens
+def _elsewhere(runs: list[LiveRun]) -> str:
+    turns = sorted({turn.number for run in runs for turn in run.settings.turns})
+    named = ", ".join(map(str, turns[:MAX_TURNS_NAMED])) + ", …" * (len(turns) > MAX_TURNS_NAMED)
+    return f"Other turns have stored reruns: {named}" * bool(turns)
 
 
-def _answer(trial: Trial, quote: CostEstimate, job: Job | None) -> None:
+def _answer(
+    trial: Trial, windows: Windows, estimate: CostEstimate, run: LiveRun | None, earlier: Earlier | None
+) -> None:
     view = trial.view
-    now, was = size(trial.turn.assembly.tokens), size(view.result.turns[view.turn - 1].assembly.tokens)
-    if job and job.run.is_over and job.run.results:
-        headline(verdict(job.run.results))
-        cost = ("Spent", spent(job.run.caller), f"on {counted(job.run.caller.calls, 'request')}")
+    now = sum(entry.tokens for entry in windows.entries(view.turn))
+    was = view.result.turns[view.turn - 1].assembly.tokens
+    if run and not run.is_running and run.answers:
+        before = earlier.run.results if earlier and earlier.is_before_edit else []
+        headline(verdict(run.results, [attempt for attempt in before if run.settings.turn(attempt.turn)]))
+        cost = ("Spent", spent(run), f"on {counted(len(run.exchanges), 'request')}")
     else:
-        window = f"{now} tokens, as in the log" if now == was else f"{now} tokens instead of {was}"
-        price = "is unpriced on this model" if quote.cost is None else f"costs {quote.price}"
-        headline(f"Under this policy turn {view.turn:,} has {window}. A rerun {price}.")
-        cost = ("One rerun", money(quote.cost), "at most, estimated")
+        is_edited = bool(windows.edits.title)
+        if now != was:
+            shown = size if size(now) != size(was) else "{:,}".format
+            window = f"{shown(now)} tokens instead of {shown(was)}"
+        else:
+            window = f"{size(now)} tokens" + ", as in the log" * (not is_edited)
+        lead = "With your edits" if is_edited else "Under this policy"
+        price = "is unpriced on this model" if estimate.cost is None else f"costs {estimate.price}"
+        headline(f"{lead} turn {view.turn:,} has {window}. A rerun {price}.")
+        cost = ("One rerun", money(estimate.cost), "at most, estimated")
     figures(
-        ("Window", now, f"{was} as logged"),
-        ("Request", size(quote.prompt_tokens), "can be sent, estimated"),
-        ("Values missing", f"{len(_missed(trial)):,}", "that the logged call used"),
+        ("Window", size(now), f"{size(was)} as logged"),
+        ("Request", size(estimate.prompt_tokens), "can be sent, estimated"),
+        ("Values missing", f"{len(_missed(trial)):,}", "used, but cut by the policy"),
         cost,
     )
 
@@ -99,8 +128,3 @@ def _missing(trial: Trial) -> list[str]:
     named = ", ".join(f"“{it[:80]}”" for it in values[:MAX_VALUES_NAMED])
     named += ", …" * (len(values) > MAX_VALUES_NAMED)
     return [f"The logged call used what the policy has cut from this window: {named}"] * bool(values)
-
-
-def _edited(edits: HandEdits) -> list[str]:
-    note = f"By hand: {counted(len(edits.off), 'block')} switched off, {len(edits.texts):,} edited."
-    return [note] * (edits != HandEdits())

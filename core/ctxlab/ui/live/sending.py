@@ -1,4 +1,4 @@
-"""The one way from the page to a server: a quote, a confirmation, then a run that can be stopped."""
+"""The one way from the page to a server: a cost estimate, a confirmation, and then a stored run."""
 
 import json
 from collections.abc import Callable
@@ -6,41 +6,86 @@ from typing import Any
 
 import streamlit as st
 
-from ctxlab.live.client import Caller
+from ctxlab.errors import CtxlabError
 from ctxlab.live.cost_estimate import CostEstimate
-from ctxlab.live.runs import Plan, Run
-from ctxlab.text import counted, money, size
+from ctxlab.live.counting import CountSettings
+from ctxlab.live.runner import Runner, remaining_calls
+from ctxlab.live.runs import LiveRun, Plan, page_runs
 from ctxlab.ui.live.setup import Setup
-from ctxlab.ui.live.state import Job, memory
-from ctxlab.ui.text import md, quoted
+from ctxlab.ui.live.state import tab_memory
+from ctxlab.ui.text import quoted
+from ctxlab.ui.widgets import section
 from ctxlab.wire.types import Json
 
-REFRESH_SECONDS = 0.4
 MAX_SHOWN = 20_000
 
 
-def send_button(
-    label: str, setup: Setup, subject: str, plan: Plan[Any] | None, is_free: bool = False
-) -> None:
-    endpoint = setup.endpoint
-    can_send = bool(endpoint and endpoint.can_send)
-    is_clicked = st.button(
-        f"{label}…",
-        type="primary",
-        disabled=not can_send or not plan or bool(memory().running),
-        help=None if can_send else "Give a key, or a local server's address, in the sidebar.",
-    )
-    if is_clicked and endpoint and plan:
+def send_button(label: str, setup: Setup, kind: type, plan: Plan | None) -> None:
+    """`kind` is the class of the plan's settings."""
+    if _button(label, setup, kind, setup.session_id, bool(plan), type="primary") and plan:
         with st.spinner("Pricing"):
-            quote = CostEstimate.of(plan.calls(), setup.tariff, is_free)
-        job = Job(subject, Run(plan, Caller(endpoint, setup.tariff, setup.cap, setup.timeout)), quote.calls)
-        cautions = [*endpoint.cautions, *quote.cautions(setup.cap, setup.prices.limits(setup.model).input)]
-        _confirmation(job, quote.terms(endpoint, plan.model, setup.cap), cautions, is_free)
+            session, calls = setup.view.replayer.session, plan.calls()
+            run = LiveRun.new(session, plan.settings, len(calls), bool(setup.tariff))
+        _confirm(setup, run, plan, CostEstimate.of(calls, setup.tariff, kind is CountSettings))
+
+
+def resume_button(setup: Setup, run: LiveRun, key: str = "live-resume") -> None:
+    library, kind, session_id = setup.view.library, type(run.settings), run.job.session_id
+    if session_id not in library.all:
+        st.caption("Import its session to resume this run.")
+    elif _button("Resume", setup, kind, session_id, True, key=key):
+        try:
+            with st.spinner("Pricing"):
+                plan = run.settings.plan(library.replayer(session_id), setup.store)
+                calls = remaining_calls(run, plan)
+        except CtxlabError as error:
+            quoted(str(error), "warning")
+            return
+        tariff = setup.prices.tariff(run.settings.model, None)
+        _confirm(setup, run, plan, CostEstimate.of(calls, tariff, kind is CountSettings))
+
+
+def _button(label: str, setup: Setup, kind: type, session_id: str, is_ready: bool, **options: Any) -> bool:
+    can_send = bool(setup.endpoint and setup.endpoint.can_send)
+    return st.button(
+        f"{label}…",
+        disabled=not can_send or not is_ready or _is_busy(setup.runs, kind, session_id),
+        help=None if can_send else "Give a key, or a local server's address, in the sidebar.",
+        **options,
+    )
+
+
+def _is_busy(runs: list[LiveRun], kind: type, session_id: str) -> bool:
+    """Two runs of one kind on one session would most likely pay twice for the same thing."""
+    return any(
+        run.is_running and (type(run.settings), run.job.session_id) == (kind, session_id) for run in runs
+    )
+
+
+def _confirm(setup: Setup, run: LiveRun, plan: Plan, estimate: CostEstimate) -> None:
+    assert setup.endpoint
+    model, session_id, unsent = run.settings.model, run.job.session_id, [run]
+    runner = Runner(setup.endpoint, setup.prices.tariff(model, None), setup.cap, setup.timeout)
+
+    def start() -> None:
+        try:
+            if not unsent:  # a second click
+                return
+            if _is_busy(page_runs(setup.store, session_id), type(run.settings), session_id):
+                raise CtxlabError("Another run of this kind is under way on this session.")
+            runner.start(setup.store, unsent.pop(), plan)
+        except CtxlabError as error:
+            tab_memory()["error"] = f"Nothing was sent. {error}"
+
+    cautions = runner.cautions(run, estimate, setup.prices.limits(model).input)
+    _confirmation(estimate.terms(setup.endpoint, model, setup.cap), cautions, estimate.is_free, start)
 
 
 @st.dialog("Send this session's text?")
-def _confirmation(job: Job, terms: dict[str, str], cautions: list[str], is_free: bool) -> None:
-    """The job is fixed before it is shown, so what is confirmed is what runs."""
+def _confirmation(
+    terms: dict[str, str], cautions: list[str], is_free: bool, start: Callable[[], None]
+) -> None:
+    """The run is fixed before it is shown, so what is confirmed is what runs."""
     with st.container(gap="xsmall"):
         for name, value in terms.items():
             with st.container(horizontal=True, wrap=False):
@@ -51,47 +96,15 @@ def _confirmation(job: Job, terms: dict[str, str], cautions: list[str], is_free:
     if not is_free:
         st.caption("The price assumes the longest answers and no cache hits. No tool is executed.")
     with st.container(horizontal=True):
-        is_sent = st.button("Send", type="primary", on_click=memory().start, args=(job,))
+        is_sent = st.button("Send", type="primary", on_click=start)
         if st.button("Cancel") or is_sent:
             st.rerun()
 
 
-@st.fragment(run_every=REFRESH_SECONDS)
-def show_progress(job: Job) -> None:
-    caller = job.run.caller
-    if job.run.is_over:
-        st.rerun()
-    calls = max(job.calls, caller.calls + 1)
-    doing = "Stopping" if caller.is_stopping else f"Request {caller.calls + 1:,} of {calls:,}"
-    with st.container(horizontal=True, vertical_alignment="center", border=True, wrap=False):
-        st.progress(caller.calls / calls, md(f"{doing} · {spent(caller)} so far"))
-        st.button("Stop", on_click=caller.stop, disabled=caller.is_stopping)
-
-
-def watched(job: Job | None, show: Callable[[], object]) -> None:
-    """Shows a job's results, again and again while it runs."""
-    if job and not job.run.is_over:
-        st.fragment(show, run_every=REFRESH_SECONDS)()
-    else:
-        show()
-
-
-def show_problem(job: Job | None) -> None:
-    if job and job.run.problem:
-        count = len(job.run.results)
-        quoted(job.run.problem + f" Kept so far: {counted(count, 'result')}." * bool(count), "error")
-
-
-def spent(caller: Caller) -> str:
-    if caller.spent is None:
-        return f"{size(caller.usage.prompt + caller.usage.output)} tokens, unpriced"
-    return money(caller.spent)
-
-
 def request_section(title: str, name: str, request: Callable[[], Json]) -> None:
-    section = st.expander(title, key=f"live-request-{name}", on_change="rerun")
-    if section.open:
-        with section:
+    expander = section(title, "request")
+    if expander.open:
+        with expander:
             text = _written(request)
             export_button(request, name, key=f"live-export-{name}")
             st.code(text[:MAX_SHOWN], "json", wrap_lines=True, height=420)

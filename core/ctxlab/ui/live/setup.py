@@ -20,13 +20,16 @@ from ctxlab.live.endpoint import (
     known_models,
     origin,
 )
+from ctxlab.live.runs import LiveRun, page_runs
 from ctxlab.prices import Prices, Tariff
 from ctxlab.prices.notes import ModelUse, price_notes
+from ctxlab.store import Store
 from ctxlab.ui.library import Opened
-from ctxlab.ui.live.state import kept, memory
+from ctxlab.ui.live.state import Preferences, tab_memory
 from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.selection import preset_data, preset_of, selection
 from ctxlab.ui.text import md, quoted
+from ctxlab.ui.what_if.trial import summary_store
 from ctxlab.ui.widgets import controlled
 
 OWN_POLICY = "Your own"
@@ -34,43 +37,69 @@ OWN_POLICY = "Your own"
 
 @dataclass(frozen=True)
 class Setup:
+    """What every tab needs: the sidebar's choices, and the stored runs."""
+
+    view: Opened
+    preferences: Preferences
+    runs: list[LiveRun]
+    """This session's, and any other's that is under way. The newest first."""
     endpoint: Endpoint | None
     """None while the base URL or the key is not valid."""
     model: str
-    prices: Prices
     cap: Cap
     timeout: float
+
+    @property
+    def store(self) -> Store:
+        return self.preferences.store
+
+    @property
+    def session_id(self) -> str:
+        return self.preferences.session_id
+
+    @property
+    def prices(self) -> Prices:
+        return self.view.library.prices
 
     @property
     def tariff(self) -> Tariff | None:
         return self.prices.tariff(self.model, None)
 
+    def runs_of(self, kind: type) -> list[LiveRun]:
+        """Returns this session's runs whose settings are of a class."""
+        return [
+            run for run in self.runs if (run.job.session_id, type(run.settings)) == (self.session_id, kind)
+        ]
+
 
 def setup_form(view: Opened, data: Data) -> Setup:
+    store, session_id = summary_store(view), view.replayer.session.id
+    saved = Preferences.load(store, session_id)
     _policy_box(data)
     st.markdown("###### Where requests go")
     model, prices = _model_box(view, data), view.library.prices
     notes = price_notes(prices, [ModelUse(model, needs_window=True)])
     show_price_notes((note for note in notes if note.kind != "unpriced"), in_sidebar=True)
-    endpoint = _endpoint_fields()
+    endpoint = _endpoint_fields(saved)
     st.markdown("###### Limits")
     if prices.tariff(model, None):
-        dollars = st.number_input("Cap for one run, $", 0.0, 1e6, step=1.0, **kept("cap", Cap.dollars))
-        cap = Cap(dollars=dollars)
+        st.number_input("Cap for one run, $", 0.0, 1e6, step=1.0, **saved.field("cap", Cap.dollars))
     else:
-        tokens = st.number_input(
-            "Cap for one run, tokens", 0, 10**12, step=100_000, **kept("tokens", Cap.tokens)
+        st.number_input(
+            "Cap for one run, tokens", 0, 10**12, step=100_000, **saved.field("token cap", Cap.tokens)
         )
-        cap = Cap(tokens=tokens)
         st.caption("This model is unpriced, so the cap counts tokens.")
-    timeout = st.number_input("Time-out, seconds", 1, 3600, step=30, **kept("timeout", DEFAULT_TIMEOUT))
-    return Setup(endpoint, model, prices, cap, timeout)
+    cap = Cap(saved.get("cap", Cap.dollars), saved.get("token cap", Cap.tokens))
+    timeout = st.number_input(
+        "Time-out, seconds", 1, 3600, step=30, **saved.field("timeout", DEFAULT_TIMEOUT)
+    )
+    return Setup(view, saved, page_runs(store, session_id), endpoint, model, cap, timeout)
 
 
 def _policy_box(data: Data) -> None:
     if not (name := preset_of(data)):
-        memory().values[OWN_POLICY] = data  # so that a look at a preset does not lose it
-    options = preset_data() | ({OWN_POLICY: own} if (own := memory().values.get(OWN_POLICY)) else {})
+        tab_memory()[OWN_POLICY] = data  # so that a look at a preset does not lose it
+    options = preset_data() | ({OWN_POLICY: own} if (own := tab_memory().get(OWN_POLICY)) else {})
 
     def choose(name: str) -> None:
         selection().policy = options[name]
@@ -95,15 +124,25 @@ def _model_box(view: Opened, data: Data) -> str:
     return model
 
 
-def _endpoint_fields() -> Endpoint | None:
-    secrets = _secrets()
-    tip = "Any server that speaks the Messages API, such as llama.cpp at `http://127.0.0.1:8080`."
-    url = (
-        st.text_input("Base URL", placeholder=_placeholder(default_url(secrets)), help=tip, **kept("url", ""))
-        or ""
+def _endpoint_fields(saved: Preferences) -> Endpoint | None:
+    secrets, memory = _secrets(), tab_memory()
+
+    def change_url(text: str) -> None:
+        """A URL that is not valid may hold a password or be a key, so it is never stored."""
+        memory["invalid url"] = "" if origin(text.strip()) else text.strip()
+        if not memory["invalid url"]:
+            saved.set("url", text.strip())
+
+    url = memory.get("invalid url") or saved.get("url", "")
+    st.text_input(
+        "Base URL",
+        placeholder=_placeholder(default_url(secrets)),
+        help="Any server that speaks the Messages API, such as llama.cpp at `http://127.0.0.1:8080`.",
+        **controlled("live-url", url, change_url),
     )
     # A field for each server, so that a key does not follow a change of address.
-    field = kept(f"key {origin(url.strip() or default_url(secrets))}", "")
+    name = f"key {origin(url or default_url(secrets))}"
+    field = controlled(f"live-{name}", memory.get(name, ""), lambda key: memory.update({name: key}))
     key = st.text_input("API key", type="password", autocomplete="off", **field) or ""
     try:
         endpoint = find_endpoint(url, key, "the password field", secrets)

@@ -1,54 +1,46 @@
-"""What the page remembers, in the server's memory and for one browser tab. None of it is in the URL."""
+"""What the page remembers. Entries are stored, keys stay in the tab's memory, and neither is in a URL."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import streamlit as st
 
-from ctxlab.live.runs import Run
+from ctxlab.errors import CtxlabError
+from ctxlab.store import Store
+from ctxlab.store.preferences import EVERY_SESSION, load_preferences, save_preference
 from ctxlab.ui.widgets import controlled
 
-MAX_JOBS = 20
+FOR_EVERY_SESSION = ("url", "cap", "token cap", "timeout")
 
 
 @dataclass(frozen=True)
-class Job:
-    subject: str
-    """The tab that started it, and what that was showing."""
-    run: Run[Any]
-    calls: int
-    """As quoted."""
+class Preferences:
+    store: Store
+    session_id: str
+    values: dict[str, Any]
+
+    @classmethod
+    def load(cls, store: Store, session_id: str) -> "Preferences":
+        return cls(store, session_id, load_preferences(store, session_id))
+
+    def get(self, name: str, default: Any) -> Any:
+        return self.values.get(name, default)
+
+    def set(self, name: str, value: Any) -> None:
+        self.values[name] = value
+        try:
+            save_preference(
+                self.store, EVERY_SESSION if name in FOR_EVERY_SESSION else self.session_id, name, value
+            )
+        except CtxlabError as error:
+            tab_memory()["error"] = f"That change was not saved. {error}"
+
+    def field(self, name: str, default: Any) -> dict[str, Any]:
+        """Returns arguments for a widget whose value is stored."""
+        return controlled(f"live-{name}", self.get(name, default), lambda value: self.set(name, value))
 
 
-@dataclass
-class Memory:
-    values: dict[str, Any] = field(default_factory=dict)
-    """Streamlit forgets a widget's value when its tab or page is left."""
-    jobs: list[Job] = field(default_factory=list)
-
-    @property
-    def running(self) -> Job | None:
-        return next((job for job in self.jobs if not job.run.is_over), None)
-
-    def about(self, subject: str) -> list[Job]:
-        """The newest first."""
-        return [job for job in reversed(self.jobs) if job.subject == subject]
-
-    def start(self, job: Job) -> None:
-        """A second click on Send starts nothing."""
-        if not self.running and job not in self.jobs:
-            self.jobs = [*self.jobs[1 - MAX_JOBS :], job]
-            job.run.start()
-
-
-def memory() -> Memory:
-    if "live" not in st.session_state:
-        st.session_state["live"] = Memory()
-    found: Memory = st.session_state["live"]
-    return found
-
-
-def kept(name: str, default: Any) -> dict[str, Any]:
-    """Arguments for a widget whose value outlasts it."""
-    values = memory().values
-    return controlled(f"live-{name}", values.get(name, default), lambda it: values.update({name: it}))
+def tab_memory() -> dict[str, Any]:
+    """Values that end with the browser tab. Streamlit forgets a widget's own when its page is left."""
+    memory: dict[str, Any] = st.session_state.setdefault("live", {})
+    return memory

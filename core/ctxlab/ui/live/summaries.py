@@ -8,18 +8,20 @@ import streamlit as st
 from ctxlab.assembler.policy_files import Data, with_setting
 from ctxlab.assembler.summaries import SUMMARY_PROMPT, text_of
 from ctxlab.live.cost_estimate import CostEstimate
-from ctxlab.live.summaries import Fold, Summarising, folds, replay_with
+from ctxlab.live.describing import spent
+from ctxlab.live.runs import LiveRun
+from ctxlab.live.summaries import Fold, Summarising, SummarySettings, folds, replay_with
 from ctxlab.model import Usage
 from ctxlab.replay.verdicts import miss_range
 from ctxlab.store.summaries import StoredSummary, forget_summaries, save_summaries
 from ctxlab.text import counted, money, size
 from ctxlab.ui.labels import one_line
-from ctxlab.ui.live.sending import request_section, send_button, show_problem, spent, watched
+from ctxlab.ui.live.sending import request_section, send_button
 from ctxlab.ui.live.setup import Setup
-from ctxlab.ui.live.state import Job, kept, memory
+from ctxlab.ui.live.status import arriving, show_status, watched
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import figures, headline
-from ctxlab.ui.what_if.trial import Trial, starting_settings, stored_summaries, summary_store
+from ctxlab.ui.what_if.trial import Trial, starting_settings, stored_summaries
 from ctxlab.ui.widgets import open_row, table, tokens_column, turn_column
 from ctxlab.wire.types import Json
 
@@ -37,14 +39,18 @@ def show_summaries(trial: Trial, setup: Setup, data: Data) -> None:
     if not made:
         _offer_compaction(trial, data)
         return
-    store, session = summary_store(view), view.replayer.session.id
-    subject, prompt = f"summaries {session}", memory().values.get("prompt", "").strip() or SUMMARY_PROMPT
+    store, session, saved = setup.store, setup.session_id, setup.preferences
+    prompt = saved.get("prompt", "").strip() or SUMMARY_PROMPT
     plan = Summarising(view.replayer, trial.policy, store, setup.model, prompt)
-    standing, job = _standing(plan, trial.key, plan.model, prompt), next(iter(memory().about(subject)), None)
-    _answer(trial, made, CostEstimate.of(standing.calls, setup.tariff), job)
-    st.text_area("Summary prompt", height=90, placeholder=SUMMARY_PROMPT, **kept("prompt", SUMMARY_PROMPT))
+    standing = _standing(plan, trial.key, plan.model, prompt)
+    # The results are in the summary cache, so only the latest run matters.
+    run = next((run for run in setup.runs_of(SummarySettings) if run.settings == plan.settings), None)
+    _answer(trial, made, CostEstimate.of(standing.calls, setup.tariff), run)
+    st.text_area(
+        "Summary prompt", height=90, placeholder=SUMMARY_PROMPT, **saved.field("prompt", SUMMARY_PROMPT)
+    )
     with st.container(horizontal=True):
-        send_button("Write summaries", setup, subject, plan if standing.calls else None)
+        send_button("Write summaries", setup, SummarySettings, plan if standing.calls else None)
         if not standing.calls and standing.cached != trial.summaries:
             tip = "This model has already written them with this prompt. Nothing is sent."
             st.button(
@@ -54,13 +60,13 @@ def show_summaries(trial: Trial, setup: Setup, data: Data) -> None:
                 args=(store, session, standing.cached),
             )
         if stored := len(stored_summaries(view)):
-            with st.popover("Delete stored summaries", disabled=bool(memory().running)):
+            with st.popover("Delete stored summaries", disabled=any(it.is_running for it in setup.runs)):
                 st.button(
                     f"Delete all {stored:,} of this session", on_click=forget_summaries, args=(store, session)
                 )
-    show_problem(job)
-    if job and not job.run.is_over:
-        watched(job, partial(_show_arriving, job))
+    show_status(setup, [run] if run else [])
+    if run and run.is_running:
+        watched(setup, run, partial(_show_arriving, setup))
     else:
         _show_folds(made)
     kept_where = "kept in your database" if view.library.store else "kept until this demo ends"
@@ -92,7 +98,7 @@ def _offer_compaction(trial: Trial, data: Data) -> None:
     )
 
 
-def _answer(trial: Trial, made: list[Fold], quote: CostEstimate, job: Job | None) -> None:
+def _answer(trial: Trial, made: list[Fold], quote: CostEstimate, run: LiveRun | None) -> None:
     totals, real = trial.outcome.totals, sum(fold.is_written for fold in made)
     missing = f"{miss_range(totals)} of {totals.needs:,} later-used values would have been missing"
     outcome = missing if totals.needs else "there is no evidence on what would have been missing"
@@ -113,14 +119,15 @@ def _answer(trial: Trial, made: list[Fold], quote: CostEstimate, job: Job | None
         ("Real summaries", f"{real:,} of {len(made):,}", "under this policy"),
         ("Values missing", miss_range(totals), f"of {totals.needs:,}; {totals.name_only:,} still named"),
         ("Still to send", size(quote.prompt_tokens), f"tokens in {counted(quote.calls, 'request')}"),
-        ("Spent", spent(job.run.caller), "on the last run") if job and not quote.calls else to_write,
+        ("Spent", spent(run), "on the last run") if run and not quote.calls else to_write,
     )
 
 
-def _show_arriving(job: Job) -> None:
-    with st.container(height=280):
-        st.markdown(f"**Summary {len(job.run.results) + 1:,}**")
-        st.text(job.run.caller.arriving or "Waiting for the first words…")
+def _show_arriving(setup: Setup, run: LiveRun | None) -> None:
+    if run:
+        with st.container(height=280):
+            st.markdown(f"**Summary {len(run.results) + 1:,}**")
+            st.text(arriving(setup, run))
 
 
 def _show_folds(made: list[Fold]) -> None:

@@ -7,27 +7,24 @@ import streamlit as st
 
 from ctxlab.assembler.policy_files import Data, PolicyError, with_setting
 from ctxlab.live.cost_estimate import CostEstimate
+from ctxlab.live.failures import OF_ONE_ANSWER
 from ctxlab.live.haystack import Haystack
-from ctxlab.live.probes import MAX_DISTRACTORS, Design, Probe, Scored
+from ctxlab.live.probes import DESIGNS, MAX_DISTRACTORS, Design, Probe, Probing, Scored
+from ctxlab.live.runs import LiveRun
 from ctxlab.live.usable import DEFAULT_ACCURACY, finding, score, usable_window
 from ctxlab.text import counted, size
 from ctxlab.ui.chart import show_chart
 from ctxlab.ui.labels import one_line
 from ctxlab.ui.library import Opened
 from ctxlab.ui.live.heat_map import by_depth, by_distractors, heat_map
-from ctxlab.ui.live.sending import request_section, send_button, show_problem, watched
+from ctxlab.ui.live.sending import request_section, send_button
 from ctxlab.ui.live.setup import Setup
-from ctxlab.ui.live.state import Job, kept, memory
+from ctxlab.ui.live.status import run_to_show, show_status, watched
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import headline, md, quoted
 from ctxlab.ui.what_if.trial import trial_of
-from ctxlab.ui.widgets import controlled, table, tokens_column
+from ctxlab.ui.widgets import controlled, section, table, tokens_column
 
-DESIGNS: dict[Design, str] = {
-    "facts": "Planted facts",
-    "history": "Focused or full",
-    "words": "Repeated words",
-}
 METHODS: dict[Design, str] = {
     "facts": "A code is planted in this session's text, with look-alike codes as distractors.",
     "history": "A fact that takes two steps, and is corrected later, is asked from its own lines alone "
@@ -58,32 +55,37 @@ FEW_TRIALS = 20
 def show_usable(view: Opened, setup: Setup, data: Data) -> None:
     asked = selection().here.get("probe")
     design: Design = next((it for it in DESIGNS if it == asked), "facts")
-    subject = f"probe {view.replayer.session.id} {setup.model} {design}"
-    job, top = next(iter(memory().about(subject)), None), st.container()
-    probe, accuracy = _form(_haystack(view, view.session_key, setup.model), setup, design, subject)
-    shown = job.run.plan if job and isinstance(job.run.plan, Probe) else probe
+    runs = [
+        run
+        for run in setup.runs_of(Probe)
+        if (run.settings.model, run.settings.design) == (setup.model, design)
+    ]
+    run, top, haystack = run_to_show(runs), st.container(), _haystack(view, view.session_key, setup.model)
+    plan, accuracy = _form(haystack, setup, design)
+    shown: Probe | None = run.settings if run else plan.settings if plan else None
+    results = run.results if run and not run.is_running else []
     with top:
-        if job and shown and job.run.is_over:
-            headline(finding(shown, job.run.results, accuracy))
-        elif probe:
-            quote = CostEstimate.of(probe.calls(), setup.tariff)
+        if shown and results:
+            headline(finding(shown, results, accuracy))
+        elif plan:
+            quote = CostEstimate.of(plan.calls(), setup.tariff)
             price = "are unpriced on this model" if quote.cost is None else f"cost {quote.price}"
             headline(f"The usable window is not measured yet. {counted(quote.calls, 'trial')} {price}.")
         else:
             headline("Choose at least one length, depth and number of distractors.")
-    with st.container(gap="xsmall"):
-        show_problem(job)
+    show_status(setup, runs)
     if not shown:
         return
-    watched(job, partial(_show_maps, shown, job))
-    if job and job.run.is_over and design != "words":
-        _offer(view, shown, job.run.results, accuracy, data)
-    st.caption(md(_method(shown)))
-    if job and job.run.is_over and job.run.results:
-        with st.expander("Every trial"):
-            _trial_table(job.run.results)
-    if probe:
-        request_section("The first request", "probe", lambda: probe.question(probe.trials[0])[0])
+    with st.container():
+        watched(setup, run, partial(_show_maps, shown))
+    if results and design != "words":
+        _offer(view, shown, results, accuracy, data)
+    st.caption(md(_method(shown, haystack)))
+    if results:
+        with section("Every trial", "trials"):
+            trial_table(results)
+    if plan:
+        request_section("The first request", "probe", lambda: plan.question(plan.settings.trials[0])[0])
 
 
 @st.cache_resource(max_entries=2, show_spinner="Measuring the session's text")
@@ -91,37 +93,40 @@ def _haystack(_view: Opened, session: str, model: str) -> Haystack:
     return Haystack.of(_view.replayer.session, model)
 
 
-def _form(haystack: Haystack, setup: Setup, design: Design, subject: str) -> tuple[Probe | None, float]:
-    here, is_words = selection().here, design == "words"
+def _form(haystack: Haystack, setup: Setup, design: Design) -> tuple[Probing | None, float]:
+    here, saved, is_words = selection().here, setup.preferences, design == "words"
     first, second, third = st.columns([5, 4, 3])
     usual = [25, 100, 500, 1_000] if is_words else [2_000, 8_000, 32_000, 64_000]
-    field = kept(f"lengths {is_words}", usual)
+    field = saved.field(f"lengths {is_words}", usual)
     lengths = first.multiselect("Lengths", WORDS if is_words else TOKENS, format_func=size, **field)
     depths = second.multiselect(
-        "Depths", DEPTHS, format_func="{:.0%}".format, **kept("depths", [0.1, 0.5, 0.9])
+        "Depths", DEPTHS, format_func="{:.0%}".format, **saved.field("depths", [0.1, 0.5, 0.9])
     )
     counts = range(MAX_DISTRACTORS + 1)
-    distractors = third.multiselect("Distractors", counts, disabled=is_words, **kept("distractors", [0, 4]))
+    distractors = third.multiselect(
+        "Distractors", counts, disabled=is_words, **saved.field("distractors", [0, 4])
+    )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         field = controlled("live-design", design, lambda it: here.update(probe=it))
         st.selectbox("Test", DESIGNS, format_func=DESIGNS.__getitem__, width=180, **field)
-        samples = st.number_input("Samples", 1, 20, width=125, **kept("probe samples", 1))
-        field = kept("accuracy", round(100 * DEFAULT_ACCURACY))
+        samples = st.number_input("Samples", 1, 20, width=125, **saved.field("probe samples", 1))
+        field = saved.field("accuracy", round(100 * DEFAULT_ACCURACY))
         accuracy = st.number_input("Must reach, %", 1, 100, step=5, width=125, **field)
-        probe = Probe(haystack, setup.model, design, lengths, depths, distractors, samples)
-        send_button("Run the test", setup, subject, probe if probe.trials else None)
-    return probe if probe.trials else None, accuracy / 100
+        probe = Probe(setup.model, design, lengths, depths, distractors, samples)
+        plan = Probing(probe, haystack) if probe.trials else None
+        send_button("Run the test", setup, Probe, plan)
+    return plan, accuracy / 100
 
 
-def _show_maps(probe: Probe, job: Job | None) -> None:
-    results = list(job.run.results) if job else []
+def _show_maps(probe: Probe, run: LiveRun | None) -> None:
+    results: list[Scored] = run.results if run else []
     maps = {"Depth": by_depth} | ({} if probe.design == "words" else {"Distractors": by_distractors})
     for column, (title, row_of) in zip(st.columns(len(maps)), maps.items(), strict=True):
         with column:
             show_chart(heat_map(probe, results, row_of, title), f"live-map-{title}", 250)
     failures = [it.answer.failure for it in results if it.answer.failure]
     for kind, failure in {it.kind: it for it in failures}.items():
-        if job and failure.message != job.run.problem:
+        if kind in OF_ONE_ANSWER:
             count = counted(sum(it.kind == kind for it in failures), "trial")
             quoted(f"{count} could not be scored. {failure.message}", "warning")
     if probe.design == "history" and results:
@@ -165,19 +170,16 @@ def _offer(view: Opened, probe: Probe, results: Sequence[Scored], accuracy: floa
         )
 
 
-def _method(probe: Probe) -> str:
+def _method(probe: Probe, haystack: Haystack) -> str:
     said = f"{METHODS[probe.design]} Each cell has right answers over answers, by exact match."
     if probe.design == "words":
         return said
-    repeats = max(probe.lengths) > probe.haystack.tokens
-    said += (
-        f" The session has {size(probe.haystack.tokens)} tokens of text, so longer prompts repeat it."
-        * repeats
-    )
+    repeats = max(probe.lengths) > haystack.tokens
+    said += f" The session has {size(haystack.tokens)} tokens of text, so longer prompts repeat it." * repeats
     return f"{said} Finding a code is easier than an agent's work, so read the result as an upper bound."
 
 
-def _trial_table(results: Sequence[Scored]) -> None:
+def trial_table(results: Sequence[Scored]) -> None:
     rows = [
         {"Length": it.trial.length, "Depth": by_depth(it.trial), "Distractors": it.trial.distractors}
         | {"Prompt": it.answer.usage.prompt if it.answer.usage else None}

@@ -34,7 +34,7 @@ class TuneJob(Generic[T]):
     record: JobRecord
     local: Job | None
     """None if another process ran it."""
-    resume: Callable[[], object]
+    resume: Callable[[], None]
 
     @property
     def is_running(self) -> bool:

@@ -32,6 +32,11 @@ def uses_cache(request: Request) -> bool:
     return bool(request.body.get("cache_control")) or any(map(_marker_of, request.parts))
 
 
+def marker_lifetimes(request: Request) -> set[str]:
+    """Returns the `ttl` of each marker on the request's parts."""
+    return {marker.get("ttl") or "5m" for marker in filter(None, map(_marker_of, request.parts))}
+
+
 def changed_markers(layout: Layout, caching: Caching) -> dict[int, Json | None]:
     """By block id, each marker that differs from the caller's. None removes one."""
     request, parts = layout.request, layout.parts

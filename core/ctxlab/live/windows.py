@@ -1,0 +1,168 @@
+"""A thread's replayed windows as requests, with the user's own changes."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxlab.assembler.policy_files import Data, load_policy, policy_data, presets, validated
+from ctxlab.assembler.window import Entry, make_entry
+from ctxlab.errors import CtxlabError
+from ctxlab.live.cost_estimate import max_usage
+from ctxlab.live.summaries import replay_with
+from ctxlab.model import Block, Session, Thread
+from ctxlab.replay import Replayer
+from ctxlab.replay.results import Outcome
+from ctxlab.runtime.requests import logged_request
+from ctxlab.runtime.sizes import Sizer
+from ctxlab.store import Store
+from ctxlab.store.summaries import written_summaries
+from ctxlab.text import counted, size
+from ctxlab.wire.types import Json, Written
+
+Arm = Literal["policy", "control"]
+"""The control is the window as it was logged."""
+
+
+class HandEdits(Struct, frozen=True):
+    """By block id. They change the policy's window, and never the control."""
+
+    off: frozenset[int] = frozenset()
+    texts: dict[int, str] = {}
+
+    @property
+    def title(self) -> str:
+        """Empty without edits."""
+        changes = ((self.texts, "edited"), (self.off, "switched off"))
+        return ", ".join(f"{counted(len(blocks), 'block')} {verb}" for blocks, verb in changes if blocks)
+
+    def applied(self, entries: Sequence[Entry], model: str) -> list[Entry]:
+        """A call that is switched off takes its result along."""
+        kept = [it for it in entries if it.block.id not in self.off and it.block.answers not in self.off]
+        return [self._rewritten(it, model) if it.block.id in self.texts else it for it in kept]
+
+    def _rewritten(self, entry: Entry, model: str) -> Entry:
+        block = Sizer(model, False).sized(replace(entry.block, text=self.texts[entry.block.id]))
+        return make_entry(block, entry.component, entry.position, entry.turn)
+
+
+class WindowSettings(Struct, frozen=True):
+    """What is stored of `Windows`."""
+
+    thread: str
+    model: str
+    policy: Data
+    policy_name: str
+    max_tokens: int | None
+    system: str | None
+    tools: tuple[Json, ...]
+    edits: HandEdits
+
+    @property
+    def title(self) -> str:
+        own = ["own system prompt" * bool(self.system), "own schemas" * bool(self.tools)]
+        return ", ".join(filter(None, [self.policy_name, self.edits.title, *own]))
+
+    def windows(self, replayer: Replayer, store: Store, turns: Sequence[int]) -> "Windows":
+        thread, summaries = (
+            thread_of(replayer.session, self.thread, turns),
+            written_summaries(store, replayer.session.id),
+        )
+        outcome, _ = replay_with(replayer, validated(self.policy), summaries)
+        return Windows(
+            thread,
+            replayer.baseline,
+            outcome,
+            self.model,
+            self.max_tokens,
+            self.system,
+            self.tools,
+            self.edits,
+        )
+
+
+@dataclass(frozen=True)
+class Windows:
+    """One thread's turns as requests, under a policy and as logged."""
+
+    thread: Thread
+    baseline: Outcome
+    outcome: Outcome
+    model: str
+    max_tokens: int | None = None
+    system: str | None = None
+    tools: Sequence[Json] = ()
+    edits: HandEdits = field(default_factory=HandEdits)
+
+    @property
+    def settings(self) -> WindowSettings:
+        policy = self.outcome.policy
+        name = next((name for name in presets() if load_policy(name) == policy), "own policy")
+        changes = self.max_tokens, self.system, tuple(self.tools), self.edits
+        return WindowSettings(self.thread.id, self.model, policy_data(policy), name, *changes)
+
+    def assembled(self, turn: int, arm: Arm = "policy") -> list[Entry]:
+        result = self._outcome(arm).holding(self.thread.id)
+        return result.window(result.index(self.thread.id, turn))
+
+    def entries(self, turn: int, arm: Arm = "policy") -> list[Entry]:
+        assembled = self.assembled(turn, arm)
+        return self.edits.applied(assembled, self.model) if arm == "policy" else assembled
+
+    def request(self, turn: int, arm: Arm = "policy") -> Written:
+        return logged_request(
+            self._outcome(arm).holding(self.thread.id).thread,
+            self.entries(turn, arm),
+            self.model,
+            self.outcome.policy,  # so that both arms have the same breakpoints and room to answer
+            max_tokens=self.max_tokens,
+            system=self.system,
+            tools=self.tools,
+        )
+
+    def control_note(self, turn: int) -> str:
+        logged = sum(it.tokens for it in self.entries(turn, "control"))
+        sent = max_usage(self.request(turn, "control").params).prompt
+        return (
+            f"The control is the logged window of {size(logged)} tokens, without what the log lacks or the "
+            f"model would refuse. About {size(sent)} are sent."
+        )
+
+    def logged_answer(self, turn: int) -> list[Block]:
+        return [self.thread.blocks[block] for block in self.thread.turn(turn).output]
+
+    def _outcome(self, arm: Arm) -> Outcome:
+        return self.outcome if arm == "policy" else self.baseline
+
+
+def request_digest(params: Json) -> str:
+    return hashlib.sha256(json.dumps(params, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def thread_of(session: Session, thread_id: str, turns: Sequence[int] = ()) -> Thread:
+    """Finds a stored run's thread, which a rebuild may have changed."""
+    thread = next((thread for thread in session.threads if thread.id == thread_id), None)
+    if not thread or max(turns, default=0) > len(thread.turns):
+        raise CtxlabError("The session no longer has this run's turns. Start a new run.")
+    return thread
+
+
+def parse_tools(text: str) -> list[Json]:
+    """A list of schemas, one schema, or a whole request that has `tools`."""
+    if not text.strip():
+        return []
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise CtxlabError(f"The tool schemas are not valid JSON: {error}") from error
+    tools = value.get("tools", [value]) if isinstance(value, dict) else value
+    naming = {"name", "function", "custom", "functionDeclarations", "function_declarations", "type"}
+    if not isinstance(tools, list) or not all(isinstance(it, dict) and naming & it.keys() for it in tools):
+        raise CtxlabError(
+            'The tool schemas must be a list such as [{"name": "read", "input_schema": {...}}].'
+        )
+    return tools

@@ -1,0 +1,172 @@
+"""The History tab: every stored run, any two side by side, and their export."""
+
+import json
+from collections.abc import Sequence
+
+import streamlit as st
+
+from ctxlab.errors import CtxlabError
+from ctxlab.live.counting import CountSettings
+from ctxlab.live.describing import possibly_billed, run_json, run_verdict, spent
+from ctxlab.live.playbooks import PlaybookSettings
+from ctxlab.live.probes import Probe
+from ctxlab.live.reruns import Attempt, RerunSettings
+from ctxlab.live.runs import LiveRun, newer_runs_note, stored_runs
+from ctxlab.store.jobs import delete_job
+from ctxlab.text import counted, money
+from ctxlab.ui.chart import show_chart
+from ctxlab.ui.live.answers import HEIGHT, TITLES, attempt_table, show_attempt, show_logged
+from ctxlab.ui.live.counts import count_table
+from ctxlab.ui.live.heat_map import by_depth, heat_map
+from ctxlab.ui.live.playbook import playbook_downloads
+from ctxlab.ui.live.sending import resume_button
+from ctxlab.ui.live.setup import Setup
+from ctxlab.ui.live.state import tab_memory
+from ctxlab.ui.live.status import show_ending, started
+from ctxlab.ui.live.usable import trial_table
+from ctxlab.ui.selection import selection
+from ctxlab.ui.text import headline, quoted
+from ctxlab.ui.widgets import controlled, section, table
+
+SIDES = {"left": "Run", "right": "Beside it"}
+
+
+def show_history(setup: Setup) -> None:
+    runs, here = {run.id: run for run in stored_runs(setup.store)}, selection().here
+    headline(_total(list(runs.values())))
+    if note := newer_runs_note(setup.store):
+        quoted(note, "warning")
+    if not runs:
+        st.caption("Whatever you send from the other tabs, or with `ctxlab rerun`, is kept here.")
+        return
+    rows = [
+        {
+            "Started": started(run),
+            "Run": run.settings.title,
+            "Session": _session(run),
+            "Status": run.job.status,
+        }
+        | {"Answers": f"{len(run.answers):,} of {run.header.requests:,}", "Spent": spent(run)}
+        for run in runs.values()
+    ]
+    widths = {"Started": 115, "Run": 290, "Session": 170, "Status": 85, "Answers": 75, "Spent": 70}
+    columns = {name: st.column_config.TextColumn(width=width) for name, width in widths.items()}
+    table(rows, "live-history", lambda row: here.update(left=list(runs)[row]), 6, **columns)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        _export("Export all", list(runs.values()), "runs")
+        st.caption("Click a run to open it below.")
+    taken = ""
+    for column, side in zip(st.columns(2, gap="medium"), SIDES, strict=True):
+        with column.container(key=f"live-history-{side}", gap="xsmall"):
+            if run := _picker(runs, side, taken):
+                taken = run.id
+                _show_run(setup, run, side)
+
+
+def _total(runs: Sequence[LiveRun]) -> str:
+    if not runs:
+        return "No run is stored yet."
+    costs = [run.cost for run in runs]
+    cost = (
+        money(sum(filter(None, costs)), None in costs)
+        if any(costs) or None not in costs
+        else "an unknown price"
+    )
+    possible = sum(run.possible_cost or 0 for run in runs)
+    more = f" Up to about {money(possible)} more was possibly billed." * bool(possible)
+    return f"{counted(len(runs), 'stored run')}, for {cost}.{more}"
+
+
+def _picker(runs: dict[str, LiveRun], side: str, taken: str) -> LiveRun | None:
+    """Starts from the newest run, and beside it the newest other one of its kind."""
+    here, others = selection().here, [run_id for run_id in runs if run_id != taken]
+    if not others:
+        return None
+    if here.get(side) and here[side] not in runs:
+        quoted("The run that this link names is not stored here. It may have been deleted.", "warning")
+    alike = (it for it in others if taken and type(runs[it].settings) is type(runs[taken].settings))
+    chosen = here[side] if here.get(side) in others else next(alike, others[0])
+    st.selectbox(
+        SIDES[side],
+        others,
+        format_func=lambda run_id: f"{started(runs[run_id])} · {runs[run_id].settings.title} · {run_id}",
+        **controlled(f"live-{side}", chosen, lambda run_id: here.update({side: run_id})),
+    )
+    return runs[chosen]
+
+
+def _show_run(setup: Setup, run: LiveRun, side: str) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        _export("Export", [run], f"run-{run.id}")
+        if run.can_resume:
+            resume_button(setup, run, f"live-resume-{side}")
+        with st.popover("Delete", disabled=run.is_running, key=f"live-delete-menu-{run.id}"):
+            st.button(
+                "Delete this run and its answers",
+                f"live-delete-{run.id}",
+                on_click=_delete,
+                args=(setup, run),
+            )
+    st.text(run_verdict(run))
+    server = f" at {run.exchanges[-1].sent.url}" if run.exchanges else ""
+    quoted(f"{_session(run)} · {run.settings.model}{server} · {spent(run)}")
+    if run.can_resume:
+        show_ending(run)
+    if note := possibly_billed(run):
+        quoted(note, "warning")
+    if not run.results:
+        return
+    match run.settings:
+        case RerunSettings():
+            _show_rerun(setup, run, side)
+        case Probe():
+            show_chart(heat_map(run.settings, run.results, by_depth, "Depth"), f"live-map-{side}", 250)
+            trial_table(run.results)
+        case CountSettings():
+            count_table(run.results)
+        case PlaybookSettings():
+            st.container(height=HEIGHT).text(run.results[-1].text or "The playbook is empty.")
+            with st.container(horizontal=True):
+                playbook_downloads(run.results[-1], side)
+        case _:
+            st.container(height=HEIGHT).text("\n\n———\n\n".join(summary.text for summary in run.results))
+
+
+def _show_rerun(setup: Setup, run: LiveRun, side: str) -> None:
+    attempts: list[Attempt] = run.results
+    here, thread = selection().here, setup.view.thread
+    names = {attempt.key: "-".join(map(str, attempt.key)) for attempt in attempts}
+    attempt = next((it for it in attempts if names[it.key] == here.get(f"{side}-answer")), attempts[0])
+    with st.container(height=HEIGHT, gap="xsmall"):
+        show_attempt(thread, TITLES[attempt.arm], run, attempt)
+    if len(attempts) > 1:
+        attempt_table(
+            attempts, f"live-attempts-{side}", lambda it: here.update({f"{side}-answer": names[it.key]})
+        )
+    with section("The logged answer", f"{side}-logged"):
+        show_logged(thread, run.settings.turn(attempt.turn))
+
+
+def _export(label: str, runs: Sequence[LiveRun], name: str) -> None:
+    st.download_button(
+        label,
+        lambda: json.dumps([run_json(run) for run in runs], indent=2),
+        f"{name}.json",
+        "application/json",
+        f"live-export-{name}",
+        on_click="ignore",
+        icon=":material/download:",
+    )
+
+
+def _delete(setup: Setup, run: LiveRun) -> None:
+    try:
+        delete_job(setup.store, run.job)
+    except CtxlabError as error:
+        tab_memory()["error"] = f"The run was not deleted. {error}"
+    here = selection().here
+    here.update({side: "" for side in SIDES if here.get(side) == run.id})
+
+
+def _session(run: LiveRun) -> str:
+    return run.header.session_title or run.job.session_id
