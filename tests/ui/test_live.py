@@ -57,7 +57,7 @@ def test_without_a_key_every_tab_answers_and_none_can_send(view):
 
 
 def test_the_exact_request_is_shown_without_a_key_and_follows_hand_edits():
-    app = live(blocks="true", request="true")
+    app = live(blocks="1", request="1")
     named(app.text_area, "Block text").set_value("Rewritten by hand.")
     request = json.loads(checked(app.run()).main.code[-1].value)
     assert request["messages"][-1]["content"][0]["content"][0]["text"] == "Rewritten by hand."

@@ -105,7 +105,7 @@ def rerun(
     supplied = _read(system) if system else None, parse_tools(_read(tools)) if tools else ()
     edits = HandEdits(frozenset(without or ()))
     windows = Windows(thread, replayer.baseline, outcome, model, max_tokens, *supplied, edits)
-    if absent := edits.off - {it.block.id for number in turns for it in windows.assembled(number)}:
+    if absent := edits.off - {entry.block.id for number in turns for entry in windows.assembled(number)}:
         raise CtxlabError(f"Block {min(absent)} is not in the window.")
     plan = Rerun(windows, turns, samples, control)
     for note in windows.request(turn).notes:
@@ -173,13 +173,13 @@ def _as_json(run: "LiveRun", earlier: "Sequence[LiveRun]", store: "Store") -> di
         "logged": logged[0],
         "rerun": attempts[0] if attempts else None,
         "turns": [
-            {"logged": turn, "reruns": [it for it in attempts if it["turn"] == turn["turn"]]}
+            {"logged": turn, "reruns": [attempt for attempt in attempts if attempt["turn"] == turn["turn"]]}
             for turn in logged
         ],
         "verdict": described["verdict"],
-        "cost_usd": _total([it.cost for it in runs]),
-        "possibly_billed_usd": _total([it.possible_cost for it in runs]),
-        "stopped": next((it.job.problem for it in runs if it.job.problem), None),
+        "cost_usd": _total([other.cost for other in runs]),
+        "possibly_billed_usd": _total([other.possible_cost for other in runs]),
+        "stopped": next((other.job.problem for other in runs if other.job.problem), None),
     }
 
 
@@ -187,9 +187,9 @@ def print_rerun(run: "LiveRun", earlier: "Sequence[LiveRun]" = ()) -> None:
     from ctxlab.live.comparing import arguments
     from ctxlab.live.reruns import verdict
 
-    if not any(it.answer.blocks or not it.answer.failure for it in run.results):
+    if not any(attempt.answer.blocks or not attempt.answer.failure for attempt in run.results):
         return
-    say(f"{verdict(run.results)} Spent: {money(_total([it.cost for it in (*earlier, run)]))}.")
+    say(f"{verdict(run.results)} Spent: {money(_total([other.cost for other in (*earlier, run)]))}.")
     first, logged = run.results[0], run.settings.turns[0].answer
     for title, blocks in (("Logged", logged), ("Rerun", first.answer.blocks)):
         say(f"\n{title}, turn {first.turn:,}:")
@@ -200,12 +200,12 @@ def print_rerun(run: "LiveRun", earlier: "Sequence[LiveRun]" = ()) -> None:
         say()
         rows = [
             (
-                tool_name(it.tool),
-                it.name,
-                *(_short(value) for value in (it.logged, it.rerun)),
-                "yes" if it.is_same else "no",
+                tool_name(argument.tool),
+                argument.name,
+                *(_short(value) for value in (argument.logged, argument.rerun)),
+                "yes" if argument.is_same else "no",
             )
-            for it in compared
+            for argument in compared
         ]
         columns = ["Tool", "Argument", "Logged", "Rerun", "Same"]
         print_table(columns, rows, words=columns)

@@ -27,7 +27,9 @@ class Argument(NamedTuple):
 
 def calls_in(blocks: Sequence[Block]) -> list[ToolCall]:
     """In the form in which the model was shown them."""
-    return [ToolCall(valid_name(it.tool), call_input(it)) for it in blocks if it.kind == "tool_call"]
+    return [
+        ToolCall(valid_name(block.tool), call_input(block)) for block in blocks if block.kind == "tool_call"
+    ]
 
 
 def agreement(logged: Sequence[Block], rerun: Sequence[Block]) -> Agreement:
@@ -37,7 +39,7 @@ def agreement(logged: Sequence[Block], rerun: Sequence[Block]) -> Agreement:
         return "no call" if was else "new call" if now else "both in words"
     if sorted(map(_canonical, was)) == sorted(map(_canonical, now)):
         return "same call"
-    return "same tool" if {it.tool for it in was} == {it.tool for it in now} else "other tool"
+    return "same tool" if {call.tool for call in was} == {call.tool for call in now} else "other tool"
 
 
 def arguments(logged: Sequence[Block], rerun: Sequence[Block]) -> list[Argument]:
@@ -53,7 +55,10 @@ def _paired(logged: list[ToolCall], rerun: list[ToolCall]) -> list[tuple[str, Js
     """Calls of one tool, the most alike first. A call without a partner gets an empty one."""
     candidates = [
         (
-            -sum(name in now.arguments and now.arguments[name] == it for name, it in was.arguments.items()),
+            -sum(
+                name in now.arguments and now.arguments[name] == value
+                for name, value in was.arguments.items()
+            ),
             i,
             j,
         )

@@ -59,8 +59,8 @@ class CostEstimate:
     def of(cls, calls: Iterable[Usage], tariff: Tariff | None, is_free: bool = False) -> "CostEstimate":
         usages: Sequence[Usage] = list(calls)
         cost = total(map(tariff.cost, usages)) if tariff else None
-        prompts = [it.prompt for it in usages]
-        output = sum(it.output for it in usages)
+        prompts = [usage.prompt for usage in usages]
+        output = sum(usage.output for usage in usages)
         earlier = tariff.assumed_from if tariff and tariff.source == "assumed" else ""
         return cls(len(usages), sum(prompts), output, cost, max(prompts, default=0), is_free, earlier)
 

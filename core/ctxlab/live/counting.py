@@ -67,8 +67,8 @@ class Counting:
         sent = {block.signature for block in request.blocks if block.signature}
         return Count(
             turn,
-            sum(it.tokens for it in entries),
-            sum(it.tokens for it in entries if _is_sent(it, sent)),
+            sum(entry.tokens for entry in entries),
+            sum(entry.tokens for entry in entries if _is_sent(entry, sent)),
             max_usage(request.params).prompt,
         )
 

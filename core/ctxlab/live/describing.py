@@ -68,7 +68,7 @@ def run_json(run: LiveRun) -> dict[str, Any]:
         "session": run.job.session_id,
         "title": run.settings.title,
         "model": run.settings.model,
-        "base_url": run.exchanges[-1].sent.url if run.exchanges else None,
+        "base_url": run.sent_calls[-1].sent.url if run.sent_calls else None,
         "started": run.job.started.isoformat(timespec="seconds"),
         "status": run.job.status,
         "stopped": run_problem(run) or None,

@@ -60,7 +60,7 @@ class Endpoint:
         # The SDK would add these to a request for any host, and they often hold a gateway's credentials.
         lines = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n")
         foreign = (
-            [] if _is_meant_for(self.url, os.environ) else [it.partition(":")[0].strip() for it in lines]
+            [] if _is_meant_for(self.url, os.environ) else [line.partition(":")[0].strip() for line in lines]
         )
         headers = {name: anthropic.omit for name in foreign if name}
         return anthropic.AsyncAnthropic(
@@ -87,10 +87,12 @@ def find_endpoint(
     withheld = ""
     # Streamlit copies its secrets into the environment, where they would meet the environment's URL.
     environment = {
-        name: it for name, it in os.environ.items() if name not in KEY_NAMES or it != secrets.get(name)
+        name: value
+        for name, value in os.environ.items()
+        if name not in KEY_NAMES or value != secrets.get(name)
     }
     for place, values in (("Streamlit's secrets", secrets), ("the environment", environment)):
-        if name := next((it for it in KEY_NAMES if values.get(it, "").strip()), None):
+        if name := next((variable for variable in KEY_NAMES if values.get(variable, "").strip()), None):
             source = f"{name} in {place}"
             if _is_meant_for(url, values):
                 return Endpoint(url, _checked_key(values[name], source), source)

@@ -32,7 +32,9 @@ class Haystack:
         passages, known = list(_passages(session)), traits(model)
         if not passages:
             raise CtxlabError("This session has no text to plant facts in.")
-        return cls(passages, [known.prose_ratio * count_tokens(it, known.vocabulary) for it in passages])
+        return cls(
+            passages, [known.prose_ratio * count_tokens(passage, known.vocabulary) for passage in passages]
+        )
 
     @property
     def tokens(self) -> int:
@@ -52,5 +54,7 @@ class Haystack:
 
 def _passages(session: Session) -> Iterator[str]:
     blocks = (block for thread in session.agents for block in thread.blocks if block.kind in SPEAKERS)
-    for text in dict.fromkeys(f"{SPEAKERS[it.kind]}: {it.text}\n" for it in blocks if it.text.strip()):
+    for text in dict.fromkeys(
+        f"{SPEAKERS[block.kind]}: {block.text}\n" for block in blocks if block.text.strip()
+    ):
         yield from PASSAGE.findall(encodable(text))

@@ -41,7 +41,7 @@ class PlaybookSettings(Struct, frozen=True, tag="playbook"):
         return Learning(thread, self.model, self.steps, self.turns_per_step, self.budget)
 
 
-class Stage(Struct, frozen=True, tag="stage"):
+class PlaybookStep(Struct, frozen=True, tag="stage"):
     """One step of learning, and the playbook after it."""
 
     turns: tuple[int, ...]
@@ -78,10 +78,12 @@ class Learning:
     def calls(self) -> list[Usage]:
         """A reflector and a curator for each step, each reading a playbook that may be full."""
         curator = Usage(input=self.budget + CURATOR_TOKENS, output=DEFAULT_MAX_TOKENS)
-        reflectors = [max_usage(it) + Usage(input=self.budget) for it in self._opening_requests(self.steps)]
+        reflectors = [
+            max_usage(params) + Usage(input=self.budget) for params in self._opening_requests(self.steps)
+        ]
         return [call for reflector in reflectors for call in (reflector, curator)]
 
-    def carry_out(self, client: ModelClient, keep: Callable[[Stage], object]) -> None:
+    def carry_out(self, client: ModelClient, keep: Callable[[PlaybookStep], object]) -> None:
         def ask(params: Json) -> str:
             answer = client.send(params)
             if answer.failure:
@@ -112,7 +114,7 @@ class Learning:
         return islice(learner.learn_from(Session("", threads=(self.thread,)), self.turns_per_step), steps)
 
 
-def playbook_verdict(stages: Sequence[Stage]) -> str:
+def playbook_verdict(stages: Sequence[PlaybookStep]) -> str:
     if not stages:
         return "No step is through."
     turns, last = counted(sum(len(stage.turns) for stage in stages), "turn"), stages[-1]
@@ -122,7 +124,7 @@ def playbook_verdict(stages: Sequence[Stage]) -> str:
     return grown + " Two steps in a row failed, so no more was spent." * gave_up
 
 
-def _stage(growth: Growth, playbook: Playbook) -> Stage:
+def _stage(growth: Growth, playbook: Playbook) -> PlaybookStep:
     with tempfile.TemporaryDirectory() as folder:
         playbook.save(path := Path(folder) / "playbook.json")
         file = path.read_text(encoding="utf-8")
@@ -133,4 +135,4 @@ def _stage(growth: Growth, playbook: Playbook) -> Stage:
         for action, bullet, reason in growth.changes
     )
     bullets = tuple(map(asdict, growth.bullets))
-    return Stage(growth.turns, changes, growth.problem, bullets, growth.tokens, playbook.text, file)
+    return PlaybookStep(growth.turns, changes, growth.problem, bullets, growth.tokens, playbook.text, file)

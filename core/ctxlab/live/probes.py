@@ -58,7 +58,7 @@ class ProbeTrial(NamedTuple):
     """Only the planted lines are sent."""
 
 
-class Scored(Struct, frozen=True, tag="trial"):
+class ScoredTrial(Struct, frozen=True, tag="trial"):
     trial: ProbeTrial
     expected: str
     answer: Answer
@@ -127,7 +127,7 @@ class Probing:
             room = trial.length - FRAME_TOKENS * (1 + len(placed) // 4)
             passages = [] if trial.is_focused else self.haystack.stretch(room, chance.random())
             count = len(passages)
-            for depth, line in sorted(placed, key=lambda it: it[0])[::-1]:
+            for depth, line in sorted(placed, key=lambda planted: planted[0])[::-1]:
                 passages.insert(round(depth * count), f"\n{line}\n")
             text = (
                 f"<record>\n{''.join(passages)}\n</record>\n\n{READING} {asked} Answer with the code alone."
@@ -143,18 +143,18 @@ class Probing:
 
     def calls(self) -> list[Usage]:
         return [
-            max_usage(self.question(it)[0])
-            if it.is_focused or self.settings.design == "words"
-            else Usage(input=it.length, output=self.settings.answer_tokens)
-            for it in self.settings.trials
+            max_usage(self.question(trial)[0])
+            if trial.is_focused or self.settings.design == "words"
+            else Usage(input=trial.length, output=self.settings.answer_tokens)
+            for trial in self.settings.trials
         ]
 
-    def carry_out(self, client: ModelClient, keep: Callable[[Scored], object]) -> None:
+    def carry_out(self, client: ModelClient, keep: Callable[[ScoredTrial], object]) -> None:
         for trial in self.settings.trials:
             params, expected = self.question(trial)
             answer = client.send(params)
             is_correct = None if answer.failure else self.settings.is_right(expected, answer.text)
-            keep(Scored(trial, expected, answer, is_correct))
+            keep(ScoredTrial(trial, expected, answer, is_correct))
 
 
 Planted = tuple[list[tuple[float, str]], str, str]
@@ -163,7 +163,8 @@ Planted = tuple[list[tuple[float, str]], str, str]
 
 def _codes(chance: random.Random, count: int) -> list[str]:
     return [
-        f"{''.join(chance.sample(LETTERS, 2))}-{it}" for it in chance.sample(range(10_000, 100_000), count)
+        f"{''.join(chance.sample(LETTERS, 2))}-{digits}"
+        for digits in chance.sample(range(10_000, 100_000), count)
     ]
 
 
@@ -172,14 +173,14 @@ def _fact(trial: ProbeTrial, chance: random.Random) -> Planted:
     name, *others = chance.sample(NAMES, 1 + trial.distractors)
     code, *wrong = _codes(chance, 1 + trial.distractors)
     lines = [
-        f"The rollback code proposed for project {name} was {it}."
+        f"The rollback code proposed for project {name} was {decoy}."
         if at % 2
-        else f"The release code for project {other} is {it}."
-        for at, (other, it) in enumerate(zip(others, wrong, strict=True))
+        else f"The release code for project {other} is {decoy}."
+        for at, (other, decoy) in enumerate(zip(others, wrong, strict=True))
     ]
     fact = (trial.depth, f"The release code for project {name} is {code}.")
     return (
-        [fact, *((chance.random(), it) for it in lines)],
+        [fact, *((chance.random(), line) for line in lines)],
         f"What is the release code for project {name}?",
         code,
     )
@@ -195,7 +196,9 @@ def _history(trial: ProbeTrial, chance: random.Random) -> Planted:
         (chance.random(), f"User: My team meets in the {name} room."),
     ]
     pairs = zip(others, wrong, strict=True)
-    placed += ((chance.random(), f"User: The door code of the {other} room is {it}.") for other, it in pairs)
+    placed += (
+        (chance.random(), f"User: The door code of the {other} room is {decoy}.") for other, decoy in pairs
+    )
     return placed, "What is now the door code of the room where my team meets?", new
 
 

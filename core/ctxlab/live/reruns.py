@@ -120,7 +120,7 @@ def _arms(control: bool) -> tuple[Arm, ...]:
 
 def tally(attempts: Sequence[Attempt], arm: Arm) -> tuple[int, int, int]:
     """Answers that could be compared; those that chose the logged tools, or none as logged; exact calls."""
-    found = [it.agreement for it in attempts if it.arm == arm and it.agreement]
+    found = [attempt.agreement for attempt in attempts if attempt.arm == arm and attempt.agreement]
     exact = found.count("same call")
     return len(found), exact + found.count("same tool") + found.count("both in words"), exact
 
@@ -129,7 +129,7 @@ def verdict(attempts: Sequence[Attempt], before_edit: Sequence[Attempt] = ()) ->
     compared, alike, exact = tally(attempts, "policy")
     if not compared:
         return "No rerun gave a whole answer that the log has one to compare with."
-    if all(it.agreement in (None, "both in words") for it in (*attempts, *before_edit)):
+    if all(attempt.agreement in (None, "both in words") for attempt in (*attempts, *before_edit)):
         return "The model answered in words, as it did in the log."
     said = (
         f"{alike:,} of {counted(compared, 'rerun')} chose the same tools as the log{_exactly(alike, exact)}."

@@ -13,7 +13,7 @@ from ctxlab.live.client import Answer, AnthropicClient, ModelClient
 from ctxlab.live.cost_estimate import Cap, CostEstimate, max_usage
 from ctxlab.live.endpoint import DEFAULT_TIMEOUT, Endpoint
 from ctxlab.live.failures import OF_ONE_ANSWER, Failure
-from ctxlab.live.runs import Entry, LiveRun, Plan, Received, Result, Sent
+from ctxlab.live.runs import AnswerReceived, LiveRun, Plan, RequestSent, Result, RunEntry
 from ctxlab.live.summaries import SummarySettings
 from ctxlab.live.windows import request_digest
 from ctxlab.model import Usage
@@ -44,7 +44,7 @@ class Runner:
             *self.endpoint.cautions,
             *estimate.cautions(self.cap, window, spent, used.prompt + used.output),
         ]
-        if run.exchanges and (url := run.exchanges[-1].sent.url) != self.endpoint.url:
+        if run.sent_calls and (url := run.sent_calls[-1].sent.url) != self.endpoint.url:
             found.append(f"This run's earlier requests went to another server, {url}.")
         if used.prompt:
             found.append("Stored answers are not asked for again. What they cost counts towards the cap.")
@@ -84,13 +84,13 @@ class _RecordingClient:
         # The summary cache already keeps a plan from asking again, so its requests do not start over.
         starts_over = not isinstance(run.settings, SummarySettings)
         self._answers = run.answers if starts_over else {}
-        self._expected = {sent.key for sent, _ in run.exchanges if starts_over}
+        self._expected = {sent.key for sent, _ in run.sent_calls if starts_over}
         self._results = {result.key: result for result in run.results}
         self._asked: Counter[str] = Counter()
         self._skipped, self._planned = 0 if starts_over else len(run.answers), run.header.requests
         self._failure: Failure | None = None
         self._cost, self._tokens, self._underestimate = 0.0, 0, 1.0
-        for sent, answer in (exchange for paid in (*earlier, run) for exchange in paid.exchanges):
+        for sent, answer in (call for paid in (*earlier, run) for call in paid.sent_calls):
             self._charge(sent, answer or Answer(possible_usage=sent.max_usage))
 
     def send(self, params: Json) -> Answer:
@@ -123,26 +123,26 @@ class _RecordingClient:
         if estimate:
             self._check_cap(estimate)
         self._job.preview = ""
-        self._add(sent := Sent(key, self._runner.endpoint.url, estimate, self._price(estimate)))
+        self._add(sent := RequestSent(key, self._runner.endpoint.url, estimate, self._price(estimate)))
         self._job.report(done / max(self._planned, done + 1), at_once=True)
         answer = call(params)
         answer = replace(
             answer, cost=self._price(answer.usage), possible_cost=self._price(answer.possible_usage)
         )
-        self._add(Received(answer))
+        self._add(AnswerReceived(answer))
         self._job.save()
         self._charge(sent, answer)
         if answer.failure and answer.failure.kind not in OF_ONE_ANSWER:
             self._failure = answer.failure
         return answer
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: RunEntry) -> None:
         self._job.add(msgspec.to_builtins(entry))
 
     def _price(self, usage: Usage | None) -> float | None:
         return self._runner.tariff.cost(usage or Usage()) if self._runner.tariff else None
 
-    def _charge(self, sent: Sent, answer: Answer) -> None:
+    def _charge(self, sent: RequestSent, answer: Answer) -> None:
         """Counts a call towards the cap, even if it was only possibly billed."""
         usage = answer.usage or answer.possible_usage or Usage()
         self._cost += self._price(usage) or 0

@@ -13,8 +13,8 @@ from ctxlab.errors import CtxlabError
 from ctxlab.live.client import Answer, ModelClient
 from ctxlab.live.counting import Count, CountSettings
 from ctxlab.live.failures import Failure
-from ctxlab.live.playbooks import PlaybookSettings, Stage
-from ctxlab.live.probes import Probe, Scored
+from ctxlab.live.playbooks import PlaybookSettings, PlaybookStep
+from ctxlab.live.probes import Probe, ScoredTrial
 from ctxlab.live.reruns import Attempt, RerunSettings
 from ctxlab.live.summaries import SummarySettings, WrittenSummary
 from ctxlab.model import Session, Usage
@@ -23,7 +23,7 @@ from ctxlab.store.jobs import JobRecord, load_jobs
 
 VERSION = 1
 Settings: TypeAlias = RerunSettings | SummarySettings | CountSettings | Probe | PlaybookSettings
-Result: TypeAlias = Attempt | WrittenSummary | Count | Scored | Stage
+Result: TypeAlias = Attempt | WrittenSummary | Count | ScoredTrial | PlaybookStep
 
 
 class Plan(Protocol):
@@ -48,7 +48,7 @@ class Header(Struct, frozen=True):
     is_priced: bool
 
 
-class Sent(Struct, frozen=True, tag="sent"):
+class RequestSent(Struct, frozen=True, tag="sent"):
     """Stored before the request leaves, so that a crash cannot hide a call that may be billed."""
 
     key: str
@@ -59,15 +59,15 @@ class Sent(Struct, frozen=True, tag="sent"):
     max_cost: float | None
 
 
-class Received(Struct, frozen=True, tag="received"):
+class AnswerReceived(Struct, frozen=True, tag="received"):
     answer: Answer
 
 
-Entry: TypeAlias = Sent | Received | Result
+RunEntry: TypeAlias = RequestSent | AnswerReceived | Result
 
 
-class Exchange(NamedTuple):
-    sent: Sent
+class SentCall(NamedTuple):
+    sent: RequestSent
     answer: Answer | None
     """None while the call is under way."""
 
@@ -103,37 +103,43 @@ class LiveRun:
         return self.header.settings
 
     @cached_property
-    def entries(self) -> list[Entry]:
-        return msgspec.convert(self.job.entries, list[Entry])
+    def entries(self) -> list[RunEntry]:
+        return msgspec.convert(self.job.entries, list[RunEntry])
 
     @cached_property
     def results(self) -> list[Any]:
         """Those of a resumed run take the place of the failures that they repeat."""
-        return list({it.key: it for it in self.entries if not isinstance(it, Sent | Received)}.values())
+        return list(
+            {
+                entry.key: entry
+                for entry in self.entries
+                if not isinstance(entry, RequestSent | AnswerReceived)
+            }.values()
+        )
 
     @cached_property
-    def exchanges(self) -> list[Exchange]:
+    def sent_calls(self) -> list[SentCall]:
         """Every request that was sent, repeats included."""
-        found: list[Exchange] = []
+        found: list[SentCall] = []
         for entry in self.entries:
-            if isinstance(entry, Sent):
+            if isinstance(entry, RequestSent):
                 lost = Answer((), Failure("interrupted"), None, None, entry.max_usage, entry.max_cost)
-                found.append(Exchange(entry, lost))
-            elif isinstance(entry, Received):
-                found[-1] = Exchange(found[-1].sent, entry.answer)
-        if self.is_running and found and isinstance(self.entries[-1], Sent):
-            found[-1] = Exchange(found[-1].sent, None)
+                found.append(SentCall(entry, lost))
+            elif isinstance(entry, AnswerReceived):
+                found[-1] = SentCall(found[-1].sent, entry.answer)
+        if self.is_running and found and isinstance(self.entries[-1], RequestSent):
+            found[-1] = SentCall(found[-1].sent, None)
         return found
 
     @cached_property
     def answers(self) -> dict[str, Answer]:
         """The whole answers, by their request's key."""
-        return {sent.key: answer for sent, answer in self.exchanges if answer and not answer.failure}
+        return {sent.key: answer for sent, answer in self.sent_calls if answer and not answer.failure}
 
     @property
     def outcomes(self) -> list[Answer]:
         """How each request ended, failures included."""
-        return [answer for _, answer in self.exchanges if answer]
+        return [answer for _, answer in self.sent_calls if answer]
 
     @property
     def usage(self) -> Usage:

@@ -55,12 +55,12 @@ def replay_with(
 
     Without `write`, nothing is sent, and a stand-in stays wherever none fits.
     """
-    by_input, used = {it.input: it for it in summaries}, []
+    by_input, used = {summary.input: summary for summary in summaries}, []
     if not by_input and not write:
         return replayer.replay(policy).result, []
 
     def summarise(entries: Sequence[Entry], tokens: int, model: str) -> Block | None:
-        if any(it.state == "stand-in" for it in entries):
+        if any(entry.state == "stand-in" for entry in entries):
             return None  # none is ever written from a stand-in, so there is no need to look
         if not tokens or not _has_text(entries):
             return Block("summary", tokens=tokens)  # the log has no text to make one from
@@ -119,14 +119,14 @@ class Summarising:
 
     def cached(self) -> list[StoredSummary]:
         stored = written_summaries(self.store, self.replayer.session.id)
-        return [it for it in stored if (it.model, it.prompt) == (self.model, self.prompt)]
+        return [summary for summary in stored if (summary.model, summary.prompt) == (self.model, self.prompt)]
 
     def request(self, entries: Sequence[Entry], tokens: int) -> Json:
         return summary_request(entries, tokens, self.model, encodable(self.prompt))
 
     def wanted(self) -> Iterator[Json]:
         """The first request is exact. Later ones hold a stand-in where they will hold a real summary."""
-        return (self.request(it.covers, it.tokens) for it in self._stand_ins())
+        return (self.request(entry.covers, entry.tokens) for entry in self._stand_ins())
 
     def _stand_ins(self) -> Iterator[Entry]:
         outcome, _ = replay_with(self.replayer, self.policy, self.cached(), lambda *_: None)
@@ -142,7 +142,9 @@ class Summarising:
         session = self.replayer.session.id
 
         def write(entries: Sequence[Entry], tokens: int, key: str) -> StoredSummary | None:
-            if self.until and key not in (summary_key(it.covers, it.tokens) for it in self._stand_ins()):
+            if self.until and key not in (
+                summary_key(entry.covers, entry.tokens) for entry in self._stand_ins()
+            ):
                 return None
             answer = client.send(self.request(entries, tokens))
             text, failure = answer.text.strip(), answer.failure
@@ -162,4 +164,4 @@ class Summarising:
 
 
 def _has_text(entries: Sequence[Entry]) -> bool:
-    return any(it.block.kind != "thinking" and it.block.component != "unlogged" for it in entries)
+    return any(entry.block.kind != "thinking" and entry.block.component != "unlogged" for entry in entries)

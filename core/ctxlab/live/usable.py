@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from ctxlab.live.probes import Probe, Scored
+from ctxlab.live.probes import Probe, ScoredTrial
 from ctxlab.text import percent, size
 
 DEFAULT_ACCURACY = 0.9
 
 
 @dataclass(frozen=True)
-class Usable:
+class UsableWindow:
     length: int
     """As it was asked for."""
     tokens: int
@@ -22,28 +22,28 @@ class Usable:
     """The shortest that was run in full and fell short."""
 
 
-def score(results: Iterable[Scored]) -> tuple[int, int]:
+def score(results: Iterable[ScoredTrial]) -> tuple[int, int]:
     """Right answers, and answers."""
-    marks = [it.is_correct for it in results if it.is_correct is not None]
+    marks = [scored.is_correct for scored in results if scored.is_correct is not None]
     return sum(marks), len(marks)
 
 
 def usable_window(
-    probe: Probe, results: Sequence[Scored], accuracy: float = DEFAULT_ACCURACY
-) -> Usable | None:
+    probe: Probe, results: Sequence[ScoredTrial], accuracy: float = DEFAULT_ACCURACY
+) -> UsableWindow | None:
     """The greatest length that holds, with every shorter one. A trial without an answer is no pass."""
     found = None
-    planned = [it.length for it in probe.trials if not it.is_focused]
+    planned = [trial.length for trial in probe.trials if not trial.is_focused]
     for length in sorted(set(planned)):
-        here = [it for it in results if it.trial.length == length and not it.trial.is_focused]
+        here = [scored for scored in results if scored.trial.length == length and not scored.trial.is_focused]
         correct, answered = score(here)
         trials = planned.count(length)
         if correct < accuracy * trials - 1e-9:
             could_hold = _could_hold(correct, answered, trials, accuracy)
-            return Usable(*found, None if could_hold else length) if found else None
-        billed = [it.answer.usage.prompt for it in here if it.answer.usage]
+            return UsableWindow(*found, None if could_hold else length) if found else None
+        billed = [scored.answer.usage.prompt for scored in here if scored.answer.usage]
         found = length, round(median(billed)) if billed else length, correct, trials
-    return Usable(*found, None) if found else None
+    return UsableWindow(*found, None) if found else None
 
 
 def _could_hold(correct: int, answered: int, planned: int, accuracy: float) -> bool:
@@ -51,13 +51,13 @@ def _could_hold(correct: int, answered: int, planned: int, accuracy: float) -> b
     return correct + planned - answered >= accuracy * planned - 1e-9
 
 
-def finding(probe: Probe, results: Sequence[Scored], accuracy: float = DEFAULT_ACCURACY) -> str:
+def finding(probe: Probe, results: Sequence[ScoredTrial], accuracy: float = DEFAULT_ACCURACY) -> str:
     usable = usable_window(probe, results, accuracy)
     unit = "words" if probe.design == "words" else "tokens"
     shortest = min(probe.lengths)
     if not usable:
         correct, answered = score(
-            it for it in results if it.trial.length == shortest and not it.trial.is_focused
+            scored for scored in results if scored.trial.length == shortest and not scored.trial.is_focused
         )
         if not answered:
             return "No trial has been answered."

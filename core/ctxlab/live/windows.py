@@ -42,8 +42,12 @@ class HandEdits(Struct, frozen=True):
 
     def applied(self, entries: Sequence[Entry], model: str) -> list[Entry]:
         """A call that is switched off takes its result along."""
-        kept = [it for it in entries if it.block.id not in self.off and it.block.answers not in self.off]
-        return [self._rewritten(it, model) if it.block.id in self.texts else it for it in kept]
+        kept = [
+            entry
+            for entry in entries
+            if entry.block.id not in self.off and entry.block.answers not in self.off
+        ]
+        return [self._rewritten(entry, model) if entry.block.id in self.texts else entry for entry in kept]
 
     def _rewritten(self, entry: Entry, model: str) -> Entry:
         block = Sizer(model, False).sized(replace(entry.block, text=self.texts[entry.block.id]))
@@ -125,7 +129,7 @@ class Windows:
         )
 
     def control_note(self, turn: int) -> str:
-        logged = sum(it.tokens for it in self.entries(turn, "control"))
+        logged = sum(entry.tokens for entry in self.entries(turn, "control"))
         sent = max_usage(self.request(turn, "control").params).prompt
         return (
             f"The control is the logged window of {size(logged)} tokens, without what the log lacks or the "
@@ -161,7 +165,9 @@ def parse_tools(text: str) -> list[Json]:
         raise CtxlabError(f"The tool schemas are not valid JSON: {error}") from error
     tools = value.get("tools", [value]) if isinstance(value, dict) else value
     naming = {"name", "function", "custom", "functionDeclarations", "function_declarations", "type"}
-    if not isinstance(tools, list) or not all(isinstance(it, dict) and naming & it.keys() for it in tools):
+    if not isinstance(tools, list) or not all(
+        isinstance(tool, dict) and naming & tool.keys() for tool in tools
+    ):
         raise CtxlabError(
             'The tool schemas must be a list such as [{"name": "read", "input_schema": {...}}].'
         )

@@ -28,7 +28,7 @@ MAX_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierRun:
     """A run of another request for the same turn."""
 
     run: LiveRun
@@ -36,15 +36,17 @@ class Earlier:
 
 
 def show_answers(
-    setup: Setup, windows: Windows, turn: int, earlier: Earlier | None, run: LiveRun | None
+    setup: Setup, windows: Windows, turn: int, earlier: EarlierRun | None, run: LiveRun | None
 ) -> None:
     attempts: list[Attempt] = run.results if run else []
     arms: Sequence[Arm] = run.settings.arms if run else ("policy",)
-    sample = next((it.sample for it in attempts if str(it.sample) == selection().here.get("sample")), 1)
+    sample = next(
+        (attempt.sample for attempt in attempts if str(attempt.sample) == selection().here.get("sample")), 1
+    )
     under_way = _under_way(run)
     if under_way:
         turn, _, sample = under_way
-    shown = {it.arm: it for it in attempts if (it.turn, it.sample) == (turn, sample)}
+    shown = {attempt.arm: attempt for attempt in attempts if (attempt.turn, attempt.sample) == (turn, sample)}
     logged = (run and run.settings.turn(turn)) or logged_turn(windows, turn)
     before = first_answer(earlier.run, turn) if earlier else None
     count = 1 + bool(before) + len(arms)
@@ -100,18 +102,23 @@ def show_attempt(thread: Thread, title: str, run: LiveRun, attempt: Attempt) -> 
 
 
 def attempt_table(attempts: Sequence[Attempt], key: str, on_pick: Callable[[Attempt], object]) -> None:
-    rows = [
-        {"Turn": it.turn, "Window": it.arm, "Sample": it.sample, "Against the log": it.outcome}
-        | {"Prompt": it.answer.usage.prompt if it.answer.usage else None, "Cost": answer_cost(it.answer)}
-        | {
-            "Answer": one_line(
-                ", ".join(tool_name(call.tool) for call in calls_in(it.answer.blocks)) or it.answer.text
-            )
-        }
-        for it in attempts
-    ]
+    rows = list(map(_attempt_row, attempts))
     columns = {"Turn": turn_column(), "Sample": turn_column(width=65), "Prompt": tokens_column()}
     table(rows, key, lambda row: on_pick(attempts[row]), 8, **columns)
+
+
+def _attempt_row(attempt: Attempt) -> dict[str, object]:
+    answer = attempt.answer
+    tools = ", ".join(tool_name(call.tool) for call in calls_in(answer.blocks))
+    return {
+        "Turn": attempt.turn,
+        "Window": attempt.arm,
+        "Sample": attempt.sample,
+        "Against the log": attempt.outcome,
+        "Prompt": answer.usage.prompt if answer.usage else None,
+        "Cost": answer_cost(answer),
+        "Answer": one_line(tools or answer.text),
+    }
 
 
 def _under_way(run: LiveRun | None) -> tuple[int, Arm, int] | None:
@@ -141,13 +148,14 @@ def _show_blocks(thread: Thread, blocks: Sequence[Block], otherwise: str) -> Non
 def _argument_table(logged: Sequence[Block], shown: Mapping[str, Attempt]) -> None:
     """Only for tools that both sides called. The other calls are in the answers above."""
     rows = [
-        {"Window": arm, "Tool": tool_name(it.tool), "Argument": it.name, "Same": it.is_same}
-        | {"Logged": one_line(it.logged or "", 300), "Rerun": one_line(it.rerun or "", 300)}
+        {"Window": arm, "Tool": tool_name(argument.tool), "Argument": argument.name, "Same": argument.is_same}
+        | {"Logged": one_line(argument.logged or "", 300), "Rerun": one_line(argument.rerun or "", 300)}
         for arm, attempt in shown.items()
         if attempt.agreement
-        for it in arguments(logged, attempt.answer.blocks)
+        for argument in arguments(logged, attempt.answer.blocks)
         if all(
-            any(call.tool == it.tool for call in calls_in(side)) for side in (logged, attempt.answer.blocks)
+            any(call.tool == argument.tool for call in calls_in(side))
+            for side in (logged, attempt.answer.blocks)
         )
     ]
     if rows:

@@ -59,13 +59,13 @@ def _show_counts(here: Count, run: LiveRun | None) -> None:
 
 def count_table(counts: Sequence[Count]) -> None:
     rows = [
-        {"Turn": it.turn, "Window": it.window, "Sendable": it.replayed, "Estimate": it.estimated}
+        {"Turn": count.turn, "Window": count.window, "Sendable": count.replayed, "Estimate": count.estimated}
         | {
-            "Counted": it.exact,
-            "Sendable is off by": _off(it, it.replayed),
-            "Estimate is off by": _off(it, it.estimated),
+            "Counted": count.exact,
+            "Sendable is off by": _off(count, count.replayed),
+            "Estimate is off by": _off(count, count.estimated),
         }
-        for it in counts
+        for count in counts
     ]
     numbers = dict.fromkeys(("Window", "Sendable", "Estimate", "Counted"), tokens_column(width=None))
     table(rows, Turn=turn_column(), **numbers)

@@ -67,14 +67,14 @@ def show_editors(trial: Trial, setup: Setup, windows: Windows) -> None:
 
 def _blocks(trial: Trial, windows: Windows, save: Callable[[HandEdits], None]) -> None:
     edits, turn = windows.edits, trial.view.turn
-    entries = [it for it in windows.assembled(turn) if it.block.component != "unlogged"][::-1]
+    entries = [entry for entry in windows.assembled(turn) if entry.block.component != "unlogged"][::-1]
     if not entries:
         st.caption("The log holds none of this window's text.")
         return
     listing, detail = st.columns([3, 2], gap="medium")
     with listing:
-        extra = [{"Id": it.block.id, "Sent": _state(it, edits)} for it in entries]
-        blocks = [it.block for it in entries]
+        extra = [{"Id": entry.block.id, "Sent": _state(entry, edits)} for entry in entries]
+        blocks = [entry.block for entry in entries]
         block_table(trial.result.thread, blocks, "live-block-list", extra, 10, Id=turn_column())
         st.caption(
             "The newest first. Changes hold on every turn that has the block, and never in the control."
@@ -90,7 +90,7 @@ def _state(entry: Entry, edits: HandEdits) -> str:
 
 
 def _editor(entries: Sequence[Entry], edits: HandEdits, save: Callable[[HandEdits], None]) -> None:
-    entry = next((it for it in entries if it.block.id == selection().block), entries[0])
+    entry = next((entry for entry in entries if entry.block.id == selection().block), entries[0])
     block, original = entry.block, text_of(entry)
 
     def change(**changes: Any) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ctxlab.live.probes import Probe, ProbeTrial, Scored
+from ctxlab.live.probes import Probe, ProbeTrial, ScoredTrial
 from ctxlab.live.usable import score
 from ctxlab.palette import COLOURS
 from ctxlab.text import size
@@ -23,17 +23,17 @@ def by_distractors(trial: ProbeTrial) -> str | None:
     return None if trial.is_focused else str(trial.distractors)
 
 
-def heat_map(probe: Probe, results: Sequence[Scored], row_of: Row, title: str) -> Figure:
+def heat_map(probe: Probe, results: Sequence[ScoredTrial], row_of: Row, title: str) -> Figure:
     lengths = sorted(set(probe.lengths))
-    rows = sorted(dict.fromkeys(filter(None, map(row_of, probe.trials))), key=lambda it: it != FOCUSED)
+    rows = sorted(dict.fromkeys(filter(None, map(row_of, probe.trials))), key=lambda row: row != FOCUSED)
     shares: list[list[float | None]] = [[None] * len(lengths) for _ in rows]
     notes = []
     for y, row in enumerate(rows):
         for x, length in enumerate(lengths):
             right, answered = score(
-                it for it in results if (row_of(it.trial), it.trial.length) == (row, length)
+                scored for scored in results if (row_of(scored.trial), scored.trial.length) == (row, length)
             )
-            planned = sum((row_of(it), it.length) == (row, length) for it in probe.trials)
+            planned = sum((row_of(trial), trial.length) == (row, length) for trial in probe.trials)
             note = {"x": x, "y": y, "showarrow": False, "text": f"{planned} to run", "opacity": 0.6}
             if answered:
                 share = shares[y][x] = right / answered
@@ -42,7 +42,7 @@ def heat_map(probe: Probe, results: Sequence[Scored], row_of: Row, title: str) -
                     answered < planned
                 )
                 note |= {"text": text, "opacity": 1, "font": {"color": ink}}
-            elif any((row_of(it.trial), it.trial.length) == (row, length) for it in results):
+            elif any((row_of(scored.trial), scored.trial.length) == (row, length) for scored in results):
                 note["text"] = "failed"
             notes.append(note)
     cells = {
@@ -57,7 +57,7 @@ def heat_map(probe: Probe, results: Sequence[Scored], row_of: Row, title: str) -
     unit = "words to copy" if probe.design == "words" else "tokens of prompt"
     layout = {
         "margin": {"l": 56, "r": 8, "t": 8, "b": 40},
-        "xaxis": _axis([size(it) for it in lengths], f"Length, in {unit}"),
+        "xaxis": _axis([size(length) for length in lengths], f"Length, in {unit}"),
         "yaxis": _axis(rows, title) | {"autorange": "reversed"},
         "annotations": notes,
     }

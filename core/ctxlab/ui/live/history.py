@@ -84,7 +84,9 @@ def _picker(runs: dict[str, LiveRun], side: str, taken: str) -> LiveRun | None:
         return None
     if here.get(side) and here[side] not in runs:
         quoted("The run that this link names is not stored here. It may have been deleted.", "warning")
-    alike = (it for it in others if taken and type(runs[it].settings) is type(runs[taken].settings))
+    alike = (
+        run_id for run_id in others if taken and type(runs[run_id].settings) is type(runs[taken].settings)
+    )
     chosen = here[side] if here.get(side) in others else next(alike, others[0])
     st.selectbox(
         SIDES[side],
@@ -108,7 +110,7 @@ def _show_run(setup: Setup, run: LiveRun, side: str) -> None:
                 args=(setup, run),
             )
     st.text(run_verdict(run))
-    server = f" at {run.exchanges[-1].sent.url}" if run.exchanges else ""
+    server = f" at {run.sent_calls[-1].sent.url}" if run.sent_calls else ""
     quoted(f"{_session(run)} · {run.settings.model}{server} · {spent(run)}")
     if run.can_resume:
         show_ending(run)
@@ -136,12 +138,16 @@ def _show_rerun(setup: Setup, run: LiveRun, side: str) -> None:
     attempts: list[Attempt] = run.results
     here, thread = selection().here, setup.view.thread
     names = {attempt.key: "-".join(map(str, attempt.key)) for attempt in attempts}
-    attempt = next((it for it in attempts if names[it.key] == here.get(f"{side}-answer")), attempts[0])
+    attempt = next(
+        (attempt for attempt in attempts if names[attempt.key] == here.get(f"{side}-answer")), attempts[0]
+    )
     with st.container(height=HEIGHT, gap="xsmall"):
         show_attempt(thread, TITLES[attempt.arm], run, attempt)
     if len(attempts) > 1:
         attempt_table(
-            attempts, f"live-attempts-{side}", lambda it: here.update({f"{side}-answer": names[it.key]})
+            attempts,
+            f"live-attempts-{side}",
+            lambda picked: here.update({f"{side}-answer": names[picked.key]}),
         )
     with section("The logged answer", f"{side}-logged"):
         show_logged(thread, run.settings.turn(attempt.turn))

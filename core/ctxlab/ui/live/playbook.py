@@ -7,7 +7,7 @@ import streamlit as st
 
 from ctxlab.live.cost_estimate import CostEstimate
 from ctxlab.live.describing import spent
-from ctxlab.live.playbooks import Learning, PlaybookSettings, Stage, playbook_verdict
+from ctxlab.live.playbooks import Learning, PlaybookSettings, PlaybookStep, playbook_verdict
 from ctxlab.live.runs import LiveRun
 from ctxlab.palette import COLOURS, NEUTRAL
 from ctxlab.text import counted
@@ -40,7 +40,7 @@ def show_playbook(view: Opened, setup: Setup) -> None:
         )
         plan = Learning(view.thread, setup.model, min(steps, math.ceil(turns / stretch)), stretch, budget)
         send_button("Learn", setup, PlaybookSettings, plan)
-        stages: list[Stage] = run.results if run and not run.is_running else []
+        stages: list[PlaybookStep] = run.results if run and not run.is_running else []
         if stages:
             playbook_downloads(stages[-1], "latest")
     with top:
@@ -60,7 +60,7 @@ def show_playbook(view: Opened, setup: Setup) -> None:
     request_section("The first request", "reflector", plan.first_request)
 
 
-def playbook_downloads(stage: Stage, key: str) -> None:
+def playbook_downloads(stage: PlaybookStep, key: str) -> None:
     files = (("Playbook", stage.file, "playbook.json"), ("As text", stage.text, "playbook.md"))
     for label, text, name in files if stage.bullets else ():
         st.download_button(
@@ -69,7 +69,7 @@ def playbook_downloads(stage: Stage, key: str) -> None:
 
 
 def _show_growth(run: LiveRun | None) -> None:
-    stages: list[Stage] = run.results if run else []
+    stages: list[PlaybookStep] = run.results if run else []
     if not (run and stages):
         st.caption("No step is through yet.")
         return
@@ -88,22 +88,22 @@ def _show_growth(run: LiveRun | None) -> None:
         if not stage.changes:
             st.caption("This step changed nothing.")
     rows = [
-        {name.capitalize(): it[name] for name in ("id", "section", "helpful", "harmful")}
-        | {"Bullet": it["text"]}
-        for it in stage.bullets
+        {name.capitalize(): bullet[name] for name in ("id", "section", "helpful", "harmful")}
+        | {"Bullet": bullet["text"]}
+        for bullet in stage.bullets
     ]
     if rows:
         counters = dict.fromkeys(("Helpful", "Harmful"), turn_column(width=70))
         table(rows, Id=turn_column(width=40), Bullet=st.column_config.TextColumn(width="large"), **counters)
 
 
-def _growth_chart(stages: Sequence[Stage], step: int) -> Figure:
+def _growth_chart(stages: Sequence[PlaybookStep], step: int) -> Figure:
     bars = {
         "type": "bar",
         "x": list(range(1, len(stages) + 1)),
-        "y": [it.tokens for it in stages],
+        "y": [stage.tokens for stage in stages],
         "customdata": list(range(len(stages))),
-        "hovertext": [counted(len(it.bullets), "bullet") for it in stages],
+        "hovertext": [counted(len(stage.bullets), "bullet") for stage in stages],
         "hovertemplate": "Step %{x}: %{hovertext}, %{y:,} tokens<extra></extra>",
         "marker": {"color": [COLOURS["memory"] if at == step else NEUTRAL for at in range(len(stages))]},
     }

@@ -11,7 +11,7 @@ from ctxlab.live.reruns import Rerun, RerunSettings, verdict
 from ctxlab.live.runs import LiveRun
 from ctxlab.live.windows import Windows, request_digest
 from ctxlab.text import counted, money, size
-from ctxlab.ui.live.answers import Earlier, first_answer, show_answers
+from ctxlab.ui.live.answers import EarlierRun, first_answer, show_answers
 from ctxlab.ui.live.editing import show_editors, windows_of
 from ctxlab.ui.live.sending import export_button, request_section, send_button
 from ctxlab.ui.live.setup import Setup
@@ -34,7 +34,10 @@ def show_rerun(trial: Trial, setup: Setup) -> None:
     ]
     of_turn, digest = [run for run in of_thread if run.settings.turn(turn)], request_digest(request.params)
     runs = [run for run in of_turn if run.settings.turn(turn).request == digest]
-    run, earlier = run_to_show(runs), _earlier([it for it in of_turn if it not in runs], windows, turn)
+    run, earlier = (
+        run_to_show(runs),
+        _earlier([other for other in of_turn if other not in runs], windows, turn),
+    )
     _answer(trial, windows, CostEstimate.of([max_usage(request.params)], setup.tariff), run, earlier)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         count = st.number_input("Turns from here", 1, MAX_TURNS, width=125, **saved.field("turns", 1))
@@ -63,13 +66,13 @@ def next_miss_button(trial: Trial) -> None:
     """The turns most worth a rerun are those whose logged call used something that the policy had cut."""
     result, view = trial.result, trial.view
     used = (result.turns[miss.need.turn - 1] for miss in result.misses if not miss.need.in_prose)
-    turns = sorted({it.number for it in used if it.thread == view.thread.id})
-    following = next((it for it in turns if it > view.turn), turns[0] if turns else view.turn)
+    turns = sorted({turn.number for turn in used if turn.thread == view.thread.id})
+    following = next((number for number in turns if number > view.turn), turns[0] if turns else view.turn)
     tip = "The next turn whose logged call used a value that this policy had cut"
     st.button("Next miss", help=tip, disabled=not turns, on_click=selection().go_to, args=(following,))
 
 
-def _earlier(others: list[LiveRun], windows: Windows, turn: int) -> Earlier | None:
+def _earlier(others: list[LiveRun], windows: Windows, turn: int) -> EarlierRun | None:
     """Picks the answered run to compare with: best, one that differs only by the user's edits."""
     if not (answered := [run for run in others if first_answer(run, turn)]):
         return None
@@ -80,7 +83,7 @@ def _earlier(others: list[LiveRun], windows: Windows, turn: int) -> Earlier | No
         return bool(now.edits.title and was.edits != now.edits and replace(was, edits=now.edits) == now)
 
     run = max(answered, key=is_before_edit)
-    return Earlier(run, is_before_edit(run))
+    return EarlierRun(run, is_before_edit(run))
 
 
 def _elsewhere(runs: list[LiveRun]) -> str:
@@ -90,7 +93,7 @@ def _elsewhere(runs: list[LiveRun]) -> str:
 
 
 def _answer(
-    trial: Trial, windows: Windows, estimate: CostEstimate, run: LiveRun | None, earlier: Earlier | None
+    trial: Trial, windows: Windows, estimate: CostEstimate, run: LiveRun | None, earlier: EarlierRun | None
 ) -> None:
     view = trial.view
     now = sum(entry.tokens for entry in windows.entries(view.turn))
@@ -98,7 +101,7 @@ def _answer(
     if run and not run.is_running and run.answers:
         before = earlier.run.results if earlier and earlier.is_before_edit else []
         headline(verdict(run.results, [attempt for attempt in before if run.settings.turn(attempt.turn)]))
-        cost = ("Spent", spent(run), f"on {counted(len(run.exchanges), 'request')}")
+        cost = ("Spent", spent(run), f"on {counted(len(run.sent_calls), 'request')}")
     else:
         is_edited = bool(windows.edits.title)
         if now != was:
@@ -125,6 +128,6 @@ def _missed(trial: Trial) -> list[str]:
 
 def _missing(trial: Trial) -> list[str]:
     values = _missed(trial)
-    named = ", ".join(f"“{it[:80]}”" for it in values[:MAX_VALUES_NAMED])
+    named = ", ".join(f"“{value[:80]}”" for value in values[:MAX_VALUES_NAMED])
     named += ", …" * (len(values) > MAX_VALUES_NAMED)
     return [f"The logged call used what the policy has cut from this window: {named}"] * bool(values)

@@ -119,7 +119,7 @@ def _model_box(view: Opened, data: Data) -> str:
         list(dict.fromkeys([*known_models(), model])),
         accept_new_options=True,
         help="Type any other name that your server knows.",
-        **controlled("live-model", model, lambda it: here.update(model=(it or "").strip())),
+        **controlled("live-model", model, lambda name: here.update(model=(name or "").strip())),
     )
     return model
 

@@ -27,7 +27,7 @@ from ctxlab.wire.types import Json
 
 
 @dataclass(frozen=True)
-class _Standing:
+class _Progress:
     """How far one model and prompt have got with a policy."""
 
     calls: list[Usage]
@@ -42,25 +42,27 @@ def show_summaries(trial: Trial, setup: Setup, data: Data) -> None:
     store, session, saved = setup.store, setup.session_id, setup.preferences
     prompt = saved.get("prompt", "").strip() or SUMMARY_PROMPT
     plan = Summarising(view.replayer, trial.policy, store, setup.model, prompt)
-    standing = _standing(plan, trial.key, plan.model, prompt)
+    progress = _progress(plan, trial.key, plan.model, prompt)
     # The results are in the summary cache, so only the latest run matters.
     run = next((run for run in setup.runs_of(SummarySettings) if run.settings == plan.settings), None)
-    _answer(trial, made, CostEstimate.of(standing.calls, setup.tariff), run)
+    _answer(trial, made, CostEstimate.of(progress.calls, setup.tariff), run)
     st.text_area(
         "Summary prompt", height=90, placeholder=SUMMARY_PROMPT, **saved.field("prompt", SUMMARY_PROMPT)
     )
     with st.container(horizontal=True):
-        send_button("Write summaries", setup, SummarySettings, plan if standing.calls else None)
-        if not standing.calls and standing.cached != trial.summaries:
+        send_button("Write summaries", setup, SummarySettings, plan if progress.calls else None)
+        if not progress.calls and progress.cached != trial.summaries:
             tip = "This model has already written them with this prompt. Nothing is sent."
             st.button(
                 "Use the stored ones",
                 help=tip,
                 on_click=save_summaries,
-                args=(store, session, standing.cached),
+                args=(store, session, progress.cached),
             )
         if stored := len(stored_summaries(view)):
-            with st.popover("Delete stored summaries", disabled=any(it.is_running for it in setup.runs)):
+            with st.popover(
+                "Delete stored summaries", disabled=any(other.is_running for other in setup.runs)
+            ):
                 st.button(
                     f"Delete all {stored:,} of this session", on_click=forget_summaries, args=(store, session)
                 )
@@ -75,13 +77,13 @@ def show_summaries(trial: Trial, setup: Setup, data: Data) -> None:
         "fit, and never write one. A change to the policy that moves a compaction brings the stand-ins "
         "back."
     )
-    if standing.calls:
+    if progress.calls:
         request_section("The next request", "summary", partial(_next_request, plan))
 
 
 @st.cache_resource(max_entries=4, show_spinner="Pricing the summaries")
-def _standing(_plan: Summarising, trial: str, model: str, prompt: str) -> _Standing:
-    return _Standing(_plan.calls(), replay_with(_plan.replayer, _plan.policy, _plan.cached())[1])
+def _progress(_plan: Summarising, trial: str, model: str, prompt: str) -> _Progress:
+    return _Progress(_plan.calls(), replay_with(_plan.replayer, _plan.policy, _plan.cached())[1])
 
 
 def _next_request(plan: Summarising) -> Json:
@@ -134,12 +136,12 @@ def _show_folds(made: list[Fold]) -> None:
     listing, detail = st.columns([3, 2], gap="medium")
     rows = [
         {
-            "Turn": it.turn,
-            "Replaces": sum(entry.tokens for entry in it.entry.covers),
-            "Tokens": it.entry.tokens,
+            "Turn": fold.turn,
+            "Replaces": sum(entry.tokens for entry in fold.entry.covers),
+            "Tokens": fold.entry.tokens,
         }
-        | {"Summary": one_line(it.entry.block.text) if it.is_written else "(stand-in)"}
-        for it in made
+        | {"Summary": one_line(fold.entry.block.text) if fold.is_written else "(stand-in)"}
+        for fold in made
     ]
     with listing:
         columns = {"Turn": turn_column(), "Replaces": tokens_column(width=80), "Tokens": tokens_column()}

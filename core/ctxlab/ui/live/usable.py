@@ -9,7 +9,7 @@ from ctxlab.assembler.policy_files import Data, PolicyError, with_setting
 from ctxlab.live.cost_estimate import CostEstimate
 from ctxlab.live.failures import OF_ONE_ANSWER
 from ctxlab.live.haystack import Haystack
-from ctxlab.live.probes import DESIGNS, MAX_DISTRACTORS, Design, Probe, Probing, Scored
+from ctxlab.live.probes import DESIGNS, MAX_DISTRACTORS, Design, Probe, Probing, ScoredTrial
 from ctxlab.live.runs import LiveRun
 from ctxlab.live.usable import DEFAULT_ACCURACY, finding, score, usable_window
 from ctxlab.text import counted, size
@@ -54,7 +54,7 @@ FEW_TRIALS = 20
 
 def show_usable(view: Opened, setup: Setup, data: Data) -> None:
     asked = selection().here.get("probe")
-    design: Design = next((it for it in DESIGNS if it == asked), "facts")
+    design: Design = next((name for name in DESIGNS if name == asked), "facts")
     runs = [
         run
         for run in setup.runs_of(Probe)
@@ -107,7 +107,7 @@ def _form(haystack: Haystack, setup: Setup, design: Design) -> tuple[Probing | N
         "Distractors", counts, disabled=is_words, **saved.field("distractors", [0, 4])
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        field = controlled("live-design", design, lambda it: here.update(probe=it))
+        field = controlled("live-design", design, lambda name: here.update(probe=name))
         st.selectbox("Test", DESIGNS, format_func=DESIGNS.__getitem__, width=180, **field)
         samples = st.number_input("Samples", 1, 20, width=125, **saved.field("probe samples", 1))
         field = saved.field("accuracy", round(100 * DEFAULT_ACCURACY))
@@ -119,22 +119,24 @@ def _form(haystack: Haystack, setup: Setup, design: Design) -> tuple[Probing | N
 
 
 def _show_maps(probe: Probe, run: LiveRun | None) -> None:
-    results: list[Scored] = run.results if run else []
+    results: list[ScoredTrial] = run.results if run else []
     maps = {"Depth": by_depth} | ({} if probe.design == "words" else {"Distractors": by_distractors})
     for column, (title, row_of) in zip(st.columns(len(maps)), maps.items(), strict=True):
         with column:
             show_chart(heat_map(probe, results, row_of, title), f"live-map-{title}", 250)
-    failures = [it.answer.failure for it in results if it.answer.failure]
-    for kind, failure in {it.kind: it for it in failures}.items():
+    failures = [scored.answer.failure for scored in results if scored.answer.failure]
+    for kind, failure in {failed.kind: failed for failed in failures}.items():
         if kind in OF_ONE_ANSWER:
-            count = counted(sum(it.kind == kind for it in failures), "trial")
+            count = counted(sum(failed.kind == kind for failed in failures), "trial")
             quoted(f"{count} could not be scored. {failure.message}", "warning")
     if probe.design == "history" and results:
-        focused, full = (score(it for it in results if it.trial.is_focused == side) for side in (True, False))
+        focused, full = (
+            score(scored for scored in results if scored.trial.is_focused == side) for side in (True, False)
+        )
         st.markdown("Focused: **{} of {}** right. Full history: **{} of {}**.".format(*focused, *full))
 
 
-def _offer(view: Opened, probe: Probe, results: Sequence[Scored], accuracy: float, data: Data) -> None:
+def _offer(view: Opened, probe: Probe, results: Sequence[ScoredTrial], accuracy: float, data: Data) -> None:
     if not (usable := usable_window(probe, results, accuracy)):
         return
     chosen, budgeted, refusal = selection(), with_setting(data, "budget.total", usable.tokens), ""
@@ -179,12 +181,22 @@ def _method(probe: Probe, haystack: Haystack) -> str:
     return f"{said} Finding a code is easier than an agent's work, so read the result as an upper bound."
 
 
-def trial_table(results: Sequence[Scored]) -> None:
+def trial_table(results: Sequence[ScoredTrial]) -> None:
     rows = [
-        {"Length": it.trial.length, "Depth": by_depth(it.trial), "Distractors": it.trial.distractors}
-        | {"Prompt": it.answer.usage.prompt if it.answer.usage else None}
-        | {"Result": it.answer.failure.kind if it.answer.failure else "right" if it.is_correct else "wrong"}
-        | {"Expected": one_line(it.expected, 40), "Answer": one_line(it.answer.text)}
-        for it in results
+        {
+            "Length": scored.trial.length,
+            "Depth": by_depth(scored.trial),
+            "Distractors": scored.trial.distractors,
+        }
+        | {"Prompt": scored.answer.usage.prompt if scored.answer.usage else None}
+        | {
+            "Result": scored.answer.failure.kind
+            if scored.answer.failure
+            else "right"
+            if scored.is_correct
+            else "wrong"
+        }
+        | {"Expected": one_line(scored.expected, 40), "Answer": one_line(scored.answer.text)}
+        for scored in results
     ]
     table(rows, Length=tokens_column(), Prompt=tokens_column())
