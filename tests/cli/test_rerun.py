@@ -6,6 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from ctxlab.cli import app, main
+from ctxlab.importer import import_logs
+from ctxlab.store import Store
 from tests.browser.logs import write_log
 from tests.live.server import API_KEY, Fault, Server, text, tool_use
 
@@ -98,6 +100,32 @@ def test_a_failure_keeps_the_answers_and_model_text_cannot_control_the_terminal(
     assert "1 of 1 rerun chose the same tools" in out
     assert "Hello" in out
     assert "\x1b" not in out
+
+
+def test_a_run_is_stored_and_can_be_listed_resumed_and_deleted(rerun, server, tmp_path):
+    def runs(*arguments):
+        return CliRunner().invoke(app, ["runs", "--db", str(tmp_path / "db"), *arguments])
+
+    server.script("First.", *[Fault.RATE_LIMIT] * 3)
+    code, _, err = rerun("--yes", "--samples", 2)
+    (run,) = json.loads(runs("--json").stdout)
+    assert (code, run["status"], run["answered"], run["planned"]) == (1, "failed", 1, 2)
+    assert [(answer["text"], answer["failure"]) for answer in run["answers"]] == [
+        ("First.", None),
+        ("", "rate limit"),
+    ]
+    assert f"ctxlab runs {run['id']} --resume" in err
+    assert "1/2" in runs().stdout
+    assert "First." in runs(run["id"][:4]).stdout
+    assert "Nothing was done" in str(runs(run["id"], "--stop").exception)
+
+    assert "`ctxlab import` its log" in str(runs(run["id"], "--resume", "--yes").exception)
+    import_logs(Store(tmp_path / "db"), [tmp_path / "log.jsonl"])
+    (resumed,) = json.loads(runs(run["id"], "--resume", "--yes", "--json").stdout)
+    assert [result["agreement"] for result in resumed["results"]] == ["no call", "same call"]
+    assert (resumed["status"], len(server.bodies)) == ("finished", 5)
+    assert runs(run["id"], "--delete").exit_code == 0
+    assert json.loads(runs("--json").stdout) == []
 
 
 def test_the_cap_can_stop_even_the_first_call(rerun, server):

@@ -98,12 +98,14 @@ def test_a_key_can_come_from_the_secrets():
         assert "no call" in words(sent(app, "Rerun…"))
 
 
-def test_a_failure_is_explained_beside_the_results_so_far(server):
-    server.script(server.answer, *[Fault.OVERLOAD] * 3)
-    app = live()
+def test_a_retry_that_fails_halfway_does_not_replace_a_finished_run(server):
+    server.script(server.answer, "In words.", *[Fault.OVERLOAD] * 3)
+    app = sent(live(), "Rerun…")
     named(app.number_input, "Samples").set_value(3)
     said = words(sent(app, "Rerun…"))
-    assert "The server is overloaded" in said
+    assert (
+        "The server is overloaded. Try again later. The server said: Overloaded Kept so far: 1 of 3" in said
+    )
     assert "1 of 1 rerun chose the same tools" in said
 
 
