@@ -122,6 +122,14 @@ def test_it_waits_until_a_batch_pays_but_not_when_the_cache_is_cold():
     assert batches(main_of(script(600), "thin.at_least=1")) == [6]
 
 
+def test_it_waits_longer_where_a_rewrite_costs_more():
+    script = Script().user().calls(80).say()
+    by_hour = batches(main_of(script, "thin.patience=23", "cache.lifetime=1h"))
+    # Over a read, a write costs 1.15 times the input price for five minutes and 1.9 times for an hour.
+    assert by_hour == batches(main_of(script, "thin.patience=38", "cache.lifetime=5m"))
+    assert by_hour[0] > batches(main_of(script, "thin.patience=23", "cache.lifetime=5m"))[0]
+
+
 def test_a_human_message_brings_a_batch_forward():
     script = Script().user().calls(12).say().user().calls(60).say()
     hasty, patient = (batches(main_of(script, f"thin.request_percent={it}"))[0] for it in (10, 100))

@@ -96,11 +96,12 @@ def frontier_rows(findings):
     for index, data in enumerate(GRID):
         scores = [findings.scores[fold_of[at].candidates[index]][at] for at in sorted(fold_of)]
         tried.append((label(data), Figures.of(scores, findings.scores[AS_LOGGED])))
-    cheapest = float("inf")
+    admitted = [(figures.cost_usd, name) for name, figures in tried if findings.plan.limits.admit(figures)]
+    cheapest, (_, chosen) = float("inf"), min(admitted, default=(0, None))
     for name, figures in sorted(tried, key=lambda it: it[1].higher_miss_rate):
-        if figures.cost_usd < cheapest:
-            cheapest = figures.cost_usd
-            yield row(name, figures)
+        if figures.cost_usd < cheapest or name == chosen:
+            cheapest = min(cheapest, figures.cost_usd)
+            yield row(f"{name} (chosen)" if name == chosen else name, figures)
 
 
 def shipped_rows(scorer):

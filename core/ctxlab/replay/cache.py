@@ -121,6 +121,13 @@ class PromptCache:
         lifetime = traits(model).cache.granted(self.settings.lifetime)
         return bool(self._last_used) and now - self._last_used.get(model, -float("inf")) > lifetime
 
+    def rewrite_factor(self, model: str) -> float:
+        """Returns how much more a rewrite costs at this cache's lifetime than at the default one."""
+        rules = traits(model).cache
+        read, write, long_write = rules.factors
+        is_long = long_write > write and rules.granted(self.settings.lifetime) >= HOUR
+        return (long_write - read) / (write - read) if is_long else 1
+
     def call(self, window: Window, model: str, now: float, output: int = 0, writes: bool = True) -> Usage:
         """Bills one request on the window, and leaves the entries that it would leave."""
         settings, rules = self.settings, traits(model).cache

@@ -65,7 +65,10 @@ def simulate(
     step = Step(reinjected=reinjected_tokens(thread), ask=ask)
     simulated = []
     for turn, assembler in along_branches(thread.turns, Assembler(policy), Assembler.fork):
-        model = turn.model
+        if turn.model != model:
+            model = turn.model
+            step.binds_thinking = traits(model).binds_thinking
+            step.rewrite_factor = cache.rewrite_factor(model)
         if turn.time:
             # An entry that outlived its lifetime in the log does so under any policy.
             overrun_seconds += math.ceil(ttl_overruns.pop(turn.time, 0))
@@ -82,7 +85,6 @@ def simulate(
             assembler.apply_edits(edits, blocks)
         step.limit = limits[turn.number - 1] if limits else None
         step.cache_is_cold = cache.is_cold(model, now)
-        step.binds_thinking = traits(model).binds_thinking
         step.delegated = turn.number in delegated
         assembly = assembler.assemble(step)
         output = turn.usage.output if turn.usage else thread.tokens(turn.output)

@@ -65,6 +65,7 @@ class Windows:
         step = Step(
             limit=turn.limit,
             cache_is_cold=self._cache.is_cold(turn.model, _seconds(turn)),
+            rewrite_factor=self._cache.rewrite_factor(turn.model),
             binds_thinking=traits(turn.model).binds_thinking,
             may_edit=may_edit,
             ask=lambda purpose, window, entries, tokens: summary(entries, tokens),

@@ -43,7 +43,7 @@ class Prune(Strategy):
     keep_used: Turns = 0
     """Keeps calls and results about any file used within this many turns, except superseded reads."""
     patience: Number = 12
-    """Prunes once carrying the old tokens has cost this many times as much as rewriting the cache would."""
+    """Prunes once the old tokens, summed over turns, are this many times those it would cache again."""
     at_least: Tokens = 2_000
     """Prunes only when at least this many tokens are old enough."""
     pointer_percent: Annotated[Number, Field(le=50)] = 10

@@ -65,7 +65,8 @@ class Thin(Strategy):
     min_uses: Annotated[float, Field(ge=0, le=10**6, strict=True)] = 2.0
     """Keeps a line if it is expected to be used this often, per 1,000 tokens, in the next 40 turns."""
     patience: Number = 20
-    """Thins once carrying the old tokens has cost this many times as much as rewriting the cache would."""
+    """Thins once the old tokens, summed over turns, are this many times those it would cache again.
+    A long cache lifetime raises it in step with the price of a rewrite."""
     keep_recent: Annotated[Number, Field(ge=1, le=10_000)] = 3
     """How many of the newest turns to leave whole. Older thinking is dropped."""
     edit_weight: Annotated[float, Field(ge=0, le=1000, strict=True)] = 12.0
@@ -101,7 +102,9 @@ class Thin(Strategy):
         if state.old_tokens >= max(1, self.at_least):
             request = window.current_request()
             is_boundary = request is not None and request.turn == window.turn
-            patience = self.patience * (self.request_percent / 100 if is_boundary else 1)
+            patience = (
+                self.patience * step.rewrite_factor * (self.request_percent / 100 if is_boundary else 1)
+            )
             intact = 0 if step.cache_is_cold else window.total - _tokens_after_edits(window)
             kept, carried = intact - state.old_tokens, state.carried_tokens
             head = sum(entry.tokens for entry in window.head())
