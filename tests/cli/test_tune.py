@@ -122,4 +122,4 @@ def test_an_agents_settings_file_is_replaced_only_if_it_holds_nothing_else(run, 
 def test_a_sweep_lists_what_it_starts_a_rule_with_and_refuses_a_thousands_comma(run):
     sweep = ("tune", "sample-coding", "--workers", 1, "--sweep")
     assert "compaction.summary_tokens=3000" in run(*sweep, "compaction.threshold=40k")[2]
-    assert "commas separate the values" in run(*sweep, "compaction.threshold=30,000")[2]
+    assert "commas separate the values" in run(*sweep, "cap_tool_output.tokens=30,000")[2]

@@ -92,12 +92,13 @@ def tune(
 ) -> None:
     """Search for the cheapest policy within your limits, and export it."""
     from ctxlab.assembler.policy_files import AS_LOGGED, load_policy, policy_data
+    from ctxlab.tune.axes import Axis
     from ctxlab.tune.figures import Limits
     from ctxlab.tune.findings import Plan
     from ctxlab.tune.scorer import Scorer
     from ctxlab.tune.search import searched
     from ctxlab.tune.subjects import Cohort
-    from ctxlab.tune.sweep import Axis, grid, sweep
+    from ctxlab.tune.sweep import grid, sweep
     from ctxlab.tune.targets import target_named
     from ctxlab.tune.workers import workers
 

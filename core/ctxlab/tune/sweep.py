@@ -8,33 +8,15 @@ from typing import Any
 
 from ctxlab.assembler.policy_files import Data, parse_value, policy_data, validated, with_setting
 from ctxlab.errors import CtxlabError
-from ctxlab.tune.figures import Figures
+from ctxlab.replay.verdicts import NOTICEABLE
+from ctxlab.tune import wording
+from ctxlab.tune.axes import Axis
+from ctxlab.tune.figures import Figures, Limits
 from ctxlab.tune.replaying import AS_LOGGED, Trial
-from ctxlab.tune.scorer import Scorer
+from ctxlab.tune.scorer import Scorer, Scores
 from ctxlab.tune.spaces import SUMMARY_TOKENS, Scale
 
-MOST_CELLS = 1_000
-
-
-@dataclass(frozen=True)
-class Axis:
-    key: str
-    values: tuple[str, ...]
-    """As `--set` takes them."""
-
-    @classmethod
-    def parse(cls, text: str) -> "Axis":
-        key, _, listed = text.partition("=")
-        values = tuple(dict.fromkeys(filter(None, map(str.strip, listed.split(",")))))
-        if not values:
-            raise CtxlabError(
-                f"{text} is not of the form key.path=value,value, such as compaction.threshold=80k,120k."
-            )
-        if "000" in values:
-            raise CtxlabError(
-                f"{text}: commas separate the values, so write thirty thousand as 30k or 30000."
-            )
-        return cls(key.strip(), values)
+MAX_CELLS = 1_000
 
 
 @dataclass(frozen=True)
@@ -42,6 +24,7 @@ class Cell:
     values: tuple[str, ...]
     policy: Data
     figures: Figures
+    scores: Scores
 
 
 @dataclass(frozen=True)
@@ -51,6 +34,21 @@ class Sweep:
     """The last axis changes fastest."""
     logged: Figures
     base: Data
+
+    def best(self, limits: Limits) -> Cell | None:
+        """The cheapest cell within the limits, if it beats the log."""
+        admitted = (cell for cell in self.cells if limits.admit(cell.figures))
+        savers = (cell for cell in admitted if cell.figures.cost_change < -NOTICEABLE)
+        return min(savers, key=lambda cell: cell.figures.cost_usd, default=None)
+
+    def verdict(self, limits: Limits) -> str:
+        limit = f"the limit of {100 * limits.miss_rate:g}% missed"
+        if not (best := self.best(limits)):
+            return f"No value is cheaper than the log and safely within {limit}."
+        settings = ", ".join(
+            f"{axis.key}={value}" for axis, value in zip(self.axes, best.values, strict=True)
+        )
+        return f"Best within {limit}: {settings}, {wording.outcome(best.figures)}."
 
     @property
     def notes(self) -> list[str]:
@@ -66,8 +64,8 @@ def grid(base: Data, axes: Sequence[Axis]) -> dict[tuple[str, ...], Trial]:
         raise CtxlabError("Sweep one setting, or two different ones.")
     if "model" in keys or "model" in base:
         raise CtxlabError("A sweep keeps the logged models. Try another with `ctxlab replay` or in What-if.")
-    if math.prod(len(axis.values) for axis in axes) > MOST_CELLS:
-        raise CtxlabError(f"A sweep may have at most {MOST_CELLS:,} combinations.")
+    if math.prod(len(axis.values) for axis in axes) > MAX_CELLS:
+        raise CtxlabError(f"A sweep may have at most {MAX_CELLS:,} combinations.")
     trials = {}
     for values in product(*(axis.values for axis in axes)):
         data: dict[str, Any] = base
@@ -82,7 +80,10 @@ def sweep(scorer: Scorer, base: Data, axes: Sequence[Axis]) -> Sweep:
     base = _started(base, axes, Scale(max(it.peak_prompt_tokens for it in logged) // 2))
     trials = grid(base, axes)
     scores = scorer.scores(trials.values())
-    cells = [Cell(values, trial.data, Figures.of(scores[trial], logged)) for values, trial in trials.items()]
+    cells = [
+        Cell(values, trial.data, Figures.of(scores[trial], logged), scores[trial])
+        for values, trial in trials.items()
+    ]
     return Sweep(axes, cells, Figures.of(logged, logged), base)
 
 
