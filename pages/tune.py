@@ -8,6 +8,7 @@ from ctxlab.ui.text import headline
 from ctxlab.ui.tune.answer import sentence, show_answer
 from ctxlab.ui.tune.choices import choose
 from ctxlab.ui.tune.jobs import job_for, show_progress
+from ctxlab.ui.tune.points import POINT, Point, show_open_point
 from ctxlab.ui.tune.sweeps import show_sweep
 from ctxlab.ui.tune.tables import show_comparison, show_frontier_rows, show_sessions
 from ctxlab.ui.widgets import views
@@ -31,10 +32,12 @@ if findings:
     recommended = findings.recommended if is_complete else None
     views(
         {
-            "Presets and references": partial(show_comparison, choices, findings),
-            "Sessions": partial(show_sessions, choices, findings),
-            "Frontier": partial(show_frontier_rows, choices, findings),
-            "Sweep": partial(show_sweep, choices, recommended.data if recommended else None),
+            "Presets and references": partial(show_comparison, findings),
+            "Sessions": partial(show_sessions, findings),
+            "Frontier": partial(show_frontier_rows, findings),
+            "Sweep": partial(show_sweep, choices, findings, recommended.data if recommended else None),
         },
         "tune-view",
     )
+    points = (Point.of(findings, trial) for trial in findings.scores if not trial.reference)
+    show_open_point(findings, POINT, points, is_complete)

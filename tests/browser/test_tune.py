@@ -28,6 +28,10 @@ def test_from_choosing_sessions_to_a_downloaded_export(browser, home):
 
         star = app.page.locator(".scatterlayer .trace").last.locator(".point").bounding_box()
         app.page.mouse.click(star["x"] + star["width"] / 2, star["y"] + star["height"] / 2, delay=100)
+        app.see("Over 2 sessions, against the agent's defaults")
+        app.settle().page.get_by_role("dialog").get_by_test_id("stDataFrame").click(
+            position={"x": 99, "y": 50}
+        )
         expect(app.headline).to_contain_text("later-used values")
         assert json.loads(app.settle().query["policy"])["compaction"]["threshold"] == window
         assert app.query["session"] in ("alpha", "gamma")

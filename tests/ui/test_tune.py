@@ -57,14 +57,14 @@ def test_a_demo_opens_no_database(monkeypatch, tmp_path):
 
 
 def test_the_library_gets_a_held_out_answer_and_the_unpriced_are_named(own):
-    app = tuned(view="Sessions", misses="nonsense")
+    app = tuned(view="Sessions", misses="0.05", seed="nonsense")
     assert app.subheader[0].value.startswith("The exported policy is")
     assert "Left out mystery: acme-1 is unpriced." in words(app)
     rows = app.dataframe[0].value
     assert sorted(rows["Session"]) == [f"s{number}" for number in range(5)]
     held_out = (rows["As logged"] * rows["Held out"]).sum() / rows["As logged"].sum()
     assert f"its choices were {cheaper(held_out / 100)}" in words(app)
-    assert app.metric[0].value == signed(rows["Tuned"].sum() / rows["As logged"].sum() - 1)
+    assert app.metric[0].value == signed(rows["This policy"].sum() / rows["As logged"].sum() - 1)
 
 
 def test_the_target_decides_the_export(own):
@@ -102,5 +102,7 @@ def test_a_sweep_runs_and_a_wrong_value_is_explained(own):
     app = finished(tuned(sessions="s1", view="Sweep", y="compaction.keep_recent"), "sweep")
     result = app.session_state["sweep-job"][1].result
     assert [axis.key for axis in result.axes] == ["compaction.threshold", "compaction.keep_recent"]
-    assert "Click to open a setting" in words(app)
-    assert "must be a whole number" in words(checked(app.text_input(key="tune-x-values").input("lots").run()))
+    assert "Click a value to see its sessions" in words(app)
+    assert "must be a whole number" in words(
+        checked(app.text_input(key="tune-compaction.threshold").input("lots").run())
+    )

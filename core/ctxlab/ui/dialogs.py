@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec
+from typing import Literal, ParamSpec
 
 import streamlit as st
 
@@ -10,7 +10,9 @@ P = ParamSpec("P")
 IS_OPEN = "is-dialog-open"
 
 
-def dialog(title: str) -> Callable[[Callable[P, None]], Callable[P, None]]:
+def dialog(
+    title: str, width: Literal["small", "large"] = "small", on_dismiss: Callable[[], None] | None = None
+) -> Callable[[Callable[P, None]], Callable[P, None]]:
     """Like `st.dialog`."""
 
     def decorate(body: Callable[P, None]) -> Callable[P, None]:
@@ -19,7 +21,7 @@ def dialog(title: str) -> Callable[[Callable[P, None]], Callable[P, None]]:
             st.session_state[IS_OPEN] = True
             body(*args, **kwargs)
 
-        return st.dialog(title, on_dismiss="rerun")(show)
+        return st.dialog(title, width=width, on_dismiss=on_dismiss or "rerun")(show)
 
     return decorate
 

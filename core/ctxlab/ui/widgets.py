@@ -102,5 +102,13 @@ def tokens_column(label: str | None = None, width: int | None = 70) -> Any:
     return st.column_config.NumberColumn(label, format="%,d", width=width)
 
 
+def change_column(width: int = 70) -> Any:
+    return st.column_config.NumberColumn(format="%+.1f%%", width=width)
+
+
+def rate_column(width: int = 65) -> Any:
+    return st.column_config.NumberColumn(format="%.1f%%", width=width)
+
+
 def dollars_column(label: str | None = None, width: int | None = 75) -> Any:
     return st.column_config.NumberColumn(label, format="dollar", width=width)

@@ -13,6 +13,7 @@ from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.text import figures, md, quoted
 from ctxlab.ui.tune.choices import Choices
 from ctxlab.ui.tune.frontier import show_frontier
+from ctxlab.ui.tune.points import open_point
 
 CHART_HEIGHT = 400
 RULE_HELP = {"prune": wording.PRUNING, "thin": wording.THINNING}
@@ -41,13 +42,11 @@ def show_answer(choices: Choices, findings: Findings, is_complete: bool) -> None
         show_price_notes(price_notes)
     chart, card = st.columns([2, 1])
     with chart:
-        show_frontier(choices, findings, CHART_HEIGHT)
+        show_frontier(findings, CHART_HEIGHT)
     with card, st.container(border=True, height=CHART_HEIGHT, gap="xsmall"):
-        _export(choices, findings, is_complete)
-    scope = (
-        f"Simulated on {counted(len(findings.cohort.subjects), 'session')}. Click a point to open it in "
-        "What-if."
-    )
+        _export(findings, is_complete)
+    sessions = counted(len(findings.cohort.subjects), "session")
+    scope = f"Simulated on {sessions}. Click a point to see its sessions."
     with st.container(gap="xsmall"):
         st.caption(md(" ".join([scope, wording.MEASURE, ASSUMPTION])))
         st.caption("\n".join(f"- {md(note)}" for note in wording.notes(findings)))
@@ -84,7 +83,7 @@ def _figures(findings: Findings, is_complete: bool) -> None:
     )
 
 
-def _export(choices: Choices, findings: Findings, is_complete: bool) -> None:
+def _export(findings: Findings, is_complete: bool) -> None:
     target, chosen, text = findings.plan.target, findings.recommended, findings.export()
     st.markdown(f"**Export: {target.title}**")
     if not is_complete:
@@ -98,6 +97,6 @@ def _export(choices: Choices, findings: Findings, is_complete: bool) -> None:
         st.caption(md(said), help=next((RULE_HELP[it] for it in chosen.data if it in RULE_HELP), None))
         with st.container(horizontal=True, gap="xsmall"):
             st.download_button("Download", text, target.file_name, type="primary", on_click="ignore")
-            st.button("Open in What-if", on_click=choices.ask_what_if, args=(chosen.data,))
+            st.button("By session", on_click=open_point, args=(chosen.data,))
         st.caption(target.advice)
         st.code(text, LANGUAGES[PurePath(target.file_name).suffix], height="stretch", wrap_lines=True)

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import streamlit as st
 
-from ctxlab.assembler.policy_files import Data
 from ctxlab.store import Store
 from ctxlab.store.queries import Summary
 from ctxlab.text import counted, money, size
@@ -15,9 +14,10 @@ from ctxlab.tune.figures import Limits
 from ctxlab.tune.findings import Plan
 from ctxlab.tune.targets import TARGETS
 from ctxlab.ui.library import Library
+from ctxlab.ui.options import keep, recall
 from ctxlab.ui.prices import prices_button
 from ctxlab.ui.selection import selection
-from ctxlab.ui.widgets import controlled
+from ctxlab.ui.widgets import controlled, kept
 
 T = TypeVar("T")
 MISS_RATES = [0, 0.0025, 0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.1, 0.2]
@@ -47,18 +47,6 @@ class Choices:
         facts = self.store.database.path, list(self.sessions.values()), self.shelf.prices
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
-    def opener(self, policies: Sequence[Data]) -> Callable[[int], None]:
-        """For a chart whose points are numbered as the policies are."""
-        return lambda at: self.ask_what_if(policies[at]) if 0 <= at < len(policies) else None
-
-    def ask_what_if(self, policy: Data, session: str = "") -> None:
-        """For callbacks, which cannot switch pages themselves."""
-        chosen = selection()
-        chosen.open(
-            session or (chosen.session if chosen.session in self.sessions else next(iter(self.sessions)))
-        )
-        chosen.policy, st.session_state["to-what-if"] = policy, True
-
 
 def choose(shelf: Library) -> Choices:
     offered = dict(sorted((shelf.own or shelf.samples).items(), key=lambda it: -(it[1].cost_usd or 0)))
@@ -82,33 +70,30 @@ def choose(shelf: Library) -> Choices:
 
 
 def option(label: str, name: str, values: Sequence[T], default: T, shown: Callable[[T], str]) -> T:
-    """A select box kept in the URL. What makes no sense there is ignored."""
-    here = selection().here
-    value = next((it for it in values if str(it) == here.get(name)), default)
-    st.selectbox(
-        label,
-        values,
-        format_func=shown,
-        **controlled(f"tune-{name}", value, lambda it: here.update({name: str(it)})),
-    )
-    return value
+    """A select box kept in the URL."""
+    st.selectbox(label, values, format_func=shown, **kept(name, default, values))
+    return recall(name, default, values)
 
 
 def _sessions(offered: Mapping[str, Summary], noun: str) -> dict[str, Summary]:
-    here = selection().here
-    asked = here.get("sessions", "")
-    picked = [it for it in offered if it in asked.split(",")]
+    asked: list[str] = recall("sessions", [])
+    picked = [session_id for session_id in offered if session_id in asked]
+    if missing := sorted({*asked} - {*offered, EVERY_SESSION}):
+        selection().notify(
+            f"Left out of the tuning, since there is no such session here: {', '.join(missing)}."
+        )
+        keep("sessions", picked)
     is_many = len(offered) > COSTLIEST
-    takes_all = asked == EVERY_SESSION or not is_many
+    takes_all = EVERY_SESSION in asked or not is_many
     st.multiselect(
         "Sessions",
         offered,
         format_func=lambda session_id: _label(offered[session_id]),
         placeholder=f"All {counted(len(offered), noun[:-1])}" if takes_all else f"The {COSTLIEST} costliest",
-        **controlled("tune-sessions", picked, lambda ids: here.update(sessions=",".join(ids))),
+        **controlled("tune-sessions", picked, lambda ids: keep("sessions", ids)),
     )
     if is_many and not picked:
-        switch = controlled("tune-all", takes_all, lambda on: here.update(sessions=EVERY_SESSION * on))
+        switch = controlled("tune-all", takes_all, lambda on: keep("sessions", EVERY_SESSION * on))
         st.toggle(f"Use all {len(offered):,}", **switch)
     return {it: offered[it] for it in picked or list(offered)[: None if takes_all else COSTLIEST]}
 

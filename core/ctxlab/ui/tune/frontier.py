@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from ctxlab.palette import NEUTRAL, SERIES
@@ -11,9 +12,9 @@ from ctxlab.tune.findings import Findings
 from ctxlab.tune.references import REFERENCES
 from ctxlab.tune.replaying import AS_LOGGED, Trial
 from ctxlab.ui.chart import label, show_chart
-from ctxlab.ui.tune.choices import Choices
+from ctxlab.ui.tune.points import POINT, open_numbered
 
-DEAREST, MOST_MISSED = 0.25, 0.12
+MAX_INCREASE, MAX_MISSED = 0.25, 0.12
 """Presets beyond these are drawn at the edge, or they would squeeze all the rest into a corner."""
 MISS_TICKS = [0, 0.001, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1]
 LABEL_HEIGHT, LETTER_WIDTH = 0.04, 0.012
@@ -21,10 +22,12 @@ LABEL_HEIGHT, LETTER_WIDTH = 0.04, 0.012
 Trace = dict[str, Any]
 
 
-def show_frontier(choices: Choices, findings: Findings, height: int) -> None:
+def show_frontier(findings: Findings, height: int) -> None:
     plot = _Plot(findings)
     figure = {"data": plot.traces(), "layout": plot.layout()}
-    show_chart(figure, "frontier", height, choices.opener([trial.data for trial in plot.clickable]))
+    show_chart(
+        figure, "frontier", height, partial(open_numbered, [trial.data for trial in plot.clickable], POINT)
+    )
 
 
 class _Plot:
@@ -32,7 +35,7 @@ class _Plot:
 
     def __init__(self, findings: Findings) -> None:
         self.findings = findings
-        self.most_missed = max(MOST_MISSED, 2 * findings.plan.limits.miss_rate)
+        self.max_missed = max(MAX_MISSED, 2 * findings.plan.limits.miss_rate)
         self.clickable = list(dict.fromkeys([*findings.presets.values(), *findings.candidates]))
         self.numbers = {trial: number for number, trial in enumerate(self.clickable)}
         places = [self.place(trial) for trial in (*self.clickable, *findings.references)]
@@ -41,7 +44,9 @@ class _Plot:
 
     def place(self, trial: Trial) -> tuple[float, float]:
         figures = self.findings.figures(trial)
-        return math.sqrt(min(self.most_missed, figures.higher_miss_rate)), min(DEAREST, figures.cost_change)
+        return math.sqrt(min(self.max_missed, figures.higher_miss_rate)), min(
+            MAX_INCREASE, figures.cost_change
+        )
 
     def traces(self) -> list[Trace]:
         findings = self.findings
@@ -109,9 +114,9 @@ class _Plot:
     def _edge(self, trial: Trial) -> str:
         """The marker of a point that lies beyond an edge."""
         figures = self.findings.figures(trial)
-        if figures.cost_change > DEAREST:
+        if figures.cost_change > MAX_INCREASE:
             return "triangle-up"
-        return "triangle-right" if figures.higher_miss_rate > self.most_missed else ""
+        return "triangle-right" if figures.higher_miss_rate > self.max_missed else ""
 
     def _labels(self) -> Iterator[tuple[str, str]]:
         """Each preset's name and its side. One that would run into something is left to the hover text."""

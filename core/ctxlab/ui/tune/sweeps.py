@@ -1,28 +1,38 @@
 """One setting as curves, or two as heat maps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from statistics import median
 from typing import Any, NamedTuple
 
 import streamlit as st
 
 from ctxlab.assembler.policy_files import Data
 from ctxlab.errors import CtxlabError
-from ctxlab.palette import NEUTRAL, SERIES
+from ctxlab.palette import ALERT, NEUTRAL, SERIES
+from ctxlab.store.queries import Summary
 from ctxlab.text import percent, size
 from ctxlab.tune import wording
-from ctxlab.tune.figures import Figures
-from ctxlab.tune.spaces import PRUNING, RESULTS_KEPT, Scale
-from ctxlab.tune.sweep import Axis, Sweep, grid, sweep
+from ctxlab.tune.axes import Axis, sizes_between
+from ctxlab.tune.figures import Figures, Limits
+from ctxlab.tune.findings import Findings
+from ctxlab.tune.spaces import PRUNING, RESULTS_KEPT
+from ctxlab.tune.sweep import Sweep, grid, sweep
 from ctxlab.ui.chart import Figure, label, show_chart
-from ctxlab.ui.selection import preset_data, selection
+from ctxlab.ui.selection import preset_data
 from ctxlab.ui.text import md, quoted
 from ctxlab.ui.tune.choices import Choices, option
 from ctxlab.ui.tune.jobs import job_for, show_progress
-from ctxlab.ui.widgets import controlled
+from ctxlab.ui.tune.points import CELL, Point, open_numbered, show_open_point
+from ctxlab.ui.widgets import kept
 
 NOTHING, RECOMMENDATION, LOG = "nothing else", "the recommendation", "log"
-MOST_SUGGESTED = 7
 COLOURED_CHANGE = 0.5
+LEGEND = (
+    "Click a value to see its sessions. A star marks the best. A hollow point or ! marks one that is not "
+    "safely within the miss limit, for needs or for edited lines. A cross or † marks one at which a turn "
+    "would not fit."
+)
 
 
 class Measure(NamedTuple):
@@ -30,6 +40,21 @@ class Measure(NamedTuple):
     of: Callable[[Figures], float]
     shown: Callable[[float], str]
     tick_format: str
+
+
+class Mark(NamedTuple):
+    symbol: str
+    size: int
+    suffix: str
+    """Follows the figure in a heat map."""
+
+
+MARKS = {
+    "best": Mark("star", 15, "★"),
+    "infeasible": Mark("x", 8, "†"),
+    "lossy": Mark("circle-open", 8, "!"),
+    "allowed": Mark("circle", 7, ""),
+}
 
 
 def _rounded_change(change: float) -> str:
@@ -45,9 +70,8 @@ MEASURES = (
 )
 
 
-def show_sweep(choices: Choices, recommended: Data | None) -> None:
-    scale = Scale(max(it.peak_prompt_tokens for it in choices.sessions.values()) // 2)
-    suggested = _suggested(scale)
+def show_sweep(choices: Choices, findings: Findings, recommended: Data | None) -> None:
+    suggested = _suggested(choices.sessions.values())
     bases: dict[str, Data] = (
         {NOTHING: {}} | ({RECOMMENDATION: recommended} if recommended else {}) | preset_data()
     )
@@ -69,53 +93,64 @@ def show_sweep(choices: Choices, recommended: Data | None) -> None:
     with st.container():
         show_progress("sweep", job, result, is_running)
     if result:
-        _show_charts(choices, result)
-        how = "Click to open a setting in What-if. A cross or † marks one at which a turn would not fit."
-        st.caption(md(" ".join([how, *result.notes])))
+        limits = choices.plan.limits
+        st.text(result.verdict(limits))
+        _show_charts(result, limits)
+        st.caption(md(" ".join([LEGEND, *result.notes])))
+        points = (Point(cell.policy, cell.figures, cell.scores) for cell in result.cells)
+        show_open_point(findings, CELL, points, is_final=True)
 
 
-def _suggested(scale: Scale) -> dict[str, str]:
-    sizes = scale.sizes()
-    ladders: dict[str, Sequence[Any]] = {
-        "compaction.threshold": [
-            size(it) for it in sizes[:: -(1 + len(sizes) // (MOST_SUGGESTED + 1))][::-1]
-        ],
-        "compaction.keep_recent": [0, 3, 6, 12, 20, 35],
+def _suggested(sessions: Collection[Summary]) -> dict[str, str]:
+    """Values at which each setting acts on these sessions: between their first prompts and their peak."""
+    peak = max(session.peak_prompt_tokens for session in sessions)
+    turns = max(session.turns for session in sessions)
+    start = median(min(filter(None, session.sparkline), default=0) for session in sessions)
+    growth = max(0, peak - start)
+    levels = [size(tokens) for tokens in sizes_between(start + growth / 10, start + 0.85 * growth)]
+    values: dict[str, Sequence[Any]] = {
+        "compaction.threshold": levels,
+        "compaction.keep_recent": [count for count in (0, 3, 6, 12, 20, 35) if count < max(4, turns)],
         "compaction.summary_tokens": ["1k", "3k", "6k", "12k"],
-        "clear_tool_results.trigger": [size(it) for it in sizes[-MOST_SUGGESTED:]],
-        "clear_tool_results.keep": RESULTS_KEPT,
-        "clear_tool_results.at_least": [size(it) for it in scale.batches],
+        "clear_tool_results.trigger": levels,
+        "clear_tool_results.keep": [count for count in RESULTS_KEPT if count < max(6, turns)],
+        "clear_tool_results.at_least": [size(tokens) for tokens in sizes_between(growth / 50, growth / 3)],
         "cap_tool_output.tokens": ["1k", "2k", "4k", "8k", "16k"],
-        "budget.total": [size(it) for it in sizes[-MOST_SUGGESTED:]],
+        "budget.total": levels,
         "cache.lifetime": ["5m", "1h"],
     }
     return {
-        key: ", ".join("off" if it is None else str(it) for it in values)
-        for key, values in (ladders | PRUNING).items()
+        key: ", ".join("off" if value is None else str(value) for value in choices)
+        for key, choices in (values | PRUNING).items()
     }
 
 
 def _axis(title: str, name: str, suggested: dict[str, str], default: str) -> Axis | None:
-    here = selection().here
     key = option(title, name, list(suggested), default, str)
     if key == NOTHING:
         return None
-    text = here.get(key) or suggested[key]
-    field = controlled(f"tune-{name}-values", text, lambda it: here.update({key: it}))
-    st.text_input("Values" if name == "x" else "Its values", **field)
-    return Axis.parse(f"{key}={text}")
+    text = st.text_input("Values" if name == "x" else "Its values", **kept(key, suggested[key]))
+    return Axis.parse(f"{key}={text or suggested[key]}")
 
 
-def _show_charts(choices: Choices, result: Sweep) -> None:
+def _show_charts(result: Sweep, limits: Limits) -> None:
     draw, height = (_curve, 260) if len(result.axes) == 1 else (_heat_map, 320)
+    on_pick = partial(open_numbered, [cell.policy for cell in result.cells], CELL)
     for column, measure in zip(st.columns(len(MEASURES)), MEASURES, strict=True):
         with column:
             show_chart(
-                draw(result, measure),
-                f"sweep-{len(result.axes)}-{measure.title}",
-                height,
-                choices.opener([cell.policy for cell in result.cells]),
+                draw(result, measure, limits), f"sweep-{len(result.axes)}-{measure.title}", height, on_pick
             )
+
+
+def _standings(result: Sweep, limits: Limits) -> Iterator[str]:
+    """Each cell's key in `MARKS`."""
+    best = result.best(limits)
+    for cell in result.cells:
+        if cell.figures.infeasible_turns:
+            yield "infeasible"
+        else:
+            yield "best" if cell is best else "lossy" if limits.excess_misses(cell.figures) else "allowed"
 
 
 def _hover(result: Sweep) -> list[str]:
@@ -134,14 +169,20 @@ def _layout(result: Sweep, measure: Measure) -> dict[str, Any]:
     }
 
 
-def _curve(result: Sweep, measure: Measure) -> Figure:
+def _curve(result: Sweep, measure: Measure, limits: Limits) -> Figure:
     logged = measure.of(result.logged)
-    symbols = ["x" if cell.figures.infeasible_turns else "circle" for cell in result.cells]
+    marks = [MARKS[standing] for standing in _standings(result, limits)]
     curve = {
         "x": [label(cell.values[0]) for cell in result.cells],
         "y": [measure.of(cell.figures) for cell in result.cells],
         "mode": "lines+markers",
-        "marker": {"color": SERIES[0], "size": 8, "symbol": symbols},
+        "marker": {
+            "color": SERIES[0],
+            "size": [mark.size for mark in marks],
+            "symbol": [mark.symbol for mark in marks],
+            "opacity": 1,
+            "line": {"width": 1.5, "color": SERIES[0]},
+        },
         "customdata": list(range(len(result.cells))),
         "hovertext": _hover(result),
         "hoverinfo": "text",
@@ -154,20 +195,29 @@ def _curve(result: Sweep, measure: Measure) -> Figure:
     }
     mark |= {"hovertext": f"As logged: {measure.shown(logged)}", "hoverinfo": "text"}
     level = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": logged, "y1": logged}
-    layout = _layout(result, measure) | {
+    layout: dict[str, Any] = _layout(result, measure) | {
         "yaxis": {"tickformat": measure.tick_format, "rangemode": "tozero"},
         "shapes": [level | {"line": {"color": NEUTRAL, "width": 1, "dash": "dot"}}],
     }
+    if measure is MEASURES[-1]:
+        limit = limits.miss_rate
+        layout["shapes"].append(
+            level | {"y0": limit, "y1": limit, "line": {"color": ALERT, "width": 1, "dash": "dash"}}
+        )
+        layout["annotations"] = [
+            {"text": "your limit", "xref": "paper", "x": 0, "y": limit, "showarrow": False}
+            | {"xanchor": "left", "yanchor": "bottom", "font": {"color": ALERT}}
+        ]
     return {"data": [curve, mark], "layout": layout}
 
 
-def _heat_map(result: Sweep, measure: Measure) -> Figure:
+def _heat_map(result: Sweep, measure: Measure, limits: Limits) -> Figure:
     """Green is better than the log, and red worse. The log has a corner cell of its own."""
     across, down = result.axes
     logged = measure.of(result.logged)
     values = [measure.of(cell.figures) for cell in result.cells]
 
-    # One very dear cell must not wash out the differences among the rest.
+    # One very expensive cell must not wash out the differences among the rest.
     spread = min(COLOURED_CHANGE if logged == 0 else logged, max(abs(it - logged) for it in values)) or 1
 
     def cells(corner: Any, flat: Sequence[Any], blank: Any = None) -> list[list[Any]]:
@@ -175,8 +225,8 @@ def _heat_map(result: Sweep, measure: Measure) -> Figure:
         return [[corner, *[blank] * len(across.values)], *rows]
 
     texts = [
-        measure.shown(it) + "†" * bool(cell.figures.infeasible_turns)
-        for it, cell in zip(values, result.cells, strict=True)
+        measure.shown(value) + MARKS[standing].suffix
+        for value, standing in zip(values, _standings(result, limits), strict=True)
     ]
     heat = {
         "type": "heatmap",

@@ -1,23 +1,21 @@
-"""The findings in rows. A click opens the row in What-if."""
+"""The findings in rows. A click opens a policy's sessions, or a session in What-if."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import streamlit as st
 
-from ctxlab.text import size
 from ctxlab.tune import wording
-from ctxlab.tune.figures import Figures, change
+from ctxlab.tune.figures import Figures
 from ctxlab.tune.findings import Findings
-from ctxlab.tune.replaying import AS_LOGGED, Trial
-from ctxlab.ui.tune.choices import Choices
-from ctxlab.ui.widgets import dollars_column, table, tokens_column
+from ctxlab.tune.replaying import Trial
+from ctxlab.ui.tune.points import Point, open_point, session_rows
+from ctxlab.ui.widgets import change_column, dollars_column, rate_column, table, tokens_column
 
-MOST_ROWS = 22
+MAX_ROWS = 22
 Row = tuple[str, Figures, Trial | None]
 
 
-def show_comparison(choices: Choices, findings: Findings) -> None:
+def show_comparison(findings: Findings) -> None:
     rows: list[Row] = []
     if chosen := findings.recommended:
         rows.append(("The export", findings.figures(chosen), chosen))
@@ -26,59 +24,29 @@ def show_comparison(choices: Choices, findings: Findings) -> None:
     if findings.held_out:
         rows.append((f"Check on held-out {wording.held_out_unit(findings)}", findings.held_out.figures, None))
     presets = [(name, findings.figures(trial), trial) for name, trial in findings.presets.items()]
-    _policies(choices, [*rows, *sorted(presets, key=lambda row: row[1].cost_usd)], "tune-comparison", 200)
+    _policies([*rows, *sorted(presets, key=lambda row: row[1].cost_usd)], "tune-comparison", 200)
     st.caption(wording.REFERENCES)
 
 
-def show_frontier_rows(choices: Choices, findings: Findings) -> None:
+def show_frontier_rows(findings: Findings) -> None:
     rows: list[Row] = [(wording.described(it.data), findings.figures(it), it) for it in findings.frontier]
     if rows:
-        _policies(choices, rows, "tune-frontier", 420)
+        _policies(rows, "tune-frontier", 420)
     else:
         st.caption("No policy that was tried stays within the peak window.")
 
 
-def show_sessions(choices: Choices, findings: Findings) -> None:
-    chosen, unseen = findings.recommended or findings.baseline, findings.held_out
-    subjects, logged = findings.cohort.subjects, findings.scores[findings.baseline]
-    before = "As logged" if findings.baseline == AS_LOGGED else "Defaults"
-    order = sorted(range(len(subjects)), key=lambda at: -logged[at].cost_usd)
-    rows = []
-    for at in order:
-        subject, was, now = subjects[at], logged[at], findings.scores[chosen][at]
-        row = {
-            "Session": subject.title or subject.id,
-            before: was.cost_usd,
-            "Tuned": now.cost_usd,
-            "Change": 100 * change(now.cost_usd, was.cost_usd),
-            "Missed": 100 * now.misses / now.needs if now.needs else None,
-            "Peak": f"{size(was.peak_prompt_tokens)} → {size(now.peak_prompt_tokens)}",
-        }
-        if unseen:
-            row["Held out"] = 100 * change(unseen.scores[at].cost_usd, was.cost_usd)
-            row["Missed, held out"] = 100 * unseen.scores[at].misses / was.needs if was.needs else None
-        rows.append(row)
-    columns = {
-        before: dollars_column(),
-        "Tuned": dollars_column(),
-        "Session": st.column_config.TextColumn(width=300),
-    }
-    columns |= {"Change": _change(), "Held out": _change(), "Missed": _rate(), "Missed, held out": _rate(110)}
-    table(
-        rows,
-        "tune-by-session",
-        lambda row: choices.ask_what_if(chosen.data, subjects[order[row]].id),
-        MOST_ROWS,
-        **columns,
-    )
+def show_sessions(findings: Findings) -> None:
+    point, unseen = Point.of(findings, findings.recommended or findings.baseline), findings.held_out
+    session_rows(findings, point, findings.baseline, "tune-by-session", unseen.scores if unseen else None)
     if unseen:
         st.caption("Held out: under the policy that was searched for and chosen without that session.")
 
 
-def _policies(choices: Choices, rows: Sequence[Row], key: str, name_width: int) -> None:
+def _policies(rows: Sequence[Row], key: str, name_width: int) -> None:
     def pick(at: int) -> None:
         if trial := rows[at][2]:
-            choices.ask_what_if(trial.data)
+            open_point(trial.data)
 
     cells = [
         {
@@ -98,16 +66,13 @@ def _policies(choices: Choices, rows: Sequence[Row], key: str, name_width: int) 
     columns = {
         "Policy": st.column_config.TextColumn(width=name_width),
         "Cost": dollars_column(),
-        "Missed": _rate(),
-        "Edited lines": _rate(85),
+        "Missed": rate_column(),
+        "Edited lines": rate_column(85),
     }
-    columns |= {"Change": _change(), "Median": _change(), "Worst": _change(), "Without largest": _change(100)}
-    table(cells, key, pick, MOST_ROWS, Peak=tokens_column(), **columns)
-
-
-def _change(width: int = 70) -> Any:
-    return st.column_config.NumberColumn(format="%+.1f%%", width=width)
-
-
-def _rate(width: int = 65) -> Any:
-    return st.column_config.NumberColumn(format="%.1f%%", width=width)
+    columns |= {
+        "Change": change_column(),
+        "Median": change_column(),
+        "Worst": change_column(),
+        "Without largest": change_column(100),
+    }
+    table(cells, key, pick, MAX_ROWS, Peak=tokens_column(), **columns)
