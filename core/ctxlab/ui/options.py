@@ -13,7 +13,7 @@ import msgspec
 from ctxlab.ui.selection import selection
 
 T = TypeVar("T")
-Limits = tuple[float, float]
+Limits = tuple[Any, Any]
 EMPTY = "\u2205"
 """Stands for an emptied box whose default is not empty."""
 
@@ -21,7 +21,8 @@ EMPTY = "\u2205"
 def recall(name: str, default: T, options: Collection[Any] | None = None, limits: Limits | None = None) -> T:
     """The option's value, of the same type as `default`. An invalid one gives `default`, and a notice.
 
-    A list's items come from `options`, or are strings. A default of None takes the type of `limits`.
+    A list's items come from `options`, or are strings. Those, and a default of None, take the type of
+    `limits` if there are any.
     """
     chosen = selection()
     if not (text := chosen.here.get(name)):
@@ -54,7 +55,7 @@ def _encode(value: object) -> str:
 def _decode(text: str, default: object, options: Collection[Any] | None, limits: Limits | None) -> Any:
     if isinstance(default, list | tuple):
         parts = dict.fromkeys(text.split(",") if text else ())
-        return [_decode(unquote(part), "", options, limits) for part in parts]
+        return [_decode(unquote(part), None, options, limits) for part in parts]
     if options is not None:
         return {_encode(option): option for option in options}[text]
     kind = type(default) if default is not None else type(limits[0]) if limits else str

@@ -5,27 +5,28 @@ import tempfile
 import zipfile
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
+from typing import Any, cast
 
 import pyarrow as pa
 import streamlit as st
 
 from ctxlab.errors import CtxlabError
 from ctxlab.formats.native import write_native
-from ctxlab.palette import COLOURS
 from ctxlab.store import Store
 from ctxlab.store.export import TableFormat, export_tables
 from ctxlab.store.queries import Summary
 from ctxlab.text import counted, money, size
+from ctxlab.ui.dialogs import dialog
 from ctxlab.ui.library import Library
 from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.search import open_session
 from ctxlab.ui.selection import selection
+from ctxlab.ui.sessions.columns import COLUMNS, has_assumed_price, sort_by, sort_order
 from ctxlab.ui.text import quoted
-from ctxlab.ui.widgets import dollars_column
 
 ROW_HEIGHT = 34
-MOST_ROWS = 11
+MAX_ROWS = 11
 
 
 def overview(sessions: Sequence[Summary], has_own: bool) -> str:
@@ -37,7 +38,7 @@ def overview(sessions: Sequence[Summary], has_own: bool) -> str:
     costs = [it.cost_usd for it in sessions if it.cost_usd is not None]
     counts = {
         "estimated": sum(it.is_approximate for it in sessions),
-        "at assumed prices": sum(_is_assumed(it) for it in sessions),
+        "at assumed prices": sum(map(has_assumed_price, sessions)),
         "partly priced": sum(it.cost_is_partial for it in sessions),
         "unpriced": len(sessions) - len(costs) if costs else 0,
     }
@@ -50,60 +51,34 @@ def overview(sessions: Sequence[Summary], has_own: bool) -> str:
 
 
 def session_table(sessions: Sequence[Summary]) -> list[Summary]:
-    """A click on a row opens it in Replay. Returns the ticked sessions."""
-    column = st.column_config
-    columns = {
-        "Session": ([it.title for it in sessions], column.TextColumn(width=290)),
-        "Window": (
-            [it.sparkline for it in sessions],
-            column.AreaChartColumn(width=110, y_min=0, color=COLOURS["history"]),
-        ),
-        "Turns": ([it.turns for it in sessions], column.NumberColumn(format="%,d", width=55)),
-        "Peak": ([it.peak_prompt_tokens for it in sessions], column.NumberColumn(format="%,d", width=70)),
-        "Cost": ([it.cost_usd for it in sessions], dollars_column(width=70)),
-        "Figures": ([_provenance(it) for it in sessions], column.TextColumn(width=110)),
-        "Started": (
-            [it.started for it in sessions],
-            column.DatetimeColumn("Started, UTC", format="YYYY-MM-DD HH:mm", width=125),
-        ),
-        "Agent": ([it.agent or it.format for it in sessions], column.TextColumn(width=100)),
-        "Project": ([PureWindowsPath(it.project).name for it in sessions], column.TextColumn(width=100)),
-        "Model": ([", ".join(it.models) for it in sessions], column.TextColumn(width=170)),
-    }
+    """Draws sessions that are `in_order`. A click opens a row in Replay. Returns the ticked sessions."""
+    heading, descends = sort_order()
+    config = {name: dict(column.config) for name, column in COLUMNS.items()}
+    config[heading]["label"] = f"{'↓' if descends else '↑'} {config[heading]['label'] or heading}"
+    # Ticks are row numbers, so they must not outlive the rows.
+    key = f"sessions-{hash((heading, descends, *(session.id for session in sessions)))}"
+
+    def sort() -> None:
+        if headings := st.session_state[key].selection.get("columns"):
+            sort_by(headings[0])
+
     event = st.dataframe(
-        pa.table({name: cells for name, (cells, _) in columns.items()}),
-        column_config={name: config for name, (_, config) in columns.items()},
-        # Ticks are row numbers, so they must not outlive the rows.
-        key=f"sessions-{hash(tuple(it.id for it in sessions))}",
-        on_select="rerun",
-        selection_mode=["multi-row", "single-cell"],
+        pa.table({name: list(map(column.of, sessions)) for name, column in COLUMNS.items()}),
+        column_config=cast(Any, config),
+        key=key,
+        on_select=sort,
+        # A heading that can be selected does not sort in the browser, where we could not see the order.
+        selection_mode=["multi-row", "single-cell", "single-column"],
         hide_index=True,
         placeholder="",
         row_height=ROW_HEIGHT,
-        height=min(len(sessions), MOST_ROWS) * ROW_HEIGHT + 36,
+        height=min(len(sessions), MAX_ROWS) * ROW_HEIGHT + 36,
     )
     priced = [session for session in sessions if session.cost_usd is not None]
     show_price_notes(note for session in priced for note in session.price_notes)
     if cells := event["selection"].get("cells"):
         open_session(sessions[cells[0][0]])
     return [sessions[row] for row in event["selection"].get("rows", [])]
-
-
-def _provenance(session: Summary) -> str:
-    if session.cost_usd is None:
-        return "unpriced"
-    doubts = {
-        "at least": session.cost_is_partial,
-        "scripted" if session.scripted else "estimated": session.scripted or session.is_approximate,
-        "assumed price": _is_assumed(session),
-        "log's price": any(note.kind == "stated" for note in session.price_notes),
-        "partly logged": session.guessed_turns,
-    }
-    return ", ".join(doubt for doubt, applies in doubts.items() if applies) or "logged"
-
-
-def _is_assumed(session: Summary) -> bool:
-    return any(note.kind == "assumed" for note in session.price_notes)
 
 
 def actions(shelf: Library, sessions: Sequence[Summary], ticked: Sequence[Summary]) -> None:
@@ -121,11 +96,14 @@ def actions(shelf: Library, sessions: Sequence[Summary], ticked: Sequence[Summar
         st.download_button("All tables, CSV", partial(_zipped, store, "csv"), "ctxlab-csv.zip")
 
 
-@st.dialog("Delete from ctxlab?")
+@dialog("Delete from ctxlab?")
 def _confirm_delete(store: Store, sessions: Sequence[Summary]) -> None:
     session_ids = [it.id for it in sessions]
     st.text("\n".join(it.title or it.id for it in sessions[:5]) + "\n…" * (len(sessions) > 5))
-    st.markdown(f"{counted(len(session_ids), 'session')} will be removed. The log files are left alone.")
+    st.markdown(
+        f"{counted(len(session_ids), 'session')} will be removed, with the answers of any live runs. "
+        "The log files are left alone."
+    )
     if st.button(f"Delete {counted(len(session_ids), 'session')}", type="primary"):
         try:
             store.delete(session_ids)

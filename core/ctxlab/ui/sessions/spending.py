@@ -5,20 +5,27 @@ from collections.abc import Callable, Sequence
 
 import streamlit as st
 
+from ctxlab.names import tool_name
 from ctxlab.palette import COLOURS, NAMES, NEUTRAL
 from ctxlab.store.queries import Spending, Summary, spending
 from ctxlab.text import money, size
 from ctxlab.ui.chart import Figure, label, show_chart
 from ctxlab.ui.library import Library, sample_store
+from ctxlab.ui.widgets import kept
 
-MOST_BARS = 8
+MAX_BARS = 8
+MEASURES = ("Money", "Tokens")
 OTHERS = {"output": "Model output", "side_calls": "Side calls", "server_tools": "Server tools"}
 
 
 def show_spending(shelf: Library, sessions: Sequence[Summary]) -> None:
     rows = _spending(shelf, shelf.revision, tuple(it.id for it in sessions))
     measure = st.segmented_control(
-        "Measure", ["Money", "Tokens"], default="Money", required=True, label_visibility="collapsed"
+        "Measure",
+        MEASURES,
+        **kept("measure", MEASURES[0], MEASURES),
+        required=True,
+        label_visibility="collapsed",
     )
     by_money = measure == "Money" and any(row.cost_usd for row in rows)
     names = {str(component): name for component, name in NAMES.items()} | OTHERS
@@ -30,7 +37,7 @@ def show_spending(shelf: Library, sessions: Sequence[Summary]) -> None:
     with by_tool:
         st.markdown("**By tool**: its calls, results and schema")
         if tools := [row for row in rows if row.tool]:
-            show_chart(_bars(tools, lambda row: row.tool, by_money), "spending-tools", 250)
+            show_chart(_bars(tools, lambda row: tool_name(row.tool), by_money), "spending-tools", 250)
         else:
             st.caption("These sessions use no tools.")
     st.caption(
@@ -55,7 +62,7 @@ def _bars(rows: Sequence[Spending], name_of: Callable[[Spending], str], by_money
             costs[name_of(row)] = costs.get(name_of(row), 0) + row.cost_usd
     partial = {name_of(row) for row in rows if row.unpriced_tokens}
     values = {name: costs.get(name, 0) if by_money else tokens[name] for name in tokens}
-    names = sorted(values, key=values.__getitem__)[-MOST_BARS:]
+    names = sorted(values, key=values.__getitem__)[-MAX_BARS:]
     colours = {NAMES[component]: colour for component, colour in COLOURS.items()} | dict.fromkeys(
         OTHERS.values(), NEUTRAL
     )
@@ -75,6 +82,6 @@ def _bars(rows: Sequence[Spending], name_of: Callable[[Spending], str], by_money
     layout = {
         "margin": {"l": 90, "r": 180 if partial else 140, "t": 0, "b": 0},
         "xaxis": {"visible": False},
-        "yaxis": ticks | {"showgrid": False, "range": [len(names) - MOST_BARS - 0.5, len(names) - 0.5]},
+        "yaxis": ticks | {"showgrid": False, "range": [len(names) - MAX_BARS - 0.5, len(names) - 0.5]},
     }
     return {"data": [trace], "layout": layout}
