@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, StrictUndefined, Template
 
 from ctxlab import palette, text
-from ctxlab.assembler.policy import Policy
-from ctxlab.assembler.policy_files import policy_toml
+from ctxlab.assembler.policy import STRATEGIES, Policy
+from ctxlab.assembler.policy_files import load_policy, policy_toml, presets
 from ctxlab.audit import Audit, Occurrence, audit
 from ctxlab.audit.lanes import Lane, lanes
 from ctxlab.audit.tracing import Lifetime, lifetimes
 from ctxlab.audit.wording import quoted
+from ctxlab.names import agent_name, tool_name
 from ctxlab.prices.notes import note_texts
 from ctxlab.replay import Replayer, verdicts
 from ctxlab.replay.fidelity import output_stubs
@@ -69,6 +70,7 @@ def html_report(
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         quotes=_quotes(replayer, replay, audited, costliest, children) if include_text else None,
         is_what_if=policy != Policy(),
+        policy_name=policy_name(policy),
         verdict=verdicts.verdict(before, after),
         warnings=verdicts.warnings(before, after),
         price_notes=note_texts([*replay.baseline.price_notes, *replay.result.price_notes], include_text),
@@ -98,6 +100,14 @@ def html_report(
     return page.encode(errors="replace").decode()  # a log may hold half of a surrogate pair
 
 
+def policy_name(policy: Policy) -> str:
+    """Names a policy by its preset or its techniques, and so with no text from a log."""
+    if preset := next((name for name in presets() if load_policy(name) == policy), None):
+        return f"the preset {preset}"
+    titles = [strategy.title.lower() for strategy in STRATEGIES if getattr(policy, strategy.rule)]
+    return f"a custom policy ({', '.join(titles)})" if titles else "a custom policy"
+
+
 def _leading(occurrences: Sequence[Occurrence]) -> tuple[Occurrence, ...]:
     chosen = sorted(occurrences, key=lambda it: (-(it.cost_usd or 0), -it.tokens))[:MAX_ROWS]
     return tuple(sorted(chosen, key=lambda it: it.turn))
@@ -117,12 +127,13 @@ def _quotes(
     session = replayer.session
     models = dict.fromkeys(turn.model for turn in session.main.turns)
     blocks = (it.entry.block for it in costliest)
+    about = agent_name(session.agent, session.format), session.project, *models, session.id
     return Quotes(
         title=session.title or session.id,
-        about=[it for it in (session.agent, session.project, *models, session.id) if it],
+        about=[fact for fact in about if fact],
         messages=[finding.message for finding in audited.lossless_first],
         notes=[[it.note for it in _leading(finding.occurrences)] for finding in audited.lossless_first],
-        blocks=[f"{it.tool} {quoted(it.text) if it.text else ''}".strip() for it in blocks],
+        blocks=[f"{tool_name(block.tool)} {block.text and quoted(block.text)}".strip() for block in blocks],
         lanes=[lane.title or lane.thread for lane in children],
         missed=[miss.need.value for miss in _misses(replay.result, session.main.id)],
     )

@@ -1,36 +1,40 @@
-"""The button that writes a session and its what-if as one HTML file."""
-
-from functools import partial
+"""The button that writes a session, and its what-if if there is one, as one HTML file."""
 
 import streamlit as st
 
-from ctxlab.assembler.policy_files import PolicyError
+from ctxlab.assembler.policy_files import Data, PolicyError
 from ctxlab.report import html_report
+from ctxlab.report.page import policy_name
+from ctxlab.ui.downloads import download_button
 from ctxlab.ui.library import Opened
 from ctxlab.ui.selection import selection
-from ctxlab.ui.what_if.trial import chosen_policy, trial_of
+from ctxlab.ui.what_if.trial import trial_of
 
 
-def report_button(view: Opened) -> None:
+def report_button(view: Opened, shown: Data | None = None) -> None:
+    """Reports the policy that the page has `shown`, else the one that the user chose, else the log."""
     menu = st.popover("Report", icon=":material/share:", key="report", on_change="rerun")
     if not menu.open:
         return
 
     with menu:
+        data = (selection().policy if shown is None else shown) or {}
+        if data and shown is None and not st.checkbox("Include the policy chosen in What-if", True):
+            data = {}
         try:
-            trial = trial_of(view, chosen_policy(view))
+            trial = trial_of(view, data)
         except PolicyError:
-            st.markdown("Mend the policy on the What-if page first.")
+            st.markdown("Fix the policy on the What-if page first.")
             return
-        st.markdown("One HTML file of this session, its findings, and the policy on the What-if page.")
+        scope = f"under {policy_name(trial.policy)}" if data else "as logged"
+        st.markdown(f"One HTML file of this session and its findings, {scope}.")
         include = st.checkbox("Include text from the log", help="Titles, paths, values and excerpts")
         usable = selection().usable if (selection().usable or 0) > 0 else None
-        report = partial(
-            html_report,
-            view.replayer,
-            trial.policy,
-            include_text=include,
-            usable_window=usable,
-            outcome=trial.outcome,
+        download_button(
+            "Download the report",
+            lambda: html_report(
+                view.replayer, trial.policy, include_text=include, usable_window=usable, outcome=trial.outcome
+            ),
+            "ctxlab-report.html",
+            type="primary",
         )
-        st.download_button("Download the report", report, "ctxlab-report.html", "text/html", type="primary")
