@@ -18,18 +18,19 @@ from ctxlab.ui.what_if.editor import policy_editor
 from ctxlab.ui.what_if.misses import show_misses
 from ctxlab.ui.what_if.pins import pin_button, show_pins
 from ctxlab.ui.what_if.policy_file import show_policy_file
-from ctxlab.ui.what_if.trial import chosen_policy, trial_of
+from ctxlab.ui.what_if.start import first_session, starting_note
+from ctxlab.ui.what_if.trial import Trial, chosen_policy, trial_of
 from ctxlab.ui.widgets import views
 from ctxlab.ui.window import show_window
 
-view = opened()
+view = opened(first_session)
 data = chosen_policy(view)
-idle: dict[str, str] = {}
+trial: Trial | None = None
 
 with st.container(horizontal=True):
     session_and_thread(view)
     pin_button(data)
-    report_button(view)
+    report_button(view, data)
     prices_button([*view.summary.models, *([str(data["model"])] if "model" in data else [])])
 
 try:
@@ -39,7 +40,6 @@ except PolicyError as error:
     quoted(str(error), "error")
     show_timeline(view.thread, [Panel("As logged", view.result.turns)], "logged-timeline", 300)
 else:
-    idle = trial.idle
     show_answer(trial)
     views(
         {
@@ -59,5 +59,5 @@ else:
 with st.sidebar, st.container(gap="xsmall"):
     with st.container():
         if selection().policy is None:
-            st.caption("A starting point, fitted to each session until you change it.")
-    policy_editor(view, lambda: chosen_policy(view), partial(setattr, selection(), "policy"), idle)
+            st.caption(starting_note(view))
+    policy_editor(view, lambda: chosen_policy(view), partial(setattr, selection(), "policy"), trial)

@@ -18,9 +18,8 @@ def policy_of(app):
 
 @pytest.mark.parametrize("strategy", STRATEGIES, ids=lambda it: it.rule)
 def test_every_technique_can_be_switched_on_and_shows_every_setting(strategy):
-    app = what_if("as-logged", "sample-support")
+    app = what_if("as-logged", "sample-support", **{f"more-{strategy.rule}": "1"})
     assert not [key for key in app.session_state if key.startswith(f"policy-{strategy.rule}.")]
-    app.session_state[f"more-{strategy.rule}"] = True
     checked(app.toggle(f"policy-{strategy.rule}").set_value(True).run())
     assert getattr(policy_of(app), strategy.rule) is not None
     shown = {key.split(".")[1] for key in app.session_state if key.startswith(f"policy-{strategy.rule}.")}
@@ -42,9 +41,8 @@ def test_a_limit_in_characters_takes_the_place_of_the_one_in_tokens():
 
 
 def test_the_form_has_every_setting_outside_the_techniques():
-    app = what_if("as-logged")
-    app.session_state["more-replay"] = True
-    shown = {key.removeprefix("policy-").split(".")[0] for key in checked(app.run()).session_state}
+    app = what_if("as-logged", **{"more-replay": "1"})
+    shown = {key.removeprefix("policy-").split(".")[0] for key in app.session_state}
     assert set(Policy.model_fields) - shown == {"version"}
 
 

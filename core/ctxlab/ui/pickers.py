@@ -1,12 +1,15 @@
 """Chooses the session and thread."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import streamlit as st
 
+from ctxlab.location import thread_name
 from ctxlab.store.queries import Summary
 from ctxlab.text import counted
 from ctxlab.ui.library import Opened
+from ctxlab.ui.replay.subagents import switch_thread
 from ctxlab.ui.selection import selection
 from ctxlab.ui.widgets import controlled
 
@@ -31,15 +34,12 @@ def session_and_thread(view: Opened) -> None:
     chosen, session = selection(), view.replayer.session
     session_box("Session", view.library.all, session.id, chosen.open)
     if len(session.agents) > 1:
-        names = {
-            it.id: "Main thread" if it.role == "main" else f"Sub-agent {number}: {it.title or it.id}"
-            for number, it in enumerate(session.agents)
-        }
+        names = {thread.id: thread_name(session, thread) for thread in session.agents}
         st.selectbox(
             "Thread",
             names,
             format_func=names.__getitem__,
             label_visibility="collapsed",
             width=260,
-            **controlled("thread", view.thread.id, lambda thread: chosen.open(session.id, thread)),
+            **controlled("thread", view.thread.id, partial(switch_thread, view)),
         )

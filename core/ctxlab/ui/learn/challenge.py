@@ -19,7 +19,7 @@ from ctxlab.ui.what_if.trial import Trial, trial_of
 def show_challenge(shelf: Library) -> None:
     replayer = shelf.replayer(challenge.SAMPLE)
     view = Opened(shelf, replayer, replayer.session.main, 1)
-    data, idle = _attempt(), {}
+    data, trial = _attempt(), None
     headline(
         f"Bring the coding sample under {size(challenge.PEAK)} tokens and {money(challenge.PRICE)}, and miss "
         "nothing. Build the policy on the left."
@@ -29,14 +29,13 @@ def show_challenge(shelf: Library) -> None:
     except PolicyError as error:
         quoted(str(error), "error")
     else:
-        idle = trial.idle
         _score(trial)
     with st.container(horizontal=True, vertical_alignment="center"):
         open_button(challenge.SAMPLE, Link(data or {"logged_edits": "keep"}, "Lost evidence"))
         st.button("Start again", on_click=_keep, args=({},))
         st.popover("Hint").markdown(challenge.HINT)
     with st.sidebar, st.container(gap="xsmall"):
-        policy_editor(view, _attempt, _keep, idle)
+        policy_editor(view, _attempt, _keep, trial)
 
 
 def _attempt() -> Data:

@@ -1,24 +1,27 @@
 """The policy as a form, grouped by move. A technique shows its settings only while it is on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import get_args
 
 import streamlit as st
 
 from ctxlab.assembler.policy import STRATEGIES, Cache, Components, Policy
 from ctxlab.assembler.policy_files import Data, presets
+from ctxlab.assembler.strategies.budget import CAPPED
 from ctxlab.assembler.strategy import Move, Strategy
+from ctxlab.text import size
 from ctxlab.ui.library import Opened
 from ctxlab.ui.selection import preset_data, preset_of
 from ctxlab.ui.text import md
 from ctxlab.ui.what_if.fields import Form
-from ctxlab.ui.what_if.trial import starting_settings
-from ctxlab.ui.widgets import controlled
+from ctxlab.ui.what_if.trial import Trial, starting_settings
+from ctxlab.ui.widgets import controlled, section
 
 CUSTOM = "Your own"
+CAPS = ("system", "tools", "memory", "retrieved", "history", "tool_output")
 # The settings shown at once. Any other technique shows its first two.
 MAIN_SETTINGS = {
-    "budget": ("total", "reserve_for_output", "history", "tool_output", "retrieved"),
+    "budget": ("total", "reserve_for_output", *CAPS),
     "clear_tool_results": ("trigger", "keep", "at_least"),
     "compaction": ("threshold", "keep_recent", "summary_tokens"),
     "isolate": ("tools", "inline"),
@@ -29,9 +32,11 @@ REPLACED_BY = {"scratch.over": "over_characters", "scratch.preview_tokens": "pre
 
 
 def policy_editor(
-    view: Opened, read: Callable[[], Data], write: Callable[[Data], None], idle: Mapping[str, str]
+    view: Opened, read: Callable[[], Data], write: Callable[[Data], None], trial: Trial | None
 ) -> None:
-    form = Form(read, write, *_facts(view, view.session_key))
+    """`trial` is the policy's replay, or None if it cannot run."""
+    idle = trial.idle if trial else {}
+    form = Form(read, write, *_facts(view, view.session_key), _budget_use(trial) if trial else {})
     _preset_box(form)
     in_form_order = [it for rule in Policy.model_fields for it in STRATEGIES if it.rule == rule]
     for move in get_args(Move):
@@ -39,9 +44,9 @@ def policy_editor(
         for strategy in (it for it in in_form_order if it.move == move):
             _technique(view, form, strategy, idle.get(strategy.rule))
     st.markdown("###### Replay")
-    section = st.expander("Model, cache and logged edits", key="more-replay", on_change="rerun")
-    if section.open:
-        with section:
+    more = section("Model, cache and logged edits", "more-replay")
+    if more.open:
+        with more:
             form.fields("", Policy, ("logged_edits", "apply_to", "model", "server_side"))
             form.fields("cache", Cache, list(Cache.model_fields))
             form.fields("components", Components, list(Components.model_fields))
@@ -54,6 +59,19 @@ def _facts(_view: Opened, session: str) -> tuple[int, list[str], list[str]]:
     largest = max(thread.tokens(range(len(thread.blocks))) for thread in agents)
     tools = sorted({block.tool for thread in agents for block in thread.blocks if block.tool})
     return max(2000, round(1.25 * largest)), tools, ["*", *(it.id for it in agents[1:])]
+
+
+def _budget_use(trial: Trial) -> dict[str, str]:
+    """What the open turn's window holds of each cap, whether or not the cap is set."""
+    if not (budget := trial.policy.budget):
+        return {}
+    assembly = trial.turn.assembly
+    used = {name: sum(assembly.components[part] for part in parts) for name, parts in CAPPED.items()}
+    notes = {}
+    for name, tokens in (used | {"total": assembly.tokens}).items():
+        note = f"uses {size(tokens)}" + (f" of {size(budget.limits[name])}" if name in budget.limits else "")
+        notes[f"budget.{name}"] = f":orange[{note}]" if name in assembly.over_budget else note
+    return notes
 
 
 def _preset_box(form: Form) -> None:
@@ -83,9 +101,9 @@ def _technique(view: Opened, form: Form, strategy: type[Strategy], idle: str | N
         if rest:
             changed = sum(form.value(f"{rule}.{name}") is not None for name in rest)
             title = f"More settings ({changed} set)" if changed else "More settings"
-            section = st.expander(title, key=f"more-{rule}", on_change="rerun", type="compact")
-            if section.open:
-                with section:
+            more = section(title, f"more-{rule}", type="compact")
+            if more.open:
+                with more:
                     form.fields(rule, strategy, rest)
 
 

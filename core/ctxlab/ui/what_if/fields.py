@@ -1,7 +1,7 @@
 """One widget for one setting of a policy, chosen from the setting's type."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, get_args, get_origin
@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from ctxlab.assembler.policy_files import Data, PolicyError, choices_of, parse_value, table_of, with_setting
+from ctxlab.names import tool_name
 from ctxlab.prices import listed_models
 from ctxlab.text import size
 from ctxlab.ui.text import md
@@ -59,6 +60,8 @@ class Form:
     """How far the token sliders reach."""
     tools: Sequence[str]
     subagents: Sequence[str]
+    notes: Mapping[str, str]
+    """By key: a line to show under the setting."""
 
     def value(self, key: str) -> Any:
         found: Any = self.read()
@@ -92,6 +95,15 @@ class Form:
                     self.field(key, info)
 
     def field(self, key: str, info: FieldInfo) -> None:
+        if not key.startswith("budget."):
+            self._widget(key, info)
+            return
+        with st.container(gap="xxsmall"):
+            self._widget(key, info)
+            if note := self.notes.get(key):
+                st.caption(note)
+
+    def _widget(self, key: str, info: FieldInfo) -> None:
         given, default = self.value(key), info.get_default(call_default_factory=True)
         value = default if given is None else given
         about: dict[str, Any] = {"label": self._label(key), "help": md(f"`{key}`: {info.description or ''}")}
@@ -136,6 +148,11 @@ class Form:
             options=list(names), format_func=names.__getitem__, **about, **self.bound(key, value)
         )
 
+    def _has_distinct_names(self, chosen: Sequence[str]) -> bool:
+        """The browser reports a choice by its name, so "Read" and "read" in one list keep their case."""
+        tools = {*self.tools, *chosen}
+        return len(set(map(tool_name, tools))) == len(tools)
+
     def _list(self, key: str, value: Any, choices: Sequence[str], about: dict[str, Any]) -> None:
         items = list(
             dict.fromkeys(map(str, value if isinstance(value, list | tuple) else [value] if value else []))
@@ -144,6 +161,7 @@ class Form:
         known = ["*", *self.tools] if name in TOOL_LISTS else self.subagents if name == "inline" else choices
         st.multiselect(
             options=list(dict.fromkeys([*known, *items])),
+            format_func=tool_name if name in TOOL_LISTS and self._has_distinct_names(items) else str,
             accept_new_options=not choices,
             placeholder="As logged" if value is None else "None" if known else "Type, then Enter",
             **about,

@@ -19,17 +19,16 @@ from ctxlab.ui.widgets import table
 
 def pin_button(data: Data) -> None:
     chosen = selection()
-
-    def pin() -> None:
-        chosen.pins, chosen.view = [*chosen.pins, data], "Pinned"
-
     is_full = len(chosen.pins) >= MOST_PINS
     tip = (
         f"Unpin one first: {MOST_PINS} is the most"
         if is_full
         else "Keep this policy, to compare it with others"
     )
-    st.button("Pin", icon=":material/keep:", help=tip, disabled=is_full or data in chosen.pins, on_click=pin)
+    # Not in a callback, which would pin the policy from before an edit that this same click commits.
+    if st.button("Pin", icon=":material/keep:", help=tip, disabled=is_full or data in chosen.pins):
+        chosen.pins, chosen.view = [*chosen.pins, data], "Pinned"
+        st.rerun()
 
 
 def show_pins(trial: Trial, current: Data) -> None:

@@ -13,11 +13,12 @@ from ctxlab.assembler.policy_files import Data, validated
 from ctxlab.assembler.strategies.compaction import Compaction
 from ctxlab.live.summaries import replay_with
 from ctxlab.replay.reach import idle_rules
-from ctxlab.replay.results import Outcome, ThreadResult, TurnResult
+from ctxlab.replay.results import Outcome, ThreadResult, Totals, TurnResult
+from ctxlab.replay.verdicts import NOTICEABLE
 from ctxlab.store import Store
 from ctxlab.store.summaries import StoredSummary, written_summaries
 from ctxlab.ui.library import Opened, sample_store
-from ctxlab.ui.selection import selection
+from ctxlab.ui.selection import preset_data, selection
 
 ROUND_SIZES = [
     round(step * scale)
@@ -51,9 +52,26 @@ def turns_to_keep(sizes: list[int], threshold: int) -> dict[str, int]:
 
 
 def chosen_policy(view: Opened) -> Data:
-    """A first visit starts from compaction, so that there is a difference to look at."""
     data = selection().policy
-    return {"compaction": starting_settings(view, "compaction")} if data is None else data
+    return _first_policy(view, view.session_key) if data is None else data
+
+
+@st.cache_resource(max_entries=16, show_spinner="Choosing a policy to start from")
+def _first_policy(_view: Opened, session: str) -> Data:
+    """The first of some common policies that saves something. If none does, the log as it is."""
+    candidates: list[Data] = [
+        *({rule: starting_settings(_view, rule)} for rule in ("compaction", "clear_tool_results")),
+        preset_data()["recommended"],
+        {"cap_tool_output": {}},
+    ]
+    logged = _view.replayer.baseline.totals
+    return next((data for data in candidates if _saves(logged, trial_of(_view, data).outcome.totals)), {})
+
+
+def _saves(logged: Totals, replayed: Totals) -> bool:
+    if logged.full_cost_usd and replayed.full_cost_usd is not None:
+        return replayed.full_cost_usd < (1 - NOTICEABLE) * logged.full_cost_usd
+    return replayed.prompt_tokens < (1 - NOTICEABLE) * logged.prompt_tokens
 
 
 @dataclass(frozen=True)
