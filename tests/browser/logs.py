@@ -13,9 +13,18 @@ def module(number, lines):
 
 
 def claude_code_lines(
-    turns, session="tidy-parser", request="Tidy the parser.", result=None, tool="Read", lines=100
+    turns,
+    session="tidy-parser",
+    request="Tidy the parser.",
+    result=None,
+    tool="Read",
+    lines=100,
+    chained=False,
 ):
-    """On each turn the agent reads a module. Every tenth names one that only the first result lists."""
+    """On each turn the agent reads a module. Every tenth names one that only the first result lists.
+
+    If `chained`, each of the others is named by the result before it.
+    """
     made = []
 
     def line(kind, turn, message):
@@ -34,6 +43,8 @@ def claude_code_lines(
         answer = {"id": f"msg_{session}_{turn}", "role": "assistant", "model": "claude-sonnet-4-6"}
         line("assistant", turn, answer | {"content": [call], "usage": usage | {"output_tokens": 40}})
         listing = "".join(f"\n# see src/module_{it}.py" for it in range(10, 61, 10)) * (turn == 1)
+        if chained and (turn + 1) % 10:
+            listing += f"\n# next src/module_{turn + 1}.py"
         text = (result or module(turn, lines)) + listing
         block = {"type": "tool_result", "tool_use_id": call["id"], "content": text}
         line("user", turn + 0.5, {"role": "user", "content": [block]})
