@@ -1,6 +1,6 @@
 """Gives the whole class as a teacher would: a demo, in presenter mode, on a projector."""
 
-import re
+import json
 
 import pytest
 from playwright.sync_api import expect
@@ -8,133 +8,33 @@ from playwright.sync_api import expect
 from ctxlab.importer import import_logs
 from ctxlab.learn.lessons import lessons
 from ctxlab.store import Store
-from tests.browser.driving import Dashboard, serving
+from tests.browser.driving import Dashboard, RestartableServer, eventually
 from tests.browser.logs import write_log
+from tests.learn.conftest import samples as samples
 
 SECRET = "The teacher's own tax return"
 
 
-def number(text):
-    found = re.search(r"([\d,.]+\d|\d)([kM]?)", text)
-    return float(found[1].replace(",", "")) * {"": 1, "k": 1e3, "M": 1e6}[found[2]]
-
-
-class Screen:
-    def __init__(self, app):
-        self.takeaway = app.page.locator(".st-key-takeaway").inner_text()
-        metrics = [it.inner_text().split("\n") for it in app.page.get_by_test_id("stMetric").all()]
-        rows = [[line for line in metric if line.strip()] for metric in metrics]
-        self.value = {label: value for label, value, _ in rows}
-        self.note = {label: note for label, _, note in rows}
-        self.traces = app.traces()
-
-    def says(self, *phrases):
-        for phrase in phrases:
-            assert phrase in self.takeaway
-
-    def moves(self, subject, figure, direction):
-        """The change in words is that between the figure and its note, both of which are rounded."""
-        said = re.search(rf"{subject} {direction} by ([\d.]+)%", self.takeaway)
-        now, was = number(self.value[figure]), number(self.note[figure])
-        assert (now > was) == (direction == "rises")
-        assert float(said[1]) / 100 == pytest.approx(
-            abs(now / was - 1), abs=0.01 + 0.01 * (1 + now / was) / was
-        )
-
-    def bar_totals(self):
-        return [sum(row) for row in zip(*(it["x"] for it in self.traces), strict=True)]
-
-
-def prompt(it):
-    request, saved = it.value["The request"], it.value["Saved by the cap"]
-    it.says(f"is {it.note['The request'].split()[0]} of", f"more than {request} tokens", f"saves {saved}")
-    was, now = it.bar_totals()
-    assert was - now == pytest.approx(number(saved), abs=500)
-    assert number(request) == pytest.approx(400, rel=0.1)
-    assert it.value["One tool result"] == "12k"
-
-
-def rot(it):
-    between = it.value["Turns in between"]
-    it.says(f"comes on {it.value['Overflow']}", f"for {between} turns")
-    assert number(it.value["Overflow"]) - number(it.value["Past the usable window"]) == number(between)
-
-
-def budget(it):
-    it.says(f"cut {it.value['Tool output cut']} of tool output and {it.value['History cut']} of history")
-    it.says(f"and {it.value['Values missing']} of the values")
-    it.moves("bill", "Cost", "falls")
-    assert it.bar_totals()[1] <= 28_000
-
-
-def write(it):
-    it.says(f"With {it.value['Results stored']} results", f"here {it.value['Values missing']}")
-    it.says(f"peak is {it.value['Peak window']} against {it.note['Peak window'].split()[0]}")
-    it.moves("bill", "Cost", "falls")
-
-
-def select(it):
-    assert [it.value["Chunks"], it.value["Tools"]] == ["5", "3"]
-    assert [number(it.note["Chunks"]), number(it.note["Tools"])] == [50, 30]
-    said = re.search(r"from (\S+) to (\S+),", it.takeaway).groups()
-    assert list(map(number, said)) == pytest.approx(it.bar_totals(), rel=0.04)
-    it.says(
-        f"and {it.value['Values missing']} of the values", f"{it.value['Calls without their tool']} calls"
-    )
-
-
-def compress(it):
-    worst, needs = it.value["Values missing"].split()[-1], it.note["Values missing"].split()[1]
-    it.says(f"peak is {it.value['Peak window']}", f"{worst} of the {needs} values")
-    it.moves("bill", "Cost", "falls")
-
-
-def isolate(it):
-    peak, claims = "Main window's peak", "Turns with a false claim"
-    it.says(
-        f"at {it.value[peak]} against {it.note[peak].split()[0]}", f"on {it.value[claims]} turns, against 0"
-    )
-    assert number(it.note[claims]) == 0 < number(it.value[claims])
-    it.moves("bill", "Cost", "rises")
-
-
-def placement(it):
-    it.says(f"ends up {it.value['Depth as logged']}", f"sits at {it.value['Depth as placed']}")
-    depths = [100 * trace["y"][-1] for trace in it.traces]
-    assert depths == pytest.approx(
-        [number(it.value[f"Depth as {side}"]) for side in ("logged", "placed")], abs=0.5
-    )
-    it.moves("bill", "Cost", "rises")
-
-
-def cache(it):
-    it.moves("What is sent", "Prompt tokens", "falls")
-    it.moves("bill", "Cost", "rises")
-    read = "Read from the cache"
-    it.says(f"leaves {it.value[read]} read from the cache, against {it.note[read].split()[0]}")
-
-
-def playbook(it):
-    edited, rewritten = it.value["Kept by small edits"], it.value["Kept by rewrites"]
-    it.says(f"keep {edited} ", f"keep {rewritten}")
-    assert [trace["y"][-1] for trace in it.traces] == [number(rewritten), number(edited)]
-    assert number(edited) > number(rewritten)
-
-
-def adoption(it):
-    it.says(f"peak is {it.value['Peak window']}", f"with {it.value['Values missing']} of")
-    it.moves("bill", "Cost", "falls")
-    assert it.bar_totals() == sorted(it.bar_totals(), reverse=True)
-
-
-CHECKS = (prompt, rot, budget, write, select, compress, isolate, placement, cache, playbook, adoption)
+def shows(app, samples, name, **setting):
+    """The page has the takeaway and figures that the lesson gives. tests/learn checks those."""
+    lesson = lessons()[name]
+    scene = lesson.play(samples[lesson.sample], **lesson.defaults | setting)
+    expect(app.page.locator(".st-key-takeaway")).to_have_text(lesson.takeaway.format(**scene.facts))
+    expect(app.page.get_by_test_id("stMetricValue")).to_have_text([figure.value for figure in scene.figures])
+    expect(app.page.locator(".js-plotly-plot .legend")).to_be_visible()
+    return {figure.label: figure.value for figure in scene.figures}
 
 
 @pytest.fixture(scope="module")
-def address(browser, home):
+def server(browser, home):
     import_logs(Store(home / "ctxlab.duckdb"), [write_log(home / "own.jsonl", 2, request=SECRET)])
-    with serving(home, "--demo") as served:
-        yield served
+    with RestartableServer(home, "--demo") as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def address(server):
+    return server.address
 
 
 def press(app, key):
@@ -146,22 +46,20 @@ def fits(app):
     return app.main.evaluate("main => main.scrollHeight <= main.clientHeight")
 
 
-def test_the_whole_class(browser, address):
-    assert [check.__name__ for check in CHECKS] == list(lessons())
+def test_the_whole_class(browser, address, samples):
     with Dashboard(browser, address, height=720) as app:
         app.open("learn").switch("Present")
-        for check in CHECKS:
-            if check is adoption:
+        for name, lesson in lessons().items():
+            if name == "adoption":
                 expect(app.headline).to_contain_text("Four moves take one turn from 16k tokens")
-                assert app.page.evaluate(
-                    "document.getAnimations().some(it => it.animationName == 'journey-edit')"
+                app.page.wait_for_function(
+                    "() => document.getAnimations().some(it => it.animationName == 'journey-edit')"
                 )
                 press(app, "PageDown")
-            expect(app.page.locator(".st-key-takeaway")).to_have_count(0)
+            expect(app.main.locator("h1")).to_have_text(lesson.title)
             press(app, "ArrowRight")
-            expect(app.page.locator(".js-plotly-plot .legend")).to_be_visible()
-            check(Screen(app))
-            assert fits(app), check.__name__
+            shows(app, samples, name)
+            eventually(lambda: fits(app))
             press(app, "ArrowRight")
 
         app.see("2 of 4 goals met")
@@ -174,11 +72,40 @@ def test_the_whole_class(browser, address):
         assert app.foreign == app.crashes == []
 
 
-def test_a_guess_a_control_and_the_link_to_the_same_state(app):
+def test_keys_turn_the_lesson_after_a_slider_is_touched(app, server, samples):
+    app.open("learn", lesson="cache", guess="none", present="1")
+    app.slide("Wait until this much can go", "ArrowUp")
+    shows(app, samples, "cache", at_least=2000)
+    app.see("at the question's setting")
+    server.restart(app)
+    shows(app, samples, "cache", at_least=2000)
+    for label, key, title in (
+        ("Wait until this much can go", "PageDown", "The playbook"),
+        ("Tasks done", "ArrowLeft", "The cache trap"),
+        ("Wait until this much can go", "PageUp", "Lost in the middle"),
+        ("Place the instruction", "ArrowRight", "The cache trap"),
+    ):
+        app.slide(label, key)
+        expect(app.main.locator("h1")).to_have_text(title)
+        press(app, "PageDown")
+
+    # Outside presenter mode, the arrows are the slider's again.
+    app.switch("Present").slide("Wait until this much can go", "ArrowRight")
+    shows(app.reload(), samples, "cache", at_least=2000)
+
+
+def test_deleting_the_system_prompt_fails_the_challenge_and_the_what_if(app):
+    attempt = {"cap_tool_output": {"tokens": 1000, "keep": "both"}, "cache": {"lifetime": "1h"}}
+    app.open("learn", lesson="challenge", attempt=json.dumps(attempt | {"budget": {"system": 0}}))
+    app.reload().see("3 of 4 goals met")
+    expect(app.page.get_by_test_id("stMetricValue").nth(2)).to_have_text("System prompt")
+    app.click("Open in What-if")
+    expect(app.headline).to_contain_text("It would break the agent: the system prompt is cut on 128 turns.")
+
+
+def test_a_guess_a_control_and_the_link_to_the_same_state(app, samples):
     app.open("learn", lesson="compress").click("None").see("In fact: Some, but under a quarter")
-    screen = Screen(app.slide("Compact at", "ArrowLeft"))
-    assert screen.value["Peak window"] == "30k"
-    compress(screen)
+    figures = shows(app.slide("Compact at", "ArrowLeft"), samples, "compress", threshold=30_000)
     app.page.get_by_role("combobox", name="another session").click()
     expect(app.page.get_by_role("option")).to_have_count(4)
     expect(app.page.get_by_text(SECRET)).to_have_count(0)
@@ -186,5 +113,5 @@ def test_a_guess_a_control_and_the_link_to_the_same_state(app):
 
     app.click("Open in What-if")
     expect(app.headline).to_contain_text("peak 30k")
-    assert app.figure("Cost, with re-fetching") == screen.value["Cost"]
-    assert Screen(app.click("Learn", "link")).value == screen.value
+    eventually(lambda: app.figure("Cost, with re-fetching") == figures["Cost"])
+    shows(app.click("Learn", "link"), samples, "compress", threshold=30_000)

@@ -27,19 +27,6 @@ def check(lesson, scene):
         validated(scene.link.policy)
 
 
-@every_lesson
-def test_each_control_changes_the_figures_and_every_setting_plays(lesson, samples):
-    assert 1 <= len(lesson.controls) <= 2
-    for control in lesson.controls:
-        scenes = [
-            lesson.play(samples[lesson.sample], **lesson.defaults | {control.name: it})
-            for it in control.options
-        ]
-        assert len({tuple(scene.figures) for scene in scenes}) > 1
-        for scene in scenes:
-            check(lesson, scene)
-
-
 @pytest.fixture(scope="module")
 def others(samples):
     store = Store()

@@ -58,7 +58,7 @@ class Lines:
     title: str
     ticks: Mapping[float, str] = field(default_factory=dict)
     """Names for places on a scale from 0 to 1."""
-    prefix: str = ""
+    is_money: bool = False
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Lesson:
     guesses: Sequence[str]
     controls: Sequence[Control]
     takeaway: str
-    """Two sentences that hold for any session and setting, once filled in."""
+    """Two sentences. A clause that holds only at some settings is chosen by `play`, as a fact."""
     play: Callable[..., Scene]
     """Takes a `Replayer` and each control's value. May raise `UnsuitableSession`."""
     published: Published | None = None
@@ -121,6 +121,20 @@ class Run:
         self.result = self.outcome.holding(self._main)
         self.was: Totals = self.baseline.totals
         self.now: Totals = self.outcome.totals
+        self._baseline_name = "as logged"
+
+    def compare_with(self, other: "Run", name: str) -> None:
+        """Makes another run the baseline of every figure and sentence, in place of the log."""
+        self.baseline, self.was, self._baseline_name = other.outcome, other.now, name
+
+    @property
+    def peaks(self) -> tuple[int, int]:
+        """The baseline's and this run's. They are the main thread's, which is the one that charts show."""
+        was, now = (
+            max(turn.assembly.tokens for turn in outcome.holding(self._main).turns)
+            for outcome in (self.baseline, self.outcome)
+        )
+        return was, now
 
     @property
     def cost_change(self) -> float:
@@ -135,20 +149,28 @@ class Run:
     @property
     def tokens(self) -> Figure:
         now, was = size(self.now.prompt_tokens), size(self.was.prompt_tokens)
-        return Figure("Prompt tokens", now, f"{was} as logged")
+        return Figure("Prompt tokens", now, f"{was} {self._baseline_name}")
 
     @property
     def cost(self) -> Figure:
-        return Figure("Cost", money(self.now.full_cost_usd), f"{money(self.was.full_cost_usd)} as logged")
+        now, was = money(self.now.full_cost_usd), money(self.was.full_cost_usd)
+        return Figure("Cost", now, f"{was} {self._baseline_name}")
 
     @property
     def peak(self) -> Figure:
-        now, was = size(self.now.peak_prompt_tokens), size(self.was.peak_prompt_tokens)
-        return Figure("Peak window", now, f"{was} as logged")
+        was, now = map(size, self.peaks)
+        return Figure("Peak window", now, f"{was} {self._baseline_name}")
 
     @property
     def misses(self) -> Figure:
         return Figure("Values missing", verdicts.miss_range(self.now), f"of {self.now.needs:,} used later")
+
+    @property
+    def missing(self) -> str:
+        """Such as "12 of the values used later go missing"."""
+        best, worst = self.now.misses_at_best, self.now.misses
+        count = f"up to {worst:,}" if worst and not best else self.misses.value if worst else "none"
+        return f"{count} of the values used later {'goes' if worst == 1 else 'go'} missing"
 
     @property
     def warnings(self) -> list[str]:

@@ -21,7 +21,7 @@ def play(replayer: Replayer, cap: int) -> Scene:
     share = request.tokens / max(1, was)
     return Scene(
         facts={"request": size(request.tokens), "turn": turn, "share": percent(share)}
-        | {"cap": size(cap), "saved": size(was - now)},
+        | {"cap": size(cap), "saved": size(was - now) if was > now else "nothing"},
         answer=band(share, 0.05, 0.25),
         figures=[
             Figure("The request", size(request.tokens), f"{percent(share)} of the window"),

@@ -9,21 +9,30 @@ def play(replayer: Replayer, advertised: int, usable: int) -> Scene:
     turns = run.result.turns
     overflow = next((it.number for it in turns if it.assembly.tokens > advertised), None)
     quiet = [it.number for it in turns[: overflow and overflow - 1] if it.assembly.tokens > usable]
+    past = next((it.number for it in turns if it.assembly.tokens > usable), None)
+    before = " before that" * bool(overflow)
+    rot = (
+        f"for {counted(len(quiet), 'turn')}{before} the agent works past the {size(usable)} that you trust"
+        if quiet
+        else f"no turn{before} passes the {size(usable)} that you trust"
+    )
     return Scene(
-        facts={"advertised": size(advertised), "usable": size(usable), "quiet": counted(len(quiet), "turn")}
-        | {"overflow": f"comes on turn {overflow:,}" if overflow else "never comes here"},
+        facts={"advertised": size(advertised), "usable": size(usable), "rot": rot}
+        | {
+            "overflow": f"it comes on turn {overflow:,}"
+            if overflow
+            else f"the window stays within {size(advertised)}"
+        },
         answer=band(len(quiet), 1, 10),
         figures=[
-            Figure("Past the usable window", f"turn {quiet[0]:,}" if quiet else "never", "nothing tells you"),
-            Figure(
-                "Overflow", f"turn {overflow:,}" if overflow else "never", "the provider refuses the call"
-            ),
+            Figure("Past the usable window", f"turn {past:,}" if past else "never", "gives no error"),
+            Figure("Overflow", f"turn {overflow:,}" if overflow else "never", "gives an error"),
             Figure("Turns in between", f"{len(quiet):,}", f"of {len(turns):,}"),
         ],
         chart=Windows(
             "The window by turn, with nothing cut", turns, levels={"Usable": usable, "Advertised": advertised}
         ),
-        link=Link(run.policy, "Window", quiet[0] if quiet else None),
+        link=Link(run.policy, "Window", past),
     )
 
 
@@ -40,8 +49,8 @@ LESSON = Lesson(
         Control("advertised", "Advertised window", (128_000, 200_000, 400_000, 1_000_000), 128_000),
         Control("usable", "Usable window", (8000, 16_000, 32_000, 64_000, 100_000), 32_000),
     ],
-    takeaway="Overflow is an error that you cannot miss, and it {overflow}. Rot raises none: for {quiet} the "
-    "agent works past the {usable} that you trust, so measure that length and budget for it.",
+    takeaway="Overflow gives an error that you cannot miss: here {overflow}. Rot gives none, so measure your "
+    "usable window and budget for it: {rot}.",
     play=play,
     published=CONTEXT_ROT,
 )

@@ -1,6 +1,11 @@
+from collections.abc import Sequence
+from statistics import fmean
+
 from ctxlab.learn.lesson import Bars, Control, Figure, Lesson, Link, Run, Scene
+from ctxlab.model import Component
 from ctxlab.palette import NAMES
 from ctxlab.replay import Replayer
+from ctxlab.replay.results import TurnResult
 from ctxlab.text import size
 
 FIXED = {"reserve_for_output": 4000, "system": 1000, "tools": 2000, "memory": 1000}
@@ -10,18 +15,15 @@ TOTAL = 32_000
 def play(replayer: Replayer, tool_output: int) -> Scene:
     history = TOTAL - sum(FIXED.values()) - tool_output
     run = Run(replayer, budget={"total": TOTAL, **FIXED, "history": history, "tool_output": tool_output})
-    logged = max(run.baseline.turns(replayer.session.main.id), key=lambda turn: turn.assembly.tokens)
-    was, now = logged.assembly.components, run.result.turns[logged.number - 1].assembly.components
+    logged = run.baseline.turns(replayer.session.main.id)
+    fullest = max(logged, key=lambda turn: turn.assembly.tokens)
+    # On any one turn, many caps give the same window: a large result either fits or does not.
+    was, now = _average(logged), _average(run.result.turns)
     cut = {name: was[name] - now[name] for name in was}
     cuts = [cut["system"] + cut["tools"], cut["history"], cut["tool_output"]]
     return Scene(
-        facts={"tool_output": size(tool_output), "history": size(history), "turn": logged.number}
-        | {
-            "output_cut": size(cuts[2]),
-            "history_cut": size(cuts[1]),
-            "bill": run.bill,
-            "misses": run.misses.value,
-        },
+        facts={"tool_output": size(tool_output), "history": size(history), "bill": run.bill}
+        | {"output_cut": size(cuts[2]), "history_cut": size(cuts[1]), "missing": run.missing},
         answer=cuts.index(max(cuts)),
         figures=[
             Figure("Tool output cut", size(cuts[2]), f"cap {size(tool_output)}"),
@@ -34,11 +36,15 @@ def play(replayer: Replayer, tool_output: int) -> Scene:
                 name: {NAMES[it]: parts[it] for it in NAMES}
                 for name, parts in (("As logged", was), ("Within 32k", now))
             },
-            f"The fullest window, on turn {logged.number:,}",
+            "The average turn's window",
         ),
-        link=Link(run.policy, "Cuts", logged.number),
+        link=Link(run.policy, "Cuts", fullest.number),
         warnings=run.warnings,
     )
+
+
+def _average(turns: Sequence[TurnResult]) -> dict[Component, int]:
+    return {part: round(fmean(turn.assembly.components[part] for turn in turns)) for part in NAMES}
 
 
 LESSON = Lesson(
@@ -53,8 +59,8 @@ LESSON = Lesson(
     controls=[
         Control("tool_output", "Tool output; history gets the rest", range(4000, 22_001, 2000), 16_000)
     ],
-    takeaway="On turn {turn} the caps cut {output_cut} of tool output and {history_cut} of history; a call "
-    "and its result leave together. A budget makes the loss your choice, and lets you weigh it: the bill "
-    "{bill}, and {misses} of the values used later go missing.",
+    takeaway="From the average turn, the caps cut {output_cut} of tool output and {history_cut} of history, "
+    "as a call leaves with its result. A budget lets you choose the loss and weigh it: the bill {bill}, and "
+    "{missing}.",
     play=play,
 )

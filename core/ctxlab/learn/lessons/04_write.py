@@ -10,10 +10,16 @@ def play(replayer: Replayer, over: int) -> Scene:
     edits = [(it, turn.number) for turn in run.result.turns for it in turn.assembly.changes]
     stored = [(edit, turn) for edit, turn in edits if edit.action == "stored"]
     largest, turn = max(stored, key=lambda it: it[0].tokens_removed, default=(None, None))
+    was, now = run.peaks
+    effect = (
+        f"With {counted(len(stored), 'result')} stored, the peak is {size(now)} against {size(was)}"
+        if stored
+        else f"No result is over {size(over)}, so the peak stays at {size(now)}"
+    )
+    reads = ", so the agent reads the store, and those reads are in the bill" * bool(run.now.misses)
     return Scene(
-        facts={"over": size(over), "stored": counted(len(stored), "result"), "bill": run.bill}
-        | {"peak": run.peak.value, "was": size(run.was.peak_prompt_tokens), "misses": run.misses.value},
-        answer=band(1 - run.now.peak_prompt_tokens / max(1, run.was.peak_prompt_tokens), 0.25, 0.5),
+        facts={"over": size(over), "effect": effect, "bill": run.bill, "missing": run.missing + reads},
+        answer=band(1 - now / max(1, was), 0.25, 0.5),
         figures=[
             Figure("Results stored", f"{len(stored):,}", "each leaves a pointer"),
             run.peak,
@@ -36,8 +42,6 @@ LESSON = Lesson(
     "peak fall?",
     guesses=("By under a quarter", "By a quarter to a half", "By half or more"),
     controls=[Control("over", "Store results over", (500, 1000, 2000, 4000, 8000, 16_000), 2000)],
-    takeaway="With {stored} stored, the peak is {peak} against {was}, and the bill {bill}. Nothing is "
-    "destroyed: for the values that go missing, here {misses}, the agent reads the store, and those reads "
-    "are in the bill.",
+    takeaway="{effect}, and the bill {bill}. Nothing is destroyed: {missing}.",
     play=play,
 )

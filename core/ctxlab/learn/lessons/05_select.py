@@ -18,8 +18,8 @@ def play(replayer: Replayer, chunks: int, tools: int) -> Scene:
     unloaded = run.now.unloaded_tool_calls
     return Scene(
         facts={"chunks": chunks, "tools": tools, "had_chunks": was["chunk"], "had_tools": was["tool_schema"]}
-        | {"was": before, "now": after, "misses": run.misses.value}
-        | {"unloaded": counted(unloaded, "call")},
+        | {"was": before, "now": after, "missing": run.missing}
+        | {"unloaded": counted(unloaded, "call") if unloaded else "no call"},
         answer=bool(run.now.misses) + 2 * bool(unloaded),
         figures=[
             Figure("Chunks", f"{now['chunk']:,}", f"{was['chunk']:,} as logged"),
@@ -48,11 +48,10 @@ LESSON = Lesson(
     "What does the agent lack later?",
     guesses=("Nothing", "A fact", "A tool", "Both"),
     controls=[
-        Control("chunks", "Most chunks", (1, 2, 3, 5, 10, 20), 5),
+        Control("chunks", "Most chunks", (1, 2, 3, 5, 10), 5),
         Control("tools", "Tools", (1, 3, 5, 10, 20, 30), 3),
     ],
-    takeaway="The window goes from {was} to {now}, and {misses} of the values used later go missing. But "
-    "selection is a guess about the next step, so check it: {unloaded} would have gone to a tool that was "
-    "not loaded.",
+    takeaway="The window goes from {was} to {now}, and {missing}. Selection is a guess about the next step, "
+    "so check it: here {unloaded} would have gone to a tool that was not loaded.",
     play=play,
 )

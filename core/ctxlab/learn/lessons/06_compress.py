@@ -1,6 +1,6 @@
 from ctxlab.learn.lesson import Control, Figure, Lesson, Link, Run, Scene, band
 from ctxlab.replay import Replayer
-from ctxlab.text import size
+from ctxlab.text import counted, size
 
 
 def play(replayer: Replayer, threshold: int, keep_recent: int) -> Scene:
@@ -12,9 +12,14 @@ def play(replayer: Replayer, threshold: int, keep_recent: int) -> Scene:
         key=lambda it: (blocks[it.need.origin].kind == "user", it.need.turn - it.removed_on),
         default=None,
     )
+    if any(turn.compactions for turn in run.result.turns):
+        chance = ": a summary is written before anyone knows which will be needed" * bool(now.misses)
+        effect = f"With {counted(now.compactions, 'compaction')}, {run.missing}{chance}"
+    else:
+        undone = ", and the agent's own compaction is undone" * (now.compactions < run.was.compactions)
+        effect = f"Nothing is compacted at this threshold{undone}"
     return Scene(
-        facts={"threshold": size(threshold), "peak": run.peak.value, "bill": run.bill}
-        | {"worst": f"{now.misses:,}", "needs": f"{now.needs:,}"},
+        facts={"threshold": size(threshold), "peak": run.peak.value, "bill": run.bill, "effect": effect},
         answer=band(now.misses / max(1, now.needs), 1e-9, 0.25),
         figures=[
             Figure("Compactions", f"{now.compactions:,}", f"{run.was.compactions:,} as logged"),
@@ -47,7 +52,6 @@ LESSON = Lesson(
         ),
         Control("keep_recent", "Recent turns kept", (0, 2, 6, 12, 20), 6),
     ],
-    takeaway="The peak is {peak}, and the bill {bill}. In return, {worst} of the {needs} values used later "
-    "survive only if the summary happens to keep them, and it is written before anyone knows which.",
+    takeaway="{effect}. The peak is {peak}, and the bill {bill}.",
     play=play,
 )

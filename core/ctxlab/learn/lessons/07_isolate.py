@@ -17,8 +17,7 @@ def play(replayer: Replayer, inlined: int) -> Scene:
         raise UnsuitableSession("This lesson needs a session with sub-agents.")
     chosen = trails[:inlined]
     run = Run(replayer, isolate={"inline": [it.thread for it in chosen]})
-    isolated = run.baseline.holding(main)
-    was, now = (max(turn.assembly.tokens for turn in it.turns) for it in (isolated, run.result))
+    isolated, (was, now) = run.baseline.holding(main), run.peaks
     figures = [
         Figure("Main window's peak", size(now), f"{size(was)} when isolated"),
         Figure(
@@ -35,17 +34,30 @@ def play(replayer: Replayer, inlined: int) -> Scene:
             sum(at.present for at in positions(it, FALSE_CLAIM)) for it in (isolated, run.result)
         )
         figures.append(Figure("Turns with a false claim", f"{after:,}", f"{before:,} when isolated"))
-        errors = (
-            "Isolation also fences in poisoning: a forum's false claim sits in the main window on "
-            f"{counted(after, 'turn')}, against {before:,} when isolated"
-        )
+        if after > before:
+            errors = (
+                "Isolation also keeps errors out: a forum's false claim sits in the main window on "
+                f"{counted(after, 'turn')}, against {before:,} when isolated"
+            )
+    effect = (
+        f"With {counted(len(chosen), 'trail')} in the main window, on the main model, it peaks at "
+        f"{size(now)} against {size(was)}"
+        if chosen
+        else f"With every trail isolated, as in the log, the main window peaks at {size(now)}"
+    )
     merged = [replace(turn, number=at) for at, turn in enumerate(run.result.turns, 1)]
     return Scene(
-        facts={"trails": counted(len(trails), "sub-agent"), "inlined": counted(len(chosen), "trail")}
-        | {"was": size(was), "now": size(now), "bill": run.bill, "errors": errors},
+        facts={
+            "trails": counted(len(trails), "sub-agent"),
+            "effect": effect,
+            "bill": run.bill,
+            "errors": errors,
+        },
         answer=band(now / max(1, was), 1.5, 3),
         figures=figures,
-        chart=Windows("The main window by turn, with the trails in it", merged, isolated.turns),
+        chart=Windows(
+            "The main window by turn" + ", with the trails in it" * bool(chosen), merged, isolated.turns
+        ),
         link=Link(run.policy, "Trace", len(isolated.turns), find=FALSE_CLAIM)
         if is_poisoned
         else Link(run.policy),
@@ -61,7 +73,6 @@ LESSON = Lesson(
     "window, how large would that be?",
     guesses=("Under 1.5 times the size", "1.5 to 3 times", "3 times or more"),
     controls=[Control("inlined", "Trails run in the main window", (0, 1, 2, 3), 3)],
-    takeaway="With {inlined} in the main window, on the main model, it peaks at {now} against {was} and "
-    "the bill {bill}. {errors}.",
+    takeaway="{effect}, and the bill {bill}. {errors}.",
     play=play,
 )

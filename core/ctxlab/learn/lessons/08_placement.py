@@ -3,9 +3,15 @@ from ctxlab.learn.lesson import Control, Figure, Lesson, Lines, Link, Run, Scene
 from ctxlab.learn.published import LOST_IN_THE_MIDDLE
 from ctxlab.model import Thread
 from ctxlab.replay import Replayer
+from ctxlab.replay.verdicts import NOTICEABLE
 from ctxlab.text import percent
 
 PLACES = {"first": "first", "where it fell": "as-is", "last": "last"}
+PHRASES = {
+    "first": "Placed right after the system prompt and tools",
+    "where it fell": "Left where it fell",
+    "last": "Placed last on every turn",
+}
 
 
 def play(replayer: Replayer, place: str) -> Scene:
@@ -24,12 +30,10 @@ def play(replayer: Replayer, place: str) -> Scene:
     if not seen:
         raise UnsuitableSession("This lesson needs an instruction that reaches the window.")
     turn, logged, placed = seen[-1]
+    reason = ", because a move disturbs the cache" * (run.cost_change >= NOTICEABLE)
     return Scene(
         facts={"given": seen[0][0], "turn": turn, "logged": percent(logged), "placed": percent(placed)}
-        | {
-            "place": "right after the system prompt and tools" if place == "first" else place,
-            "bill": run.bill,
-        },
+        | {"place": PHRASES[place], "bill": run.bill + reason},
         answer=band(logged, 0.2, 0.8),
         figures=[
             Figure("Depth as logged", percent(logged), f"on turn {turn:,}"),
@@ -63,9 +67,8 @@ LESSON = Lesson(
     "{turn}?",
     guesses=("In the first fifth", "In the middle", "In the last fifth"),
     controls=[Control("place", "Place the instruction", tuple(PLACES), "first")],
-    takeaway="Left alone, the instruction ends up {logged} of the way into the window, and some models "
-    "attend least to the middle. Placed {place}, it sits at {placed}, and the bill {bill}: a move disturbs "
-    "the cache.",
+    takeaway="In the log, the instruction ends up {logged} of the way into the window, and some models "
+    "attend least to the middle. {place}, it sits at {placed}, and the bill {bill}.",
     play=play,
     published=LOST_IN_THE_MIDDLE,
 )

@@ -13,7 +13,7 @@ from ctxlab.learn.lesson import (
     moves,
 )
 from ctxlab.learn.published import MASKING
-from ctxlab.replay import Replayer
+from ctxlab.replay import Replayer, Totals
 from ctxlab.replay.results import TurnResult
 from ctxlab.text import counted, percent
 
@@ -24,22 +24,38 @@ def play(replayer: Replayer, at_least: int) -> Scene:
     run = Run(replayer, clear_tool_results={"keep": 10, "at_least": at_least})
     sides = {"As logged": run.baseline.turns(replayer.session.main.id), "Last 10 results": run.result.turns}
     was, now = map(_read_share, sides.values())
-    spent = {name: list(accumulate(it.cost_usd or 0 for it in turns)) for name, turns in sides.items()}
+    spent = {
+        name: _bill_so_far(turns, totals)
+        for (name, turns), totals in zip(sides.items(), (run.was, run.now), strict=True)
+    }
     edits = sum(
         any(it.rule == "clear_tool_results" for it in turn.assembly.changes) for turn in run.result.turns
     )
+    effect = (
+        f"editing on {counted(edits, 'turn')} leaves {now} read from the cache, against {was}"
+        if edits
+        else f"here nothing is cleared, and {now} is read from the cache"
+    )
     return Scene(
         facts={"tokens": moves(run.now.prompt_tokens / max(1, run.was.prompt_tokens) - 1), "bill": run.bill}
-        | {"edits": counted(edits, "turn"), "read": now, "was_read": was},
+        | {"effect": effect},
         answer=band(run.cost_change, -0.1, 0.1),
         figures=[
             run.tokens,
             Figure("Read from the cache", now, f"{was} as logged"),
             run.cost,
         ],
-        chart=Lines(spent, "What the turns themselves have cost so far", prefix="$"),
+        chart=Lines(
+            spent, "The bill so far, with re-fetching and other calls spread over the turns", is_money=True
+        ),
         link=Link(run.policy, "Cost"),
     )
+
+
+def _bill_so_far(turns: list[TurnResult], totals: Totals) -> list[float]:
+    """Ends at the whole bill, of which re-fetching, summaries and sub-agents belong to no one turn."""
+    spent = list(accumulate(0 if turn.inherited else turn.cost_usd or 0 for turn in turns))
+    return [(totals.full_cost_usd or 0) * dollars / (spent[-1] or 1) for dollars in spent]
 
 
 def _read_share(turns: list[TurnResult]) -> str:
@@ -55,9 +71,8 @@ LESSON = Lesson(
     question="On every turn, keep only the last 10 tool results. What is sent {tokens}. And the bill?",
     guesses=("It falls by over a tenth", "It hardly moves", "It rises by a tenth or more"),
     controls=[Control("at_least", "Wait until this much can go", (0, 2000, 5000, 10_000, 20_000, 40_000), 0)],
-    takeaway="What is sent {tokens}, and the bill {bill}. All that follows an edit is paid for again, and "
-    "editing on {edits} leaves {read} read from the cache, against {was_read}: clear seldom, in large "
-    "batches.",
+    takeaway="What is sent {tokens}, and the bill {bill}. All that follows an edit is paid for again, so "
+    "clear seldom and in large batches: {effect}.",
     play=play,
     published=MASKING,
 )

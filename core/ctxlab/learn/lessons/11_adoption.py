@@ -4,6 +4,7 @@ from typing import Any
 from ctxlab.learn.lesson import Bars, Control, Figure, Lesson, Link, Run, Scene
 from ctxlab.palette import NAMES
 from ctxlab.replay import Replayer
+from ctxlab.text import size
 
 STEPS: dict[str, dict[str, Any]] = {
     "budget": {"budget": {"total": 128_000}, "cap_tool_output": {"tokens": 2000, "keep": "both"}},
@@ -13,11 +14,13 @@ STEPS: dict[str, dict[str, Any]] = {
     "compress": {"compaction": {"threshold": 40_000}},
     "retrieval": {"select_history": {"trigger": 25_000, "tokens": 10_000}, "retrieval": {}},
 }
+STEP_NAMES = ("a budget alone", "the first two", "the first three", "all four")
+UNCUT = "Nothing ever cut"
 
 
 def play(replayer: Replayer, last: str) -> Scene:
     policy: dict[str, Any] = {"logged_edits": "undo"}
-    runs = {"Nothing ever cut": Run(replayer, **policy)}
+    runs = {UNCUT: Run(replayer, **policy)}
     for name, settings in STEPS.items():
         policy |= settings
         runs[f"+ {name}"] = Run(replayer, **policy)
@@ -27,8 +30,10 @@ def play(replayer: Replayer, last: str) -> Scene:
     peaks = [it.tokens for it in fullest.values()]
     falls = [before - after for before, after in pairwise(peaks)]
     shown, run = list(runs)[: list(STEPS).index(last) + 2], runs[f"+ {last}"]
+    run.compare_with(runs[UNCUT], "with nothing cut")
     return Scene(
-        facts={"last": last, "peak": run.peak.value, "bill": run.bill, "misses": run.misses.value},
+        facts={"steps": STEP_NAMES[len(shown) - 2], "was": size(run.peaks[0]), "peak": run.peak.value}
+        | {"bill": run.bill, "missing": run.missing},
         answer=falls.index(max(falls)),
         figures=[
             Figure("Steps taken", f"{len(shown) - 1}", f"of {len(STEPS)}"),
@@ -61,7 +66,7 @@ LESSON = Lesson(
     ),
     controls=[Control("last", "Stop after", tuple(STEPS), "retrieval")],
     takeaway="As a rule of thumb, set a budget first, then isolate, then compress, and leave retrieval, "
-    "which has most to go wrong, for last. Stopping after “{last}”, the peak is {peak} and the bill "
-    "{bill}, with {misses} of the values used later missing.",
+    "which has most to go wrong, for last. With {steps}, against cutting nothing, the peak goes from {was} "
+    "to {peak}, the bill {bill}, and {missing}.",
     play=play,
 )

@@ -5,11 +5,11 @@ from typing import Any
 
 from ctxlab.learn.lesson import Bars, Lines, Windows
 from ctxlab.palette import ALERT, COLOURS, NAMES, NEUTRAL, SERIES
-from ctxlab.text import size
+from ctxlab.text import money, size
 from ctxlab.ui.chart import Figure
 from ctxlab.ui.timeline import stack, thinned
 
-MOST_MARKERS = 40
+MAX_MARKERS = 40
 LEGEND = {
     "orientation": "h",
     "x": 0,
@@ -92,16 +92,31 @@ def _lines(chart: Lines) -> Figure:
     axis = (
         ticks | {"range": [-0.05, 1.05]}
         if chart.ticks
-        else {"rangemode": "tozero", "tickprefix": chart.prefix}
+        else {"rangemode": "tozero", "tickprefix": "$" * chart.is_money}
     )
     traces = [_line(name, values, colour) for (name, values), colour in series]
-    return {"data": traces, "layout": _over_turns(chart.title) | {"yaxis": axis}}
+    layout: dict[str, Any] = _over_turns(chart.title) | {"yaxis": axis}
+    if chart.is_money:
+        layout["annotations"] += _end_labels(traces)
+        layout["margin"]["r"] = 64
+    return {"data": traces, "layout": layout}
+
+
+def _end_labels(lines: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each line's last amount. The highest goes above its point and the others below, so that two fit."""
+    highest = max(lines, key=lambda line: line["y"][-1])
+    return [
+        {"xref": "paper", "x": 1, "y": line["y"][-1], "text": f" <b>{money(line['y'][-1])}</b>"}
+        | {"xanchor": "left", "yanchor": "bottom" if line is highest else "top", "showarrow": False}
+        | {"font": {"color": line["line"]["color"]}}
+        for line in lines
+    ]
 
 
 def _line(name: str, values: Sequence[float | None], colour: str) -> dict[str, Any]:
     shown = thinned([it or 0 for it in values])
     points = {"x": [at + 1 for at in shown], "y": [values[at] for at in shown], "hoverinfo": "skip"}
-    mode = "lines+markers" if len(values) < MOST_MARKERS else "lines"
+    mode = "lines+markers" if len(values) < MAX_MARKERS else "lines"
     return points | {"name": name, "mode": mode, "line": {"color": colour, "width": 2.5}}
 
 

@@ -1,6 +1,8 @@
 """The bar that leads through the course, and presenter mode."""
 
 from collections.abc import Container, Mapping
+from functools import cache
+from typing import Any
 
 import streamlit as st
 
@@ -11,6 +13,11 @@ from ctxlab.ui.widgets import controlled
 
 def is_presenting() -> bool:
     return selection().here.get("present") == "1"
+
+
+@cache
+def _keys() -> Any:
+    return st.components.v2.component("ctxlab_presenter_keys", js=asset("presenter.js"))
 
 
 def course_bar(titles: Mapping[str, str], asking: Container[str]) -> str:
@@ -33,7 +40,9 @@ def course_bar(titles: Mapping[str, str], asking: Container[str]) -> str:
     waits = name in asking and "guess" not in options
     if is_presenting():
         st.html(f"<style>{asset('presenter.css')}</style>")
-    st.button("Previous", shortcut="Left", disabled=at == 0, on_click=lambda: go(names[at - 1]))
+        with st.container(key="remote", width="content"):
+            _keys()()
+    st.button("Previous", "previous", shortcut="Left", disabled=at == 0, on_click=lambda: go(names[at - 1]))
     labels = {it: f"{number}. {title}" for number, (it, title) in enumerate(titles.items(), 1)}
     # This and the switch get a new key when used, and so lose the focus, which swallows the arrow keys.
     st.selectbox(
@@ -47,15 +56,6 @@ def course_bar(titles: Mapping[str, str], asking: Container[str]) -> str:
     st.button(
         "Reveal" if waits else "Next", "next", shortcut="Right", disabled=is_last, on_click=forward, width=125
     )
-    # What a presenter's remote sends.
-    with st.container(key="remote", width="content"):
-        st.button(
-            "Page up",
-            shortcut="PageUp",
-            disabled=at == 0 or not is_presenting(),
-            on_click=lambda: go(names[at - 1]),
-        )
-        st.button("Page down", shortcut="PageDown", disabled=is_last or not is_presenting(), on_click=forward)
     switch = controlled(
         f"present-{is_presenting()}", is_presenting(), lambda on: options.update(present="1" * on)
     )

@@ -12,10 +12,11 @@ from ctxlab.ui.labels import one_line
 from ctxlab.ui.learn.charts import figure_of
 from ctxlab.ui.learn.course import is_presenting
 from ctxlab.ui.library import Library
+from ctxlab.ui.options import recall
 from ctxlab.ui.pickers import session_box
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import figures, headline, md, quoted
-from ctxlab.ui.widgets import controlled
+from ctxlab.ui.widgets import kept
 
 
 def show_lesson(shelf: Library, lesson: Lesson) -> None:
@@ -65,8 +66,10 @@ def _ask(lesson: Lesson, question: str, session: str) -> None:
 def _answer(shelf: Library, lesson: Lesson, session: str, asked: Scene) -> None:
     side, stage = st.columns([5, 13], gap="medium")
     with side, st.container(gap="xsmall"):
-        _verdict(lesson, asked.answer)
-        values = {control.name: _control(control) for control in lesson.controls}
+        values = {control.name: _value(control) for control in lesson.controls}
+        _verdict(lesson, asked.answer, is_as_asked=values == lesson.defaults)
+        for control in lesson.controls:
+            _slider(control)
         if lesson.published:
             _published(lesson.published)
     scene = _scene(shelf, lesson, shelf.revision, lesson.title, session, values)
@@ -88,7 +91,7 @@ def _answer(shelf: Library, lesson: Lesson, session: str, asked: Scene) -> None:
         st.caption(md(" ".join([source, *scene.warnings])))
 
 
-def _verdict(lesson: Lesson, answer: int) -> None:
+def _verdict(lesson: Lesson, answer: int, is_as_asked: bool) -> None:
     guess = selection().here["guess"]
     mark = (
         ":green[:material/check_circle:] Right:"
@@ -97,20 +100,21 @@ def _verdict(lesson: Lesson, answer: int) -> None:
         if guess == "none"
         else ":orange[:material/cancel:] In fact:"
     )
-    st.markdown(f"{mark} **{md(lesson.guesses[answer])}**")
+    setting = "" if is_as_asked else ", at the question's setting"
+    st.markdown(f"{mark} **{md(lesson.guesses[answer])}**{setting}")
 
 
-def _control(control: Control) -> int | str:
-    options = selection().here
-    value = next((it for it in control.options if str(it) == options.get(control.name)), control.default)
-    bound = controlled(f"control-{control.label}", value, lambda it: options.update({control.name: str(it)}))
+def _value(control: Control) -> int | str:
+    return recall(control.name, control.default, control.options)
+
+
+def _slider(control: Control) -> None:
     st.select_slider(
         control.label,
         control.options,
         format_func=lambda it: size(it) if isinstance(it, int) else it,
-        **bound,
+        **kept(control.name, control.default, control.options),
     )
-    return value
 
 
 def _published(it: Published) -> None:
