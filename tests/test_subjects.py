@@ -123,6 +123,6 @@ def test_an_agent_or_a_tool_has_one_name():
     assert {agent_name("claude-code"), agent_name("", "claude-code"), agent_name("Claude Code")} == {
         "Claude Code"
     }
-    assert agent_name("codex", "atif") == "Codex CLI"
+    assert {agent_name("codex", "atif"), agent_name("Codex CLI", "codex")} == {"Codex"}
     assert (agent_name("my-bot", "otel"), agent_name("", "otel")) == ("my-bot", "otel")
     assert [tool_name(tool) for tool in ("read", "Read", "read_file")] == ["Read", "Read", "read_file"]

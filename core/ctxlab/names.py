@@ -4,7 +4,7 @@ import re
 
 AGENTS = {
     "Claude Code": ("claude-cli",),
-    "Codex CLI": ("codex", "codex_cli_rs", "codex_exec"),
+    "Codex": ("Codex CLI", "codex_cli_rs", "codex_exec"),
     "Copilot CLI": ("github-copilot-cli",),
     "Cursor": ("cursor-cli", "cursor-agent"),
     "Gemini CLI": (),

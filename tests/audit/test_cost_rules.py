@@ -45,7 +45,7 @@ def test_oversized_output_is_priced_beyond_the_cap():
     finding = script.finding("oversized-output")
     assert (finding.turn, finding.tokens) == (2, 6_000 * 10)
     assert finding.cost_usd == pytest.approx(6_000 * (WRITE + 9 * READ))
-    assert "big.csv" in finding.message
+    assert "from Read “big.csv”" in finding.message
     assert not Script().user().call("read", {}, FILE, 4_000).chat(10).finding("oversized-output")
 
 

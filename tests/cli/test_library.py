@@ -81,7 +81,7 @@ def test_sessions_gives_the_logged_totals(ctxlab, log):
     assert {key: found[key] for key in expected} == expected
     assert (
         " ".join(ctxlab("sessions").out.splitlines()[1].split())
-        == "abc-1 claude-code 2026-03-01 2 2k $0.01 question 1000"
+        == "abc-1 Claude Code 2026-03-01 2 2k $0.01 question 1000"
     )
 
 

@@ -8,6 +8,7 @@ from ctxlab.audit.listings import Item, ItemKind, count_uses, listed_in, server_
 from ctxlab.audit.tracing import Lifetime, lifetimes
 from ctxlab.audit.wording import times
 from ctxlab.model import Block, Kind, Thread
+from ctxlab.names import tool_name
 from ctxlab.replay import Replayer
 from ctxlab.replay.results import total
 from ctxlab.text import counted, money, size
@@ -54,6 +55,10 @@ class StartupItem:
     saving_tokens: int
     saving_usd: float | None
     """What leaving it out would save over all turns. For the main thread, sub-agents' copies count too."""
+
+    @property
+    def shown_name(self) -> str:
+        return tool_name(self.name) if self.kind == "tool" else self.name
 
     @property
     def is_unused(self) -> bool:

@@ -4,10 +4,9 @@ import textwrap
 from collections.abc import Iterable
 
 from ctxlab.model import Block
+from ctxlab.names import tool_name
 from ctxlab.providers import HOUR
-from ctxlab.tool_calls import PATH_KEYS, arguments_of
-
-SUBJECT_KEYS = (*PATH_KEYS, "command", "cmd", "query", "pattern")
+from ctxlab.subjects import subject_of_call
 
 
 def quoted(text: str, width: int = 80) -> str:
@@ -24,14 +23,9 @@ def listed(names: Iterable[str], most: int = 3) -> str:
 
 
 def call_in_words(call: Block) -> str:
-    """Describes a call by its tool's name and its main argument."""
-    arguments = arguments_of(call)
-    named = arguments if isinstance(arguments, dict) else {}
-    key = next((key for key in SUBJECT_KEYS if named.get(key)), None)
-    subject = str(named[key]) if key else call.text
-    if key in PATH_KEYS and len(subject) > 60:
-        subject = f"…{subject[-59:]}"
-    return f"{call.tool or 'a tool'} {quoted(subject, 60)}"
+    """Describes a call by its tool's name and its file, command or query."""
+    subject = subject_of_call(call)
+    return f"{tool_name(call.tool) or 'a tool'} {quoted(subject.name or call.text, 60)}"
 
 
 def duration(seconds: float) -> str:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from ctxlab.cli.options import Db, Json, existing_store, tell_if_outdated
 from ctxlab.cli.terminal import print_json, print_table, say
+from ctxlab.names import agent_name
 from ctxlab.text import money, size
 
 if TYPE_CHECKING:
@@ -26,11 +27,11 @@ def sessions(db: Db = None, as_json: Json = False) -> None:
     else:
         ids = _short_ids([it.id for it in found])
         print_table(
-            ["Id", "Format", "Date", "Turns", "Peak", "Cost", "Title"],
+            ["Id", "Agent", "Date", "Turns", "Peak", "Cost", "Title"],
             (
                 (
                     ids[it.id],
-                    it.format,
+                    agent_name(it.agent, it.format),
                     it.started.date() if it.started else "",
                     f"{it.turns:,}",
                     "~" * it.estimated + size(it.peak_prompt_tokens),
@@ -39,7 +40,7 @@ def sessions(db: Db = None, as_json: Json = False) -> None:
                 )
                 for it in found
             ),
-            words=["Id", "Format", "Title"],
+            words=["Id", "Agent", "Title"],
         )
         if any(it.estimated for it in found):
             say("~ The log lacks usage: tokens are estimated and cost is simulated.")

@@ -5,6 +5,7 @@ from ctxlab.audit.case import Case
 from ctxlab.audit.findings import Occurrence
 from ctxlab.audit.rule import Candidate, Draft, Rule, costliest
 from ctxlab.audit.wording import call_in_words
+from ctxlab.names import tool_name
 from ctxlab.text import counted, size
 
 LARGE = CapToolOutput().tokens
@@ -16,7 +17,8 @@ def find(case: Case) -> Draft | None:
         return None
     found = []
     for result in large:
-        source = result.tool if result.answers is None else call_in_words(case.thread.blocks[result.answers])
+        call = None if result.answers is None else case.thread.blocks[result.answers]
+        source = call_in_words(call) if call else tool_name(result.tool)
         excess = case.carried(result.id).share(1 - LARGE / result.tokens)
         note = f"{size(result.tokens)} tokens from {source or 'a tool'}"
         found.append(Occurrence(case.entered(result.id), result.id, note, *excess))

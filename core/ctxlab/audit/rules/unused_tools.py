@@ -6,6 +6,7 @@ from ctxlab.audit.case import Case
 from ctxlab.audit.findings import Occurrence
 from ctxlab.audit.rule import Candidate, Draft, Rule, costliest
 from ctxlab.audit.wording import listed
+from ctxlab.names import tool_name
 from ctxlab.text import counted, size
 
 MIN_UNUSED = 3
@@ -17,10 +18,13 @@ def find(case: Case) -> Draft | None:
     schemas = [it for it in case.seen("tool_schema") if it.tool]
     called = {it.tool for it in case.thread.blocks if it.kind == "tool_call"}
     unused = [it for it in schemas if it.tool not in called]
-    sizes = {it.tool: it.tokens for it in unused}
+    sizes = {tool_name(schema.tool): schema.tokens for schema in unused}
     if len(sizes) < MIN_UNUSED or len(case.turns) < MIN_TURNS:
         return None
-    found = [Occurrence(case.entered(it.id), it.id, it.tool, *case.carried(it.id)) for it in unused]
+    found = [
+        Occurrence(case.entered(schema.id), schema.id, tool_name(schema.tool), *case.carried(schema.id))
+        for schema in unused
+    ]
     if case.thread.role != "main":  # the fix then acts on every thread
         called = {it.tool for t in case.replayer.session.agents for it in t.blocks if it.kind == "tool_call"}
     selection = {"select_tools": {"keep": 0, "always": [glob.escape(it) for it in sorted(called) if it]}}

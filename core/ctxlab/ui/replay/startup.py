@@ -21,8 +21,8 @@ def show_startup(view: Opened) -> None:
     listing, detail = st.columns([3, 2], gap="medium")
     with listing:
         rows = [
-            {"Kind": KIND_NAMES[item.kind], "Name": item.name, "From": item.turn, "Tokens": item.tokens}
-            | {"Used": item.use_in_words, "Saving": item.saving_usd}
+            {"Kind": KIND_NAMES[item.kind], "Name": item.shown_name, "From": item.turn}
+            | {"Tokens": item.tokens, "Used": item.use_in_words, "Saving": item.saving_usd}
             for item in items
         ]
         row = choice_table(
@@ -43,9 +43,8 @@ def show_startup(view: Opened) -> None:
 def _show_text(view: Opened, item: StartupItem) -> None:
     """The blocks that held the item when it first entered."""
     blocks = [block for block in view.thread.window(item.turn) if block.id in item.blocks]
-    st.text(
-        f"{item.name or KIND_NAMES[item.kind]} · in {counted(len(blocks), 'block')} of turn {item.turn:,}"
-    )
+    name = item.shown_name or KIND_NAMES[item.kind]
+    st.text(f"{name} · in {counted(len(blocks), 'block')} of turn {item.turn:,}")
     with st.container(height=360, border=False, gap="xsmall"):
         for block in blocks:
             show_content(view.thread, block, highlight=item.name)
