@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from ctxlab.audit import cache_rewrites
 from ctxlab.ui.chart import label
-from ctxlab.ui.timeline import MOST_POINTS, Panel, thinned, timeline
+from ctxlab.ui.timeline import MAX_POINTS, Panel, thinned, timeline
 from tests.audit.scripting import Script
 
 
@@ -14,7 +14,7 @@ def test_thinning_keeps_the_peak_the_trough_and_both_ends(length, random):
     values[trough], values[peak] = 0, 9
     shown = thinned(values)
     assert {0, length - 1, peak, trough} <= set(shown)
-    assert len(shown) <= MOST_POINTS + 2
+    assert len(shown) <= MAX_POINTS + 2
 
 
 def test_a_label_holds_no_tag_or_template():

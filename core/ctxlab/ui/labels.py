@@ -3,7 +3,8 @@
 from ctxlab.assembler.policy import STRATEGIES
 from ctxlab.assembler.window import Edit
 from ctxlab.model import Block, Kind, Thread
-from ctxlab.tool_calls import arguments_of
+from ctxlab.names import tool_name
+from ctxlab.subjects import subject_of
 
 KINDS: dict[Kind, str] = {
     "system": "System prompt",
@@ -39,38 +40,44 @@ CAUSES = {
 }
 RULES = {strategy.rule: strategy.title for strategy in STRATEGIES}
 PREVIEW_CHARACTERS = 110
+TOPIC_CHARACTERS = 70
 
 
 def name_of(block: Block) -> str:
-    name = f"{block.tool} {KINDS[block.kind].lower()}" if block.tool else KINDS[block.kind]
+    """Such as "Read result"."""
+    name = f"{tool_name(block.tool)} {KINDS[block.kind].lower()}" if block.tool else KINDS[block.kind]
     return name + " (failed)" * block.is_error + " (pinned)" * block.pinned
 
 
+def title_of(block: Block, thread: Thread) -> str:
+    """Such as "Read result: src/app.py"."""
+    topic = topic_of(block, thread)
+    return f"{name_of(block)}: {one_line(topic, TOPIC_CHARACTERS)}" if topic else name_of(block)
+
+
+def topic_of(block: Block, thread: Thread) -> str:
+    """A call's or result's file, command or query. Of any other block, its source or its first words."""
+    if block.kind == "tool_schema":
+        return tool_name(block.tool)
+    # A policy may have cut a call's arguments.
+    logged = thread.blocks[block.id] if block.kind == "tool_call" and block.id >= 0 else block
+    return subject_of(logged, thread).name or one_line(block.text)
+
+
 def preview(block: Block, thread: Thread) -> str:
-    """A result is best known by what was asked for."""
-    if block.kind == "tool_result" and block.answers is not None:
-        return f"{_arguments(thread.blocks[block.answers])[:70]} → {one_line(block.text, 60)}"
-    text = _arguments(block) if block.kind == "tool_call" else one_line(block.text)
+    """One line on a block's content. A result starts with what was asked for."""
+    if block.kind == "tool_call":
+        return one_line(topic_of(block, thread))
+    subject = subject_of(block, thread).name
+    if block.kind == "tool_result" and subject:
+        return f"{one_line(subject, TOPIC_CHARACTERS)} → {one_line(block.text, 60)}"
+    text = one_line(block.text)
     return f"{block.source}: {text}" if block.source else text or WITHOUT_TEXT.get(block.kind, "")
 
 
 def one_line(text: str, length: int = PREVIEW_CHARACTERS) -> str:
     words = " ".join(text[: 4 * length].split())
     return words if len(words) <= length else f"{words[: length - 1]}…"
-
-
-def _arguments(call: Block) -> str:
-    arguments = arguments_of(call)
-    values = arguments.values() if isinstance(arguments, dict) else [arguments]
-    # The end of a path says more than its start.
-    texts = [str(it) for it in values if not isinstance(it, bool)]
-    return one_line(
-        " · ".join("…/" + "/".join(it.split("/")[-2:]) if _is_long_path(it) else it for it in texts)
-    )
-
-
-def _is_long_path(text: str) -> bool:
-    return text.startswith("/") and text.count("/") > 3 and " " not in text
 
 
 def first_turns(thread: Thread) -> dict[int, int]:

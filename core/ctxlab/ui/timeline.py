@@ -8,16 +8,18 @@ from typing import Any
 
 from ctxlab.assembler.window import Reason
 from ctxlab.audit import CacheRewrite
+from ctxlab.audit.jumps import Jump, largest_jumps
 from ctxlab.model import Thread
 from ctxlab.palette import ALERT, COLOURS, NAMES, NEUTRAL, SERIES
 from ctxlab.replay.results import TurnResult
 from ctxlab.text import money, size
 from ctxlab.ui.chart import Figure, show_chart
+from ctxlab.ui.jumps import JUMP_KEY, jump_marks, show_jumps
 from ctxlab.ui.rewrite_marks import REWRITE_KEY, cause_in_words, rewrite_labels, rewrite_marks
 from ctxlab.ui.selection import selection
 
-MOST_POINTS = 700
-MOST_BARS = 70
+MAX_POINTS = 700
+MAX_BARS = 70
 LIMIT_IN_VIEW = 1.6
 """A limit further above the peak than this would flatten the chart, so it is named but not drawn."""
 COST_SHARE = 0.24
@@ -42,13 +44,15 @@ class Panel:
 
 
 def show_timeline(thread: Thread, panels: Sequence[Panel], key: str, height: int) -> None:
-    chosen = selection()
+    """A lone panel shows the log itself, so its largest jumps are marked, and listed below it."""
+    chosen, jumps = selection(), largest_jumps(thread) if len(panels) == 1 else []
     scrubber = {"first": 1, "last": len(thread.turns), "rows": [_readout(thread, it) for it in panels]}
-    figure = timeline(panels, thread)
+    figure = timeline(panels, thread, jumps)
     show_chart(figure, key, height, scrubber=scrubber, turn=chosen.turn or 1, on_turn=chosen.go_to)
+    show_jumps(jumps, thread)
 
 
-def timeline(panels: Sequence[Panel], thread: Thread | None = None) -> Figure:
+def timeline(panels: Sequence[Panel], thread: Thread | None = None, jumps: Sequence[Jump] = ()) -> Figure:
     """Panels share one scale. With a `thread`, its abandoned and inherited turns are shaded."""
     peak = max(turn.assembly.tokens for panel in panels for turn in panel.turns)
     limits = [
@@ -64,7 +68,7 @@ def timeline(panels: Sequence[Panel], thread: Thread | None = None) -> Figure:
         "showlegend": False,
         "hovermode": "x",
         "barmode": "relative",
-        "bargap": 0.15 if length <= MOST_BARS else 0,
+        "bargap": 0.15 if length <= MAX_BARS else 0,
         "dragmode": False,
         "annotations": [_caption(_cost_caption(panels), "y9")],
         "shapes": _shaded(thread) if thread else [],
@@ -81,19 +85,24 @@ def timeline(panels: Sequence[Panel], thread: Thread | None = None) -> Figure:
             "tickformat": "~s",
             "nticks": 5,
         }
-        layout["annotations"] += [_caption(f"<b>{panel.label}</b>", axis), *_legend(panel, axis, top)]
+        layout["annotations"] += [
+            _caption(f"<b>{panel.label}</b>", axis),
+            *_legend(panel, axis, top, bool(jumps)),
+        ]
         layout["annotations"] += rewrite_labels(panel.rewrites, panel.turns, axis)
         marks = (*_markers(panel.turns), *rewrite_marks(panel.rewrites, panel.turns))
         data += [trace | {"yaxis": axis} for trace in (*stack(panel.turns), *_lines(panel, top), *marks)]
         data.append(_costs(panel, is_last=index == len(panels) - 1, is_alone=len(panels) == 1))
+    if thread and jumps:
+        data.append(jump_marks(jumps, thread, panels[0].turns))
     return {"data": data, "layout": layout}
 
 
 def thinned(values: Sequence[float]) -> list[int]:
     """Indices to draw: of each run of turns its lowest and its highest, so that no peak or drop is lost."""
-    if len(values) <= MOST_POINTS:
+    if len(values) <= MAX_POINTS:
         return list(range(len(values)))
-    step = -(-2 * len(values) // MOST_POINTS)
+    step = -(-2 * len(values) // MAX_POINTS)
     runs = [range(start, min(start + step, len(values))) for start in range(0, len(values), step)]
     extremes = {pick(run, key=values.__getitem__) for run in runs for pick in (min, max)}
     return sorted({0, len(values) - 1, *extremes})
@@ -107,7 +116,7 @@ def stack(turns: Sequence[TurnResult]) -> list[dict[str, Any]]:
         if any(tokens := [turn.assembly.components[component] for turn in shown]):
             shape = (
                 {"type": "bar", "marker": {"color": colour}}
-                if len(turns) <= MOST_BARS
+                if len(turns) <= MAX_BARS
                 else {"mode": "none", "stackgroup": "window", "fillcolor": colour}
             )
             traces.append({"name": NAMES[component], "x": numbers, "y": tokens, "hoverinfo": "skip"} | shape)
@@ -173,7 +182,7 @@ def _costs(panel: Panel, is_last: bool, is_alone: bool) -> dict[str, Any]:
     colour = NEUTRAL if is_alone or not is_last else SERIES[0]
     shape = (
         {"type": "bar", "marker": {"color": colour}}
-        if is_alone and len(costs) <= MOST_BARS
+        if is_alone and len(costs) <= MAX_BARS
         else {
             "mode": "lines",
             "line": {"color": colour, "width": 1.4},
@@ -189,7 +198,7 @@ def _cost_scale(panels: Sequence[Panel]) -> dict[str, Any]:
     costs = [turn.cost_usd for panel in panels for turn in panel.turns if turn.cost_usd]
     if not costs:
         return {"showticklabels": False, "showgrid": False}
-    if len(costs) <= MOST_BARS or max(costs) < 8 * median(costs):
+    if len(costs) <= MAX_BARS or max(costs) < 8 * median(costs):
         return {"nticks": 3, "rangemode": "tozero"}
     return {
         "type": "log",
@@ -214,12 +223,14 @@ def _caption(text: str, axis: str, side: str = "left") -> dict[str, Any]:
     return place | {"text": text, "yanchor": "bottom", "showarrow": False}
 
 
-def _legend(panel: Panel, axis: str, top: float) -> list[dict[str, Any]]:
+def _legend(panel: Panel, axis: str, top: float, has_jumps: bool) -> list[dict[str, Any]]:
     glyphs = {"triangle-down": "▼", "square": "■", "x": "✕", "diamond": "◆"}
     events = dict.fromkeys(event for turn in panel.turns for event in _events(turn))
     keys = [(ALERT, glyphs[symbol], name) for name, symbol in events]
     if panel.rewrites:
         keys.append(REWRITE_KEY)
+    if has_jumps:
+        keys.append(JUMP_KEY)
     if panel.line:
         keys.append((NEUTRAL, "┈┈", _level(*panel.line, top)))
     if limits := sorted({turn.limit for turn in panel.turns if turn.limit}):

@@ -11,12 +11,11 @@ from ctxlab.palette import NAMES
 from ctxlab.replay.results import ThreadResult
 from ctxlab.search import Search
 from ctxlab.ui.blocks import block_table, chosen_block, show_block
-from ctxlab.ui.chart import show_chart
-from ctxlab.ui.labels import name_of, one_line
+from ctxlab.ui.labels import one_line, title_of
 from ctxlab.ui.links import at_turn, landing, link_button
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import quoted
-from ctxlab.ui.treemap import treemap
+from ctxlab.ui.treemap import show_treemap
 from ctxlab.ui.widgets import controlled
 
 ABSENT = "This block is not in the window on this turn."
@@ -42,8 +41,7 @@ def show_window(
         return
     with detail, landing("block", (block.id, chosen.text)):
         names = {
-            listed.block.id: f"{at}. {name_of(listed.block)}: {one_line(listed.block.text, 50)}"
-            for at, listed in enumerate(entries, 1)
+            listed.block.id: f"{at}. {title_of(listed.block, thread)}" for at, listed in enumerate(entries, 1)
         }
         box = controlled(f"{key}-block", entry and entry.block.id, chosen.show_block)
         st.selectbox(
@@ -63,7 +61,7 @@ def show_window(
 
 def _overview(result: ThreadResult, entries: Sequence[Entry], opened: Entry | None, key: str) -> None:
     chosen, thread = selection(), result.thread
-    show_chart(treemap(thread, entries, opened), f"{key}-treemap", 270, on_pick=chosen.show_block)
+    show_treemap(thread, entries, opened, key, chosen.show_block)
     st.caption("Click a tile or a row to open a block. Rows are in the order that the model read them.")
     places = [{"#": at, "Component": NAMES[entry.component]} for at, entry in enumerate(entries, 1)]
     columns = {"#": st.column_config.NumberColumn(width=45, pinned=True)}

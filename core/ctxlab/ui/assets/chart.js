@@ -4,6 +4,7 @@
 const PLAY_STEP_MS = 60;
 const PLAY_SECONDS = 20;
 const COMMIT_AFTER_MS = 200;
+const [TILE_LINE, TILE_HEADING, MIN_TILE_WIDTH] = [14, 18, 34];
 const ICONS = { back: "M11 3v10L4 8z", forward: "M5 3v10l7-5z", play: "M3 2v12l11-6z", pause: "M3 2h4v12H3zM9 2h4v12H9z" };
 const charts = new WeakMap();
 
@@ -70,7 +71,28 @@ class Chart {
     await Plotly.react(this.plot, figure.data, figure.layout, { displayModeBar: false });
     if (!this.Plotly) this.listen();
     this.Plotly = Plotly;
+    this.tileLabels = figure.tileLabels;
+    this.overlay();
+  }
+
+  overlay() {
     this.scrubber?.placeCursor();
+    if (this.tileLabels) this.labelTiles();
+  }
+
+  // Plotly hides a label that is wider than its tile. These wrap instead, and end in an ellipsis.
+  labelTiles() {
+    this.labels ??= this.area.appendChild(element("div", { className: "ctx-tiles" }));
+    const labels = [...this.plot.querySelectorAll(".slice")].flatMap(({ __data__: tile }) => {
+      const label = this.tileLabels[tile.data.data.id];
+      const [width, height] = [tile.x1 - tile.x0, tile.children ? TILE_HEADING : tile.y1 - tile.y0];
+      if (!label || width < MIN_TILE_WIDTH || tile.y1 - tile.y0 < TILE_LINE + 2) return [];
+      const lines = Math.floor((height - 2) / TILE_LINE);
+      const style = `left: ${tile.x0}px; top: ${tile.y0}px; width: ${width}px; color: ${label.ink}; --lines: ${lines - 1}`;
+      const parts = [element("span", {}, label.name), element("b", {}, label.size)];
+      return element("div", { style, className: lines > 1 ? "stacked" : "" }, ...parts);
+    });
+    this.labels.replaceChildren(...labels);
   }
 
   listen() {
@@ -81,7 +103,7 @@ class Chart {
     };
     this.plot.on("plotly_click", pick);
     this.plot.on("plotly_treemapclick", pick);
-    this.plot.on("plotly_afterplot", () => this.scrubber?.placeCursor());
+    this.plot.on("plotly_afterplot", () => this.overlay());
   }
 
   remove() {

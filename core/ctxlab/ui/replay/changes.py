@@ -1,6 +1,6 @@
-"""What entered and left the window between two turns."""
+"""What entered and left the window between two turns, the largest block first."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import streamlit as st
 
@@ -50,21 +50,18 @@ def show_changes(view: Opened) -> None:
     if not entered and not left:
         return
     reasons = _reasons(result.path(view.turn))
-    rows = [
-        {"Change": "entered", "Tokens": it.tokens, "Why": reasons.get((it.block.id, True), "")}
-        for it in entered
-    ]
-    rows += [
-        {
-            "Change": "left",
-            "Tokens": -it.tokens,
-            "Why": reasons.get((it.block.id, False), "Not on this branch"),
-        }
-        for it in left
-    ]
+    changed = sorted((*entered, *left), key=lambda entry: -entry.tokens)
+    rows = [_row(entry, entry.block.id in now, reasons) for entry in changed]
     if not any(row["Why"] for row in rows):
         rows = [{name: cell for name, cell in row.items() if name != "Why"} for row in rows]
-    block_browser(view.thread, [it.block for it in (*entered, *left)], f"changes-{earlier}-{view.turn}", rows)
+    block_browser(view.thread, [entry.block for entry in changed], f"changes-{earlier}-{view.turn}", rows)
+
+
+def _row(entry: Entry, has_entered: bool, reasons: Mapping[tuple[int, bool], str]) -> dict[str, object]:
+    reason = reasons.get((entry.block.id, has_entered))
+    if has_entered:
+        return {"Change": "entered", "Tokens": entry.tokens, "Why": reason or ""}
+    return {"Change": "left", "Tokens": -entry.tokens, "Why": reason or "Not on this branch"}
 
 
 def _amount(entries: Sequence[Entry]) -> str:
