@@ -20,6 +20,7 @@ from ctxlab.tokens.sizing import sized_thread
 from ctxlab.wire.protocols import ANTHROPIC
 from tests.formats.reading import read_file
 from tests.integrations.test_context import MODEL
+from tests.live.request_rules import merged
 from tests.live.server import API_KEY, text, thinking, tool_use
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
@@ -101,10 +102,11 @@ def folder(tmp_path):
 
 
 def without_thinking(body):
-    def kept(message):
-        return message | {"content": [it for it in message["content"] if it["type"] != "thinking"]}
-
-    return body | {"messages": list(map(kept, body["messages"]))}
+    """The request as the API reads it, with neighbouring messages of one role joined."""
+    turns = merged(body["messages"])
+    return body | {
+        "messages": [(role, [part for part in parts if part["type"] != "thinking"]) for role, parts in turns]
+    }
 
 
 @pytest.mark.parametrize("name", POLICIES)
