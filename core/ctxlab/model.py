@@ -346,17 +346,21 @@ def position_before(position: Position) -> Position:
     return (*position[:-1], position[-1] - 1, FAR)
 
 
-def renumbered(thread: Thread) -> Thread:
-    """Sorts the blocks by position and renumbers them, so that ids alone give the order of every window."""
-    old_ids = sorted(range(len(thread.blocks)), key=lambda index: thread.blocks[index].sort_key)
-    new_id = {old: new for new, old in enumerate(old_ids)}
+def renumbered(thread: Thread, only: Iterable[int] | None = None) -> Thread:
+    """Sorts the blocks by position and renumbers them, so that ids alone give the order of every window.
+
+    If `only` is given, the other blocks are left out. No turn may name one of them.
+    """
+    kept = range(len(thread.blocks)) if only is None else only
+    old_ids = sorted(kept, key=lambda index: thread.blocks[index].sort_key)
+    new_id: dict[int | None, int] = {old: new for new, old in enumerate(old_ids)}
 
     def ids(blocks: Iterable[int]) -> tuple[int, ...]:
         return tuple(sorted(new_id[block] for block in blocks))
 
     def moved(old: int) -> Block:
         block = thread.blocks[old]
-        answers, replaces = (None if it is None else new_id[it] for it in (block.answers, block.replaces))
+        answers, replaces = new_id.get(block.answers), new_id.get(block.replaces)
         return replace(block, id=new_id[old], answers=answers, replaces=replaces, position=())
 
     turns = tuple(

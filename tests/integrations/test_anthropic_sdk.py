@@ -1,10 +1,12 @@
 """The recorder, around the real SDK."""
 
 import asyncio
+import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
+import httpx2
 import pytest
 
 import ctxlab
@@ -154,6 +156,18 @@ def test_a_stream_that_breaks_or_is_left_was_still_billed(server, log):
     broken, left = threads(log)
     assert outputs(broken) == [[PARTIAL_ANSWER]]
     assert prompts(broken) + prompts(left) == list(map(server.count, server.bodies))
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_a_compressed_stream_is_recorded(server, client, log, is_whole):
+    with client.messages.with_streaming_response.create(**request("Go"), stream=True) as response:
+        packed = gzip.compress(response.read())
+    headers = {"content-type": "text/event-stream", "content-encoding": "gzip"}
+    content = iter([packed if is_whole else packed[:-12]])
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, content=content))
+    with server.client(http_client=httpx2.Client(transport=transport, verify=False)) as compressing:
+        raw_stream(ctxlab.record(compressing, log), request("Go"))
+    assert [outputs(thread) for thread in threads(log)] == [[["Done."]]]
 
 
 def test_a_failure_to_record_never_reaches_the_agent(server, log, caplog, monkeypatch):

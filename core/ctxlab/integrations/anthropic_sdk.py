@@ -4,10 +4,13 @@ It reads the bodies alone, never a header or an address, so no key can reach the
 """
 
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import httpx2
 from anthropic import (
     Anthropic,
     APIRequest,
@@ -49,67 +52,51 @@ class RecordingMiddleware(Middleware):
         self._listen(request, response.http_response, started)
         return response
 
-    def _listen(self, request: APIRequest, response: Any, started: float) -> None:
+    def _listen(self, request: APIRequest, response: httpx2.Response, started: float) -> None:
         with log_errors():
             if request.path.endswith("/v1/messages") and response.is_success:
-                tap = _Tap(self._recorder, response.request.content, started)
+                record = partial(self._record, response.request.content, started)
                 if response.is_stream_consumed:
-                    tap.chunks.append(response.content)
-                    tap.finish()
+                    record(response.content)
                 else:
-                    tap.attach(response)
+                    response.stream = _CopyingStream(response, record)
+
+    def _record(self, sent: bytes, started: float, received: bytes) -> None:
+        request = ANTHROPIC.request(parse_json(sent.decode()))
+        self._recorder.record(call_of(request, read_reply(received, request), sent, started))
 
 
-class _Tap:
-    """Copies a body as the caller reads it. A stream that ends early is recorded as far as it got."""
+class _CopyingStream(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+    """Copies a body as the caller reads it. When it is closed, early or not, `record` gets what was read."""
 
-    def __init__(self, recorder: Recorder, request: bytes, started: float) -> None:
-        self.chunks: list[bytes] = []
-        self._recorder, self._request, self._started = recorder, request, started
-        self._is_finished = False
+    def __init__(self, response: httpx2.Response, record: Callable[[bytes], None]) -> None:
+        self._stream: Any = response.stream
+        self._headers, self._record = response.headers, record
+        self._chunks: list[bytes] = []
 
-    def attach(self, response: Any) -> None:
-        read, aread, close, aclose = (
-            response.iter_bytes,
-            response.aiter_bytes,
-            response.close,
-            response.aclose,
-        )
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self._stream:
+            self._chunks.append(chunk)
+            yield chunk
 
-        def iter_bytes(*args: Any, **options: Any) -> Iterator[bytes]:
-            try:
-                for chunk in read(*args, **options):
-                    self.chunks.append(chunk)
-                    yield chunk
-            finally:
-                self.finish()
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            self._chunks.append(chunk)
+            yield chunk
 
-        async def aiter_bytes(*args: Any, **options: Any) -> AsyncIterator[bytes]:
-            try:
-                async for chunk in aread(*args, **options):
-                    self.chunks.append(chunk)
-                    yield chunk
-            finally:
-                self.finish()
+    def close(self) -> None:
+        self._finish()
+        self._stream.close()
 
-        def closing() -> None:
-            self.finish()
-            close()
+    async def aclose(self) -> None:
+        self._finish()
+        await self._stream.aclose()
 
-        async def aclosing() -> None:
-            self.finish()
-            await aclose()
-
-        response.iter_bytes, response.aiter_bytes = iter_bytes, aiter_bytes
-        if "event-stream" in response.headers.get("content-type", ""):
-            # An abandoned generator runs its `finally` only when it is collected.
-            response.close, response.aclose = closing, aclosing
-
-    def finish(self) -> None:
-        if self._is_finished:
-            return
-        self._is_finished = True
+    def _finish(self) -> None:
         with log_errors():
-            request = ANTHROPIC.request(parse_json(self._request.decode()))
-            reply = read_reply(b"".join(self.chunks), request)
-            self._recorder.record(call_of(request, reply, self._request, self._started))
+            copy, body = httpx2.Response(200, headers=self._headers, content=iter(self._chunks)), bytearray()
+            with suppress(httpx2.DecodingError):  # a compressed body that ended early
+                for piece in copy.iter_bytes():
+                    body += piece
+            if body:
+                self._record(bytes(body))

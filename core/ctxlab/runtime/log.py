@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -12,8 +12,9 @@ from typing import Any
 
 import msgspec
 
-from ctxlab.model import Block, Thread, Turn
+from ctxlab.model import Block, Component, Thread, Turn
 from ctxlab.private_files import private_opener
+from ctxlab.tokens.sizing import apportion
 
 FORMAT_VERSION = 1
 logger = logging.getLogger("ctxlab")
@@ -75,12 +76,23 @@ class Log:
     def thread_id(self, role: str) -> str:
         return f"{role}-{next(self._numbers)}"
 
-    def append(self, thread: Thread, blocks: Iterable[Block], turn: Turn, **extra: Any) -> None:
-        """Writes one call, with the blocks that are new in it. `extra` goes on the turn's line."""
+    def append(
+        self,
+        thread: Thread,
+        blocks: Iterable[Block],
+        turn: Turn,
+        components: Mapping[Component, float],
+        *notes: msgspec.Struct,
+    ) -> None:
+        """Writes one call and its new blocks. The turn gets `notes`, and `components` scaled to its bill."""
+        sizes = {name: size for name, size in components.items() if size}
+        total = (turn.usage and turn.usage.prompt) or round(sum(sizes.values()))
+        scaled = dict(zip(sizes, apportion(total, list(sizes.values())), strict=True))
+        extra = {key: value for note in notes for key, value in msgspec.to_builtins(note).items()}
         lines = [
             native_line(thread, type="thread"),
             *(native_line(block, type="block", id=block.id) for block in blocks),
-            turn_line(turn, **extra),
+            turn_line(turn, components=scaled, **extra),
         ]
         with self._lock:
             self._unwritten += b"".join(lines)

@@ -2,18 +2,14 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
-import msgspec
-
-from ctxlab.model import Component, Turn
+from ctxlab.model import Component
 from ctxlab.runtime.call import Call
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.sizes import estimates
 from ctxlab.runtime.threads import track
 from ctxlab.runtime.tracker import MAX_LIVE_THREADS, TrackedThread, Tracker
-from ctxlab.tokens.sizing import apportion
 
 
 class Recorder:
@@ -38,14 +34,4 @@ class Recorder:
             components: dict[Component, float] = defaultdict(float)
             for block in history.window():
                 components[block.component] += 0 if block.id in turn.output else sizes[block.id]
-            note = msgspec.to_builtins(match.note)
-            self.log.append(
-                match.thread.header, new, turn, components=scaled_to_bill(components, turn), **note
-            )
-
-
-def scaled_to_bill(components: Mapping[Component, float], turn: Turn) -> dict[Component, int]:
-    """Whole numbers of tokens that add up to the turn's billed prompt, if it has one."""
-    sizes = {name: size for name, size in components.items() if size}
-    total = (turn.usage and turn.usage.prompt) or round(sum(sizes.values()))
-    return dict(zip(sizes, apportion(total, list(sizes.values())), strict=True))
+            self.log.append(match.thread.header, new, turn, components, match.note)

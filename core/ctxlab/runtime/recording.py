@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import count
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -19,7 +18,6 @@ from ctxlab.assembler.summaries import text_of
 from ctxlab.assembler.window import Edit, Entry
 from ctxlab.model import Block, Cause, LoggedEdit, Thread, Turn
 from ctxlab.runtime.log import Log
-from ctxlab.runtime.recorder import scaled_to_bill
 from ctxlab.runtime.tracker import MatchNote
 
 Copies = dict[int, int]
@@ -71,14 +69,8 @@ class Recording:
         new = [blocks[block] for block in (*turn.entered, *turn.output) if block not in self._written]
         self._written.update(block.id for block in new)
         edits, copies = self._edits(turn, assembly.edits)
-        self.log.append(
-            replace(self.thread, policy=self._policy if turn.number == 1 else ""),
-            [*new, *copies],
-            replace(turn, edits=edits),
-            components=scaled_to_bill(assembly.components, turn),
-            **msgspec.to_builtins(supplied),
-            **msgspec.to_builtins(note),
-        )
+        thread = replace(self.thread, policy=self._policy if turn.number == 1 else "")
+        self.log.append(thread, new + copies, replace(turn, edits=edits), assembly.components, supplied, note)
 
     def restore(self, turn: Turn, assembly: Assembly, logged: Turn, blocks: Mapping[int, Block]) -> None:
         """Takes up a turn that the log has already. Raises `ValueError` if its edits there are different."""
@@ -92,8 +84,7 @@ class Recording:
         output = [replace(summary, id=1)] if summary else []
         thread = Thread(self.log.thread_id("summary"), role="summariser", parent=self.thread.id, sized=True)
         turn = replace(facts, added=(0,), output=(1,) * len(output))
-        components = scaled_to_bill({"history": shown.tokens}, turn)
-        self.log.append(thread, [shown, *output], turn, components=components)
+        self.log.append(thread, [shown, *output], turn, {"history": shown.tokens})
 
     def _edits(self, turn: Turn, edits: Sequence[Edit]) -> tuple[tuple[LoggedEdit, ...], list[Block]]:
         """The turn's edits by cause, and the copies that they add. Only a block's last form is logged."""

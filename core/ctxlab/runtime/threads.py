@@ -142,30 +142,7 @@ def _keep_turns(thread: Thread, kept: Sequence[Turn]) -> Thread:
 
 
 def _without_unused_blocks(thread: Thread) -> Thread:
-    used = sorted({block for turn in thread.turns for block in (*turn.entered, *turn.output)})
-    new_id: dict[int | None, int] = {old: new for new, old in enumerate(used)}
-
-    def ids(blocks: Iterable[int]) -> tuple[int, ...]:
-        return tuple(new_id[block] for block in blocks)
-
-    blocks = (
-        replace(
-            block, id=new_id[block.id], answers=new_id.get(block.answers), replaces=new_id.get(block.replaces)
-        )
-        for block in map(thread.blocks.__getitem__, used)
-    )
-    turns = (
-        replace(
-            turn,
-            added=ids(turn.added),
-            output=ids(turn.output),
-            edits=tuple(
-                replace(edit, removed=ids(edit.removed), added=ids(edit.added)) for edit in turn.edits
-            ),
-        )
-        for turn in thread.turns
-    )
-    return replace(thread, blocks=tuple(blocks), turns=tuple(turns))
+    return renumbered(thread, {block for turn in thread.turns for block in (*turn.entered, *turn.output)})
 
 
 def _named(agents: Sequence[Thread], summarisers: Sequence[Thread]) -> tuple[Thread, ...]:
