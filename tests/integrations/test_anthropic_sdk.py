@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import anthropic
 import httpx2
@@ -165,7 +166,8 @@ def test_a_compressed_stream_is_recorded(server, client, log, is_whole):
     headers = {"content-type": "text/event-stream", "content-encoding": "gzip"}
     content = iter([packed if is_whole else packed[:-12]])
     transport = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, content=content))
-    with server.client(http_client=httpx2.Client(transport=transport, verify=False)) as compressing:
+    compressing = server.client(http_client=httpx2.Client(transport=transport, verify=False))
+    with compressing, nullcontext() if is_whole else pytest.raises(anthropic.APIConnectionError):
         raw_stream(ctxlab.record(compressing, log), request("Go"))
     assert [outputs(thread) for thread in threads(log)] == [[["Done."]]]
 
