@@ -29,6 +29,7 @@ from ctxlab.runtime.prompt import tagged_prompt
 from ctxlab.runtime.recording import Recording
 from ctxlab.runtime.requests import blank_request
 from ctxlab.runtime.summaries import Summariser
+from ctxlab.runtime.tracker import MatchNote
 from ctxlab.text import encodable
 from ctxlab.wire.blocks import as_text, image, tool_schema
 from ctxlab.wire.media import media_type
@@ -215,7 +216,7 @@ class Context:
         if draft:
             key = reply.id and f"{reply.id} {draft.time}"  # local servers reuse ids
             call = Call([], [], reply.blocks, usage=reply.usage, call_key=key)
-            self._draft, self._turn = None, self.conversation.commit(draft, call, reply)
+            self._draft, self._turn = None, self.conversation.commit(draft, call, reply, MatchNote())
 
     def _answer(self, call_id: str) -> None:
         if call_id not in self._unanswered:

@@ -77,11 +77,8 @@ def _work(
             f"The sub-agent gave no conclusion. It stopped with {reply.stop_reason or 'no text'}."
         )
     conclusion = fitted("tool_result", reply.text, tokens, context.conversation.sizer).text
-    return (
-        conclusion
-        if reply.stop_reason in ("", "end_turn")
-        else f"{conclusion}\n[unfinished: {reply.stop_reason}]"
-    )
+    is_finished = reply.stop_reason in ("", "end_turn")
+    return conclusion if is_finished else f"{conclusion}\n[unfinished: {reply.stop_reason}]"
 
 
 def _clean_context(client: Client, options: Options, tokens: int) -> Context:

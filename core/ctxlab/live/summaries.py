@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import Data, policy_data, validated
@@ -16,14 +17,14 @@ from ctxlab.model import Block, Usage
 from ctxlab.replay import Replayer
 from ctxlab.replay.results import Outcome
 from ctxlab.runtime.sizes import Sizer
-from ctxlab.runtime.summaries import fitted, summary_key, summary_request
+from ctxlab.runtime.summaries import SummaryCache, SummaryRequest
 from ctxlab.store import Store
 from ctxlab.store.summaries import StoredSummary, save_summaries, written_summaries
 from ctxlab.text import encodable
 from ctxlab.tokens.counting import count_tokens
 from ctxlab.wire.types import Json
 
-Write = Callable[[Sequence[Entry], int, str], StoredSummary | None]
+Write = Callable[[SummaryRequest], StoredSummary | None]
 
 
 @dataclass(frozen=True)
@@ -58,19 +59,21 @@ def replay_with(
     by_input, used = {summary.input: summary for summary in summaries}, []
     if not by_input and not write:
         return replayer.replay(policy).result, []
+    cache = SummaryCache(Block("summary", summary.text, source=key) for key, summary in by_input.items())
 
     def summarise(entries: Sequence[Entry], tokens: int, model: str) -> Block | None:
         if any(entry.state == "stand-in" for entry in entries):
             return None  # none is ever written from a stand-in, so there is no need to look
         if not tokens or not _has_text(entries):
             return Block("summary", tokens=tokens)  # the log has no text to make one from
-        key = summary_key(entries, tokens)
-        if key not in by_input and write and (written := write(entries, tokens, key)):
-            by_input[key] = written
-        if key not in by_input:
+        request = SummaryRequest.of(entries, tokens)
+        if request.key not in cache and write and (written := write(request)):
+            by_input[request.key] = written
+            cache.add(request.key, written.text)
+        if not (block := cache.get(request, Sizer(model))):
             return None
-        used.append(by_input[key])
-        return fitted("summary", by_input[key].text, tokens, Sizer(model, False))
+        used.append(by_input[request.key])
+        return replace(block, source="")  # a source would change the key of the summary that quotes this one
 
     return replayer.replay(policy, summarise).result, used
 
@@ -121,19 +124,19 @@ class Summarising:
         stored = written_summaries(self.store, self.replayer.session.id)
         return [summary for summary in stored if (summary.model, summary.prompt) == (self.model, self.prompt)]
 
-    def request(self, entries: Sequence[Entry], tokens: int) -> Json:
-        return summary_request(entries, tokens, self.model, encodable(self.prompt))
+    def params(self, request: SummaryRequest) -> Json:
+        return request.params(self.model, encodable(self.prompt))
 
     def wanted(self) -> Iterator[Json]:
         """The first request is exact. Later ones hold a stand-in where they will hold a real summary."""
-        return (self.request(entry.covers, entry.tokens) for entry in self._stand_ins())
+        return map(self.params, self._missing())
 
-    def _stand_ins(self) -> Iterator[Entry]:
+    def _missing(self) -> Iterator[SummaryRequest]:
         outcome, _ = replay_with(self.replayer, self.policy, self.cached(), lambda *_: None)
         for fold in folds(outcome):
             is_due = not self.until or (fold.thread == self.until[0] and fold.turn <= self.until[1])
             if is_due and not fold.is_written and fold.entry.tokens and _has_text(fold.entry.covers):
-                yield fold.entry
+                yield SummaryRequest.of(fold.entry.covers, fold.entry.tokens)
 
     def calls(self) -> list[Usage]:
         return [max_usage(params) for params in self.wanted()]
@@ -141,22 +144,19 @@ class Summarising:
     def carry_out(self, client: ModelClient, keep: Callable[[WrittenSummary], object]) -> None:
         session = self.replayer.session.id
 
-        def write(entries: Sequence[Entry], tokens: int, key: str) -> StoredSummary | None:
-            if self.until and key not in (
-                summary_key(entry.covers, entry.tokens) for entry in self._stand_ins()
-            ):
+        def write(request: SummaryRequest) -> StoredSummary | None:
+            if self.until and request not in self._missing():
                 return None
-            answer = client.send(self.request(entries, tokens))
+            answer = client.send(self.params(request))
             text, failure = answer.text.strip(), answer.failure
             # One that is too long already would have lost its end anyway.
-            if failure and not (failure.kind == "cut off" and count_tokens(text) >= tokens):
+            if failure and not (failure.kind == "cut off" and count_tokens(text) >= request.tokens):
                 raise failure.as_error()
             if not text:
                 raise CtxlabError("The model wrote an empty summary.")
-            save_summaries(
-                self.store, session, [written := StoredSummary(self.model, self.prompt, key, text)]
-            )
-            keep(WrittenSummary(key, text))
+            written = StoredSummary(self.model, self.prompt, request.key, text)
+            save_summaries(self.store, session, [written])
+            keep(WrittenSummary(request.key, text))
             return written
 
         _, used = replay_with(self.replayer, self.policy, self.cached(), write)

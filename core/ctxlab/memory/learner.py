@@ -18,7 +18,7 @@ from ctxlab.runtime.prompt import tagged_prompt
 from ctxlab.runtime.requests import DEFAULT_MAX_TOKENS
 from ctxlab.text import encodable
 from ctxlab.wire.protocols import read_reply
-from ctxlab.wire.types import Json
+from ctxlab.wire.types import Json, Reply
 
 GENERATOR = (
     "Do the task. The playbook holds advice from earlier tasks, each with the number of times that it "
@@ -64,10 +64,10 @@ class Learner:
 
     def generate(self, task: str) -> str:
         """One attempt at a task with the playbook. An agent with tools adds `playbook.text` as a note."""
-        return run(self._generate(task))
+        return run(self._ask(GENERATOR, _section("task", task))).text
 
     async def agenerate(self, task: str) -> str:
-        return await arun(self._generate(task))
+        return (await arun(self._ask(GENERATOR, _section("task", task)))).text
 
     def learn(self, attempt: str, feedback: str = "") -> Growth:
         """Reflects on an account of a task and how it went, and curates what that teaches."""
@@ -81,14 +81,10 @@ class Learner:
         for turns, transcript in episodes(session.main, turns_per_step):
             yield run(self._learn(f"<attempt>\n{transcript}\n</attempt>", "", turns))
 
-    def _generate(self, task: str) -> Routine[str]:
-        return read_reply(
-            (yield from ask(self.client, self._request(GENERATOR, _section("task", task))))
-        ).text
-
     def _learn(self, attempt: str, feedback: str, turns: tuple[int, ...] = ()) -> Routine[Growth]:
-        shown = [attempt, *([_section("feedback", feedback)] if feedback else [])]
-        reply = read_reply((yield from ask(self.client, self._request(REFLECTOR, *shown))))
+        reply = yield from self._ask(
+            REFLECTOR, attempt, *([_section("feedback", feedback)] if feedback else [])
+        )
         reflection, usage = _object_in(reply.text, "lessons"), reply.usage or Usage()
         problem = "" if reflection else "The reflector did not answer with the JSON that it was asked for."
         lessons = tuple(
@@ -100,18 +96,18 @@ class Learner:
             for bullet in dict.fromkeys(map(str, _listed(reflection, verdict)))
         ]
         if lessons:
-            request = self._request(CURATOR, _section("lessons", "\n".join(lessons)))
-            reply = read_reply((yield from ask(self.client, request)))
+            reply = yield from self._ask(CURATOR, _section("lessons", "\n".join(lessons)))
             curation, usage = _object_in(reply.text, "edits"), usage + (reply.usage or Usage())
             problem = "" if curation else "The curator did not answer with the JSON that it was asked for."
             edits += _listed(curation, "edits")
         changes = tuple(self.playbook.apply(edits))
         return Growth(lessons, changes, self.playbook.bullets, self.playbook.tokens, usage, problem, turns)
 
-    def _request(self, role: str, *sections: str) -> Json:
+    def _ask(self, role: str, *sections: str) -> Routine[Reply]:
         content = "\n".join([_section("playbook", self.playbook.text or "(empty)"), *sections])
         messages = [{"role": "user", "content": encodable(content)}]
-        return {"model": self.model, "max_tokens": DEFAULT_MAX_TOKENS, "system": role, "messages": messages}
+        params = {"model": self.model, "max_tokens": DEFAULT_MAX_TOKENS, "system": role, "messages": messages}
+        return read_reply((yield from ask(self.client, params)))
 
 
 def episodes(thread: Thread, turns_per_step: int = 10) -> Iterator[tuple[tuple[int, ...], str]]:

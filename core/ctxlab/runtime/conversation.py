@@ -56,13 +56,13 @@ class Draft:
     """A request that has had no reply yet."""
 
     assembled: Assembled
+    supplied: Supplied
     mark: Mark
     time: datetime
     parts: dict[int, Part]
     """By block id, the provider's JSON that the block was read from."""
     written: Written
     report: Report
-    stops_editing: bool
 
 
 def window_limit(policy: Policy, model: str, limit: int | None) -> int | None:
@@ -103,7 +103,7 @@ class Conversation:
         self.sizer, self._signatures = Sizer(), ThinkingSignatures()
         self._history, self._summariser, self._summaries = history, summariser, SummaryCache(summaries)
         self._windows = Windows(policy, history.blocks, self._summaries, self.sizer, scratch)
-        self._corrections: dict[int, tuple[int, ...]] = {}
+        self._corrections: dict[int, tuple[Block, ...]] = {}
         """By turn: the unlogged blocks for what its bill showed beyond the estimate."""
         self._untouched = {0}
         """The turns in whose whole lineage the policy was never allowed to edit."""
@@ -130,9 +130,10 @@ class Conversation:
         with self._lock:
             if stops_editing or self._has_stopped:
                 may_edit, parent = False, parent if parent in self._untouched else 0
-            turn = self._supply(call, parent, previous_head)
-            turn = replace(turn, model=call.model, time=time, limit=call.limit)
+            corrections = self._supply(call, parent, previous_head)
             blocks, mark = self._history.window(), self._history.mark
+        supplied = Supplied(corrections, mark.edits, may_edit, id_step=1, stops_editing=stops_editing)
+        turn = supplied.turn(Turn(0, mark.parent, mark.added, model=call.model, time=time, limit=call.limit))
         while True:
             with self._lock:
                 assembled = self._windows.assemble(turn, may_edit)
@@ -145,7 +146,7 @@ class Conversation:
         else:
             parts = {block.id: part for block, part in zip(blocks, origins, strict=True) if part}
             written = self.write(request, assembled, parts)
-        return Draft(assembled, mark, time, parts, written, self._report(assembled, written), stops_editing)
+        return Draft(assembled, supplied, mark, time, parts, written, self._report(assembled, written))
 
     def write(
         self, request: Request, assembled: Assembled, parts: dict[int, Part], more: Sequence[Entry] = ()
@@ -155,36 +156,28 @@ class Conversation:
         policy = None if self._is_untouched(assembled) else self.policy
         return write_window(request, entries, parts, policy, settled=settled, signatures=self._signatures)
 
-    def commit(self, draft: Draft, call: Call, reply: Reply, note: MatchNote | None = None) -> int:
+    def commit(self, draft: Draft, call: Call, reply: Reply, note: MatchNote) -> int:
         """Makes the draft a turn, and returns its number. `call` has the output, the bill and other facts.
 
         A summary that the provider wrote enters with the next request, which shows what it replaced.
         """
-        history, assembled, given = self._history, draft.assembled, draft.assembled.turn
+        history, assembled = self._history, draft.assembled
         billed = call.usage.prompt if call.usage else 0
-        facts = replace_fields(call, model=given.model, time=draft.time, limit=given.limit).facts
+        facts = replace_fields(
+            call, model=assembled.turn.model, time=draft.time, limit=assembled.turn.limit
+        ).facts
         with self._lock:
             learned = self._register(self.sizer.learn(draft.report.window, billed) if billed else [])
             history.mark = draft.mark
             history.turn(self.sizer.sized_reply([*call.earlier_passes, *call.output], call.usage), **facts)
-            turn, signed = history.turns[-1], self._signatures.signed
             self._signatures.note(draft.written, reply)
-            supplied = Supplied(
-                tuple(history.blocks[block] for block in given.added[: len(given.added) - len(turn.added)]),
-                turn.edits,
-                assembled.step.may_edit,
-                id_step=1,
-                learned=tuple(history.blocks[block] for block in learned),
-                scale=self.sizer.scale,
-                signed={key: signed[key] for block in reply.blocks if (key := block.signature) in signed},
-                stops_editing=draft.stops_editing,
-            )
+            turn, known = history.turns[-1], self._signatures.signed
+            signed = {key: known[key] for block in reply.blocks if (key := block.signature) in known}
+            supplied = replace(draft.supplied, learned=learned, scale=self.sizer.scale, signed=signed)
             self._keep(turn, assembled, supplied)
             if self.recording:
                 with log_errors():
-                    self.recording.turn(
-                        turn, assembled.assembly, history.blocks, supplied, note or MatchNote()
-                    )
+                    self.recording.turn(turn, assembled.assembly, history.blocks, supplied, note)
         return turn.number
 
     def restore(self, logged: Turn, supplied: Supplied, blocks: Mapping[int, Block]) -> None:
@@ -200,7 +193,7 @@ class Conversation:
 
     def _keep(self, turn: Turn, assembled: Assembled, supplied: Supplied) -> None:
         self._windows.commit(assembled, turn.number, turn.usage)
-        self._corrections[turn.number] = tuple(block.id for block in supplied.learned)
+        self._corrections[turn.number] = supplied.learned
         self._has_stopped |= supplied.stops_editing
         if self._is_untouched(assembled):
             self._untouched.add(turn.number)
@@ -208,41 +201,35 @@ class Conversation:
     def _is_untouched(self, assembled: Assembled) -> bool:
         return not assembled.step.may_edit and assembled.turn.parent in self._untouched
 
-    def _supply(self, call: Call, parent: int, previous_head: Collection[int] | None) -> Turn:
-        """Gives the history's new blocks their ids and sizes. Returns its changes since the parent turn."""
-        history = self._history
-        self.sizer.model = call.model
-        self.sizer.has_tools = any(block.kind == "tool_schema" for block in call.head)
-        if parent:
-            unlogged = self._corrections[parent]
-        else:
-            unlogged = self._register(
-                [Block("overhead", tokens=self.sizer.hidden)] if self.sizer.hidden else []
-            )
+    def _supply(self, call: Call, parent: int, previous_head: Collection[int] | None) -> tuple[Block, ...]:
+        """Sets the history to the call's, and sizes its new blocks. Returns the unlogged blocks to add."""
+        history, sizer = self._history, self.sizer
+        sizer.model, sizer.has_tools = call.model, any(block.kind == "tool_schema" for block in call.head)
+        overhead = [Block("overhead", tokens=sizer.hidden)] if sizer.hidden else []
+        unlogged = self._corrections[parent] if parent else self._register(overhead)
         first_new = history.next_id
         restate(history, call, parent, previous_head)
         _pair_results_again(history)
         cut = [block for edit in history.mark.edits if edit.cause == "truncation" for block in edit.removed]
         if cut and self._windows.summarises(parent, cut):
             return self._supply(call, 0, None)  # a summary must not bring back what the agent took out
-        history.blocks[first_new:] = map(self.sizer.sized, history.blocks[first_new:])
-        return Turn(0, parent, unlogged + history.mark.added, history.mark.edits)
+        history.blocks[first_new:] = map(sizer.sized, history.blocks[first_new:])
+        return unlogged
 
-    def _register(self, blocks: Sequence[Block]) -> tuple[int, ...]:
+    def _register(self, blocks: Sequence[Block]) -> tuple[Block, ...]:
         """Gives ids to blocks that no request holds. They leave the history when its mark is next set."""
         first = self._history.next_id
         self._history.add(*blocks)
-        return tuple(range(first, self._history.next_id))
+        return tuple(self._history.blocks[first:])
 
     def _summarise(self, summariser: Summariser, request: SummaryRequest, model: str) -> Routine[None]:
         """A refusal or an empty answer leaves a stand-in, of which the report has a note."""
         params, time = request.params(summariser.model or model, summariser.prompt), now()
         reply = read_reply((yield from ask(summariser.client, params)))
+        text = "" if reply.stop_reason == "refusal" else encodable(reply.text.strip())
         with self._lock:
             if request.key not in self._summaries:  # or another draft was quicker, and may have been sent
-                self._summaries.add(
-                    request.key, "" if reply.stop_reason == "refusal" else encodable(reply.text.strip())
-                )
+                self._summaries.add(request.key, text)
             if self.recording:
                 with log_errors():
                     shown = self.sizer.sized(Block("user", params["messages"][0]["content"]))

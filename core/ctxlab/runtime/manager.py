@@ -108,8 +108,8 @@ class Manager:
                     thread.header = msgspec.structs.replace(thread.header, role="subagent")
                 is_spared = self.policy.apply_to == "main" and (is_subagent or thread.header.parent)
                 conversation = self.open(thread, Policy() if is_spared else self.policy)
-        match.call.limit = window_limit(
-            conversation.policy if may_edit else Policy(), call.model, self._limit
+        match.call.limit = (
+            window_limit(conversation.policy, call.model, self._limit) if may_edit else self._limit
         )
         return _drafted(match, conversation, request, may_edit, stops_editing=False)
 

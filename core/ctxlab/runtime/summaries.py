@@ -37,11 +37,8 @@ class SummaryRequest(NamedTuple):
     @classmethod
     def of(cls, entries: Sequence[Entry], tokens: int) -> Self:
         transcript = tagged_prompt(entries)
-        return cls(
-            transcript,
-            tokens,
-            hashlib.sha256(f"{tokens} {transcript}".encode(errors="replace")).hexdigest()[:16],
-        )
+        digest = hashlib.sha256(f"{tokens} {transcript}".encode(errors="replace"))
+        return cls(transcript, tokens, digest.hexdigest()[:16])
 
     def params(self, model: str, prompt: str) -> Json:
         """The history is quoted, so that the model neither continues it nor calls a tool."""
@@ -77,14 +74,6 @@ class SummaryCache:
             block = replace(fitted("summary", block.text, request.tokens, sizer), source=request.key)
             self._blocks[request.key] = block
         return block
-
-
-def summary_key(entries: Sequence[Entry], tokens: int) -> str:
-    return SummaryRequest.of(entries, tokens).key
-
-
-def summary_request(entries: Sequence[Entry], tokens: int, model: str, prompt: str) -> Json:
-    return SummaryRequest.of(entries, tokens).params(model, prompt)
 
 
 def fitted(kind: Kind, text: str, tokens: int, sizer: Sizer) -> Block:
