@@ -49,9 +49,9 @@ def reading_of(call: Block, is_known_to_read: bool = False) -> Reading | None:
     if not isinstance(arguments, dict):
         return Reading(f"{call.tool} {call.text}", "")
     target = sorted(
-        (key, str(it)) for key, it in arguments.items() if key not in (*RANGE_KEYS, "description")
+        (key, str(value)) for key, value in arguments.items() if key not in (*RANGE_KEYS, "description")
     )
-    part = sorted((key, str(it)) for key, it in arguments.items() if key in RANGE_KEYS)
+    part = sorted((key, str(value)) for key, value in arguments.items() if key in RANGE_KEYS)
     is_file = any(key in arguments for key in PATH_KEYS) and len(target) == 1
     # Only a file is read whole by default. A search without `limit` may return less than one with it.
     return Reading(f"{call.tool} {target}", str(part) if part or not is_file else "")

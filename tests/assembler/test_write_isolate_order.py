@@ -37,27 +37,27 @@ def test_a_store_can_count_characters(text, tokens, kept):
     assert result.turns[-1].assembly.components["tool_output"] == kept
 
 
-def errand():
+def subtask():
     script = Script().user().call("Edit", "before")
     return script.calls(3, tool="Grep", result="found").call("Edit", "after").say()
 
 
 @pytest.mark.parametrize("setting", ["isolate.tools=Grep", "isolate.spans=[[2, 4]]"])
-def test_an_errand_gets_a_clean_window_and_returns_a_conclusion(setting):
-    result = main_of(errand(), setting)
+def test_a_subtask_gets_a_clean_window_and_returns_a_conclusion(setting):
+    result = main_of(subtask(), setting)
     assert sizes(result) == [2_100, 2_100, 3_120, 4_140, 3_520, 4_540]
     assert texts(result.window(6), "tool_result", "summary") == ["before", "", "after"]
 
 
 def test_the_childs_launch_and_conclusion_are_paid_for():
-    result = main_of(errand(), "isolate.tools=Grep")
+    result = main_of(subtask(), "isolate.tools=Grep")
     calls = [(call.purpose, call.usage.prompt) for turn in result.turns for call in turn.extra_calls]
     assert calls == [("launch", 3_120 + 80), ("conclusion", 5_160 + 80)]
     assert result.totals.extra_cost_usd > 0
 
 
 def test_a_short_run_is_not_delegated():
-    assert sizes(main_of(errand(), "isolate.tools=Grep", "isolate.min_run=4")) == sizes(main_of(errand()))
+    assert sizes(main_of(subtask(), "isolate.tools=Grep", "isolate.min_run=4")) == sizes(main_of(subtask()))
 
 
 @pytest.mark.parametrize(("place", "at"), [("first", 1), ("last", -1)])
@@ -86,13 +86,13 @@ def test_the_best_chunk_leaves_the_middle(place, order):
 
 
 def test_the_work_of_isolating_grows_with_the_log_and_not_its_square():
-    def function_calls(errands):
+    def function_calls(subtasks):
         script = Script().user()
-        for at in range(errands):
+        for at in range(subtasks):
             script.call("Read", f"see file_{at}.py").calls(3, tool="Grep", path=f"file_{at}.py").say().user()
         replayer, profile = Replayer(script.say().session()), cProfile.Profile()
         result = profile.runcall(replayer.replay, load_policy(settings=["isolate.tools=Grep"])).result
-        assert result.totals.extra_calls == 2 * errands
+        assert result.totals.extra_calls == 2 * subtasks
         return sum(it.callcount for it in profile.getstats())
 
     assert function_calls(80) < 4.4 * function_calls(20)

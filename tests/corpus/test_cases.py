@@ -124,7 +124,7 @@ def test_a_truncated_log_does_not_erase_its_session(library, tmp_path):
 def test_a_remote_tools_credentials_are_not_stored(library, tmp_path):
     import_in_turn(library, "secret-in-mcp-tool", ["messages-mcp-secret.json"], tmp_path / "log.json")
     session = library.session()
-    (stored,) = Store(library.database).kept([session.id]).values()
+    (stored,) = Store(library.database).sources_of([session.id]).values()
     records = b"".join(record for source in stored.sources for _, record in source.lines())
     assert b"mcp.example" in records
     assert b"SEKRET" not in records + library.database.read_bytes()

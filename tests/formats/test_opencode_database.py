@@ -193,7 +193,7 @@ def test_a_live_database_is_followed_and_neither_changed_nor_waited_for(client):
     )
     assert before == {path: path.read_bytes() for path in client.path.parent.iterdir()}
     assert before[client.path] == main_file
-    assert len(store.kept(["ses_1"])["ses_1"].sources) == 1
+    assert len(store.sources_of(["ses_1"])["ses_1"].sources) == 1
 
 
 def test_a_live_database_can_be_uploaded_or_zipped_with_an_export(client, tmp_path):

@@ -42,7 +42,7 @@ def test_every_format_goes_through_the_store(name, store):
     upload(other := Store(), b"".join(write_native(session)))
     assert other.load(session.id) == session
 
-    (kept,) = store.kept([session.id]).values()
+    (kept,) = store.sources_of([session.id]).values()
     assert CREDENTIAL not in repr((contents(store), [list(it.lines()) for it in kept.sources])).encode()
 
 
@@ -67,7 +67,7 @@ def test_only_what_changed_is_read(store, tmp_path, opened):
     growing.talk(200).save(tmp_path / "a.jsonl")
     assert (import_logs(store, [tmp_path]).changed, opened) == (["a"], ["a.jsonl"])
     assert prompt_totals(store) == {"a": 300, "b": 100}
-    assert len(store.kept(["a"])["a"].sources) == 1
+    assert len(store.sources_of(["a"])["a"].sources) == 1
 
 
 def test_a_deleted_session_comes_back_with_its_file(store, tmp_path):

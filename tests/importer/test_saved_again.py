@@ -92,7 +92,8 @@ def test_only_the_last_version_of_a_rewritten_file_is_kept(name, store, tmp_path
     upload(fresh := Store(), saves[-1])
     for session_id in imported.session_ids:
         stored, needed = (
-            {source.digest for source in one.kept([session_id])[session_id].sources} for one in (store, fresh)
+            {source.digest for source in one.sources_of([session_id])[session_id].sources}
+            for one in (store, fresh)
         )
         assert stored == needed
     assert totals(store) == totals(fresh)

@@ -67,7 +67,7 @@ def test_a_rebuild_erases_the_credentials_that_were_stored(old):
     rebuild(old)
     lines = [
         line
-        for kept in old.kept(old.read_by()).values()
+        for kept in old.sources_of(old.read_by()).values()
         for source in kept.sources
         for line in source.lines()
     ]

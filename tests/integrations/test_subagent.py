@@ -15,8 +15,8 @@ def read(call):
 
 def test_only_the_conclusion_reaches_the_parent(server, client, tmp_path):
     parent = context_of(log=tmp_path / "log")
-    errand = [thinking("Both."), tool_use("read", path="a"), tool_use("read", path="b")]
-    server.script([tool_use("read")], errand, "Noon.")
+    subtask = [thinking("Both."), tool_use("read", path="a"), tool_use("read", path="b")]
+    server.script([tool_use("read")], subtask, "Noon.")
     (call,) = parent.add_reply(client.messages.create(**parent.request()))
     options = {"model": MODEL, "tools": TOOLS, "execute": read, "parent": parent, "call_id": call.id}
     parent.add_result(call.id, ctxlab.run_subagent(client, "When does it open?", **options))

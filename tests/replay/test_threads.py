@@ -44,7 +44,7 @@ def test_a_policy_acts_on_inlined_turns():
     assert replayed(family(), "isolate.inline=scout", "clear_tool_results.keep=0").result.totals.misses == 1
 
 
-def test_a_miss_in_an_errand_links_a_copy_that_was_hidden_and_not_one_that_had_left():
+def test_a_miss_in_a_subtask_links_a_copy_that_was_hidden_and_not_one_that_had_left():
     script = Script().user("Close case_31.").say().user().call(result="case_31 is open").calls(2)
     result = main_of(
         script.call("Scout", case="case_31").say(),

@@ -25,13 +25,15 @@ class Assembly(Struct, frozen=True, gc=False):
     components: dict[Component, int]
     over_budget: tuple[str, ...]
     """The caps that are still exceeded, because overhead, pins and the current request cannot be cut."""
-    has_errand: bool = False
+    has_subtask: bool = False
 
     @property
     def changes(self) -> list[Edit]:
         """The turn's changes, with a separate edit for each block."""
         return (
-            [it for edit in self.recorded for it in _spelled_out(edit)] if self.has_errand else self.recorded
+            [single for edit in self.recorded for single in _spelled_out(edit)]
+            if self.has_subtask
+            else self.recorded
         )
 
     @property
@@ -112,7 +114,7 @@ class Assembler:
         for strategy in self._strategies if step.may_edit else ():
             if strategy.is_due(window, step):
                 strategy.apply(window, step)
-        if edits := [edit for edit in window.changes[supplied:] if edit.rule and not edit.errand]:
+        if edits := [edit for edit in window.changes[supplied:] if edit.rule and not edit.subtask]:
             gone = (edit for edit in edits if not edit.after and edit.entry.block.id >= 0)
             self._cut.update((edit.entry.block.id, edit.reason) for edit in gone)
             if step.binds_thinking and not self.policy.server_side:
@@ -137,11 +139,12 @@ class Assembler:
 
 
 def _spelled_out(edit: Edit) -> list[Edit]:
-    if not edit.errand:
+    if not edit.subtask:
         return [edit]
     hides = edit.action == "isolated"
     return [
-        Edit(edit.action, edit.reason, *((it, None) if hides else (None, it))) for it in edit.errand.hidden()
+        Edit(edit.action, edit.reason, *((entry, None) if hides else (None, entry)))
+        for entry in edit.subtask.hidden()
     ]
 
 
@@ -157,5 +160,5 @@ def _drop_invalid_thinking(window: Window, edits: list[Edit]) -> None:
         if entry.block.kind != "thinking" or entry.position > thinking[0].position
     ]
     first = min(edited, default=(FAR, FAR))
-    for entry in [it for it in thinking if it.position > first and not it.block.pinned]:
+    for entry in [entry for entry in thinking if entry.position > first and not entry.block.pinned]:
         window.drop(entry, INVALID_THINKING)

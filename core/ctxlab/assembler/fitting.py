@@ -91,7 +91,11 @@ def _cut_new(window: Window, entries: Sequence[Entry], excess: Excess, fit: Fit,
     for next_to_drop in [*(entry for entry in entries if _may_go(window, entry)), None]:
         if excess() <= 0:
             return
-        trimmable = [it for it in entries if window.by_id.get(it.block.id) is it and can_trim(window, it)]
+        trimmable = [
+            entry
+            for entry in entries
+            if window.by_id.get(entry.block.id) is entry and can_trim(window, entry)
+        ]
         if (level := _level([entry.tokens for entry in trimmable], excess())) >= MIN_TRIM_TOKENS:
             for entry in (entry for entry in trimmable if entry.tokens > level):
                 trim(window, entry, reason, level, fit.side(entry.component))
@@ -120,7 +124,8 @@ def _cut_component(window: Window, component: Component, excess: Excess, fit: Fi
         entries.reverse()
     elif side == "both":
         entries = [
-            it for _, it in sorted(enumerate(entries), key=lambda it: abs(2 * it[0] + 1 - len(entries)))
+            entry
+            for _, entry in sorted(enumerate(entries), key=lambda pair: abs(2 * pair[0] + 1 - len(entries)))
         ]
     for entry in entries:
         if (over := excess()) <= 0:

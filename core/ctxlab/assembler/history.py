@@ -49,7 +49,9 @@ def _all_but(window: Window, recent: Iterable[Entry]) -> list[Entry]:
 
 def _recent(window: Window, keep: int, unit: Unit, bytes_per_token: float | None) -> Iterator[Entry]:
     spoken = [
-        it for it in window.entries if is_conversation(it) and it.block.kind not in ("summary", "residual")
+        entry
+        for entry in window.entries
+        if is_conversation(entry) and entry.block.kind not in ("summary", "residual")
     ]
     if unit == "turns":
         yield from (entry for entry in spoken if entry.turn > window.turn - keep)

@@ -29,7 +29,9 @@ class PolicyError(CtxlabError):
 
 @cache
 def _preset_texts() -> dict[str, str]:
-    found = {it.name.removesuffix(".toml"): it for it in (files("ctxlab.assembler") / "presets").iterdir()}
+    found = {
+        file.name.removesuffix(".toml"): file for file in (files("ctxlab.assembler") / "presets").iterdir()
+    }
     leading = [AS_LOGGED, "unmanaged", "naive-truncation", "fixed-32k", "shares-32k"]
     return {name: found[name].read_text(encoding="utf-8") for name in [*leading, *sorted(found)]}
 
@@ -123,7 +125,7 @@ def policy_toml(policy: Policy) -> str:
     data = policy.model_dump(mode="json", exclude_none=True)
     plain = Policy().model_dump(mode="json", exclude_none=True)
     return tomli_w.dumps(
-        {"version": POLICY_VERSION} | {key: it for key, it in data.items() if it != plain.get(key)}
+        {"version": POLICY_VERSION} | {key: value for key, value in data.items() if value != plain.get(key)}
     )
 
 
@@ -183,7 +185,14 @@ def choices_of(annotation: Any) -> list[str]:
 
 def table_of(annotation: Any) -> type[BaseModel] | None:
     candidates = (annotation, *get_args(annotation))
-    return next((it for it in candidates if isinstance(it, type) and issubclass(it, BaseModel)), None)
+    return next(
+        (
+            candidate
+            for candidate in candidates
+            if isinstance(candidate, type) and issubclass(candidate, BaseModel)
+        ),
+        None,
+    )
 
 
 def _fields_at(path: Iterable[str]) -> dict[str, Any]:

@@ -56,8 +56,12 @@ Amount = Annotated[int | str, PlainValidator(parse_amount)]
 Number = Annotated[int, Field(ge=0, le=10**9, strict=True)]
 BytesPerToken = Annotated[float, Field(ge=0.01, le=100, strict=True)]
 Text = Annotated[str, Field(min_length=1)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)]
-CommaSeparated = BeforeValidator(lambda it: re.split(r"\s*,\s*", it) if isinstance(it, str) else it)
+Texts = Annotated[
+    tuple[Text, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+CommaSeparated = BeforeValidator(
+    lambda given: re.split(r"\s*,\s*", given) if isinstance(given, str) else given
+)
 Names = Annotated[tuple[Text, ...], CommaSeparated]
 """A list, or a comma-separated string. In a tool's name, `*` matches any text."""
 

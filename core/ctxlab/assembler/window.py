@@ -62,7 +62,7 @@ class Edit(Struct, frozen=True, eq=False, gc=False):
     reason: Reason
     before: Entry | None
     after: Entry | None
-    errand: "Errand | None" = None
+    subtask: "Subtask | None" = None
     """Set, in place of both entries, on the one edit that stands for all that a sub-agent cannot see."""
 
     @property
@@ -81,7 +81,7 @@ class Edit(Struct, frozen=True, eq=False, gc=False):
         return entry
 
 
-class Errand(Struct, frozen=True, eq=False):
+class Subtask(Struct, frozen=True, eq=False):
     """Records what a sub-agent cannot see, without listing it: a list for each would be quadratic."""
 
     kept: tuple[Entry, ...]
@@ -198,8 +198,8 @@ class Window:
 
     def drop_alone(self, entry: Entry, reason: Reason) -> None:
         """Removes one part of a result. The call goes too only if nothing else answers it."""
-        for it in self.partners(entry) if self.is_sole_answer(entry) else (entry, *self._residuals(entry)):
-            self.change("dropped", reason, it, None)
+        for part in self.partners(entry) if self.is_sole_answer(entry) else (entry, *self._residuals(entry)):
+            self.change("dropped", reason, part, None)
 
     def rewrite(
         self, entry: Entry, reason: Reason, text: str, tokens: int, state: State, action: Action
@@ -235,10 +235,10 @@ class Window:
         self.changes += [Edit(action, reason, entry, None) for entry in entries]
 
     def update_journal(self) -> None:
-        self.journal += [edit for edit in self.changes[self.journalled :] if not edit.errand]
+        self.journal += [edit for edit in self.changes[self.journalled :] if not edit.subtask]
         self.journalled = len(self.changes)
 
-    def begin_errand(self, kept: Sequence[Entry], reason: Reason) -> Errand:
+    def begin_subtask(self, kept: Sequence[Entry], reason: Reason) -> Subtask:
         """Hides all but the kept entries, at a cost that does not depend on how many there are."""
         self.update_journal()
         self.parent = Window()
@@ -246,17 +246,17 @@ class Window:
         for entry in kept:
             self.parent._take(entry)
             self._put(entry)
-        errand = Errand(tuple(kept), self.journal, len(self.journal))
-        self.changes.append(Edit("isolated", reason, None, None, errand))
-        return errand
+        subtask = Subtask(tuple(kept), self.journal, len(self.journal))
+        self.changes.append(Edit("isolated", reason, None, None, subtask))
+        return subtask
 
-    def end_errand(self, errand: Errand, reason: Reason) -> None:
+    def end_subtask(self, subtask: Subtask, reason: Reason) -> None:
         assert self.parent
         child, self.parent = self.parent, None
         self._swap_contents(child)
         for entry in child.entries:
             self._put(entry)
-        self.changes.append(Edit("added", reason, None, None, errand))
+        self.changes.append(Edit("added", reason, None, None, subtask))
         for block, (action, reason) in self.deferred.items():
             self.change(action, reason, self.by_id[block], None)
         self.deferred = {}
@@ -274,12 +274,12 @@ class Window:
         """Returns the entries that must stay or go together: a call, its results, and their residuals."""
         block, by_id = entry.block, self.by_id
         call = block.id if block.answers is None else block.answers
-        group = [by_id[it] for it in (call, *self._results_of.get(call, ())) if it in by_id]
+        group = [by_id[member] for member in (call, *self._results_of.get(call, ())) if member in by_id]
         return group + [residual for member in group for residual in self._residuals(member)]
 
     def is_sole_answer(self, entry: Entry) -> bool:
         call = entry.block.answers
-        return call is not None and sum(it in self.by_id for it in self._results_of[call]) == 1
+        return call is not None and sum(result in self.by_id for result in self._results_of[call]) == 1
 
     def host(self, entry: Entry) -> Entry | None:
         """Returns the entry that a residual was billed with, if that is still in the window."""
@@ -294,7 +294,7 @@ class Window:
         if block.pinned or block.kind == "overhead" or self.is_request(entry):
             return True
         is_paired = block.answers is not None or block.kind == "tool_call"
-        return is_paired and self._has_pins and any(it.block.pinned for it in self.partners(entry))
+        return is_paired and self._has_pins and any(other.block.pinned for other in self.partners(entry))
 
     def is_request(self, entry: Entry) -> bool:
         block = entry.block
@@ -320,8 +320,8 @@ class Window:
     def _residuals(self, entry: Entry) -> Iterator[Entry]:
         """Yields the residuals that were billed with an entry. Their ids follow its own."""
         following = entry.block.id + 1
-        while following > 0 and (it := self.by_id.get(following)) and it.block.kind == "residual":
-            yield it
+        while following > 0 and (entry := self.by_id.get(following)) and entry.block.kind == "residual":
+            yield entry
             following += 1
 
     def _put(self, entry: Entry) -> None:

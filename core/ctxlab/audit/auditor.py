@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ctxlab.audit.case import Case
 from ctxlab.audit.checklist import checklist
+from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Audit, CacheRewrite, Finding
 from ctxlab.audit.fixes import try_fixes
 from ctxlab.audit.rewrites import find_rewrites
-from ctxlab.audit.rule import Draft, Rule, stake_of
+from ctxlab.audit.rule import DraftFinding, Rule, impact_of
 from ctxlab.audit.rules import RULES
 from ctxlab.errors import CtxlabError
 from ctxlab.replay import Replayer
@@ -39,32 +39,34 @@ def audit(
         usable_window = default_usable_window(result)
     if usable_window < 1:
         raise CtxlabError("The usable window must be at least 1 token.")
-    case = Case(replayer, result, usable_window, tuple(dict.fromkeys(wrong)), evaluated_at)
+    context = AuditContext(replayer, result, usable_window, tuple(dict.fromkeys(wrong)), evaluated_at)
     findings, minor = [], []
     for rule in RULES:
-        if not (draft := rule.find(case)):
+        if not (draft := rule.find(context)):
             continue
-        finding, share = _finding(case, rule, draft), case.share_of_bill(stake_of(draft.occurrences))
+        finding, share = _finding(context, rule, draft), context.share_of_bill(impact_of(draft.occurrences))
         if rule.concern == "cost" and not rule.is_always_shown and share < MIN_SHARE:
             minor.append(finding)
         else:
-            findings.append(_with_fix(case, finding, draft))
+            findings.append(_with_fix(context, finding, draft))
     is_priced = bool(result.totals.cost_usd)
-    findings.sort(key=lambda it: -((it.cost_usd or 0) if is_priced else it.tokens))
-    practices = checklist(case, findings, minor)
-    return Audit(tuple(findings), practices, usable_window, _bill(case), tuple(minor), find_rewrites(case))
+    findings.sort(key=lambda finding: -((finding.cost_usd or 0) if is_priced else finding.tokens))
+    practices = checklist(context, findings, minor)
+    return Audit(
+        tuple(findings), practices, usable_window, _bill(context), tuple(minor), find_rewrites(context)
+    )
 
 
 def cache_rewrites(replayer: Replayer, thread_id: str | None = None) -> tuple[CacheRewrite, ...]:
     """Returns an audit's `cache_rewrites` alone, which is much faster than a whole audit."""
     result = _result(replayer, thread_id or replayer.session.main.id)
-    return find_rewrites(Case(replayer, result, default_usable_window(result)))
+    return find_rewrites(AuditContext(replayer, result, default_usable_window(result)))
 
 
 def default_usable_window(result: ThreadResult) -> int:
     """Returns the default usable window, or the model's own window if that is smaller."""
     return min(
-        DEFAULT_USABLE_WINDOW, max((it.limit or DEFAULT_USABLE_WINDOW for it in result.turns), default=1)
+        DEFAULT_USABLE_WINDOW, max((turn.limit or DEFAULT_USABLE_WINDOW for turn in result.turns), default=1)
     )
 
 
@@ -75,10 +77,10 @@ def _result(replayer: Replayer, thread_id: str) -> ThreadResult:
     raise CtxlabError(f"This session has no thread {thread_id}.")
 
 
-def _finding(case: Case, rule: Rule, draft: Draft) -> Finding:
-    occurrences = sorted(draft.occurrences, key=lambda it: it.turn)
-    blocks = (draft.lead.block, *draft.blocks, *(it.block for it in occurrences))
-    stake = stake_of(occurrences)
+def _finding(context: AuditContext, rule: Rule, draft: DraftFinding) -> Finding:
+    occurrences = sorted(draft.occurrences, key=lambda occurrence: occurrence.turn)
+    blocks = (draft.lead.block, *draft.blocks, *(occurrence.block for occurrence in occurrences))
+    impact = impact_of(occurrences)
     return Finding(
         rule=rule.id,
         title=rule.title,
@@ -86,12 +88,12 @@ def _finding(case: Case, rule: Rule, draft: Draft) -> Finding:
         message=f"{draft.summary} {draft.detail}".strip(),
         summary=draft.summary,
         evidence=draft.evidence,
-        thread=case.thread.id,
+        thread=context.thread.id,
         turn=draft.lead.turn,
-        turns=tuple(dict.fromkeys(it.turn for it in occurrences)),
+        turns=tuple(dict.fromkeys(occurrence.turn for occurrence in occurrences)),
         blocks=tuple(block for block in dict.fromkeys(blocks) if block is not None),
-        tokens=stake.tokens,
-        cost_usd=stake.cost_usd,
+        tokens=impact.tokens,
+        cost_usd=impact.cost_usd,
         stake=draft.stake,
         occurrences=tuple(occurrences),
         advice=draft.advice,
@@ -99,23 +101,23 @@ def _finding(case: Case, rule: Rule, draft: Draft) -> Finding:
     )
 
 
-def _with_fix(case: Case, finding: Finding, draft: Draft) -> Finding:
-    fix, tried = try_fixes(case, draft.candidates)
+def _with_fix(context: AuditContext, finding: Finding, draft: DraftFinding) -> Finding:
+    fix, tried = try_fixes(context, draft.candidates)
     advice = finding.advice
     if tried and not fix:
         advice += " No policy that was tried would have helped on this log."
     return replace(finding, fix=fix, tried=tried, advice=advice)
 
 
-def _bill(case: Case) -> str:
-    totals = case.result.totals
+def _bill(context: AuditContext) -> str:
+    totals = context.result.totals
     sent = f"{counted(totals.turns, 'turn')} sent {size(totals.prompt_tokens)} prompt tokens"
     if not totals.cost_usd:
         return f"{sent}."
-    turns = [(turn, rates) for turn, rates in zip(case.result.turns, case.rates, strict=True) if rates]
+    turns = [(turn, rates) for turn, rates in zip(context.result.turns, context.rates, strict=True) if rates]
     read = sum(turn.usage.cache_read * rates.read for turn, rates in turns) / totals.cost_usd
     prompts = sum(rates.input_usd for _, rates in turns) / totals.cost_usd
-    side = sum(turn.side_cost_usd for turn in case.result.turns if not turn.inherited) / totals.cost_usd
+    side = sum(turn.side_cost_usd for turn in context.result.turns if not turn.inherited) / totals.cost_usd
     shares = [
         f"{percent(read)} to read the cache",
         f"{percent(prompts - read)} for input that was not in it",

@@ -5,9 +5,9 @@ from operator import eq
 from typing import NamedTuple
 
 from ctxlab.assembler.window import Edit, Entry
-from ctxlab.audit.case import Case
+from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Difference
-from ctxlab.audit.timeline import Layout, place
+from ctxlab.audit.timeline import WindowLayout, place
 from ctxlab.model import Turn
 
 CHARACTERS_BEFORE = 40
@@ -23,24 +23,26 @@ class PromptChanges(NamedTuple):
     """The blocks that are new or replace others, wherever they stand."""
 
     @classmethod
-    def of(cls, case: Case, turn: Turn, layout: Layout) -> "PromptChanges":
-        changes = case.replayed(turn.number).assembly.changes
+    def of(cls, context: AuditContext, turn: Turn, layout: WindowLayout) -> "PromptChanges":
+        changes = context.replayed(turn.number).assembly.changes
         inserted = [
             edit for edit in changes if edit.after and layout.entries.get(edit.after.block.id) is edit.after
         ]
-        return cls(_edits_of_old(case, turn), inserted)
+        return cls(_edits_of_old(context, turn), inserted)
 
     @property
     def first(self) -> Edit | None:
         return min([*self.edited, *self.inserted], key=lambda edit: place(edit.entry), default=None)
 
-    def difference(self, first: Edit, layout: Layout) -> Difference:
+    def difference(self, first: Edit, layout: WindowLayout) -> Difference:
         """Pairs the first block that left with the first that entered, if no kept block lies between."""
         old = min((edit.before for edit in self.edited if edit.before), key=place, default=None)
         entered = [edit.after for edit in self.inserted if edit.after]
         new = min(entered, key=place, default=None)
         if old and new:
-            kept_before_old = layout.offset(old) - sum(it.tokens for it in entered if place(it) < place(old))
+            kept_before_old = layout.offset(old) - sum(
+                entry.tokens for entry in entered if place(entry) < place(old)
+            )
             if kept_before_old < layout.offset(new):
                 new = None
             elif kept_before_old > layout.offset(new):
@@ -57,13 +59,13 @@ class PromptChanges(NamedTuple):
         )
 
 
-def retained_tokens(case: Case, turn: Turn) -> int:
+def retained_tokens(context: AuditContext, turn: Turn) -> int:
     """Returns the tokens of the parent's prompt that are unchanged in this turn's."""
-    return case.prompt(turn.parent) - sum(edit.entry.tokens for edit in _edits_of_old(case, turn))
+    return context.prompt(turn.parent) - sum(edit.entry.tokens for edit in _edits_of_old(context, turn))
 
 
-def _edits_of_old(case: Case, turn: Turn) -> list[Edit]:
-    changes = case.replayed(turn.number).assembly.changes
+def _edits_of_old(context: AuditContext, turn: Turn) -> list[Edit]:
+    changes = context.replayed(turn.number).assembly.changes
     new = {edit.after for edit in changes}
     return [edit for edit in changes if edit.before and edit.before not in new]
 

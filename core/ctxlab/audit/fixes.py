@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ctxlab.assembler.policy_files import PolicyError, validated
-from ctxlab.audit.case import Case
+from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Fix
 from ctxlab.audit.rule import Candidate
 from ctxlab.replay import verdicts
@@ -19,25 +19,27 @@ class _RankedFix(NamedTuple):
     """Lower is better. Compares: whether it cuts, whether it misses, excess misses, then cost."""
 
 
-def try_fixes(case: Case, candidates: Sequence[Candidate]) -> tuple[Fix | None, tuple[Fix, ...]]:
+def try_fixes(context: AuditContext, candidates: Sequence[Candidate]) -> tuple[Fix | None, tuple[Fix, ...]]:
     """The best fix, and all that were tried.
 
     The best is the cheapest of those that cut nothing, else of those that miss nothing, else of those within
     the tolerated miss rate. Failing that, it is the one that misses least. None is offered that overflows
     the model's window or takes away a tool that was called.
     """
-    tried = [ranked for it in candidates if (ranked := _ranked_fix(case, it))]
-    best = min((it for it in tried if it.is_offered), key=lambda it: it.rank, default=None)
-    return best.fix if best else None, tuple(it.fix for it in tried)
+    tried = [ranked for candidate in candidates if (ranked := _ranked_fix(context, candidate))]
+    best = min(
+        (ranked for ranked in tried if ranked.is_offered), key=lambda ranked: ranked.rank, default=None
+    )
+    return best.fix if best else None, tuple(ranked.fix for ranked in tried)
 
 
-def _ranked_fix(case: Case, candidate: Candidate) -> _RankedFix | None:
-    is_main = case.thread.id == case.replayer.session.main.id
+def _ranked_fix(context: AuditContext, candidate: Candidate) -> _RankedFix | None:
+    is_main = context.thread.id == context.replayer.session.main.id
     try:
         policy = validated({**candidate.policy, **({} if is_main else {"apply_to": "all"})})
     except PolicyError:  # a figure or name from the log that no policy can hold
         return None
-    replay = case.replayer.replay(policy)
+    replay = context.replayer.replay(policy)
     before, after = replay.baseline.totals, replay.result.totals
     change = verdicts.cost_change(before, after)
     was, now = before.full_cost_usd, after.full_cost_usd
@@ -52,7 +54,7 @@ def _ranked_fix(case: Case, candidate: Candidate) -> _RankedFix | None:
         is_lossless=candidate.policy.keys() == {"cache"},
     )
     if candidate.cures:
-        helps = candidate.cures(replay.result.holding(case.thread.id))
+        helps = candidate.cures(replay.result.holding(context.thread.id))
     else:
         helps = fix.is_saving or (change is None and after.prompt_tokens < before.prompt_tokens)
     is_sound = after.infeasible_turns <= before.infeasible_turns and not after.essential_losses

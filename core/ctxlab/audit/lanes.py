@@ -37,9 +37,9 @@ class Lane:
 def lanes(replayer: Replayer) -> list[Lane]:
     """Each sub-agent as logged, in the session's order."""
     threads = {thread.id: thread for thread in replayer.session.threads}
-    children = [it for it in replayer.baseline.threads if it.thread.role == "subagent"]
+    children = [result for result in replayer.baseline.threads if result.thread.role == "subagent"]
     parents = {
-        name: _Parent(threads.get(name, Thread(name))) for name in {it.thread.parent for it in children}
+        name: _Parent(threads.get(name, Thread(name))) for name in {child.thread.parent for child in children}
     }
     return [_lane(child, parents[child.thread.parent]) for child in children]
 
@@ -48,7 +48,9 @@ class _Parent:
     def __init__(self, thread: Thread) -> None:
         self.thread = thread
         self.entered = {block: turn.number for turn in reversed(thread.turns) for block in turn.entered}
-        self.results = {it.answers: it for it in reversed(thread.blocks) if it.kind == "tool_result"}
+        self.results = {
+            block.answers: block for block in reversed(thread.blocks) if block.kind == "tool_result"
+        }
         self.calls: dict[str, list[tuple[Turn, Block]]] = {}
         for turn in thread.turns:
             for block in map(thread.blocks.__getitem__, turn.output):
@@ -59,27 +61,27 @@ class _Parent:
         """Logs reuse call ids, so of several calls it is the last one made before the child began."""
         calls = self.calls.get(child.launched_by, [])
         began = child.turns[0].time if child.turns else None
-        earlier = [it for it in calls if began and it[0].time and it[0].time <= began]
+        earlier = [call for call in calls if began and call[0].time and call[0].time <= began]
         return earlier[-1] if earlier else next(iter(calls), None)
 
     def answer(self, child: Thread, call: Block | None) -> Block | None:
         """A child that runs in the background answers later than the result of its launch."""
-        said = [child.blocks[it] for it in child.turns[-1].output] if child.turns else []
-        last_words = next((it.text.strip() for it in reversed(said) if it.kind == "assistant"), "")
+        said = [child.blocks[block] for block in child.turns[-1].output] if child.turns else []
+        last_words = next((block.text.strip() for block in reversed(said) if block.kind == "assistant"), "")
         if not call and len(last_words) < OPENING_CHARACTERS:
             return None
         search, direct = Search(last_words[:OPENING_CHARACTERS]), self.results.get(call.id) if call else None
         if direct and (not last_words or search.within(direct.text) is not None):
             return direct
-        later = (it for it in self.thread.blocks[call.id if call else 0 :] if it.kind in CARRIERS)
-        return next((it for it in later if search.within(it.text) is not None), direct)
+        later = (block for block in self.thread.blocks[call.id if call else 0 :] if block.kind in CARRIERS)
+        return next((block for block in later if search.within(block.text) is not None), direct)
 
 
 def _lane(child: ThreadResult, parent: _Parent) -> Lane:
     thread, totals = child.thread, child.totals
     turn, call = parent.launch(thread) or (None, None)
     answer = parent.answer(thread, call)
-    sizes = [it.assembly.tokens for it in child.turns] or [0]
+    sizes = [turn.assembly.tokens for turn in child.turns] or [0]
     return Lane(
         thread=thread.id,
         title=thread.title,

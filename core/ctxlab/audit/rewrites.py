@@ -5,11 +5,11 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ctxlab.assembler.window import Edit
-from ctxlab.audit.case import Case, Stake
 from ctxlab.audit.causes import CAUSES, COMPACTION, IDLE, LIKELY, LOOKBACK, PREFIX, STATED, SWITCH, UNKNOWN
+from ctxlab.audit.context import AuditContext, Impact
 from ctxlab.audit.differences import PromptChanges, retained_tokens
 from ctxlab.audit.findings import Basis, CacheRewrite, CauseTotal, Difference
-from ctxlab.audit.timeline import Layout
+from ctxlab.audit.timeline import WindowLayout
 from ctxlab.audit.wording import duration
 from ctxlab.model import Cause, Turn
 from ctxlab.palette import NAMES
@@ -35,19 +35,19 @@ class Explanation(NamedTuple):
     difference: Difference | None = None
 
 
-def find_rewrites(case: Case) -> tuple[CacheRewrite, ...]:
-    if not any(turn.usage.cache_read or turn.usage.cache_write for turn in case.result.turns):
+def find_rewrites(context: AuditContext) -> tuple[CacheRewrite, ...]:
+    if not any(turn.usage.cache_read or turn.usage.cache_write for turn in context.result.turns):
         return ()
-    layout, found = Layout(case.steps), []
+    layout, found = WindowLayout(context.steps), []
     is_long_lived = [False]  # by turn number: whether the latest write up to it was
-    for turn, changes in zip(case.thread.turns, case.steps, strict=True):
+    for turn, changes in zip(context.thread.turns, context.steps, strict=True):
         layout.follow(changes)
-        usage = case.replayed(turn.number).usage
+        usage = context.replayed(turn.number).usage
         is_long_lived.append(usage.cache_write_1h > 0 if usage.cache_write else is_long_lived[turn.parent])
-        if turn.parent and not turn.inherited and (missed := _missed_tokens(case, turn)):
+        if turn.parent and not turn.inherited and (missed := _missed_tokens(context, turn)):
             lifetime = traits(turn.model).cache.granted(HOUR if is_long_lived[turn.parent] else None)
-            explanations = list(_explanations(case, turn, layout, lifetime))
-            found.append(_rewrite(case, turn, missed, explanations))
+            explanations = list(_explanations(context, turn, layout, lifetime))
+            found.append(_rewrite(context, turn, missed, explanations))
     return tuple(found)
 
 
@@ -56,29 +56,31 @@ def by_cause(rewrites: Sequence[CacheRewrite]) -> list[CauseTotal]:
     totals = []
     for cause in dict.fromkeys(rewrite.cause for rewrite in rewrites):
         own = [rewrite for rewrite in rewrites if rewrite.cause == cause]
-        stake = Stake.of(Stake(rewrite.tokens, rewrite.cost_usd) for rewrite in own)
-        totals.append(CauseTotal(cause, len(own), *stake, CAUSES[cause].advice))
+        impact = Impact.of(Impact(rewrite.tokens, rewrite.cost_usd) for rewrite in own)
+        totals.append(CauseTotal(cause, len(own), *impact, CAUSES[cause].advice))
     return sorted(totals, key=lambda total: (-(total.cost_usd or 0), -total.tokens))
 
 
-def _missed_tokens(case: Case, turn: Turn) -> int:
-    earlier, usage = case.replayed(turn.parent).usage, case.replayed(turn.number).usage
-    rules = traits(case.thread.turn(turn.parent).model).cache
+def _missed_tokens(context: AuditContext, turn: Turn) -> int:
+    earlier, usage = context.replayed(turn.parent).usage, context.replayed(turn.number).usage
+    rules = traits(context.thread.turn(turn.parent).model).cache
     # Where caching is automatic, writes are not billed as such. Some gateways do not report them either.
-    shows_writes = earlier.cache_write or (rules.lookback and case.cache_settings.reports_writes)
+    shows_writes = earlier.cache_write or (rules.lookback and context.cache_settings.reports_writes)
     cached = earlier.cache_read + earlier.cache_write if shows_writes else earlier.prompt
-    readable = min(cached, retained_tokens(case, turn))
+    readable = min(cached, retained_tokens(context, turn))
     missed = readable - usage.cache_read
     is_miss = readable >= rules.minimum and missed >= max(MIN_MISS_TOKENS, MIN_SHARE * readable)
     return missed if is_miss else 0
 
 
-def _rewrite(case: Case, turn: Turn, tokens: int, explanations: Sequence[Explanation]) -> CacheRewrite:
+def _rewrite(
+    context: AuditContext, turn: Turn, tokens: int, explanations: Sequence[Explanation]
+) -> CacheRewrite:
     """Builds the rewrite from the first explanation. The second may add detail to a stated reason."""
     cause, basis, note, _ = explanations[0]
     if basis == "stated" and explanations[1].cause != UNKNOWN:
         note = f"{note}. {explanations[1].note}"
-    rates = case.rates[turn.number - 1]
+    rates = context.rates[turn.number - 1]
     return CacheRewrite(
         turn=turn.number,
         tokens=tokens,
@@ -92,9 +94,11 @@ def _rewrite(case: Case, turn: Turn, tokens: int, explanations: Sequence[Explana
     )
 
 
-def _explanations(case: Case, turn: Turn, layout: Layout, lifetime: int) -> Iterator[Explanation]:
+def _explanations(
+    context: AuditContext, turn: Turn, layout: WindowLayout, lifetime: int
+) -> Iterator[Explanation]:
     """Yields everything that could have broken the cache, most certain first, and `unknown` last."""
-    parent = case.thread.turn(turn.parent)
+    parent = context.thread.turn(turn.parent)
     stated = _stated(turn.cache_miss_reason)
     if turn.model != parent.model:
         basis: Basis = "stated" if stated and stated.cause == SWITCH else "seen"
@@ -109,8 +113,8 @@ def _explanations(case: Case, turn: Turn, layout: Layout, lifetime: int) -> Iter
         yield stated
     if (turn.tier == "fast") != (parent.tier == "fast"):
         yield Explanation("speed switch", "seen", "The speed changed, and each speed has its own cache")
-    changes = PromptChanges.of(case, turn, layout)
-    if not turn.compactions and (edit := _prefix_edit(case, turn, changes, layout)):
+    changes = PromptChanges.of(context, turn, layout)
+    if not turn.compactions and (edit := _prefix_edit(context, turn, changes, layout)):
         yield edit
     if turn.parent != turn.number - 1:
         note = f"A rewind to turn {turn.parent:,} went back to a prefix that was not cached"
@@ -122,7 +126,7 @@ def _explanations(case: Case, turn: Turn, layout: Layout, lifetime: int) -> Iter
     for event, (cause, words) in LIKELY.items():
         if event in turn.events:
             yield Explanation(cause, "likely", f"It came just after {words}")
-    yield Explanation(UNKNOWN, "none", _unknown_note(case, turn))
+    yield Explanation(UNKNOWN, "none", _unknown_note(context, turn))
 
 
 def _stated(reason: str) -> Explanation | None:
@@ -133,11 +137,13 @@ def _stated(reason: str) -> Explanation | None:
     return Explanation(cause, "stated", f"The provider says that {words}")
 
 
-def _prefix_edit(case: Case, turn: Turn, changes: PromptChanges, layout: Layout) -> Explanation | None:
+def _prefix_edit(
+    context: AuditContext, turn: Turn, changes: PromptChanges, layout: WindowLayout
+) -> Explanation | None:
     if not (first := changes.first):
         return None
     # With breakpoints, even an edit at the very end loses the entry that ended there.
-    disturbed = retained_tokens(case, turn) - layout.offset(first.entry)
+    disturbed = retained_tokens(context, turn) - layout.offset(first.entry)
     if disturbed < MIN_MISS_TOKENS and (not changes.edited or traits(turn.model).cache.step):
         return None
     cause = first.reason.logged
@@ -160,8 +166,8 @@ def _positions(added: Sequence[Edit]) -> int:
     return sum(1 if kind in RUNS else len(list(run)) for kind, run in groupby(kinds))
 
 
-def _unknown_note(case: Case, turn: Turn) -> str:
-    read = case.replayed(turn.number).usage.cache_read
-    is_request = any(case.thread.blocks[block].kind == "user" for block in turn.added)
+def _unknown_note(context: AuditContext, turn: Turn) -> str:
+    read = context.replayed(turn.number).usage.cache_read
+    is_request = any(context.thread.blocks[block].kind == "user" for block in turn.added)
     note = f"It read {f'only {size(read)} tokens' if read else 'nothing'} from the cache"
     return f"{note}{', just after a user message' if is_request else ''}; the log shows no reason"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ctxlab.audit.case import Case, Stake
+from ctxlab.audit.context import AuditContext, Impact
 from ctxlab.audit.findings import Concern, Occurrence
 from ctxlab.replay.results import ThreadResult
 
@@ -21,7 +21,7 @@ class Candidate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Draft:
+class DraftFinding:
     """A rule's finding, before fixes are tried. Only `detail`, notes and policies may quote the log."""
 
     summary: str
@@ -43,14 +43,14 @@ class Rule:
     id: str
     title: str
     concern: Concern
-    find: Callable[[Case], Draft | None]
+    find: Callable[[AuditContext], DraftFinding | None]
     is_always_shown: bool = False
     """Whether to rank a cost finding even when little is at stake."""
 
 
-def stake_of(occurrences: Sequence[Occurrence]) -> Stake:
-    return Stake.of(Stake(it.tokens, it.cost_usd) for it in occurrences)
+def impact_of(occurrences: Sequence[Occurrence]) -> Impact:
+    return Impact.of(Impact(occurrence.tokens, occurrence.cost_usd) for occurrence in occurrences)
 
 
 def costliest(occurrences: Sequence[Occurrence]) -> Occurrence:
-    return max(occurrences, key=lambda it: (it.cost_usd or 0, it.tokens))
+    return max(occurrences, key=lambda occurrence: (occurrence.cost_usd or 0, occurrence.tokens))

@@ -8,7 +8,7 @@ from ctxlab.model import Position
 from ctxlab.replay.results import ThreadResult
 
 
-class Change(NamedTuple):
+class BlockChange(NamedTuple):
     """How one block differs between the previous turn's window and this turn's."""
 
     block: int
@@ -20,12 +20,12 @@ class Change(NamedTuple):
     """What this turn did to it. Empty if only a rewind touched it."""
 
 
-Timeline = Sequence[Sequence[Change]]
+Timeline = Sequence[Sequence[BlockChange]]
 """Each turn's changes. Turn 1 is at index 0."""
 
 
 def timeline(result: ThreadResult) -> Timeline:
-    steps: list[list[Change]] = []
+    steps: list[list[BlockChange]] = []
     window: dict[int, Entry] = {}
     for turn, replayed in zip(result.thread.turns, result.turns, strict=True):
         before: dict[int, Entry | None] = {}
@@ -40,13 +40,13 @@ def timeline(result: ThreadResult) -> Timeline:
         changes = (
             _change(block, was, window.get(block), edits.get(block, ())) for block, was in before.items()
         )
-        steps.append([it for it in changes if it.before is not it.after or it.supplied])
+        steps.append([change for change in changes if change.before is not change.after or change.supplied])
     return steps
 
 
-def _change(block: int, before: Entry | None, after: Entry | None, edits: Sequence[Edit]) -> Change:
+def _change(block: int, before: Entry | None, after: Entry | None, edits: Sequence[Edit]) -> BlockChange:
     supplied = edits[0].after if edits and edits[0].action == "entered" else None
-    return Change(block, before, after, supplied, tuple(edits))
+    return BlockChange(block, before, after, supplied, tuple(edits))
 
 
 def _rewind(result: ThreadResult, start: int, goal: int) -> Iterator[tuple[int, Entry | None]]:
@@ -68,19 +68,19 @@ def place(entry: Entry) -> tuple[Position, int]:
     return entry.position, entry.block.id
 
 
-class Layout:
+class WindowLayout:
     """Follows a timeline and gives each entry's token offset, using a Fenwick tree of sizes."""
 
     def __init__(self, steps: Timeline) -> None:
         places = sorted({place(change.after) for step in steps for change in step if change.after})
-        self._rank = {it: rank for rank, it in enumerate(places, 1)}
+        self._rank = {spot: rank for rank, spot in enumerate(places, 1)}
         self._sums = [0] * (len(places) + 1)
         self.entries: dict[int, Entry] = {}
         self.total = 0
         self.head = 0
         """Tokens of overhead, system prompt and tools."""
 
-    def follow(self, changes: Iterable[Change]) -> None:
+    def follow(self, changes: Iterable[BlockChange]) -> None:
         for change in changes:
             if change.before:
                 self._add(self.entries.pop(change.block), -1)

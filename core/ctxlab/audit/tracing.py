@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ctxlab.assembler.window import Edit, Entry
-from ctxlab.audit.carrying import Lifetime, priced_lifetimes, turn_rates
-from ctxlab.audit.timeline import Change, Layout, place, timeline
+from ctxlab.audit.block_costs import Lifetime, priced_lifetimes, turn_rates
+from ctxlab.audit.timeline import BlockChange, WindowLayout, place, timeline
 from ctxlab.model import Block, Thread, Turn
 from ctxlab.prices import Prices
 from ctxlab.replay.results import ThreadResult
 from ctxlab.replay.values import held_values, is_json, named_values, used_values, values_in
 from ctxlab.search import Search
 
-__all__ = ["Lifetime", "Position", "Repeat", "Sighting", "lifetimes", "positions", "spread", "trace"]
+__all__ = ["Lifetime", "Repeat", "Sighting", "TextPosition", "lifetimes", "positions", "spread", "trace"]
 
 LOGGED_REASONS = {
     "compaction": "Summarised by the agent's own compaction",
@@ -42,7 +42,7 @@ class Sighting:
 
 
 @dataclass(frozen=True)
-class Position:
+class TextPosition:
     turn: int
     present: bool
     depth: float | None
@@ -81,10 +81,10 @@ def trace(result: ThreadResult, text: str) -> list[Sighting]:
                 if sightings[at].entered == number:
                     reason += ", before the model saw it"
                 sightings[at] = replace(sightings[at], left=number, reason=reason)
-    return sorted(sightings, key=lambda it: (it.entered, place(it.entry)))
+    return sorted(sightings, key=lambda sighting: (sighting.entered, place(sighting.entry)))
 
 
-def _reason(change: Change, search: Search, parent: int) -> str:
+def _reason(change: BlockChange, search: Search, parent: int) -> str:
     for edit in change.edits:
         if _shows(edit.before, search) and not _shows(edit.after, search):
             return edit_in_words(edit)
@@ -97,22 +97,22 @@ def edit_in_words(edit: Edit) -> str:
     return f"{VERBS.get(edit.action, edit.action.capitalize())} by the policy ({edit.reason})"
 
 
-def positions(result: ThreadResult, text: str) -> list[Position]:
+def positions(result: ThreadResult, text: str) -> list[TextPosition]:
     """Where the text sat on each turn. A block's tokens are taken to be spread evenly over its text."""
     search, steps = Search(text), timeline(result)
-    layout, found = Layout(steps), []
+    layout, found = WindowLayout(steps), []
     holders: dict[int, Entry] = {}
     last: Entry | None = None
     for number, changes in enumerate(steps, 1):
         layout.follow(changes)
-        arrived = [it.after for it in changes if it.after and _shows(it.after, search)]
+        arrived = [change.after for change in changes if change.after and _shows(change.after, search)]
         for change in changes:
             holders.pop(change.block, None)
         holders.update((entry.block.id, entry) for entry in arrived)
         is_unmoved = last is not None and holders.get(last.block.id) is last
         last = max([last, *arrived] if last and is_unmoved else holders.values(), key=place, default=None)
         depth = layout.depth(last, search.within(last.block.text) or 0) if last else None
-        found.append(Position(number, bool(last), depth, last.block.id if last else None, len(holders)))
+        found.append(TextPosition(number, bool(last), depth, last.block.id if last else None, len(holders)))
     return found
 
 
@@ -150,8 +150,10 @@ def _own_values(thread: Thread, block: Block) -> set[str]:
 
 def _written_after(thread: Thread, block_id: int) -> Iterator[tuple[int, Block]]:
     for turn in turns_that_saw(thread, block_id):
-        summaries = [it for it in turn.entered if thread.blocks[it].kind == "summary" and it != block_id]
-        yield from ((turn.number, thread.blocks[it]) for it in (*summaries, *turn.output))
+        summaries = [
+            block for block in turn.entered if thread.blocks[block].kind == "summary" and block != block_id
+        ]
+        yield from ((turn.number, thread.blocks[block]) for block in (*summaries, *turn.output))
 
 
 def turns_that_saw(thread: Thread, block_id: int) -> Iterator[Turn]:

@@ -99,11 +99,11 @@ def audit(
                 "price_notes": [asdict(note) for note in replayer.baseline.price_notes],
                 "peak_prompt_tokens": totals.peak_prompt_tokens,
                 "usable_window": found.usable_window,
-                "findings": [_finding_json(it) for it in found.findings],
-                "minor": [_finding_json(it) for it in found.minor],
+                "findings": [_finding_json(finding) for finding in found.findings],
+                "minor": [_finding_json(finding) for finding in found.minor],
                 "cache_rewrites": [asdict(rewrite) for rewrite in found.cache_rewrites],
-                "checklist": [asdict(it) for it in found.checklist],
-                "breaches": [asdict(it) for it in breaches],
+                "checklist": [asdict(practice) for practice in found.checklist],
+                "breaches": [asdict(breach) for breach in breaches],
             }
         )
     else:
@@ -131,10 +131,10 @@ def _names(given: list[str] | None) -> list[str]:
 
 
 def _finding_json(finding: "Finding") -> dict[str, Any]:
-    return {it.name: getattr(finding, it.name) for it in fields(finding)} | {
-        "occurrences": [asdict(it) for it in finding.occurrences],
+    return {field.name: getattr(finding, field.name) for field in fields(finding)} | {
+        "occurrences": [asdict(occurrence) for occurrence in finding.occurrences],
         "fix": _fix_json(finding.fix) if finding.fix else None,
-        "tried": [_fix_json(it) for it in finding.tried],
+        "tried": [_fix_json(fix) for fix in finding.tried],
     }
 
 
@@ -151,9 +151,11 @@ def _arguments(fix: "Fix") -> list[str]:
     settings = []
     for name, table in policy_data(fix.policy).items():
         values = (
-            {f"{name}.{key}": it for key, it in table.items()} if isinstance(table, dict) else {name: table}
+            {f"{name}.{key}": value for key, value in table.items()}
+            if isinstance(table, dict)
+            else {name: table}
         )
-        settings += [f"{key}={json.dumps(it, ensure_ascii=False)}" for key, it in values.items()] or [
+        settings += [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items()] or [
             f"{name}=on"
         ]
     return [word for setting in settings for word in ("--set", setting)]
@@ -164,22 +166,26 @@ def _print(found: "Audit", assumption: str) -> None:
         say(textwrap.fill(text, LINE, initial_indent="   ", subsequent_indent="   ", break_on_hyphens=False))
 
     say(textwrap.fill(found.bill, LINE))
-    for rank, it in enumerate(found.lossless_first, 1):
+    for rank, finding in enumerate(found.lossless_first, 1):
         stake = (
-            f"{size(it.tokens)} tokens at stake"
-            if it.cost_usd is None
-            else f"{money(it.cost_usd)} {it.stake}"
+            f"{size(finding.tokens)} tokens at stake"
+            if finding.cost_usd is None
+            else f"{money(finding.cost_usd)} {finding.stake}"
         )
-        say(f"\n{rank}. {it.title} ({it.rule}, turn {it.turn:,}): {stake}")
-        paragraph(f"{it.message} {it.advice}")
-        if it.fix:
-            paragraph(f"Fix{' that loses nothing' * it.fix.is_lossless}: {it.fix.label}. {it.fix.effect}")
-            say(f"   {shlex.join(_arguments(it.fix))}")
+        say(f"\n{rank}. {finding.title} ({finding.rule}, turn {finding.turn:,}): {stake}")
+        paragraph(f"{finding.message} {finding.advice}")
+        if fix := finding.fix:
+            paragraph(f"Fix{' that loses nothing' * fix.is_lossless}: {fix.label}. {fix.effect}")
+            say(f"   {shlex.join(_arguments(fix))}")
     say("" if found.findings else "\nNo findings.\n")
     if found.cache_rewrites:
         _print_rewrites(found.cache_rewrites)
     columns = ["Practice", "Status", "Evidence"]
-    print_table(columns, [(it.id, STATUS[it.status], it.evidence) for it in found.checklist], words=columns)
+    print_table(
+        columns,
+        [(practice.id, STATUS[practice.status], practice.evidence) for practice in found.checklist],
+        words=columns,
+    )
     say(f"\nThe usable window is set to {size(found.usable_window)}. {assumption}")
 
 

@@ -107,4 +107,6 @@ def _show(prices: "Prices", model: str, as_json: bool) -> None:
         about = {"price_notes": [asdict(note) for note in notes], "table": _table_json(prices)}
         print_json({"model": model, "overridden": model in prices.overrides} | figures | about)
     else:
-        print_table(list(figures), [["unknown" if it is None else f"{it:,}" for it in figures.values()]])
+        print_table(
+            list(figures), [["unknown" if figure is None else f"{figure:,}" for figure in figures.values()]]
+        )

@@ -81,7 +81,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Kept:
+class StoredSources:
     """The sources from which a session was built, and by which reader."""
 
     reader: str

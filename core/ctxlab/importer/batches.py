@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 
 from ctxlab.formats.messages import MessageList
 from ctxlab.formats.report import Problem, Report
-from ctxlab.formats.source import Kept, Source
+from ctxlab.formats.source import Source, StoredSources
 from ctxlab.importer.files import NO_CALL, LogFile
 from ctxlab.importer.fragments import Fragments
 from ctxlab.importer.misread import FORMER_READER, FORMER_VERSION, as_message_lists, misread_files
-from ctxlab.importer.sessions import Built, Split, build, split
-from ctxlab.importer.tracking import Files, Progress
+from ctxlab.importer.sessions import BuiltSession, SplitFile, build, split
+from ctxlab.importer.tracking import FileTracker, Progress
 from ctxlab.store.store import SeenFile, Store
 from ctxlab.workers import local_pool, usable_cores
 
@@ -28,10 +28,10 @@ WORTH_PROCESSES = 16 << 20
 
 @dataclass
 class _Batch:
-    splits: list[tuple[LogFile, Split]] = field(default_factory=list)
+    splits: list[tuple[LogFile, SplitFile]] = field(default_factory=list)
     session_ids: set[str] = field(default_factory=set)
     size: int = 0
-    builds: dict[str, Future[Built]] = field(default_factory=dict)
+    builds: dict[str, Future[BuiltSession]] = field(default_factory=dict)
 
     @property
     def is_full(self) -> bool:
@@ -39,12 +39,12 @@ class _Batch:
 
 
 def read_files(
-    store: Store, files: Files, unread: Sequence[LogFile], progress: Progress, processes: bool
+    store: Store, files: FileTracker, unread: Sequence[LogFile], progress: Progress, processes: bool
 ) -> list[str]:
     """Returns the ids of the sessions that changed."""
     sizes = [file.size for file in unread]
     with local_pool(WORKERS, processes and sum(sizes) - max(sizes) >= WORTH_PROCESSES) as pool:
-        run = _Run(store, files, Fragments(store), pool, progress, sum(sizes))
+        run = _BatchImporter(store, files, Fragments(store), pool, progress, sum(sizes))
         waiting = _Batch()
         # The workers build one batch while the one before it is saved.
         for batch in run.batches(deque(unread)):
@@ -67,9 +67,9 @@ def read_stored(
     fragments, has_calls = Fragments(store), set().union(*store.session_ids_by_reader().values())
     with local_pool(WORKERS, processes and len(session_ids) > REBUILT_TOGETHER) as pool:
         for start in range(0, len(session_ids), REBUILT_TOGETHER):
-            stored = store.kept(session_ids[start : start + REBUILT_TOGETHER])
-            builds = {key: pool.submit(build, it.reader, it, ()) for key, it in stored.items()}
-            results = {session_id: it.result() for session_id, it in builds.items()}
+            stored = store.sources_of(session_ids[start : start + REBUILT_TOGETHER])
+            builds = {key: pool.submit(build, kept.reader, kept, ()) for key, kept in stored.items()}
+            results = {session_id: pending.result() for session_id, pending in builds.items()}
             for session_id, result in results.items():
                 report.merge(result.report)
                 if result.tables and not result.kept and session_id in has_calls:
@@ -80,12 +80,12 @@ def read_stored(
     return changed
 
 
-def _kept(results: dict[str, Built]) -> dict[str, Kept]:
+def _kept(results: dict[str, BuiltSession]) -> dict[str, StoredSources]:
     return {session_id: result.kept for session_id, result in results.items() if result.kept}
 
 
 def _save(
-    store: Store, results: dict[str, Built], wholes: dict[str, str], files: Sequence[SeenFile] = ()
+    store: Store, results: dict[str, BuiltSession], wholes: dict[str, str], files: Sequence[SeenFile] = ()
 ) -> list[str]:
     tables = {key: result.tables for key, result in results.items() if result.tables and key not in wholes}
     store.save(tables, files, wholes)
@@ -93,9 +93,9 @@ def _save(
 
 
 @dataclass
-class _Run:
+class _BatchImporter:
     store: Store
-    files: Files
+    files: FileTracker
     fragments: Fragments
     pool: Executor
     progress: Progress
@@ -106,7 +106,7 @@ class _Run:
     def batches(self, queue: deque[LogFile]) -> Iterator[_Batch]:
         """Neighbouring files of one session stay together, so that it is built once."""
         batch = _Batch()
-        ahead: deque[tuple[LogFile, Future[Split]]] = deque()
+        ahead: deque[tuple[LogFile, Future[SplitFile]]] = deque()
         while queue or ahead:
             while queue and len(ahead) < FILES_AHEAD:
                 ahead.append((file := queue.popleft(), self.pool.submit(split, file)))
@@ -126,7 +126,7 @@ class _Run:
         yield batch
 
     def start(self, batch: _Batch) -> None:
-        stored = self.store.kept(batch.session_ids)
+        stored = self.store.sources_of(batch.session_ids)
         sources: dict[str, list[Source]] = defaultdict(list)
         for reader, source in (entry for _, found in batch.splits for entry in found.sources):
             kept = stored.get(source.session_id)
@@ -158,7 +158,7 @@ class _Run:
             self.progress(min(1.0, self.done_bytes / max(1, self.total_bytes)))
         seen = [self._seen(file, found, results, problems) for file, found in batch.splits]
         self.files.seen += seen
-        on_disk = [it for it, (file, _) in zip(seen, batch.splits, strict=True) if file.stamp]
+        on_disk = [record for record, (file, _) in zip(seen, batch.splits, strict=True) if file.stamp]
         built = _kept(results)
         wholes = self.fragments.wholes(built, self._as_formerly_stored(batch, built))
         for file, found in batch.splits:
@@ -167,19 +167,27 @@ class _Run:
         self.files.wholes |= wholes
 
     def _seen(
-        self, file: LogFile, found: Split, results: dict[str, Built], problems: dict[str, list[Problem]]
+        self,
+        file: LogFile,
+        found: SplitFile,
+        results: dict[str, BuiltSession],
+        problems: dict[str, list[Problem]],
     ) -> SeenFile:
         """A file of which anything was refused gets no stamp, and so is read again next time."""
         self.files.report.unknown_records += found.report.unknown_records
-        kept = [it for _, it in found.sources if it.digest not in results[it.session_id].refused]
+        kept = [
+            source for _, source in found.sources if source.digest not in results[source.session_id].refused
+        ]
         stamp = self.files.stamp(file) if found.is_final and len(kept) == len(found.sources) else ""
         paths = dict.fromkeys(source.path for _, source in found.sources)
         own = (*found.report.problems, *(problem for path in paths for problem in problems[path]))
         reader = found.sources[0][0] if found.sources else ""
-        return SeenFile(file.name, stamp, reader, tuple(dict.fromkeys(it.session_id for it in kept)), own)
+        return SeenFile(
+            file.name, stamp, reader, tuple(dict.fromkeys(source.session_id for source in kept)), own
+        )
 
     def _renamed(
-        self, file: LogFile, found: Split, results: dict[str, Built], wholes: dict[str, str]
+        self, file: LogFile, found: SplitFile, results: dict[str, BuiltSession], wholes: dict[str, str]
     ) -> Iterator[tuple[str, str]]:
         """Yields the old and new id of a session whose only file now gives its records to another."""
         before = self.files.before.get(file.name)
@@ -190,12 +198,12 @@ class _Run:
             key for other in self.files.before.values() if other is not before for key in other.session_ids
         }
         saved = [new for _, new in found.sources if new.digest not in results[new.session_id].refused]
-        for session_id, kept in self.store.kept(gone).items():
+        for session_id, kept in self.store.sources_of(gone).items():
             for new in saved:
                 if new.session_id not in wholes and all(new.contains(old.repacked()) for old in kept.sources):
                     yield session_id, new.session_id
 
-    def _as_formerly_stored(self, batch: _Batch, built: dict[str, Kept]) -> dict[str, Kept]:
+    def _as_formerly_stored(self, batch: _Batch, built: dict[str, StoredSources]) -> dict[str, StoredSources]:
         """Returns the message lists that an earlier release made of these logs, if any such may be stored."""
         session_of = {
             source.path: key
@@ -210,10 +218,14 @@ class _Run:
             if any(source.path in session_of for _, source in found.sources):
                 for source in as_message_lists(file):
                     lists[session_of.get(source.path)].append(source)
-        return {key: Kept(MessageList.name, FORMER_VERSION, tuple(own)) for key, own in lists.items() if key}
+        return {
+            key: StoredSources(MessageList.name, FORMER_VERSION, tuple(own))
+            for key, own in lists.items()
+            if key
+        }
 
 
-def _split_again(kept: Kept) -> list[Source]:
+def _split_again(kept: StoredSources) -> list[Source]:
     """Returns a misread session's sources as the right reader makes them, or nothing if any would be lost."""
     splits = [split(file) for file in misread_files(kept)]
     return (

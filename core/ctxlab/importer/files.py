@@ -40,7 +40,7 @@ ZIP_ZSTANDARD = 93
 INSPECT_HEADERS = {"header.json", "_journal/start.json"}
 
 
-class Part(NamedTuple):
+class FilePart(NamedTuple):
     """A file, or one of the files packed in it."""
 
     name: str
@@ -76,7 +76,7 @@ class LogFile:
     def uploaded(cls, name: str, data: bytes) -> "LogFile":
         return cls(name, data, len(data), is_expected=not _is_side_file(name))
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[FilePart]:
         """Yields the file itself, or each file packed in it."""
         content = self.content
         read_wal = partial(wal_bytes, content) if isinstance(content, Path) else lambda: self.wal
@@ -90,9 +90,9 @@ class LogFile:
                 while chunk := unpacked.read(1 << 20):  # the size that the file states cannot be trusted
                     _refuse_if_too_large(size := size + len(chunk), stream.tell())
                 stream.seek(0)
-            yield Part(self.name, self.is_expected, partial(decompressed, stream), read_wal)
+            yield FilePart(self.name, self.is_expected, partial(decompressed, stream), read_wal)
 
-    def _members(self, stream: IO[bytes]) -> Iterator[Part]:
+    def _members(self, stream: IO[bytes]) -> Iterator[FilePart]:
         def wal(name: str) -> bytes:
             member = members.get(name + WAL_SUFFIX)
             return _open_member(archive, member).read() if member else b""
@@ -109,7 +109,7 @@ class LogFile:
                 name = member.filename
                 if SKIPPED_FOLDERS.isdisjoint(name.split("/")):
                     opener = partial(_open_member, archive, member)
-                    yield Part(f"{self.name}/{name}", _is_log_name(name), opener, partial(wal, name))
+                    yield FilePart(f"{self.name}/{name}", _is_log_name(name), opener, partial(wal, name))
 
 
 def with_wals(uploads: Sequence[LogFile]) -> Iterator[LogFile]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from ctxlab.formats.copies import fullest_first
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.registry import readers
-from ctxlab.formats.source import CONTENT_ID, Kept, Source
+from ctxlab.formats.source import CONTENT_ID, Source, StoredSources
 
 if TYPE_CHECKING:
     from ctxlab.store import Store
@@ -103,7 +103,9 @@ class Fragments:
         self._outdated: set[str] = set()
         self._indexes = {name: _Index(reader) for name, reader in readers().items()}
 
-    def wholes(self, built: Mapping[str, Kept], former: Mapping[str, Kept]) -> dict[str, str]:
+    def wholes(
+        self, built: Mapping[str, StoredSources], former: Mapping[str, StoredSources]
+    ) -> dict[str, str]:
         """Maps each session that another holds, stored or just `built`, to the one that holds it.
 
         `former` gives some of the built sessions as an earlier release would have stored them.
@@ -114,7 +116,9 @@ class Fragments:
             wholes |= self._among(name, new, [key for key in new if built[key].reader == name])
         return {part: final_id(part, wholes) for part in wholes}
 
-    def _among(self, reader: str, new: Mapping[str, Kept], own_ids: Collection[str]) -> dict[str, str]:
+    def _among(
+        self, reader: str, new: Mapping[str, StoredSources], own_ids: Collection[str]
+    ) -> dict[str, str]:
         index, ids = self._indexes[reader], self._ids[reader]
         stored = set(ids)
         ids.update(own_ids)
@@ -139,13 +143,13 @@ class Fragments:
 
     def _load(self, index: _Index, session_ids: Sequence[str]) -> None:
         for start in range(0, len(session_ids), LOADED_TOGETHER):
-            for key, kept in self._store.kept(session_ids[start : start + LOADED_TOGETHER]).items():
+            for key, kept in self._store.sources_of(session_ids[start : start + LOADED_TOGETHER]).items():
                 index.add(key, current_sources(index.reader, kept))
                 if kept.reader_version != index.reader.version:
                     self._outdated.add(key)
 
 
-def current_sources(reader: Reader, kept: Kept) -> tuple[Source, ...]:
+def current_sources(reader: Reader, kept: StoredSources) -> tuple[Source, ...]:
     """Returns stored sources as this release would have stored them."""
     if kept.reader_version == reader.version:
         return kept.sources

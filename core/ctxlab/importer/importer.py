@@ -10,7 +10,7 @@ from ctxlab.formats.report import Report
 from ctxlab.importer.files import NO_CALL, LogFile, find_files, printable, with_wals
 from ctxlab.importer.fragments import LOADED_TOGETHER, final_id
 from ctxlab.importer.misread import may_be_misread, misread_files
-from ctxlab.importer.tracking import Files, Progress
+from ctxlab.importer.tracking import FileTracker, Progress
 
 if TYPE_CHECKING:  # worker processes import this package, and have no use for DuckDB
     from ctxlab.store.store import Store
@@ -34,7 +34,7 @@ def import_logs(
 
     With `processes`, a large import runs in worker processes. Threads can share only the tokenising.
     """
-    files, logs, changed = Files(store), list(logs), []
+    files, logs, changed = FileTracker(store), list(logs), []
     on_disk = find_files((log for log in logs if isinstance(log, Path)), files.report)
     uploads = with_wals([log for log in logs if isinstance(log, LogFile)])
     if unread := list(files.unread([*on_disk, *uploads])):
@@ -62,7 +62,7 @@ def refresh(store: "Store", session_id: str) -> list[str]:
 
     A session that has been deleted stays deleted, even if the deletion comes while the files are looked at.
     """
-    files, paths = Files(store), store.source_paths(session_id)
+    files, paths = FileTracker(store), store.source_paths(session_id)
     if not (unread := list(files.unread(find_files(paths, files.report)))):
         return []
     from ctxlab.importer.batches import read_files
@@ -88,7 +88,7 @@ def rebuild(
     """Builds sessions again from the stored sources: those that a newer reader would read, or all."""
     from ctxlab.importer.batches import read_files, read_stored
 
-    files, changed = Files(store), []
+    files, changed = FileTracker(store), []
     with store.database.exclusive():
         if misread := list(_misread(store, files)):
             changed += read_files(store, files, misread, lambda _: None, processes)
@@ -105,11 +105,11 @@ def rebuild(
     return Imported(ids, ids, files.report)
 
 
-def _misread(store: "Store", files: Files) -> Iterator[LogFile]:
+def _misread(store: "Store", files: FileTracker) -> Iterator[LogFile]:
     """Yields the logs that an earlier release gave to the wrong reader."""
     suspects = [session_id for session_id, read_by in store.read_by().items() if may_be_misread(*read_by)]
     for start in range(0, len(suspects), LOADED_TOGETHER):
-        for kept in store.kept(suspects[start : start + LOADED_TOGETHER]).values():
+        for kept in store.sources_of(suspects[start : start + LOADED_TOGETHER]).values():
             yield from misread_files(kept)
     # Of an Inspect archive only the messages were stored, so its usage has to come from the file itself.
     for seen in files.before.values():

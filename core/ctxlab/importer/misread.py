@@ -9,7 +9,7 @@ from ctxlab.formats.messages import MessageList
 from ctxlab.formats.records import read_records
 from ctxlab.formats.registry import HEAD_RECORDS, split_file
 from ctxlab.formats.report import Report, UnreadableError
-from ctxlab.formats.source import Kept, Source
+from ctxlab.formats.source import Source, StoredSources
 from ctxlab.importer.files import LogFile
 
 FORMER_READER = {"qwen-code": "claude-code", "cursor": MessageList.name, "inspect": MessageList.name}
@@ -20,7 +20,7 @@ def may_be_misread(reader: str, version: int) -> bool:
     return version == FORMER_VERSION and reader in FORMER_READER.values()
 
 
-def misread_files(kept: Kept) -> Iterator[LogFile]:
+def misread_files(kept: StoredSources) -> Iterator[LogFile]:
     """Yields, as files to import, the stored sources that another reader now recognises."""
     for source in kept.sources if may_be_misread(kept.reader, kept.reader_version) else ():
         head = b"".join(islice(_original_lines(kept.reader, source), HEAD_RECORDS))

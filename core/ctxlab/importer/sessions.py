@@ -16,10 +16,10 @@ from ctxlab.formats.lookalikes import check_session
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.registry import readers, split_file
 from ctxlab.formats.report import Report, UnreadableError
-from ctxlab.formats.source import Kept, Source
+from ctxlab.formats.source import Source, StoredSources
 from ctxlab.formats.sqlite import SQLITE
 from ctxlab.importer.binary import binary_kind, is_binary
-from ctxlab.importer.files import NO_CALL, LogFile, Part
+from ctxlab.importer.files import NO_CALL, FilePart, LogFile
 from ctxlab.importer.fragments import current_sources, needed_sources
 from ctxlab.importer.tables import Tables, session_tables, source_tables
 from ctxlab.model import Session, Thread
@@ -32,7 +32,7 @@ LOG_OPENINGS = (b"{", b"[", b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", SQLITE)
 
 
 @dataclass
-class Split:
+class SplitFile:
     """What one file holds."""
 
     sources: list[tuple[str, Source]] = field(default_factory=list)
@@ -42,8 +42,8 @@ class Split:
     """False if reading the same bytes again might go better, as after a missing permission."""
 
 
-def split(file: LogFile) -> Split:
-    result = Split()
+def split(file: LogFile) -> SplitFile:
+    result = SplitFile()
 
     @contextmanager
     def blaming(name: str, is_expected: bool = True) -> Iterator[None]:
@@ -63,7 +63,7 @@ def split(file: LogFile) -> Split:
     return result
 
 
-def _split_part(part: Part, result: Split) -> None:
+def _split_part(part: FilePart, result: SplitFile) -> None:
     stream = part.open()
     opening = stream.peek(512)
     if not part.is_expected and not opening.lstrip().startswith(LOG_OPENINGS):
@@ -93,35 +93,35 @@ def cause(error: Exception) -> str:
 
 
 @dataclass
-class Built:
+class BuiltSession:
     """What became of one session."""
 
     tables: Tables | None = None
     """None if what is stored stands. Only `sources` if they hold no model call."""
-    kept: Kept | None = None
+    kept: StoredSources | None = None
     """The sources in `tables`, if they gave a session."""
     refused: set[str] = field(default_factory=set)
     """Digests of the new sources that are not kept."""
     report: Report = field(default_factory=Report)
 
 
-def build(reader_name: str, stored: Kept | None, found: Sequence[Source]) -> Built:
+def build(reader_name: str, stored: StoredSources | None, found: Sequence[Source]) -> BuiltSession:
     """Joins newly found sources to a session's stored ones. Without new ones, reads the stored again."""
-    reader, result = readers()[reader_name], Built()
+    reader, result = readers()[reader_name], BuiltSession()
     old = current_sources(reader, stored) if stored else ()
     sources = needed_sources(reader, old, found)
     is_current = stored is not None and stored.reader_version == reader.version
-    if found and is_current and {it.digest for it in sources} == {it.digest for it in old}:
+    if found and is_current and {source.digest for source in sources} == {source.digest for source in old}:
         return result
     try:
         sources = _without_old_versions(reader, sources, found)
-        kept = Kept(reader.name, reader.version, sources)
+        kept = StoredSources(reader.name, reader.version, sources)
         tables = _tables(reader, sources, result.report, is_new=bool(found))
         if not tables and found and (reader.snapshots or sources[0].digest.startswith(sources[0].session_id)):
             raise UnreadableError(NO_CALL)  # no other file can bring one, and a stored session must stay
         result.tables, result.kept = source_tables(kept) | tables, kept if tables else None
     except Exception as error:  # whatever one file does to a reader, the others must load
-        guilty = [it for it in found if len({*old, *found}) > 1 and _fails(reader, it)] or found
+        guilty = [source for source in found if len({*old, *found}) > 1 and _fails(reader, source)] or found
         if innocent := [source for source in found if source not in guilty]:
             result = build(reader_name, stored, innocent)
         for source in guilty or old[:1]:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, astuple
 
-from ctxlab.formats.source import Kept
+from ctxlab.formats.source import StoredSources
 from ctxlab.model import Session, Thread, Usage, along_branches
 
 Columns = dict[str, Sequence[Any]]
@@ -21,7 +21,7 @@ Part = tuple[str, str]
 SPARKLINE_POINTS = 40
 
 
-class _Run(msgspec.Struct, order=True, gc=False):
+class _PartRun(msgspec.Struct, order=True, gc=False):
     first_turn: int
     last_turn: int
     component: str
@@ -30,12 +30,12 @@ class _Run(msgspec.Struct, order=True, gc=False):
     new_tokens: int
 
 
-def source_tables(kept: Kept) -> Tables:
+def source_tables(kept: StoredSources) -> Tables:
     read_by = {"reader": kept.reader, "reader_version": kept.reader_version}
     rows = [
-        vars(it) | read_by | {"records": it.count, "piece": number, "data": piece}
-        for it in kept.sources
-        for number, piece in enumerate(it.pieces)
+        vars(source) | read_by | {"records": source.count, "piece": number, "data": piece}
+        for source in kept.sources
+        for number, piece in enumerate(source.pieces)
     ]
     return {"sources": [_row(row) for row in rows]}
 
@@ -50,7 +50,7 @@ def session_tables(session: Session) -> Tables:
         total = thread.total_usage and msgspec.json.encode(thread.total_usage).decode()
         own = {
             "threads": _row(asdict(thread) | {"blocks": (), "turns": (), "total_usage": total}),
-            "blocks": _fields(thread.blocks) | {"component": [it.component for it in thread.blocks]},
+            "blocks": _fields(thread.blocks) | {"component": [block.component for block in thread.blocks]},
             "turns": _turn_columns(thread),
             "part_runs": _part_runs(thread),
         }
@@ -109,8 +109,8 @@ def _turn_columns(thread: Thread) -> Columns:
 def _part_runs(thread: Thread) -> Columns:
     """Tokens in the window by component and tool: a row for each run of turns with the same count."""
     part_of = [(block.component, block.tool) for block in thread.blocks]
-    runs: list[_Run] = []
-    current: dict[Part, _Run] = {}
+    runs: list[_PartRun] = []
+    current: dict[Part, _PartRun] = {}
     for turn, held in along_branches(thread.turns, Counter[Part](), Counter.copy):
         entered, left, new = set(turn.entered), set(turn.left), Counter[Part]()
         for block in entered - left:
@@ -125,6 +125,6 @@ def _part_runs(thread: Thread) -> Columns:
                     continue
                 current.pop(part).last_turn = turn.number - 1
             if held[part]:
-                current[part] = _Run(turn.number, len(thread.turns), *part, held[part], new[part])
+                current[part] = _PartRun(turn.number, len(thread.turns), *part, held[part], new[part])
                 runs.append(current[part])
     return _fields(sorted(runs)) if runs else {"tokens": []}

@@ -16,7 +16,7 @@ Progress = Callable[[float], object]
 """Is told the share of the work that is done."""
 
 
-class Files:
+class FileTracker:
     """The files of one import, and what each has given: now, or when it was last read."""
 
     def __init__(self, store: "Store") -> None:
@@ -48,7 +48,7 @@ class Files:
         if not (file.brings_companions and isinstance(file.content, Path)):
             return
         try:
-            paths = [path for it in session_ids for path in readers()[reader].companions(file.content, it)]
+            paths = [path for key in session_ids for path in readers()[reader].companions(file.content, key)]
         except OSError as error:
             self.report.skip(printable(error.filename or file.name), error.strerror)
         else:

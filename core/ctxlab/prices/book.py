@@ -20,7 +20,7 @@ LOGGED_WINDOW_SHARES = {"codex": 0.95}
 NO_OVERRIDE = Override()
 
 
-class Limits(NamedTuple):
+class WindowLimits(NamedTuple):
     """In tokens. None where unknown."""
 
     window: int | None
@@ -87,13 +87,13 @@ class Prices:
     def window(self, model: str, stated: int | None = None, billed: int = 0) -> int | None:
         return self.limits(model, stated, billed).window
 
-    def limits(self, model: str, stated: int | None = None, billed: int = 0) -> Limits:
+    def limits(self, model: str, stated: int | None = None, billed: int = 0) -> WindowLimits:
         """The user's figure, else the log's, the table's or an earlier model's.
 
         A `billed` prompt above a limit proves that the limit did not apply.
         """
         if own := self.overrides.get(model, NO_OVERRIDE).window:
-            return Limits(own, own)
+            return WindowLimits(own, own)
         listing = next((listing for listing in listings(model, self.download) if listing.window), None)
         if stated:
             window, assumed_from = round(stated / self.logged_window_share), ""
@@ -102,11 +102,11 @@ class Prices:
         elif listing and listing.window:
             window, assumed_from = listing.window, listing.assumed_from
         else:
-            return Limits(None, None)
+            return WindowLimits(None, None)
         if billed > window:
             window = max(LONG_WINDOW, billed)
         limit = input_limit(model, window)
-        return Limits(window, window if billed > limit else limit, assumed_from)
+        return WindowLimits(window, window if billed > limit else limit, assumed_from)
 
 
 def side_terms(turn: Turn, call: SideCall) -> tuple[str, str]:

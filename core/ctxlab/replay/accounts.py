@@ -76,7 +76,7 @@ class Accounts:
         for turn in reversed(list(self.thread.lineage(len(self.turns)))):
             result = self.turns[turn.number - 1]
             for change in result.assembly.recorded:
-                if change.errand:
+                if change.subtask:
                     continue  # the parent still has what its sub-agent does not see
                 block = change.entry.block
                 if block.kind == "user":

@@ -111,7 +111,7 @@ class PromptCache:
         """By model and prefix identity. Prefixes that expire together share one list."""
         self._last_used: dict[str, float] = {}
         self._first_head: tuple[str, int] | None = None
-        self._inner = {it for it in settings.breakpoints if it in ("summary", "request", "previous")}
+        self._inner = {name for name in settings.breakpoints if name in ("summary", "request", "previous")}
         self._spare_breakpoints = max(0, MAX_BREAKPOINTS - len(settings.breakpoints))
         self._previous: Entry | None = None
         self._carriers: set[int] = set()
@@ -138,7 +138,7 @@ class PromptCache:
         heads = self._head_prefixes(window)
         hit, marked = self._search(window, rules, expiries, now)
         if hit is None:
-            hit = next((it for it in heads if expiries.get(it[0], NEVER)[0] >= now), None)
+            hit = next((head for head in heads if expiries.get(head[0], NEVER)[0] >= now), None)
         read = hit[1] if hit else 0
         self._first_head = self._first_head or (model, heads[0][0] if heads else 0)
         if heads and self._first_head == (model, heads[0][0]):

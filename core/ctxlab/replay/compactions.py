@@ -51,19 +51,19 @@ class LoggedCompaction:
 
 def logged_compactions(replayer: Replayer, thread_id: str) -> list[LoggedCompaction]:
     """Returns a record for each turn that follows a compaction, unless the log lacks what was compacted."""
-    thread = next(it for it in replayer.session.threads if it.id == thread_id)
+    thread = next(thread for thread in replayer.session.threads if thread.id == thread_id)
     if not any(map(_removed, thread.turns)):
         return []
     sizes, rereads, found = thread.prompt_sizes(), _rereads(thread), []
     for turn in thread.turns:
         if not (removed := _removed(turn)):
             continue
-        added = [it for edit in turn.edits if edit.cause == "compaction" for it in edit.added]
-        values = dict.fromkeys(value for it in removed for value in named_values(thread.blocks[it]))
+        added = [block for edit in turn.edits if edit.cause == "compaction" for block in edit.added]
+        values = dict.fromkeys(value for block in removed for value in named_values(thread.blocks[block]))
         later_used = _used_from(replayer.evidence(thread_id), turn.number).intersection(values)
         ranked = sorted(values, key=lambda value: value not in later_used)
-        held = set().union(*(held_values(it.text, is_json(it)) for it in thread.window(turn.number)))
-        text = "\n".join(it.text for it in thread.window(turn.number))
+        held = set().union(*(held_values(block.text, is_json(block)) for block in thread.window(turn.number)))
+        text = "\n".join(block.text for block in thread.window(turn.number))
         held.update(value for value in later_used if value in text)  # as part of a longer value
         found.append(
             LoggedCompaction(
@@ -71,8 +71,8 @@ def logged_compactions(replayer: Replayer, thread_id: str) -> list[LoggedCompact
                 before_tokens=sizes[turn.parent - 1] if turn.parent else thread.tokens(turn.added),
                 after_tokens=sizes[turn.number - 1],
                 removed=removed,
-                summary=tuple(it for it in added if thread.blocks[it].kind == "summary"),
-                reinjected=tuple(it for it in added if thread.blocks[it].kind != "summary"),
+                summary=tuple(block for block in added if thread.blocks[block].kind == "summary"),
+                reinjected=tuple(block for block in added if thread.blocks[block].kind != "summary"),
                 kept_values=tuple(value for value in ranked if value in held),
                 lost_values=tuple(value for value in ranked if value not in held),
                 later_used=later_used,
@@ -87,25 +87,27 @@ def _removed(turn: Turn) -> tuple[int, ...]:
 
 
 def _used_from(evidence: Evidence, number: int) -> frozenset[str]:
-    return frozenset(it.value for needs in evidence.needs[number - 1 :] for it in needs if not it.in_prose)
+    return frozenset(
+        need.value for needs in evidence.needs[number - 1 :] for need in needs if not need.in_prose
+    )
 
 
 @dataclass
-class _Gone:
+class _RemovedLines:
     """What the latest compaction took from the window, and the agent has not seen since."""
 
     turn: int = 0
     holder: dict[str, int] = field(default_factory=dict)
     """The latest removed result that held each line."""
 
-    def fork(self) -> "_Gone":
-        return _Gone(self.turn, dict(self.holder))
+    def fork(self) -> "_RemovedLines":
+        return _RemovedLines(self.turn, dict(self.holder))
 
 
 def _rereads(thread: Thread) -> dict[int, list[Reread]]:
     """Finds re-reads by their content, since agents seldom repeat a read with the same arguments."""
     found: dict[int, list[Reread]] = {}
-    for turn, gone in along_branches(thread.turns, _Gone(), _Gone.fork):
+    for turn, gone in along_branches(thread.turns, _RemovedLines(), _RemovedLines.fork):
         for result in _results(thread, turn.added) if gone.holder else ():
             lines = _lines(result)
             holders = Counter(gone.holder.pop(line) for line in sorted(lines) if line in gone.holder)
@@ -116,13 +118,15 @@ def _rereads(thread: Thread) -> dict[int, list[Reread]]:
         if removed := _removed(turn):
             kept = set().union(*map(_lines, thread.window(turn.number)))
             gone.turn = turn.number
-            gone.holder = {line: it.id for it in _results(thread, removed) for line in _lines(it) - kept}
+            gone.holder = {
+                line: block.id for block in _results(thread, removed) for line in _lines(block) - kept
+            }
     return found
 
 
 def _results(thread: Thread, blocks: Iterable[int]) -> Sequence[Block]:
     results = (thread.blocks[block] for block in blocks)
-    return [it for it in results if it.kind in ("tool_result", "chunk") and not it.is_error]
+    return [block for block in results if block.kind in ("tool_result", "chunk") and not block.is_error]
 
 
 def _lines(block: Block) -> set[str]:

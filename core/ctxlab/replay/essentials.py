@@ -22,7 +22,7 @@ def essential_losses(thread: Thread, turns: Sequence[TurnResult]) -> Losses:
     for turn, cut in along_branches(thread.turns, set[int](), set.copy):
         result = turns[turn.number - 1]
         for edit in result.assembly.recorded:
-            if not edit.rule or edit.errand:
+            if not edit.rule or edit.subtask:
                 continue
             if edit.entry.component == "system" or edit.entry.block.kind == "tool_schema":
                 is_whole = edit.after is not None and edit.after.state == "whole"

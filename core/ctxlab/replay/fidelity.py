@@ -62,8 +62,8 @@ def fidelity(thread: Thread, prices: Prices) -> Fidelity:
     growth = median(errors) if errors else None, len(errors)
     if (costs := input_costs(thread, prices)) is None:
         return Fidelity(*growth, None, None, None)
-    billed, predicted = sum(it.billed for it in costs), sum(it.predicted for it in costs)
-    breaks = [it.billed - it.predicted for it in costs if it.is_unexplained_break]
+    billed, predicted = sum(cost.billed for cost in costs), sum(cost.predicted for cost in costs)
+    breaks = [cost.billed - cost.predicted for cost in costs if cost.is_unexplained_break]
     cost_error = abs(predicted / billed - 1) if billed else None
     return Fidelity(*growth, cost_error, billed, predicted, len(breaks), sum(breaks))
 
@@ -80,7 +80,7 @@ def held_out_sizes(thread: Thread) -> Floats:
 
 
 def _as_stated(turn: Turn) -> Turn:
-    return replace(turn, edits=tuple(it for it in turn.edits if it.cause not in ("shrink", "thinking")))
+    return replace(turn, edits=tuple(edit for edit in turn.edits if edit.cause not in ("shrink", "thinking")))
 
 
 def _growth_errors(thread: Thread) -> list[float]:
@@ -99,11 +99,11 @@ def input_costs(thread: Thread, prices: Prices) -> list[InputCost] | None:
     opening = _opening_turns(thread)
     simulated = simulate(thread, Policy(), CacheSettings.from_log(thread, thread.turns[:opening]))
     costs = []
-    for turn, it in zip(thread.turns, simulated, strict=True):
+    for turn, replayed in zip(thread.turns, simulated, strict=True):
         if turn.usage:
             if not (tariff := prices.tariff_of(turn)):
                 return None
-            usages = turn.usage, turn.usage if turn.number <= opening else it.usage
+            usages = turn.usage, turn.usage if turn.number <= opening else replayed.usage
             billed, predicted = (tariff.cost(replace(usage, output=0)) for usage in usages)
             costs.append(InputCost(billed, predicted, is_unexplained_break(*usages)))
     return costs

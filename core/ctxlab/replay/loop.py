@@ -137,7 +137,7 @@ def reinjected_tokens(thread: Thread) -> int:
     Without it, a policy's compactions would add nothing back and look cheaper than they are.
     """
     compactions = [
-        it for turn in thread.turns for it in turn.edits if it.cause == "compaction" and turn.parent
+        edit for turn in thread.turns for edit in turn.edits if edit.cause == "compaction" and turn.parent
     ]
     sizes = [thread.tokens(edit.added) - summary_tokens(thread, edit) for edit in compactions]
     return round(median(sizes)) if sizes else 0
@@ -149,4 +149,4 @@ def billed_usages(thread: Thread) -> list[Usage]:
     if len(logged) == len(thread.turns):
         return logged
     simulated = simulate(thread, Policy(), CacheSettings.from_log(thread, thread.turns))
-    return [turn.usage or it.usage for turn, it in zip(thread.turns, simulated, strict=True)]
+    return [turn.usage or replayed.usage for turn, replayed in zip(thread.turns, simulated, strict=True)]

@@ -65,11 +65,11 @@ def find_misses(thread: Thread, evidence: Evidence, turns: Sequence[SimulatedTur
 def needs_at_risk(evidence: Evidence, turns: Sequence[SimulatedTurn]) -> list[list[Need]]:
     """By turn, the needs that could be misses. Most cannot, as their value's newest holder is untouched."""
     touched: set[int | None] = {None}
-    has_errand, at_risk = False, []
+    has_subtask, at_risk = False, []
     for turn, needs in zip(turns, evidence.needs, strict=True):
-        has_errand |= turn.assembly.has_errand
+        has_subtask |= turn.assembly.has_subtask
         touched.update([edit.before.block.id for edit in turn.assembly.recorded if edit.before])
-        at_risk.append([need for need in needs if has_errand or need.newest_holder in touched])
+        at_risk.append([need for need in needs if has_subtask or need.newest_holder in touched])
     return at_risk
 
 
@@ -103,9 +103,9 @@ class _ValueTracker:
         """The depth at which each value was last fetched."""
         self.evicted_up_to = 0
         self.hidden: tuple[Counter[str], ...] = ()
-        """During a sub-agent's errand: `copies` and `names` for what it does not see."""
+        """During a sub-agent's subtask: `copies` and `names` for what it does not see."""
         self.launch = 0, Reason()
-        """The turn on which that errand began, and its rule."""
+        """The turn on which that subtask began, and its rule."""
 
     def fork(self) -> "_ValueTracker":
         twin = forked(self)
@@ -131,9 +131,9 @@ class _ValueTracker:
             if arrivals:
                 copies.update(arrivals)
                 arrivals.clear()
-            if edit.errand:
+            if edit.subtask:
                 if edit.action == "isolated":
-                    self._hide(edit.errand.kept)
+                    self._hide(edit.subtask.kept)
                     self.launch, evicted_up_to = (number, edit.reason), self.depth - 1
                 else:
                     self._reveal()
@@ -194,7 +194,9 @@ class _ValueTracker:
         earlier = bisect_right(holders, number, key=lambda block: entered.get(block, 0))
         # The latest holder is nearly always still there. Failing all of them, a summary quotes the value.
         blocks = chain((holders[at] for at in reversed(range(earlier))), self.entries)
-        entry = next(it for it in map(self.entries.get, blocks) if it and value in self._values(it))
+        entry = next(
+            entry for entry in map(self.entries.get, blocks) if entry and value in self._values(entry)
+        )
         return number, Edit("isolated", reason, entry, None)
 
     def _is_eviction(self, edit: Edit, entry: Entry) -> bool:
@@ -217,10 +219,14 @@ class _ValueTracker:
                 self._judge(block, None, sorted(shown.intersection(self.last_needed)), number)
         elif block.text != logged.text or block.tokens < logged.tokens:
             earlier = (*self._values(entry), *self.names_of.get(block.id, ()))
-            self._judge(block, logged, [it for it in earlier if self.last_needed[it] >= number], number)
+            self._judge(
+                block, logged, [value for value in earlier if self.last_needed[value] >= number], number
+            )
         elif edit.reason.logged and block.kind not in REINJECTED:
             # The agent could not have summarised what the policy had already taken from it.
-            self.values_of[block.id] = [it for it in self._values(entry) if not self._lost_to_policy(it)]
+            self.values_of[block.id] = [
+                value for value in self._values(entry) if not self._lost_to_policy(value)
+            ]
         return self._values(entry)
 
     def _judge(self, written: Block, logged: Block | None, candidates: Sequence[str], number: int) -> None:
@@ -235,7 +241,9 @@ class _ValueTracker:
         for value in candidates:
             if names(text, value):
                 sources = [logged] if logged else self._holders_so_far(value, number)
-                passages = (it for source in sources for it in self.evidence.surroundings(source, value))
+                passages = (
+                    passage for source in sources for passage in self.evidence.surroundings(source, value)
+                )
                 (held if any(passage in squeezed for passage in passages) else named).append(value)
 
     def _holders_so_far(self, value: str, number: int) -> Iterator[Block]:

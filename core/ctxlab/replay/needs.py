@@ -81,12 +81,17 @@ class Evidence:
         """Finds a thread's needs. `only` limits each turn's to the given values."""
         uses = [_uses(thread, turn) for turn in thread.turns]
         if only is not None:
-            uses = [{it: use[it] for it in use if it in kept} for use, kept in zip(uses, only, strict=True)]
+            uses = [
+                {value: use[value] for value in use if value in kept}
+                for use, kept in zip(uses, only, strict=True)
+            ]
         used = {value for turn in uses for value in turn}
         holds = [held_values(block.text, is_json(block)) & used for block in thread.blocks]
-        given = set().union(*(holds[it.id] for it in thread.blocks if it.component in ("system", "tools")))
+        given = set().union(
+            *(holds[block.id] for block in thread.blocks if block.component in ("system", "tools"))
+        )
         needs = []
-        for turn, seen in along_branches(thread.turns, _Seen(), _Seen.fork):
+        for turn, seen in along_branches(thread.turns, _SeenValues(), _SeenValues.fork):
             seen.advance(thread, turn, holds)
             calls = (
                 block for block in map(thread.blocks.__getitem__, turn.output) if block.kind == "tool_call"
@@ -118,14 +123,14 @@ class Evidence:
 def _uses(thread: Thread, turn: Turn) -> dict[str, Block]:
     """Returns the values that a turn used. One that is in both its text and a call counts as the call's."""
     output = [thread.blocks[block] for block in turn.output]
-    said = {value: it for it in output if it.kind == "assistant" for value in values_in(it.text)}
+    said = {value: block for block in output if block.kind == "assistant" for value in values_in(block.text)}
     return said | {
-        value: it for it in reversed(output) if it.kind == "tool_call" for value in used_values(it)
+        value: call for call in reversed(output) if call.kind == "tool_call" for value in used_values(call)
     }
 
 
 @dataclass
-class _Seen:
+class _SeenValues:
     holders: Counter[str] = field(default_factory=Counter)
     origin: dict[str, int] = field(default_factory=dict)
     read_in: dict[str, tuple[int, set[str]]] = field(default_factory=dict)
@@ -135,8 +140,8 @@ class _Seen:
     newest: dict[str, int] = field(default_factory=dict)
     """The newest block that arrived with each value."""
 
-    def fork(self) -> "_Seen":
-        return _Seen(**{name: table.copy() for name, table in vars(self).items()})
+    def fork(self) -> "_SeenValues":
+        return _SeenValues(**{name: table.copy() for name, table in vars(self).items()})
 
     def advance(self, thread: Thread, turn: Turn, holds: list[set[str]]) -> None:
         for block in map(thread.blocks.__getitem__, turn.entered):

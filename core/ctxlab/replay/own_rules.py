@@ -21,7 +21,7 @@ def own_preset(session: Session) -> Policy | None:
     return next((_preset(name) for name in names if name in AGENT_PRESETS), None)
 
 
-def is_own_course(session: Session, thread: Thread, policy: Policy) -> bool:
+def is_own_preset(session: Session, thread: Thread, policy: Policy) -> bool:
     """Whether the policy is the agent's own preset, and has no compaction to place in this thread."""
     compacted = thread.late_compactions or any(turn.compactions for turn in thread.turns if turn.parent)
     return not compacted and policy == own_preset(session)

@@ -7,7 +7,7 @@ from ctxlab.assembler.policy_files import nearest
 from ctxlab.assembler.strategy import is_named
 from ctxlab.model import Block, Session
 from ctxlab.replay.loop import ran_under, undone_edits
-from ctxlab.replay.own_rules import is_own_course, own_caps
+from ctxlab.replay.own_rules import is_own_preset, own_caps
 from ctxlab.replay.results import Outcome
 from ctxlab.replay.values import is_json
 from ctxlab.text import counted
@@ -34,7 +34,7 @@ def idle_rules(session: Session, outcome: Outcome) -> dict[str, str]:
     if is_share and all(turn.limit is None for turn in outcome.threads[0].turns):
         lacking["compaction"] = "Its threshold is a share, and the model's window size is not known."
     rules = [strategy.rule for strategy in policy.strategies()]
-    applied = rules if is_own_course(session, session.main, policy) else own_caps(session, policy)
+    applied = rules if is_own_preset(session, session.main, policy) else own_caps(session, policy)
     lacking |= dict.fromkeys(applied, "It is the agent's own rule, which the log shows already applied.")
     return {rule: lacking.get(rule, "It never acts on this log.") for rule in rules if rule not in active}
 
@@ -77,7 +77,9 @@ def _lacking(session: Session, policy: Policy) -> Iterator[tuple[str, str]]:
         yield "select_tools", "This log has no tool schemas."
     if "thinking" not in kinds:
         yield "drop_thinking", "This log has no thinking."
-    if "chunk" not in kinds and not any(is_named(it.tool, policy.components.retrieved) for it in results):
+    if "chunk" not in kinds and not any(
+        is_named(result.tool, policy.components.retrieved) for result in results
+    ):
         yield (
             "retrieval",
             "This log has no retrieved chunks. Name the tools that retrieve in components.retrieved.",
@@ -88,7 +90,7 @@ def _lacking(session: Session, policy: Policy) -> Iterator[tuple[str, str]]:
         yield "json_fields", "Name the fields to keep."
     if (
         "chunk" not in kinds
-        and not any(it.pinned for it in blocks)
+        and not any(block.pinned for block in blocks)
         and not (policy.placement and policy.placement.pin)
     ):
         yield "placement", "This log has no pinned blocks and no chunks. Give a text to pin."

@@ -7,7 +7,7 @@ from functools import cached_property
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.strategy import is_named
 from ctxlab.model import Session, Thread, Usage
-from ctxlab.prices import Limits, Prices, Tariff
+from ctxlab.prices import Prices, Tariff, WindowLimits
 from ctxlab.prices.notes import ModelUse, model_uses, price_notes
 from ctxlab.providers import traits
 from ctxlab.replay.accounts import Accounts, turn_cost
@@ -16,7 +16,7 @@ from ctxlab.replay.cache import CacheSettings
 from ctxlab.replay.loop import SimulatedTurn, Summarise, ran_under, simulate, undone_edits
 from ctxlab.replay.misses import find_misses
 from ctxlab.replay.needs import Evidence
-from ctxlab.replay.own_rules import is_own_course, without_own_caps
+from ctxlab.replay.own_rules import is_own_preset, without_own_caps
 from ctxlab.replay.reshaping import Origin, delegated_turns, inlined, on_model
 from ctxlab.replay.results import NO_COST, Outcome, Replay, ThreadResult, Totals, TurnResult, known
 from ctxlab.replay.summarisers import has_summary_as_extra, simulated_calls, totals_if_kept, totals_if_undone
@@ -39,7 +39,7 @@ class _Prepared:
         return [self.prices.tariff_of(turn) for turn in self.thread.turns]
 
     @cached_property
-    def limits(self) -> list[Limits]:
+    def limits(self) -> list[WindowLimits]:
         billed: dict[str, int] = {}
         for turn in self.thread.turns:
             billed[turn.model] = max(billed.get(turn.model, 0), turn.usage.prompt if turn.usage else 0)
@@ -74,7 +74,7 @@ class Replayer:
         remaining = without_own_caps(self.session, policy)
         for thread in targets or [self.session.main]:
             if thread.id in results and not (
-                ran_under(thread, policy) or is_own_course(self.session, thread, policy)
+                ran_under(thread, policy) or is_own_preset(self.session, thread, policy)
             ):
                 prepared = self._reshaped(self._prepared[thread.id], policy)
                 for absorbed, _ in prepared.origins:
@@ -94,7 +94,9 @@ class Replayer:
 
     def _reshaped(self, prepared: _Prepared, policy: Policy) -> _Prepared:
         parent, names = prepared.thread, policy.isolate.inline if policy.isolate else ()
-        children = [it for it in self.session.agents if it.parent == parent.id and is_named(it.id, names)]
+        children = [
+            agent for agent in self.session.agents if agent.parent == parent.id and is_named(agent.id, names)
+        ]
         if children := [child for child in children if child.launched_by and child is not parent]:
             thread, origins = inlined(parent, children)
             prepared = replace(
@@ -190,7 +192,9 @@ class Replayer:
     def _outcome(self, policy: Policy, results: Sequence[ThreadResult]) -> Outcome:
         agents = [result for result in results if result.thread.role != "summariser"] or list(results)
         parts = [
-            it.totals for it in results if it.thread.role == "summariser" and self._is_orphan(it, agents)
+            result.totals
+            for result in results
+            if result.thread.role == "summariser" and self._is_orphan(result, agents)
         ]
         for result in agents:
             parts += [result.totals, *self._summarisers(result, policy)]
@@ -207,7 +211,9 @@ class Replayer:
         return self._uses[thread.id] if thread is self._prepared[thread.id].thread else model_uses([thread])
 
     def _is_orphan(self, summariser: ThreadResult, agents: Sequence[ThreadResult]) -> bool:
-        return all(summariser.thread.parent != it.thread.id and summariser is not it for it in agents)
+        return all(
+            summariser.thread.parent != agent.thread.id and summariser is not agent for agent in agents
+        )
 
     def _summarisers(self, result: ThreadResult, policy: Policy) -> list[Totals]:
         """Returns the totals of the calls that wrote the summaries for a thread's own compactions."""

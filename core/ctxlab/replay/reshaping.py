@@ -39,11 +39,13 @@ def on_model(thread: Thread, model: str) -> Thread:
 def delegated_turns(thread: Thread, origins: Sequence[Origin], isolate: Isolate, is_main: bool) -> set[int]:
     """Returns the turns to delegate. Looks ahead, since a real sub-agent decides itself when it is done."""
 
-    def is_errand(turn: Turn) -> bool:
-        tools = [thread.blocks[it].tool for it in turn.output if thread.blocks[it].kind == "tool_call"]
+    def is_subtask(turn: Turn) -> bool:
+        tools = [
+            thread.blocks[block].tool for block in turn.output if thread.blocks[block].kind == "tool_call"
+        ]
         return bool(tools) and all(is_named(tool, isolate.tools) for tool in tools)
 
-    runs = [list(run) for matches, run in groupby(thread.turns, is_errand) if matches]
+    runs = [list(run) for matches, run in groupby(thread.turns, is_subtask) if matches]
     by_tools = {turn.number for run in runs if len(run) >= isolate.min_run for turn in run}
     return by_tools | {
         number
@@ -67,11 +69,13 @@ def inlined(parent: Thread, children: Sequence[Thread]) -> tuple[Thread, list[Or
         for call in launcher.output if launcher else ():
             block = parent.blocks[call]
             if launcher and block.kind == "tool_call" and (child := waiting.pop(block.call_id, None)):
-                said = tuple(it for it in added if it in launcher.output)
-                added = tuple(it for it in added if it not in said)
+                said = tuple(block for block in added if block in launcher.output)
+                added = tuple(block for block in added if block not in said)
                 tip = merged.append(on_model(child, launcher.model), tip, said, launcher)
         edits = turn.edits
-        if turn.compactions and (foreign := [it for it in merged.window(tip) if it >= len(parent.blocks)]):
+        if turn.compactions and (
+            foreign := [block for block in merged.window(tip) if block >= len(parent.blocks)]
+        ):
             edits = (*edits, LoggedEdit("truncation", tuple(foreign)))
         number_of[turn.number] = merged.add(replace(turn, parent=tip, added=added, edits=edits), parent.id)
     thread = replace(parent, blocks=tuple(merged.blocks), turns=tuple(merged.turns))
@@ -100,7 +104,7 @@ class _Merged:
 
         def ids(blocks: Sequence[int]) -> tuple[int, ...]:
             return tuple(
-                it + offset for it in blocks if child.blocks[it].kind not in (*HEAD_KINDS, "earlier")
+                block + offset for block in blocks if child.blocks[block].kind not in (*HEAD_KINDS, "earlier")
             )
 
         for block in child.blocks:
@@ -114,7 +118,9 @@ class _Merged:
                 turn,
                 parent=turn.parent + first_turn if turn.parent else tip,
                 added=(() if turn.parent else said) + ids(turn.added),
-                edits=tuple(LoggedEdit(it.cause, ids(it.removed), ids(it.added)) for it in turn.edits),
+                edits=tuple(
+                    LoggedEdit(edit.cause, ids(edit.removed), ids(edit.added)) for edit in turn.edits
+                ),
                 output=ids(turn.output),
                 limit=launcher.limit,
                 tier=launcher.tier,

@@ -92,7 +92,7 @@ class Totals:
 
     @classmethod
     def of(cls, parts: Sequence["Totals"]) -> "Totals":
-        sums = {it.name: known(getattr(part, it.name) for part in parts) for it in fields(cls)}
+        sums = {field.name: known(getattr(part, field.name) for part in parts) for field in fields(cls)}
         return cls(**sums | {"peak_prompt_tokens": max(part.peak_prompt_tokens for part in parts)})  # type: ignore[arg-type]
 
 
@@ -147,7 +147,7 @@ class ThreadResult:
     def index(self, thread_id: str, number: int) -> int:
         """The number in the replayed thread of a logged turn."""
         return next(
-            at for at, it in enumerate(self.turns, 1) if (it.thread, it.number) == (thread_id, number)
+            at for at, turn in enumerate(self.turns, 1) if (turn.thread, turn.number) == (thread_id, number)
         )
 
     def path(self, index: int) -> list[TurnResult]:

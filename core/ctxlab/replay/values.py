@@ -24,7 +24,7 @@ JSON_SYNTAX = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"')
 UNESCAPED = {'"': "\n", "\\n": "\n", "\\r": "\n", "\\t": "\t"}
 LINE_PREFIX = re.compile(r"^(?:[\w./-]+[:-])?\s*\d+(?:\t|→|:|\||-)|^[-+](?=\s)")
 REPLACED_KEYS = {"old_string", "old_str", "oldText", "oldString", "old_text"}
-SHORTEST_LINE = 20
+MIN_LINE_LENGTH = 20
 """Shorter lines of code, such as `return nil, err`, are guessable."""
 
 
@@ -42,7 +42,7 @@ def held_values(text: str, is_json: bool) -> set[str]:
     runs.update(filter(RUN.fullmatch, parts))
     lines = text.split("\n")
     bare = [LINE_PREFIX.sub("", line, 1).strip() for line in lines]
-    long = (line for line in (*bare, *map(str.strip, lines)) if len(line) >= SHORTEST_LINE)
+    long = (line for line in (*bare, *map(str.strip, lines)) if len(line) >= MIN_LINE_LENGTH)
     return runs.union(CODE.findall(text), SHORT_NUMBER.findall("\n".join(bare)), long)
 
 
@@ -54,7 +54,7 @@ def named_values(block: Block) -> list[str]:
 def long_lines(block: Block) -> set[str]:
     """Returns a block's long lines, without the line numbers that tools put before them."""
     bare = (LINE_PREFIX.sub("", line, 1).strip() for line in _decoded(block).split("\n"))
-    return {line for line in bare if len(line) >= SHORTEST_LINE}
+    return {line for line in bare if len(line) >= MIN_LINE_LENGTH}
 
 
 def _decoded(block: Block) -> str:
@@ -108,7 +108,7 @@ def _replaced_lines(key: str, text: str) -> list[str]:
         lines = [line[1:] for line in patch.split("\n") if line.startswith("-")]
     else:
         return []
-    return [line for line in map(str.strip, lines) if len(line) >= SHORTEST_LINE]
+    return [line for line in map(str.strip, lines) if len(line) >= MIN_LINE_LENGTH]
 
 
 def subjects(call: Block) -> set[str]:

@@ -91,17 +91,17 @@ FROM calls WHERE session_id IN (SELECT id FROM sessions WHERE stated::VARCHAR !=
 """
 
 
-class Stating(NamedTuple):
+class StatedSession(NamedTuple):
     """A session whose agent reports its own totals."""
 
     totals: list[StatedTotal]
     prices: Prices
 
 
-def create_priced_views(connection: Connection, prices: Prices) -> dict[str, Stating]:
+def create_priced_views(connection: Connection, prices: Prices) -> dict[str, StatedSession]:
     """Creates `priced_calls`, `priced_tools` and `priced_turns`, which leave out inherited turns."""
     connection.execute(CALLS)
-    stating = _stating(connection, prices)
+    stating = _stated_sessions(connection, prices)
     rows = [
         row
         for session, *terms in connection.execute(f"SELECT DISTINCT {TERMS} FROM calls").fetchall()
@@ -112,14 +112,14 @@ def create_priced_views(connection: Connection, prices: Prices) -> dict[str, Sta
     return stating
 
 
-def _stating(connection: Connection, prices: Prices) -> dict[str, Stating]:
+def _stated_sessions(connection: Connection, prices: Prices) -> dict[str, StatedSession]:
     used: dict[str, dict[str, Usage]] = defaultdict(dict)
     for session, model, *tokens in connection.execute(USED).fetchall():
         used[session][model] = Usage(*tokens)
     found = {}
     for session, stated in connection.execute("SELECT id, stated FROM sessions").fetchall():
         if totals := msgspec.json.decode(stated, type=list[StatedTotal]):
-            found[session] = Stating(totals, prices.with_stated(totals, used[session]))
+            found[session] = StatedSession(totals, prices.with_stated(totals, used[session]))
     return found
 
 

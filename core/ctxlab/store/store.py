@@ -11,7 +11,7 @@ import msgspec
 
 from ctxlab.errors import CtxlabError
 from ctxlab.formats.report import Problem
-from ctxlab.formats.source import CONTENT_ID, Kept, Source
+from ctxlab.formats.source import CONTENT_ID, Source, StoredSources
 from ctxlab.model import Session
 from ctxlab.prices import Override, Prices
 from ctxlab.store.database import Connection, Database
@@ -116,7 +116,11 @@ class Store:
             if sessions or superseded:
                 _delete(connection, [*sessions, *superseded])
                 for table in SESSION_TABLES:
-                    insert(connection, table, [run for it in sessions.values() for run in it.get(table, ())])
+                    insert(
+                        connection,
+                        table,
+                        [run for tables in sessions.values() for run in tables.get(table, ())],
+                    )
                 connection.execute(f"INSERT INTO touched_calls {CALLS_OF}", [list(sessions)])
                 connection.execute(ASSIGN_OWNERS)
             connection.execute(f"DELETE FROM files WHERE path {IN_LIST}", [[file.path for file in files]])
@@ -149,7 +153,7 @@ class Store:
         with self.database.reading() as connection:
             return {reader: set(ids) for reader, ids in connection.execute(query).fetchall()}
 
-    def kept(self, session_ids: Collection[str]) -> dict[str, Kept]:
+    def sources_of(self, session_ids: Collection[str]) -> dict[str, StoredSources]:
         query = f"SELECT * FROM sources WHERE session_id {IN_LIST}"
         with self.database.reading() as connection:
             rows = rows_of(connection, query, [list(session_ids)])
@@ -161,7 +165,7 @@ class Store:
             pieces = list(group)
             source = Source(session_id, path, digest, count, tuple(piece["data"] for piece in pieces))
             sources[source.session_id, pieces[0]["reader"], pieces[0]["reader_version"]].append(source)
-        return {key[0]: Kept(key[1], key[2], tuple(group)) for key, group in sources.items()}
+        return {key[0]: StoredSources(key[1], key[2], tuple(group)) for key, group in sources.items()}
 
     def read_by(self) -> dict[str, tuple[str, int]]:
         """The reader, and its version, that built each session."""

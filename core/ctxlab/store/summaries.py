@@ -24,14 +24,14 @@ def written_summaries(store: Store, session_id: str) -> tuple[StoredSummary, ...
 def save_summaries(store: Store, session_id: str, summaries: Sequence[StoredSummary]) -> None:
     """Stores summaries, replacing any with the same model, prompt and input."""
     with store.database.writing() as connection:
-        for it in summaries:
+        for summary in summaries:
             connection.execute(
                 "DELETE FROM summaries WHERE session_id = ? AND model = ? AND prompt = ? AND input = ?",
-                [session_id, it.model, it.prompt, it.input],
+                [session_id, summary.model, summary.prompt, summary.input],
             )
             connection.execute(
                 "INSERT INTO summaries SELECT ?, ?, ?, ?, ?, coalesce(max(rank), 0) + 1 FROM summaries",
-                [session_id, *it],
+                [session_id, *summary],
             )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from ctxlab.assembler.window import Entry
-from ctxlab.audit.tracing import Position, Sighting, positions, trace
+from ctxlab.audit.tracing import Sighting, TextPosition, positions, trace
 from ctxlab.location import Location, holders, thread_name
 from ctxlab.model import Session, Thread
 from ctxlab.palette import ALERT, NEUTRAL, SERIES
@@ -108,12 +108,12 @@ def _other_threads(
 
 
 @st.cache_resource(max_entries=8, show_spinner="Tracing")
-def _traced(_result: ThreadResult, key: str, text: str) -> tuple[list[Sighting], list[Position]]:
+def _traced(_result: ThreadResult, key: str, text: str) -> tuple[list[Sighting], list[TextPosition]]:
     return trace(_result, text), positions(_result, text)
 
 
 def _answer(
-    result: ThreadResult, here: Position, sightings: Sequence[Sighting], saw: str, did_not: str
+    result: ThreadResult, here: TextPosition, sightings: Sequence[Sighting], saw: str, did_not: str
 ) -> str:
     number = result.turns[here.turn - 1].number
     if here.present:
@@ -133,7 +133,7 @@ def _is_unread_summary(entry: Entry) -> bool:
     return entry.block.kind == "summary" and not entry.block.text
 
 
-def _depths(places: Sequence[Position], index: int) -> Figure:
+def _depths(places: Sequence[TextPosition], index: int) -> Figure:
     absent = -0.25
     depths = [absent if it.depth is None else it.depth for it in places]
     shown = thinned(depths)

@@ -6,14 +6,14 @@ from pydantic import model_validator
 from ctxlab.assembler.history import conversation, may_leave
 from ctxlab.assembler.strategy import Names, Number, Step, Strategy, Tokens
 from ctxlab.assembler.summaries import fold
-from ctxlab.assembler.window import POSITION, Errand, Window
+from ctxlab.assembler.window import POSITION, Subtask, Window
 
 BRIEF_TOKENS = 150
 
 
 @dataclass
 class IsolateState:
-    latest: Errand | None = None
+    latest: Subtask | None = None
     launched_on: int = 0
 
 
@@ -57,10 +57,12 @@ class Isolate(Strategy):
         # Only what the last child kept, and what has changed since, can be such a block.
         last = (state := window.state(IsolateState)).latest
         changed = (edit.after for edit in window.journal[last.journal_length if last else 0 :] if edit.after)
-        present = (window.by_id.get(it.block.id) for it in (*(last.kept if last else ()), *changed))
-        candidates = dict.fromkeys(it for entry in present if entry for it in window.partners(entry))
+        present = (window.by_id.get(entry.block.id) for entry in (*(last.kept if last else ()), *changed))
+        candidates = dict.fromkeys(
+            partner for entry in present if entry for partner in window.partners(entry)
+        )
         kept = sorted((entry for entry in candidates if not may_leave(window, entry)), key=POSITION)
-        state.latest, state.launched_on = window.begin_errand(kept, self.reason), window.turn
+        state.latest, state.launched_on = window.begin_subtask(kept, self.reason), window.turn
 
     def _conclude(self, window: Window, step: Step) -> None:
         state = window.state(IsolateState)
@@ -72,6 +74,6 @@ class Isolate(Strategy):
         ]
         if trail:
             fold(window, step, trail, self.reason, self.conclusion_tokens, "conclusion")
-        window.end_errand(state.latest, self.reason)
+        window.end_subtask(state.latest, self.reason)
         for entry in window.set_aside_by(self.reason):
             window.bring_back(entry)

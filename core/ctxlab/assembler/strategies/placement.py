@@ -29,7 +29,9 @@ class Placement(Strategy):
             self._place_best(window, chunks)
         # A call and its result must stay next to each other, and the head is first already.
         movable = (
-            it for it in new if it.block.kind not in (*HEAD_KINDS, "tool_call") and it.block.answers is None
+            entry
+            for entry in new
+            if entry.block.kind not in (*HEAD_KINDS, "tool_call") and entry.block.answers is None
         )
         for entry in (entry for entry in movable if entry.block.pinned):
             if self.pinned == "last":

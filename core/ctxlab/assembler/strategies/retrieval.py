@@ -71,4 +71,8 @@ class Retrieval(Strategy):
 
 
 def _new_chunks(window: Window) -> list[Entry]:
-    return [it for it in window.new_entries() if it.component == "retrieved" and it.block.kind != "image"]
+    return [
+        entry
+        for entry in window.new_entries()
+        if entry.component == "retrieved" and entry.block.kind != "image"
+    ]

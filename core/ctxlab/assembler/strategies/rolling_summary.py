@@ -49,5 +49,7 @@ class RollingSummary(Strategy):
             fold(window, step, old, self.reason, self.summary_tokens)
 
     def _count(self, window: Window) -> int:
-        spoken = (it for it in window.entries if it.block.kind not in UNCOUNTED and not it.block.pinned)
+        spoken = (
+            entry for entry in window.entries if entry.block.kind not in UNCOUNTED and not entry.block.pinned
+        )
         return len({entry.turn if self.unit == "turns" else entry.block.message or entry for entry in spoken})

@@ -21,16 +21,22 @@ class SelectTools(Strategy):
 
     def is_due(self, window: Window, step: Step) -> bool:
         return self.every == "turn" or any(
-            it.block.kind in ("user", "tool_schema") for it in window.new_entries()
+            entry.block.kind in ("user", "tool_schema") for entry in window.new_entries()
         )
 
     def apply(self, window: Window, step: Step) -> None:
         loaded = [entry for entry in window.lanes["tools"] if entry.block.kind == "tool_schema"]
         schemas = sorted(loaded + window.set_aside_by(self.reason), key=POSITION)
-        optional = [it for it in schemas if not it.block.pinned and not is_named(it.block.tool, self.always)]
+        optional = [
+            entry
+            for entry in schemas
+            if not entry.block.pinned and not is_named(entry.block.tool, self.always)
+        ]
         scores = bm25(query_of(window), [entry.block.text for entry in optional])
         # On a tie, what is loaded stays, which spares the cache.
-        ranked = sorted(zip(scores, optional, strict=True), key=lambda it: (-it[0], it[1] not in loaded))
+        ranked = sorted(
+            zip(scores, optional, strict=True), key=lambda pair: (-pair[0], pair[1] not in loaded)
+        )
         for rank, (_, entry) in enumerate(ranked):
             if rank < self.keep and entry not in loaded:
                 window.bring_back(entry)

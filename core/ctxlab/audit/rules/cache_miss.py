@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from ctxlab.audit.case import Case
 from ctxlab.audit.causes import CAUSES, IDLE, LOOKBACK, PREFIX
+from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import CacheRewrite, CauseTotal, Occurrence
 from ctxlab.audit.fixes import compaction_at
 from ctxlab.audit.rewrites import by_cause, find_rewrites
-from ctxlab.audit.rule import Candidate, Draft, Rule, costliest, stake_of
+from ctxlab.audit.rule import Candidate, DraftFinding, Rule, costliest, impact_of
 from ctxlab.audit.wording import duration, listed
 from ctxlab.providers import traits
 from ctxlab.replay.cache import SECONDS, CacheSettings
@@ -16,20 +16,20 @@ from ctxlab.text import counted, money, size
 MAX_CAUSES_NAMED = 6
 
 
-def find(case: Case) -> Draft | None:
-    if not (rewrites := find_rewrites(case)):
+def find(context: AuditContext) -> DraftFinding | None:
+    if not (rewrites := find_rewrites(context)):
         return None
     found, totals = list(map(_occurrence, rewrites)), by_cause(rewrites)
     lead = costliest(found)
     summary = f"Turn {lead.turn:,} paid again for {size(lead.tokens)} cached tokens. {lead.note}."
     if found[1:]:
         summary = (
-            f"{counted(len(found), 'turn')} paid again for {size(stake_of(found).tokens)} cached tokens. "
+            f"{counted(len(found), 'turn')} paid again for {size(impact_of(found).tokens)} cached tokens. "
             f"Causes: {listed(map(_in_words, totals), MAX_CAUSES_NAMED)}. "
             f"The costliest was turn {lead.turn:,}. {lead.note}."
         )
-    basis = "Simulated, as the log lacks usage" if case.thread.estimated else "From the logged usage"
-    return Draft(
+    basis = "Simulated, as the log lacks usage" if context.thread.estimated else "From the logged usage"
+    return DraftFinding(
         summary=summary,
         evidence=f"{basis}: tokens that stayed in the prompt and were not read from the cache, priced at "
         "what they cost less what a read would have. A cause is the provider's stated reason, or is inferred "
@@ -38,7 +38,7 @@ def find(case: Case) -> Draft | None:
         stake="more than reading them from the cache",
         occurrences=found,
         lead=lead,
-        candidates=list(_candidates(case, case.cache_settings, found)),
+        candidates=list(_candidates(context, context.cache_settings, found)),
     )
 
 
@@ -53,26 +53,28 @@ def _in_words(total: CauseTotal) -> str:
     return f"{total.cause} ({counted(total.turns, 'turn')}, {amount})"
 
 
-def _candidates(case: Case, settings: CacheSettings, found: Sequence[Occurrence]) -> Iterator[Candidate]:
-    causes = {it.cause for it in found}
+def _candidates(
+    context: AuditContext, settings: CacheSettings, found: Sequence[Occurrence]
+) -> Iterator[Candidate]:
+    causes = {miss.cause for miss in found}
     if LOOKBACK in causes:
         breakpoints = {"cache": {"breakpoints": ["system", "previous", "last"]}}
         yield Candidate("Add a breakpoint where the previous prompt ended", breakpoints)
-    edited = (case.thread.turn(it.turn) for it in found if it.cause == PREFIX)
-    if truncated := [turn for turn in edited if any(it.cause == "truncation" for it in turn.edits)]:
-        room = max(case.prompt(turn.parent) for turn in truncated)
+    edited = (context.thread.turn(miss.turn) for miss in found if miss.cause == PREFIX)
+    if truncated := [turn for turn in edited if any(edit.cause == "truncation" for edit in turn.edits)]:
+        room = max(context.prompt(turn.parent) for turn in truncated)
         yield Candidate(f"Compact at {size(room)} instead of truncating", compaction_at(room, 6))
     if IDLE in causes:
-        yield from _for_pauses(case, settings)
+        yield from _for_pauses(context, settings)
 
 
-def _for_pauses(case: Case, settings: CacheSettings) -> Iterator[Candidate]:
-    rules = traits(case.turns[-1].model).cache
-    longer = [it for it in rules.offered if it > rules.granted(settings.lifetime)]
+def _for_pauses(context: AuditContext, settings: CacheSettings) -> Iterator[Candidate]:
+    rules = traits(context.turns[-1].model).cache
+    longer = [seconds for seconds in rules.offered if seconds > rules.granted(settings.lifetime)]
     for name, seconds in SECONDS.items():
         if seconds in longer[:1]:
             yield Candidate(f"Keep the cache for {duration(seconds)}", {"cache": {"lifetime": name}})
-    if case.seen("tool_result"):
+    if context.seen("tool_result"):
         yield Candidate("After a pause, clear all but 10 tool results", {"clear_when_cold": {"keep": 10}})
 
 

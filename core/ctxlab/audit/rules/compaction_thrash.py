@@ -1,41 +1,43 @@
 """Compactions that came soon after the one before."""
 
-from ctxlab.audit.case import Case, Stake
+from ctxlab.audit.context import AuditContext, Impact
 from ctxlab.audit.findings import Occurrence
 from ctxlab.audit.fixes import compaction_at
-from ctxlab.audit.rule import Candidate, Draft, Rule
+from ctxlab.audit.rule import Candidate, DraftFinding, Rule
 from ctxlab.replay.accounts import price
 from ctxlab.text import counted, size
 
-SOON = 10
+MAX_GAP_TURNS = 10
 """A compaction within this many turns of the last is reported."""
 
 
-def find(case: Case) -> Draft | None:
+def find(context: AuditContext) -> DraftFinding | None:
     latest: dict[int, tuple[int, int]] = {}
     """For each turn, the last compaction on its branch and the turns since."""
     found, gaps = [], []
-    for turn in case.thread.turns:
+    for turn in context.thread.turns:
         if previous := latest.get(turn.parent):
             latest[turn.number] = previous[0], previous[1] + 1
         if not turn.compactions:
             continue
-        if previous and previous[1] < SOON and not turn.inherited:
+        if previous and previous[1] < MAX_GAP_TURNS and not turn.inherited:
             gaps.append(previous[1] + 1)
-            before, after = size(case.prompt(turn.parent)), size(case.prompt(turn.number))
+            before, after = size(context.prompt(turn.parent)), size(context.prompt(turn.number))
             note = f"{before} to {after}, {counted(gaps[-1], 'turn')} after the one on turn {previous[0]:,}"
-            summary = next((it for it in turn.entered if case.thread.blocks[it].kind == "summary"), None)
-            found.append(Occurrence(turn.number, summary, note, *_price(case, turn.number)))
+            summary = next(
+                (block for block in turn.entered if context.thread.blocks[block].kind == "summary"), None
+            )
+            found.append(Occurrence(turn.number, summary, note, *_price(context, turn.number)))
         latest[turn.number] = turn.number, 0
     if not found:
         return None
-    trigger = max(case.prompt(case.thread.turn(it.turn).parent) for it in found)
+    trigger = max(context.prompt(context.thread.turn(occurrence.turn).parent) for occurrence in found)
     capped = compaction_at(trigger, 2) | {
         "cap_tool_output": {"tokens": max(200, trigger // 20), "keep": "both"}
     }
-    return Draft(
-        summary=f"{counted(len(found), 'compaction')} came within {SOON} turns of the one before; the "
-        f"soonest after {counted(min(gaps), 'turn')}.",
+    return DraftFinding(
+        summary=f"{counted(len(found), 'compaction')} came within {MAX_GAP_TURNS} turns of the one "
+        f"before; the soonest after {counted(min(gaps), 'turn')}.",
         evidence="The agent's own compactions, as logged. Each is priced as an estimated summariser call, "
         "plus the uncached input of the turn after it. The log does not say whether a person asked for one.",
         advice="Raise the threshold, keep less after compacting, or cap whatever refills the window.",
@@ -49,12 +51,12 @@ def find(case: Case) -> Draft | None:
     )
 
 
-def _price(case: Case, number: int) -> Stake:
-    turn, replayed, rates = case.thread.turn(number), case.replayed(number), case.rates[number - 1]
-    tariff = case.replayer.prices.tariff_of(turn)
+def _price(context: AuditContext, number: int) -> Impact:
+    turn, replayed, rates = context.thread.turn(number), context.replayed(number), context.rates[number - 1]
+    tariff = context.replayer.prices.tariff_of(turn)
     fresh = replayed.usage.prompt - replayed.usage.cache_read
-    calls = [Stake(it.usage.prompt, price(tariff, it.usage)) for it in replayed.extra_calls]
-    return Stake.of([*calls, Stake(fresh, fresh * rates.fresh if rates else None)])
+    calls = [Impact(call.usage.prompt, price(tariff, call.usage)) for call in replayed.extra_calls]
+    return Impact.of([*calls, Impact(fresh, fresh * rates.fresh if rates else None)])
 
 
 RULE = Rule("compaction-thrash", "Compacting again and again", "cost", find, is_always_shown=True)

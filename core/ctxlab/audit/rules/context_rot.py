@@ -2,39 +2,42 @@
 
 from itertools import accumulate
 
-from ctxlab.audit.case import Case
+from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Occurrence
 from ctxlab.audit.fixes import compaction_at
-from ctxlab.audit.rule import Candidate, Draft, Rule
+from ctxlab.audit.rule import Candidate, DraftFinding, Rule
 from ctxlab.replay.results import ThreadResult
 from ctxlab.text import counted, percent, size
 
 SOURCES = ("tool_result", "chunk")
 
 
-def find(case: Case) -> Draft | None:
-    usable = case.usable_window
-    if not (past := [turn.number for turn in case.turns if case.prompt(turn.number) > usable]):
+def find(context: AuditContext) -> DraftFinding | None:
+    usable = context.usable_window
+    if not (past := [turn.number for turn in context.turns if context.prompt(turn.number) > usable]):
         return None
     found = [
         Occurrence(
-            it, None, f"{size(case.prompt(it))} tokens", *case.part_of_prompt(it, case.prompt(it) - usable)
+            number,
+            None,
+            f"{size(context.prompt(number))} tokens",
+            *context.part_of_prompt(number, context.prompt(number) - usable),
         )
-        for it in past
+        for number in past
     ]
-    peak = max(map(case.prompt, past))
+    peak = max(map(context.prompt, past))
     summary = (
-        f"{len(past):,} of {counted(len(case.turns), 'turn')} ran past the usable window of {size(usable)}, "
-        f"from turn {past[0]:,}, peaking at {size(peak)}."
+        f"{len(past):,} of {counted(len(context.turns), 'turn')} ran past the usable window of "
+        f"{size(usable)}, from turn {past[0]:,}, peaking at {size(peak)}."
     )
-    if (idle := _idle_share(case, past)) >= 0.01:
+    if (idle := _idle_share(context, past)) >= 0.01:
         summary += (
             f" {percent(idle)} of those prompts was tool output or retrieved text that was never used again."
         )
 
     def shortens(result: ThreadResult) -> bool:
-        excess = sum(max(0, it.assembly.tokens - usable) for it in result.turns if not it.inherited)
-        return excess <= sum(it.tokens for it in found) / 2
+        excess = sum(max(0, turn.assembly.tokens - usable) for turn in result.turns if not turn.inherited)
+        return excess <= sum(occurrence.tokens for occurrence in found) / 2
 
     clearing = {"clear_tool_results": {"trigger": usable, "keep": 10, "at_least": usable // 5}}
     candidates = [
@@ -45,7 +48,7 @@ def find(case: Case) -> Draft | None:
     if peak > 3 * usable:
         label = f"Compact at {size(2 * usable)}, keeping 20 turns"
         candidates.append(Candidate(label, compaction_at(2 * usable, 20), shortens))
-    return Draft(
+    return DraftFinding(
         summary=summary,
         evidence="The usable window is a setting, not a measurement: this is a risk, and no wrong answer is "
         "shown. A result is used when a later call or answer repeats a value of which it is the newest "
@@ -59,30 +62,30 @@ def find(case: Case) -> Draft | None:
     )
 
 
-def _idle_share(case: Case, turns: list[int]) -> float:
+def _idle_share(context: AuditContext, turns: list[int]) -> float:
     """Returns the share of these turns' prompts that was results and chunks after their last use."""
-    last_use = _last_uses(case)
+    last_use = _last_uses(context)
     chosen = set(turns)
-    up_to = [0, *accumulate(int(turn.number in chosen) for turn in case.thread.turns)]
+    up_to = [0, *accumulate(int(turn.number in chosen) for turn in context.thread.turns)]
     idle = 0
-    for block in case.seen(*SOURCES):
+    for block in context.seen(*SOURCES):
         used = last_use.get(block.id, 0)
-        for stay in case.stays[block.id]:
+        for stay in context.stays[block.id]:
             # The turn that first reads a result is taken to use it.
             last = stay.entered + stay.turns_carried - 1
             idle += stay.tokens * (up_to[last] - up_to[min(last, max(used, stay.entered))])
-    return idle / sum(map(case.prompt, turns))
+    return idle / sum(map(context.prompt, turns))
 
 
-def _last_uses(case: Case) -> dict[int, int]:
+def _last_uses(context: AuditContext) -> dict[int, int]:
     """Returns each result's last use. Only the newest holder of a value counts, as paths recur often."""
     newest: dict[str, int] = {}
     last_use: dict[int, int] = {}
-    for turn, needs in zip(case.thread.turns, case.evidence.needs, strict=True):
+    for turn, needs in zip(context.thread.turns, context.evidence.needs, strict=True):
         for block in turn.entered:
-            if case.thread.blocks[block].kind in SOURCES:
-                newest.update(dict.fromkeys(case.evidence.holds[block], block))
-        last_use.update((newest[it.value], turn.number) for it in needs if it.value in newest)
+            if context.thread.blocks[block].kind in SOURCES:
+                newest.update(dict.fromkeys(context.evidence.holds[block], block))
+        last_use.update((newest[need.value], turn.number) for need in needs if need.value in newest)
     return last_use
 
 

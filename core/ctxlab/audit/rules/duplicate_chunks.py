@@ -4,9 +4,9 @@ from collections import deque
 
 from ctxlab.assembler.relevance import terms
 from ctxlab.assembler.strategies.retrieval import Retrieval
-from ctxlab.audit.case import Case
+from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Occurrence
-from ctxlab.audit.rule import Candidate, Draft, Rule, costliest
+from ctxlab.audit.rule import Candidate, DraftFinding, Rule, costliest
 from ctxlab.text import counted, percent, size
 
 SIMILARITY = float(Retrieval.model_fields["duplicate_similarity"].default)
@@ -14,20 +14,23 @@ COMPARED = 200
 """Each chunk is compared with this many before it, so that work grows with the log."""
 
 
-def find(case: Case) -> Draft | None:
-    chunks, found = case.seen("chunk"), []
+def find(context: AuditContext) -> DraftFinding | None:
+    chunks, found = context.seen("chunk"), []
     originals: deque[tuple[int, frozenset[str]]] = deque(maxlen=COMPARED)
     for chunk in chunks:
-        words, entered = frozenset(terms(chunk.text)), case.entered(chunk.id)
-        if any(_is_alike(words, other) and case.holds(entered, it) for it, other in reversed(originals)):
-            found.append(Occurrence(entered, chunk.id, chunk.source or "a chunk", *case.carried(chunk.id)))
+        words, entered = frozenset(terms(chunk.text)), context.entered(chunk.id)
+        if any(
+            _is_alike(words, other) and context.holds(entered, original)
+            for original, other in reversed(originals)
+        ):
+            found.append(Occurrence(entered, chunk.id, chunk.source or "a chunk", *context.carried(chunk.id)))
         else:
             originals.append((chunk.id, words))
     if not found:
         return None
-    tokens = case.thread.tokens(it.block for it in found if it.block is not None)
-    no_floor = {"min_score": min(-1.0, *(it.score or 0.0 for it in chunks))}
-    return Draft(
+    tokens = context.thread.tokens(copy.block for copy in found if copy.block is not None)
+    no_floor = {"min_score": min(-1.0, *(chunk.score or 0.0 for chunk in chunks))}
+    return DraftFinding(
         summary=f"{len(found):,} of {counted(len(chunks), 'retrieved chunk')} ({size(tokens)} tokens) nearly "
         "repeated another that was already in the window.",
         evidence=f"Two chunks are near copies if they share {percent(SIMILARITY)} of their distinct words. "

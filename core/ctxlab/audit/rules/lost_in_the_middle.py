@@ -4,39 +4,39 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ctxlab.assembler.window import Entry
-from ctxlab.audit.case import Case
+from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Occurrence
 from ctxlab.audit.instructions import pin_for, standing_rule
-from ctxlab.audit.rule import Candidate, Draft, Rule
-from ctxlab.audit.timeline import Layout, timeline
+from ctxlab.audit.rule import Candidate, DraftFinding, Rule
+from ctxlab.audit.timeline import WindowLayout, timeline
 from ctxlab.model import Block
 from ctxlab.replay.needs import Need
 from ctxlab.replay.results import ThreadResult
 from ctxlab.text import counted, percent, size
 
 MIDDLE = (0.25, 0.75)
-SHORTEST_WINDOW = 4_000
+MIN_WINDOW_TOKENS = 4_000
 """About the length at which the effect was first measured."""
 PINNED = "a pinned instruction"
 GIVEN = ("user", "note", "chunk")
 """What a policy can place. Tool results stay with their calls."""
 
 
-def is_buried(layout: Layout, entry: Entry) -> bool:
+def is_buried(layout: WindowLayout, entry: Entry) -> bool:
     """What closely follows the system prompt and tools is as early as it can be, however long they are."""
     earliest = layout.head + MIDDLE[0] * (layout.total - layout.head)
     return (
-        layout.total >= SHORTEST_WINDOW
+        layout.total >= MIN_WINDOW_TOKENS
         and layout.offset(entry) > earliest
         and layout.depth(entry) < MIDDLE[1]
     )
 
 
-def _buried_needs(case: Case, result: ThreadResult) -> Iterator[tuple[Need, Block, float]]:
-    steps = case.steps if result is case.result else timeline(result)
-    layout, holds = Layout(steps), case.evidence.holds
+def _buried_needs(context: AuditContext, result: ThreadResult) -> Iterator[tuple[Need, Block, float]]:
+    steps = context.steps if result is context.result else timeline(result)
+    layout, holds = WindowLayout(steps), context.evidence.holds
     holders: dict[str, dict[int, None]] = defaultdict(dict)
-    for turn, changes, needs in zip(case.thread.turns, steps, case.evidence.needs, strict=True):
+    for turn, changes, needs in zip(context.thread.turns, steps, context.evidence.needs, strict=True):
         layout.follow(changes)
         for change in changes:
             for value in holds[change.block] if change.block >= 0 else ():
@@ -46,34 +46,37 @@ def _buried_needs(case: Case, result: ThreadResult) -> Iterator[tuple[Need, Bloc
                     holders[value].pop(change.block, None)
         for need in needs if not turn.inherited else ():
             copies = holders[need.value]
-            if need.in_prose or not all(is_buried(layout, layout.entries[it]) for it in reversed(copies)):
+            if need.in_prose or not all(is_buried(layout, layout.entries[copy]) for copy in reversed(copies)):
                 continue
-            entries = [layout.entries[it] for it in copies]
-            pinned = next((it for it in entries if it.block.pinned), None)
+            entries = [layout.entries[copy] for copy in copies]
+            pinned = next((entry for entry in entries if entry.block.pinned), None)
             # A value that the agent has also met in its own work does not hang on this one block.
-            if entries and (pinned or all(it.block.kind in GIVEN for it in entries)):
+            if entries and (pinned or all(entry.block.kind in GIVEN for entry in entries)):
                 given = pinned or entries[-1]
-                yield need, case.thread.blocks[given.block.id], layout.depth(given)
+                yield need, context.thread.blocks[given.block.id], layout.depth(given)
 
 
-def find(case: Case) -> Draft | None:
-    if not any(it.pinned or it.kind in GIVEN for it in case.thread.blocks):
+def find(context: AuditContext) -> DraftFinding | None:
+    if not any(block.pinned or block.kind in GIVEN for block in context.thread.blocks):
         return None
     uses = {
-        (need.turn, block.id): (need, block, depth) for need, block, depth in _buried_needs(case, case.result)
+        (need.turn, block.id): (need, block, depth)
+        for need, block, depth in _buried_needs(context, context.result)
     }
     if len(uses) < 2 and all(_is_passing(need, block) for need, block, _ in uses.values()):
         return None
     found = []
-    for (need, block, depth), stake in zip(
-        uses.values(), case.billed_once(it for it, _ in uses), strict=True
+    for (need, block, depth), impact in zip(
+        uses.values(), context.billed_once(number for number, _ in uses), strict=True
     ):
-        note = f"{need.value} sat {percent(depth)} of the way through {size(case.prompt(need.turn))} tokens"
-        found.append(Occurrence(need.turn, block.id, note, *stake, _source(block), need.value))
+        note = (
+            f"{need.value} sat {percent(depth)} of the way through {size(context.prompt(need.turn))} tokens"
+        )
+        found.append(Occurrence(need.turn, block.id, note, *impact, _source(block), need.value))
     buried = [block for _, block, _ in uses.values()]
-    lead = max(found, key=lambda it: (it.cause == PINNED, case.prompt(it.turn)))
-    turns = counted(len({it.turn for it in found}), "turn")
-    return Draft(
+    lead = max(found, key=lambda use: (use.cause == PINNED, context.prompt(use.turn)))
+    turns = counted(len({use.turn for use in found}), "turn")
+    return DraftFinding(
         summary=f"On {turns}, a tool call used a value that sat only in the middle "
         f"half of the window. On turn {lead.turn:,} it came from {lead.cause}.",
         detail=f"{lead.note}.",
@@ -83,7 +86,7 @@ def find(case: Case) -> Draft | None:
         stake="billed for the turns that depended on it",
         occurrences=found,
         lead=lead,
-        candidates=list(_candidates(case, buried)),
+        candidates=list(_candidates(context, buried)),
     )
 
 
@@ -98,13 +101,15 @@ def _source(block: Block) -> str:
     return {"user": "a user message", "note": "a note"}.get(block.kind, "a retrieved chunk")
 
 
-def _candidates(case: Case, buried: list[Block]) -> Iterator[Candidate]:
+def _candidates(context: AuditContext, buried: list[Block]) -> Iterator[Candidate]:
     def cures(result: ThreadResult) -> bool:
-        left = {(need.turn, block.id): block for need, block, _ in _buried_needs(case, result)}
-        return len(left) < len(buried) and not any(it.pinned for it in left.values())
+        left = {(need.turn, block.id): block for need, block, _ in _buried_needs(context, result)}
+        return len(left) < len(buried) and not any(block.pinned for block in left.values())
 
-    pins = list(dict.fromkeys(pin_for(it) for it in buried if not it.pinned and it.kind != "chunk"))
-    has_chunks = any(it.kind == "chunk" for it in buried)
+    pins = list(
+        dict.fromkeys(pin_for(block) for block in buried if not block.pinned and block.kind != "chunk")
+    )
+    has_chunks = any(block.kind == "chunk" for block in buried)
     what = "instructions and the best chunk" if has_chunks else "the instructions"
     for place in ("first", "last"):
         placement = {"placement": {"pin": pins, "pinned": place, "best_chunk": place}}

@@ -1,9 +1,9 @@
 """Turns that filled the model's window or reached its input limit."""
 
-from ctxlab.audit.case import Case
+from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Occurrence
 from ctxlab.audit.fixes import compaction_at
-from ctxlab.audit.rule import Candidate, Draft, Rule
+from ctxlab.audit.rule import Candidate, DraftFinding, Rule
 from ctxlab.replay.results import ThreadResult, TurnResult
 from ctxlab.text import counted, percent, size
 
@@ -30,20 +30,20 @@ def _never_fills(result: ThreadResult) -> bool:
     return not any(map(_is_full, result.turns))
 
 
-def find(case: Case) -> Draft | None:
-    if not (full := [turn for turn in case.result.turns if _is_full(turn)]):
+def find(context: AuditContext) -> DraftFinding | None:
+    if not (full := [turn for turn in context.result.turns if _is_full(turn)]):
         return None
     found = [
-        Occurrence(it.number, None, " of ".join(map(size, _fill(it))), *case.billed([it.number]))
-        for it in full
+        Occurrence(turn.number, None, " of ".join(map(size, _fill(turn))), *context.billed([turn.number]))
+        for turn in full
     ]
     worst = max(full, key=_share)
     used, limit = _fill(worst)
     bound = "window" if limit == worst.window else "input limit"
     threshold = (worst.limit or 1) * 3 // 4
-    turn = case.thread.turn(worst.number)
-    earlier = case.replayer.prices.limits(turn.model, turn.limit).assumed_from
-    return Draft(
+    turn = context.thread.turn(worst.number)
+    earlier = context.replayer.prices.limits(turn.model, turn.limit).assumed_from
+    return DraftFinding(
         summary=f"{counted(len(full), 'turn')} used over {percent(FULL)} of the model's {bound}, first on "
         f"turn {full[0].number:,}. Turn {worst.number:,} needed {size(used)} of {size(limit)} "
         "tokens." + " That limit is assumed from an earlier model." * bool(earlier),

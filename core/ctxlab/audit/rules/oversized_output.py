@@ -1,9 +1,9 @@
 """Large tool results that entered the window whole."""
 
 from ctxlab.assembler.strategies.cap_tool_output import CapToolOutput
-from ctxlab.audit.case import Case
+from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Occurrence
-from ctxlab.audit.rule import Candidate, Draft, Rule, costliest
+from ctxlab.audit.rule import Candidate, DraftFinding, Rule, costliest
 from ctxlab.audit.wording import call_in_words
 from ctxlab.names import tool_name
 from ctxlab.text import counted, size
@@ -11,22 +11,22 @@ from ctxlab.text import counted, size
 LARGE = CapToolOutput().tokens
 
 
-def find(case: Case) -> Draft | None:
-    large = [it for it in case.seen("tool_result") if it.tokens > LARGE]
+def find(context: AuditContext) -> DraftFinding | None:
+    large = [result for result in context.seen("tool_result") if result.tokens > LARGE]
     if not large:
         return None
     found = []
     for result in large:
-        call = None if result.answers is None else case.thread.blocks[result.answers]
+        call = None if result.answers is None else context.thread.blocks[result.answers]
         source = call_in_words(call) if call else tool_name(result.tool)
-        excess = case.carried(result.id).share(1 - LARGE / result.tokens)
+        excess = context.carried(result.id).share(1 - LARGE / result.tokens)
         note = f"{size(result.tokens)} tokens from {source or 'a tool'}"
-        found.append(Occurrence(case.entered(result.id), result.id, note, *excess))
+        found.append(Occurrence(context.entered(result.id), result.id, note, *excess))
     lead = costliest(found)
     worst = large[found.index(lead)]
-    carried = counted(sum(it.turns_carried for it in case.stays[worst.id]), "turn")
-    caps = [cap for cap in (LARGE, 2 * LARGE) if any(it.tokens > cap for it in large)]
-    return Draft(
+    carried = counted(sum(stay.turns_carried for stay in context.stays[worst.id]), "turn")
+    caps = [cap for cap in (LARGE, 2 * LARGE) if any(result.tokens > cap for result in large)]
+    return DraftFinding(
         summary=f"{counted(len(large), 'tool result')} of over {size(LARGE)} tokens entered the window. "
         f"{'The costliest' if large[1:] else 'It'} entered on turn {lead.turn:,} and was carried for "
         f"{carried}.",

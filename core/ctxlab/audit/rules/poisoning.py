@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from ctxlab.audit.case import Case
+from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Occurrence
-from ctxlab.audit.rule import Draft, Rule
+from ctxlab.audit.rule import DraftFinding, Rule
 from ctxlab.audit.tracing import turns_that_saw
 from ctxlab.audit.wording import listed, quoted
 from ctxlab.model import Block
@@ -16,7 +16,7 @@ from ctxlab.replay.values import values_in
 from ctxlab.text import counted
 
 Fate = Literal["corrected", "rejected", "unconfirmed"]
-FEWEST_REPEATS: dict[Fate, int] = {"corrected": 2, "rejected": 2, "unconfirmed": 3}
+MIN_REPEATS: dict[Fate, int] = {"corrected": 2, "rejected": 2, "unconfirmed": 3}
 REACH = 160
 """Characters before a denial in which its subject is looked for."""
 RETRACTION = re.compile(
@@ -49,30 +49,30 @@ class _Poison(NamedTuple):
     """One to a turn."""
 
 
-def find(case: Case) -> Draft | None:
-    poisons = [it for it in _poisons(case) if len(it.repeats) >= FEWEST_REPEATS[it.fate]]
+def find(context: AuditContext) -> DraftFinding | None:
+    poisons = [poison for poison in _poisons(context) if len(poison.repeats) >= MIN_REPEATS[poison.fate]]
     if not poisons:
         return None
-    poisons.sort(key=lambda it: (it.fate == "unconfirmed", -len(it.repeats)))
-    worst, repeats = poisons[0], [(it, need) for it in poisons for need in it.repeats]
-    stakes = case.billed_once(need.turn for _, need in repeats)
+    poisons.sort(key=lambda poison: (poison.fate == "unconfirmed", -len(poison.repeats)))
+    worst, repeats = poisons[0], [(poison, need) for poison in poisons for need in poison.repeats]
+    impacts = context.billed_once(need.turn for _, need in repeats)
     found = [
         Occurrence(
             need.turn,
             need.used_in,
-            f"{need.value}, {it.fate} since turn {case.entered(it.block.id):,}",
-            *stake,
-            it.fate,
+            f"{need.value}, {poison.fate} since turn {context.entered(poison.block.id):,}",
+            *impact,
+            poison.fate,
             need.value,
         )
-        for (it, need), stake in zip(repeats, stakes, strict=True)
+        for (poison, need), impact in zip(repeats, impacts, strict=True)
     ]
-    first, since = worst.repeats[0], case.entered(worst.block.id)
-    story = f"that entered on turn {case.entered(first.origin):,} was {worst.fate} on turn {since:,}"
+    first, since = worst.repeats[0], context.entered(worst.block.id)
+    story = f"that entered on turn {context.entered(first.origin):,} was {worst.fate} on turn {since:,}"
     if worst.fate == "unconfirmed":
         story = f"came from a failed result on turn {since:,} and was never confirmed"
-    others = [it.repeats[0].value for it in poisons[1:]]
-    return Draft(
+    others = [poison.repeats[0].value for poison in poisons[1:]]
+    return DraftFinding(
         summary=f"A value {story}, yet the model went on to use it on {counted(len(worst.repeats), 'turn')}, "
         f"up to turn {worst.repeats[-1].turn:,}.",
         detail=f"The log says {quoted(worst.words)}." + (f" Likewise {listed(others)}." if others else ""),
@@ -88,16 +88,16 @@ def find(case: Case) -> Draft | None:
     )
 
 
-def _poisons(case: Case) -> Iterator[_Poison]:
-    blocks, holds = case.thread.blocks, case.evidence.holds
+def _poisons(context: AuditContext) -> Iterator[_Poison]:
+    blocks, holds = context.thread.blocks, context.evidence.holds
     uses: dict[str, list[Need]] = defaultdict(list)
-    for turn in case.turns:
-        for need in case.evidence.needs[turn.number - 1]:
+    for turn in context.turns:
+        for need in context.evidence.needs[turn.number - 1]:
             uses[need.value].append(need)
     confirmed: set[str] = set()
     retracted: dict[str, tuple[Block, str]] = {}
     refusals: dict[str, dict[int | None, tuple[Block, str]]] = defaultdict(dict)
-    for block in case.seen("tool_result", "chunk", "user", "injected", "note"):
+    for block in context.seen("tool_result", "chunk", "user", "injected", "note"):
         if not holds[block.id]:
             continue
         # Only a failure can say that something is absent: a result that worked may be quoting code or a log.
@@ -109,14 +109,16 @@ def _poisons(case: Case) -> Iterator[_Poison]:
     for value, needs in uses.items():
         if value in retracted:
             block, words = retracted[value]
-            told = {turn.number for turn in turns_that_saw(case.thread, block.id)}
-            yield _Poison("corrected", block, words, [it for it in _asserted(case, needs) if it.turn in told])
+            told = {turn.number for turn in turns_that_saw(context.thread, block.id)}
+            yield _Poison(
+                "corrected", block, words, [need for need in _asserted(context, needs) if need.turn in told]
+            )
         elif value in refusals:
             yield _refused_again(needs, refusals[value])
         elif value not in confirmed and DATUM.fullmatch(value):
             origin = blocks[needs[0].origin]
-            if origin.is_error and origin.id in case.stays:
-                yield _Poison("unconfirmed", origin, value, _asserted(case, needs))
+            if origin.is_error and origin.id in context.stays:
+                yield _Poison("unconfirmed", origin, value, _asserted(context, needs))
 
 
 def _denials(pattern: re.Pattern[str], block: Block) -> Iterator[tuple[str, str]]:
@@ -132,16 +134,19 @@ def _refused_again(needs: Sequence[Need], refusals: Mapping[int | None, tuple[Bl
     """What was absent may since have been made, so only the calls that were refused for it count."""
     block, words = next(iter(refusals.values()))
     return _Poison(
-        "rejected", block, words, [it for it in needs if it.used_in in refusals and it.used_in > block.id]
+        "rejected",
+        block,
+        words,
+        [need for need in needs if need.used_in in refusals and need.used_in > block.id],
     )
 
 
-def _asserted(case: Case, needs: Sequence[Need]) -> list[Need]:
+def _asserted(context: AuditContext, needs: Sequence[Need]) -> list[Need]:
     def is_doubted(need: Need) -> bool:
-        sentences = SENTENCE_END.split(case.thread.blocks[need.used_in].text)
-        return all(DOUBT.search(it) for it in sentences if need.value in it)
+        sentences = SENTENCE_END.split(context.thread.blocks[need.used_in].text)
+        return all(DOUBT.search(sentence) for sentence in sentences if need.value in sentence)
 
-    return [it for it in needs if not (it.in_prose and is_doubted(it))]
+    return [need for need in needs if not (need.in_prose and is_doubted(need))]
 
 
 RULE = Rule("poisoning", "A bad value kept being used", "quality", find)

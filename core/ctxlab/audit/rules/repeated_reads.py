@@ -1,8 +1,8 @@
 """Reads whose result was still in the window."""
 
-from ctxlab.audit.case import Case
+from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Occurrence
-from ctxlab.audit.rule import Candidate, Draft, Rule, costliest
+from ctxlab.audit.rule import Candidate, DraftFinding, Rule, costliest
 from ctxlab.audit.wording import call_in_words
 from ctxlab.model import Block
 from ctxlab.replay.values import long_lines
@@ -15,26 +15,26 @@ COMPARED = 10
 """How many earlier reads of the same target to compare with, which keeps the work linear."""
 
 
-def find(case: Case) -> Draft | None:
+def find(context: AuditContext) -> DraftFinding | None:
     reads: dict[str, list[Block]] = {}
     found, originals = [], {}
-    for result in case.seen("tool_result"):
+    for result in context.seen("tool_result"):
         if result.answers is None or result.is_error or result.tokens < MIN_READ_TOKENS:
             continue
-        call, entered = case.thread.blocks[result.answers], case.entered(result.id)
+        call, entered = context.thread.blocks[result.answers], context.entered(result.id)
         if not (reading := reading_of(call)):
             continue
         earlier = reads.setdefault(reading.target, [])
-        present = (it for it in reversed(earlier[-COMPARED:]) if case.holds(entered, it.id))
-        if original := next((it for it in present if _repeats(result, it)), None):
-            note = f"{call_in_words(call)}, in the window since turn {case.entered(original.id):,}"
-            found.append(Occurrence(entered, result.id, note, *case.carried(result.id)))
+        present = (read for read in reversed(earlier[-COMPARED:]) if context.holds(entered, read.id))
+        if original := next((read for read in present if _repeats(result, read)), None):
+            note = f"{call_in_words(call)}, in the window since turn {context.entered(original.id):,}"
+            found.append(Occurrence(entered, result.id, note, *context.carried(result.id)))
             originals[result.id] = original.id
         earlier.append(result)
     if not found:
         return None
-    lead, tokens = costliest(found), case.thread.tokens(originals)
-    return Draft(
+    lead, tokens = costliest(found), context.thread.tokens(originals)
+    return DraftFinding(
         summary=f"{counted(len(found), 'read')} brought in {size(tokens)} tokens that the window already "
         "held.",
         detail=f"{'The costliest' if found[1:] else 'It'} entered on turn {lead.turn:,}: {lead.note}.",

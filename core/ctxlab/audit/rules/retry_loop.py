@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from ctxlab.audit.case import Case
+from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Occurrence
-from ctxlab.audit.rule import Draft, Rule
+from ctxlab.audit.rule import DraftFinding, Rule
 from ctxlab.audit.wording import call_in_words, quoted, times
 from ctxlab.model import Block
 from ctxlab.text import counted
@@ -20,8 +20,8 @@ Attempt = tuple[int, Block, Block]
 """A turn, its call and the result."""
 
 
-def find(case: Case) -> Draft | None:
-    loops = [run for run in _runs(case) if len(run) >= MIN_FAILURES]
+def find(context: AuditContext) -> DraftFinding | None:
+    loops = [run for run in _runs(context) if len(run) >= MIN_FAILURES]
     if not loops:
         return None
     loops.sort(key=lambda run: (-len(run), run[0][0]))
@@ -30,11 +30,11 @@ def find(case: Case) -> Draft | None:
     for run in loops:
         (first, call, error), retries = run[0], {number for number, _, _ in run[1:]} - priced
         note = f"{call_in_words(call)} failed {times(len(run))} with {quoted(error.text)}"
-        found.append(Occurrence(first, error.id, note, *case.billed(retries)))
+        found.append(Occurrence(first, error.id, note, *context.billed(retries)))
         priced |= retries
     longest = loops[0]
     others = f" There were {counted(len(loops), 'such loop')}." if loops[1:] else ""
-    return Draft(
+    return DraftFinding(
         summary=f"One call failed {times(len(longest))} in the same way, on turns {longest[0][0]:,} to "
         f"{longest[-1][0]:,}, with nothing changed in between.{others}",
         detail=f"{found[0].note}.",
@@ -48,13 +48,15 @@ def find(case: Case) -> Draft | None:
     )
 
 
-def _runs(case: Case) -> Iterator[list[Attempt]]:
-    blocks = case.thread.blocks
-    results = {it.answers: it for it in reversed(blocks) if it.kind == "tool_result"}
+def _runs(context: AuditContext) -> Iterator[list[Attempt]]:
+    blocks = context.thread.blocks
+    results = {block.answers: block for block in reversed(blocks) if block.kind == "tool_result"}
     runs: dict[tuple[str, str, str], list[Attempt]] = {}
-    for turn in case.turns:
-        is_changed = turn.parent != turn.number - 1 or any(blocks[it].kind == "user" for it in turn.added)
-        calls = [(it, results[it.id]) for it in case.output(turn, "tool_call") if it.id in results]
+    for turn in context.turns:
+        is_changed = turn.parent != turn.number - 1 or any(
+            blocks[block].kind == "user" for block in turn.added
+        )
+        calls = [(call, results[call.id]) for call in context.output(turn, "tool_call") if call.id in results]
         for key, run in list(runs.items()):
             if is_changed or turn.number - run[-1][0] > MAX_GAP_TURNS:
                 yield runs.pop(key)
@@ -74,7 +76,7 @@ def _arguments(call: Block) -> str:
     arguments = arguments_of(call)
     if not isinstance(arguments, dict):
         return call.text
-    return str(sorted((key, str(it)) for key, it in arguments.items() if key != "description"))
+    return str(sorted((key, str(value)) for key, value in arguments.items() if key != "description"))
 
 
 RULE = Rule("retry-loop", "A failing call was retried unchanged", "quality", find)

@@ -1,38 +1,38 @@
 """A prompt that is sent again on every turn and never offered to the cache."""
 
-from ctxlab.audit.case import Case, Stake
+from ctxlab.audit.context import AuditContext, Impact
 from ctxlab.audit.differences import retained_tokens
 from ctxlab.audit.findings import Occurrence
 from ctxlab.audit.rewrites import MIN_MISS_TOKENS
-from ctxlab.audit.rule import Candidate, Draft, Rule, stake_of
+from ctxlab.audit.rule import Candidate, DraftFinding, Rule, impact_of
 from ctxlab.providers import traits
 from ctxlab.text import counted, size
 
 MIN_TURNS = 3
 
 
-def find(case: Case) -> Draft | None:
-    if case.thread.estimated:
+def find(context: AuditContext) -> DraftFinding | None:
+    if context.thread.estimated:
         return None
-    ever_caches = any(it.usage.cache_read or it.usage.cache_write for it in case.result.turns)
+    ever_caches = any(turn.usage.cache_read or turn.usage.cache_write for turn in context.result.turns)
     found = []
-    for turn in case.turns:
-        rules, rates = traits(turn.model).cache, case.rates[turn.number - 1]
+    for turn in context.turns:
+        rules, rates = traits(turn.model).cache, context.rates[turn.number - 1]
         if not turn.parent or (ever_caches and not rules.lookback) or (rates and rates.read >= rates.fresh):
             continue
-        earlier, usage = case.replayed(turn.parent).usage, case.replayed(turn.number).usage
-        retained = retained_tokens(case, turn)
+        earlier, usage = context.replayed(turn.parent).usage, context.replayed(turn.number).usage
+        retained = retained_tokens(context, turn)
         resent = min(usage.input, retained - max(earlier.prompt - earlier.input, usage.cache_read))
         if resent >= MIN_MISS_TOKENS and retained >= rules.minimum:
-            tariff = case.replayer.prices.tariff_of(turn)
+            tariff = context.replayer.prices.tariff_of(turn)
             price = tariff.rates(usage.prompt) if tariff else None
-            stake = Stake(resent, resent * (price.input - price.cache_read) / 1e6 if price else None)
-            found.append(Occurrence(turn.number, None, f"{size(resent)} tokens sent again", *stake))
+            impact = Impact(resent, resent * (price.input - price.cache_read) / 1e6 if price else None)
+            found.append(Occurrence(turn.number, None, f"{size(resent)} tokens sent again", *impact))
     if len(found) < MIN_TURNS:
         return None
-    return Draft(
-        summary=f"{counted(len(found), 'turn')} paid the full input price for {size(stake_of(found).tokens)} "
-        "tokens that the turn before had also sent, and had not cached.",
+    return DraftFinding(
+        summary=f"{counted(len(found), 'turn')} paid the full input price for "
+        f"{size(impact_of(found).tokens)} tokens that the turn before had also sent, and had not cached.",
         evidence="From the logged usage, so a log that omits its cache counts looks the same. The figure "
         "leaves out the price of writing the cache; a simulated fix includes it.",
         advice="Switch on prompt caching, with a breakpoint on the last block.",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ctxlab.audit.carrying import Lifetime, TurnRates, priced_lifetimes, turn_rates
+from ctxlab.audit.block_costs import Lifetime, TurnRates, priced_lifetimes, turn_rates
 from ctxlab.audit.timeline import Timeline, timeline
 from ctxlab.model import Block, Thread, Turn
 from ctxlab.replay import Replayer
@@ -14,21 +14,21 @@ from ctxlab.replay.needs import Evidence
 from ctxlab.replay.results import ThreadResult, TurnResult, total
 
 
-class Stake(NamedTuple):
+class Impact(NamedTuple):
     tokens: int
     cost_usd: float | None
 
-    def share(self, part: float) -> "Stake":
-        return Stake(round(self.tokens * part), self.cost_usd and self.cost_usd * part)
+    def share(self, part: float) -> "Impact":
+        return Impact(round(self.tokens * part), self.cost_usd and self.cost_usd * part)
 
     @classmethod
-    def of(cls, parts: Iterable["Stake"]) -> "Stake":
+    def of(cls, parts: Iterable["Impact"]) -> "Impact":
         parts = list(parts)
-        return cls(sum(it.tokens for it in parts), total(it.cost_usd for it in parts))
+        return cls(sum(part.tokens for part in parts), total(part.cost_usd for part in parts))
 
 
 @dataclass(frozen=True)
-class Case:
+class AuditContext:
     replayer: Replayer
     result: ThreadResult
     usable_window: int
@@ -81,40 +81,44 @@ class Case:
     def seen(self, *kinds: str) -> list[Block]:
         """Returns the blocks of these kinds that this session paid to carry, in order of entry."""
         blocks = map(self.thread.blocks.__getitem__, self.stays)
-        return [it for it in blocks if it.kind in kinds and any(s.token_turns for s in self.stays[it.id])]
+        return [
+            block
+            for block in blocks
+            if block.kind in kinds and any(stay.token_turns for stay in self.stays[block.id])
+        ]
 
     def entered(self, block: int) -> int:
         return self.stays[block][0].entered
 
     def holds(self, number: int, block: int) -> bool:
-        return any(0 <= number - it.entered < it.turns_carried for it in self.stays.get(block, ()))
+        return any(0 <= number - stay.entered < stay.turns_carried for stay in self.stays.get(block, ()))
 
     def output(self, turn: Turn, *kinds: str) -> list[Block]:
-        return [it for it in map(self.thread.blocks.__getitem__, turn.output) if it.kind in kinds]
+        return [block for block in map(self.thread.blocks.__getitem__, turn.output) if block.kind in kinds]
 
-    def carried(self, block: int) -> Stake:
-        return Stake.of(Stake(it.token_turns, it.cost_usd) for it in self.stays.get(block, ()))
+    def carried(self, block: int) -> Impact:
+        return Impact.of(Impact(stay.token_turns, stay.cost_usd) for stay in self.stays.get(block, ()))
 
-    def billed(self, numbers: Iterable[int]) -> Stake:
+    def billed(self, numbers: Iterable[int]) -> Impact:
         """Returns the total tokens and cost of these turns."""
         turns = [turn for turn in map(self.replayed, numbers) if not turn.inherited]
-        return Stake.of(Stake(turn.assembly.tokens, turn.cost_usd) for turn in turns)
+        return Impact.of(Impact(turn.assembly.tokens, turn.cost_usd) for turn in turns)
 
-    def billed_once(self, numbers: Iterable[int]) -> Iterator[Stake]:
+    def billed_once(self, numbers: Iterable[int]) -> Iterator[Impact]:
         """Yields each turn's tokens and cost, or zero if the turn was listed before."""
         named = set()
         for number in numbers:
-            yield Stake(0, 0.0) if number in named else self.billed([number])
+            yield Impact(0, 0.0) if number in named else self.billed([number])
             named.add(number)
 
-    def part_of_prompt(self, number: int, tokens: int) -> Stake:
+    def part_of_prompt(self, number: int, tokens: int) -> Impact:
         """Prices some of a turn's prompt tokens at the mean rate that the turn paid."""
         rates = self.rates[number - 1]
-        return Stake(tokens, rates.input_usd * tokens / self.prompt(number) if rates else None)
+        return Impact(tokens, rates.input_usd * tokens / self.prompt(number) if rates else None)
 
-    def share_of_bill(self, stake: Stake) -> float:
+    def share_of_bill(self, impact: Impact) -> float:
         """Returns the share of the thread's cost or, if that is unknown or zero, of its tokens."""
         totals = self.result.totals
-        if totals.cost_usd and stake.cost_usd is not None:
-            return stake.cost_usd / totals.cost_usd
-        return stake.tokens / max(1, totals.prompt_tokens)
+        if totals.cost_usd and impact.cost_usd is not None:
+            return impact.cost_usd / totals.cost_usd
+        return impact.tokens / max(1, totals.prompt_tokens)

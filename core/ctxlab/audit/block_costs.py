@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ctxlab.assembler.window import Entry
-from ctxlab.audit.timeline import Change, Timeline, place
+from ctxlab.audit.timeline import BlockChange, Timeline, place
 from ctxlab.prices import Prices
 from ctxlab.replay.results import ThreadResult
 
@@ -76,11 +76,12 @@ def priced_lifetimes(
     """
     mostly_read = [2 * turn.usage.cache_read >= turn.usage.prompt for turn in result.turns]
     usual = [
-        (it.read if read else it.fresh) if it else 0.0 for it, read in zip(rates, mostly_read, strict=True)
+        (rate.read if read else rate.fresh) if rate else 0.0
+        for rate, read in zip(rates, mostly_read, strict=True)
     ]
     paid = [0.0, *accumulate(usual)]
     owned = [0, *accumulate(int(not turn.inherited) for turn in result.turns)]
-    unpriced = [0, *accumulate(int(it is None) for it in rates)]
+    unpriced = [0, *accumulate(int(rate is None) for rate in rates)]
     stays: dict[int, _Stay] = {}
     window: list[Entry] = []
     ended = []
@@ -120,10 +121,10 @@ def priced_lifetimes(
     for entry in window:
         settle(entry, len(steps), 1)
         ended.append(end(entry.block.id, len(steps)))
-    return sorted(ended, key=lambda it: (it.entered, place(it.entry)))
+    return sorted(ended, key=lambda stay: (stay.entered, place(stay.entry)))
 
 
-def _ends_stay(change: Change) -> bool:
+def _ends_stay(change: BlockChange) -> bool:
     before, after = change.before, change.after
     return not (before and after) or (before.state in PLACEHOLDERS) != (after.state in PLACEHOLDERS)
 
