@@ -207,6 +207,15 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     def compactions(self) -> int:
         return sum(edit.cause == "compaction" for edit in self.edits)
 
+    def removed_by(self, *causes: Cause) -> tuple[int, ...]:
+        """Returns the ids of the blocks that this turn removed for these causes."""
+        return tuple(block for edit in self.edits if edit.cause in causes for block in edit.removed)
+
+    def with_ids(self, new_ids: Callable[[Sequence[int]], tuple[int, ...]]) -> "Turn":
+        """Returns a copy in which `new_ids` has mapped every list of block ids."""
+        edits = (LoggedEdit(edit.cause, new_ids(edit.removed), new_ids(edit.added)) for edit in self.edits)
+        return replace(self, added=new_ids(self.added), edits=tuple(edits), output=new_ids(self.output))
+
 
 Role = Literal["main", "subagent", "summariser"]
 
@@ -261,6 +270,18 @@ class Thread(Struct, frozen=True, omit_defaults=True):
 
     def tokens(self, blocks: Iterable[int]) -> int:
         return sum(self.blocks[block].tokens for block in blocks)
+
+    def of_kind(self, blocks: Iterable[int], *kinds: str) -> list[Block]:
+        """Returns those of the blocks, given by id, that are of these kinds."""
+        return [block for block in map(self.blocks.__getitem__, blocks) if block.kind in kinds]
+
+    def first_turns(self) -> dict[int, int]:
+        """Returns, by block id, the first turn whose window the block entered."""
+        return {block: turn.number for turn in reversed(self.turns) for block in turn.entered}
+
+    def results(self) -> dict[int | None, Block]:
+        """Returns each tool call's first result, by the call's id."""
+        return {block.answers: block for block in reversed(self.blocks) if block.kind == "tool_result"}
 
     def abandoned(self) -> set[int]:
         """Returns the numbers of the turns that a rewind left behind."""
@@ -363,13 +384,5 @@ def renumbered(thread: Thread, only: Iterable[int] | None = None) -> Thread:
         answers, replaces = new_id.get(block.answers), new_id.get(block.replaces)
         return replace(block, id=new_id[old], answers=answers, replaces=replaces, position=())
 
-    turns = tuple(
-        replace(
-            turn,
-            added=ids(turn.added),
-            output=ids(turn.output),
-            edits=tuple(LoggedEdit(edit.cause, ids(edit.removed), ids(edit.added)) for edit in turn.edits),
-        )
-        for turn in thread.turns
-    )
+    turns = tuple(turn.with_ids(ids) for turn in thread.turns)
     return replace(thread, blocks=tuple(map(moved, old_ids)), turns=turns)

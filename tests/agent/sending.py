@@ -6,10 +6,10 @@ import anthropic
 import pytest
 
 from ctxlab.assembler.policy_files import load_policy, presets
+from ctxlab.assembler.window import entries_after
 from ctxlab.providers import CLAUDE_NAME
 from ctxlab.replay.cache import CacheSettings
 from ctxlab.replay.loop import simulate
-from ctxlab.replay.results import window_after
 from ctxlab.runtime.requests import logged_request
 
 MODEL = "claude-sonnet-5-5"
@@ -20,7 +20,7 @@ def windows(thread, policy, numbers):
     simulated = simulate(thread, policy, CacheSettings(), [LIMIT] * len(thread.turns))
     for number in numbers:
         path = [simulated[turn.number - 1].assembly for turn in thread.lineage(number)]
-        yield number, window_after(path[::-1])
+        yield number, entries_after(edit for assembly in reversed(path) for edit in assembly.changes)
 
 
 def send_every_preset(client, thread, numbers, label):

@@ -76,7 +76,7 @@ def test_claude_code_leaves_a_preview_of_a_long_output_and_the_rest_can_be_fetch
     script.call(path="src/first_1.py").call(path="src/last_1.py").say()
     result = main_of(script, preset="claude-code")
     assert result.turns[1].assembly.components["tool_output"] == pytest.approx(15_000 / 20, abs=30)
-    assert [(miss.need.value, miss.is_fetched) for miss in result.misses] == [("src/last_1.py", True)]
+    assert [(miss.need.value, bool(miss.fetch)) for miss in result.misses] == [("src/last_1.py", True)]
 
 
 def test_the_two_32k_presets_share_out_the_window():

@@ -7,7 +7,7 @@ import pytest
 
 from ctxlab.importer import import_logs
 from ctxlab.store import Store
-from ctxlab.store.summaries import Written, save_summaries, written_summaries
+from ctxlab.store.summaries import StoredSummary, save_summaries, written_summaries
 from tests.formats.reading import encoded
 from tests.importer import long_logs
 from tests.importer.pieces import piece, totals
@@ -53,7 +53,7 @@ def test_conversations_that_only_share_messages_stay_apart(store):
 
 def test_summaries_pass_to_the_log_that_a_session_grew_into(store):
     save_summaries(
-        store, *upload(store, history(1)).session_ids, [summary := Written("m", "p", "i", "paid for")]
+        store, *upload(store, history(1)).session_ids, [summary := StoredSummary("m", "p", "i", "paid for")]
     )
     assert written_summaries(store, *upload(store, history(2)).session_ids) == (summary,)
 

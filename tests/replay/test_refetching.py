@@ -45,7 +45,7 @@ def test_fetched_text_is_paid_for_on_each_later_turn_as_the_cache_then_stands(pa
 def test_a_source_is_fetched_once_until_it_would_be_evicted_again():
     script = Script().user().call(result="aaa_1 bbb_2 ccc_3").calls(2).call(a="aaa_1").call(b="bbb_2")
     result = main_of(script.calls(3).call(c="ccc_3"), KEEP_TWO)
-    assert [miss.is_fetched for miss in result.misses] == [True, False, True]
+    assert [bool(miss.fetch) for miss in result.misses] == [True, False, True]
     assert [(fetch.turn, fetch.evicted_on) for fetch in fetches(result)] == [(4, [6]), (9, [])]
 
 

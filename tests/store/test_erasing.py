@@ -9,7 +9,7 @@ import pytest
 
 from ctxlab.prices import Override
 from ctxlab.store import Store
-from ctxlab.store.summaries import Written, save_summaries
+from ctxlab.store.summaries import StoredSummary, save_summaries
 from tests.formats.claude_logs import Log
 from tests.importer.stored import contents, prompt_totals, upload
 
@@ -34,7 +34,7 @@ def path(tmp_path):
         log.user(SECRET)
         log.reply(prompt, "Noted.")
         upload(store, log)
-    save_summaries(store, "private", [Written("m", "p", "i", SECRET)])
+    save_summaries(store, "private", [StoredSummary("m", "p", "i", SECRET)])
     assert holds_secret(tmp_path)
     return tmp_path / "db"
 

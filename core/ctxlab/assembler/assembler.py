@@ -1,6 +1,6 @@
 """The assembler: takes blocks as they come, and gives each turn's window under a policy."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -30,11 +30,7 @@ class Assembly(Struct, frozen=True, gc=False):
     @property
     def changes(self) -> list[Edit]:
         """The turn's changes, with a separate edit for each block."""
-        return (
-            [single for edit in self.recorded for single in _spelled_out(edit)]
-            if self.has_subtask
-            else self.recorded
-        )
+        return list(_spelled_out(self.recorded)) if self.has_subtask else self.recorded
 
     @property
     def edits(self) -> list[Edit]:
@@ -138,14 +134,13 @@ class Assembler:
         return block.component
 
 
-def _spelled_out(edit: Edit) -> list[Edit]:
-    if not edit.subtask:
-        return [edit]
-    hides = edit.action == "isolated"
-    return [
-        Edit(edit.action, edit.reason, *((entry, None) if hides else (None, entry)))
-        for entry in edit.subtask.hidden()
-    ]
+def _spelled_out(edits: Iterable[Edit]) -> Iterator[Edit]:
+    for edit in edits:
+        if not edit.subtask:
+            yield edit
+        for entry in edit.subtask.hidden() if edit.subtask else ():
+            before, after = (entry, None) if edit.action == "isolated" else (None, entry)
+            yield Edit(edit.action, edit.reason, before, after)
 
 
 def _drop_invalid_thinking(window: Window, edits: list[Edit]) -> None:

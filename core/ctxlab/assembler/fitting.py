@@ -91,11 +91,8 @@ def _cut_new(window: Window, entries: Sequence[Entry], excess: Excess, fit: Fit,
     for next_to_drop in [*(entry for entry in entries if _may_go(window, entry)), None]:
         if excess() <= 0:
             return
-        trimmable = [
-            entry
-            for entry in entries
-            if window.by_id.get(entry.block.id) is entry and can_trim(window, entry)
-        ]
+        present = (entry for entry in entries if window.by_id.get(entry.block.id) is entry)
+        trimmable = [entry for entry in present if can_trim(window, entry)]
         if (level := _level([entry.tokens for entry in trimmable], excess())) >= MIN_TRIM_TOKENS:
             for entry in (entry for entry in trimmable if entry.tokens > level):
                 trim(window, entry, reason, level, fit.side(entry.component))
@@ -123,10 +120,8 @@ def _cut_component(window: Window, component: Component, excess: Excess, fit: Fi
     elif side == "head":
         entries.reverse()
     elif side == "both":
-        entries = [
-            entry
-            for _, entry in sorted(enumerate(entries), key=lambda pair: abs(2 * pair[0] + 1 - len(entries)))
-        ]
+        from_middle = {entry: abs(2 * index + 1 - len(entries)) for index, entry in enumerate(entries)}
+        entries.sort(key=from_middle.__getitem__)
     for entry in entries:
         if (over := excess()) <= 0:
             return

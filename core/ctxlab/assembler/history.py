@@ -7,6 +7,8 @@ from ctxlab.assembler.strategy import estimated_tokens
 from ctxlab.assembler.window import HEAD_KINDS, POSITION, Entry, Window
 
 Unit = Literal["turns", "messages", "requests", "percent", "tokens"]
+UNCOUNTED_KINDS = HEAD_KINDS | {"note", "summary", "residual"}
+"""The kinds that are not turns or messages of the conversation."""
 
 
 def is_conversation(entry: Entry) -> bool:
@@ -48,11 +50,7 @@ def _all_but(window: Window, recent: Iterable[Entry]) -> list[Entry]:
 
 
 def _recent(window: Window, keep: int, unit: Unit, bytes_per_token: float | None) -> Iterator[Entry]:
-    spoken = [
-        entry
-        for entry in window.entries
-        if is_conversation(entry) and entry.block.kind not in ("summary", "residual")
-    ]
+    spoken = [entry for entry in window.entries if entry.block.kind not in UNCOUNTED_KINDS]
     if unit == "turns":
         yield from (entry for entry in spoken if entry.turn > window.turn - keep)
         return

@@ -29,9 +29,8 @@ class PolicyError(CtxlabError):
 
 @cache
 def _preset_texts() -> dict[str, str]:
-    found = {
-        file.name.removesuffix(".toml"): file for file in (files("ctxlab.assembler") / "presets").iterdir()
-    }
+    folder = files("ctxlab.assembler") / "presets"
+    found = {file.name.removesuffix(".toml"): file for file in folder.iterdir()}
     leading = [AS_LOGGED, "unmanaged", "naive-truncation", "fixed-32k", "shares-32k"]
     return {name: found[name].read_text(encoding="utf-8") for name in [*leading, *sorted(found)]}
 
@@ -184,15 +183,8 @@ def choices_of(annotation: Any) -> list[str]:
 
 
 def table_of(annotation: Any) -> type[BaseModel] | None:
-    candidates = (annotation, *get_args(annotation))
-    return next(
-        (
-            candidate
-            for candidate in candidates
-            if isinstance(candidate, type) and issubclass(candidate, BaseModel)
-        ),
-        None,
-    )
+    classes = (candidate for candidate in (annotation, *get_args(annotation)) if isinstance(candidate, type))
+    return next((table for table in classes if issubclass(table, BaseModel)), None)
 
 
 def _fields_at(path: Iterable[str]) -> dict[str, Any]:

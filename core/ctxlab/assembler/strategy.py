@@ -56,12 +56,8 @@ Amount = Annotated[int | str, PlainValidator(parse_amount)]
 Number = Annotated[int, Field(ge=0, le=10**9, strict=True)]
 BytesPerToken = Annotated[float, Field(ge=0.01, le=100, strict=True)]
 Text = Annotated[str, Field(min_length=1)]
-Texts = Annotated[
-    tuple[Text, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-]
-CommaSeparated = BeforeValidator(
-    lambda given: re.split(r"\s*,\s*", given) if isinstance(given, str) else given
-)
+Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda raw: [raw] if isinstance(raw, str) else raw)]
+CommaSeparated = BeforeValidator(lambda raw: re.split(r"\s*,\s*", raw) if isinstance(raw, str) else raw)
 Names = Annotated[tuple[Text, ...], CommaSeparated]
 """A list, or a comma-separated string. In a tool's name, `*` matches any text."""
 

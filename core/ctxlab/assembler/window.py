@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse
 from operator import attrgetter
 from typing import Literal, TypeVar
@@ -90,13 +90,19 @@ class Subtask(Struct, frozen=True, eq=False):
     """How many of the journal's edits made the parent's window. Later ones are appended to the list."""
 
     def hidden(self) -> list[Entry]:
-        entries: dict[int, Entry] = {}
-        for edit in self.journal[: self.journal_length]:
-            if edit.before:
-                del entries[edit.before.block.id]
-            if edit.after:
-                entries[edit.after.block.id] = edit.after
-        return sorted(filterfalse(set(self.kept).__contains__, entries.values()), key=POSITION)
+        parent = entries_after(self.journal[: self.journal_length])
+        return list(filterfalse(set(self.kept).__contains__, parent))
+
+
+def entries_after(edits: Iterable[Edit]) -> list[Entry]:
+    """Returns the window that the edits make of an empty one."""
+    entries: dict[int, Entry] = {}
+    for edit in edits:
+        if edit.before:
+            del entries[edit.before.block.id]
+        if edit.after:
+            entries[edit.after.block.id] = edit.after
+    return sorted(entries.values(), key=POSITION)
 
 
 def make_entry(
@@ -320,8 +326,8 @@ class Window:
     def _residuals(self, entry: Entry) -> Iterator[Entry]:
         """Yields the residuals that were billed with an entry. Their ids follow its own."""
         following = entry.block.id + 1
-        while following > 0 and (entry := self.by_id.get(following)) and entry.block.kind == "residual":
-            yield entry
+        while following > 0 and (later := self.by_id.get(following)) and later.block.kind == "residual":
+            yield later
             following += 1
 
     def _put(self, entry: Entry) -> None:

@@ -79,7 +79,8 @@ def _result(replayer: Replayer, thread_id: str) -> ThreadResult:
 
 def _finding(context: AuditContext, rule: Rule, draft: DraftFinding) -> Finding:
     occurrences = sorted(draft.occurrences, key=lambda occurrence: occurrence.turn)
-    blocks = (draft.lead.block, *draft.blocks, *(occurrence.block for occurrence in occurrences))
+    lead = draft.lead or draft.occurrences[0]
+    blocks = (lead.block, *draft.blocks, *(occurrence.block for occurrence in occurrences))
     impact = impact_of(occurrences)
     return Finding(
         rule=rule.id,
@@ -89,7 +90,7 @@ def _finding(context: AuditContext, rule: Rule, draft: DraftFinding) -> Finding:
         summary=draft.summary,
         evidence=draft.evidence,
         thread=context.thread.id,
-        turn=draft.lead.turn,
+        turn=lead.turn,
         turns=tuple(dict.fromkeys(occurrence.turn for occurrence in occurrences)),
         blocks=tuple(block for block in dict.fromkeys(blocks) if block is not None),
         tokens=impact.tokens,

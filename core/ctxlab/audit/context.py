@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ctxlab.audit.block_costs import Lifetime, TurnRates, priced_lifetimes, turn_rates
+from ctxlab.audit.findings import Occurrence
 from ctxlab.audit.timeline import Timeline, timeline
 from ctxlab.model import Block, Thread, Turn
 from ctxlab.replay import Replayer
@@ -17,9 +18,6 @@ from ctxlab.replay.results import ThreadResult, TurnResult, total
 class Impact(NamedTuple):
     tokens: int
     cost_usd: float | None
-
-    def share(self, part: float) -> "Impact":
-        return Impact(round(self.tokens * part), self.cost_usd and self.cost_usd * part)
 
     @classmethod
     def of(cls, parts: Iterable["Impact"]) -> "Impact":
@@ -80,12 +78,8 @@ class AuditContext:
 
     def seen(self, *kinds: str) -> list[Block]:
         """Returns the blocks of these kinds that this session paid to carry, in order of entry."""
-        blocks = map(self.thread.blocks.__getitem__, self.stays)
-        return [
-            block
-            for block in blocks
-            if block.kind in kinds and any(stay.token_turns for stay in self.stays[block.id])
-        ]
+        blocks = self.thread.of_kind(self.stays, *kinds)
+        return [block for block in blocks if any(stay.token_turns for stay in self.stays[block.id])]
 
     def entered(self, block: int) -> int:
         return self.stays[block][0].entered
@@ -93,11 +87,13 @@ class AuditContext:
     def holds(self, number: int, block: int) -> bool:
         return any(0 <= number - stay.entered < stay.turns_carried for stay in self.stays.get(block, ()))
 
-    def output(self, turn: Turn, *kinds: str) -> list[Block]:
-        return [block for block in map(self.thread.blocks.__getitem__, turn.output) if block.kind in kinds]
-
     def carried(self, block: int) -> Impact:
         return Impact.of(Impact(stay.token_turns, stay.cost_usd) for stay in self.stays.get(block, ()))
+
+    def occurrence(self, block: Block, note: str, share: float = 1.0) -> Occurrence:
+        """Reports a block on the turn that it entered, at a share of what it cost to carry."""
+        turn, (tokens, cost) = self.entered(block.id), self.carried(block.id)
+        return Occurrence(turn, block.id, note, round(tokens * share), cost and cost * share)
 
     def billed(self, numbers: Iterable[int]) -> Impact:
         """Returns the total tokens and cost of these turns."""

@@ -1,6 +1,7 @@
 """Replays the session under each candidate fix, and picks the one to offer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from ctxlab.assembler.policy_files import PolicyError, validated
@@ -19,7 +20,7 @@ class _RankedFix(NamedTuple):
     """Lower is better. Compares: whether it cuts, whether it misses, excess misses, then cost."""
 
 
-def try_fixes(context: AuditContext, candidates: Sequence[Candidate]) -> tuple[Fix | None, tuple[Fix, ...]]:
+def try_fixes(context: AuditContext, candidates: Iterable[Candidate]) -> tuple[Fix | None, tuple[Fix, ...]]:
     """The best fix, and all that were tried.
 
     The best is the cheapest of those that cut nothing, else of those that miss nothing, else of those within
@@ -27,9 +28,7 @@ def try_fixes(context: AuditContext, candidates: Sequence[Candidate]) -> tuple[F
     the model's window or takes away a tool that was called.
     """
     tried = [ranked for candidate in candidates if (ranked := _ranked_fix(context, candidate))]
-    best = min(
-        (ranked for ranked in tried if ranked.is_offered), key=lambda ranked: ranked.rank, default=None
-    )
+    best = min(filter(attrgetter("is_offered"), tried), key=attrgetter("rank"), default=None)
     return best.fix if best else None, tuple(ranked.fix for ranked in tried)
 
 

@@ -47,14 +47,11 @@ def lanes(replayer: Replayer) -> list[Lane]:
 class _Parent:
     def __init__(self, thread: Thread) -> None:
         self.thread = thread
-        self.entered = {block: turn.number for turn in reversed(thread.turns) for block in turn.entered}
-        self.results = {
-            block.answers: block for block in reversed(thread.blocks) if block.kind == "tool_result"
-        }
+        self.entered, self.results = thread.first_turns(), thread.results()
         self.calls: dict[str, list[tuple[Turn, Block]]] = {}
         for turn in thread.turns:
-            for block in map(thread.blocks.__getitem__, turn.output):
-                if block.kind == "tool_call" and block.call_id:
+            for block in thread.of_kind(turn.output, "tool_call"):
+                if block.call_id:
                     self.calls.setdefault(block.call_id, []).append((turn, block))
 
     def launch(self, child: Thread) -> tuple[Turn, Block] | None:
@@ -66,8 +63,8 @@ class _Parent:
 
     def answer(self, child: Thread, call: Block | None) -> Block | None:
         """A child that runs in the background answers later than the result of its launch."""
-        said = [child.blocks[block] for block in child.turns[-1].output] if child.turns else []
-        last_words = next((block.text.strip() for block in reversed(said) if block.kind == "assistant"), "")
+        said = child.of_kind(child.turns[-1].output, "assistant") if child.turns else []
+        last_words = said[-1].text.strip() if said else ""
         if not call and len(last_words) < OPENING_CHARACTERS:
             return None
         search, direct = Search(last_words[:OPENING_CHARACTERS]), self.results.get(call.id) if call else None

@@ -168,6 +168,6 @@ def _positions(added: Sequence[Edit]) -> int:
 
 def _unknown_note(context: AuditContext, turn: Turn) -> str:
     read = context.replayed(turn.number).usage.cache_read
-    is_request = any(context.thread.blocks[block].kind == "user" for block in turn.added)
+    is_request = context.thread.of_kind(turn.added, "user")
     note = f"It read {f'only {size(read)} tokens' if read else 'nothing'} from the cache"
     return f"{note}{', just after a user message' if is_request else ''}; the log shows no reason"

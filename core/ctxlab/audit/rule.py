@@ -1,6 +1,6 @@
 """A rule is a function that gives at most one finding for a thread, however often the fault occurs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,12 +30,12 @@ class DraftFinding:
     stake: str
     occurrences: Sequence[Occurrence]
     """Their tokens and costs must not overlap, since the finding reports the sum."""
-    lead: Occurrence
-    """The one to look at first."""
+    lead: Occurrence | None = None
+    """The one to look at first, if that is not the first of them."""
     detail: str = ""
     blocks: Sequence[int] = ()
     """Blocks to show besides those of the occurrences."""
-    candidates: Sequence[Candidate] = ()
+    candidates: Iterable[Candidate] = ()
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,6 @@ from ctxlab.replay.results import ThreadResult
 from ctxlab.replay.values import held_values, is_json, named_values, used_values, values_in
 from ctxlab.search import Search
 
-__all__ = ["Lifetime", "Repeat", "Sighting", "TextPosition", "lifetimes", "positions", "spread", "trace"]
-
 LOGGED_REASONS = {
     "compaction": "Summarised by the agent's own compaction",
     "clearing": "Cleared by the agent",
@@ -150,10 +148,9 @@ def _own_values(thread: Thread, block: Block) -> set[str]:
 
 def _written_after(thread: Thread, block_id: int) -> Iterator[tuple[int, Block]]:
     for turn in turns_that_saw(thread, block_id):
-        summaries = [
-            block for block in turn.entered if thread.blocks[block].kind == "summary" and block != block_id
-        ]
-        yield from ((turn.number, thread.blocks[block]) for block in (*summaries, *turn.output))
+        summaries = [block for block in thread.of_kind(turn.entered, "summary") if block.id != block_id]
+        written = (*summaries, *map(thread.blocks.__getitem__, turn.output))
+        yield from ((turn.number, block) for block in written)
 
 
 def turns_that_saw(thread: Thread, block_id: int) -> Iterator[Turn]:

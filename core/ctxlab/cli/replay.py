@@ -150,7 +150,7 @@ def _print_misses(misses: Sequence[dict[str, Any]]) -> None:
 
 
 def _misses_json(result: "ThreadResult") -> list[dict[str, Any]]:
-    entered_on = {block: turn.number for turn in reversed(result.thread.turns) for block in turn.entered}
+    entered_on = result.thread.first_turns()
 
     def logged(index: int) -> int:
         return result.turns[index - 1].number

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date
 from functools import lru_cache
 from math import isclose
 from typing import NamedTuple
@@ -66,13 +66,15 @@ class Prices:
         own, stated = self.overrides.get(model, NO_OVERRIDE), self.stated.get(model)
         return _tariff(model, day or date.today(), tier, own, stated, self.download)
 
-    def tariff_at(self, model: str, when: datetime | None, tier: str = "") -> Tariff | None:
-        return self.tariff(model, when.astimezone(UTC).date() if when else None, tier)
-
     def tariff_of(self, turn: Turn, call: SideCall | None = None) -> Tariff | None:
         """The prices of a turn, or of one of its side calls."""
         model, tier = side_terms(turn, call) if call else (turn.model, turn.tier)
-        return self.tariff_at(model, turn.time, tier)
+        return self.tariff(model, turn.time.astimezone(UTC).date() if turn.time else None, tier)
+
+    def cost(self, turn: Turn, usage: Usage, prompt: int | None = None) -> float | None:
+        """Prices some usage as the turn was priced. Returns None if its model is unpriced."""
+        tariff = self.tariff_of(turn)
+        return tariff.cost(usage, prompt) if tariff else None
 
     def side_costs(self, turn: Turn, calls: Sequence[SideCall]) -> Iterator[float | None]:
         """The cost of each side call, then the fees of each of the turn's server tools. None if unpriced."""

@@ -85,9 +85,9 @@ def agent_total(session: Session, prices: Prices) -> AgentTotal | None:
     fees: dict[str, float] = defaultdict(float)
     for turn in turns:
         if turn.usage and not turn.inherited:
-            usage, tariff = turn.usage + (turn.extra_usage or Usage()), prices.tariff_of(turn)
+            usage = turn.usage + (turn.extra_usage or Usage())
             usages[turn.model] += usage
-            costs[turn.model] += tariff.rates(turn.usage.prompt).cost(usage) if tariff else 0
+            costs[turn.model] += prices.cost(turn, usage, turn.usage.prompt) or 0
             side_costs = prices.side_costs(turn, turn.side_calls)
             for call in turn.side_calls:
                 usages[call.model or turn.model] += call.usage
@@ -140,10 +140,8 @@ def _by_model(
 def _differences(
     where: str, theirs: StatedTotal, ours: Mapping[str, ModelBill], prices: Prices, facts: LogFacts
 ) -> Iterator[str]:
-    usage, cost = (
-        sum((bill.usage for bill in ours.values()), Usage()),
-        sum(bill.cost_usd for bill in ours.values()),
-    )
+    usage = sum((bill.usage for bill in ours.values()), Usage())
+    cost = sum(bill.cost_usd for bill in ours.values())
     fees = sum(bill.fees_usd for bill in ours.values())
     if not theirs.usage:
         if theirs.cost_usd and not isclose(theirs.cost_usd, cost + fees, rel_tol=SAME_COST):

@@ -61,8 +61,9 @@ class Tariff:
                 return rates
         return self.tiers[0][1]
 
-    def cost(self, usage: Usage) -> float:
-        return self.rates(usage.prompt).cost(usage)
+    def cost(self, usage: Usage, prompt: int | None = None) -> float:
+        """Prices the usage at the rates for a prompt of that size, which by default is its own."""
+        return self.rates(usage.prompt if prompt is None else prompt).cost(usage)
 
 
 @dataclass(frozen=True)

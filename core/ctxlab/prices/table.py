@@ -52,20 +52,15 @@ class Listing:
 
     def prices(self, day: date, above: int, context: dict[str, str] | None = None) -> dict[str, float]:
         """The listed prices for a prompt above that size, by field of `Rates`."""
-        listed = vars(self.entry.get_prices(_noon(day), context))
-        return {
-            name: _above(above, listed[key])
-            for name, key in PRICE_KEYS.items()
-            if listed.get(key) is not None
-        }
+        return self._listed(PRICE_KEYS, day, above, context)
 
     def fees(self, day: date) -> dict[str, float]:
-        listed = vars(self.entry.get_prices(_noon(day)))
-        return {
-            tool: _above(0, listed[key]) / 1000
-            for tool, key in FEE_KEYS.items()
-            if listed.get(key) is not None
-        }
+        """Returns the listed fee for one use of each server tool."""
+        return {tool: fee / 1000 for tool, fee in self._listed(FEE_KEYS, day, 0, None).items()}
+
+    def _listed(self, keys: dict[str, str], day: date, above: int, context: Any) -> dict[str, float]:
+        listed = vars(self.entry.get_prices(_noon(day), context))
+        return {name: _above(above, listed[key]) for name, key in keys.items() if listed.get(key) is not None}
 
     def tier_factors(self, tier: str, day: date, above: int) -> dict[str, float] | None:
         """A tier's prices as multiples of the standard ones, by field of `Rates`. None if unknown."""
@@ -157,7 +152,7 @@ def parsed(providers: Any) -> list[Any]:
 @cache
 def listed_models() -> list[str]:
     """Of the makers whose agents we read. Any other listed model can still be named."""
-    makers = [maker for maker in _tables(None)[0].providers if maker.id in ("anthropic", "openai", "google")]
+    makers = [maker for maker in _tables(None)[0].providers if maker.id in MAKERS]
     families = ("claude-", "gpt-", "gemini-")
     return sorted({model.id for maker in makers for model in maker.models if model.id.startswith(families)})
 

@@ -1,9 +1,12 @@
 """Works out a what-if's usage as: logged + simulated(policy) − simulated(as logged)."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from ctxlab.model import SideCall, Turn, Usage
-from ctxlab.replay.loop import SimulatedTurn
+from ctxlab.prices import Tariff
+from ctxlab.replay.loop import ExtraCall, SimulatedTurn
 
 
 def is_unexplained_break(logged: Usage, simulated: Usage) -> bool:
@@ -47,6 +50,14 @@ def _keeps_prefix(now: SimulatedTurn, baseline: Usage) -> bool:
         return True
     cuts = (edit for edit in now.assembly.recorded if edit.before or edit.action == "isolated")
     return all(edit.reason.logged for edit in cuts)
+
+
+def turn_cost(tariff: Tariff, usage: Usage, extra: Usage | None, extra_calls: Sequence[ExtraCall]) -> float:
+    """Prices a turn and the policy's extra calls. `summarisers` prices the agent's own compactions."""
+    cost = tariff.cost(usage + extra if extra else usage, usage.prompt)
+    for call in extra_calls:
+        cost += 0 if call.is_logged else tariff.cost(call.usage)
+    return cost
 
 
 def resized_side_calls(turn: Turn, growth: int) -> list[SideCall]:

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
-from ctxlab.model import Block, Thread, Turn, along_branches
+from ctxlab.model import Block, Thread, along_branches, forked
 from ctxlab.replay.needs import Evidence
 from ctxlab.replay.replayer import Replayer
 from ctxlab.replay.values import held_values, is_json, long_lines, named_values
@@ -52,11 +53,11 @@ class LoggedCompaction:
 def logged_compactions(replayer: Replayer, thread_id: str) -> list[LoggedCompaction]:
     """Returns a record for each turn that follows a compaction, unless the log lacks what was compacted."""
     thread = next(thread for thread in replayer.session.threads if thread.id == thread_id)
-    if not any(map(_removed, thread.turns)):
+    if not any(turn.compactions for turn in thread.turns):
         return []
     sizes, rereads, found = thread.prompt_sizes(), _rereads(thread), []
     for turn in thread.turns:
-        if not (removed := _removed(turn)):
+        if not (removed := turn.removed_by("compaction")):
             continue
         added = [block for edit in turn.edits if edit.cause == "compaction" for block in edit.added]
         values = dict.fromkeys(value for block in removed for value in named_values(thread.blocks[block]))
@@ -82,14 +83,9 @@ def logged_compactions(replayer: Replayer, thread_id: str) -> list[LoggedCompact
     return found
 
 
-def _removed(turn: Turn) -> tuple[int, ...]:
-    return tuple(block for edit in turn.edits if edit.cause == "compaction" for block in edit.removed)
-
-
 def _used_from(evidence: Evidence, number: int) -> frozenset[str]:
-    return frozenset(
-        need.value for needs in evidence.needs[number - 1 :] for need in needs if not need.in_prose
-    )
+    later = chain.from_iterable(evidence.needs[number - 1 :])
+    return frozenset(need.value for need in later if not need.in_prose)
 
 
 @dataclass
@@ -100,14 +96,11 @@ class _RemovedLines:
     holder: dict[str, int] = field(default_factory=dict)
     """The latest removed result that held each line."""
 
-    def fork(self) -> "_RemovedLines":
-        return _RemovedLines(self.turn, dict(self.holder))
-
 
 def _rereads(thread: Thread) -> dict[int, list[Reread]]:
     """Finds re-reads by their content, since agents seldom repeat a read with the same arguments."""
     found: dict[int, list[Reread]] = {}
-    for turn, gone in along_branches(thread.turns, _RemovedLines(), _RemovedLines.fork):
+    for turn, gone in along_branches(thread.turns, _RemovedLines(), forked):
         for result in _results(thread, turn.added) if gone.holder else ():
             lines = _lines(result)
             holders = Counter(gone.holder.pop(line) for line in sorted(lines) if line in gone.holder)
@@ -115,7 +108,7 @@ def _rereads(thread: Thread) -> dict[int, list[Reread]]:
             if call and holders and holders.total() >= REREAD_SHARE * len(lines) and reading_of(call):
                 reread = Reread(turn.parent, call.id, result.id, holders.most_common(1)[0][0], result.tokens)
                 found.setdefault(gone.turn, []).append(reread)
-        if removed := _removed(turn):
+        if removed := turn.removed_by("compaction"):
             kept = set().union(*map(_lines, thread.window(turn.number)))
             gone.turn = turn.number
             gone.holder = {
@@ -125,8 +118,7 @@ def _rereads(thread: Thread) -> dict[int, list[Reread]]:
 
 
 def _results(thread: Thread, blocks: Iterable[int]) -> Sequence[Block]:
-    results = (thread.blocks[block] for block in blocks)
-    return [block for block in results if block.kind in ("tool_result", "chunk") and not block.is_error]
+    return [block for block in thread.of_kind(blocks, "tool_result", "chunk") if not block.is_error]
 
 
 def _lines(block: Block) -> set[str]:

@@ -131,10 +131,7 @@ def output_stubs(threads: tuple[Thread, ...], prices: Prices) -> OutputStubs:
                 logged, estimated = logged + turn.usage.output, estimated + turn.usage.output + missing
                 if missing:
                     stubs += 1
-                    tariff = prices.tariff_of(turn)
-                    costs.append(
-                        tariff.rates(turn.usage.prompt).cost(Usage(output=missing)) if tariff else None
-                    )
+                    costs.append(prices.cost(turn, Usage(output=missing), turn.usage.prompt))
     return OutputStubs(stubs, logged, estimated, total(costs))
 
 

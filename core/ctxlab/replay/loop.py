@@ -11,7 +11,7 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import policy_toml, respelled
 from ctxlab.assembler.strategy import Purpose, Step
 from ctxlab.assembler.window import Entry, Window
-from ctxlab.model import UNDOABLE, Block, LoggedEdit, Thread, Turn, Usage, along_branches
+from ctxlab.model import UNDOABLE, Block, LoggedEdit, Session, Thread, Turn, Usage, along_branches
 from ctxlab.providers import traits
 from ctxlab.replay.cache import CacheSettings, PromptCache
 
@@ -92,6 +92,11 @@ def simulate(
         simulated.append(SimulatedTurn(assembly, usage, (*extra_calls,), step.cache_is_cold))
         extra_calls.clear()
     return simulated
+
+
+def target_threads(session: Session, policy: Policy) -> Sequence[Thread]:
+    """Returns the threads that the policy applies to."""
+    return (session.agents if policy.apply_to == "all" else ()) or (session.main,)
 
 
 def ran_under(thread: Thread, policy: Policy) -> bool:

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, filterfalse
 from types import MappingProxyType
 
 from msgspec import Struct
@@ -42,10 +42,6 @@ class Miss(Struct, frozen=True, gc=False):
     name_only: bool = False
     """Whether the window still names the value, without the text that was around it."""
 
-    @property
-    def is_fetched(self) -> bool:
-        return self.fetch is not None
-
 
 def find_misses(thread: Thread, evidence: Evidence, turns: Sequence[SimulatedTurn]) -> list[Miss]:
     at_risk = needs_at_risk(evidence, turns)
@@ -53,9 +49,8 @@ def find_misses(thread: Thread, evidence: Evidence, turns: Sequence[SimulatedTur
     if not last_needed:
         return []
     misses: list[Miss] = []
-    for turn, held in along_branches(
-        thread.turns, _ValueTracker(thread, evidence, last_needed), _ValueTracker.fork
-    ):
+    tracker = _ValueTracker(thread, evidence, last_needed)
+    for turn, held in along_branches(thread.turns, tracker, _ValueTracker.fork):
         held.follow(turn.number, turns[turn.number - 1].assembly.recorded)
         if held.lost or held.hidden:
             misses += held.misses(at_risk[turn.number - 1])
@@ -194,9 +189,8 @@ class _ValueTracker:
         earlier = bisect_right(holders, number, key=lambda block: entered.get(block, 0))
         # The latest holder is nearly always still there. Failing all of them, a summary quotes the value.
         blocks = chain((holders[at] for at in reversed(range(earlier))), self.entries)
-        entry = next(
-            entry for entry in map(self.entries.get, blocks) if entry and value in self._values(entry)
-        )
+        present = filter(None, map(self.entries.get, blocks))
+        entry = next(entry for entry in present if value in self._values(entry))
         return number, Edit("isolated", reason, entry, None)
 
     def _is_eviction(self, edit: Edit, entry: Entry) -> bool:
@@ -219,14 +213,11 @@ class _ValueTracker:
                 self._judge(block, None, sorted(shown.intersection(self.last_needed)), number)
         elif block.text != logged.text or block.tokens < logged.tokens:
             earlier = (*self._values(entry), *self.names_of.get(block.id, ()))
-            self._judge(
-                block, logged, [value for value in earlier if self.last_needed[value] >= number], number
-            )
+            still_needed = [value for value in earlier if self.last_needed[value] >= number]
+            self._judge(block, logged, still_needed, number)
         elif edit.reason.logged and block.kind not in REINJECTED:
             # The agent could not have summarised what the policy had already taken from it.
-            self.values_of[block.id] = [
-                value for value in self._values(entry) if not self._lost_to_policy(value)
-            ]
+            self.values_of[block.id] = list(filterfalse(self._lost_to_policy, self._values(entry)))
         return self._values(entry)
 
     def _judge(self, written: Block, logged: Block | None, candidates: Sequence[str], number: int) -> None:
@@ -241,9 +232,7 @@ class _ValueTracker:
         for value in candidates:
             if names(text, value):
                 sources = [logged] if logged else self._holders_so_far(value, number)
-                passages = (
-                    passage for source in sources for passage in self.evidence.surroundings(source, value)
-                )
+                passages = chain.from_iterable(self.evidence.surroundings(block, value) for block in sources)
                 (held if any(passage in squeezed for passage in passages) else named).append(value)
 
     def _holders_so_far(self, value: str, number: int) -> Iterator[Block]:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from ctxlab.model import Block, Thread, Turn, along_branches
+from ctxlab.model import Block, Thread, Turn, along_branches, forked
 from ctxlab.replay.surroundings import readable, surroundings
 from ctxlab.replay.values import edited_lines, held_values, is_json, subjects, used_values, values_in
 from ctxlab.tool_calls import may_write, reading_of
@@ -87,16 +87,12 @@ class Evidence:
             ]
         used = {value for turn in uses for value in turn}
         holds = [held_values(block.text, is_json(block)) & used for block in thread.blocks]
-        given = set().union(
-            *(holds[block.id] for block in thread.blocks if block.component in ("system", "tools"))
-        )
+        head = (block for block in thread.blocks if block.component in ("system", "tools"))
+        given = {value for block in head for value in holds[block.id]}
         needs = []
-        for turn, seen in along_branches(thread.turns, _SeenValues(), _SeenValues.fork):
+        for turn, seen in along_branches(thread.turns, _SeenValues(), forked):
             seen.advance(thread, turn, holds)
-            calls = (
-                block for block in map(thread.blocks.__getitem__, turn.output) if block.kind == "tool_call"
-            )
-            edited = set().union(*map(edited_lines, calls))
+            edited = set().union(*map(edited_lines, thread.of_kind(turn.output, "tool_call")))
             needs.append(
                 [
                     Need(
@@ -116,17 +112,14 @@ class Evidence:
             )
         wanted = {need.value for turn in needs for need in turn}
         held = [tuple(sorted(values & wanted)) for values in holds]
-        entered = {block: turn.number for turn in reversed(thread.turns) for block in turn.entered}
-        return cls(needs, held, entered)
+        return cls(needs, held, thread.first_turns())
 
 
 def _uses(thread: Thread, turn: Turn) -> dict[str, Block]:
     """Returns the values that a turn used. One that is in both its text and a call counts as the call's."""
-    output = [thread.blocks[block] for block in turn.output]
-    said = {value: block for block in output if block.kind == "assistant" for value in values_in(block.text)}
-    return said | {
-        value: call for call in reversed(output) if call.kind == "tool_call" for value in used_values(call)
-    }
+    answers, calls = thread.of_kind(turn.output, "assistant"), thread.of_kind(turn.output, "tool_call")
+    said = {value: answer for answer in answers for value in values_in(answer.text)}
+    return said | {value: call for call in reversed(calls) for value in used_values(call)}
 
 
 @dataclass
@@ -139,9 +132,6 @@ class _SeenValues:
     """The latest call that may have changed each subject."""
     newest: dict[str, int] = field(default_factory=dict)
     """The newest block that arrived with each value."""
-
-    def fork(self) -> "_SeenValues":
-        return _SeenValues(**{name: table.copy() for name, table in vars(self).items()})
 
     def advance(self, thread: Thread, turn: Turn, holds: list[set[str]]) -> None:
         for block in map(thread.blocks.__getitem__, turn.entered):

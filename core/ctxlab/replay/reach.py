@@ -6,7 +6,7 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import nearest
 from ctxlab.assembler.strategy import is_named
 from ctxlab.model import Block, Session
-from ctxlab.replay.loop import ran_under, undone_edits
+from ctxlab.replay.loop import ran_under, target_threads, undone_edits
 from ctxlab.replay.own_rules import is_own_preset, own_caps
 from ctxlab.replay.results import Outcome
 from ctxlab.replay.values import is_json
@@ -54,7 +54,7 @@ def unknown_tools(session: Session, policy: Policy) -> list[str]:
 
 def undone(session: Session, policy: Policy) -> list[str]:
     """Says so if the policy takes back some of the agent's own edits, which it may do without being asked."""
-    threads = session.agents if policy.apply_to == "all" else (session.main,)
+    threads = target_threads(session, policy)
     count = sum(len(undone_edits(turn, policy)) for thread in threads for turn in thread.turns)
     if not count or ran_under(session.main, policy):
         return []
@@ -67,7 +67,7 @@ def unpriced_models(outcome: Outcome) -> list[str]:
 
 
 def _lacking(session: Session, policy: Policy) -> Iterator[tuple[str, str]]:
-    threads = session.agents if policy.apply_to == "all" else (session.main,)
+    threads = target_threads(session, policy)
     blocks: list[Block] = [block for thread in threads for block in thread.blocks]
     kinds = {block.kind for block in blocks}
     results = [block for block in blocks if block.kind == "tool_result"]
@@ -77,22 +77,16 @@ def _lacking(session: Session, policy: Policy) -> Iterator[tuple[str, str]]:
         yield "select_tools", "This log has no tool schemas."
     if "thinking" not in kinds:
         yield "drop_thinking", "This log has no thinking."
-    if "chunk" not in kinds and not any(
-        is_named(result.tool, policy.components.retrieved) for result in results
-    ):
-        yield (
-            "retrieval",
-            "This log has no retrieved chunks. Name the tools that retrieve in components.retrieved.",
-        )
+    is_retrieved = any(is_named(result.tool, policy.components.retrieved) for result in results)
+    if "chunk" not in kinds and not is_retrieved:
+        advice = "Name the tools that retrieve in components.retrieved."
+        yield "retrieval", f"This log has no retrieved chunks. {advice}"
     if not any(map(is_json, results)):
         yield "json_fields", "This log has no JSON tool results."
     elif policy.json_fields and not policy.json_fields.keep:
         yield "json_fields", "Name the fields to keep."
-    if (
-        "chunk" not in kinds
-        and not any(block.pinned for block in blocks)
-        and not (policy.placement and policy.placement.pin)
-    ):
+    has_pins = any(block.pinned for block in blocks) or (policy.placement and policy.placement.pin)
+    if "chunk" not in kinds and not has_pins:
         yield "placement", "This log has no pinned blocks and no chunks. Give a text to pin."
     if policy.isolate and not (policy.isolate.tools or policy.isolate.spans):
         wanted = policy.isolate.inline

@@ -10,16 +10,16 @@ from ctxlab.model import Session, Thread, Usage
 from ctxlab.prices import Prices, Tariff, WindowLimits
 from ctxlab.prices.notes import ModelUse, model_uses, price_notes
 from ctxlab.providers import traits
-from ctxlab.replay.accounts import Accounts, turn_cost
-from ctxlab.replay.billing import anchored, resized_side_calls
+from ctxlab.replay.billing import anchored, resized_side_calls, turn_cost
 from ctxlab.replay.cache import CacheSettings
-from ctxlab.replay.loop import SimulatedTurn, Summarise, ran_under, simulate, undone_edits
+from ctxlab.replay.loop import SimulatedTurn, Summarise, ran_under, simulate, target_threads, undone_edits
 from ctxlab.replay.misses import find_misses
 from ctxlab.replay.needs import Evidence
 from ctxlab.replay.own_rules import is_own_preset, without_own_caps
 from ctxlab.replay.reshaping import Origin, delegated_turns, inlined, on_model
 from ctxlab.replay.results import NO_COST, Outcome, Replay, ThreadResult, Totals, TurnResult, known
 from ctxlab.replay.summarisers import has_summary_as_extra, simulated_calls, totals_if_kept, totals_if_undone
+from ctxlab.replay.totals import thread_totals
 
 AS_LOGGED = Policy()
 
@@ -70,9 +70,8 @@ class Replayer:
 
     def replay(self, policy: Policy, summarise: Summarise | None = None) -> Replay:
         results = dict(self._logged)
-        targets = self.session.agents if policy.apply_to == "all" else ()
         remaining = without_own_caps(self.session, policy)
-        for thread in targets or [self.session.main]:
+        for thread in target_threads(self.session, policy):
             if thread.id in results and not (
                 ran_under(thread, policy) or is_own_preset(self.session, thread, policy)
             ):
@@ -94,10 +93,8 @@ class Replayer:
 
     def _reshaped(self, prepared: _Prepared, policy: Policy) -> _Prepared:
         parent, names = prepared.thread, policy.isolate.inline if policy.isolate else ()
-        children = [
-            agent for agent in self.session.agents if agent.parent == parent.id and is_named(agent.id, names)
-        ]
-        if children := [child for child in children if child.launched_by and child is not parent]:
+        launched = (agent for agent in self.session.agents if agent.parent == parent.id and agent.launched_by)
+        if children := [child for child in launched if is_named(child.id, names) and child is not parent]:
             thread, origins = inlined(parent, children)
             prepared = replace(
                 prepared, thread=thread, origins=origins, evidence=self._logged_needs(thread, origins)
@@ -137,7 +134,7 @@ class Replayer:
         ]
         found = find_misses(thread, prepared.evidence, simulated)
         misses = [miss for miss in found if not turns[miss.need.turn - 1].inherited]
-        totals = Accounts(thread, prepared.tariffs, prepared.evidence, turns, misses).totals()
+        totals = thread_totals(thread, self.prices, prepared.evidence, turns, misses)
         totals = replace(totals, compactions=totals.compactions + _logged_compactions(thread, policy))
         return ThreadResult(thread, turns, misses, totals)
 
@@ -147,7 +144,8 @@ class Replayer:
         turn, (owner, number) = prepared.thread.turns[index], prepared.origins[index]
         is_undone = bool(turn.edits and undone_edits(turn, policy))
         extra = None if is_undone and has_summary_as_extra(turn) else turn.extra_usage
-        cost = turn_cost(prepared.tariffs[index], usage, extra, simulated.extra_calls)
+        tariff = prepared.tariffs[index]
+        cost = turn_cost(tariff, usage, extra, simulated.extra_calls) if tariff else None
         unpriced, side_cost = int(cost is None), 0.0
         if turn.side_calls or turn.server_tools:
             logged = self._prepared[owner].thread.turn(number).usage or usage
@@ -191,11 +189,9 @@ class Replayer:
 
     def _outcome(self, policy: Policy, results: Sequence[ThreadResult]) -> Outcome:
         agents = [result for result in results if result.thread.role != "summariser"] or list(results)
-        parts = [
-            result.totals
-            for result in results
-            if result.thread.role == "summariser" and self._is_orphan(result, agents)
-        ]
+        ids = {agent.thread.id for agent in agents}
+        # A summariser counts with the thread that it served, unless the session lacks that thread.
+        parts = [other.totals for other in results if ids.isdisjoint((other.thread.id, other.thread.parent))]
         for result in agents:
             parts += [result.totals, *self._summarisers(result, policy)]
         totals = Totals.of([*parts, _guesses_apart(results)] if self._has_guesses else parts)
@@ -209,11 +205,6 @@ class Replayer:
 
     def _model_uses(self, thread: Thread) -> set[ModelUse]:
         return self._uses[thread.id] if thread is self._prepared[thread.id].thread else model_uses([thread])
-
-    def _is_orphan(self, summariser: ThreadResult, agents: Sequence[ThreadResult]) -> bool:
-        return all(
-            summariser.thread.parent != agent.thread.id and summariser is not agent for agent in agents
-        )
 
     def _summarisers(self, result: ThreadResult, policy: Policy) -> list[Totals]:
         """Returns the totals of the calls that wrote the summaries for a thread's own compactions."""

@@ -40,10 +40,8 @@ def delegated_turns(thread: Thread, origins: Sequence[Origin], isolate: Isolate,
     """Returns the turns to delegate. Looks ahead, since a real sub-agent decides itself when it is done."""
 
     def is_subtask(turn: Turn) -> bool:
-        tools = [
-            thread.blocks[block].tool for block in turn.output if thread.blocks[block].kind == "tool_call"
-        ]
-        return bool(tools) and all(is_named(tool, isolate.tools) for tool in tools)
+        calls = thread.of_kind(turn.output, "tool_call")
+        return bool(calls) and all(is_named(call.tool, isolate.tools) for call in calls)
 
     runs = [list(run) for matches, run in groupby(thread.turns, is_subtask) if matches]
     by_tools = {turn.number for run in runs if len(run) >= isolate.min_run for turn in run}
@@ -73,10 +71,9 @@ def inlined(parent: Thread, children: Sequence[Thread]) -> tuple[Thread, list[Or
                 added = tuple(block for block in added if block not in said)
                 tip = merged.append(on_model(child, launcher.model), tip, said, launcher)
         edits = turn.edits
-        if turn.compactions and (
-            foreign := [block for block in merged.window(tip) if block >= len(parent.blocks)]
-        ):
-            edits = (*edits, LoggedEdit("truncation", tuple(foreign)))
+        window = merged.window(tip) if turn.compactions else ()
+        if foreign := tuple(block for block in window if block >= len(parent.blocks)):
+            edits = (*edits, LoggedEdit("truncation", foreign))
         number_of[turn.number] = merged.add(replace(turn, parent=tip, added=added, edits=edits), parent.id)
     thread = replace(parent, blocks=tuple(merged.blocks), turns=tuple(merged.turns))
     return renumbered(thread), merged.origins
@@ -114,16 +111,7 @@ class _Merged:
             place = {"id": block.id + offset, "position": (max(launcher.output), block.id + offset)}
             self.blocks.append(replace(block, kind=kind, message=message, **place, **links))
         for turn in child.turns:
-            moved = replace(
-                turn,
-                parent=turn.parent + first_turn if turn.parent else tip,
-                added=(() if turn.parent else said) + ids(turn.added),
-                edits=tuple(
-                    LoggedEdit(edit.cause, ids(edit.removed), ids(edit.added)) for edit in turn.edits
-                ),
-                output=ids(turn.output),
-                limit=launcher.limit,
-                tier=launcher.tier,
-            )
-            self.add(moved, child.id)
+            moved = replace(turn.with_ids(ids), limit=launcher.limit, tier=launcher.tier)
+            parent, opening = (turn.parent + first_turn, ()) if turn.parent else (tip, said)
+            self.add(replace(moved, parent=parent, added=opening + moved.added), child.id)
         return len(self.turns)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ctxlab.assembler.assembler import Assembly
 from ctxlab.assembler.policy import Policy
-from ctxlab.assembler.window import POSITION, Entry
+from ctxlab.assembler.window import Entry, entries_after
 from ctxlab.model import Thread, Usage
 from ctxlab.prices.notes import PriceNote
 from ctxlab.replay.loop import ExtraCall
@@ -155,18 +155,7 @@ class ThreadResult:
         return [self.turns[turn.number - 1] for turn in self.thread.lineage(index)][::-1]
 
     def window(self, index: int) -> list[Entry]:
-        return window_after(turn.assembly for turn in self.path(index))
-
-
-def window_after(assemblies: Iterable[Assembly]) -> list[Entry]:
-    entries: dict[int, Entry] = {}
-    for assembly in assemblies:
-        for change in assembly.changes:
-            if change.before:
-                del entries[change.before.block.id]
-            if change.after:
-                entries[change.after.block.id] = change.after
-    return sorted(entries.values(), key=POSITION)
+        return entries_after(edit for turn in self.path(index) for edit in turn.assembly.changes)
 
 
 @dataclass(frozen=True)

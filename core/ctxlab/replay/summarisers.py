@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from ctxlab.model import Turn
 from ctxlab.prices import Prices
-from ctxlab.replay.accounts import price
 from ctxlab.replay.results import ThreadResult, Totals, total
 
 
@@ -23,7 +22,7 @@ class SummaryCall(NamedTuple):
 def simulated_calls(result: ThreadResult, prices: Prices) -> list[SummaryCall]:
     """Returns a call for each of the agent's own compactions, except those billed as part of a turn."""
     return [
-        SummaryCall(call.usage.prompt, price(prices.tariff_of(turn), call.usage))
+        SummaryCall(call.usage.prompt, prices.cost(turn, call.usage))
         for turn, replayed in zip(result.thread.turns, result.turns, strict=True)
         for call in replayed.extra_calls
         if call.is_logged and not replayed.inherited and replayed.thread == result.thread.id

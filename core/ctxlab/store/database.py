@@ -79,6 +79,11 @@ class Database:
         with self._explaining(), self._connected(read_only=True) as connection:
             yield connection
 
+    def rows(self, query: str, parameters: Any = None) -> list[tuple[Any, ...]]:
+        """Runs one query that only reads."""
+        with self.reading() as connection:
+            return connection.execute(query, parameters).fetchall()
+
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """One transaction: all of it is stored, or none."""

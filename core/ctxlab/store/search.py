@@ -40,8 +40,7 @@ def find_matches(store: Store, search: Search) -> dict[str, list[Match]]:
     """Returns the blocks that hold a text, by session, in the order of the log."""
     if not search.pattern:
         return {}
-    with store.database.reading() as connection:
-        return dict(connection.execute(MATCHES, [search.pattern]).fetchall())
+    return dict(store.database.rows(MATCHES, [search.pattern]))
 
 
 def read_hits(store: Store, session_id: str, matches: Sequence[Match], search: Search) -> list[Hit]:

@@ -68,14 +68,12 @@ class Store:
 
     def revision(self) -> str:
         """Returns a digest of the sessions, prices and summaries. Jobs and scores do not change it."""
-        with self.database.reading() as connection:
-            return str(connection.execute(REVISION).fetchall()[0][0])
+        return str(self.database.rows(REVISION)[0][0])
 
     def resolve(self, prefix: str) -> str | None:
         """The id that is `prefix`, or the only one that starts with it."""
         query = "SELECT id FROM sessions WHERE starts_with(id, ?) ORDER BY id LIMIT 6"
-        with self.database.reading() as connection:
-            ids: list[str] = [found for (found,) in connection.execute(query, [prefix]).fetchall()]
+        ids: list[str] = [found for (found,) in self.database.rows(query, [prefix])]
         if len(ids) > 1 and prefix not in ids:
             raise CtxlabError(f"Several sessions start with {prefix!r}: {', '.join(ids)}.")
         return ids[0] if ids else None
@@ -95,8 +93,7 @@ class Store:
     def source_paths(self, session_id: str) -> list[Path]:
         """The files that the session was imported from and that are still on disk. Uploads have none."""
         query = "SELECT path FROM files WHERE list_contains(session_ids, ?) ORDER BY path"
-        with self.database.reading() as connection:
-            paths = [Path(path) for (path,) in connection.execute(query, [session_id]).fetchall()]
+        paths = [Path(path) for (path,) in self.database.rows(query, [session_id])]
         return [path for path in paths if path.is_file()]
 
     def save(
@@ -116,11 +113,8 @@ class Store:
             if sessions or superseded:
                 _delete(connection, [*sessions, *superseded])
                 for table in SESSION_TABLES:
-                    insert(
-                        connection,
-                        table,
-                        [run for tables in sessions.values() for run in tables.get(table, ())],
-                    )
+                    runs = [run for tables in sessions.values() for run in tables.get(table, ())]
+                    insert(connection, table, runs)
                 connection.execute(f"INSERT INTO touched_calls {CALLS_OF}", [list(sessions)])
                 connection.execute(ASSIGN_OWNERS)
             connection.execute(f"DELETE FROM files WHERE path {IN_LIST}", [[file.path for file in files]])
@@ -131,9 +125,8 @@ class Store:
     def delete(self, session_ids: Collection[str]) -> None:
         """Erases sessions from the file. Calls that they owned pass to the next session that holds them."""
         with self.database.exclusive():
-            with self.database.reading() as connection:
-                # Not only the session's own tables: what was worked out from a session may quote it.
-                tables = connection.execute(TABLES_BY_SESSION).fetchall()
+            # Not only the session's own tables: what was worked out from a session may quote it.
+            tables = self.database.rows(TABLES_BY_SESSION)
             conditions = {table: f"session_id {IN_LIST}" for (table,) in tables}
             conditions |= {"sessions": f"id {IN_LIST}", "files": "list_has_any(session_ids, ?)"}
             with self.database.erasing(conditions, [list(session_ids)]) as connection:
@@ -145,13 +138,11 @@ class Store:
     def unbuilt(self) -> set[str]:
         """Ids with sources but no session, since they hold no model call. Another file may bring one."""
         query = "SELECT session_id FROM sources EXCEPT SELECT id FROM sessions"
-        with self.database.reading() as connection:
-            return {session for (session,) in connection.execute(query).fetchall()}
+        return {session for (session,) in self.database.rows(query)}
 
     def session_ids_by_reader(self) -> dict[str, set[str]]:
         query = "SELECT reader, list(DISTINCT id) FROM sources JOIN sessions ON id = session_id GROUP BY 1"
-        with self.database.reading() as connection:
-            return {reader: set(ids) for reader, ids in connection.execute(query).fetchall()}
+        return {reader: set(ids) for reader, ids in self.database.rows(query)}
 
     def sources_of(self, session_ids: Collection[str]) -> dict[str, StoredSources]:
         query = f"SELECT * FROM sources WHERE session_id {IN_LIST}"
@@ -170,11 +161,7 @@ class Store:
     def read_by(self) -> dict[str, tuple[str, int]]:
         """The reader, and its version, that built each session."""
         query = "SELECT DISTINCT session_id, reader, reader_version FROM sources ORDER BY ALL"
-        with self.database.reading() as connection:
-            return {
-                session: (reader, version)
-                for session, reader, version in connection.execute(query).fetchall()
-            }
+        return {session: (reader, version) for session, reader, version in self.database.rows(query)}
 
     def seen_files(self) -> dict[str, SeenFile]:
         with self.database.reading() as connection:

@@ -17,8 +17,7 @@ class StoredSummary(NamedTuple):
 def written_summaries(store: Store, session_id: str) -> tuple[StoredSummary, ...]:
     """Returns the stored summaries, the most recently saved last."""
     query = "SELECT model, prompt, input, text FROM summaries WHERE session_id = ? ORDER BY rank"
-    with store.database.reading() as connection:
-        return tuple(StoredSummary(*row) for row in connection.execute(query, [session_id]).fetchall())
+    return tuple(StoredSummary(*row) for row in store.database.rows(query, [session_id]))
 
 
 def save_summaries(store: Store, session_id: str, summaries: Sequence[StoredSummary]) -> None:

@@ -11,9 +11,8 @@ Row = tuple[Any, ...]
 
 
 def saved_scores(store: Store, fingerprints: Collection[str]) -> list[Row]:
-    with store.database.reading() as connection:
-        query = f"SELECT * FROM tuning_scores WHERE fingerprint {IN_LIST}"
-        return connection.execute(query, [list(fingerprints)]).fetchall()
+    query = f"SELECT * FROM tuning_scores WHERE fingerprint {IN_LIST}"
+    return store.database.rows(query, [list(fingerprints)])
 
 
 def save_scores(store: Store, rows: Sequence[Row]) -> None:
@@ -25,6 +24,5 @@ def save_scores(store: Store, rows: Sequence[Row]) -> None:
         stale = f"DELETE FROM tuning_scores WHERE session_id {IN_LIST} AND fingerprint NOT {IN_LIST}"
         connection.execute(stale, [sessions, fingerprints])
         names = connection.sql("SELECT * FROM tuning_scores").columns
-        insert(
-            connection, "tuning_scores", [dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))]
-        )
+        columns = map(list, zip(*rows, strict=True))
+        insert(connection, "tuning_scores", [dict(zip(names, columns, strict=True))])

@@ -80,11 +80,6 @@ def one_line(text: str, length: int = PREVIEW_CHARACTERS) -> str:
     return words if len(words) <= length else f"{words[: length - 1]}…"
 
 
-def first_turns(thread: Thread) -> dict[int, int]:
-    """For each block, the first turn whose window held it."""
-    return {block: turn.number for turn in reversed(thread.turns) for block in turn.entered}
-
-
 def reason_for(edit: Edit) -> str:
     if edit.reason.logged:
         return CAUSES[edit.reason.logged]

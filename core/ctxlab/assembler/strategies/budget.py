@@ -81,9 +81,7 @@ class Budget(Strategy):
 
     def used(self, tokens: dict[Component, int]) -> dict[str, int]:
         """Returns the tokens that count against each of `limits`."""
-        return {
-            name: sum(tokens[component] for component in CAPPED.get(name, tokens)) for name in self.limits
-        }
+        return {name: sum(tokens[part] for part in CAPPED.get(name, tokens)) for name in self.limits}
 
     def exceeded(self, window: Window) -> tuple[str, ...]:
         tokens = window.tokens.__getitem__

@@ -37,11 +37,8 @@ class ClearSuperseded(Strategy):
                 remaining = {part: block for part, block in earlier.items() if reading.part not in ("", part)}
                 state.latest[reading.target] = remaining | {reading.part: entry.block.id}
         present = map(window.by_id.get, state.superseded)
-        results = [
-            entry
-            for entry in present
-            if entry and entry.state in ("whole", "trimmed") and not entry.block.pinned
-        ]
+        unpinned = (entry for entry in present if entry and not entry.block.pinned)
+        results = [entry for entry in unpinned if entry.state in ("whole", "trimmed")]
         cleared = clear_batch(window, results, self.reason, self.at_least)
         state.superseded = [] if cleared else [result.block.id for result in results]
 

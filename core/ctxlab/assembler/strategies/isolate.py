@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 from pydantic import model_validator
@@ -58,9 +59,7 @@ class Isolate(Strategy):
         last = (state := window.state(IsolateState)).latest
         changed = (edit.after for edit in window.journal[last.journal_length if last else 0 :] if edit.after)
         present = (window.by_id.get(entry.block.id) for entry in (*(last.kept if last else ()), *changed))
-        candidates = dict.fromkeys(
-            partner for entry in present if entry for partner in window.partners(entry)
-        )
+        candidates = dict.fromkeys(chain.from_iterable(map(window.partners, filter(None, present))))
         kept = sorted((entry for entry in candidates if not may_leave(window, entry)), key=POSITION)
         state.latest, state.launched_on = window.begin_subtask(kept, self.reason), window.turn
 

@@ -27,13 +27,9 @@ class Placement(Strategy):
         chunks = [entry for entry in new if entry.block.kind == "chunk" and not entry.block.pinned]
         if len(chunks) > 1 and self.best_chunk != "as-is":
             self._place_best(window, chunks)
-        # A call and its result must stay next to each other, and the head is first already.
-        movable = (
-            entry
-            for entry in new
-            if entry.block.kind not in (*HEAD_KINDS, "tool_call") and entry.block.answers is None
-        )
-        for entry in (entry for entry in movable if entry.block.pinned):
+        for entry in (entry for entry in new if entry.block.pinned):
+            if entry.block.kind in (*HEAD_KINDS, "tool_call") or entry.block.answers is not None:
+                continue  # the head is first already, and a call and its result must stay together
             if self.pinned == "last":
                 window.move(entry, self.reason, (FAR, entry.block.id))
             elif self.pinned == "first":

@@ -71,8 +71,5 @@ class Retrieval(Strategy):
 
 
 def _new_chunks(window: Window) -> list[Entry]:
-    return [
-        entry
-        for entry in window.new_entries()
-        if entry.component == "retrieved" and entry.block.kind != "image"
-    ]
+    retrieved = (entry for entry in window.new_entries() if entry.component == "retrieved")
+    return [entry for entry in retrieved if entry.block.kind != "image"]

@@ -3,12 +3,10 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from ctxlab.assembler.history import old_entries
+from ctxlab.assembler.history import UNCOUNTED_KINDS, old_entries
 from ctxlab.assembler.strategy import Number, Step, Strategy, Tokens
 from ctxlab.assembler.summaries import fold
-from ctxlab.assembler.window import HEAD_KINDS, Window
-
-UNCOUNTED = HEAD_KINDS | {"note", "summary", "residual"}
+from ctxlab.assembler.window import Window
 
 
 @dataclass
@@ -49,7 +47,6 @@ class RollingSummary(Strategy):
             fold(window, step, old, self.reason, self.summary_tokens)
 
     def _count(self, window: Window) -> int:
-        spoken = (
-            entry for entry in window.entries if entry.block.kind not in UNCOUNTED and not entry.block.pinned
-        )
-        return len({entry.turn if self.unit == "turns" else entry.block.message or entry for entry in spoken})
+        spoken = (entry for entry in window.entries if entry.block.kind not in UNCOUNTED_KINDS)
+        loose = (entry for entry in spoken if not entry.block.pinned)
+        return len({entry.turn if self.unit == "turns" else entry.block.message or entry for entry in loose})

@@ -27,17 +27,13 @@ class SelectTools(Strategy):
     def apply(self, window: Window, step: Step) -> None:
         loaded = [entry for entry in window.lanes["tools"] if entry.block.kind == "tool_schema"]
         schemas = sorted(loaded + window.set_aside_by(self.reason), key=POSITION)
-        optional = [
-            entry
-            for entry in schemas
-            if not entry.block.pinned and not is_named(entry.block.tool, self.always)
-        ]
-        scores = bm25(query_of(window), [entry.block.text for entry in optional])
+        unpinned = (entry for entry in schemas if not entry.block.pinned)
+        optional = [entry for entry in unpinned if not is_named(entry.block.tool, self.always)]
+        texts = [entry.block.text for entry in optional]
+        scores = dict(zip(optional, bm25(query_of(window), texts), strict=True))
         # On a tie, what is loaded stays, which spares the cache.
-        ranked = sorted(
-            zip(scores, optional, strict=True), key=lambda pair: (-pair[0], pair[1] not in loaded)
-        )
-        for rank, (_, entry) in enumerate(ranked):
+        ranked = sorted(optional, key=lambda entry: (-scores[entry], entry not in loaded))
+        for rank, entry in enumerate(ranked):
             if rank < self.keep and entry not in loaded:
                 window.bring_back(entry)
             elif rank >= self.keep and entry in loaded:

@@ -10,7 +10,7 @@ from ctxlab.audit.rewrites import by_cause, find_rewrites
 from ctxlab.audit.rule import Candidate, DraftFinding, Rule, costliest, impact_of
 from ctxlab.audit.wording import duration, listed
 from ctxlab.providers import traits
-from ctxlab.replay.cache import SECONDS, CacheSettings
+from ctxlab.replay.cache import SECONDS
 from ctxlab.text import counted, money, size
 
 MAX_CAUSES_NAMED = 6
@@ -38,7 +38,7 @@ def find(context: AuditContext) -> DraftFinding | None:
         stake="more than reading them from the cache",
         occurrences=found,
         lead=lead,
-        candidates=list(_candidates(context, context.cache_settings, found)),
+        candidates=_candidates(context, found),
     )
 
 
@@ -53,9 +53,7 @@ def _in_words(total: CauseTotal) -> str:
     return f"{total.cause} ({counted(total.turns, 'turn')}, {amount})"
 
 
-def _candidates(
-    context: AuditContext, settings: CacheSettings, found: Sequence[Occurrence]
-) -> Iterator[Candidate]:
+def _candidates(context: AuditContext, found: Sequence[Occurrence]) -> Iterator[Candidate]:
     causes = {miss.cause for miss in found}
     if LOOKBACK in causes:
         breakpoints = {"cache": {"breakpoints": ["system", "previous", "last"]}}
@@ -65,12 +63,14 @@ def _candidates(
         room = max(context.prompt(turn.parent) for turn in truncated)
         yield Candidate(f"Compact at {size(room)} instead of truncating", compaction_at(room, 6))
     if IDLE in causes:
-        yield from _for_pauses(context, settings)
+        yield from _for_pauses(context)
 
 
-def _for_pauses(context: AuditContext, settings: CacheSettings) -> Iterator[Candidate]:
+def _for_pauses(context: AuditContext) -> Iterator[Candidate]:
     rules = traits(context.turns[-1].model).cache
-    longer = [seconds for seconds in rules.offered if seconds > rules.granted(settings.lifetime)]
+    longer = [
+        seconds for seconds in rules.offered if seconds > rules.granted(context.cache_settings.lifetime)
+    ]
     for name, seconds in SECONDS.items():
         if seconds in longer[:1]:
             yield Candidate(f"Keep the cache for {duration(seconds)}", {"cache": {"lifetime": name}})

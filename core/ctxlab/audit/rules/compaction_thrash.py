@@ -4,7 +4,6 @@ from ctxlab.audit.context import AuditContext, Impact
 from ctxlab.audit.findings import Occurrence
 from ctxlab.audit.fixes import compaction_at
 from ctxlab.audit.rule import Candidate, DraftFinding, Rule
-from ctxlab.replay.accounts import price
 from ctxlab.text import counted, size
 
 MAX_GAP_TURNS = 10
@@ -24,9 +23,7 @@ def find(context: AuditContext) -> DraftFinding | None:
             gaps.append(previous[1] + 1)
             before, after = size(context.prompt(turn.parent)), size(context.prompt(turn.number))
             note = f"{before} to {after}, {counted(gaps[-1], 'turn')} after the one on turn {previous[0]:,}"
-            summary = next(
-                (block for block in turn.entered if context.thread.blocks[block].kind == "summary"), None
-            )
+            summary = next((block.id for block in context.thread.of_kind(turn.entered, "summary")), None)
             found.append(Occurrence(turn.number, summary, note, *_price(context, turn.number)))
         latest[turn.number] = turn.number, 0
     if not found:
@@ -43,7 +40,6 @@ def find(context: AuditContext) -> DraftFinding | None:
         advice="Raise the threshold, keep less after compacting, or cap whatever refills the window.",
         stake="to summarise again and refill the cache",
         occurrences=found,
-        lead=found[0],
         candidates=[
             Candidate(f"Compact at {size(2 * trigger)} instead", compaction_at(2 * trigger, 6)),
             Candidate(f"Compact at {size(trigger)}, keeping 2 turns, and cap tool results", capped),
@@ -53,9 +49,9 @@ def find(context: AuditContext) -> DraftFinding | None:
 
 def _price(context: AuditContext, number: int) -> Impact:
     turn, replayed, rates = context.thread.turn(number), context.replayed(number), context.rates[number - 1]
-    tariff = context.replayer.prices.tariff_of(turn)
     fresh = replayed.usage.prompt - replayed.usage.cache_read
-    calls = [Impact(call.usage.prompt, price(tariff, call.usage)) for call in replayed.extra_calls]
+    usages = [call.usage for call in replayed.extra_calls]
+    calls = [Impact(usage.prompt, context.replayer.prices.cost(turn, usage)) for usage in usages]
     return Impact.of([*calls, Impact(fresh, fresh * rates.fresh if rates else None)])
 
 

@@ -14,18 +14,13 @@ SOURCES = ("tool_result", "chunk")
 
 def find(context: AuditContext) -> DraftFinding | None:
     usable = context.usable_window
-    if not (past := [turn.number for turn in context.turns if context.prompt(turn.number) > usable]):
+    prompts = {turn.number: context.prompt(turn.number) for turn in context.turns}
+    if not (past := [number for number, prompt in prompts.items() if prompt > usable]):
         return None
-    found = [
-        Occurrence(
-            number,
-            None,
-            f"{size(context.prompt(number))} tokens",
-            *context.part_of_prompt(number, context.prompt(number) - usable),
-        )
-        for number in past
-    ]
-    peak = max(map(context.prompt, past))
+    found, peak = [], max(prompts.values())
+    for number in past:
+        excess = context.part_of_prompt(number, prompts[number] - usable)
+        found.append(Occurrence(number, None, f"{size(prompts[number])} tokens", *excess))
     summary = (
         f"{len(past):,} of {counted(len(context.turns), 'turn')} ran past the usable window of "
         f"{size(usable)}, from turn {past[0]:,}, peaking at {size(peak)}."
@@ -57,7 +52,6 @@ def find(context: AuditContext) -> DraftFinding | None:
         advice="Compact or clear old tool results sooner, or start a new session for a new task.",
         stake="for the tokens beyond the usable window",
         occurrences=found,
-        lead=found[0],
         candidates=candidates,
     )
 
@@ -82,9 +76,8 @@ def _last_uses(context: AuditContext) -> dict[int, int]:
     newest: dict[str, int] = {}
     last_use: dict[int, int] = {}
     for turn, needs in zip(context.thread.turns, context.evidence.needs, strict=True):
-        for block in turn.entered:
-            if context.thread.blocks[block].kind in SOURCES:
-                newest.update(dict.fromkeys(context.evidence.holds[block], block))
+        for block in context.thread.of_kind(turn.entered, *SOURCES):
+            newest.update(dict.fromkeys(context.evidence.holds[block.id], block.id))
         last_use.update((newest[need.value], turn.number) for need in needs if need.value in newest)
     return last_use
 

@@ -5,7 +5,6 @@ from collections import deque
 from ctxlab.assembler.relevance import terms
 from ctxlab.assembler.strategies.retrieval import Retrieval
 from ctxlab.audit.context import AuditContext
-from ctxlab.audit.findings import Occurrence
 from ctxlab.audit.rule import Candidate, DraftFinding, Rule, costliest
 from ctxlab.text import counted, percent, size
 
@@ -19,11 +18,9 @@ def find(context: AuditContext) -> DraftFinding | None:
     originals: deque[tuple[int, frozenset[str]]] = deque(maxlen=COMPARED)
     for chunk in chunks:
         words, entered = frozenset(terms(chunk.text)), context.entered(chunk.id)
-        if any(
-            _is_alike(words, other) and context.holds(entered, original)
-            for original, other in reversed(originals)
-        ):
-            found.append(Occurrence(entered, chunk.id, chunk.source or "a chunk", *context.carried(chunk.id)))
+        alike = (original for original, other in reversed(originals) if _is_alike(words, other))
+        if any(context.holds(entered, original) for original in alike):
+            found.append(context.occurrence(chunk, chunk.source or "a chunk"))
         else:
             originals.append((chunk.id, words))
     if not found:

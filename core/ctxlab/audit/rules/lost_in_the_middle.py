@@ -86,7 +86,7 @@ def find(context: AuditContext) -> DraftFinding | None:
         stake="billed for the turns that depended on it",
         occurrences=found,
         lead=lead,
-        candidates=list(_candidates(context, buried)),
+        candidates=_candidates(context, buried),
     )
 
 

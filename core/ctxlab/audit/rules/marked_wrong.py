@@ -9,17 +9,14 @@ from ctxlab.text import counted
 
 
 def find(context: AuditContext) -> DraftFinding | None:
-    repeats = sorted(
-        (repeat for block in context.wrong for repeat in spread(context.result, block)),
-        key=lambda repeat: repeat.turn,
-    )
+    repeats = [repeat for block in context.wrong for repeat in spread(context.result, block)]
     if not repeats:
         return None
+    repeats.sort(key=lambda repeat: repeat.turn)
+    impacts = context.billed_once(repeat.turn for repeat in repeats)
     found = [
         Occurrence(repeat.turn, repeat.block, listed(repeat.values), *impact, text=repeat.values[0])
-        for repeat, impact in zip(
-            repeats, context.billed_once(repeat.turn for repeat in repeats), strict=True
-        )
+        for repeat, impact in zip(repeats, impacts, strict=True)
     ]
     marked = [block for block in context.wrong if 0 <= block < len(context.thread.blocks)]
     return DraftFinding(
@@ -32,7 +29,6 @@ def find(context: AuditContext) -> DraftFinding | None:
         advice="Check what those turns did, then state the correction or rewind to before the block entered.",
         stake="billed for the turns that repeated it",
         occurrences=found,
-        lead=found[0],
         blocks=marked,
     )
 

@@ -53,7 +53,6 @@ def find(context: AuditContext) -> DraftFinding | None:
         advice="Compact before the window fills, and leave room for the answer.",
         stake="billed for the turns that ran so full",
         occurrences=found,
-        lead=found[0],
         candidates=[
             Candidate(
                 f"Compact at {size(threshold)}, keeping {keep} turns",

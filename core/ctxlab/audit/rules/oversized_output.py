@@ -2,7 +2,6 @@
 
 from ctxlab.assembler.strategies.cap_tool_output import CapToolOutput
 from ctxlab.audit.context import AuditContext
-from ctxlab.audit.findings import Occurrence
 from ctxlab.audit.rule import Candidate, DraftFinding, Rule, costliest
 from ctxlab.audit.wording import call_in_words
 from ctxlab.names import tool_name
@@ -19,9 +18,8 @@ def find(context: AuditContext) -> DraftFinding | None:
     for result in large:
         call = None if result.answers is None else context.thread.blocks[result.answers]
         source = call_in_words(call) if call else tool_name(result.tool)
-        excess = context.carried(result.id).share(1 - LARGE / result.tokens)
         note = f"{size(result.tokens)} tokens from {source or 'a tool'}"
-        found.append(Occurrence(context.entered(result.id), result.id, note, *excess))
+        found.append(context.occurrence(result, note, share=1 - LARGE / result.tokens))
     lead = costliest(found)
     worst = large[found.index(lead)]
     carried = counted(sum(stay.turns_carried for stay in context.stays[worst.id]), "turn")

@@ -83,7 +83,6 @@ def find(context: AuditContext) -> DraftFinding | None:
         "the first result is not enough, as the model's own repeats keep the value in the window.",
         stake="billed for the turns that repeated it",
         occurrences=found,
-        lead=found[0],
         blocks=(first.origin, worst.block.id),
     )
 
@@ -110,9 +109,8 @@ def _poisons(context: AuditContext) -> Iterator[_Poison]:
         if value in retracted:
             block, words = retracted[value]
             told = {turn.number for turn in turns_that_saw(context.thread, block.id)}
-            yield _Poison(
-                "corrected", block, words, [need for need in _asserted(context, needs) if need.turn in told]
-            )
+            repeats = [need for need in _asserted(context, needs) if need.turn in told]
+            yield _Poison("corrected", block, words, repeats)
         elif value in refusals:
             yield _refused_again(needs, refusals[value])
         elif value not in confirmed and DATUM.fullmatch(value):
@@ -133,12 +131,8 @@ def _denials(pattern: re.Pattern[str], block: Block) -> Iterator[tuple[str, str]
 def _refused_again(needs: Sequence[Need], refusals: Mapping[int | None, tuple[Block, str]]) -> _Poison:
     """What was absent may since have been made, so only the calls that were refused for it count."""
     block, words = next(iter(refusals.values()))
-    return _Poison(
-        "rejected",
-        block,
-        words,
-        [need for need in needs if need.used_in in refusals and need.used_in > block.id],
-    )
+    repeats = [need for need in needs if need.used_in in refusals and need.used_in > block.id]
+    return _Poison("rejected", block, words, repeats)
 
 
 def _asserted(context: AuditContext, needs: Sequence[Need]) -> list[Need]:

@@ -1,7 +1,6 @@
 """Reads whose result was still in the window."""
 
 from ctxlab.audit.context import AuditContext
-from ctxlab.audit.findings import Occurrence
 from ctxlab.audit.rule import Candidate, DraftFinding, Rule, costliest
 from ctxlab.audit.wording import call_in_words
 from ctxlab.model import Block
@@ -28,7 +27,7 @@ def find(context: AuditContext) -> DraftFinding | None:
         present = (read for read in reversed(earlier[-COMPARED:]) if context.holds(entered, read.id))
         if original := next((read for read in present if _repeats(result, read)), None):
             note = f"{call_in_words(call)}, in the window since turn {context.entered(original.id):,}"
-            found.append(Occurrence(entered, result.id, note, *context.carried(result.id)))
+            found.append(context.occurrence(result, note))
             originals[result.id] = original.id
         earlier.append(result)
     if not found:

@@ -43,25 +43,21 @@ def find(context: AuditContext) -> DraftFinding | None:
         advice="Stop after two identical failures, and make the error say what to try instead.",
         stake="billed for the turns that retried",
         occurrences=found,
-        lead=found[0],
         blocks=[error.id for _, _, error in longest],
     )
 
 
 def _runs(context: AuditContext) -> Iterator[list[Attempt]]:
-    blocks = context.thread.blocks
-    results = {block.answers: block for block in reversed(blocks) if block.kind == "tool_result"}
+    thread, results = context.thread, context.thread.results()
     runs: dict[tuple[str, str, str], list[Attempt]] = {}
     for turn in context.turns:
-        is_changed = turn.parent != turn.number - 1 or any(
-            blocks[block].kind == "user" for block in turn.added
-        )
-        calls = [(call, results[call.id]) for call in context.output(turn, "tool_call") if call.id in results]
+        is_changed = turn.parent != turn.number - 1 or thread.of_kind(turn.added, "user")
+        calls = [call for call in thread.of_kind(turn.output, "tool_call") if call.id in results]
         for key, run in list(runs.items()):
             if is_changed or turn.number - run[-1][0] > MAX_GAP_TURNS:
                 yield runs.pop(key)
-        for call, result in calls:
-            if result.is_error:
+        for call in calls:
+            if (result := results[call.id]).is_error:
                 run = runs.setdefault((call.tool, _arguments(call), VARYING.sub("", result.text)), [])
                 if not run or run[-1][0] != turn.number:
                     run.append((turn.number, call, result))

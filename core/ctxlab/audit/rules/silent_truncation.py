@@ -23,11 +23,7 @@ def lost_blocks(context: AuditContext, turn: Turn) -> list[Block]:
         if edit.cause in ("truncation", "shrink") and not any(
             context.thread.blocks[added].text for added in edit.added
         ):
-            blocks = [
-                block
-                for block in map(context.thread.blocks.__getitem__, edit.removed)
-                if block.kind in CONVERSATION
-            ]
+            blocks = context.thread.of_kind(edit.removed, *CONVERSATION)
             is_clear = sum(block.tokens for block in blocks) >= MIN_SHRINK * context.prompt(turn.parent)
             lost += blocks if edit.cause == "truncation" or is_clear else ()
     return lost
@@ -52,9 +48,7 @@ def find(context: AuditContext) -> DraftFinding | None:
         f"{counted(len(found), 'turn')} from turn {found[0].turn:,}"
     )
     summary += f", taking {counted(len(typed), 'user message')} with them." if typed else "."
-    is_inferred = any(
-        edit.cause == "shrink" for number in losses for edit in context.thread.turn(number).edits
-    )
+    is_inferred = any(context.thread.turn(number).removed_by("shrink") for number in losses)
     return DraftFinding(
         summary=summary,
         detail=f"From turn {lead.turn:,}, the model no longer saw {quoted(rules[lead.block])}."
@@ -68,8 +62,8 @@ def find(context: AuditContext) -> DraftFinding | None:
         stake="billed for the turns that ran without it",
         occurrences=found,
         lead=lead,
-        candidates=list(
-            _candidates(context, [block for block in typed if block.id in rules] or typed[:1], list(losses))
+        candidates=_candidates(
+            context, [block for block in typed if block.id in rules] or typed[:1], list(losses)
         ),
     )
 

@@ -38,7 +38,6 @@ def find(context: AuditContext) -> DraftFinding | None:
         advice="Switch on prompt caching, with a breakpoint on the last block.",
         stake="more than reading them from a cache",
         occurrences=found,
-        lead=found[0],
         candidates=[Candidate("Cache the prompt", {"cache": {"breakpoints": ["system", "last"]}})],
     )
 

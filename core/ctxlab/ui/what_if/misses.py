@@ -12,7 +12,7 @@ from ctxlab.replay.results import ThreadResult, Totals
 from ctxlab.replay.verdicts import BASELINE, miss_range
 from ctxlab.text import counted, money, percent, size
 from ctxlab.ui.blocks import show_excerpt
-from ctxlab.ui.labels import first_turns, reason_for
+from ctxlab.ui.labels import reason_for
 from ctxlab.ui.links import at_turn, link_button
 from ctxlab.ui.rows import choice_table
 from ctxlab.ui.text import figures
@@ -44,7 +44,7 @@ def show_misses(trial: Trial) -> None:
     _summary(totals, trial.baseline.totals)
     misses = sorted(result.misses, key=lambda miss: miss.need.in_prose)
     if misses:
-        entered = first_turns(result.thread)
+        entered = result.thread.first_turns()
         rows = [_row(result, miss, entered[miss.need.origin]) for miss in misses]
         turns = {name: turn_column(name, 85) for name in ("Came in", "Removed", "Used")}
         ids = [f"{miss.need.turn}.{miss.need.used_in}.{miss.need.value}" for miss in misses]
