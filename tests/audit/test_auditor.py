@@ -6,8 +6,9 @@ from msgspec.structs import replace
 from ctxlab.audit import audit
 from ctxlab.audit.tracing import trace
 from ctxlab.errors import CtxlabError
+from ctxlab.explain import verdicts
 from ctxlab.model import Session
-from ctxlab.replay import Replayer, verdicts
+from ctxlab.replay import Replayer
 from tests.audit.scripting import PRICES, Script, sample, sub_agent
 
 

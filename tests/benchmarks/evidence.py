@@ -16,9 +16,9 @@ from ctxlab.assembler.policy_files import load_policy
 from ctxlab.model import along_branches
 from ctxlab.replay import Replayer, Totals
 from ctxlab.replay.needs import Evidence
+from ctxlab.replay.savings import break_even_turns, cost_change
 from ctxlab.replay.surroundings import comparable
 from ctxlab.replay.values import is_json, unescaped
-from ctxlab.replay.verdicts import break_even_turns, cost_change
 from ctxlab.text import percent
 from tests.benchmarks.logs import long_logs, sessions_in, shared, show
 

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from ctxlab.assembler.policy_files import load_policy
+from ctxlab.explain.hindsight import hindsight_notes
+from ctxlab.explain.policy_warnings import idle_rules, undone
 from ctxlab.model import LoggedEdit, Session, Usage
 from ctxlab.replay import Replayer
-from ctxlab.replay.hindsight import hindsight_notes
 from ctxlab.replay.loop import MANUAL_COMPACTION
 from ctxlab.replay.own_rules import AGENT_PRESETS
-from ctxlab.replay.reach import idle_rules, undone
 from ctxlab.tokens.sizing import sized_thread
 from tests.replay.generated import threads
 from tests.replay.scripts import Script, billed, last_window, main_of, session_of, sizes, texts

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 from pytest import approx
 
+from ctxlab.explain import verdicts
 from ctxlab.model import SideCall, Usage
 from ctxlab.prices import Prices
-from ctxlab.replay import verdicts
 from ctxlab.tune.subjects import Cohort
 from tests.replay.scripts import Script, billed, replayed, session_of
 

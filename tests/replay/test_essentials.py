@@ -1,7 +1,7 @@
 import pytest
 
+from ctxlab.explain.verdicts import verdict
 from ctxlab.model import Block
-from ctxlab.replay.verdicts import verdict
 from ctxlab.store import Store
 from ctxlab.tune.figures import Figures, Limits
 from ctxlab.tune.replaying import AS_LOGGED, Trial

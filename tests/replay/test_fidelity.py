@@ -2,10 +2,10 @@ import pytest
 from msgspec.structs import replace
 from pytest import approx
 
+from ctxlab.explain.verdicts import caveats
 from ctxlab.model import Block, Usage
 from ctxlab.prices import Prices
 from ctxlab.replay.fidelity import fidelity, held_out_sizes, output_stubs
-from ctxlab.replay.verdicts import caveats
 from ctxlab.tokens.sizing import sized_thread
 from tests.replay.scripts import Script, billed, main_of, session_of
 

@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 
 from ctxlab.assembler.policy_files import load_policy
+from ctxlab.explain.policy_warnings import idle_rules, unknown_tools, unpriced_models
+from ctxlab.explain.verdicts import figures, verdict, warnings
 from ctxlab.replay import Totals
-from ctxlab.replay.reach import idle_rules, unknown_tools, unpriced_models
-from ctxlab.replay.verdicts import break_even_turns, figures, verdict, warnings
+from ctxlab.replay.savings import break_even_turns
 from tests.replay.scripts import Script, replayed
 
 LOGGED = Totals(prompt_tokens=1_000_000, peak_prompt_tokens=530_000, cost_usd=100, needs=3_162)

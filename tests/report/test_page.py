@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy, validated
 from ctxlab.audit import audit
+from ctxlab.explain import verdicts
 from ctxlab.prices import Override, Prices
-from ctxlab.replay import Replayer, verdicts
+from ctxlab.replay import Replayer
 from ctxlab.report import charts, html_report
 from tests.audit.scripting import Script, sample
 

@@ -8,7 +8,8 @@ from ctxlab.assembler.policy_files import PolicyError, validated
 from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Fix
 from ctxlab.audit.rule import Candidate
-from ctxlab.replay import verdicts
+from ctxlab.explain import verdicts
+from ctxlab.replay.savings import NOTICEABLE, cost_change
 
 TOLERATED_MISS_RATE = 0.05
 
@@ -40,7 +41,7 @@ def _ranked_fix(context: AuditContext, candidate: Candidate) -> _RankedFix | Non
         return None
     replay = context.replayer.replay(policy)
     before, after = replay.baseline.totals, replay.result.totals
-    change = verdicts.cost_change(before, after)
+    change = cost_change(before, after)
     was, now = before.full_cost_usd, after.full_cost_usd
     fix = Fix(
         label=candidate.label if is_main else f"{candidate.label}, in every thread",
@@ -48,7 +49,7 @@ def _ranked_fix(context: AuditContext, candidate: Candidate) -> _RankedFix | Non
         effect=verdicts.verdict(before, after),
         saving_usd=None if was is None or now is None else was - now,
         misses=after.misses,
-        is_saving=change is not None and change <= -verdicts.NOTICEABLE,
+        is_saving=change is not None and change <= -NOTICEABLE,
         warnings=tuple(verdicts.warnings(before, after)),
         is_lossless=candidate.policy.keys() == {"cache"},
     )

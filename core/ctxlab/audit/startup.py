@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from ctxlab.audit.block_costs import Lifetime
 from ctxlab.audit.listings import Item, ItemKind, count_uses, listed_in, server_of
-from ctxlab.audit.tracing import Lifetime, lifetimes
+from ctxlab.audit.tracing import lifetimes
 from ctxlab.audit.wording import times
 from ctxlab.model import Block, Kind, Thread
 from ctxlab.names import tool_name

@@ -68,7 +68,8 @@ def audit(
     """Find what went wrong in a session and what would fix it. Exits with 3 if a limit is exceeded."""
     from ctxlab import audit as auditing
     from ctxlab.audit.thresholds import Thresholds
-    from ctxlab.replay import Replayer, verdicts
+    from ctxlab.explain import verdicts
+    from ctxlab.replay import Replayer
     from ctxlab.replay.fidelity import output_stubs
 
     peak = _tokens("--max-peak", max_peak)

@@ -40,11 +40,13 @@ def replay(
 ) -> None:
     """Replay a session under a policy, and compare it with the log."""
     from ctxlab.assembler.policy_files import load_policy, policy_data
+    from ctxlab.explain import verdicts
+    from ctxlab.explain.hindsight import hindsight_notes
     from ctxlab.live.summaries import in_use, replay_with
     from ctxlab.prices.comparison import agent_total
-    from ctxlab.replay import Replayer, verdicts
+    from ctxlab.replay import Replayer
     from ctxlab.replay.fidelity import output_stubs
-    from ctxlab.replay.hindsight import hindsight_notes
+    from ctxlab.replay.savings import break_even_turns
     from ctxlab.store.summaries import written_summaries
 
     policy = load_policy(preset_or_file, settings or ())
@@ -78,9 +80,8 @@ def replay(
                 "policy": policy_data(policy),
                 "verdict": verdicts.verdict(before, after),
                 "warnings": cautions,
-                "baseline": before.as_json()
-                | {"break_even_turns": verdicts.break_even_turns(before, before)},
-                "result": after.as_json() | {"break_even_turns": verdicts.break_even_turns(before, after)},
+                "baseline": before.as_json() | {"break_even_turns": break_even_turns(before, before)},
+                "result": after.as_json() | {"break_even_turns": break_even_turns(before, after)},
                 "price_notes": [asdict(note) for note in notes],
                 "agent_total": stated and asdict(stated),
                 "output_stubs": asdict(stubs),
@@ -103,7 +104,7 @@ def replay(
 
 
 def _policy_cautions(session: "Session", outcome: "Outcome") -> list[str]:
-    from ctxlab.replay.reach import idle_rules, undone, unknown_tools
+    from ctxlab.explain.policy_warnings import idle_rules, undone, unknown_tools
 
     return [
         *unknown_tools(session, outcome.policy),

@@ -9,7 +9,8 @@ from ctxlab.cli.terminal import print_json, print_table, say, tell
 def startup(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json = False) -> None:
     """Break the start-up overhead down by MCP server, skill and instruction file."""
     from ctxlab.audit.startup import KIND_NAMES, METHOD, startup_items, startup_summary
-    from ctxlab.replay import Replayer, verdicts
+    from ctxlab.explain import verdicts
+    from ctxlab.replay import Replayer
     from ctxlab.replay.fidelity import output_stubs
 
     store = store_for(db, log)

@@ -174,7 +174,7 @@ def _sessions(store: "Store", logs: Sequence[str]) -> Iterator["Session"]:
 
 
 def _report(findings: "Findings", as_json: bool) -> None:
-    from ctxlab.replay.verdicts import ASSUMPTION
+    from ctxlab.explain.verdicts import ASSUMPTION
     from ctxlab.tune import wording
     from ctxlab.tune.search import is_near_limit
 

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from ctxlab.assembler.policy_files import Data, validated
 from ctxlab.errors import CtxlabError
+from ctxlab.explain import verdicts
 from ctxlab.learn.published import Published
-from ctxlab.replay import Replayer, Totals, verdicts
+from ctxlab.replay import Replayer, Totals
 from ctxlab.replay.results import Outcome, TurnResult
+from ctxlab.replay.savings import NOTICEABLE, cost_change
 from ctxlab.text import money, percent, size
 
 
@@ -138,7 +140,7 @@ class Run:
 
     @property
     def cost_change(self) -> float:
-        if (change := verdicts.cost_change(self.was, self.now)) is None:
+        if (change := cost_change(self.was, self.now)) is None:
             raise UnsuitableSession("This lesson needs a session with a cost. Prices are set in Replay.")
         return change
 
@@ -182,7 +184,7 @@ class Run:
 
 def moves(change: float) -> str:
     """Such as "falls by 31%"."""
-    if abs(change) < verdicts.NOTICEABLE:
+    if abs(change) < NOTICEABLE:
         return "stays the same"
     return f"{'rises' if change > 0 else 'falls'} by {percent(abs(change))}"
 

@@ -14,16 +14,18 @@ from ctxlab import palette, text
 from ctxlab.assembler.policy import STRATEGIES, Policy
 from ctxlab.assembler.policy_files import load_policy, policy_toml, presets
 from ctxlab.audit import Audit, Occurrence, audit
+from ctxlab.audit.block_costs import Lifetime
 from ctxlab.audit.lanes import Lane, lanes
-from ctxlab.audit.tracing import Lifetime, lifetimes
+from ctxlab.audit.tracing import lifetimes
 from ctxlab.audit.wording import quoted
+from ctxlab.explain import verdicts
+from ctxlab.explain.hindsight import IN_GENERAL, hindsight_notes
+from ctxlab.explain.policy_warnings import idle_rules
 from ctxlab.names import agent_name, tool_name
 from ctxlab.prices.notes import note_texts
-from ctxlab.replay import Replayer, verdicts
+from ctxlab.replay import Replayer
 from ctxlab.replay.fidelity import output_stubs
-from ctxlab.replay.hindsight import IN_GENERAL, hindsight_notes
 from ctxlab.replay.misses import Miss
-from ctxlab.replay.reach import idle_rules
 from ctxlab.replay.results import Outcome, Replay, TurnResult, total
 from ctxlab.report import charts
 from ctxlab.report.redaction import redacted_toml

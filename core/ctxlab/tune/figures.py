@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from ctxlab.replay.verdicts import turns_to_break_even
+from ctxlab.replay.savings import turns_to_break_even
 from ctxlab.tune.folds import Group
 from ctxlab.tune.replaying import Score
 

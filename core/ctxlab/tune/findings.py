@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from ctxlab.assembler.policy_files import validated
-from ctxlab.replay.verdicts import NOTICEABLE
+from ctxlab.replay.savings import NOTICEABLE
 from ctxlab.tune.figures import Figures, Interval, Limits, intervals
 from ctxlab.tune.folds import Fold, Group
 from ctxlab.tune.replaying import AS_LOGGED, Trial

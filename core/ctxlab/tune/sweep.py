@@ -8,7 +8,7 @@ from typing import Any
 
 from ctxlab.assembler.policy_files import Data, parse_value, policy_data, validated, with_setting
 from ctxlab.errors import CtxlabError
-from ctxlab.replay.verdicts import NOTICEABLE
+from ctxlab.replay.savings import NOTICEABLE
 from ctxlab.tune import wording
 from ctxlab.tune.axes import Axis
 from ctxlab.tune.figures import Figures, Limits

@@ -4,9 +4,10 @@ from itertools import islice
 
 from ctxlab.assembler.policy_files import Data
 from ctxlab.assembler.strategies.thin import Thin
+from ctxlab.explain import hindsight
+from ctxlab.explain.verdicts import break_even_sentence
 from ctxlab.providers import traits
-from ctxlab.replay import hindsight
-from ctxlab.replay.verdicts import NOTICEABLE, break_even_sentence
+from ctxlab.replay.savings import NOTICEABLE
 from ctxlab.text import counted, percent, size
 from ctxlab.tune.figures import Figures
 from ctxlab.tune.findings import Findings

@@ -9,6 +9,7 @@ from functools import cached_property
 import streamlit as st
 from streamlit.runtime.scriptrunner import add_script_run_ctx
 
+from ctxlab.explain.verdicts import caveats
 from ctxlab.importer import import_logs, outdated
 from ctxlab.location import resolve, thread_of
 from ctxlab.model import Thread
@@ -17,7 +18,6 @@ from ctxlab.prices import Prices
 from ctxlab.replay import Replayer
 from ctxlab.replay.fidelity import output_stubs
 from ctxlab.replay.results import ThreadResult
-from ctxlab.replay.verdicts import caveats
 from ctxlab.store import Store
 from ctxlab.store.queries import Summary, summaries
 from ctxlab.ui.selection import selection

@@ -3,7 +3,7 @@ from ctxlab.learn.lesson import Control, Figure, Lesson, Lines, Link, Run, Scene
 from ctxlab.learn.published import LOST_IN_THE_MIDDLE
 from ctxlab.model import Thread
 from ctxlab.replay import Replayer
-from ctxlab.replay.verdicts import NOTICEABLE
+from ctxlab.replay.savings import NOTICEABLE
 from ctxlab.text import percent
 
 PLACES = {"first": "first", "where it fell": "as-is", "last": "last"}

@@ -7,12 +7,12 @@ import streamlit as st
 
 from ctxlab.assembler.policy_files import Data, with_setting
 from ctxlab.assembler.summaries import SUMMARY_PROMPT, text_of
+from ctxlab.explain.verdicts import miss_range
 from ctxlab.live.cost_estimate import CostEstimate
 from ctxlab.live.describing import spent
 from ctxlab.live.runs import LiveRun
 from ctxlab.live.summaries import Fold, Summarising, SummarySettings, folds, replay_with
 from ctxlab.model import Usage
-from ctxlab.replay.verdicts import miss_range
 from ctxlab.store.summaries import StoredSummary, forget_summaries, save_summaries
 from ctxlab.text import counted, money, size
 from ctxlab.ui.labels import one_line

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from ctxlab.audit.tracing import Lifetime, lifetimes
+from ctxlab.audit.block_costs import Lifetime
+from ctxlab.audit.tracing import lifetimes
 from ctxlab.palette import COLOURS
 from ctxlab.text import counted, money, percent, size
 from ctxlab.ui.blocks import block_browser

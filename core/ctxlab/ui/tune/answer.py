@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 import streamlit as st
 
-from ctxlab.replay.verdicts import ASSUMPTION
+from ctxlab.explain.verdicts import ASSUMPTION
 from ctxlab.text import counted, money, percent
 from ctxlab.tune import wording
 from ctxlab.tune.findings import Findings

@@ -3,11 +3,11 @@
 import streamlit as st
 
 from ctxlab.assembler.policy_files import nearest
+from ctxlab.explain import verdicts
+from ctxlab.explain.hindsight import hindsight_notes
+from ctxlab.explain.policy_warnings import undone, unknown_tools, unpriced_models
 from ctxlab.live.summaries import in_use
 from ctxlab.prices import listed_models
-from ctxlab.replay import verdicts
-from ctxlab.replay.hindsight import hindsight_notes
-from ctxlab.replay.reach import undone, unknown_tools, unpriced_models
 from ctxlab.replay.results import Totals
 from ctxlab.text import size
 from ctxlab.ui.prices import show_price_notes

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import streamlit as st
 
+from ctxlab.explain.verdicts import BASELINE, miss_range
 from ctxlab.location import Location
 from ctxlab.model import Block
 from ctxlab.names import tool_name
 from ctxlab.replay.misses import Miss
 from ctxlab.replay.results import ThreadResult, Totals
-from ctxlab.replay.verdicts import BASELINE, miss_range
 from ctxlab.text import counted, money, percent, size
 from ctxlab.ui.blocks import show_excerpt
 from ctxlab.ui.labels import reason_for

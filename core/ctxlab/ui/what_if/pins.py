@@ -6,8 +6,8 @@ from typing import Any
 import streamlit as st
 
 from ctxlab.assembler.policy_files import Data, PolicyError
+from ctxlab.explain import verdicts
 from ctxlab.palette import NEUTRAL, SERIES
-from ctxlab.replay import verdicts
 from ctxlab.replay.results import Outcome
 from ctxlab.ui.chart import Figure, show_chart
 from ctxlab.ui.selection import MOST_PINS, preset_of, selection

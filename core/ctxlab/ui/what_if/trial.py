@@ -11,10 +11,10 @@ import streamlit as st
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import Data, validated
 from ctxlab.assembler.strategies.compaction import Compaction
+from ctxlab.explain.policy_warnings import idle_rules
 from ctxlab.live.summaries import replay_with
-from ctxlab.replay.reach import idle_rules
 from ctxlab.replay.results import Outcome, ThreadResult, Totals, TurnResult
-from ctxlab.replay.verdicts import NOTICEABLE
+from ctxlab.replay.savings import NOTICEABLE
 from ctxlab.store import Store
 from ctxlab.store.summaries import StoredSummary, written_summaries
 from ctxlab.ui.library import Opened, sample_store

@@ -1,16 +1,14 @@
-"""A replay's outcome in words, the same on every page and in the terminal."""
-
-import math
+"""Writes a replay's verdict, warnings and caveats."""
 
 from ctxlab.model import Session
 from ctxlab.replay.fidelity import OutputStubs
-from ctxlab.replay.results import NO_COST, Totals
+from ctxlab.replay.results import Totals
+from ctxlab.replay.savings import NOTICEABLE, break_even_turns, cost_change
 from ctxlab.text import counted, money, percent, size
 
 ASSUMPTION = "Replay assumes that the agent would have acted as it did in the log."
 BASELINE = "The log counts as missing nothing, because its bill already includes any re-reading."
 CACHE_SETTINGS = "The cache's settings are inferred from the whole log, unless the policy sets them."
-NOTICEABLE = 0.005
 STUB_NOTICE = 0.02
 THRASHING = 0.5
 
@@ -22,27 +20,6 @@ def miss_range(totals: Totals) -> str:
 
 def full_cost(totals: Totals) -> str:
     return money(totals.full_cost_usd, at_least=bool(totals.unpriced_calls))
-
-
-def cost_change(baseline: Totals, result: Totals) -> float | None:
-    """Relative, with re-fetching included. Where some calls are unpriced, it is over the others."""
-    before, after = baseline.full_cost_usd, result.full_cost_usd
-    if not before or after is None or result.unpriced_calls != baseline.unpriced_calls:
-        return None
-    return after / before - 1
-
-
-def turns_to_break_even(before_usd: float, after_usd: float, turns: int) -> int:
-    """How many more turns use up a saving, each at the mean cost of the `turns` that cost `after_usd`."""
-    if not 0 < after_usd < before_usd - NO_COST:
-        return 0
-    return math.ceil(round(turns * (before_usd / after_usd - 1), 6))
-
-
-def break_even_turns(baseline: Totals, result: Totals) -> int | None:
-    """Beyond the re-fetching that is already priced. 0 without a saving, and None if the cost is unknown."""
-    change = cost_change(baseline, result)
-    return None if change is None else turns_to_break_even(1, 1 + change, result.turns)
 
 
 def break_even_sentence(more_turns: int, turns: int) -> str:
