@@ -104,7 +104,7 @@ class ThreadBuilder:
         """Says that the last call's output was never sent back, but for blocks whose content is in `keep`."""
         output = self.turns[self.mark.parent - 1].output if self.mark.parent else ()
         unsent = {block for block in output if content(self.blocks[block]) not in keep}
-        self.mark = self.mark._replace(added=tuple(it for it in self.mark.added if it not in unsent))
+        self.mark = self.mark._replace(added=tuple(block for block in self.mark.added if block not in unsent))
 
     def messages(self) -> list[list[Block]]:
         """The present context, in the form that `restate` and `summarise` take."""
@@ -148,7 +148,9 @@ class ThreadBuilder:
         before = self.window()
         stated = [(index, block) for index, message in enumerate(messages) for block in message]
         # An encrypted summary looks just like the one that it replaces.
-        lasting = [it for it in before if cause != "compaction" or it.kind != "summary" or it.text]
+        lasting = [
+            block for block in before if cause != "compaction" or block.kind != "summary" or block.text
+        ]
         matches = _match([block for _, block in stated], lasting)
         kept = {match.id for match in matches if match}
         left = [block for block in before if block.id not in kept]
@@ -283,8 +285,14 @@ def restored_builder(blocks: Iterable[Block], turns: Iterable[tuple[Turn, Settin
 def main_first(threads: Sequence[Thread]) -> tuple[Thread, ...]:
     """A session's threads. If the main one was not imported, the topmost of the others stands in for it."""
     ids = {thread.id for thread in threads}
-    main = min(threads, key=lambda it: (it.role != "main", it.role == "summariser", it.parent in ids))
-    parents = {it.id: it.parent if it.parent in ids else main.id for it in threads if it is not main}
+    main = min(
+        threads, key=lambda thread: (thread.role != "main", thread.role == "summariser", thread.parent in ids)
+    )
+    parents = {
+        thread.id: thread.parent if thread.parent in ids else main.id
+        for thread in threads
+        if thread is not main
+    }
     for thread_id in parents:
         ancestors, ancestor = {thread_id}, parents[thread_id]
         while ancestor in parents and ancestor not in ancestors:
@@ -293,9 +301,9 @@ def main_first(threads: Sequence[Thread]) -> tuple[Thread, ...]:
         if ancestor == thread_id:
             parents[thread_id] = main.id
     others = (
-        replace(it, parent=parents[it.id], role="subagent" if it.role == "main" else it.role)
-        for it in threads
-        if it.id != main.id
+        replace(thread, parent=parents[thread.id], role="subagent" if thread.role == "main" else thread.role)
+        for thread in threads
+        if thread.id != main.id
     )
     return (replace(main, role="main", parent="", launched_by=""), *others)
 

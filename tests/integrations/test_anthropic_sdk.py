@@ -118,7 +118,7 @@ def test_blocks_that_are_put_between_others_keep_their_order(server, log):
     client = ctxlab.record(server.client(), log)
     sent = [["First", *map(str, range(count)), "Last", "Done.", "On"] for count in range(6)]
     for texts in sent:
-        client.messages.create(**request([text(it) for it in texts[:-2]], *texts[-2:]))
+        client.messages.create(**request([text(words) for words in texts[:-2]], *texts[-2:]))
     assert [windows(thread) for thread in threads(log)] == [sent]
 
 

@@ -73,7 +73,7 @@ def test_each_request_reads_the_last_from_the_cache(server, client):
 def test_a_long_summary_is_cut_and_async_gives_the_same(server, client):
     server.answer = reader
     work(context := context_of(*COMPACTING, summariser=client), client, 5)
-    (summary,) = (it for it in context.report.window if it.block.kind == "summary")
+    (summary,) = (entry for entry in context.report.window if entry.block.kind == "summary")
     assert summary.block.text.startswith("The files say noon.") and 40 < summary.tokens <= 60
 
     async def work_async():
@@ -84,8 +84,8 @@ def test_a_long_summary_is_cut_and_async_gives_the_same(server, client):
                     context.add_result(call.id, prose(300, turn))
             return context.report.window
 
-    assert [it.block.text for it in asyncio.run(work_async())] == [
-        it.block.text for it in context.report.window
+    assert [entry.block.text for entry in asyncio.run(work_async())] == [
+        entry.block.text for entry in context.report.window
     ]
 
 
@@ -105,7 +105,7 @@ def test_a_failed_summary_or_call_changes_nothing(server, client, tmp_path):
             work(context, client, 1)
     work(context, client, 1)
     assert server.bodies[-1] == server.bodies[-2] and "Noon." in json.dumps(server.bodies[-1])
-    assert [len(it.turns) for it in read_file(tmp_path / "log")[0][0].threads] == [3, 1]
+    assert [len(thread.turns) for thread in read_file(tmp_path / "log")[0][0].threads] == [3, 1]
 
 
 @pytest.mark.parametrize("refuses", [True, False])
@@ -122,7 +122,7 @@ def test_a_pause_clears_and_replays(server, client, monkeypatch, tmp_path):
     monkeypatch.setattr(conversation, "now", lambda: later)
     context.add_user("Back again.")
     work(context, client, 1)
-    assert [it.state for it in ctxlab.replay_recording(tmp_path / "log")[-1]].count("cleared") == 2
+    assert [entry.state for entry in ctxlab.replay_recording(tmp_path / "log")[-1]].count("cleared") == 2
 
 
 def test_thinking_and_the_providers_own_tools_go_back_as_they_came(server, client):
@@ -206,14 +206,14 @@ def test_what_cannot_be_cut_is_flagged(caplog):
 @pytest.mark.parametrize(
     "mistake",
     [
-        lambda it: it.add_result("unknown", "x"),
-        lambda it: it.add_user(" "),
-        lambda it: it.add_user("Look", images=[b"not an image"]),
-        lambda it: it.add_reply(None),
-        lambda it: context_of(tools=TOOLS * 2),
-        lambda it: ctxlab.Context("claude-code", model="unlisted"),
-        lambda it: ctxlab.Context("no-such-policy", model=MODEL),
-        lambda it: ctxlab.replay_recording(__file__),
+        lambda context: context.add_result("unknown", "x"),
+        lambda context: context.add_user(" "),
+        lambda context: context.add_user("Look", images=[b"not an image"]),
+        lambda context: context.add_reply(None),
+        lambda context: context_of(tools=TOOLS * 2),
+        lambda context: ctxlab.Context("claude-code", model="unlisted"),
+        lambda context: ctxlab.Context("no-such-policy", model=MODEL),
+        lambda context: ctxlab.replay_recording(__file__),
     ],
 )
 def test_mistakes_are_explained(mistake):
@@ -250,7 +250,7 @@ def test_values_are_taken_in_the_forms_that_people_have_them():
     (call,) = context.add_reply({"role": "assistant", "content": [tool_use("read") | {"id": "one"}]})
     context.add_result(call.id, "né".encode())
     context.request()
-    texts = {it.block.kind: it.block.text for it in context.report.window}
+    texts = {entry.block.kind: entry.block.text for entry in context.report.window}
     assert (texts["system"], texts["chunk"], texts["tool_result"]) == ("Be brief.", "hello world", "né")
     assert "system" not in context_of(system=None).request()
     assert ctxlab.load_policy("fixed-32k", "compaction.keep_recent=4").compaction.keep_recent == 4

@@ -131,7 +131,7 @@ def test_replay_gives_the_windows_that_were_sent(server, folder, monkeypatch, ca
         # A model that does not bind its thinking is sent all that the window holds.
         blank = blank_request(ANTHROPIC, MODEL, policy)
         blank.model = "claude-sonnet-4-6"
-        return [write_window(blank, it, policy=policy).params for it in windows]
+        return [write_window(blank, window, policy=policy).params for window in windows]
 
     replayed = ctxlab.replay_recording(log, folder / "policy.toml")
     if name in ("server-side clearing", "tools and pins"):  # these keep thinking that cannot be sent

@@ -37,7 +37,7 @@ def play(context, events):
         context.add_reply({"content": content, "usage": {"input_tokens": billed, "output_tokens": 80}})
         if action == "search":
             context.add_chunks(
-                [ctxlab.Chunk(f"{it} {said}", score=it) for it in (0.8, 0.9)], call_id=f"c{turn}"
+                [ctxlab.Chunk(f"{score} {said}", score=score) for score in (0.8, 0.9)], call_id=f"c{turn}"
             )
         elif action in TOOLS:
             context.add_result(f"c{turn}", {"id": turn, "body": said})

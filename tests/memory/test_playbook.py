@@ -86,8 +86,8 @@ edit = st.one_of(
 @given(st.lists(edit, max_size=15), st.integers(1, 90))
 def test_it_keeps_to_its_budget_without_duplicates(edits, budget):
     playbook = ctxlab.Playbook(budget, MODEL)
-    for it in edits:
-        playbook.apply([it])
+    for change in edits:
+        playbook.apply([change])
         assert playbook.tokens <= budget
         assert len({bullet.text for bullet in playbook.bullets}) == len(playbook.bullets)
 
@@ -127,7 +127,7 @@ def test_the_three_roles(server, client, is_async):
     learner = ctxlab.Learner(playbook, client, model=MODEL)
     growth = asyncio.run(learn()) if is_async else learner.learn(learner.generate("Price?"), "Wrong: euros.")
     assert actions(growth.changes) == ["marked", "marked", "added", "refused"]
-    assert [(it.helpful, it.harmful) for it in growth.bullets] == [(1, 0), (0, 0), (0, 1), (0, 0)]
+    assert [(bullet.helpful, bullet.harmful) for bullet in growth.bullets] == [(1, 0), (0, 0), (0, 1), (0, 0)]
     assert growth.usage.prompt == sum(map(server.count, server.bodies[1:]))
     generator, reflector, curator = map(json.dumps, server.bodies)
     assert (

@@ -23,7 +23,7 @@ from ctxlab.memory.scratch import ScratchStore
 from ctxlab.model import Block, Thread
 from ctxlab.runtime.call import Call
 from ctxlab.runtime.clients import Client, Routine, arun, run
-from ctxlab.runtime.conversation import Conversation, Draft, Report, window_limit
+from ctxlab.runtime.conversation import Conversation, Draft, RequestReport, window_limit
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.prompt import tagged_prompt
 from ctxlab.runtime.recording import Recording
@@ -107,7 +107,7 @@ class Context:
         self._draft: Draft | None = None
         self._drafted = 0
         """How many messages the draft holds."""
-        self._report = Report()
+        self._report = RequestReport()
         self._unanswered: list[str] = []
 
     def add_user(
@@ -188,7 +188,7 @@ class Context:
         return tagged_prompt(run(self._prepare()).report.window)
 
     @property
-    def report(self) -> Report:
+    def report(self) -> RequestReport:
         """What the policy made of the latest request."""
         return self._report
 

@@ -13,7 +13,7 @@ from ctxlab.integrations.recorded import DAMAGE, SESSION_LINE, RecordedThread, r
 from ctxlab.model import Block
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.runtime.summaries import SummaryCache
-from ctxlab.runtime.windows import Windows
+from ctxlab.runtime.windows import ThreadAssembler
 
 
 def replay_recording(log: str | Path, policy: Policy | str | Path | None = None) -> list[list[Entry]]:
@@ -37,7 +37,7 @@ def replay_recording(log: str | Path, policy: Policy | str | Path | None = None)
 
 def _windows(thread: RecordedThread, policy: Policy) -> Iterator[list[Entry]]:
     blocks: dict[int, Block] = {}
-    windows = Windows(policy, blocks, SummaryCache(thread.summaries), Sizer(), {})
+    windows = ThreadAssembler(policy, blocks, SummaryCache(thread.summaries), Sizer(), {})
     for _, logged, _, supplied in thread.turns:
         if not supplied:
             raise ValueError(f"turn {logged.number} did not run under a policy")

@@ -10,7 +10,7 @@ from ctxlab.assembler.policy_files import load_policy
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.context import Context, ToolCall
 from ctxlab.runtime.clients import Client, Routine, arun, ask, run
-from ctxlab.runtime.summaries import fitted
+from ctxlab.runtime.summaries import cut_to_tokens
 from ctxlab.wire.protocols import read_reply
 
 INSTRUCTIONS = (
@@ -76,7 +76,7 @@ def _work(
         raise CtxlabError(
             f"The sub-agent gave no conclusion. It stopped with {reply.stop_reason or 'no text'}."
         )
-    conclusion = fitted("tool_result", reply.text, tokens, context.conversation.sizer).text
+    conclusion = cut_to_tokens("tool_result", reply.text, tokens, context.conversation.sizer).text
     is_finished = reply.stop_reason in ("", "end_turn")
     return conclusion if is_finished else f"{conclusion}\n[unfinished: {reply.stop_reason}]"
 

@@ -119,14 +119,14 @@ def episodes(thread: Thread, turns_per_step: int = 10) -> Iterator[tuple[tuple[i
     for start in range(0, len(turns), turns_per_step):
         stretch = turns[start : start + turns_per_step]
         following = turns[start + turns_per_step : start + turns_per_step + 1]
-        blocks = _said(thread, stretch, following)
+        blocks = _new_blocks(thread, stretch, following)
         opening = [request] if request and request not in blocks else []
         shown = [make_entry(_shortened(block)) for block in (*opening, *blocks)]
         yield tuple(turn.number for turn in stretch), tagged_prompt(shown)
         request = next((block for block in reversed(blocks) if block.kind == "user"), request)
 
 
-def _said(thread: Thread, turns: Sequence[Turn], following: Sequence[Turn]) -> list[Block]:
+def _new_blocks(thread: Thread, turns: Sequence[Turn], following: Sequence[Turn]) -> list[Block]:
     ids = [block for turn in turns for block in (*turn.added, *turn.output)]
     ids += (block for turn in following for block in turn.added)
     blocks = (thread.blocks[block] for block in dict.fromkeys(ids))

@@ -26,7 +26,7 @@ from ctxlab.runtime.sizes import Sizer
 from ctxlab.runtime.summaries import Summariser, SummaryCache, SummaryRequest
 from ctxlab.runtime.threads import restate
 from ctxlab.runtime.tracker import MatchNote
-from ctxlab.runtime.windows import Assembled, Windows
+from ctxlab.runtime.windows import AssembledTurn, ThreadAssembler
 from ctxlab.text import encodable
 from ctxlab.wire.protocols import read_reply
 from ctxlab.wire.signatures import ThinkingSignatures
@@ -38,7 +38,7 @@ def now() -> datetime:
 
 
 @dataclass(frozen=True)
-class Report:
+class RequestReport:
     """What the policy made of one request."""
 
     tokens: int = 0
@@ -55,14 +55,14 @@ class Report:
 class Draft:
     """A request that has had no reply yet."""
 
-    assembled: Assembled
+    assembled: AssembledTurn
     supplied: Supplied
     mark: Mark
     time: datetime
     parts: dict[int, Part]
     """By block id, the provider's JSON that the block was read from."""
     written: Written
-    report: Report
+    report: RequestReport
 
 
 def window_limit(policy: Policy, model: str, limit: int | None) -> int | None:
@@ -102,7 +102,7 @@ class Conversation:
         self.policy, self.recording = policy, recording
         self.sizer, self._signatures = Sizer(), ThinkingSignatures()
         self._history, self._summariser, self._summaries = history, summariser, SummaryCache(summaries)
-        self._windows = Windows(policy, history.blocks, self._summaries, self.sizer, scratch)
+        self._windows = ThreadAssembler(policy, history.blocks, self._summaries, self.sizer, scratch)
         self._corrections: dict[int, tuple[Block, ...]] = {}
         """By turn: the unlogged blocks for what its bill showed beyond the estimate."""
         self._untouched = {0}
@@ -149,7 +149,7 @@ class Conversation:
         return Draft(assembled, supplied, mark, time, parts, written, self._report(assembled, written))
 
     def write(
-        self, request: Request, assembled: Assembled, parts: dict[int, Part], more: Sequence[Entry] = ()
+        self, request: Request, assembled: AssembledTurn, parts: dict[int, Part], more: Sequence[Entry] = ()
     ) -> Written:
         """Returns the request with the assembled window, and any `more` entries, as its content."""
         entries, settled = [*assembled.entries, *more], assembled.assembler.window.settled
@@ -191,14 +191,14 @@ class Conversation:
         if self.recording:
             self.recording.restore(turn, assembled.assembly, logged, blocks)
 
-    def _keep(self, turn: Turn, assembled: Assembled, supplied: Supplied) -> None:
+    def _keep(self, turn: Turn, assembled: AssembledTurn, supplied: Supplied) -> None:
         self._windows.commit(assembled, turn.number, turn.usage)
         self._corrections[turn.number] = supplied.learned
         self._has_stopped |= supplied.stops_editing
         if self._is_untouched(assembled):
             self._untouched.add(turn.number)
 
-    def _is_untouched(self, assembled: Assembled) -> bool:
+    def _is_untouched(self, assembled: AssembledTurn) -> bool:
         return not assembled.step.may_edit and assembled.turn.parent in self._untouched
 
     def _supply(self, call: Call, parent: int, previous_head: Collection[int] | None) -> tuple[Block, ...]:
@@ -236,7 +236,7 @@ class Conversation:
                     facts = Turn(1, usage=reply.usage, model=params["model"], time=time, call_key=reply.id)
                     self.recording.summary(facts, shown, self._summaries.get(request, self.sizer))
 
-    def _report(self, assembled: Assembled, written: Written) -> Report:
+    def _report(self, assembled: AssembledTurn, written: Written) -> RequestReport:
         assembly, entries = assembled.assembly, tuple(assembled.entries)
         if assembly.over_budget:
             logger.warning("What may not be cut exceeds the budget for: %s", ", ".join(assembly.over_budget))
@@ -247,6 +247,6 @@ class Conversation:
         if cut:
             notes += (f"New tool results that the policy cut before the model saw them: {cut}.",)
         limits = dict(self.policy.budget.limits) if self.policy.budget else {}
-        return Report(
+        return RequestReport(
             assembly.tokens, dict(assembly.components), limits, assembly.over_budget, notes, entries
         )

@@ -12,7 +12,7 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.model import Block
 from ctxlab.runtime.call import call_of
 from ctxlab.runtime.clients import Routine, arun, run
-from ctxlab.runtime.conversation import Conversation, Draft, Report, window_limit
+from ctxlab.runtime.conversation import Conversation, Draft, RequestReport, window_limit
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.recording import Recording
 from ctxlab.runtime.summaries import Summariser
@@ -34,7 +34,7 @@ class Pending(NamedTuple):
         return self.draft.written.params
 
     @property
-    def report(self) -> Report:
+    def report(self) -> RequestReport:
         return self.draft.report
 
 

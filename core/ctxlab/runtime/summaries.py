@@ -71,12 +71,12 @@ class SummaryCache:
         if not block or not block.text:
             return None
         if not block.tokens:
-            block = replace(fitted("summary", block.text, request.tokens, sizer), source=request.key)
+            block = replace(cut_to_tokens("summary", block.text, request.tokens, sizer), source=request.key)
             self._blocks[request.key] = block
         return block
 
 
-def fitted(kind: Kind, text: str, tokens: int, sizer: Sizer) -> Block:
+def cut_to_tokens(kind: Kind, text: str, tokens: int, sizer: Sizer) -> Block:
     """A block of the text, cut to `tokens` if the model wrote more."""
     block, share = sizer.sized(Block(kind, text)), 1.0
     while block.tokens > tokens and share * len(text) >= 1:

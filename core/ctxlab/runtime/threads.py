@@ -88,9 +88,11 @@ def settle(threads: Sequence[Thread], notes: Mapping[TurnKey, MatchNote]) -> tup
         turns = []
         for turn in thread.turns:
             if key := compacted_at.get((thread.id, turn.number)):
-                summarisers.append((key[1], replace(_alone(thread, _without_zeros(turn)), parent=key[0])))
+                summarisers.append(
+                    (key[1], replace(_single_turn_thread(thread, _without_zeros(turn)), parent=key[0]))
+                )
             elif has_bills and turn.usage and not _is_billed(turn):
-                free_calls.append(replace(_alone(thread, turn), title=thread.title))
+                free_calls.append(replace(_single_turn_thread(thread, turn), title=thread.title))
             else:
                 turns.append(turn)
         turns = [_without_zeros(turn) for turn in list(filter(_is_billed, turns)) or turns]
@@ -99,7 +101,9 @@ def settle(threads: Sequence[Thread], notes: Mapping[TurnKey, MatchNote]) -> tup
             made = (turn for turn in thread.turns if (thread.id, turn.number) not in compacted_at)
             lost = max(0, _compactions(made) - _compactions(kept.turns))
             agents.append(replace(kept, late_compactions=late[thread.id] + lost))
-    return _named([*agents, *free_calls], [thread for _, thread in sorted(summarisers, key=itemgetter(0))])
+    return _with_names_and_roles(
+        [*agents, *free_calls], [thread for _, thread in sorted(summarisers, key=itemgetter(0))]
+    )
 
 
 def _compactions(turns: Iterable[Turn]) -> int:
@@ -114,7 +118,7 @@ def _without_zeros(turn: Turn) -> Turn:
     return replace(turn, usage=None) if turn.usage == Usage() else turn
 
 
-def _alone(thread: Thread, turn: Turn) -> Thread:
+def _single_turn_thread(thread: Thread, turn: Turn) -> Thread:
     """A thread that holds this turn and no other."""
     window = tuple(block.id for block in thread.window(turn.number))
     alone = Thread("", thread.blocks, (replace(turn, number=1, parent=0, added=window, edits=()),))
@@ -145,7 +149,7 @@ def _without_unused_blocks(thread: Thread) -> Thread:
     return renumbered(thread, {block for turn in thread.turns for block in (*turn.entered, *turn.output)})
 
 
-def _named(agents: Sequence[Thread], summarisers: Sequence[Thread]) -> tuple[Thread, ...]:
+def _with_names_and_roles(agents: Sequence[Thread], summarisers: Sequence[Thread]) -> tuple[Thread, ...]:
     """The main thread is the heaviest of those that no tool call launched."""
     if not agents:
         return ()

@@ -54,13 +54,13 @@ class TrackedThread:
 
 
 @dataclass(eq=False)
-class Link:
+class TrackedCall:
     """What the tracker remembers of a call. It does not keep the request."""
 
     number: int
     thread: TrackedThread
     turn: int
-    parent: "Link | None"
+    parent: "TrackedCall | None"
     summarises: bool
     system: int
     opening: int
@@ -77,10 +77,10 @@ class Match:
     call: Call
     """With the summaries that it quotes marked as such."""
     thread: TrackedThread
-    parent: Link | None
+    parent: TrackedCall | None
     is_increment: bool
     """The request holds only what is new since `parent`."""
-    summariser: Link | None = None
+    summariser: TrackedCall | None = None
     """The call that wrote the summary from which this one starts."""
     quote: str = ""
     """The text that shows this, if the summariser was not known as one."""
@@ -121,8 +121,8 @@ class Tracker:
         self._max_threads, self._opened = max_threads, 0
         self._threads: dict[TrackedThread, None] = {}
         """The least recently used comes first."""
-        self._index: dict[int, list[Link]] = {}
-        self._pending_summaries: deque[tuple[Link, str]] = deque(maxlen=MAX_PENDING_SUMMARIES)
+        self._index: dict[int, list[TrackedCall]] = {}
+        self._pending_summaries: deque[tuple[TrackedCall, str]] = deque(maxlen=MAX_PENDING_SUMMARIES)
         self._numbers = count()
 
     def match(self, call: Call) -> Match:
@@ -142,47 +142,47 @@ class Tracker:
         thread = parent.thread if parent else self._open(call)
         return Match(call, thread, parent, is_increment, summariser, quote)
 
-    def add(self, match: Match, turn: int) -> Link:
+    def add(self, match: Match, turn: int) -> TrackedCall:
         """Remembers an answered call, which has become that turn of its thread's history."""
         call, thread, parent = match.call, match.thread, match.parent
-        said, written = _conversation(call.blocks), _conversation(call.written)
-        link = Link(
+        dialogue, written = _dialogue(call.blocks), _dialogue(call.written)
+        tracked = TrackedCall(
             next(self._numbers),
             thread,
             turn,
             parent,
             call.summarises,
             _system(call),
-            parent.opening if parent and match.is_increment else _opening(said),
-            _size(said),
+            parent.opening if parent and match.is_increment else _opening(dialogue),
+            _size(dialogue),
             tuple(hash(content(block)) for block in call.head),
             call.output,
         )
         if match.summariser and match.quote:
             match.summariser.summarises, match.summariser.parent = True, parent
-            self._file(link, "summary", match.quote)
+            self._index_by(tracked, "summary", match.quote)
         if not match.is_increment:
-            self._drop_pending_summaries(match, said)
-            self._file_prefixes(link, _scope(call), said, written)
-        self._file_output(link, call, said, written)
+            self._drop_pending_summaries(match, dialogue)
+            self._index_prefixes(tracked, _scope(call), dialogue, written)
+        self._index_output(tracked, call, dialogue, written)
         self._threads.pop(thread, None)
         self._threads[thread] = None
         if self._max_threads and len(self._threads) > self._max_threads:
             self._forget(next(iter(self._threads)))
-        return link
+        return tracked
 
     def restore(self, calls: Iterable[tuple[TrackedThread, Turn, MatchNote]]) -> None:
         """Remembers a log's calls again, in the order in which they were added. Histories must be whole."""
-        links: dict[tuple[str, int] | None, Link] = {}
+        restored: dict[tuple[str, int] | None, TrackedCall] = {}
         for thread, turn, note in calls:
             name, history = thread.header.id, thread.history
             history.mark = Mark(turn.parent, turn.added, turn.edits)
             window, output = history.window(), [history.blocks[block] for block in turn.output]
             call = Call(window[: note.head_blocks], [window[note.head_blocks :]], output, id=note.response_id)
             call.agent, call.thread_id, call.summarises = *note.scope, note.summarises
-            parent, summariser = links.get((name, note.follows)), links.get(note.summarised_by)
+            parent, summariser = restored.get((name, note.follows)), restored.get(note.summarised_by)
             match = Match(call, thread, parent, note.is_increment, summariser, note.quote)
-            links[name, turn.number] = self.add(match, turn.number)
+            restored[name, turn.number] = self.add(match, turn.number)
             self._opened = max(self._opened, 1 if name == "main" else int(name.removeprefix("thread-")))
 
     def _open(self, call: Call) -> TrackedThread:
@@ -204,99 +204,108 @@ class Tracker:
 
         return replace_fields(call, messages=[list(map(marked, message)) for message in call.messages])
 
-    def _continued(self, call: Call) -> Link | None:
+    def _continued(self, call: Call) -> TrackedCall | None:
         """The call that a whole history continues.
 
         A short reply, such as "Done.", identifies a call only if that is the latest of the thread or, failing
         any other sign, the latest with this system prompt.
         """
-        said = _conversation(call.blocks)
-        repeated, end = self._repeated(call, said)
+        dialogue = _dialogue(call.blocks)
+        repeated, end = self._repeated(call, dialogue)
         scope = repeated.thread if repeated else (_scope(call), _system(call))
         latest = self._find("latest", scope)
-        replies = [block.text for block in said[end:] if block.kind == "assistant"]
+        replies = [block.text for block in dialogue[end:] if block.kind == "assistant"]
         is_latest = latest and replies and any(block.text == replies[-1] for block in latest.output)
         return latest if is_latest else repeated
 
-    def _repeated(self, call: Call, said: Sequence[Block]) -> tuple[Link | None, int]:
+    def _repeated(self, call: Call, dialogue: Sequence[Block]) -> tuple[TrackedCall | None, int]:
         """The call whose part in this request ends last, and where. Edited histories still repeat output."""
-        scope, system, opening, prefixes = _scope(call), _system(call), _opening(said), _prefixes(said)
-        for end in range(len(said), 0, -1):
+        scope, system, opening, prefixes = (
+            _scope(call),
+            _system(call),
+            _opening(dialogue),
+            _prefixes(dialogue),
+        )
+        for end in range(len(dialogue), 0, -1):
             if exact := self._find("exchange", scope, prefixes[end]):
                 return exact, end
-            for anchor in _anchors(said[max(0, end - 2) : end]):
+            for anchor in _anchors(dialogue[max(0, end - 2) : end]):
                 writer = self._find("output", scope, anchor)
                 if writer and (
-                    _is_unique(said[end - 1]) or writer.system == system or writer.opening == opening
+                    _is_unique(dialogue[end - 1]) or writer.system == system or writer.opening == opening
                 ):
                     return writer, end
-            if end < len(said) and (unanswered := self._find("request", scope, system, prefixes[end])):
+            if end < len(dialogue) and (unanswered := self._find("request", scope, system, prefixes[end])):
                 return unanswered, end
         return None, 0
 
-    def _quoted_summary(self, call: Call) -> tuple[Link, Link, str] | None:
+    def _quoted_summary(self, call: Call) -> tuple[TrackedCall, TrackedCall, str] | None:
         """Recognises a compaction: a request for a summary, then a shorter history that quotes the answer.
 
         Returns the summariser's call, the call that it summarised, and the text of the quoting block.
         """
-        said = _conversation(call.blocks)
+        dialogue = _dialogue(call.blocks)
         for summariser, last_line in self._pending_summaries:
-            if quote := _quote(said, last_line):
+            if quote := _quote(dialogue, last_line):
                 summarised = summariser.parent or self._find("system", _system(call))
                 is_earlier = summarised and summarised.number < summariser.number
-                if summarised and is_earlier and _size(said) < max(summariser.size, summarised.size):
+                if summarised and is_earlier and _size(dialogue) < max(summariser.size, summarised.size):
                     return summariser, summarised, quote
         return None
 
-    def _drop_pending_summaries(self, match: Match, said: Sequence[Block]) -> None:
+    def _drop_pending_summaries(self, match: Match, dialogue: Sequence[Block]) -> None:
         """The first request that quotes an answer decides whether it was a summary."""
         for summariser, last_line in list(self._pending_summaries):
-            if summariser is match.summariser or _quote(said, last_line):
+            if summariser is match.summariser or _quote(dialogue, last_line):
                 self._pending_summaries.remove((summariser, last_line))
 
-    def _file_prefixes(self, link: Link, scope: Hashable, said: list[Block], written: list[Block]) -> None:
-        prefixes = _prefixes(said + written)
-        for prefix in reversed(prefixes[: len(said) + 1]):
+    def _index_prefixes(
+        self, tracked: TrackedCall, scope: Hashable, dialogue: list[Block], written: list[Block]
+    ) -> None:
+        prefixes = _prefixes(dialogue + written)
+        for prefix in reversed(prefixes[: len(dialogue) + 1]):
             if alike := self._index.get(hash(("exchange", scope, prefix))):
-                if len(alike) > 1 and link.parent in alike:  # identical runs are continued one each
-                    alike.remove(link.parent)
+                if len(alike) > 1 and tracked.parent in alike:  # identical runs are continued one each
+                    alike.remove(tracked.parent)
                 break
-        self._file(link, "request", scope, link.system, prefixes[len(said)])
+        self._index_by(tracked, "request", scope, tracked.system, prefixes[len(dialogue)])
         if written:
-            self._file(link, "exchange", scope, prefixes[-1])
+            self._index_by(tracked, "exchange", scope, prefixes[-1])
 
-    def _file_output(self, link: Link, call: Call, said: list[Block], written: list[Block]) -> None:
+    def _index_output(
+        self, tracked: TrackedCall, call: Call, dialogue: list[Block], written: list[Block]
+    ) -> None:
         if call.id:
-            self._file(link, "id", call.id)
-        for before, block in zip([said[-1:], *([block] for block in written)], written, strict=False):
+            self._index_by(tracked, "id", call.id)
+        for before, block in zip([dialogue[-1:], *([block] for block in written)], written, strict=False):
             for anchor in _anchors([*before, block]):
-                self._file(link, "output", _scope(call), anchor)
+                self._index_by(tracked, "output", _scope(call), anchor)
         for brief in chain.from_iterable(map(_briefs, call.output)):
-            self._file(link, "brief", brief)
+            self._index_by(tracked, "brief", brief)
         texts = (block.text for block in written if block.kind == "assistant")
         lines = [line.strip() for text in texts for line in text.splitlines()]
         # Clients keep the end of what was written, and may drop the deliberation before it.
         last_line = next((line for line in reversed(lines) if len(line) >= MIN_DISTINCT_TEXT), "")
-        if last_line and said and _asks_for_summary(call, said[-1]):
-            self._pending_summaries.append((link, last_line))
+        if last_line and dialogue and _asks_for_summary(call, dialogue[-1]):
+            self._pending_summaries.append((tracked, last_line))
         else:
-            self._file(link, "system", link.system)
-            self._file(link, "latest", (_scope(call), link.system))
-            self._file(link, "latest", link.thread)
+            self._index_by(tracked, "system", tracked.system)
+            self._index_by(tracked, "latest", (_scope(call), tracked.system))
+            self._index_by(tracked, "latest", tracked.thread)
 
-    def _file(self, link: Link, *key: Hashable) -> None:
-        self._index.setdefault(hash(key), []).append(link)
-        link.thread.keys.append(hash(key))
+    def _index_by(self, tracked: TrackedCall, *key: Hashable) -> None:
+        self._index.setdefault(hash(key), []).append(tracked)
+        tracked.thread.keys.append(hash(key))
 
-    def _find(self, *key: Hashable) -> Link | None:
+    def _find(self, *key: Hashable) -> TrackedCall | None:
         """The latest call that was filed under the key."""
-        links = self._index.get(hash(key))
-        return links[-1] if links else None
+        found = self._index.get(hash(key))
+        return found[-1] if found else None
 
     def _forget(self, thread: TrackedThread) -> None:
         del self._threads[thread]
         for key in set(thread.keys):
-            if others := [link for link in self._index.pop(key, ()) if link.thread is not thread]:
+            if others := [tracked for tracked in self._index.pop(key, ()) if tracked.thread is not thread]:
                 self._index[key] = others
         thread.keys.clear()
 
@@ -310,17 +319,17 @@ def _system(call: Call) -> int:
     return hash(tuple(block.text for block in call.blocks if block.kind == "system"))
 
 
-def _conversation(blocks: Iterable[Block]) -> list[Block]:
+def _dialogue(blocks: Iterable[Block]) -> list[Block]:
     """The blocks without thinking, which clients drop at will, and without what every call exchanges."""
     return [block for block in blocks if block.kind not in ("system", "tool_schema", "thinking", "chunk")]
 
 
-def _opening(said: Sequence[Block]) -> int:
-    return _prefixes(said[:1])[-1]
+def _opening(dialogue: Sequence[Block]) -> int:
+    return _prefixes(dialogue[:1])[-1]
 
 
-def _size(said: Sequence[Block]) -> int:
-    return sum(len(block.text) for block in said)
+def _size(dialogue: Sequence[Block]) -> int:
+    return sum(len(block.text) for block in dialogue)
 
 
 def _identity(block: Block) -> Hashable:
@@ -348,8 +357,8 @@ def _is_unique(output: Block) -> bool:
     return output.kind == "summary" or len(output.call_id) >= MIN_DISTINCT_ID
 
 
-def _quote(said: Sequence[Block], line: str) -> str:
-    return next((block.text for block in said if block.component == "history" and line in block.text), "")
+def _quote(dialogue: Sequence[Block], line: str) -> str:
+    return next((block.text for block in dialogue if block.component == "history" and line in block.text), "")
 
 
 def _asks_for_summary(call: Call, request: Block) -> bool:

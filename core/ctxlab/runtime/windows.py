@@ -19,7 +19,7 @@ MAX_SNAPSHOTS = 4
 
 
 @dataclass(frozen=True)
-class Assembled:
+class AssembledTurn:
     """A turn's window, made on a fork so that it can be thrown away."""
 
     turn: Turn
@@ -35,7 +35,7 @@ class Assembled:
         return self.assembler.window.entries
 
 
-class Windows:
+class ThreadAssembler:
     """The same turns always give the same windows, so a rewind finds the earlier edits byte for byte."""
 
     def __init__(
@@ -52,7 +52,7 @@ class Windows:
         self._turns: dict[int, tuple[Turn, Step]] = {}
         self._snapshots: dict[int, Assembler] = {}
 
-    def assemble(self, turn: Turn, may_edit: bool = True) -> Assembled:
+    def assemble(self, turn: Turn, may_edit: bool = True) -> AssembledTurn:
         """Applies the policy to a turn whose parent has been committed."""
         missing: list[SummaryRequest] = []
 
@@ -73,9 +73,9 @@ class Windows:
         )
         assembler = self._after(turn.parent)
         assembly = self._apply(assembler, turn, step)
-        return Assembled(turn, step, assembler, assembly, tuple(missing))
+        return AssembledTurn(turn, step, assembler, assembly, tuple(missing))
 
-    def commit(self, assembled: Assembled, number: int, usage: Usage | None) -> None:
+    def commit(self, assembled: AssembledTurn, number: int, usage: Usage | None) -> None:
         """Keeps a window that was sent and answered, so that later turns can continue it as turn `number`."""
         turn, cache = assembled.turn, self._cache
         self._turns[number] = turn, assembled.step
