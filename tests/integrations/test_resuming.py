@@ -15,7 +15,7 @@ from ctxlab.runtime.manager import Manager
 from ctxlab.runtime.recorder import Recorder
 from ctxlab.runtime.summaries import Summariser
 from ctxlab.wire.protocols import ANTHROPIC, RESPONSES, read_reply
-from tests.formats.reading import read_file
+from tests.formats.reading import read, read_file
 from tests.integrations.test_context import MODEL, TOOLS, prose
 from tests.live.request_rules import Signatures, check
 from tests.live.server import thinking, tool_use
@@ -119,6 +119,12 @@ def test_a_response_is_continued_by_its_id_after_a_restart(tmp_path):
         exchanges.append((RESPONSES.request(body), agent.call_tool(result)))
     assert recorded(tmp_path / "resumed", exchanges, True) == recorded(tmp_path / "steady", exchanges, False)
     assert [turn.parent for turn in session_in(tmp_path / "resumed").main.turns] == [0, 1, 2]
+
+
+def test_the_trackers_fields_mean_nothing_in_a_log_that_is_not_tracked():
+    lines = [{"ctxlab": 1, "type": "session", "id": "own"}, {"type": "block", "kind": "user", "text": "Hi"}]
+    (session,), report = read([*lines, {"type": "turn", "number": 1, "added": [0], "scope": 7}])
+    assert len(session.main.turns) == 1 and not report.problems
 
 
 def test_what_cannot_be_resumed_is_refused_and_left_alone(tmp_path):

@@ -11,7 +11,7 @@ from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
-from ctxlab.model import Block, LoggedEdit, Session, Thread, Turn, renumbered, window_ids
+from ctxlab.model import Block, LoggedEdit, S, Session, Thread, Turn, renumbered, window_ids
 from ctxlab.runtime.log import FORMAT_VERSION, native_line, turn_line
 from ctxlab.runtime.threads import settle
 from ctxlab.runtime.tracker import MatchNote
@@ -59,10 +59,7 @@ class Native(Reader):
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         (line, header), *records = sources[0].records(dict[str, Any], report)
-        try:
-            session = msgspec.convert(header | {"id": session_id, "threads": ()}, Session)
-        except msgspec.ValidationError as error:
-            raise UnreadableError(f"line {line}: {error}") from error
+        session = _converted(header | {"id": session_id, "threads": ()}, Session, line)
         logged = read_threads(records, sources[0].path, report)
         threads = tuple(thread.build() for thread in logged.values())
         if header.get("tracked") is True:
@@ -94,10 +91,18 @@ def read_threads(
 def _summary_notes(threads: dict[str, "LoggedThread"]) -> Iterator[tuple[tuple[str, int], MatchNote]]:
     """Each turn's note, with the turn numbers that the built threads have."""
     for name, thread in threads.items():
-        for number, note in enumerate(thread.notes, 1):
+        for number, (line, record) in enumerate(thread.turn_lines.items(), 1):
+            note = _converted(record, MatchNote, line)
             source, turn = note.summarised_by or ("", 0)
             found = threads[source].number_of.get(turn) if source in threads else None
             yield (name, number), replace(note, summarised_by=(source, found) if found else None)
+
+
+def _converted(record: dict[str, Any], shape: type[S], line: int) -> S:
+    try:
+        return msgspec.convert(record, shape)
+    except msgspec.ValidationError as error:
+        raise UnreadableError(f"line {line}: {error}") from error
 
 
 def _check_range(name: str, value: int) -> None:
@@ -115,7 +120,6 @@ class LoggedThread:
     turns: list[Turn] = field(default_factory=list)
     number_of: dict[int, int] = field(default_factory=lambda: {0: 0})
     window: set[int] = field(default_factory=set)
-    notes: list[MatchNote] = field(default_factory=list)
     turn_lines: dict[int, dict[str, Any]] = field(default_factory=dict)
     """By line number, as they were written, with the fields that a recording adds."""
 
@@ -133,7 +137,7 @@ class LoggedThread:
         self.blocks.append(block)
 
     def _take_turn(self, line: int, record: dict[str, Any]) -> None:
-        turn, note = msgspec.convert(record, Turn, strict=False), msgspec.convert(record, MatchNote)
+        turn = msgspec.convert(record, Turn, strict=False)
         if turn.number in self.number_of:
             raise ValueError(f"turn number {turn.number} is used twice, or is 0")
         parent = self.number_of.get(turn.parent, len(self.turns))
@@ -150,7 +154,6 @@ class LoggedThread:
             turn, number=number, parent=parent, added=added, edits=edits, time=moment(turn.time)
         )
         self.turns.append(replace(renamed, output=self._indices(turn.output), inherited=False))
-        self.notes.append(note)
         self.turn_lines[line] = record
         if unknown := sorted({*turn.entered, *turn.left, *turn.output} - self.index_of.keys()):
             raise ValueError(f"turn {turn.number} names blocks that no earlier line defines: {unknown[:5]}")

@@ -54,10 +54,8 @@ def read_recording(session: bytes) -> tuple[dict[str, Any], list[RecordedThread]
 
 def _recorded(logged: LoggedThread, summarisers: list[LoggedThread]) -> RecordedThread:
     turns = []
-    for number, ((line, record), note) in enumerate(
-        zip(logged.turn_lines.items(), logged.notes, strict=True), 1
-    ):
-        turn = msgspec.convert(record, Turn)
+    for number, (line, record) in enumerate(logged.turn_lines.items(), 1):
+        turn, note = msgspec.convert(record, Turn), msgspec.convert(record, MatchNote)
         if not turn.parent < turn.number == number:
             raise ValueError(f"turn {number} is missing")
         supplied = msgspec.convert(record, Supplied) if "corrections" in record else None
