@@ -54,7 +54,7 @@ class ThreadBuilder:
 
     @property
     def mark(self) -> Mark:
-        """Brought up to date only when asked for, so that a long run of messages stays linear."""
+        """The present point. It is updated only when read, so that a long run of messages stays linear."""
         if self._since_mark:
             self.mark = self._mark._replace(added=(*self._mark.added, *self._since_mark))
         return self._mark
@@ -65,7 +65,7 @@ class ThreadBuilder:
 
     @property
     def next_id(self) -> int:
-        """Until the thread is built, blocks are numbered in the order in which they were given."""
+        """The id that the next block gets. Until the thread is built, ids follow the order of arrival."""
         return len(self.blocks)
 
     def add(self, *message: Block) -> None:
@@ -178,7 +178,7 @@ class ThreadBuilder:
         return Turn(0, *self.mark)
 
     def _window_of(self, number: int) -> set[int]:
-        """Extends the window last asked for where it can, so that restating every turn stays linear."""
+        """Returns the ids in a turn's window. It extends the last result where it can, to stay linear."""
         known, window = self._known_window
         lineage, ancestor = [], number
         while ancestor and ancestor != known:
@@ -206,7 +206,7 @@ class ThreadBuilder:
         return block.id
 
     def _paired(self, result: Block) -> Block:
-        """Calls in one message that share an id, or have none, are answered in their order."""
+        """Links a result to its call. Calls of one message with the same id are answered in order."""
         if not (waiting := self._calls.get(result.call_id)):
             return result
         call = waiting.popleft() if len(waiting) > 1 and result.kind == "tool_result" else waiting[0]
@@ -239,6 +239,7 @@ class ThreadBuilder:
         return new
 
     def _explain(self, left: Sequence[Block], new: Sequence[Block]) -> None:
+        """Records the blocks that left as edits, with causes inferred from what took their place."""
         replaced = {block.replaces for block in new}
         summarised = any(block.kind == "summary" for block in new) and any(
             block.component in CONVERSATION for block in left
@@ -283,7 +284,7 @@ def restored_builder(blocks: Iterable[Block], turns: Iterable[tuple[Turn, Settin
 
 
 def main_first(threads: Sequence[Thread]) -> tuple[Thread, ...]:
-    """A session's threads. If the main one was not imported, the topmost of the others stands in for it."""
+    """Puts the main thread first and repairs parents. If it is missing, the topmost other becomes main."""
     ids = {thread.id for thread in threads}
     main = min(
         threads, key=lambda thread: (thread.role != "main", thread.role == "summariser", thread.parent in ids)
@@ -309,12 +310,12 @@ def main_first(threads: Sequence[Thread]) -> tuple[Thread, ...]:
 
 
 def content(block: Block) -> tuple[object, ...]:
-    """What tells one block from another, where a log repeats them without ids."""
+    """Returns what tells one block from another, where a log repeats them without ids."""
     return block.kind, block.text, block.call_id, block.source, block.score, block.media, block.signature
 
 
 def _match(stated: Sequence[Block], before: Sequence[Block]) -> list[Block | None]:
-    """For each stated block, the block of the same content that it continues. Order is preserved."""
+    """Matches each stated block to an earlier one of the same content, or None. Order is preserved."""
     old, new = [content(block) for block in before], [content(block) for block in stated]
     shared = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)
     shared = min(len(old), len(new)) if shared is None else shared

@@ -32,7 +32,7 @@ C = TypeVar("C", Anthropic, AsyncAnthropic)
 
 
 def record(client: C, log: str | Path) -> C:
-    """A client like this one that also writes to `log`, a file or a folder. A failure is only logged."""
+    """Returns a copy of the client that records its calls to a file or folder. Failures are only logged."""
     return client.with_middleware(RecordingMiddleware(log))
 
 

@@ -118,19 +118,19 @@ class Context:
         pinned: bool = False,
         embedding: Sequence[float] = (),
     ) -> None:
-        """A person's message. `images` are the bytes of PNG, JPEG, GIF, WebP or PDF files."""
+        """Adds a person's message. `images` are the bytes of PNG, JPEG, GIF, WebP or PDF files."""
         said = Block("user", text, pinned=pinned, embedding=tuple(map(float, embedding)))
         if not (attached := [_image(data) for data in images]) and not text.strip():
             raise CtxlabError("A user message needs text or an image.")
         self._add(*attached, said)
 
     def add_note(self, text: str, *, source: str = "", pinned: bool = False) -> None:
-        """Durable memory, such as a playbook. It is budgeted under `memory`, and never summarised."""
+        """Adds durable memory, such as a playbook. It is budgeted under `memory`, and never summarised."""
         if text.strip():
             self._add(Block("note", text, source=source, pinned=pinned))
 
     def add_chunks(self, chunks: Chunk | Iterable[Chunk | str], *, call_id: str = "") -> None:
-        """Retrieved text. With a `call_id` it is the result of that tool call."""
+        """Adds retrieved text. With a `call_id` it is the result of that tool call."""
         chunks = [chunks] if isinstance(chunks, str | Chunk) else chunks
         blocks = [_chunk(Chunk(chunk) if isinstance(chunk, str) else chunk, call_id) for chunk in chunks]
         if call_id and not blocks:
@@ -143,7 +143,7 @@ class Context:
     def add_result(
         self, call_id: str, result: Any, *, is_error: bool = False, images: Iterable[bytes] = ()
     ) -> None:
-        """What a tool returned: text, UTF-8 bytes, or anything that JSON can hold."""
+        """Adds what a tool returned: text, UTF-8 bytes, or anything that JSON can hold."""
         text = result.decode(errors="replace") if isinstance(result, bytes) else as_text(result)
         block = Block("tool_result", text, call_id=call_id, is_error=is_error)
         attached = [_image(data, call_id) for data in images]
@@ -151,7 +151,7 @@ class Context:
         self._add(block, *attached)
 
     def add_reply(self, response: Any) -> list[ToolCall]:
-        """The response to the last request: Anthropic's, a chat completion or its message, or text.
+        """Adds the response to the last request: any provider's, an assistant message, or text.
 
         Returns the tool calls that await a result. Reads of the scratch store are answered here.
         """
@@ -169,22 +169,22 @@ class Context:
         return [call for call in made if call not in own]
 
     def request(self) -> Json:
-        """For `client.messages.create(**request)`. It stays the same until something is added."""
+        """Returns the parameters for `client.messages.create`. They stay the same until more is added."""
         return copy.deepcopy(run(self._prepare()).written.params)
 
     async def arequest(self) -> Json:
-        """The same, with an asynchronous summariser. The other forms then need no model call."""
+        """Like `request`, for an asynchronous summariser. The other forms then need no model call."""
         return copy.deepcopy((await arun(self._prepare())).written.params)
 
     def openai_request(self) -> Json:
-        """The same window, for `client.chat.completions.create(**request)`."""
+        """Returns the same window as parameters for `client.chat.completions.create`."""
         draft, request = run(self._prepare()), blank_request(CHAT, self.model)
         # Chat Completions has no tool search, so deferred tools are declared like the others.
         deferred = [make_entry(replace(block, id=-(10**6) - at)) for at, block in enumerate(self._deferred)]
         return copy.deepcopy(self.conversation.write(request, draft.assembled, draft.parts, deferred).params)
 
     def prompt(self) -> str:
-        """The same window as one text in tagged sections."""
+        """Returns the same window as one text in tagged sections."""
         return tagged_prompt(run(self._prepare()).report.window)
 
     @property
@@ -240,7 +240,7 @@ def _encodable(blocks: Iterable[Block]) -> list[Block]:
 
 
 def _opening(blank: Request, tools: list[Json], system: str | Iterable[Mapping[str, Any]] | None) -> Request:
-    """The request before any message, with the caller's tools and system prompt as they were given."""
+    """Returns a request with the caller's tools and system prompt as given, and no messages."""
     parts = [ANTHROPIC.part(Block("system", system))] if isinstance(system, str) else list(system or ())
     head = {
         "tools": [ANTHROPIC.tools(tool, "")[0] for tool in tools],

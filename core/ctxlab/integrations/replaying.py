@@ -17,7 +17,7 @@ from ctxlab.runtime.windows import ThreadAssembler
 
 
 def replay_recording(log: str | Path, policy: Policy | str | Path | None = None) -> list[list[Entry]]:
-    """The window of each turn of the log's last session, by default under the policy that it ran with.
+    """Returns each turn's window in the log's last session, by default under the policy it ran with.
 
     None of the policy's recorded edits is used: every window is assembled anew.
     """

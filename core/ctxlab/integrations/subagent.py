@@ -46,7 +46,7 @@ def run_subagent(client: Client, brief: str, **options: Unpack[Options]) -> str:
 
 
 async def arun_subagent(client: Client, brief: str, **options: Unpack[Options]) -> str:
-    """The same for an asynchronous client. `execute` may be either kind of function."""
+    """Like `run_subagent`, for an asynchronous client. `execute` may be sync or async."""
     return await arun(_work(client, brief, options, Context.arequest))
 
 

@@ -63,7 +63,7 @@ class Learner:
         self.playbook, self.client, self.model = playbook, client, model
 
     def generate(self, task: str) -> str:
-        """One attempt at a task with the playbook. An agent with tools adds `playbook.text` as a note."""
+        """Attempts a task with the playbook. An agent with tools adds `playbook.text` as a note instead."""
         return run(self._ask(GENERATOR, _section("task", task))).text
 
     async def agenerate(self, task: str) -> str:
@@ -77,7 +77,7 @@ class Learner:
         return await arun(self._learn(_section("attempt", attempt), feedback))
 
     def learn_from(self, session: Session, turns_per_step: int = 10) -> Iterator[Growth]:
-        """Learns from the main thread a stretch at a time. A step's calls wait until it is asked for."""
+        """Learns from the main thread a stretch at a time. Each step calls the model when it is read."""
         for turns, transcript in episodes(session.main, turns_per_step):
             yield run(self._learn(f"<attempt>\n{transcript}\n</attempt>", "", turns))
 
@@ -111,7 +111,7 @@ class Learner:
 
 
 def episodes(thread: Thread, turns_per_step: int = 10) -> Iterator[tuple[tuple[int, ...], str]]:
-    """The turn numbers and transcript of each stretch, with the results and messages that answered it."""
+    """Yields each stretch's turn numbers and transcript, with the results and messages that followed."""
     if turns_per_step < 1:
         raise ValueError("turns_per_step must be 1 or more")
     turns = list(thread.lineage(len(thread.turns)))[::-1]
@@ -143,7 +143,7 @@ def _section(name: str, text: str) -> str:
 
 
 def _object_in(text: str, key: str) -> Json:
-    """The first JSON object with a list under the key, or an empty one. Models put remarks around it."""
+    """Finds the first JSON object with a list under the key, among the model's remarks."""
     for brace in list(re.finditer("{", text))[:MAX_JSON_ATTEMPTS]:
         try:
             found: Json = json.JSONDecoder().raw_decode(text, brace.start())[0]

@@ -66,7 +66,7 @@ class Draft:
 
 
 def window_limit(policy: Policy, model: str, limit: int | None) -> int | None:
-    """The model's window size, which a policy that compacts at a share of it cannot do without."""
+    """Returns the model's window size. Raises `CtxlabError` if it is unknown and the policy needs it."""
     limit = limit or Prices().window(model)
     if not limit and policy.compaction and isinstance(policy.compaction.threshold, str):
         raise CtxlabError(
@@ -76,7 +76,7 @@ def window_limit(policy: Policy, model: str, limit: int | None) -> int | None:
 
 
 def _pair_results_again(history: ThreadBuilder) -> None:
-    """If the agent rewrote a tool call, its results enter again, as answers to the new one."""
+    """Adds the results of a tool call that the agent rewrote again, as answers to the new call."""
     window = history.window()
     calls = {block.call_id for block in window if block.kind == "tool_call"}
     present = {None, *(block.id for block in window)}
@@ -88,7 +88,7 @@ def _pair_results_again(history: ThreadBuilder) -> None:
 
 
 class Conversation:
-    """Several drafts may be open at once, from any thread. Each that is committed becomes a turn."""
+    """One thread's history and its windows under a policy. Several drafts may be open at once."""
 
     def __init__(
         self,
@@ -139,7 +139,7 @@ class Conversation:
                 assembled = self._windows.assemble(turn, may_edit)
             if not (assembled.missing and self._summariser):
                 break
-            # Only the first is exact, as a later one may hold its stand-in.
+            # Ask for the first alone: the input of a later one may hold the first one's stand-in.
             yield from self._summarise(self._summariser, assembled.missing[0], call.model)
         if call.continues:
             parts, written = {}, Written(request.body, (), request.blocks, request)
@@ -223,7 +223,7 @@ class Conversation:
         return tuple(self._history.blocks[first:])
 
     def _summarise(self, summariser: Summariser, request: SummaryRequest, model: str) -> Routine[None]:
-        """A refusal or an empty answer leaves a stand-in, of which the report has a note."""
+        """Asks for a summary, and caches it. After a refusal or an empty answer, a stand-in is used."""
         params, time = request.params(summariser.model or model, summariser.prompt), now()
         reply = read_reply((yield from ask(summariser.client, params)))
         text = "" if reply.stop_reason == "refusal" else encodable(reply.text.strip())

@@ -21,13 +21,13 @@ logger = logging.getLogger("ctxlab")
 
 
 def native_line(record: msgspec.Struct | None = None, /, **extra: Any) -> bytes:
-    """One line of a native log: the `extra` fields, then those of the record that are not empty."""
+    """Writes a line of a native log: the `extra` fields, then the record's that are not empty."""
     fields = {key: value for key, value in msgspec.to_builtins(record or {}).items() if value != ()}
     return msgspec.json.encode(extra | fields) + b"\n"
 
 
 def turn_line(turn: Turn, **extra: Any) -> bytes:
-    """A missing parent reads as the turn before, so a later fresh start has to say 0."""
+    """Writes a turn's line. A parent of 0 is stated, as a missing one reads as the turn before."""
     fresh_start = {"parent": 0} if turn.number > 1 and not turn.parent else {}
     return native_line(turn, type="turn", **fresh_start, **extra)
 

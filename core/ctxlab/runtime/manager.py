@@ -69,7 +69,7 @@ class Manager:
     async def aprepare(
         self, request: Request, *, may_edit: bool = True, is_subagent: bool = False
     ) -> Pending:
-        """The same, with an asynchronous summariser."""
+        """Like `prepare`, for an asynchronous summariser."""
         return await arun(self._prepare(request, may_edit, is_subagent))
 
     def stop_editing(self, pending: Pending) -> Pending:

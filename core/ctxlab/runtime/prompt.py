@@ -9,7 +9,7 @@ from ctxlab.assembler.window import Entry
 
 
 def shown_text(entry: Entry) -> str:
-    """An entry's text, with a line that says what it is where its role would not."""
+    """Returns an entry's text, with a line that says what it is where its role would not."""
     block, text = entry.block, text_of(entry)
     if block.kind == "summary" and entry.state != "stand-in":
         return f"[Summary of the conversation so far]\n{text or '(not available)'}"
@@ -19,7 +19,7 @@ def shown_text(entry: Entry) -> str:
 
 
 def tagged_prompt(entries: Sequence[Entry]) -> str:
-    """The window in order: a section for each run of one component, and in it an element for each block.
+    """Writes the window as one text: a section for each run of a component, an element for each block.
 
     Text and attributes are escaped as in XML, so no block can close its element or forge another.
     """
@@ -33,7 +33,7 @@ def tagged_prompt(entries: Sequence[Entry]) -> str:
 
 
 def _section(entry: Entry) -> str:
-    """A result stays beside its call, whatever it is budgeted under."""
+    """Names an entry's section. A result stays beside its call, whatever it is budgeted under."""
     if entry.block.answers is not None or entry.component in ("history", "tool_output"):
         return "conversation"
     return "instructions" if entry.component == "system" else entry.component

@@ -13,7 +13,7 @@ from ctxlab.runtime.tracker import MAX_LIVE_THREADS, TrackedThread, Tracker
 
 
 class Recorder:
-    """Writes to a tracked log. It may be shared between threads."""
+    """Sorts calls into threads, and writes them to a tracked log. It may be shared between threads."""
 
     def __init__(self, log: Log) -> None:
         self.log, self.tracker = log, Tracker(MAX_LIVE_THREADS)

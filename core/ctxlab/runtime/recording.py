@@ -48,6 +48,8 @@ class Supplied(Struct, frozen=True, omit_defaults=True):
 
 
 class Recording:
+    """Writes one thread that runs under a policy to a log."""
+
     def __init__(self, log: Log, thread: Thread, policy: Policy) -> None:
         self.log, self.thread = log, replace(thread, sized=True)
         self._policy = policy_toml(policy)
@@ -57,7 +59,7 @@ class Recording:
         """By turn: its parent, and the copies that it made."""
 
     def for_subagent(self, policy: Policy, call_id: str) -> "Recording":
-        """A recording in the same log, for a thread that one of this thread's tool calls launched."""
+        """Returns a recording in the same log, for a thread that one of this thread's tool calls launched."""
         name = self.log.thread_id("subagent")
         thread = Thread(name, role="subagent", parent=self.thread.id, launched_by=call_id)
         return Recording(self.log, thread, policy)
@@ -87,7 +89,7 @@ class Recording:
         self.log.append(thread, [shown, *output], turn, {"history": shown.tokens})
 
     def _edits(self, turn: Turn, edits: Sequence[Edit]) -> tuple[tuple[LoggedEdit, ...], list[Block]]:
-        """The turn's edits by cause, and the copies that they add. Only a block's last form is logged."""
+        """Returns the turn's edits by cause, and the copies they add. Only a block's last form counts."""
         removed: dict[Cause, list[int]] = defaultdict(list)
         added: dict[Cause, list[int]] = defaultdict(list)
         for logged in turn.edits:
@@ -125,7 +127,7 @@ class Recording:
 
 
 def _cause(first: Edit, last: Edit) -> Cause:
-    """Why a block changed, from the first and last of a turn's edits to it."""
+    """Returns why a block changed, from the first and last of a turn's edits to it."""
     is_new_summary = first.entry.block.id < 0 and not first.before
     if is_new_summary or last.action == "summarised":
         return "compaction"

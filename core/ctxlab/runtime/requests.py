@@ -31,7 +31,7 @@ MAX_REQUEST_BYTES = 32_000_000
 def blank_request(
     protocol: Protocol, model: str, policy: Policy | None = None, max_tokens: int | None = None
 ) -> Request:
-    """A request with no content yet. Only Anthropic's needs `max_tokens`."""
+    """Returns a request with no content yet. Only Anthropic's needs `max_tokens`."""
     reserve = policy.budget.reserve_for_output if policy and policy.budget else 0
     limit = {"max_tokens": max_tokens or min(reserve, MAX_UNSTREAMED_TOKENS) or DEFAULT_MAX_TOKENS}
     return protocol.request({"model": model} | (limit if protocol is ANTHROPIC else {}))
@@ -74,7 +74,7 @@ def _as_sent(entry: Entry, part: Part | None, protocol: Protocol) -> Block:
 
 
 def _caching(request: Request, entries: Sequence[Entry], cache: Cache, settled: Sequence[int]) -> Caching:
-    """Breakpoints go where replay's cache model assumes them. A caller's request has its own already."""
+    """Puts breakpoints where replay's cache model assumes them, unless the caller placed its own."""
     settings = CacheSettings().changed_by(cache)
     is_callers = bool(request.messages) and cache.breakpoints is None
     places = [] if is_callers else [_candidates(name, entries) for name in settings.breakpoints]
@@ -84,7 +84,7 @@ def _caching(request: Request, entries: Sequence[Entry], cache: Cache, settled: 
 
 
 def _candidates(name: Breakpoint, entries: Sequence[Entry]) -> list[int] | None:
-    """The blocks of which the last that can carry the breakpoint does."""
+    """Returns the blocks that may take a breakpoint, of which the last able one does. None means all."""
     match name:
         case "last":
             return None
@@ -114,7 +114,7 @@ def logged_request(
     system: str | None = None,
     tools: Iterable[Mapping[str, Any]] = (),
 ) -> Written:
-    """The Anthropic request for a replayed window of any log. `system` and `tools` replace the log's.
+    """Writes a replayed window as an Anthropic request. `system` and `tools` replace the log's.
 
     Schemas that the log lacks are derived from its calls. Tools that a provider would run become plain
     ones, so that sending the request executes nothing.
@@ -150,7 +150,7 @@ def logged_request(
 
 
 def _valid_thinking(thread: Thread, entries: Sequence[Entry], model: str) -> set[int]:
-    """A signature holds only for the model that made it.
+    """Returns the ids of the thinking that can be sent: unedited, and signed by this same model.
 
     Some models also sign all that came before, which a log cannot be trusted to reproduce. And a log does
     not say whether thinking without text was redacted or omitted, which are sent differently.

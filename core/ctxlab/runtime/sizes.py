@@ -20,7 +20,7 @@ TOOL_PROMPT_TOKENS = 350
 
 
 def estimates(blocks: Sequence[Block], model: str) -> list[float]:
-    """Each block's tokens by the model's known ratios alone."""
+    """Estimates each block's tokens from the model's known ratios alone."""
     measures = Measures.of(Thread("", tuple(blocks), (Turn(1, model=model),)))
     sizes: list[float] = (measures.features @ measures.prior).tolist()
     return sizes
@@ -86,7 +86,7 @@ class Sizer:
         return sum(self._predicted.values())
 
     def _other_tokens(self, entries: Sequence[Entry]) -> int:
-        """Images, and the thinking that is billed: on older models, only that since the last request."""
+        """Counts images and billed thinking. Older models bill only the thinking since the last request."""
         requests = [entry.position for entry in entries if entry.block.kind == "user"]
         since = () if traits(self.model).keeps_thinking else max(requests, default=())
         return sum(

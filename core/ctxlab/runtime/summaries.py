@@ -21,7 +21,7 @@ THINKING_ALLOWANCE = 2_000
 
 
 class Summariser(NamedTuple):
-    """Who writes a conversation's summaries. Without a `model`, the conversation's own does."""
+    """The client that writes a conversation's summaries. Without a `model`, the conversation's own does."""
 
     client: Client
     model: str | None = None
@@ -41,7 +41,7 @@ class SummaryRequest(NamedTuple):
         return cls(transcript, tokens, digest.hexdigest()[:16])
 
     def params(self, model: str, prompt: str) -> Json:
-        """The history is quoted, so that the model neither continues it nor calls a tool."""
+        """Returns the request. It quotes the history, so the model neither continues it nor calls a tool."""
         content = f"{self.transcript}\n\n{prompt}\nUse at most {self.tokens} tokens."
         return {
             "model": model,
@@ -66,7 +66,7 @@ class SummaryCache:
         self._blocks[key] = Block("summary", text, source=key)
 
     def get(self, request: SummaryRequest, sizer: Sizer) -> Block | None:
-        """The summary, or None for a stand-in. It is sized and cut on first use, and then stays the same."""
+        """Returns the summary, if there is one. It is sized and cut on first use, and then stays so."""
         block = self._blocks.get(request.key)
         if not block or not block.text:
             return None
@@ -77,7 +77,7 @@ class SummaryCache:
 
 
 def cut_to_tokens(kind: Kind, text: str, tokens: int, sizer: Sizer) -> Block:
-    """A block of the text, cut to `tokens` if the model wrote more."""
+    """Returns a block of the text, cut to `tokens` if the model wrote more."""
     block, share = sizer.sized(Block(kind, text)), 1.0
     while block.tokens > tokens and share * len(text) >= 1:
         share *= 0.95 * tokens / block.tokens

@@ -56,7 +56,7 @@ def _without(messages: Iterable[Sequence[Block]], hashes: Collection[int]) -> li
 
 
 def sort_calls(calls: Iterable[Call]) -> tuple[Thread, ...]:
-    """The threads of calls that are given in the order in which they were made."""
+    """Sorts calls into threads. They must come in the order in which they were made."""
     tracker, notes, threads = Tracker(), {}, {}
     for call in calls:
         match = track(tracker, call)
@@ -72,7 +72,7 @@ def sort_calls(calls: Iterable[Call]) -> tuple[Thread, ...]:
 def settle(threads: Sequence[Thread], notes: Mapping[TurnKey, MatchNote]) -> tuple[Thread, ...]:
     """Gives summarisers threads of their own, drops calls that were not billed, and picks the main thread.
 
-    Among billed calls, one whose usage is all zeros stands alone too, as it would empty its thread's window.
+    In a log with bills, a call billed as zero gets a thread of its own, or sizing would empty its window.
     """
     declared = {key: key for key, note in notes.items() if note.summarises}
     quoted = {note.summarised_by: key for key, note in notes.items() if note.summarised_by}
@@ -119,14 +119,14 @@ def _without_zeros(turn: Turn) -> Turn:
 
 
 def _single_turn_thread(thread: Thread, turn: Turn) -> Thread:
-    """A thread that holds this turn and no other."""
+    """Returns a thread that holds this turn and no other."""
     window = tuple(block.id for block in thread.window(turn.number))
     alone = Thread("", thread.blocks, (replace(turn, number=1, parent=0, added=window, edits=()),))
     return _without_unused_blocks(alone)
 
 
 def _keep_turns(thread: Thread, kept: Sequence[Turn]) -> Thread:
-    """The thread with only these turns. What a dropped turn changed passes to the turns that continue it."""
+    """Drops all other turns. What a dropped turn changed passes to the turns that continue it."""
     if len(kept) == len(thread.turns):
         return replace(thread, turns=tuple(kept))
     numbers = {0: 0} | {turn.number: number for number, turn in enumerate(kept, 1)}
@@ -150,7 +150,7 @@ def _without_unused_blocks(thread: Thread) -> Thread:
 
 
 def _with_names_and_roles(agents: Sequence[Thread], summarisers: Sequence[Thread]) -> tuple[Thread, ...]:
-    """The main thread is the heaviest of those that no tool call launched."""
+    """Names the threads. The main one is the largest of those that no tool call launched."""
     if not agents:
         return ()
     main = max(agents, key=lambda thread: (not thread.parent, _weight(thread)))
@@ -169,7 +169,7 @@ def _with_names_and_roles(agents: Sequence[Thread], summarisers: Sequence[Thread
 
 
 def _weight(thread: Thread) -> int:
-    """The prompt tokens that were billed or, without bills, the characters of conversation that were sent."""
+    """Returns the prompt tokens billed or, without bills, the characters of conversation sent."""
     if billed := [turn.usage.prompt for turn in thread.turns if turn.usage]:
         return sum(billed)
     sizes = (len(block.text) * (block.component not in ("system", "tools")) for block in thread.blocks)

@@ -46,7 +46,7 @@ class MatchNote(Struct, frozen=True, omit_defaults=True):
 @dataclass(eq=False)
 class TrackedThread:
     header: Thread
-    """Without blocks or turns. Its id and role hold until `threads.settle` picks the main thread."""
+    """The thread without its blocks and turns. `threads.settle` may change its id and role later."""
     history: ThreadBuilder = field(default_factory=ThreadBuilder)
     """The windows that the agent sent."""
     keys: list[int] = field(default_factory=list)
@@ -72,10 +72,10 @@ class TrackedCall:
 
 @dataclass
 class Match:
-    """Where a request belongs. Finding that changes nothing, so a call that fails leaves no trace."""
+    """The thread and earlier call that a request continues. It is remembered only by `Tracker.add`."""
 
     call: Call
-    """With the summaries that it quotes marked as such."""
+    """The request, in which blocks that quote an earlier summary have the kind `summary`."""
     thread: TrackedThread
     parent: TrackedCall | None
     is_increment: bool
@@ -112,7 +112,7 @@ class Match:
 
 
 class Tracker:
-    """Call `match` with a request, and `add` once its turn is in the thread's history. Not thread-safe.
+    """Finds each call's thread. Call `match` with a request, and `add` once answered. Not thread-safe.
 
     Beyond `max_threads` the least recently used thread is forgotten, and its next call starts a new one.
     """
@@ -186,7 +186,7 @@ class Tracker:
             self._opened = max(self._opened, 1 if name == "main" else int(name.removeprefix("thread-")))
 
     def _open(self, call: Call) -> TrackedThread:
-        """A thread whose first message is an argument of an earlier tool call was launched by that call."""
+        """Starts a thread. An earlier tool call launched it if it has a user message as an argument."""
         self._opened += 1
         name = "main" if self._opened == 1 else f"thread-{self._opened}"
         role: Role = "main" if name == "main" else "subagent"
@@ -205,7 +205,7 @@ class Tracker:
         return replace_fields(call, messages=[list(map(marked, message)) for message in call.messages])
 
     def _continued(self, call: Call) -> TrackedCall | None:
-        """The call that a whole history continues.
+        """Finds the call that a whole history continues.
 
         A short reply, such as "Done.", identifies a call only if that is the latest of the thread or, failing
         any other sign, the latest with this system prompt.
@@ -219,7 +219,7 @@ class Tracker:
         return latest if is_latest else repeated
 
     def _repeated(self, call: Call, dialogue: Sequence[Block]) -> tuple[TrackedCall | None, int]:
-        """The call whose part in this request ends last, and where. Edited histories still repeat output."""
+        """Finds the earlier call that this request repeats last, and the index at which the repeat ends."""
         scope, system, opening, prefixes = (
             _scope(call),
             _system(call),
@@ -254,7 +254,7 @@ class Tracker:
         return None
 
     def _drop_pending_summaries(self, match: Match, dialogue: Sequence[Block]) -> None:
-        """The first request that quotes an answer decides whether it was a summary."""
+        """Forgets the possible summaries that this request quotes, as only the first quotation counts."""
         for summariser, last_line in list(self._pending_summaries):
             if summariser is match.summariser or _quote(dialogue, last_line):
                 self._pending_summaries.remove((summariser, last_line))
@@ -298,7 +298,7 @@ class Tracker:
         tracked.thread.keys.append(hash(key))
 
     def _find(self, *key: Hashable) -> TrackedCall | None:
-        """The latest call that was filed under the key."""
+        """Returns the latest call that was indexed by the key."""
         found = self._index.get(hash(key))
         return found[-1] if found else None
 
@@ -311,7 +311,7 @@ class Tracker:
 
 
 def _scope(call: Call) -> tuple[str, str]:
-    """Only calls of one scope can share a thread."""
+    """Returns what two calls must have in common to share a thread."""
     return call.agent, call.thread_id
 
 
@@ -320,7 +320,7 @@ def _system(call: Call) -> int:
 
 
 def _dialogue(blocks: Iterable[Block]) -> list[Block]:
-    """The blocks without thinking, which clients drop at will, and without what every call exchanges."""
+    """Leaves out what clients change freely: instructions, tools, thinking and retrieved chunks."""
     return [block for block in blocks if block.kind not in ("system", "tool_schema", "thinking", "chunk")]
 
 
@@ -333,19 +333,19 @@ def _size(dialogue: Sequence[Block]) -> int:
 
 
 def _identity(block: Block) -> Hashable:
-    """A tool call goes by its id, as clients reformat its arguments when they send it back."""
+    """Returns what identifies a block. For a tool call that is its id, as clients reformat arguments."""
     if block.kind == "tool_call" and block.call_id:
         return block.tool, block.call_id
     return block.kind, block.text, block.signature
 
 
 def _prefixes(blocks: Sequence[Block]) -> list[int]:
-    """A hash of the first n blocks, for each n from 0."""
+    """Returns a hash of the first n blocks, for each n from 0."""
     return list(accumulate(blocks, lambda before, block: hash((before, _identity(block))), initial=0))
 
 
 def _anchors(blocks: Sequence[Block]) -> list[Hashable]:
-    """Keys that identify the last block as one call's output: with the block before it, or by itself."""
+    """Returns keys for the last block as a call's output: with the block before it, and alone."""
     block = blocks[-1]
     if block.kind not in ("assistant", "tool_call", "summary"):
         return []
@@ -368,7 +368,7 @@ def _asks_for_summary(call: Call, request: Block) -> bool:
 
 
 def _briefs(block: Block) -> list[str]:
-    """The texts with which a tool call may have briefed a sub-agent."""
+    """Returns the texts with which a tool call may have briefed a sub-agent."""
     arguments = arguments_of(block) if block.kind == "tool_call" else None
     values = arguments.values() if isinstance(arguments, dict) else ()
     return [value for value in values if isinstance(value, str)]

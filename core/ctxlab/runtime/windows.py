@@ -36,7 +36,7 @@ class AssembledTurn:
 
 
 class ThreadAssembler:
-    """The same turns always give the same windows, so a rewind finds the earlier edits byte for byte."""
+    """Assembles each turn from its parent's state, so a rewind finds its earlier edits byte for byte."""
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class ThreadAssembler:
         return has_summary and any(block not in window.by_id for block in blocks)
 
     def _after(self, number: int) -> Assembler:
-        """A new assembler in the state in which that turn left it."""
+        """Returns a new assembler in the state in which that turn left it."""
         lineage = []
         while number and number not in self._snapshots:
             lineage.append(self._turns[number])
