@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from ctxlab.cli import app
 from ctxlab.cli import sessions as sessions_command
 from ctxlab.formats.native import write_native
-from ctxlab.formats.opencode import PRUNED
+from ctxlab.formats.opencode.history import PRUNED
 from ctxlab.importer import import_logs
 from ctxlab.importer.files import LogFile
 from ctxlab.model import Usage

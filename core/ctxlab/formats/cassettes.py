@@ -7,9 +7,8 @@ import msgspec
 import yaml
 
 from ctxlab.formats.report import Report
+from ctxlab.json_text import MAX_DEPTH
 
-# libyaml builds nested values by recursion in C, where overflowing the stack ends the process.
-MAX_DEPTH = 200
 # Recorders use aliases for repeated values. Nested, a few lines of them stand for gigabytes.
 MAX_EXPANSION = 50
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -72,7 +71,7 @@ def _check_size(text: str) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = unclosed.pop()
             sizes[anchor] = size - start
-        if len(unclosed) > MAX_DEPTH:
+        if len(unclosed) > MAX_DEPTH:  # libyaml recurses in C, where overflowing the stack ends the process
             raise ValueError("nested too deeply")
         if size > MAX_EXPANSION * len(text):
             raise ValueError(f"its aliases expand it more than {MAX_EXPANSION} times")

@@ -30,6 +30,24 @@ def stated_totals(charges: Iterable[Charge]) -> tuple[StatedTotal, ...]:
     return tuple(_total(model, by_model[model]) for model in sorted(by_model))
 
 
+def summed_by_model(totals: Iterable[StatedTotal]) -> tuple[StatedTotal, ...]:
+    """Adds up each model's totals. One unknown cost makes the sum unknown, and the first rates count."""
+    sums: dict[str, StatedTotal] = {}
+    for total in totals:
+        if before := sums.get(total.model):
+            usage = (
+                before.usage + total.usage if before.usage and total.usage else before.usage or total.usage
+            )
+            cost = (
+                None
+                if before.cost_usd is None or total.cost_usd is None
+                else before.cost_usd + total.cost_usd
+            )
+            total = StatedTotal(total.model, usage, cost, total.rates | before.rates)
+        sums[total.model] = total
+    return tuple(sums.values())
+
+
 def _total(model: str, charges: list[Charge]) -> StatedTotal:
     usage = sum((charge.usage for charge in charges), Usage())
     cost = round(sum(charge.cost_usd for charge in charges), 9)

@@ -7,8 +7,6 @@ from ctxlab.model import Thread
 from ctxlab.runtime.call import Call
 from ctxlab.runtime.threads import sort_calls
 
-__all__ = ["Call", "threads_of"]
-
 
 def threads_of(calls: Iterable[Call]) -> tuple[Thread, ...]:
     """Calls come in the order in which they were made. The heaviest conversation is the main thread."""

@@ -35,6 +35,10 @@ class Place(NamedTuple):
         return [item for item in parsed if item is not None]
 
 
+def first_record(source: Source) -> Any:
+    return msgspec.json.decode(next(source.lines())[1])
+
+
 def fullest_first(sources: Iterable[Source]) -> list[Source]:
     """An order that depends on content alone."""
     ordered = list(sources)
@@ -47,7 +51,7 @@ def grouped(sources: Iterable[Source], key: Callable[[Any], object]) -> list[lis
     """Sources that are copies of one file, told by `key` of their first record, in a stable order."""
     groups = defaultdict(list)
     for source in sources:
-        groups[str(key(msgspec.json.decode(next(source.lines())[1])))].append(source)
+        groups[str(key(first_record(source)))].append(source)
     return [groups[name] for name in sorted(groups)]
 
 
@@ -63,7 +67,7 @@ def document(sources: Sequence[Source], shape: type[T], report: Report) -> tuple
 
 def run_keys(source: Source, *lists: str) -> Iterator[int]:
     """`Reader.record_keys` for a run that is one document: the items of its `lists`, and how it ended."""
-    run = msgspec.json.decode(next(source.lines())[1])
+    run = first_record(source)
     items = [(name, *entry) for name in lists for entry in enumerate(run.get(name) or ())]
     has_ended = isinstance(info := run.get("info"), dict) and info.get("exit_status")
     return (

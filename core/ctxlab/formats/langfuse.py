@@ -13,6 +13,7 @@ from ctxlab.formats.traces.spans import Span, safe_attributes
 from ctxlab.json_text import decoded
 from ctxlab.model import Count, Usage
 from ctxlab.wire.blocks import as_text, moment
+from ctxlab.wire.parsing import field, mapping
 
 TYPES = (
     "generation",
@@ -90,8 +91,7 @@ def _unwrapped(value: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
 def _span(it: Observation, trace: dict[str, Any]) -> Span:
     """The observation in OpenTelemetry's words. Those that came from there keep theirs in `metadata`."""
     kind, given, metadata = it.type.lower(), decoded(it.input), decoded(it.metadata)
-    original = metadata.get("attributes") if isinstance(metadata, dict) else None
-    original = original if isinstance(original, dict) else {}
+    original = mapping(field(metadata, "attributes"))
     attributes = {name: value for name, value in original.items() if not name.startswith(USAGE_PREFIXES)}
     stated = {
         "openinference.span.kind": "llm" if kind == "generation" else kind,
@@ -99,7 +99,7 @@ def _span(it: Observation, trace: dict[str, Any]) -> Span:
         "service.name": trace.get("name"),
         "gen_ai.agent.name": it.name if kind == "agent" else None,
         "gen_ai.response.model": it.model,
-        "gen_ai.tool.definitions": given.get("tools") if isinstance(given, dict) else None,
+        "gen_ai.tool.definitions": field(given, "tools"),
         "gen_ai.retrieval.documents": it.output if kind == "retriever" else None,
         "input.value": given,
         "output.value": it.output,
@@ -128,7 +128,6 @@ def _bill(observation: Observation, counts: dict[str, int | None]) -> dict[str, 
     """Langfuse means its counts not to overlap, but many integrations' do."""
     usage, costs = usage_from(counts, includes_cache=False) or Usage(), observation.cost_details or {}
     tiers = (tier for tier in TIERS for name, count in counts.items() if count and tier in name.split("_"))
-    settings = decoded(observation.model_parameters)
     rates = {
         meaning_of(name).removesuffix("_5m"): rate
         for name, cost in costs.items()
@@ -145,6 +144,6 @@ def _bill(observation: Observation, counts: dict[str, int | None]) -> dict[str, 
         or observation.total_cost
         or observation.calculated_total_cost,
         "gen_ai.response.service_tier": next(tiers, None),
-        "gen_ai.request.service_tier": settings.get("service_tier") if isinstance(settings, dict) else None,
-        RATES: {field: rate for field, rate in rates.items() if field in RATED} or None,
+        "gen_ai.request.service_tier": field(decoded(observation.model_parameters), "service_tier"),
+        RATES: {name: rate for name, rate in rates.items() if name in RATED} or None,
     }

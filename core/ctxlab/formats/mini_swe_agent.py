@@ -22,6 +22,7 @@ from ctxlab.model import Block, Session, StatedTotal
 from ctxlab.wire.blocks import as_text, moment, tool_result
 from ctxlab.wire.harness import FENCED_COMMAND, with_command
 from ctxlab.wire.openai.content import message_blocks
+from ctxlab.wire.parsing import field
 from ctxlab.wire.types import Json, Reply, WireError
 
 RETURN_CODE = re.compile(r"\s*<returncode>(-?\d+)</returncode>")
@@ -84,18 +85,18 @@ class MiniSweAgent(Reader):
         place, run = document(sources, MiniTrajectory, report)
         parsed = ((raw, _message(raw, place, f"messages[{at}]")) for at, raw in enumerate(run.messages))
         messages = [(raw, message) for raw, message in parsed if message and message.role != "exit"]
-        history = History(
-            session_id, _setting(run, "model", "model_name"), any(it.response for _, it in messages)
-        )
+        model = as_text(field(run.info, "config", "model", "model_name"))
+        history = History(session_id, model, any(message.response for _, message in messages))
         for raw, message in messages:
             if (blocks := logged_reply(raw).blocks if message.is_response else message_blocks(raw)) is None:
                 report.unknown(message.role or raw.get("type"))
             else:
                 history.take(message, blocks)
-        threads, project = (history.builder.build("main"),), _setting(run, "environment", "cwd")
-        return Session(
-            session_id, self.name, threads, as_text(run.instance_id), self.name, project, stated=_stated(run)
-        )
+        threads, title = (history.builder.build("main"),), as_text(run.instance_id)
+        project = as_text(field(run.info, "config", "environment", "cwd"))
+        cost = dollars(field(run.info, "model_stats", "instance_cost"))
+        stated = (StatedTotal(cost_usd=cost),) if cost else ()
+        return Session(session_id, self.name, threads, title, self.name, project, stated=stated)
 
 
 def _message(raw: Any, place: Place, name: str) -> Message | None:
@@ -126,9 +127,7 @@ class History:
         if message.role == "assistant" or message.is_response:
             self._reply(message.response, blocks)
         else:
-            if (
-                message.response
-            ):  # A reply that could not be parsed is billed, but only the complaint is kept.
+            if message.response:  # a reply that could not be parsed: billed, but only the complaint is kept
                 self._call(message.response, message.response.blocks)
                 self.builder.discard_output()
             self.builder.add(*self._feedback(blocks, extra))
@@ -175,17 +174,3 @@ def _run_id(run: MiniTrajectory) -> str:
             case {"extra": {"response": {"id": _} as response}} | ({"object": "response"} as response):
                 return fingerprint(response.get("id"), response.get("created"), run.messages[:2])[:16]
     return fingerprint(run.messages)[:16]
-
-
-def _stated(run: MiniTrajectory) -> tuple[StatedTotal, ...]:
-    match run.info:
-        case {"model_stats": {"instance_cost": cost}} if dollars(cost):
-            return (StatedTotal(cost_usd=dollars(cost)),)
-    return ()
-
-
-def _setting(run: MiniTrajectory, section: str, name: str) -> str:
-    match run.info:
-        case {"config": dict(config)} if isinstance(config.get(section), dict):
-            return as_text(config[section].get(name))
-    return ""

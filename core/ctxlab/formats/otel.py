@@ -10,6 +10,7 @@ from ctxlab.formats.traces.events import event_attributes, folded
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import Span, safe_attributes
 from ctxlab.wire.blocks import as_text, moment
+from ctxlab.wire.parsing import listed, mapping
 
 ENVELOPES = (
     *("resourceSpans", "resource_spans", "batches", "data"),
@@ -97,7 +98,7 @@ def _span(span: dict[str, Any], service: Any) -> Span:
     attributes = {"service.name": service} if service else {}
     attributes |= folded(
         event_attributes(event["name"], _attributes(event.get("attributes")))
-        for event in (span["events"] if isinstance(span.get("events"), list) else ())
+        for event in listed(span.get("events"))
         if isinstance(event, dict) and as_text(event.get("name")).startswith("gen_ai.")
     )
     attributes |= _attributes(span.get("attributes") or span.get("tags"))
@@ -115,7 +116,7 @@ def _span(span: dict[str, Any], service: Any) -> Span:
 
 
 def _first(value: Any, keys: Sequence[str]) -> Any:
-    return next(filter(None, map(value.get, keys)), None) if isinstance(value, dict) else None
+    return next(filter(None, map(mapping(value).get, keys)), None)
 
 
 def _hex(value: Any) -> str:
@@ -130,7 +131,7 @@ def _hex(value: Any) -> str:
 def _attributes(stated: Any) -> dict[str, Any]:
     if isinstance(stated, list):
         return {as_text(it.get("key")): _plain(it.get("value")) for it in stated if isinstance(it, dict)}
-    return stated if isinstance(stated, dict) else {}
+    return mapping(stated)
 
 
 def _plain(value: Any) -> Any:

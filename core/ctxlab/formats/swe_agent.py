@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct, field
+import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxlab.formats.builder import ThreadBuilder, main_first
@@ -16,9 +17,10 @@ from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.json_text import decoded, fingerprint
 from ctxlab.model import Block, Count, Session, StatedTotal, Thread, Usage
-from ctxlab.wire.blocks import tool_result
+from ctxlab.wire.blocks import as_text, tool_result
 from ctxlab.wire.harness import with_command
 from ctxlab.wire.openai.content import content_blocks, message_blocks
+from ctxlab.wire.parsing import field
 
 
 class Message(Struct):
@@ -56,7 +58,7 @@ class Info(Struct):
 class SweTrajectory(Struct):
     history: list[Any] = []
     trajectory: list[Any] = []
-    info: Info = field(default_factory=Info)
+    info: Info = msgspec.field(default_factory=Info)
     replay_config: Any = None
     attempts: list[Any] | None = None
 
@@ -106,7 +108,7 @@ def _thread(run: SweTrajectory, thread_id: str, session_id: str, place: Place) -
     steps = [place.parse(raw, Step, f"trajectory[{at}]") or Step() for at, raw in enumerate(run.trajectory)]
     history += _missing_from(history, steps)
     sent = _queries(steps, place)
-    builder, model = ThreadBuilder(), _model(run.replay_config)
+    builder, model = ThreadBuilder(), as_text(field(run.replay_config, "agent", "model", "name"))
     for message, blocks in zip(history, _blocks(history, place.report), strict=True):
         calls = len(builder.turns)
         # A run that is stopped ends with a reply that the harness wrote.
@@ -166,10 +168,3 @@ def _blocks(messages: Sequence[Message], report: Report) -> Iterator[list[Block]
             yield tool_result(content_blocks(message.content, "tool_result"), answered)
         else:
             yield blocks
-
-
-def _model(config: Any) -> str:
-    match config:
-        case {"agent": {"model": {"name": str(name)}}}:
-            return name
-    return ""

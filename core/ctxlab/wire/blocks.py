@@ -42,7 +42,7 @@ def tool_result(content: list[Block], call_id: Any = "", is_error: bool = False)
 
 def tool_schema(schema: dict[str, Any]) -> Block:
     """An Anthropic, Chat Completions or Responses tool definition."""
-    schema = {key: value for key, value in schema.items() if key != "cache_control"}
+    schema = without(schema, "cache_control")
     inner = schema.get("function")
     named = inner if isinstance(inner, dict) else schema
     return Block("tool_schema", as_text(schema), tool=as_text(named.get("name") or schema.get("type")))

@@ -12,7 +12,7 @@ from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_resu
 from ctxlab.wire.harness import attributed
 from ctxlab.wire.media import media_of
 from ctxlab.wire.openai.usage import inclusive_usage
-from ctxlab.wire.parsing import cache_settings, each, field, objects, with_text_commands
+from ctxlab.wire.parsing import cache_settings, each, field, mapping, objects, with_text_commands
 from ctxlab.wire.tools import call_input, tools_in
 from ctxlab.wire.types import Billing, Json, Located, Message, Path, Protocol, Reply, Request, Sent
 
@@ -21,18 +21,24 @@ SIGNATURE = "thoughtSignature"
 
 
 class GeminiUsage(Struct, rename="camel"):
-    prompt_token_count: Count = 0
-    cached_content_token_count: Count = 0
-    candidates_token_count: Count = 0
-    thoughts_token_count: Count = 0
-    tool_use_prompt_token_count: Count = 0
+    prompt_token_count: Count | None = 0
+    cached_content_token_count: Count | None = 0
+    candidates_token_count: Count | None = 0
+    thoughts_token_count: Count | None = 0
+    total_token_count: Count | None = 0
+    tool_use_prompt_token_count: Count | None = 0
+
+    def normalised(self, is_translated: bool = False) -> Usage:
+        """Adds the thoughts to the output. In counts translated from another API, only if the total does."""
+        prompt, cached, output, thoughts, total, _ = (count or 0 for count in msgspec.structs.astuple(self))
+        if not is_translated or total == prompt + output + thoughts:
+            output += thoughts
+        return inclusive_usage(prompt, cached, 0, output, thoughts)
 
     def billing(self, model: str) -> Billing:
-        """The prompt count includes the cache, and the answer's count leaves out the thinking."""
-        thoughts, from_tools = self.thoughts_token_count, self.tool_use_prompt_token_count
-        output = self.candidates_token_count + thoughts
-        usage = inclusive_usage(self.prompt_token_count, self.cached_content_token_count, 0, output, thoughts)
-        return Billing(model, usage, (SideCall("other", model, Usage(from_tools)),) if from_tools else ())
+        from_tools = self.tool_use_prompt_token_count
+        side_calls = (SideCall("other", model, Usage(from_tools)),) if from_tools else ()
+        return Billing(model, self.normalised(), side_calls)
 
 
 def content_blocks(content: Any, speaker: Kind) -> list[Block]:
@@ -122,24 +128,11 @@ class Gemini(Protocol):
             for piece in objects(event, "candidates"):
                 if not piece.get("index"):
                     candidate |= piece
-                    parts += (
-                        objects(piece["content"], "parts") if isinstance(piece.get("content"), dict) else []
-                    )
-        joined: list[Json] = []
-        for part in parts:
-            last = joined[-1] if joined else {}
-            if (
-                "text" in part
-                and "text" in last
-                and last.get("thought") == part.get("thought")
-                and SIGNATURE not in last
-            ):
-                joined[-1] = last | part | {"text": as_text(last["text"]) + as_text(part["text"])}
-            else:
-                joined.append(part)
+                    for part in objects(mapping(piece.get("content")), "parts"):
+                        _append(parts, part)
         if not body.keys() & {"candidates", "usageMetadata"}:
             return None
-        return body | {"candidates": [candidate | {"content": {"role": "model", "parts": joined}}]}
+        return body | {"candidates": [candidate | {"content": {"role": "model", "parts": parts}}]}
 
     def text_path(self, part: Any) -> Path | None:
         if not isinstance(part, dict):
@@ -192,6 +185,20 @@ class Gemini(Protocol):
                 item = items.pop() | item | {"parts": both}
             items.append(item)
         return items
+
+
+def _append(parts: list[Json], part: Json) -> None:
+    """Adds a streamed part. Text runs on from text of its own kind, until a signature closes that."""
+    last = parts[-1] if parts else {}
+    if (
+        "text" in part
+        and "text" in last
+        and last.get("thought") == part.get("thought")
+        and SIGNATURE not in last
+    ):
+        parts[-1] = last | part | {"text": as_text(last["text"]) + as_text(part["text"])}
+    else:
+        parts.append(part)
 
 
 def _spelling(holder: Json, camel_case: str, snake_case: str) -> str:

@@ -22,6 +22,16 @@ def field(holder: Any, *keys: str) -> Any:
     return holder
 
 
+def listed(value: Any) -> list[Any]:
+    """Returns a list as it is, and any other value as an empty one."""
+    return value if isinstance(value, list) else []
+
+
+def mapping(value: Any) -> Json:
+    """Returns an object as it is, and any other value as an empty one."""
+    return value if isinstance(value, dict) else {}
+
+
 def each(holder: Json, key: str) -> Iterator[tuple[Path, Any]]:
     """The parts under a key, with their paths. A value that is no list is one part."""
     if isinstance(content := holder.get(key), list):

@@ -6,7 +6,7 @@ from typing import Any
 
 from ctxlab.json_text import decoded
 from ctxlab.model import Block
-from ctxlab.wire.blocks import as_text
+from ctxlab.wire.blocks import as_text, without
 from ctxlab.wire.parsing import field
 from ctxlab.wire.tools import call_input
 from ctxlab.wire.types import Json, Message, Path, Protocol, value_at
@@ -21,6 +21,11 @@ def patched(message: Message, kept: Mapping[int, Block], markers: Mapping[int, J
 
     `markers` has, by block id, the cache markers that are to change.
     """
+    if all(
+        (new := kept.get(number)) and new.text == old.text and new.id not in markers
+        for number, old in enumerate(message.blocks)
+    ):
+        return message.json
     numbers: dict[Path, list[int]] = defaultdict(list)
     for number, path in enumerate(message.paths):
         if path is not None:
@@ -32,11 +37,8 @@ def patched(message: Message, kept: Mapping[int, Block], markers: Mapping[int, J
         if not all(new and new.text == old.text for old, new in pairs):
             value = _edited(message.protocol, value, pairs) if any(new for _, new in pairs) else GONE
         for marker in (markers[new.id] for _, new in pairs if new and new.id in markers):
-            value = (
-                [marked({"type": "text", "text": value}, marker)]
-                if isinstance(value, str)
-                else marked(value, marker)
-            )
+            is_text = isinstance(value, str)
+            value = [marked({"type": "text", "text": value}, marker)] if is_text else marked(value, marker)
         if value is not before:
             json = _replaced(json, path, value)
     return json
@@ -44,7 +46,7 @@ def patched(message: Message, kept: Mapping[int, Block], markers: Mapping[int, J
 
 def marked(part: Json, marker: Json | None) -> Json:
     """The part with this `cache_control` in place of its own, and of any on the parts inside it."""
-    part = {key: value for key, value in part.items() if key != "cache_control"}
+    part = without(part, "cache_control")
     if isinstance(inner := part.get("content"), list):
         part["content"] = [marked(item, None) if field(item, "cache_control") else item for item in inner]
     return part | {"cache_control": marker} if marker else part
@@ -71,11 +73,8 @@ def _edited(protocol: Protocol, part: Any, pairs: list[tuple[Block, Block | None
         text = "\n".join(new.text for _, new in pairs if new)
         return protocol.part(Block("user", text)) | _marker_among([part])
     if len(texts) < len(pairs):
-        part = _with_images(
-            protocol,
-            part,
-            [old for old, new in pairs if old.kind == "image" and new and new.text == old.text],
-        )
+        images = [old for old, new in pairs if old.kind == "image" and new and new.text == old.text]
+        part = _with_images(protocol, part, images)
     path = protocol.text_path(part)
     if path is None or all(new and new.text == old.text for old, new in texts):
         return part

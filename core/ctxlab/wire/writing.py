@@ -84,22 +84,16 @@ class _Writer:
                 following[at if unplaced else len(runs) - 1].append(message)
         items: list[tuple[Message | None, Json]] = [(message, message.json) for message in following[-1]]
         for at, (source, blocks) in enumerate(runs):
-            items += (
-                [(source, self._patched(source, blocks))]
-                if source
-                else [(None, item) for item in self._new(blocks)]
-            )
+            jsons = [self._patched(source, blocks)] if source else self._new(blocks)
+            items += [(source, json) for json in jsons]
             items += [(message, message.json) for message in following[at]]
         neighbours = set(pairwise([None, *self.layout.sources]))
-        return [
-            Sent(
-                json,
-                source,
-                (items[at - 1][0] if at else None, source) not in neighbours
-                or (at > 0 and not items[at - 1][0]),
-            )
-            for at, (source, json) in enumerate(items)
-        ]
+        history: list[Sent] = []
+        for source, json in items:
+            previous = history[-1].source if history else None
+            follows_new = bool(history) and not previous
+            history.append(Sent(json, source, follows_new or (previous, source) not in neighbours))
+        return history
 
     def _runs(self) -> list[tuple[Message | None, list[Block]]]:
         """Neighbouring blocks that are new, or come from one message and are still in its order."""
@@ -119,7 +113,7 @@ class _Writer:
 
     def _new(self, blocks: list[Block]) -> Iterator[Json]:
         for is_reply, side in groupby(blocks, self.layout.is_reply):
-            parts = []
+            parts: list[Json] = []
             for call, group in groupby(side, lambda block: block.answers):
                 members = list(group)
                 parts += map(self._part, members) if call is None else [self._result(members)]

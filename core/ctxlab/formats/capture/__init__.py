@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from ctxlab.formats.capture.containers import Exchange, exchanges_in, is_capture
-from ctxlab.formats.conversations import Call, threads_of
+from ctxlab.formats.charges import summed_by_model
+from ctxlab.formats.conversations import threads_of
 from ctxlab.formats.copies import Place, merged
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
@@ -15,7 +16,7 @@ from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Session, StatedTotal, Usage
-from ctxlab.runtime.call import call_of
+from ctxlab.runtime.call import Call, call_of
 from ctxlab.wire.protocols import protocol_of, reply_in, whole
 from ctxlab.wire.types import WireError
 
@@ -43,22 +44,13 @@ class ApiCapture(Reader):
         exchanges: Iterable[tuple[Place, Exchange]] = merged(sources, Exchange, report)
         if len(sources) > 1:
             exchanges = sorted(exchanges, key=lambda it: (it[1].time or 0, len(it[1].request)))
-        stated: dict[str, StatedTotal] = {}
-        threads = threads_of(_totalled(_calls(exchanges), stated))
-        return Session(session_id, self.name, threads, stated=tuple(stated.values()))
+        stated: list[StatedTotal] = []
+        threads = threads_of(_calls(exchanges, stated))
+        return Session(session_id, self.name, threads, stated=summed_by_model(stated))
 
 
-def _totalled(calls: Iterable[Call], stated: dict[str, StatedTotal]) -> Iterator[Call]:
-    """Passes the calls on, and adds those whose cost a gateway states to their model's total."""
-    for call in calls:
-        if call.cost_usd is not None:
-            total = stated.get(call.model, StatedTotal())
-            usage = (total.usage or Usage()) + (call.usage or Usage())
-            stated[call.model] = StatedTotal(call.model, usage, (total.cost_usd or 0) + call.cost_usd)
-        yield call
-
-
-def _calls(exchanges: Iterable[tuple[Place, Exchange]]) -> Iterator[Call]:
+def _calls(exchanges: Iterable[tuple[Place, Exchange]], stated: list[StatedTotal]) -> Iterator[Call]:
+    """Yields each answered call once, and adds to `stated` the cost that a gateway gave for it."""
     seen = set()
     for place, exchange in exchanges:
         try:
@@ -68,6 +60,8 @@ def _calls(exchanges: Iterable[tuple[Place, Exchange]]) -> Iterator[Call]:
             continue
         if call and call.call_key not in seen:
             seen.add(call.call_key)
+            if call.cost_usd is not None:
+                stated.append(StatedTotal(call.model, call.usage or Usage(), call.cost_usd))
             yield call
 
 

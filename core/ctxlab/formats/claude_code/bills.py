@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
+from ctxlab.formats.charges import summed_by_model
 from ctxlab.formats.claude_code.calls import LoggedCall
 from ctxlab.formats.claude_code.chain import Chain
 from ctxlab.formats.claude_code.lines import Line
@@ -62,16 +63,16 @@ class Bills:
 
     def stated(self) -> tuple[StatedTotal, ...]:
         """The last totals of each count, summed by model. A fork's include what it was forked from."""
-        totals: dict[str, StatedTotal] = {}
-        for state in {run.state.start_time: run.state for run in self.runs}.values():
-            for name, total in state.model_usage.items():
-                model = self._model(_plain(name))
-                before = totals.get(model, StatedTotal(model, Usage(), 0))
-                # Claude Code prices a model that it does not know as its default one.
-                cost = None if state.has_unknown_model_cost else total.cost_usd
-                cost = None if cost is None or before.cost_usd is None else cost + before.cost_usd
-                totals[model] = StatedTotal(model, total.usage + (before.usage or Usage()), cost)
-        return tuple(totals.values())
+        return summed_by_model(
+            # Claude Code prices a model that it does not know as its default one.
+            StatedTotal(
+                self._model(_plain(name)),
+                total.usage,
+                None if state.has_unknown_model_cost else total.cost_usd,
+            )
+            for state in {run.state.start_time: run.state for run in self.runs}.values()
+            for name, total in state.model_usage.items()
+        )
 
     def _model(self, name: str) -> str:
         return self.models.get(name, name)

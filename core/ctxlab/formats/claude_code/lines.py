@@ -13,7 +13,7 @@ from ctxlab.formats.claude_code.records import BOOKKEEPING, CHAINED, AttachmentD
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Block, Kind, Usage
-from ctxlab.wire.anthropic.content import Content, content_blocks
+from ctxlab.wire.anthropic.content import Content, content_blocks, tool_references
 from ctxlab.wire.anthropic.usage import AnthropicUsage, cache_miss_reason
 from ctxlab.wire.blocks import as_text, moment
 from ctxlab.wire.types import Billing
@@ -196,7 +196,7 @@ def _line(encoded: bytes, report: Report) -> Line:
         line.blocks = [_by_author(block) for block in content_blocks(body.content, speaker)]
         line.answered_calls = tuple([block.call_id for block in line.blocks if block.kind == "tool_result"])
         line.launched_agent = _decoded(LAUNCH, written.tool_use_result).agent_id
-        line.loaded_tools = tuple(_referenced_tools(body.content))
+        line.loaded_tools = tuple(tool_references(body.content))
     elif line.subtype == "local_command":
         line.blocks = content_blocks(written.content, "injected")
     elif written.attachment:
@@ -239,15 +239,6 @@ def _attach(line: Line, attachment: dict[str, Any], rendered: Sequence[Message],
         line.detail = msgspec.convert(attachment, AttachmentDetail, strict=False)
     elif attachment_type and not rendered and attachment_type not in KNOWN_ATTACHMENTS:
         report.unknown(f"attachment/{attachment_type}")
-
-
-def _referenced_tools(content: Any) -> Iterator[str]:
-    for part in content if isinstance(content, list) else ():
-        match part:
-            case {"type": "tool_reference", "tool_name": str(name)}:
-                yield name
-            case {"type": "tool_result", "content": inner}:
-                yield from _referenced_tools(inner)
 
 
 def _decoded(decoder: "msgspec.json.Decoder[S]", value: Raw) -> S:

@@ -1,14 +1,11 @@
 """The types of record in a Claude Code log, the shapes of those that are read, and what is stored of each."""
 
-from typing import Any
-
 from msgspec import Struct, field
 
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.model import Count, Dollars, Usage
 from ctxlab.wire.anthropic.usage import AnthropicUsage
-
-Json = dict[str, Any]
+from ctxlab.wire.types import Json
 
 CHAINED = {"user", "assistant", "system", "attachment", "progress"}
 # The values of these describe the connection and the account.

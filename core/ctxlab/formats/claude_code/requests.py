@@ -13,7 +13,6 @@ from ctxlab.formats.claude_code.lines import Line
 from ctxlab.formats.claude_code.records import (
     Blob,
     DeferredTools,
-    Json,
     Prefix,
     Replacements,
     Request,
@@ -23,6 +22,7 @@ from ctxlab.formats.claude_code.records import (
 from ctxlab.model import Block
 from ctxlab.wire.anthropic.content import content_blocks
 from ctxlab.wire.blocks import tool_schema
+from ctxlab.wire.types import Json
 
 Head = tuple[Block, ...]
 DEFERRED = "deferred"

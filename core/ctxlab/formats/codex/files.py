@@ -16,6 +16,7 @@ from msgspec import Struct
 from ctxlab.formats.compression import decompressed, open_log
 from ctxlab.model import Count
 from ctxlab.wire.blocks import as_text
+from ctxlab.wire.parsing import field, mapping
 
 HEADER_BYTES = 4 << 20
 TAIL_BYTES = 1 << 16
@@ -69,10 +70,7 @@ class Meta(Struct):
 
     @property
     def spawn(self) -> dict[str, Any]:
-        match self.source:
-            case {"subagent": {"thread_spawn": dict(spawn)}}:
-                return spawn
-        return {}
+        return mapping(field(self.source, "subagent", "thread_spawn"))
 
     @property
     def parent(self) -> str:

@@ -13,7 +13,7 @@ from ctxlab.formats.codex.rollout import Rollout
 from ctxlab.formats.codex.steps import CallStep, Compaction, Message, Rollback, Step, Tokens
 from ctxlab.model import Block, Thread, Usage
 from ctxlab.wire.blocks import as_text, text_blocks
-from ctxlab.wire.openai.content import server_tool_uses, tool_schemas
+from ctxlab.wire.openai.content import message_blocks, server_tool_uses
 
 KEPT_USER_BYTES = 20_000 * BYTES_PER_TOKEN
 LOCAL_CALLS = ("function_call", "custom_tool_call", "local_shell_call")
@@ -94,9 +94,10 @@ class History:
         """The header's tools and system prompt. Newer models get theirs within the history instead."""
         blocks = [block for message in history for block in message]
         tools, system = self.meta.dynamic_tools or [], self.meta.system_prompt
-        head = []
+        head: list[Block] = []
         if not any(block.kind == "tool_schema" for block in blocks):
-            head += tool_schemas(tools if isinstance(tools, list) else [tools])
+            declared = {"type": "additional_tools", "tools": tools if isinstance(tools, list) else [tools]}
+            head += message_blocks(declared) or []
         if not any(
             block.source == BASE_INSTRUCTIONS or (block.kind, block.text) == ("system", system)
             for block in blocks

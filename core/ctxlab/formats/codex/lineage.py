@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from ctxlab.formats.codex.files import UNREADABLE, Header, HistoryBase, Meta, header_of, rollouts_named
 from ctxlab.formats.compression import open_log
+from ctxlab.formats.copies import first_record
 from ctxlab.formats.records import Record, read_records
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.wire.blocks import as_text, moment
+from ctxlab.wire.parsing import field, mapping
 
 MIN_CALL_TIME = timedelta(milliseconds=200)
 """No model answers sooner."""
@@ -133,25 +134,15 @@ def _overlapping(fragment: Source, groups: list[list[Source]]) -> list[Source] |
     return None
 
 
-class _Opening(Struct):
-    type: Any = None
-    ordinal: Any = None
-
-
 def _header(source: Source) -> Meta | None:
-    _, line = next(source.lines())
+    """Returns the header that a source opens with, if it is its file's own."""
+    opening = mapping(first_record(source))
     try:
-        opening, meta = (
-            msgspec.json.decode(line, type=_Opening),
-            msgspec.json.decode(line, type=Header).payload,
-        )
+        meta = msgspec.convert(opening, Header).payload
     except msgspec.ValidationError:
         return None
-    return meta if opening.type == "session_meta" and meta.opens_at(opening.ordinal) else None
+    return meta if opening.get("type") == "session_meta" and meta.opens_at(opening.get("ordinal")) else None
 
 
 def _first_ordinal(source: Source) -> int:
-    match msgspec.json.decode(next(source.lines())[1]):
-        case {"ordinal": int(ordinal)}:
-            return ordinal
-    return 0
+    return ordinal if isinstance(ordinal := field(first_record(source), "ordinal"), int) else 0

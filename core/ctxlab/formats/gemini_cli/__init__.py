@@ -17,6 +17,7 @@ from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Session, Thread
 from ctxlab.wire.blocks import as_text
+from ctxlab.wire.parsing import listed, mapping
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 FOLDER_NAME = re.compile(r"[\w-]{1,200}", re.ASCII)
@@ -30,8 +31,7 @@ class GeminiCli(Reader):
         """A fragment without the header is known by a reply, and is named after its content."""
         if not _is_header(head[0]):
             return any(map(_is_reply, head))
-        messages = head[0].get("messages")
-        records = [*head, *(messages if isinstance(messages, list) else ())]
+        records = [*head, *listed(head[0].get("messages"))]
         return any(map(_is_reply, records)) or not any(map(_is_foreign_reply, records))
 
     def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
@@ -58,11 +58,11 @@ def _threads(chats: Sequence[Chat]) -> Iterator[Thread]:
         for thread_id, chat in zip(ids, chats, strict=True)
         for agent, call_id in chat.launches.items()
     }
-    yield chats[0].thread("main", starts_midway=not chats[0].header.session_id)
+    yield chats[0].builder.build("main", starts_midway=not chats[0].header.session_id)
     for thread_id, chat in zip(ids[1:], chats[1:], strict=True):
         parent, call_id = launches.get(chat.header.session_id, ("main", ""))
         resumed = chat.header.kind != "subagent"
-        yield chat.thread(
+        yield chat.builder.build(
             thread_id, role="subagent", parent=parent, launched_by=call_id, starts_midway=resumed
         )
 
@@ -105,6 +105,6 @@ def _chat_key(header: Any) -> object:
 def _as_lines(records: Iterable[Record]) -> Iterator[Record]:
     for line, value in records:
         value = without_secrets(value)
-        messages = value.pop("messages", None) if isinstance(value, dict) else None
+        messages = mapping(value).pop("messages", None)
         yield Record(line, value)
-        yield from (Record(line, message) for message in (messages if isinstance(messages, list) else ()))
+        yield from (Record(line, message) for message in listed(messages))

@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import pairwise, takewhile
-from typing import Any
 
 from ctxlab.formats.builder import Mark, ThreadBuilder, content
 from ctxlab.formats.copies import Place
 from ctxlab.formats.gemini_cli.entries import INTERFACE_ONLY, Entry, Patch, Tokens, exchange
 from ctxlab.json_text import fingerprint
-from ctxlab.model import Block, Thread, Usage
+from ctxlab.model import Block, Usage
 from ctxlab.wire.blocks import moment
 from ctxlab.wire.openai.usage import inclusive_usage
 
@@ -19,7 +18,7 @@ class Chat:
 
     def __init__(self, entries: Iterable[tuple[Place, Entry]]) -> None:
         self.header, self.title = Entry(), ""
-        self._builder = ThreadBuilder()
+        self.builder = ThreadBuilder()
         self._latest: dict[str, Entry] = {}
         self._history: dict[str, Entry] = {}
         self._played: set[str] = set()
@@ -42,10 +41,7 @@ class Chat:
             elif step.id not in self._played:
                 self._play(self._latest[step.id])
         self._catch_up()
-        self._builder.add(*exchange(self._last, None)[0])
-
-    def thread(self, thread_id: str, **facts: Any) -> Thread:
-        return self._builder.build(thread_id, **facts)
+        self.builder.add(*exchange(self._last, None)[0])
 
     @property
     def _last(self) -> Entry | None:
@@ -80,12 +76,12 @@ class Chat:
         self._played.add(message.id)
         self._history[message.id] = message
         if not self._rewritten:
-            self._marks[message.id] = self._builder.mark
-            self._builder.add(*results)
+            self._marks[message.id] = self.builder.mark
+            self.builder.add(*results)
             if is_call:
                 self._call(message, said)
             else:
-                self._builder.add(*said)
+                self.builder.add(*said)
         times = (message.timestamp, *(call.timestamp for call in message.tool_calls or ()))
         self._last_input = max(filter(None, map(moment, times)), default=None)
 
@@ -94,7 +90,7 @@ class Chat:
         tokens = message.tokens or Tokens()
         usage = inclusive_usage(tokens.input or 0, tokens.cached or 0, output=tokens.output or 0)
         extra = Usage(input=tokens.tool or 0, output=tokens.thoughts or 0, reasoning=tokens.thoughts or 0)
-        self._builder.turn(
+        self.builder.turn(
             [Block("thinking", thoughts), *said] if thoughts else said,
             self._last_input or moment(message.timestamp),
             usage=usage if usage.prompt else None,
@@ -102,7 +98,7 @@ class Chat:
             model=message.model or "",
             call_key=fingerprint("gemini", message.id, message.timestamp, usage),
         )
-        self._builder.discard_output(keep=set(map(content, said)))
+        self.builder.discard_output(keep=set(map(content, said)))
 
     def _replace_history(self, messages: list[Entry]) -> None:
         """After compression or masking, the whole history is written anew."""
@@ -125,7 +121,7 @@ class Chat:
 
     def _rewind(self, message_id: str) -> None:
         if message_id in self._history and message_id in self._marks and not self._rewritten:
-            self._builder.mark = self._marks[message_id]
+            self.builder.mark = self._marks[message_id]
         elif message_id in self._history:
             self._rewritten = True
         while message_id in self._history:
@@ -134,5 +130,5 @@ class Chat:
     def _catch_up(self) -> None:
         if self._rewritten:
             pairs = pairwise([None, *self._history.values()])
-            self._builder.restate([blocks for pair in pairs for blocks in exchange(*pair)])
+            self.builder.restate([blocks for pair in pairs for blocks in exchange(*pair)])
             self._marks, self._rewritten = {}, False

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ctxlab.formats.builder import main_first
-from ctxlab.formats.conversations import Call, threads_of
+from ctxlab.formats.conversations import threads_of
 from ctxlab.formats.copies import document
 from ctxlab.formats.counts import dollars
 from ctxlab.formats.inspect.calls import calls_of, usage_of
@@ -19,7 +19,9 @@ from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Session, StatedTotal, Thread
+from ctxlab.runtime.call import Call
 from ctxlab.wire.blocks import as_text
+from ctxlab.wire.parsing import field, mapping
 
 
 class Inspect(Reader):
@@ -55,17 +57,11 @@ class Inspect(Reader):
 
 
 def _is_log(value: Any) -> bool:
-    match value:
-        case {"version": _, "eval": {"task": _}}:
-            return True
-    return False
+    return "task" in mapping(field(value, "eval")) and "version" in value
 
 
 def _is_sample(value: Any) -> bool:
-    match value:
-        case {"id": _, "epoch": _, "target": _, "events": list()}:
-            return True
-    return False
+    return isinstance(field(value, "events"), list) and {"id", "epoch", "target"} <= value.keys()
 
 
 def _threads(solving: list[Call], scoring: list[Call]) -> tuple[Thread, ...]:

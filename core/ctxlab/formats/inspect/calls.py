@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ctxlab.formats.conversations import Call
 from ctxlab.formats.copies import Place
 from ctxlab.formats.counts import usage_from
 from ctxlab.formats.inspect.samples import Event, Message, Sample, resolved
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind, Usage
+from ctxlab.runtime.call import Call
 from ctxlab.wire.blocks import as_text, image, moment, text_blocks, tool_call, tool_result, tool_schema
 from ctxlab.wire.harness import attributed
 from ctxlab.wire.openai.content import SPEAKERS

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from ctxlab.formats.report import Report
 from ctxlab.model import Count
+from ctxlab.wire.parsing import listed, mapping
 
 ATTACHMENT = "attachment://"
 SPAN_FIELDS = ("event", "id", "parent_id", "type", "name", "action")
@@ -77,14 +78,13 @@ class Sample(Struct):
 def digested(sample: dict[str, Any], report: Report) -> dict[str, Any]:
     """What `Sample` describes. Raw requests, with their headers, and all other events stay behind."""
     retries = sample.get("error_retries")
-    events = [event for attempt in (*_listed(retries), sample) for event in _events(attempt, report)]
+    events = [event for attempt in (*listed(retries), sample) for event in _events(attempt, report)]
     match sample:
         case {"events_data": {"messages": list(pool)}} | {"message_pool": list(pool)}:
             pass
         case _:
             pool = []
-    used, attachments = set(_references([events, pool])), sample.get("attachments")
-    attachments = attachments if isinstance(attachments, dict) else {}
+    used, attachments = set(_references([events, pool])), mapping(sample.get("attachments"))
     return {
         "id": sample["id"],
         "epoch": sample["epoch"],
@@ -110,7 +110,7 @@ def resolved(value: Any, attachments: dict[str, str]) -> Any:
 
 def _events(holder: Any, report: Report) -> Iterator[dict[str, Any]]:
     """Older logs keep a sub-agent's events inside the event of the tool call that ran it."""
-    for event in _listed(holder.get("events") if isinstance(holder, dict) else None):
+    for event in listed(mapping(holder).get("events")):
         match event:
             case {"event": "model"}:
                 kept = {key: event[key] for key in Event.__struct_fields__ if key in event}
@@ -133,9 +133,5 @@ def _provider_usage(event: dict[str, Any]) -> dict[str, Any]:
 def _references(value: Any) -> Iterator[str]:
     if isinstance(value, str) and value.startswith(ATTACHMENT):
         yield value.removeprefix(ATTACHMENT)
-    for item in value.values() if isinstance(value, dict) else _listed(value):
+    for item in value.values() if isinstance(value, dict) else listed(value):
         yield from _references(item)
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []

@@ -10,7 +10,7 @@ from ctxlab.formats.charges import Charge, stated_totals
 from ctxlab.formats.copies import Place, document
 from ctxlab.formats.opencode.database import TABLES, Database, is_opencode
 from ctxlab.formats.opencode.flat import instruction_blocks
-from ctxlab.formats.opencode.history import PRUNED, History
+from ctxlab.formats.opencode.history import History
 from ctxlab.formats.opencode.messages import Export, SessionInfo
 from ctxlab.formats.opencode.snapshots import is_redacted, joined
 from ctxlab.formats.privacy import without_secrets
@@ -19,8 +19,6 @@ from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.formats.sqlite import DatabaseReader, Schema
 from ctxlab.model import Session, StatedTotal, Thread, Usage
-
-__all__ = ["PRUNED", "OpenCode"]
 
 
 class OpenCode(DatabaseReader):

@@ -3,13 +3,13 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 from ctxlab.formats.opencode.flat import INSTRUCTION_FILES, MCP_SERVERS, SKILLS
 from ctxlab.formats.opencode.snapshots import START
 from ctxlab.formats.report import Report
 from ctxlab.formats.sqlite import Schema
 from ctxlab.json_text import decoded
+from ctxlab.wire.types import Json
 
 # Version 2 keeps version 1's tables when it migrates them, so one file can hold a session in both forms.
 SESSION_TABLES = ("session", "session_v2")
@@ -26,7 +26,6 @@ TABLES = frozenset(
         "instruction_blob",
     }
 )
-Json = dict[str, Any]
 
 
 def is_opencode(schema: Schema) -> bool:

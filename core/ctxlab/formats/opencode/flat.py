@@ -11,6 +11,7 @@ from ctxlab.formats.opencode.messages import File, Message, MessageInfo, Part, T
 from ctxlab.model import Block, Dollars
 from ctxlab.wire.blocks import as_text, image, text_blocks
 from ctxlab.wire.harness import shell_command
+from ctxlab.wire.parsing import listed
 
 NOT_CONTEXT = ("agent-switched", "model-switched", "idle")
 INSTRUCTION_FILES, SKILLS, MCP_SERVERS = "core/instructions", "core/skill-guidance", "core/mcp-guidance"
@@ -129,7 +130,7 @@ def instruction_blocks(instructions: dict[str, Any]) -> list[Block]:
     """The skills, MCP servers' instructions and instruction files in the system prompt."""
     blocks = []
     if skills := _objects(instructions.get(SKILLS)):
-        listing = "\n".join(["<available_skills>", *map(_listed, skills), "</available_skills>"])
+        listing = "\n".join(["<available_skills>", *map(_skill_entry, skills), "</available_skills>"])
         blocks.append(Block("system", listing, source="skill_listing"))
     if servers := _objects(instructions.get(MCP_SERVERS)):
         sections = (f"## {server.get('server')}\n{server.get('instructions')}" for server in servers)
@@ -140,10 +141,10 @@ def instruction_blocks(instructions: dict[str, Any]) -> list[Block]:
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    return [item for item in listed(value) if isinstance(item, dict)]
 
 
-def _listed(skill: dict[str, Any]) -> str:
+def _skill_entry(skill: dict[str, Any]) -> str:
     """The `skill` tool names a skill by its id."""
     return (
         f"<skill><name>{skill.get('id')}</name><description>{skill.get('description')}</description></skill>"

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-import msgspec
-
 from ctxlab.formats.charges import stated_totals
-from ctxlab.formats.copies import merged
+from ctxlab.formats.copies import first_record, merged
 from ctxlab.formats.pi.entries import Entry
 from ctxlab.formats.pi.tree import Tree
 from ctxlab.formats.privacy import without_secrets
@@ -70,7 +68,7 @@ def _is_foreign_reply(entry: dict[str, Any]) -> bool:
 
 
 def _is_linear(source: Source) -> bool:
-    header = msgspec.json.decode(next(source.lines())[1])
+    header = first_record(source)
     return _is_header(header) and header.get("version", 1) == 1
 
 

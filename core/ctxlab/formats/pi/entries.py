@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from ctxlab.formats.charges import Charge
 from ctxlab.formats.report import Report
@@ -21,15 +22,8 @@ class Tokens(Struct, rename="camel"):
     cost: Any = None
 
     def normalised(self) -> Usage:
-        counts = (
-            self.input,
-            self.cache_write,
-            self.cache_read,
-            self.output,
-            self.cache_write_1h,
-            self.reasoning,
-        )
-        return Usage(*(count or 0 for count in counts))
+        """The fields before `cost` are those of `Usage`, in its order."""
+        return Usage(*(count or 0 for count in astuple(self)[:-1]))
 
     def charge(self, model: str) -> Charge:
         """One cost covers both kinds of cache write, so it gives a rate only where a call has one kind."""

@@ -5,24 +5,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from ctxlab.model import Count, Usage
-from ctxlab.wire.openai.usage import inclusive_usage
-
-
-class UsageMetadata(Struct, rename="camel"):
-    prompt_token_count: Count | None = 0
-    cached_content_token_count: Count | None = 0
-    candidates_token_count: Count | None = 0
-    thoughts_token_count: Count | None = 0
-    total_token_count: Count | None = 0
-
-    def normalised(self) -> Usage | None:
-        """Gemini counts thoughts beside the candidates, and other providers among them. The total tells."""
-        prompt, output = self.prompt_token_count or 0, self.candidates_token_count or 0
-        thoughts = self.thoughts_token_count or 0
-        if self.total_token_count == prompt + output + thoughts:
-            output += thoughts
-        usage = inclusive_usage(prompt, self.cached_content_token_count or 0, 0, output, thoughts)
-        return usage if prompt else None
+from ctxlab.wire.gemini import GeminiUsage
 
 
 class Response(Struct):
@@ -40,13 +23,8 @@ class Response(Struct):
 
     @property
     def usage(self) -> Usage | None:
-        return UsageMetadata(
-            self.input_token_count,
-            self.cached_content_token_count,
-            self.output_token_count,
-            self.thoughts_token_count,
-            self.total_token_count,
-        ).normalised()
+        counts = self.input_token_count, self.cached_content_token_count, self.output_token_count
+        return _usage(GeminiUsage(*counts, self.thoughts_token_count, self.total_token_count))
 
     @property
     def summarises(self) -> bool:
@@ -78,12 +56,16 @@ class Entry(Struct, rename="camel"):
     model: str | None = None
     context_window_size: Count | None = None
     message: Content = field(default_factory=Content)
-    usage_metadata: UsageMetadata | None = None
+    usage_metadata: GeminiUsage | None = None
     system_payload: Payload = field(default_factory=Payload)
 
     @property
     def usage(self) -> Usage | None:
-        return self.usage_metadata.normalised() if self.usage_metadata else None
+        return _usage(self.usage_metadata)
+
+
+def _usage(counts: GeminiUsage | None) -> Usage | None:
+    return counts.normalised(is_translated=True) if counts and counts.prompt_token_count else None
 
 
 def digested(value: dict[str, Any]) -> dict[str, Any]:

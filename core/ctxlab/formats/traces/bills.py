@@ -1,7 +1,5 @@
 """What a span says was used and charged, in any vocabulary."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 from ctxlab.formats.counts import dollars, meaning_of, usage_from
@@ -9,6 +7,7 @@ from ctxlab.formats.traces.spans import Span
 from ctxlab.json_text import decoded
 from ctxlab.model import StatedTotal, Usage
 from ctxlab.wire.openai.usage import tier_of
+from ctxlab.wire.parsing import mapping
 
 USAGE_PREFIXES = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "ai.usage.")
 COSTS = (
@@ -66,26 +65,22 @@ def service_tier(span: Span) -> str:
     """The tier that the response names, or else the one that was asked for."""
     named = {name: value for name, value in span.attributes.items() if name.endswith("service_tier")}
     answered = [value for name, value in named.items() if "request" not in name]
-    response, request = (decoded(span.first(name)) for name in ("output.value", "llm.invocation_parameters"))
-    response, request = (value if isinstance(value, dict) else {} for value in (response, request))
-    usage = response["usage"] if isinstance(response.get("usage"), dict) else {}
+    response = mapping(decoded(span.first("output.value")))
+    request, usage = mapping(decoded(span.first("llm.invocation_parameters"))), mapping(response.get("usage"))
     tiers = (*answered, response.get("service_tier"), usage.get("service_tier"), *named.values())
     tier = next(filter(None, tiers), request.get("service_tier"))
     return tier_of(usage.get("speed") or request.get("speed")) or tier_of(tier)
 
 
-def stated_totals(calls: Iterable[tuple[Span, Usage | None]]) -> tuple[StatedTotal, ...]:
-    """By model, the sum of the costs that the calls state, and the usage that those costs are for."""
-    totals: dict[str, StatedTotal] = defaultdict(StatedTotal)
-    for span, usage in calls:
-        halves = (dollars(span.first(*names)) or 0 for names in COST_HALVES)
-        if cost := dollars(span.first(*COSTS)) or sum(halves):
-            before = totals[model := model_of(span)]
-            used = before.usage + usage if before.usage and usage else before.usage or usage
-            # Rates are those of the standard tier, to which another tier's factor is applied.
-            rates = (_rates(span, usage) if usage and not service_tier(span) else {}) | before.rates
-            totals[model] = StatedTotal(model, used, (before.cost_usd or 0) + cost, rates)
-    return tuple(totals.values())
+def stated_total(span: Span, usage: Usage | None) -> StatedTotal | None:
+    """Returns the cost that a call states, with its usage and rates, or None if it states none."""
+    halves = (dollars(span.first(*names)) or 0 for names in COST_HALVES)
+    if not (cost := dollars(span.first(*COSTS)) or sum(halves)):
+        return None
+    # Rates are those of the standard tier, to which another tier's factor is applied.
+    return StatedTotal(
+        model_of(span), usage, cost, _rates(span, usage) if usage and not service_tier(span) else {}
+    )
 
 
 def _rates(span: Span, usage: Usage) -> dict[str, float]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ctxlab.json_text import decoded
+from ctxlab.wire.parsing import mapping
 
 MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 INPUT, OUTPUT = "ctxlab.input_events", "ctxlab.output_events"
@@ -12,9 +13,8 @@ INPUT, OUTPUT = "ctxlab.input_events", "ctxlab.output_events"
 
 def event_attributes(name: str, attributes: dict[str, Any], body: Any = None) -> dict[str, Any]:
     """What an event adds to its span."""
-    fields = attributes | (body if isinstance(body := decoded(body), dict) else {})
-    if isinstance(nested := decoded(fields.get("gen_ai.event.content")), dict):
-        fields |= nested
+    fields = attributes | mapping(decoded(body))
+    fields |= mapping(decoded(fields.get("gen_ai.event.content")))
     if role := MESSAGE_EVENTS.get(name):
         return {INPUT: [_message(fields, role)]}
     if name == "gen_ai.choice":

@@ -8,19 +8,21 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ctxlab.formats.conversations import Call, threads_of
+from ctxlab.formats.charges import summed_by_model
+from ctxlab.formats.conversations import threads_of
 from ctxlab.formats.copies import Place, merged
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
-from ctxlab.formats.traces.bills import has_prompt_count, model_of, service_tier, stated_totals, usage_of
+from ctxlab.formats.traces.bills import has_prompt_count, model_of, service_tier, stated_total, usage_of
 from ctxlab.formats.traces.documents import Library
 from ctxlab.formats.traces.events import folded
 from ctxlab.formats.traces.spans import Span
 from ctxlab.formats.traces.vocabulary import head_of, input_of, output_of
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Session, StatedTotal, Usage
+from ctxlab.runtime.call import Call
 from ctxlab.wire.blocks import moment, text_blocks, tool_result
 
 MODEL_KINDS = ("llm", "chat", "call_llm", "completion", "text_completion", "generate_content")
@@ -107,12 +109,12 @@ class SpanTree:
             self._by_id.setdefault(_id(span), span)
         self.spans = sorted(self._by_id.values(), key=lambda span: span.start)
         self._agents: dict[tuple[str, str], str] = {}
+        self._call_ids = self._innermost()
 
     def parent(self, span: Span) -> Span | None:
         return self._by_id.get((span.trace, span.parent))
 
     def calls(self) -> Iterator[Call]:
-        innermost = self._innermost()
         libraries: dict[str, Library] = defaultdict(Library)
         latest: dict[str, Call] = {}
         tool_runs: dict[str, list[Span]] = defaultdict(list)
@@ -121,7 +123,7 @@ class SpanTree:
             library.take(span)
             if span.kind in TOOL_KINDS:
                 tool_runs[agent].append(span)
-            if _id(span) not in innermost:
+            if _id(span) not in self._call_ids:
                 continue
             call, runs = self._call(span, agent), tool_runs.pop(agent, [])
             if not call.messages and (previous := latest.get(agent)):
@@ -133,9 +135,9 @@ class SpanTree:
             yield call
 
     def stated(self) -> tuple[StatedTotal, ...]:
-        innermost = self._innermost()
-        return stated_totals(
-            (span, self._usage.get(_id(span))) for span in self.spans if _id(span) in innermost
+        calls = (span for span in self.spans if _id(span) in self._call_ids)
+        return summed_by_model(
+            filter(None, (stated_total(span, self._usage.get(_id(span))) for span in calls))
         )
 
     def _innermost(self) -> set[tuple[str, str]]:

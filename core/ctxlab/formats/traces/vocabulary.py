@@ -13,6 +13,7 @@ from ctxlab.wire import gemini
 from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result, tool_schema
 from ctxlab.wire.harness import attributed
 from ctxlab.wire.openai.content import SPEAKERS, content_blocks, message_blocks
+from ctxlab.wire.parsing import field, listed
 
 ROLES: dict[str, Kind] = SPEAKERS | {"model": "assistant"}
 MEDIA = ("image", "audio", "video", "file", "document")
@@ -88,7 +89,7 @@ def _normalised(blocks: list[Block]) -> list[Block]:
 
 
 def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value := decoded(value), list) else []
+    return listed(decoded(value))
 
 
 def _unwrapped(value: Any) -> list[Any]:
@@ -170,8 +171,7 @@ def _message(message: Any, usual: Kind) -> list[Block]:
 
 def _calls(message: dict[str, Any]) -> list[dict[str, Any]]:
     """LangChain calls the arguments `args`, and older versions keep the calls in `additional_kwargs`."""
-    extra = message.get("additional_kwargs")
-    calls = message.get("tool_calls") or (extra.get("tool_calls") if isinstance(extra, dict) else None)
+    calls = message.get("tool_calls") or field(message, "additional_kwargs", "tool_calls")
     return [{"arguments": call.get("args")} | call for call in _listed(calls) if isinstance(call, dict)]
 
 

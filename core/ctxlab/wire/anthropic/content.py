@@ -1,9 +1,10 @@
 """Anthropic Messages content."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from ctxlab.model import Block, Kind
-from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result
+from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result, without
 from ctxlab.wire.parsing import each
 from ctxlab.wire.types import Json, Path
 
@@ -49,7 +50,19 @@ def part_blocks(part: Any, speaker: Kind) -> list[Block]:
             text = "\n".join(block.text for block in content_blocks(part.get("content"), "chunk"))
             return [Block("chunk", text, source=as_text(part.get("source")))]
         case _:
-            return text_blocks(speaker, {key: value for key, value in part.items() if key != "cache_control"})
+            return text_blocks(speaker, without(part, "cache_control"))
+
+
+def tool_references(value: Any) -> Iterator[str]:
+    """Yields the names of the deferred tools that some content loads."""
+    if isinstance(value, list):
+        for part in value:
+            yield from tool_references(part)
+    elif isinstance(value, dict):
+        if value.get("type") == "tool_reference" and isinstance(name := value.get("tool_name"), str):
+            yield name
+        elif isinstance(inner := value.get("content", value.get("tool_references")), list | dict):
+            yield from tool_references(inner)
 
 
 def _attachment(source: Any, speaker: Kind) -> list[Block]:

@@ -1,7 +1,6 @@
 """Anthropic's Messages API."""
 
 from collections import Counter
-from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, ClassVar
 
@@ -9,10 +8,10 @@ import msgspec
 
 from ctxlab.json_text import decoded
 from ctxlab.model import Block, Kind
-from ctxlab.wire.anthropic.content import content_blocks, instructions, part_blocks
+from ctxlab.wire.anthropic.content import content_blocks, instructions, part_blocks, tool_references
 from ctxlab.wire.anthropic.context_editing import as_seen
 from ctxlab.wire.anthropic.usage import AnthropicUsage, cache_miss_reason
-from ctxlab.wire.blocks import as_text, tool_schema
+from ctxlab.wire.blocks import as_text, tool_schema, without
 from ctxlab.wire.harness import attributed
 from ctxlab.wire.media import PDF, media_of
 from ctxlab.wire.openai.usage import stated_cost
@@ -56,7 +55,7 @@ class Anthropic(Protocol):
             Message(self, body, shown),
             with_text_commands(since_compaction(messages)),
             cache_settings(effort, body.get("thinking"), body.get("tool_choice"), tools),
-            events=("tool_search",) if any(_tool_references(newest)) else (),
+            events=("tool_search",) if any(tool_references(newest)) else (),
         )
 
     def _message(self, item: Json, deferred: dict[str, Json], is_first: bool) -> Message:
@@ -65,17 +64,20 @@ class Anthropic(Protocol):
         if not (speaker := "system" if is_first and role == "system" else SPEAKERS.get(role)):
             return Message(self, item, None)
         said = [(at, attributed(part_blocks(part, speaker))) for at, part in each(item, "content")]
-        names = _tool_references(item) if deferred else ()
+        names = tool_references(item) if deferred else ()
         loaded = [tool_schema(deferred.pop(name)) for name in names if name in deferred]
         return Message(self, item, [*said, (None, loaded)])
 
     def reply(self, body: Json, request: Request | None) -> Reply | None:
         if not isinstance(body.get("content"), list):
             return None
-        item = {
-            "role": "assistant",
-            "content": [_as_input(part) for part in body["content"] if not _is_empty(part)],
-        }
+        # The API writes empty text, and the SDK's stream helper adds a field, which the API refuses to read.
+        content = [
+            without(part, "parsed_output") if isinstance(part, dict) else part
+            for part in body["content"]
+            if field(part, "type") != "text" or part.get("text")
+        ]
+        item = {"role": "assistant", "content": content}
         message = Message(
             self, item, ((at, part_blocks(part, "assistant")) for at, part in each(item, "content"))
         )
@@ -108,9 +110,7 @@ class Anthropic(Protocol):
                 case {"type": "content_block_delta", "delta": dict(delta)} if index in parts:
                     _extend(parts[index], delta)
                 case {"type": "message_delta"}:
-                    body |= {
-                        key: value for key, value in event.items() if value and key not in ("type", "delta")
-                    }
+                    body |= {key: value for key, value in without(event, "type", "delta").items() if value}
                     body |= event["delta"] if isinstance(event.get("delta"), dict) else {}
             if isinstance(stated := event.get("usage"), dict):
                 usage |= {key: value for key, value in stated.items() if value is not None}
@@ -123,20 +123,13 @@ class Anthropic(Protocol):
     def text_path(self, part: Any) -> Path | None:
         if field(part, "source", "type") == "text":
             return "source", "data"
-        return None if any(_tool_references(part)) else super().text_path(part)
+        return None if any(tool_references(part)) else super().text_path(part)
 
     def tools(self, definition: Any, name: str) -> list[Json]:
         if field(definition, "input_schema") or field(definition, "type") not in (None, "function", "custom"):
             return [definition]
-        return [
-            tool.named()
-            | {
-                "input_schema": {
-                    key: value for key, value in tool.parameters.items() if key not in ALTERNATIVES
-                }
-            }
-            for tool in tools_in(definition, name)
-        ]
+        tools = tools_in(definition, name)
+        return [tool.named() | {"input_schema": without(tool.parameters, *ALTERNATIVES)} for tool in tools]
 
     def part(self, block: Block) -> Json:
         if block.kind == "tool_call":
@@ -180,20 +173,6 @@ class Anthropic(Protocol):
         return items
 
 
-def _is_empty(part: Any) -> bool:
-    """The API writes empty text, but refuses to read it."""
-    return field(part, "type") == "text" and not part.get("text")
-
-
-def _as_input(part: Any) -> Any:
-    """The SDK's stream helper adds a field that the API refuses."""
-    return (
-        {key: value for key, value in part.items() if key != "parsed_output"}
-        if isinstance(part, dict)
-        else part
-    )
-
-
 def _extend(part: Json, delta: Json) -> None:
     for key, value in delta.items():
         if key == "citation":
@@ -202,14 +181,3 @@ def _extend(part: Json, delta: Json) -> None:
             part[key] = (
                 as_text(part.get(key)) + value if isinstance(value, str) and key != "signature" else value
             )
-
-
-def _tool_references(value: Any) -> Iterator[str]:
-    match value:
-        case {"type": "tool_reference", "tool_name": str(name)}:
-            yield name
-        case {"content": inner} | {"tool_references": inner}:
-            yield from _tool_references(inner)
-        case list():
-            for part in value:
-                yield from _tool_references(part)

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxlab.model import Block, Count, SideCall, Usage
+from ctxlab.wire.parsing import field
 from ctxlab.wire.types import Billing
 
 # By an iteration's type. A type that is not listed is "other".
@@ -101,10 +102,8 @@ def _with_details(part: Usage, total: Usage, thinking: bool = True) -> Usage:
 
 def cache_miss_reason(diagnostics: Any) -> str:
     """The type of reason in a response's `diagnostics`, or "" if it has none."""
-    match diagnostics:
-        case {"cache_miss_reason": {"type": str(reason)}}:
-            return reason
-    return ""
+    reason = field(diagnostics, "cache_miss_reason", "type")
+    return reason if isinstance(reason, str) else ""
 
 
 def split_at_last_pass(output: Sequence[Block], billing: Billing) -> tuple[list[Block], list[Block]]:

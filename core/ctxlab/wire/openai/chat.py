@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from ctxlab.model import Block
 from ctxlab.wire.media import PDF, media_of
 from ctxlab.wire.openai.common import OpenAI, arguments_text, function_of, joined
-from ctxlab.wire.parsing import field, objects, since_compaction
+from ctxlab.wire.parsing import field, listed, mapping, objects, since_compaction
 from ctxlab.wire.tools import tools_in
 from ctxlab.wire.types import Json, Path, Reply, Request
 
@@ -47,8 +47,7 @@ class Chat(OpenAI):
         if body.get("choices") is None:
             return None
         choice = next(iter(objects(body, "choices")), {})
-        message = choice.get("message")
-        item = {"role": "assistant"} | _as_input(message if isinstance(message, dict) else {})
+        item = {"role": "assistant"} | _as_input(mapping(choice.get("message")))
         return self._reply(body, request, [item], choice.get("finish_reason"))
 
     def assembled(self, events: list[Json]) -> Json | None:
@@ -131,10 +130,10 @@ def _merge(whole: Json, delta: Json) -> None:
     for key, value in delta.items():
         held = whole.get(key)
         if isinstance(value, dict):
-            whole[key] = held = held if isinstance(held, dict) else {}
+            whole[key] = held = mapping(held)
             _merge(held, value)
         elif isinstance(value, list):
-            whole[key] = held = held if isinstance(held, list) else []
+            whole[key] = held = listed(held)
             for piece in value:
                 _merge_item(
                     held, {"index": 0} | piece if key == "tool_calls" and isinstance(piece, dict) else piece

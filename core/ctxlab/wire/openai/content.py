@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ctxlab.model import Block, Kind
 from ctxlab.wire.anthropic import content as anthropic
 from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result, tool_schema
-from ctxlab.wire.parsing import each
+from ctxlab.wire.parsing import each, listed
 from ctxlab.wire.types import OUTPUT_KINDS, Json, Located, Path
 
 SPEAKERS: dict[str, Kind] = {
@@ -70,13 +70,9 @@ def located_blocks(message: Json) -> Located | None:
     return None if (blocks := _item_blocks(message)) is None else [((), blocks)]
 
 
-def tool_schemas(tools: Any) -> list[Block]:
-    return [block for _, blocks in located_tools(tools, ()) for block in blocks]
-
-
 def located_tools(tools: Any, path: Path, namespace: Any = "") -> Located:
     """One block for each tool that the model is shown, through namespaces. Deferred tools are not shown."""
-    for at, tool in enumerate(tools if isinstance(tools, list) else ()):
+    for at, tool in enumerate(listed(tools)):
         if not isinstance(tool, dict) or tool.get("defer_loading") or tool.get("deferLoading"):
             continue
         if tool.get("type") == "namespace":
