@@ -43,7 +43,7 @@ def fullest_first(sources: Iterable[Source]) -> list[Source]:
     """An order that depends on content alone."""
     ordered = list(sources)
     if len(ordered) > 1:
-        ordered.sort(key=lambda it: (-sum(len(line) for _, line in it.lines()), it.digest, it.path))
+        ordered.sort(key=lambda copy: (-sum(len(line) for _, line in copy.lines()), copy.digest, copy.path))
     return ordered
 
 

@@ -58,7 +58,7 @@ class Langfuse(TraceReader):
     name = "langfuse"
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
-        return any(_is_observation(it) for value in head for it, _ in _unwrapped(value))
+        return any(_is_observation(item) for value in head for item, _ in _unwrapped(value))
 
     def spans(self, value: Any, place: Place) -> Iterator[Span]:
         for at, (stated, trace) in enumerate(_unwrapped(value)):
@@ -88,33 +88,39 @@ def _unwrapped(value: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
             yield value, {}
 
 
-def _span(it: Observation, trace: dict[str, Any]) -> Span:
+def _span(observation: Observation, trace: dict[str, Any]) -> Span:
     """The observation in OpenTelemetry's words. Those that came from there keep theirs in `metadata`."""
-    kind, given, metadata = it.type.lower(), decoded(it.input), decoded(it.metadata)
+    kind, given, metadata = (
+        observation.type.lower(),
+        decoded(observation.input),
+        decoded(observation.metadata),
+    )
     original = mapping(field(metadata, "attributes"))
     attributes = {name: value for name, value in original.items() if not name.startswith(USAGE_PREFIXES)}
     stated = {
         "openinference.span.kind": "llm" if kind == "generation" else kind,
-        "session.id": it.session_id or trace.get("sessionId"),
+        "session.id": observation.session_id or trace.get("sessionId"),
         "service.name": trace.get("name"),
-        "gen_ai.agent.name": it.name if kind == "agent" else None,
-        "gen_ai.response.model": it.model,
+        "gen_ai.agent.name": observation.name if kind == "agent" else None,
+        "gen_ai.response.model": observation.model,
         "gen_ai.tool.definitions": field(given, "tools"),
-        "gen_ai.retrieval.documents": it.output if kind == "retriever" else None,
+        "gen_ai.retrieval.documents": observation.output if kind == "retriever" else None,
         "input.value": given,
-        "output.value": it.output,
+        "output.value": observation.output,
     }
-    if kind == "generation" and (counts := it.usage_details or _older_counts(it.usage or {})):
-        stated |= _bill(it, counts)
+    if kind == "generation" and (
+        counts := observation.usage_details or _older_counts(observation.usage or {})
+    ):
+        stated |= _bill(observation, counts)
     attributes |= {name: value for name, value in stated.items() if value is not None}
-    start = moment(it.start_time)
+    start = moment(observation.start_time)
     return Span(
-        it.trace_id or as_text(trace.get("id")),
-        it.id,
-        it.parent_observation_id or "",
-        it.name or "",
+        observation.trace_id or as_text(trace.get("id")),
+        observation.id,
+        observation.parent_observation_id or "",
+        observation.name or "",
         start.timestamp() if start else 0,
-        failed=it.level == "ERROR",
+        failed=observation.level == "ERROR",
         attributes=safe_attributes(attributes.items()),
     )
 

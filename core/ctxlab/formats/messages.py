@@ -40,7 +40,7 @@ class MessageList(Reader):
                 if "task_id" in value:
                     settings["title"] = f"Task {value['task_id']}, trial {value.get('trial', 0)}"
                 yield Source.of(
-                    "", path, (Record(line, it) for it in chain([{"settings": settings}], messages))
+                    "", path, (Record(line, item) for item in chain([{"settings": settings}], messages))
                 )
             else:
                 loose.append(Record(line, value))
@@ -127,4 +127,6 @@ def _is_message(value: Any) -> bool:
 
 def _messages_in(value: Any) -> list[Any]:
     candidates = [value.get(key) for key in LIST_KEYS] if isinstance(value, dict) else [value]
-    return next((it for it in candidates if isinstance(it, list) and any(map(_is_message, it))), [])
+    return next(
+        (items for items in candidates if isinstance(items, list) and any(map(_is_message, items))), []
+    )

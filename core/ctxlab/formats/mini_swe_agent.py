@@ -61,7 +61,9 @@ class MiniSweAgent(Reader):
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         if as_text(head[0].get("trajectory_format")).startswith("mini-swe-agent"):
             return True
-        return any(it.get("role") == "user" and RETURN_CODE.match(as_text(it.get("content"))) for it in head)
+        return any(
+            item.get("role") == "user" and RETURN_CODE.match(as_text(item.get("content"))) for item in head
+        )
 
     def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
         runs: list[Record] = []

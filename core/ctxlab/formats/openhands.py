@@ -104,11 +104,11 @@ class OpenHands(Reader):
                 report.skip(path, "holds no events", run[0].line)
                 continue
             session_id = f"openhands-{fingerprint(run[0].value)[:16]}"
-            yield Source.of(session_id, path, (Record(line, without_secrets(it)) for line, it in run))
+            yield Source.of(session_id, path, (Record(line, without_secrets(event)) for line, event in run))
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         events = {event.id: (place, event) for place, event in merged(sources, Event, report)}
-        history = History(session_id, billed=any(it.tool_call_metadata for _, it in events.values()))
+        history = History(session_id, billed=any(event.tool_call_metadata for _, event in events.values()))
         for place, event in events.values():
             history.take(event, place)
         threads, stated = (history.builder.build("main"),), _stated(events.values())
@@ -224,19 +224,22 @@ class History:
         self._view.append((event.id, blocks))
         self.builder.add(*blocks)
 
-    def _condense(self, it: Condensation) -> None:
+    def _condense(self, edit: Condensation) -> None:
         named, first, last = (
-            set(it.forgotten_event_ids or ()),
-            it.forgotten_events_start_id,
-            it.forgotten_events_end_id,
+            set(edit.forgotten_event_ids or ()),
+            edit.forgotten_events_start_id,
+            edit.forgotten_events_end_id,
         )
         span = range(0) if first is None or last is None else range(first, last + 1)
-        gone = [bool(it.summary) if at is None else at in named or at in span for at, _ in self._view]
+        gone = [bool(edit.summary) if at is None else at in named or at in span for at, _ in self._view]
         self._view = [entry for entry, forgotten in zip(self._view, gone, strict=True) if not forgotten]
-        if it.summary:
+        if edit.summary:
             # The offset also counts events that are not context, so the gap itself is the surer guide.
-            offset = gone.index(True) if any(gone) else it.summary_offset or 0
-            self._view.insert(min(max(0, offset), len(self._view)), (None, [Block("summary", it.summary)]))
+            offset = gone.index(True) if any(gone) else edit.summary_offset or 0
+            self._view.insert(min(max(0, offset), len(self._view)), (None, [Block("summary", edit.summary)]))
         calls = {block.call_id for _, blocks in self._view for block in blocks if block.kind == "tool_call"}
-        kept = ([b for b in blocks if not b.call_id or b.call_id in calls] for _, blocks in self._view)
-        self.builder.restate(kept, "compaction" if it.summary else "truncation")
+        kept = (
+            [block for block in blocks if not block.call_id or block.call_id in calls]
+            for _, blocks in self._view
+        )
+        self.builder.restate(kept, "compaction" if edit.summary else "truncation")

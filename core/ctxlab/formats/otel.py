@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from ctxlab.formats.copies import Place
-from ctxlab.formats.traces.events import event_attributes, folded
+from ctxlab.formats.traces.events import event_attributes, merged_attributes
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import Span, safe_attributes
 from ctxlab.wire.blocks import as_text, moment
@@ -96,7 +96,7 @@ def _span(span: dict[str, Any], service: Any) -> Span:
         case {"references": [reference, *_]}:
             parent = reference
     attributes = {"service.name": service} if service else {}
-    attributes |= folded(
+    attributes |= merged_attributes(
         event_attributes(event["name"], _attributes(event.get("attributes")))
         for event in listed(span.get("events"))
         if isinstance(event, dict) and as_text(event.get("name")).startswith("gen_ai.")
@@ -130,7 +130,9 @@ def _hex(value: Any) -> str:
 
 def _attributes(stated: Any) -> dict[str, Any]:
     if isinstance(stated, list):
-        return {as_text(it.get("key")): _plain(it.get("value")) for it in stated if isinstance(it, dict)}
+        return {
+            as_text(pair.get("key")): _plain(pair.get("value")) for pair in stated if isinstance(pair, dict)
+        }
     return mapping(stated)
 
 

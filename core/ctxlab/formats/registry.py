@@ -80,9 +80,9 @@ def split_file(
     head = _head(records)
     if not head:
         raise UnreadableError(own.problems[0].reason if own.problems else "the file is empty")
-    values = chain.from_iterable(it if isinstance(it, list) else [it] for _, it in head)
+    values = chain.from_iterable(value if isinstance(value, list) else [value] for _, value in head)
     objects = list(islice((value for value in values if isinstance(value, dict)), HEAD_RECORDS))
-    reader = next((it for it in readers().values() if objects and it.recognises(objects)), None)
+    reader = next((known for known in readers().values() if objects and known.recognises(objects)), None)
     if reader is None:
         damage = f"; {own.problems[0].reason}" if own.problems else ""
         raise UnreadableError(f"not a log format that ctxlab knows{damage}")

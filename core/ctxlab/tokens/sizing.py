@@ -36,7 +36,10 @@ def sized_thread(thread: Thread) -> Thread:
     if any(block.position for block in thread.blocks):
         thread = renumbered(thread)
     if len(thread.turns) > 1:  # a prompt of no tokens would take all history out of the later windows
-        turns = (it if not it.usage or it.usage.prompt else replace(it, usage=None) for it in thread.turns)
+        turns = (
+            turn if not turn.usage or turn.usage.prompt else replace(turn, usage=None)
+            for turn in thread.turns
+        )
         thread = replace(thread, turns=tuple(turns))
     if thread.sized:
         estimates, is_whole = [block.tokens for block in thread.blocks], False
@@ -44,7 +47,9 @@ def sized_thread(thread: Thread) -> Thread:
         measures = Measures.of(thread)
         estimates = estimate_sizes(measures, thread.turns).round().astype(int).tolist()
         is_whole = measures.is_whole
-    thread = replace(thread, blocks=tuple(replace(it, tokens=estimates[it.id]) for it in thread.blocks))
+    thread = replace(
+        thread, blocks=tuple(replace(block, tokens=estimates[block.id]) for block in thread.blocks)
+    )
     if thread.total_usage and not any(turn.usage for turn in thread.turns):
         thread = _with_shared_usage(thread, thread.total_usage)
     return _BillMatcher(thread, is_whole).balanced()
@@ -65,7 +70,7 @@ def _with_shared_usage(thread: Thread, total: Usage) -> Thread:
     prompts = apportion(total.prompt, thread.prompt_sizes())
     outputs = apportion(total.output, [thread.tokens(turn.output) for turn in thread.turns])
     usages = (Usage(input=prompt, output=output) for prompt, output in zip(prompts, outputs, strict=True))
-    return replace(thread, turns=tuple(replace(it, usage=next(usages)) for it in thread.turns))
+    return replace(thread, turns=tuple(replace(turn, usage=next(usages)) for turn in thread.turns))
 
 
 class _BillMatcher:
@@ -136,7 +141,7 @@ class _BillMatcher:
 
     def _remove(self, edit: LoggedEdit) -> LoggedEdit:
         """Applies a logged removal, skipping the blocks that an inferred shrink has already removed."""
-        named = [*edit.removed, *(it for block in edit.removed for it in self.residuals.get(block, ()))]
+        named = [*edit.removed, *(gap for block in edit.removed for gap in self.residuals.get(block, ()))]
         if edit.cause == "compaction" and not self.thread.sized:
             named += [block for block in self.window if self.blocks[block].kind in ("earlier", "residual")]
         removed = tuple(block for block in dict.fromkeys(named) if block in self.window)
@@ -231,7 +236,9 @@ class _BillMatcher:
         new = set(self._new(turn))
         old = [self.blocks[block] for block in sorted(self.window - new, key=self._position)]
         excess = self.size - billed
-        unlogged = [it for it in reversed(old) if it.component == "unlogged" or it.kind == "thinking"]
+        unlogged = [
+            block for block in reversed(old) if block.component == "unlogged" or block.kind == "thinking"
+        ]
         overhead = sum(block.tokens for block in unlogged if block.kind == "overhead")
         # Start-up overhead wobbles by a reminder or two. It does not vanish.
         explains = sum(block.tokens for block in unlogged) - overhead * (1 - MAX_GROWTH) >= excess
@@ -248,7 +255,7 @@ class _BillMatcher:
     def _start_up(self, turn: Turn, gap: int) -> Turn:
         overhead = min(gap, TYPICAL_OVERHEAD) if self.thread.starts_midway else gap
         parts: list[tuple[Kind, int]] = [("overhead", overhead), ("earlier", gap - overhead)]
-        if self.thread.starts_midway and any(self.blocks[it].kind == "system" for it in self.window):
+        if self.thread.starts_midway and any(self.blocks[block].kind == "system" for block in self.window):
             parts = [("earlier", gap)]
         blocks = tuple(self._unlogged(kind, tokens, None) for kind, tokens in parts if tokens)
         return replace(turn, added=turn.added + blocks)
@@ -274,7 +281,9 @@ class _BillMatcher:
             self.residuals.setdefault(after, []).append(block)
         elif kind != "overhead":
             history = (
-                it for it in self.window if self.blocks[it].component not in ("system", "tools", "unlogged")
+                other
+                for other in self.window
+                if self.blocks[other].component not in ("system", "tools", "unlogged")
             )
             position = position_before((min(history, default=0),))
         self.blocks.append(Block(kind, id=block, tokens=tokens, message=message, position=position))

@@ -14,7 +14,7 @@ from ctxlab.wire.media import media_of
 from ctxlab.wire.openai.usage import inclusive_usage
 from ctxlab.wire.parsing import cache_settings, each, field, mapping, objects, with_text_commands
 from ctxlab.wire.tools import call_input, tools_in
-from ctxlab.wire.types import Billing, Json, Located, Message, Path, Protocol, Reply, Request, Sent
+from ctxlab.wire.types import Billing, HistoryItem, Json, Located, Message, Path, Protocol, Reply, Request
 
 MODEL_IN_PATH = re.compile(r"models/([^/:]+):")
 SIGNATURE = "thoughtSignature"
@@ -171,16 +171,18 @@ class Gemini(Protocol):
         return [{"role": "model" if is_reply else "user", "parts": parts}]
 
     def with_system(self, body: Json, parts: list[Json]) -> Json:
-        key = _spelling(body, "systemInstruction", "system_instruction")
+        key = _key_in_use(body, "systemInstruction", "system_instruction")
         system = body.get(key) or {}
         return body | {key: system | {"parts": [*(part for _, part in each(system, "parts")), *parts]}}
 
-    def repaired(self, history: list[Sent], sources: list[Message], repairs: Counter[str]) -> list[Json]:
+    def repaired(
+        self, history: list[HistoryItem], sources: list[Message], repairs: Counter[str]
+    ) -> list[Json]:
         """Roles must alternate, and the first of parallel calls carries the signature for them all."""
         items: list[Json] = []
         for sent in history:
             item = _with_signature(sent.json, sent.source.json) if sent.source else sent.json
-            if sent.is_seam and items and items[-1].get("role", "user") == item.get("role", "user"):
+            if sent.follows_gap and items and items[-1].get("role", "user") == item.get("role", "user"):
                 both = [part for half in (items[-1], item) for _, part in each(half, "parts")]
                 item = items.pop() | item | {"parts": both}
             items.append(item)
@@ -201,18 +203,18 @@ def _append(parts: list[Json], part: Json) -> None:
         parts.append(part)
 
 
-def _spelling(holder: Json, camel_case: str, snake_case: str) -> str:
+def _key_in_use(holder: Json, camel_case: str, snake_case: str) -> str:
     return snake_case if snake_case in holder else camel_case
 
 
 def _head(body: Json) -> Located:
     for at, tool in enumerate(objects(body, "tools")):
-        key = _spelling(tool, "functionDeclarations", "function_declarations")
+        key = _key_in_use(tool, "functionDeclarations", "function_declarations")
         if key not in tool:  # one of Google's own, such as {"googleSearch": {}}
             yield None, [Block("tool_schema", as_text(tool), tool=next(iter(tool), ""))]
         for number, declaration in enumerate(objects(tool, key)):
             yield ("tools", at, key, number), [tool_schema(declaration)]
-    key = _spelling(body, "systemInstruction", "system_instruction")
+    key = _key_in_use(body, "systemInstruction", "system_instruction")
     if isinstance(system := body.get(key), dict):
         yield from (((key, *path), part_blocks(part, "system")) for path, part in each(system, "parts"))
 

@@ -22,7 +22,7 @@ from ctxlab.wire.types import OUTPUT_KINDS, Part, Request, parts_of
 OPENING = "[The conversation before this point is not shown.]"
 CLOSING = "Continue."
 NO_RESULT = "[No result was recorded.]"
-MADE = -(10**9)
+FIRST_REPAIR_ID = -(10**9)
 """Blocks that a repair adds have ids below this, clear of the assembler's."""
 REPAIRS = {
     "kept": "Blocks that were sent unchanged, as the provider needs them whole: {}.",
@@ -59,7 +59,7 @@ class Layout:
             part: at for at, part in enumerate(part for part in request.parts if part.path is not None)
         }
         """The request's own parts that an edit can reach."""
-        self._made = MADE
+        self._last_id = FIRST_REPAIR_ID
         blocks = [sendable for block in window if (sendable := self._sendable(block, parts.get(block.id)))]
         blocks = self._with_valid_media(self._with_required(self._paired(blocks)))
         self.head: list[Block] = []
@@ -71,7 +71,7 @@ class Layout:
             (self.head if (part.message is request.head if part else is_head) else history).append(block)
             has_replied |= block.kind in OUTPUT_KINDS
         self.head.sort(key=lambda block: (block.kind != "tool_schema", block.id not in self.parts))
-        self.history = self._framed(self._ending_in_words(list(self._ordered(history))))
+        self.history = self._with_user_at_ends(self._without_trailing_thinking(list(self._ordered(history))))
         if traits(request.model).binds_thinking and any(block.signature for block in history):
             valid = signatures.valid(self.blocks, [part.block for part in self.order]) | {""}
             self.drop_thinking(lambda block: block.signature not in valid)
@@ -255,7 +255,7 @@ class Layout:
             valid.append(block)
         return valid[::-1]
 
-    def _ending_in_words(self, blocks: list[Block]) -> list[Block]:
+    def _without_trailing_thinking(self, blocks: list[Block]) -> list[Block]:
         """Drops thinking that nothing of its reply follows any more."""
         original = list(self.order)
         kept: list[Block] = []
@@ -269,7 +269,7 @@ class Layout:
             kept.append(block)
         return kept[::-1]
 
-    def _framed(self, blocks: list[Block]) -> list[Block]:
+    def _with_user_at_ends(self, blocks: list[Block]) -> list[Block]:
         """Makes the conversation open and close with a user message, where the caller's did."""
         said = [
             block
@@ -291,5 +291,5 @@ class Layout:
         return blocks
 
     def _new(self, block: Block) -> Block:
-        self._made -= 1
-        return replace(block, id=self._made)
+        self._last_id -= 1
+        return replace(block, id=self._last_id)

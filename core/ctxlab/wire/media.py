@@ -9,7 +9,7 @@ from ctxlab.model import Block
 IMAGE_TYPES = {"JPEG": "image/jpeg", "PNG": "image/png", "GIF": "image/gif", "WEBP": "image/webp"}
 PDF = "application/pdf"
 MAX_IMAGE_CHARACTERS = 5 * 2**20
-LONGEST_EDGE = 8000
+MAX_EDGE_PIXELS = 8000
 MAX_IMAGES = 100
 
 
@@ -31,7 +31,7 @@ def media_type(data: str) -> str | None:
         if len(data) > MAX_IMAGE_CHARACTERS:
             return None
         with Image.open(io.BytesIO(content), formats=list(IMAGE_TYPES)) as image:
-            if max(image.size) > LONGEST_EDGE:
+            if max(image.size) > MAX_EDGE_PIXELS:
                 return None
             image.load()
             return IMAGE_TYPES.get(image.format or "", "image/jpeg")  # a camera's JPEG reads as MPO

@@ -11,8 +11,8 @@ from ctxlab.wire.parsing import field
 from ctxlab.wire.tools import call_input
 from ctxlab.wire.types import Json, Message, Path, Protocol, value_at
 
-GONE = object()
-MEMBERS = ("tools", "functionDeclarations", "function_declarations")
+REMOVED = object()
+TOOL_GROUP_KEYS = ("tools", "functionDeclarations", "function_declarations")
 """A group of tools goes with its last member."""
 
 
@@ -35,7 +35,7 @@ def patched(message: Message, kept: Mapping[int, Block], markers: Mapping[int, J
         pairs = [(message.blocks[number], kept.get(number)) for number in numbers[path]]
         value = before = value_at(json, path)
         if not all(new and new.text == old.text for old, new in pairs):
-            value = _edited(message.protocol, value, pairs) if any(new for _, new in pairs) else GONE
+            value = _edited(message.protocol, value, pairs) if any(new for _, new in pairs) else REMOVED
         for marker in (markers[new.id] for _, new in pairs if new and new.id in markers):
             is_text = isinstance(value, str)
             value = [marked({"type": "text", "text": value}, marker)] if is_text else marked(value, marker)
@@ -59,11 +59,11 @@ def _replaced(holder: Any, path: Path, value: Any, is_root: bool = True) -> Any:
     key, copy = path[0], holder.copy()
     if len(path) > 1:
         value = _replaced(holder[key], path[1:], value, is_root=False)
-    if value is not GONE:
+    if value is not REMOVED:
         copy[key] = value
         return copy
     del copy[key]
-    return GONE if not is_root and (not copy or key in MEMBERS) else copy
+    return REMOVED if not is_root and (not copy or key in TOOL_GROUP_KEYS) else copy
 
 
 def _edited(protocol: Protocol, part: Any, pairs: list[tuple[Block, Block | None]]) -> Any:

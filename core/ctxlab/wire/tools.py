@@ -53,9 +53,11 @@ def tools_in(definition: Any, name: str = "") -> list[Tool]:
     for key in ("functionDeclarations", "function_declarations", "tools"):
         if isinstance(members := definition.get(key), list):
             return [tool for member in members for tool in tools_in(member)]
-    inner = next((it for key in ("function", "custom") if isinstance(it := definition.get(key), Mapping)), {})
+    inner = next(
+        (nested for key in ("function", "custom") if isinstance(nested := definition.get(key), Mapping)), {}
+    )
     definition = {**definition, **inner}
-    schema = next((it for key in PARAMETER_KEYS if isinstance(it := definition.get(key), dict)), None)
+    schema = next((stated for key in PARAMETER_KEYS if isinstance(stated := definition.get(key), dict)), None)
     if schema is None and definition.get("type") == "custom":
         schema = {"properties": {FREE_TEXT: {"type": "string"}}, "required": [FREE_TEXT]}
     name = valid_name(str(definition.get("name") or name or definition.get("type") or ""))

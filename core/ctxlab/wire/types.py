@@ -167,12 +167,12 @@ class Written(NamedTuple):
     request: Request
 
 
-class Sent(NamedTuple):
+class HistoryItem(NamedTuple):
     """A message of an edited request."""
 
     json: Json
     source: Message | None
-    is_seam: bool
+    follows_gap: bool
     """It no longer follows the message that it followed."""
 
 
@@ -238,7 +238,9 @@ class Protocol(ABC):
         """Whether the message is valid only straight before the one that followed it."""
         return False
 
-    def repaired(self, history: list[Sent], sources: list[Message], repairs: Counter[str]) -> list[Json]:
+    def repaired(
+        self, history: list[HistoryItem], sources: list[Message], repairs: Counter[str]
+    ) -> list[Json]:
         """Restores this protocol's own rules where edits to the `sources` broke them. Counts in `repairs`."""
         return [sent.json for sent in history]
 

@@ -12,7 +12,7 @@ from ctxlab.wire.parsing import field
 from ctxlab.wire.patching import marked, patched
 from ctxlab.wire.protocols import ANTHROPIC
 from ctxlab.wire.signatures import ThinkingSignatures
-from ctxlab.wire.types import Json, Message, Part, Request, Sent, Written
+from ctxlab.wire.types import HistoryItem, Json, Message, Part, Request, Written
 
 
 def write(
@@ -53,9 +53,9 @@ class _Writer:
             body = protocol.with_system(body, system)
         return marked(body, self.markers[AUTOMATIC]) if AUTOMATIC in self.markers else body
 
-    def _drop_stranded_thinking(self, history: list[Sent]) -> int:
+    def _drop_stranded_thinking(self, history: list[HistoryItem]) -> int:
         """Drops thinking that has lost the message that must follow it. Returns how many blocks."""
-        cut_off = [sent for sent, following in pairwise(history) if following.is_seam]
+        cut_off = [sent for sent, following in pairwise(history) if following.follows_gap]
         stranded = {sent.source for sent in cut_off if self.protocol.needs_next(sent.json)}
         return len(stranded) and self.layout.drop_thinking(
             lambda block: self.layout.parts[block.id].message in stranded
@@ -70,7 +70,7 @@ class _Writer:
                 by_name[name] = self._marked(tool, [block])
         return list(by_name.values())
 
-    def _history(self) -> list[Sent]:
+    def _history(self) -> list[HistoryItem]:
         """A message that no edit can reach stays behind the nearest earlier one that is sent."""
         runs = self._runs()
         last_run = {source: at for at, (source, _) in enumerate(runs)}
@@ -88,11 +88,11 @@ class _Writer:
             items += [(source, json) for json in jsons]
             items += [(message, message.json) for message in following[at]]
         neighbours = set(pairwise([None, *self.layout.sources]))
-        history: list[Sent] = []
+        history: list[HistoryItem] = []
         for source, json in items:
             previous = history[-1].source if history else None
             follows_new = bool(history) and not previous
-            history.append(Sent(json, source, follows_new or (previous, source) not in neighbours))
+            history.append(HistoryItem(json, source, follows_new or (previous, source) not in neighbours))
         return history
 
     def _runs(self) -> list[tuple[Message | None, list[Block]]]:

@@ -81,9 +81,9 @@ class RunFiles:
         }
 
         def rank(file: File) -> tuple[bool, int, str]:
-            it = file.trajectory
-            helps = file.embedded or it.summarises or (it.trajectory_id or "") in referenced
-            return helps, it.continuation, as_text(file.steps[0].timestamp) if file.steps else ""
+            run = file.trajectory
+            helps = file.embedded or run.summarises or (run.trajectory_id or "") in referenced
+            return helps, run.continuation, as_text(file.steps[0].timestamp) if file.steps else ""
 
         self.first, *_ = files = sorted(files, key=rank)
         for number, file in enumerate(files, 1):
@@ -99,7 +99,7 @@ class RunFiles:
     def threads(self) -> tuple[Thread, ...]:
         threads = []
         for name, history in self._histories.items():
-            history.settle()
+            history.apply_compaction()
             if name == "main":
                 threads.append(history.builder.build(name))
             elif history.builder.turns:
@@ -110,7 +110,7 @@ class RunFiles:
     def _take(self, file: File, name: str) -> None:
         billed = any(step.metrics for step in file.steps)
         if name in self._histories:
-            self._histories[name].start_anew()
+            self._histories[name].start_continuation()
         self._histories.setdefault(name, History(file.trajectory.agent, self._session_id, billed))
         for step in file.steps:
             owner = step.sidechain or name
@@ -122,9 +122,9 @@ class RunFiles:
     def _note_launches(self, step: Step, owner: str) -> None:
         role: Role = "summariser" if step.replaces_context else "subagent"
         for result in step.results:
-            for it in result.subagent_trajectory_ref or ():
+            for reference in result.subagent_trajectory_ref or ():
                 launch = Launch(role, owner, result.source_call_id or "")
-                self._launches[it.trajectory_id or it.session_id or ""] = launch
+                self._launches[reference.trajectory_id or reference.session_id or ""] = launch
         for call in step.tool_calls or ():
             if isinstance(call.arguments, dict) and (brief := as_text(call.arguments.get("prompt"))):
                 self._briefs[brief] = Launch("subagent", owner, call.tool_call_id or "")
@@ -156,7 +156,7 @@ def _run_id(trajectory: Trajectory) -> str:
 def _file_identity(trajectory: dict[str, Any]) -> str:
     """Equal for the copies of one file. Its first call tells apart files that share all their ids."""
     steps = (step for step in trajectory["steps"] if isinstance(step, dict))
-    calls = (it for it in steps if it.get("source") == "agent" and not it.get("is_copied_context"))
+    calls = (step for step in steps if step.get("source") == "agent" and not step.get("is_copied_context"))
     first = next(calls, {})
     ids = trajectory.get("session_id"), trajectory.get("trajectory_id")
     return fingerprint(ids, [first.get(key) for key in ("timestamp", "message", "tool_calls")])

@@ -25,32 +25,35 @@ class History:
 
     def take(self, step: Step, report: Report) -> None:
         if step.replaces_context:
-            self.settle()
+            self.apply_compaction()
             self._replacement = [step.observed("summary")]
         elif step.source == "agent":
             self._reply(step)
         elif step.source in ("user", "system"):
             harness: Kind = "injected" if self.opening and not step.is_copied_context else "system"
             said = step.said("user" if step.source == "user" else harness)
-            self.opening = self.opening or next((it.text for it in said if it.kind == "user"), "")
+            self.opening = self.opening or next((block.text for block in said if block.kind == "user"), "")
             self._add(said + step.observed("injected"))
         else:
             report.unknown(step.source)
         self._last_input = moment(step.timestamp) if step.source != "agent" else None
 
-    def start_anew(self) -> None:
+    def start_continuation(self) -> None:
         """A continuation file begins with the whole of its context."""
         self._replacement = []
 
-    def settle(self) -> None:
+    def apply_compaction(self) -> None:
         if self._replacement is None:
             return
         window, messages, self._replacement = self.builder.window(), self._replacement, None
         if not any(block.kind == "summary" for message in messages for block in message):
             known = set(map(content, window))
-            messages = [[it if content(it) in known else _as_summary(it) for it in m] for m in messages]
+            messages = [
+                [block if content(block) in known else _as_summary(block) for block in message]
+                for message in messages
+            ]
         restated = {block.kind for message in messages for block in message}
-        head = [it for it in window if it.kind in {"system", "tool_schema"} - restated]
+        head = [block for block in window if block.kind in {"system", "tool_schema"} - restated]
         self.builder.restate([head, *messages], "compaction")
 
     def _reply(self, step: Step) -> None:
@@ -58,7 +61,7 @@ class History:
         if step.is_copied_context or step.llm_call_count == 0 or (self._billed and not step.metrics):
             self._add(output)
         else:
-            self.settle()
+            self.apply_compaction()
             billing = (step.metrics or Metrics()).billing(step.model_name or self._model)
             when = step.timestamp or len(self.builder.turns)
             key = fingerprint("atif", self._run, when, billing["usage"], output)

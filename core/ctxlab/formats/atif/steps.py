@@ -148,14 +148,18 @@ class Step(Struct):
         """What an agent step wrote, and what its tools answered."""
         output = text_blocks("thinking", self.reasoning_content) + self.said("assistant")
         output += [
-            tool_call(it.function_name or it.name, it.arguments, it.tool_call_id or it.id)
-            for it in self.tool_calls or ()
+            tool_call(call.function_name or call.name, call.arguments, call.tool_call_id or call.id)
+            for call in self.tool_calls or ()
         ]
-        if not (results := [it for it in self.results if it.content is not None or it.source_call_id]):
+        if not (
+            results := [
+                result for result in self.results if result.content is not None or result.source_call_id
+            ]
+        ):
             return output, []
         output = with_command(output, "terminal", results[0].source_call_id or spare_id)
         calls = [block.call_id for block in output if block.kind == "tool_call"]
-        answers = (it.blocks(calls[min(at, len(calls) - 1)]) for at, it in enumerate(results))
+        answers = (result.blocks(calls[min(at, len(calls) - 1)]) for at, result in enumerate(results))
         return output, [block for answer in answers for block in answer]
 
 

@@ -43,7 +43,7 @@ class ApiCapture(Reader):
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         exchanges: Iterable[tuple[Place, Exchange]] = merged(sources, Exchange, report)
         if len(sources) > 1:
-            exchanges = sorted(exchanges, key=lambda it: (it[1].time or 0, len(it[1].request)))
+            exchanges = sorted(exchanges, key=lambda pair: (pair[1].time or 0, len(pair[1].request)))
         stated: list[StatedTotal] = []
         threads = threads_of(_calls(exchanges, stated))
         return Session(session_id, self.name, threads, stated=summed_by_model(stated))

@@ -79,7 +79,9 @@ def exchanges_in(value: Any, place: Place) -> Iterator[Exchange]:
 
 def _logged(log: dict[str, Any], response: dict[str, Any]) -> Exchange:
     """LiteLLM's logs and OpenAI's stored completions hold the request's fields beside the response."""
-    layers = [it for it in (log, log.get("kwargs"), log.get("model_parameters")) if isinstance(it, dict)]
+    layers = [
+        layer for layer in (log, log.get("kwargs"), log.get("model_parameters")) if isinstance(layer, dict)
+    ]
     request = {key: layer[key] for layer in reversed(layers) for key in REQUEST_KEYS if layer.get(key)}
     time = _seconds(log.get("startTime"), log.get("timestamp"))
     if time and isinstance(latency := log.get("latency_sec"), int | float) and 0 < latency < time:
@@ -137,7 +139,7 @@ def _body(side: dict[str, Any]) -> Any:
         case {"body": dict(body)}:
             return body
         case {"sse_events": [_, *_] as events} | {"events": [_, *_] as events}:
-            bodies = (decoded(it.get("data", it)) for it in events if isinstance(it, dict))
+            bodies = (decoded(event.get("data", event)) for event in events if isinstance(event, dict))
             return [body for body in bodies if isinstance(body, dict)]
         case {"body": str(text)} | {"body_raw": str(text)} | {"content": {"text": str(text)}}:
             return _from_text(text)

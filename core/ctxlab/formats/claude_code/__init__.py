@@ -145,14 +145,14 @@ def _by_thread(lines: Sequence[Line]) -> dict[str, list[Line]]:
             name = continued or f"inline-{len(set(inline_thread.values())) + 1}"
             latest_inline = inline_thread[line.uuid] = name
         identity = line.uuid or line.timestamp
-        twins = seen[name].get(identity, ()) if identity else ()
-        if not twins or _substance(line) not in map(_substance, twins):
-            seen[name][identity] = (*twins, line)
+        same_id = seen[name].get(identity, ()) if identity else ()
+        if not same_id or _content_key(line) not in map(_content_key, same_id):
+            seen[name][identity] = (*same_id, line)
             threads.setdefault(name, []).append(line)
     return threads
 
 
-def _substance(line: Line) -> tuple[object, ...]:
+def _content_key(line: Line) -> tuple[object, ...]:
     return line.type, line.message_id, line.usage, line.blocks
 
 

@@ -66,7 +66,7 @@ class Bills:
         return summed_by_model(
             # Claude Code prices a model that it does not know as its default one.
             StatedTotal(
-                self._model(_plain(name)),
+                self._model(_base_name(name)),
                 total.usage,
                 None if state.has_unknown_model_cost else total.cost_usd,
             )
@@ -168,7 +168,7 @@ def _charges(chains: Iterable[Chain], own: Iterable[OwnCall]) -> Iterator[Charge
             first = call.lines[0]
             yield Charge(_seconds(first.timestamp), _name(call), call.billing, first.is_copy)
     for call_of_own in own:
-        yield Charge(_seconds(call_of_own.time), _plain(call_of_own.billing.model), call_of_own.billing)
+        yield Charge(_seconds(call_of_own.time), _base_name(call_of_own.billing.model), call_of_own.billing)
 
 
 Use = tuple[str, Usage, int]
@@ -176,7 +176,7 @@ Use = tuple[str, Usage, int]
 
 
 def _stated_use(totals: Mapping[str, ModelTotal]) -> Iterator[Use]:
-    return ((_plain(name), total.usage, total.web_search_requests) for name, total in totals.items())
+    return ((_base_name(name), total.usage, total.web_search_requests) for name, total in totals.items())
 
 
 def _logged_use(charges: Iterable[Charge]) -> Iterator[Use]:
@@ -184,7 +184,7 @@ def _logged_use(charges: Iterable[Charge]) -> Iterator[Use]:
         if billing.usage:
             yield name, billing.usage, dict(billing.server_tools).get("web_search", 0)
         for call in billing.side_calls:
-            yield name if call.model == billing.model else _plain(call.model), call.usage, 0
+            yield name if call.model == billing.model else _base_name(call.model), call.usage, 0
 
 
 def _summed(uses: Iterable[Use]) -> tuple[dict[str, Usage], Counter[str]]:
@@ -213,10 +213,10 @@ def _last_before(calls: Sequence[LoggedCall], time: float) -> LoggedCall | None:
 def _name(call: LoggedCall) -> str:
     first = call.lines[0]
     is_fallback = call.billing.model != first.model
-    return _plain(call.billing.model if is_fallback else first.requested_model or first.model)
+    return _base_name(call.billing.model if is_fallback else first.requested_model or first.model)
 
 
-def _plain(model: str) -> str:
+def _base_name(model: str) -> str:
     return VARIANT.sub("", model)
 
 

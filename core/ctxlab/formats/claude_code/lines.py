@@ -152,7 +152,7 @@ DETAILED_RECORDS = {shape.__struct_config__.tag for shape in get_args(RecordDeta
 DETAILED_ATTACHMENTS = {shape.__struct_config__.tag for shape in get_args(AttachmentDetail)}
 
 
-class _Shared(dict[Any, Any]):
+class _Interner(dict[Any, Any]):
     """Gives, for a value, the first equal one that it was asked for."""
 
     def __missing__(self, value: Any) -> Any:
@@ -162,20 +162,26 @@ class _Shared(dict[Any, Any]):
 
 def read_lines(source: Source, report: Report) -> Iterator[Line]:
     """Lines repeat ids, paths and whole texts. Equal ones are made to share their memory."""
-    one = _Shared()
+    interned = _Interner()
     for number, encoded in source.lines():
         try:
             line = _line(encoded, report)
         except msgspec.ValidationError as error:
             report.skip(source.path, error, number)
             continue
-        line.type, line.cwd, line.session_id = one[line.type], one[line.cwd], one[line.session_id]
-        line.uuid, line.parent_uuid = one[line.uuid], one[line.parent_uuid]
-        line.version = one[as_text(line.version)]
+        line.type, line.cwd, line.session_id = (
+            interned[line.type],
+            interned[line.cwd],
+            interned[line.session_id],
+        )
+        line.uuid, line.parent_uuid = interned[line.uuid], interned[line.parent_uuid]
+        line.version = interned[as_text(line.version)]
         if line.is_call:
-            line.message_id, line.request_id = one[line.message_id], one[line.request_id]
-            line.model, line.billing = one[line.model], one[line.billing]
-        line.blocks = tuple([replace(part, text=one[part.text], tool=one[part.tool]) for part in line.blocks])
+            line.message_id, line.request_id = interned[line.message_id], interned[line.request_id]
+            line.model, line.billing = interned[line.model], interned[line.billing]
+        line.blocks = tuple(
+            [replace(part, text=interned[part.text], tool=interned[part.tool]) for part in line.blocks]
+        )
         yield line
 
 
@@ -224,7 +230,11 @@ def _event(line: Line, written: RawLine) -> str:
         return "manual_compaction"
     if line.subtype == "api_error" or line.is_api_error_message:
         return "retry"
-    if line.type == "assistant" and not line.is_call and [it.text for it in line.blocks] == [RESUME_REPLY]:
+    if (
+        line.type == "assistant"
+        and not line.is_call
+        and [block.text for block in line.blocks] == [RESUME_REPLY]
+    ):
         return "resume"
     return "tool_search" if line.type == "user" and line.loaded_tools else ""
 

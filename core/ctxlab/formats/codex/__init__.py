@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.codex.files import Meta, files_of_session, session_of
 from ctxlab.formats.codex.history import History
-from ctxlab.formats.codex.lineage import Clues, by_file, inherited_lines
+from ctxlab.formats.codex.lineage import SessionHints, by_file, inherited_lines
 from ctxlab.formats.codex.rollout import Line, Rollout
 from ctxlab.formats.copies import Place, merged
 from ctxlab.formats.privacy import without_secrets
@@ -31,7 +31,7 @@ class Codex(Reader):
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return _is_bare_header(head[0]) or any(
-            it.get("type") in LINE_TYPES and isinstance(it.get("payload"), dict) for it in head
+            line.get("type") in LINE_TYPES and isinstance(line.get("payload"), dict) for line in head
         )
 
     def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
@@ -43,10 +43,10 @@ class Codex(Reader):
         # A fork is a session of its own, so it keeps a copy of the history that it only points to.
         history = inherited_lines(Path(path), meta) if meta else ()
         inherited = (Record(first.line, _enveloped(value)) for value in history)
-        clues = Clues()
-        source = Source.of("", path, chain([clues.noted(first)], inherited, map(clues.noted, lines)))
-        is_headed = meta is not None and not clues.is_copy(first.value, meta)
-        session_id = session_of(meta, Path(path)) if meta and is_headed else clues.session_id
+        hints = SessionHints()
+        source = Source.of("", path, chain([hints.noted(first)], inherited, map(hints.noted, lines)))
+        is_headed = meta is not None and not hints.is_copy(first.value, meta)
+        session_id = session_of(meta, Path(path)) if meta and is_headed else hints.session_id
         yield dataclasses.replace(source, session_id=session_id or source.session_id)
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:

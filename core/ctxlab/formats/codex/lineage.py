@@ -44,7 +44,7 @@ class OpeningBurst:
         return bool(begun and self._start and self._start - begun > MIN_CALL_TIME)
 
 
-class Clues:
+class SessionHints:
     """What the lines of a file tell of its session, where its own header is cut off."""
 
     def __init__(self) -> None:

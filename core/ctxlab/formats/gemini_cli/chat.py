@@ -50,7 +50,9 @@ class Chat:
     def _step(self, entry: Entry, place: Place) -> Entry | list[Entry] | None:
         self.title = (entry.set or entry).summary or self.title
         if entry.set and entry.set.messages is not None:
-            messages = [it for it in place.each(entry.set.messages, Entry, "messages") if it.is_message]
+            messages = [
+                message for message in place.each(entry.set.messages, Entry, "messages") if message.is_message
+            ]
             for message in messages:
                 self._latest.setdefault(message.id, message)
             return messages
@@ -86,7 +88,9 @@ class Chat:
         self._last_input = max(filter(None, map(moment, times)), default=None)
 
     def _call(self, message: Entry, said: list[Block]) -> None:
-        thoughts = "\n".join(f"{it.subject}\n{it.description}" for it in message.thoughts or ())
+        thoughts = "\n".join(
+            f"{thought.subject}\n{thought.description}" for thought in message.thoughts or ()
+        )
         tokens = message.tokens or Tokens()
         usage = inclusive_usage(tokens.input or 0, tokens.cached or 0, output=tokens.output or 0)
         extra = Usage(input=tokens.tool or 0, output=tokens.thoughts or 0, reasoning=tokens.thoughts or 0)
@@ -102,7 +106,7 @@ class Chat:
 
     def _replace_history(self, messages: list[Entry]) -> None:
         """After compression or masking, the whole history is written anew."""
-        known = takewhile(lambda it: it.id in self._played or not it.tokens, messages)
+        known = takewhile(lambda message: message.id in self._played or not message.tokens, messages)
         self._history, self._rewritten = {message.id: message for message in known}, True
         self._played.update(self._history)
         for message in messages:

@@ -108,7 +108,10 @@ def exchange(previous: Entry | None, message: Entry | None) -> tuple[list[Block]
     calls = (previous.tool_calls or []) if previous else []
     said = message.said() if message else []
     failed = {call.id for call in calls if call.status in FAILED}
-    said = [replace(b, is_error=True) if b.kind == "tool_result" and b.call_id in failed else b for b in said]
+    said = [
+        replace(block, is_error=True) if block.kind == "tool_result" and block.call_id in failed else block
+        for block in said
+    ]
     sent = {block.call_id for block in said if block.kind == "tool_result"}
     owed = [call for call in calls if call.result is not None and call.id not in sent]
     return [block for call in owed for block in _result(call)], said

@@ -12,7 +12,7 @@ from ctxlab.formats.conversations import threads_of
 from ctxlab.formats.copies import document
 from ctxlab.formats.counts import dollars
 from ctxlab.formats.inspect.calls import calls_of, usage_of
-from ctxlab.formats.inspect.samples import Event, Sample, digested
+from ctxlab.formats.inspect.samples import Event, Sample, storable
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
@@ -37,7 +37,7 @@ class Inspect(Reader):
                 if not _is_sample(sample):
                     report.skip(path, "not a sample with events", line)
                     continue
-                kept = digested(sample, report)
+                kept = storable(sample, report)
                 calls = [event.get("timestamp") for event in kept["events"] if event["event"] == "model"]
                 name = as_text(sample.get("uuid")) or fingerprint(kept["id"], kept["epoch"], calls[:1])
                 if calls:

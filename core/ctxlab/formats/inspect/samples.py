@@ -75,7 +75,7 @@ class Sample(Struct):
     model_usage: dict[str, dict[str, Any]] = {}
 
 
-def digested(sample: dict[str, Any], report: Report) -> dict[str, Any]:
+def storable(sample: dict[str, Any], report: Report) -> dict[str, Any]:
     """What `Sample` describes. Raw requests, with their headers, and all other events stay behind."""
     retries = sample.get("error_retries")
     events = [event for attempt in (*listed(retries), sample) for event in _events(attempt, report)]

@@ -108,7 +108,11 @@ def _context(flat: Flat, place: Place, label: str) -> list[Block]:
         case "user":
             skills = [Block("injected", skill.text, source="skill") for skill in flat.skills if skill.text]
             files = place.each(flat.files, Attachment, f"{label}.files")
-            return [*skills, *text_blocks("user", flat.text), *(b for file in files for b in _attached(file))]
+            return [
+                *skills,
+                *text_blocks("user", flat.text),
+                *(block for file in files for block in _attached(file)),
+            ]
         case "synthetic" | "system" | "skill":
             return [Block("injected", flat.text, source=flat.type)]
         case "location-switched":

@@ -90,7 +90,9 @@ class History:
             elif kept:
                 self.builder.add(*output)
             if kept:
-                self.builder.add(*(b for part in step if part.type == "tool" for b in self._result(part)))
+                self.builder.add(
+                    *(block for part in step if part.type == "tool" for block in self._result(part))
+                )
             elif billed:
                 self.builder.discard_output()
             start = max(start, *(part.state.time.end for part in step))

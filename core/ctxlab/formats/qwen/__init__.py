@@ -8,7 +8,7 @@ from typing import Any
 
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.copies import merged
-from ctxlab.formats.qwen.entries import Entry, digested
+from ctxlab.formats.qwen.entries import Entry, storable
 from ctxlab.formats.qwen.history import History, Telemetry
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
@@ -37,7 +37,7 @@ class QwenCode(Reader):
                     report.skip(path, "not a record", line)
                 elif value.get("type") in TYPES:
                     session_id = session_id or as_text(value.get("sessionId"))
-                    yield Record(line, digested(value))
+                    yield Record(line, storable(value))
                 else:
                     report.unknown(value.get("type"))
 

@@ -68,7 +68,7 @@ def _usage(counts: GeminiUsage | None) -> Usage | None:
     return counts.normalised(is_translated=True) if counts and counts.prompt_token_count else None
 
 
-def digested(value: dict[str, Any]) -> dict[str, Any]:
+def storable(value: dict[str, Any]) -> dict[str, Any]:
     """A record without its display copies and settings. Each is kept, since it is a link in the chain."""
     kept = {key: value[key] for key in Entry.__struct_encode_fields__ if key in value}
     match kept.pop("systemPayload", None):

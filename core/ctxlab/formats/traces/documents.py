@@ -15,7 +15,7 @@ from ctxlab.wire.blocks import as_text
 MIN_LENGTH = 16
 
 
-class Library:
+class RetrievedDocuments:
     """The documents that a trace has retrieved so far."""
 
     def __init__(self) -> None:
@@ -31,7 +31,7 @@ class Library:
             known = self._by_text.get(text)
             if not known or chunks[0].score is not None:
                 source = known[0].source if known else ""
-                self._by_text[text] = [replace(it, source=it.source or source) for it in chunks]
+                self._by_text[text] = [replace(chunk, source=chunk.source or source) for chunk in chunks]
 
     def split(self, message: list[Block]) -> list[Block]:
         """The message with each document that it quotes as a chunk, counted once."""
@@ -78,16 +78,19 @@ def _chunks(span: Span) -> list[Block]:
     if isinstance(stated, dict):
         stated = stated.get("documents")
     documents = span.indexed("reranker.output_documents") or span.indexed("retrieval.documents") or stated
-    chunks = [document_chunk(it) for it in documents] if isinstance(documents, list) else []
+    chunks = [document_chunk(document) for document in documents] if isinstance(documents, list) else []
     scores = [chunk.score for chunk in chunks if chunk.score is not None]
     # Hits come best first, so scores that rise are distances. Chroma's always are.
     rising = all(a <= b for a, b in pairwise(scores)) and len(set(scores)) > 1
     if rising or span.text("db.system.name", "db.system").startswith("chroma"):
-        chunks = [it if it.score is None else replace(it, score=_nearness(it.score)) for it in chunks]
+        chunks = [
+            chunk if chunk.score is None else replace(chunk, score=_similarity(chunk.score))
+            for chunk in chunks
+        ]
     return [chunk for chunk in chunks if len(chunk.text) >= MIN_LENGTH]
 
 
-def _nearness(distance: float) -> float:
+def _similarity(distance: float) -> float:
     """The metric is not logged, so only the order is sure to be right."""
     return 1 / (1 + distance) if distance >= 0 else 1 - distance
 

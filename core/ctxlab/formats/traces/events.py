@@ -24,7 +24,7 @@ def event_attributes(name: str, attributes: dict[str, Any], body: Any = None) ->
     return fields
 
 
-def folded(additions: Iterable[dict[str, Any]]) -> dict[str, Any]:
+def merged_attributes(additions: Iterable[dict[str, Any]]) -> dict[str, Any]:
     """Several sets of attributes as one. Messages add up; of anything else, the last counts."""
     attributes: dict[str, Any] = {}
     for addition in additions:

@@ -16,8 +16,8 @@ from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.formats.traces.bills import has_prompt_count, model_of, service_tier, stated_total, usage_of
-from ctxlab.formats.traces.documents import Library
-from ctxlab.formats.traces.events import folded
+from ctxlab.formats.traces.documents import RetrievedDocuments
+from ctxlab.formats.traces.events import merged_attributes
 from ctxlab.formats.traces.spans import Span
 from ctxlab.formats.traces.vocabulary import head_of, input_of, output_of
 from ctxlab.json_text import fingerprint
@@ -88,7 +88,7 @@ def _with_events(records: Iterable[tuple[Place, Span]]) -> Iterator[tuple[Place,
     for place, span in spans:
         if logged := events.get(_id(span), []):
             own = {} if span.is_event else span.attributes
-            span = replace(span, attributes=folded(event.attributes for _, event in logged) | own)
+            span = replace(span, attributes=merged_attributes(event.attributes for _, event in logged) | own)
         yield place, span
 
 
@@ -115,12 +115,12 @@ class SpanTree:
         return self._by_id.get((span.trace, span.parent))
 
     def calls(self) -> Iterator[Call]:
-        libraries: dict[str, Library] = defaultdict(Library)
+        retrieved: dict[str, RetrievedDocuments] = defaultdict(RetrievedDocuments)
         latest: dict[str, Call] = {}
         tool_runs: dict[str, list[Span]] = defaultdict(list)
         for span in self.spans:
-            library, agent = libraries[span.trace], self._agent(span)
-            library.take(span)
+            documents, agent = retrieved[span.trace], self._agent(span)
+            documents.take(span)
             if span.kind in TOOL_KINDS:
                 tool_runs[agent].append(span)
             if _id(span) not in self._call_ids:
@@ -130,7 +130,7 @@ class SpanTree:
                 # Some producers log the input of the first call only.
                 call.continues, call.head = previous.id, call.head or previous.head
                 call.messages = [_results(previous.output, runs)]
-            call.head, *call.messages = map(library.split, (call.head, *call.messages))
+            call.head, *call.messages = map(documents.split, (call.head, *call.messages))
             latest[agent] = call
             yield call
 
@@ -196,8 +196,12 @@ def _results(output: Sequence[Block], runs: list[Span]) -> list[Block]:
     """The results of a reply's tool calls, from the spans that ran them."""
     results = []
     for call in (block for block in output if block.kind == "tool_call"):
-        by_id = (it for it in runs if it.text("gen_ai.tool.call.id", "ai.toolCall.id") == call.call_id != "")
-        by_name = (it for it in runs if (it.text("gen_ai.tool.name", "tool.name") or it.name) == call.tool)
+        by_id = (
+            run for run in runs if run.text("gen_ai.tool.call.id", "ai.toolCall.id") == call.call_id != ""
+        )
+        by_name = (
+            run for run in runs if (run.text("gen_ai.tool.name", "tool.name") or run.name) == call.tool
+        )
         if run := next(by_id, None) or next(by_name, None):
             runs.remove(run)
             text = run.first("gen_ai.tool.call.result", "gen_ai.output", "output.value", "ai.toolCall.result")

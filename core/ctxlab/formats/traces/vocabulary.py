@@ -58,10 +58,11 @@ def _with_result_ids(messages: list[list[Block]]) -> list[list[Block]]:
         dict.fromkeys(block.call_id for message in messages for block in message if block.kind == kind)
         for kind in ("tool_call", "tool_result")
     )
-    unanswered = (it for it in calls if it.startswith("fc_") and it not in results)
-    true_id = dict(zip(unanswered, (it for it in results if it not in calls), strict=False))
+    unanswered = (call_id for call_id in calls if call_id.startswith("fc_") and call_id not in results)
+    true_id = dict(zip(unanswered, (call_id for call_id in results if call_id not in calls), strict=False))
     return [
-        [replace(it, call_id=true_id.get(it.call_id, it.call_id)) for it in blocks] for blocks in messages
+        [replace(block, call_id=true_id.get(block.call_id, block.call_id)) for block in blocks]
+        for blocks in messages
     ]
 
 
@@ -79,13 +80,18 @@ def output_of(span: Span) -> list[Block]:
     blocks = [block for message in stated for block in _message(message, "assistant")]
     if not any(block.kind == "tool_call" for block in blocks):
         calls = _listed(span.first("ai.response.toolCalls"))
-        blocks += _parts([it | {"type": "tool-call"} for it in calls if isinstance(it, dict)], "assistant")
+        blocks += _parts(
+            [call | {"type": "tool-call"} for call in calls if isinstance(call, dict)], "assistant"
+        )
     return _normalised(blocks)
 
 
 def _normalised(blocks: list[Block]) -> list[Block]:
     """One producer writes a call's arguments as an object in the output, and as spaced JSON in the input."""
-    return [replace(it, text=as_text(decoded(it.text))) if it.kind == "tool_call" else it for it in blocks]
+    return [
+        replace(block, text=as_text(decoded(block.text))) if block.kind == "tool_call" else block
+        for block in blocks
+    ]
 
 
 def _listed(value: Any) -> list[Any]:
@@ -112,7 +118,9 @@ def _flattened(span: Span, *prefixes: str) -> list[dict[str, Any]]:
         message = {key.removeprefix("message."): value for key, value in flat.items()}
         parts = [block for part in indexed(message, "contents") for block in _flat_part(part)]
         content = decoded(message.get("content"))
-        is_parts = isinstance(content, list) and all(isinstance(it, dict) and "type" in it for it in content)
+        is_parts = isinstance(content, list) and all(
+            isinstance(part, dict) and "type" in part for part in content
+        )
         calls = [_by_last_key(call) for call in indexed(message, "tool_calls")]
         if "function_call_name" in message:
             calls.append(
@@ -158,7 +166,9 @@ def _message(message: Any, usual: Kind) -> list[Block]:
     blocks = _parts(message.get("parts") or message.get("content"), speaker)
     if speaker == "tool_result":
         return (
-            blocks if any(it.call_id for it in blocks) else tool_result(blocks, message.get("tool_call_id"))
+            blocks
+            if any(block.call_id for block in blocks)
+            else tool_result(blocks, message.get("tool_call_id"))
         )
     around = (
         message_blocks(message | {"role": "assistant", "content": None, "tool_calls": _calls(message)}) or []

@@ -9,7 +9,7 @@ from ctxlab.wire.parsing import each
 from ctxlab.wire.types import Json, Path
 
 Content = str | list[dict[str, Any] | str] | None
-ACCOUNTING_NOTE = "x-anthropic-billing-header:"
+BILLING_HEADER = "x-anthropic-billing-header:"
 """Opens a system block that Claude Code addresses to the API, and that the model never reads."""
 
 
@@ -17,7 +17,7 @@ def instructions(body: Json, key: str) -> list[tuple[Path, list[Block]]]:
     """The system prompt's blocks, with their paths."""
     parts = ((path, part_blocks(part, "system")) for path, part in each(body, key))
     return [
-        (path, blocks) for path, blocks in parts if blocks and not blocks[0].text.startswith(ACCOUNTING_NOTE)
+        (path, blocks) for path, blocks in parts if blocks and not blocks[0].text.startswith(BILLING_HEADER)
     ]
 
 

@@ -17,10 +17,10 @@ from ctxlab.wire.media import PDF, media_of
 from ctxlab.wire.openai.usage import stated_cost
 from ctxlab.wire.parsing import cache_settings, each, field, objects, since_compaction, with_text_commands
 from ctxlab.wire.tools import call_input, tools_in
-from ctxlab.wire.types import Billing, Json, Message, Path, Protocol, Reply, Request, Sent
+from ctxlab.wire.types import Billing, HistoryItem, Json, Message, Path, Protocol, Reply, Request
 
 SPEAKERS: dict[str, Kind] = {"user": "user", "assistant": "assistant", "system": "injected"}
-ALTERNATIVES = ("oneOf", "anyOf", "allOf")
+SCHEMA_COMBINATORS = ("oneOf", "anyOf", "allOf")
 """The API refuses these at the top of a tool's schema."""
 
 
@@ -129,7 +129,9 @@ class Anthropic(Protocol):
         if field(definition, "input_schema") or field(definition, "type") not in (None, "function", "custom"):
             return [definition]
         tools = tools_in(definition, name)
-        return [tool.named() | {"input_schema": without(tool.parameters, *ALTERNATIVES)} for tool in tools]
+        return [
+            tool.named() | {"input_schema": without(tool.parameters, *SCHEMA_COMBINATORS)} for tool in tools
+        ]
 
     def part(self, block: Block) -> Json:
         if block.kind == "tool_call":
@@ -157,12 +159,14 @@ class Anthropic(Protocol):
             "system": [*([self.part(Block("system", system))] if isinstance(system, str) else system), *parts]
         }
 
-    def repaired(self, history: list[Sent], sources: list[Message], repairs: Counter[str]) -> list[Json]:
+    def repaired(
+        self, history: list[HistoryItem], sources: list[Message], repairs: Counter[str]
+    ) -> list[Json]:
         """A system message must follow a user's and precede a reply. Elsewhere its text goes as a user's."""
         items: list[Json] = []
         for sent, following in zip(history, [*history[1:], None], strict=False):
-            is_misplaced = (sent.is_seam and (not items or items[-1].get("role") != "user")) or (
-                following and following.is_seam and following.json.get("role") != "assistant"
+            is_misplaced = (sent.follows_gap and (not items or items[-1].get("role") != "user")) or (
+                following and following.follows_gap and following.json.get("role") != "assistant"
             )
             if sent.json.get("role") == "system" and sent.json.get("content") and is_misplaced:
                 repairs["late system"] += 1
