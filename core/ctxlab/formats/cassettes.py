@@ -38,7 +38,7 @@ def interactions(path: str, text: str, report: Report) -> Iterator[tuple[int, An
 
 
 def _is_cut_short(interaction: Any) -> bool:
-    """Cut YAML is often valid. VCR writes a response's status last, so one without it is incomplete."""
+    """Whether an interaction lacks its status, which VCR writes last. Cut YAML is often still valid."""
     match interaction:
         case {"response": {"status": {"code": int()} | int()} | {"status_code": int()}}:
             return False

@@ -21,7 +21,7 @@ class Charge(NamedTuple):
 
 
 def stated_totals(charges: Iterable[Charge]) -> tuple[StatedTotal, ...]:
-    """One total for each model. Agents log a cost of zero for a model that they cannot price."""
+    """Returns a total for each model, or none if all costs are zero, which agents log for unknown prices."""
     by_model = defaultdict(list)
     for charge in charges:
         by_model[charge.model].append(charge)

@@ -40,7 +40,7 @@ def first_record(source: Source) -> Any:
 
 
 def fullest_first(sources: Iterable[Source]) -> list[Source]:
-    """An order that depends on content alone."""
+    """Sorts sources by size, largest first, in an order that depends on content alone."""
     ordered = list(sources)
     if len(ordered) > 1:
         ordered.sort(key=lambda copy: (-sum(len(line) for _, line in copy.lines()), copy.digest, copy.path))
@@ -86,7 +86,7 @@ def merged(sources: Sequence[Source], shape: type[T], report: Report) -> Iterato
 
 
 def _union(sources: Sequence[Source]) -> Iterable[tuple[str, int, bytes]]:
-    """Lines that only a later source has go before the next line that it shares, or else last."""
+    """Merges the sources' lines. Those that only a later one has go before its next shared line, or last."""
     if len(sources) == 1:
         return ((sources[0].path, *row) for row in sources[0].lines())
     Key = tuple[bytes, int]

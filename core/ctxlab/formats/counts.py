@@ -74,7 +74,7 @@ def meaning_of(name: str) -> str:
 
 
 def dollars(value: Any) -> float | None:
-    """A stated cost. Producers write zero when they know no price, so zero is unknown too."""
+    """Returns a stated cost, or None. Producers write zero when they know no price, so zero is None too."""
     try:
         cost = float(value)
     except (TypeError, ValueError, OverflowError):

@@ -56,7 +56,7 @@ class Cursor(Reader):
         return [Source.of(f"cursor-{fingerprint(opening)[:16]}", path, lines)] if lines else []
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        """Cursor rewrites the file after a rewind, so copies that part ways are branches."""
+        """Builds the session. Cursor rewrites the file after a rewind, so copies that differ are branches."""
         builder = ThreadBuilder()
         marks: dict[str, Mark] = {}
         for source in reversed(fullest_first(sources)):
@@ -96,7 +96,7 @@ def _keyed(source: Source, report: Report) -> Iterator[tuple[Line, str]]:
 
 
 def _user_blocks(content: Any) -> list[Block]:
-    """The person's words are inside `<user_query>`. What surrounds them is Cursor's."""
+    """Splits a message into the person's words, inside `<user_query>`, and Cursor's text around them."""
     blocks = []
     for block in content_blocks(content, "user"):
         if block.kind != "user":

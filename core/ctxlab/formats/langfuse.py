@@ -131,7 +131,7 @@ def _older_counts(usage: dict[str, Any]) -> dict[str, int | None]:
 
 
 def _bill(observation: Observation, counts: dict[str, int | None]) -> dict[str, Any]:
-    """Langfuse means its counts not to overlap, but many integrations' do."""
+    """Returns an observation's usage and cost as span attributes. Many integrations' counts overlap."""
     usage, costs = usage_from(counts, includes_cache=False) or Usage(), observation.cost_details or {}
     tiers = (tier for tier in TIERS for name, count in counts.items() if count and tier in name.split("_"))
     rates = {

@@ -44,7 +44,7 @@ class Message(Struct):
 
     @property
     def is_response(self) -> bool:
-        """With the Responses API, a reply is the response itself."""
+        """Whether the message is a whole response, as a reply is with the Responses API."""
         return self.object == "response"
 
 
@@ -170,7 +170,7 @@ class History:
 
 
 def _run_id(run: MiniTrajectory) -> str:
-    """A run has no id, but its first response has, and that stays as the file grows."""
+    """Derives an id from the run's first response, which stays the same as the file grows."""
     for message in run.messages:
         match message:
             case {"extra": {"response": {"id": _} as response}} | ({"object": "response"} as response):

@@ -133,7 +133,7 @@ def _is_event(value: Any) -> bool:
 
 
 def _events_in(value: Any) -> list[Any]:
-    """Evaluation output and the server's export wrap the list."""
+    """Returns the event list inside evaluation output or the server's export."""
     match value:
         case {"history": list(events)} | {"trajectory": list(events)} if any(map(_is_event, events)):
             return events
@@ -168,7 +168,7 @@ class History:
         self._last_input = moment(event.timestamp)
 
     def _respond(self, event: Event, response: Reply) -> None:
-        """Every action of a response with parallel calls repeats the whole response."""
+        """Adds a response's turn once, though each of its parallel actions repeats the response."""
         if (key := call_key(response)) not in self._responses:
             self._responses.add(key)
             usage, model = response.usage, response.billing.model
@@ -187,7 +187,7 @@ class History:
             self._add(event, [*text_blocks("user", message.content), *map(image, message.image_urls or ())])
 
     def _act(self, event: Event) -> None:
-        """Without function calling, the log has only the action that was parsed from the reply."""
+        """Adds an action as a tool call. Without function calling, the log has no more of the reply."""
         if event.source == "agent":
             self._calls.add(event.id)
             arguments = {name: value for name, value in event.args.items() if name != "thought"}

@@ -120,7 +120,7 @@ def _first(value: Any, keys: Sequence[str]) -> Any:
 
 
 def _hex(value: Any) -> str:
-    """Exporters write one id as hex, base64 or a number."""
+    """Returns an id as hex. Exporters write hex, base64 or a number."""
     text = f"{value:x}" if isinstance(value, int) else as_text(value).removeprefix("0x")
     if text.endswith("="):
         with suppress(ValueError):
@@ -137,7 +137,7 @@ def _attributes(stated: Any) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """OTLP wraps each value in an object that names its type."""
+    """Unwraps an OTLP value from the object that names its type."""
     match value:
         case {"arrayValue": {"values": list(values)}}:
             return [_plain(item) for item in values]

@@ -96,7 +96,7 @@ class SweAgent(Reader):
 
 
 def _run_id(run: SweTrajectory) -> str:
-    """A run has no id. How long its first command took tells it from other runs, and stays as it grows."""
+    """Derives an id from how long the run's first command took, which stays the same as it grows."""
     match run.trajectory:
         case [{"execution_time": float(seconds)}, *_] if seconds:
             return fingerprint(seconds, run.history[:2])[:16]

@@ -74,7 +74,7 @@ def _definition(key: str, value: Any) -> Any:
 
 
 def _is_secret(key: str, value: Any) -> bool:
-    """A key may also be the name of a tool or server, such as `get_secret`. Its value is then not text."""
+    """Whether a field is a credential. A tool or server named like one, such as `get_secret`, is not."""
     if isinstance(value, str):
         return bool(SECRET_TEXT_KEY.search(key))
     return isinstance(value, dict | list) and bool(SECRET_GROUP_KEY.fullmatch(key))

@@ -9,7 +9,7 @@ from ctxlab.model import Block, Kind
 
 
 def as_text(value: Any) -> str:
-    """A string as it is; anything else as compact JSON."""
+    """Returns a string as it is, None as "", and anything else as compact JSON."""
     if value is None or isinstance(value, str):
         return value or ""
     return msgspec.json.encode(value).decode()
@@ -20,7 +20,7 @@ def without(holder: dict[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def text_blocks(kind: Kind, text: Any) -> list[Block]:
-    """One block, or none for empty text."""
+    """Returns one block, or none for empty text."""
     return [Block(kind, as_text(text))] if text else []
 
 
@@ -29,7 +29,7 @@ def tool_call(name: Any, arguments: Any, call_id: Any = "") -> Block:
 
 
 def tool_result(content: list[Block], call_id: Any = "", is_error: bool = False) -> list[Block]:
-    """A result's text as one block, then its images."""
+    """Returns a result's text as one block, followed by its images."""
     call_id = as_text(call_id)
     text = "\n".join(block.text for block in content if block.kind != "image")
     images = [
@@ -41,7 +41,7 @@ def tool_result(content: list[Block], call_id: Any = "", is_error: bool = False)
 
 
 def tool_schema(schema: dict[str, Any]) -> Block:
-    """An Anthropic, Chat Completions or Responses tool definition."""
+    """Returns the block for an Anthropic, Chat Completions or Responses tool definition."""
     schema = without(schema, "cache_control")
     inner = schema.get("function")
     named = inner if isinstance(inner, dict) else schema
@@ -49,7 +49,7 @@ def tool_schema(schema: dict[str, Any]) -> Block:
 
 
 def image(url: Any) -> Block:
-    """An image or document. Its bytes are never text, and an address is kept as text, never fetched."""
+    """Returns the block for an image or document. An address is kept as text, and never fetched."""
     url = as_text(url)
     if url.startswith("data:"):
         return Block("image", f"[{url[5:80].partition(';')[0].partition(',')[0]}]", media=url)
@@ -57,7 +57,7 @@ def image(url: Any) -> Block:
 
 
 def moment(value: Any) -> datetime | None:
-    """A time in UTC, from ISO text or seconds to nanoseconds since 1970. A bad one is merely unknown."""
+    """Parses ISO text, or seconds to nanoseconds since 1970, as a time in UTC. Returns None if invalid."""
     try:
         if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
             value = datetime.fromisoformat(value)

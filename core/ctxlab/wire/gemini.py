@@ -64,7 +64,7 @@ def part_blocks(part: Any, speaker: Kind) -> list[Block]:
 
 
 def _result(result: dict[str, Any]) -> list[Block]:
-    """Gemini 3 takes a tool's images inside its result."""
+    """Reads a function's response, with the images that Gemini 3 takes inside it."""
     response = result.get("response")
     failed = isinstance(response, dict) and "error" in response
     if isinstance(response, dict) and list(response) in (["output"], ["error"]):
@@ -119,7 +119,7 @@ class Gemini(Protocol):
         )
 
     def assembled(self, events: list[Json]) -> Json | None:
-        """Each event is a whole response with the next parts. Text that runs on is joined."""
+        """Joins a stream, in which each event is a whole response with the next parts."""
         body: Json = {}
         candidate: Json = {}
         parts: list[Json] = []
@@ -178,7 +178,7 @@ class Gemini(Protocol):
     def repaired(
         self, history: list[HistoryItem], sources: list[Message], repairs: Counter[str]
     ) -> list[Json]:
-        """Roles must alternate, and the first of parallel calls carries the signature for them all."""
+        """Joins messages of one role that now meet, and keeps the signature on the first parallel call."""
         items: list[Json] = []
         for sent in history:
             item = _with_signature(sent.json, sent.source.json) if sent.source else sent.json

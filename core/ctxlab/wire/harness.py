@@ -25,7 +25,7 @@ FENCED_COMMAND = re.compile(r"^(```|<mswea_bash_command>|<command>|<function=)",
 
 
 def attributed(blocks: Iterable[Block]) -> list[Block]:
-    """The blocks of a message, with kind `user` left only on a person's words."""
+    """Relabels the `user` blocks that a harness wrote, so that only a person's words keep that kind."""
     return [new for block in blocks for new in _attributed(block)]
 
 
@@ -44,7 +44,7 @@ def _attributed(block: Block) -> list[Block]:
 
 
 def _instruction_files(block: Block, folder: str) -> list[Block]:
-    """Codex sends the user's own AGENTS.md, then the project's. It joins nested ones without a mark."""
+    """Splits Codex's instructions into the user's own AGENTS.md and the project's."""
     separator = "\\" if "\\" in folder else "/"
     path = f"{folder.rstrip(separator)}{separator}AGENTS.md" if folder else "AGENTS.md"
     own, mark, project = block.text.partition(PROJECT_NOTE)
@@ -53,13 +53,13 @@ def _instruction_files(block: Block, folder: str) -> list[Block]:
 
 
 def shell_command(command: str, output: str, is_error: bool = False) -> list[Block]:
-    """A command that the person ran, and whose output the model was shown."""
+    """Returns a command that the person ran, and its output, as a tool call and its result."""
     call = tool_call("shell", command, "user-shell")
     return [call, Block("tool_result", output, call_id=call.call_id, is_error=is_error)]
 
 
 def with_command(reply: list[Block], tool: str, call_id: str) -> list[Block]:
-    """The reply of an agent that writes its commands as text, with the command made a tool call."""
+    """Turns the command in the reply of an agent that writes commands as text into a tool call."""
     if any(block.kind == "tool_call" for block in reply):
         return reply
     if not reply or reply[-1].kind != "assistant":
@@ -75,7 +75,7 @@ def with_command(reply: list[Block], tool: str, call_id: str) -> list[Block]:
 
 
 def with_commands(messages: list[list[Block]]) -> list[list[Block]]:
-    """A conversation in which each command output that was sent as a user message answers a tool call."""
+    """Turns each command's output that was sent as a user message into a tool result."""
     paired: list[list[Block]] = []
     for message in messages:
         follows_reply = paired and paired[-1] and paired[-1][-1].kind == "assistant"

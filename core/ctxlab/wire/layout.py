@@ -40,7 +40,7 @@ REPAIRS = {
 
 
 class Layout:
-    """`parts` says, by block id, where a block is in the provider's JSON. Other blocks are written anew."""
+    """The `head` and `history` to send. `parts` has, by block id, the JSON of each block that is not new."""
 
     def __init__(
         self,
@@ -96,12 +96,12 @@ class Layout:
         return part.message.is_reply if part else block.kind in OUTPUT_KINDS
 
     def _place(self, block: Block) -> float:
-        """The block's place in the caller's request. For any other block, all comparisons with it fail."""
+        """Returns the block's index in the caller's request. Any other gets NaN, which compares false."""
         part = self.parts.get(block.id)
         return self.order.get(part, math.nan) if part else math.nan
 
     def _sendable(self, block: Block, part: Part | None) -> Block | None:
-        """The block as it can be sent, or None if it cannot be."""
+        """Returns the block as it can be sent, or None if it cannot be."""
         if block.component == "unlogged" or (part and part.path is None):
             return None
         is_native = part is not None and block.id in self.parts
@@ -127,7 +127,7 @@ class Layout:
         return block if has_content or is_needed else None
 
     def _paired(self, blocks: list[Block]) -> list[Block]:
-        """Where the provider's JSON has a call and its result, the two stay or go together."""
+        """Drops each of the caller's tool calls and results whose other half was removed."""
         original = [block for source in self.sources for block in source.blocks]
         called, answered = (
             {block.call_id for block in original if block.kind == kind}
@@ -189,7 +189,7 @@ class Layout:
         waiting: dict[int | None, Block] = {}
 
         def results(place: float) -> Iterator[Block]:
-            """Those of the waiting calls, unless the caller too had the block at `place` before them."""
+            """Yields the waiting calls' results, except those that the caller had after `place`."""
             for call in list(waiting.values()):
                 if not (answers[call.id] and self._place(call) < place < self._place(answers[call.id][0])):
                     del waiting[call.id]
@@ -224,6 +224,7 @@ class Layout:
         yield from results(math.nan)
 
     def _results(self, call: Block, answers: list[Block]) -> list[Block]:
+        """Returns a call's results, or a placeholder if it needs one."""
         part = self.parts.get(call.id)
         if not answers and not (part and (part in self.order or not part.awaits_client)):
             self.repairs["unanswered"] += 1
@@ -234,6 +235,7 @@ class Layout:
         ]
 
     def _renamed(self, call: Block, taken: set[str]) -> Block:
+        """Returns the call with an id and a tool name that are valid and unique."""
         call_id = re.sub(r"[^a-zA-Z0-9_-]", "_", call.call_id)[:64]
         while not call_id or call_id in taken:
             call_id = f"{call_id or 'call'}_{call.id}"

@@ -14,14 +14,14 @@ MAX_IMAGES = 100
 
 
 def media_of(block: Block) -> tuple[str, str]:
-    """The stated type and the base64 data of a block's data URL."""
+    """Returns the stated type and the base64 data of a block's data URL."""
     stated, _, data = block.media.removeprefix("data:").partition(";base64,")
     return stated, data
 
 
 @lru_cache(maxsize=MAX_IMAGES)
 def media_type(data: str) -> str | None:
-    """The type of base64 data, or None if an API would refuse it. A stated type may be wrong."""
+    """Detects the type of base64 data. Returns None if an API would refuse the data."""
     from PIL import Image  # slow to load, and most windows have no image
 
     try:

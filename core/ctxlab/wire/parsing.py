@@ -8,7 +8,7 @@ from ctxlab.wire.types import Json, Message, Path, WireError
 
 
 def objects(holder: Json, key: str) -> list[Json]:
-    """The list of objects under a key, which may be absent or null."""
+    """Returns the list of objects under a key, which may be absent. Raises `WireError` for other values."""
     value = holder.get(key) or []
     if not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
         raise WireError(f"`{key}` is not a list of objects")
@@ -16,7 +16,7 @@ def objects(holder: Json, key: str) -> list[Json]:
 
 
 def field(holder: Any, *keys: str) -> Any:
-    """A nested value, or None where the shape differs."""
+    """Returns a nested value, or None if any key on the way is missing."""
     for key in keys:
         holder = holder.get(key) if isinstance(holder, dict) else None
     return holder
@@ -33,7 +33,7 @@ def mapping(value: Any) -> Json:
 
 
 def each(holder: Json, key: str) -> Iterator[tuple[Path, Any]]:
-    """The parts under a key, with their paths. A value that is no list is one part."""
+    """Yields the parts under a key, with their paths. A value that is not a list is one part."""
     if isinstance(content := holder.get(key), list):
         yield from (((key, at), part) for at, part in enumerate(content))
     elif content is not None:

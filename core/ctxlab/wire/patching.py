@@ -45,7 +45,7 @@ def patched(message: Message, kept: Mapping[int, Block], markers: Mapping[int, J
 
 
 def marked(part: Json, marker: Json | None) -> Json:
-    """The part with this `cache_control` in place of its own, and of any on the parts inside it."""
+    """Returns the part with this `cache_control` in place of its own, and of any on inner parts."""
     part = without(part, "cache_control")
     if isinstance(inner := part.get("content"), list):
         part["content"] = [marked(item, None) if field(item, "cache_control") else item for item in inner]
@@ -53,7 +53,7 @@ def marked(part: Json, marker: Json | None) -> Json:
 
 
 def _replaced(holder: Any, path: Path, value: Any, is_root: bool = True) -> Any:
-    """A list that loses its last item is removed, since providers refuse empty ones."""
+    """Returns a copy with `value` at `path`. Removes emptied containers, which providers refuse."""
     if not path:
         return value
     key, copy = path[0], holder.copy()
@@ -67,7 +67,7 @@ def _replaced(holder: Any, path: Path, value: Any, is_root: bool = True) -> Any:
 
 
 def _edited(protocol: Protocol, part: Any, pairs: list[tuple[Block, Block | None]]) -> Any:
-    """A part whose blocks changed. Most have one, but a result has its images too."""
+    """Returns the part with its blocks' new texts. Most parts have one block, but a result has images too."""
     texts = [(old, new) for old, new in pairs if old.kind != "image"]
     if not texts:
         text = "\n".join(new.text for _, new in pairs if new)
@@ -100,7 +100,7 @@ def _edited(protocol: Protocol, part: Any, pairs: list[tuple[Block, Block | None
 
 
 def _with_images(protocol: Protocol, value: Any, kept: list[Block]) -> Any:
-    """The result without its other images. Uses up `kept`."""
+    """Returns a tool result with only the `kept` images. Empties `kept` as it goes."""
     if isinstance(value, dict):
         return {key: _with_images(protocol, inner, kept) for key, inner in value.items()}
     if not isinstance(value, list):

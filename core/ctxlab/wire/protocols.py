@@ -17,13 +17,13 @@ PROTOCOLS: tuple[Protocol, ...] = (ANTHROPIC, CHAT, RESPONSES, GEMINI)
 
 
 def protocol_at(path: str) -> Protocol | None:
-    """The protocol of the model calls at a URL or its path."""
+    """Returns the protocol of the model calls at a URL or its path, or None for any other path."""
     path = path.partition("?")[0].rstrip("/")
     return next((protocol for protocol in PROTOCOLS if path.endswith(protocol.paths)), None)
 
 
 def protocol_of(request: Json, response: Json) -> Protocol:
-    """The protocol of a request that was logged without its URL."""
+    """Guesses the protocol of a request that was logged without its URL."""
     if GEMINI.history in request:
         return GEMINI
     if response.get("content") is not None:
@@ -32,7 +32,7 @@ def protocol_of(request: Json, response: Json) -> Protocol:
 
 
 def whole(response: Json | list[Json]) -> Json:
-    """A response's body. For the events of a stream, the body that an unstreamed call would have had."""
+    """Returns a response's body. Joins a stream's events into the body of an unstreamed call."""
     if isinstance(response, dict):
         return response
     return next(filter(None, (protocol.assembled(response) for protocol in PROTOCOLS)), {})

@@ -9,7 +9,7 @@ from ctxlab.wire.types import Reply, Written
 
 
 class ThinkingSignatures:
-    """The state of one conversation. `signed` is plain data, which can be saved and restored."""
+    """What preceded each signed block of one conversation. `signed` can be saved and restored."""
 
     def __init__(self) -> None:
         self.signed: dict[str, tuple[str, str]] = {}
@@ -38,7 +38,7 @@ class ThinkingSignatures:
 
 
 def _prefixes(blocks: Iterable[Block]) -> Iterator[tuple[str, tuple[str, str]]]:
-    """Digests text and not JSON, which clients reshape as they move their cache markers."""
+    """Yields each signature with what precedes it. Hashes text, as clients reshape the JSON around it."""
     digest, previous = hashlib.sha256(), ""
     for block in blocks:
         if block.kind != "thinking":

@@ -11,7 +11,7 @@ from ctxlab.wire.types import Json
 
 
 class EventStream:
-    """Returns the data of each event that is a JSON object. Every protocol names the event there too."""
+    """Parses a stream into the JSON objects that its events hold. Other events are skipped."""
 
     def __init__(self) -> None:
         utf8 = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
@@ -45,5 +45,6 @@ class EventStream:
 
 
 def events_in(stream: bytes) -> list[Json]:
+    """Parses a whole stream."""
     parser = EventStream()
     return parser.feed(stream) + parser.close()

@@ -32,7 +32,7 @@ class Tool(NamedTuple):
 
 
 def valid_name(name: str) -> str:
-    """The name itself if the API accepts it. Names that differ stay different."""
+    """Returns a tool name that APIs accept: the name itself if possible. Different names stay different."""
     if VALID_NAME.fullmatch(name):
         return name
     checksum = zlib.crc32(name.encode(errors="replace"))
@@ -40,6 +40,7 @@ def valid_name(name: str) -> str:
 
 
 def call_input(call: Block) -> Json:
+    """Returns a call's arguments as an object. Free text becomes its one parameter."""
     arguments = arguments_of(call)
     if isinstance(arguments, dict):
         return arguments
@@ -47,7 +48,7 @@ def call_input(call: Block) -> Json:
 
 
 def tools_in(definition: Any, name: str = "") -> list[Tool]:
-    """A definition of Anthropic's, OpenAI's or Google's, as tools that no provider would run by itself."""
+    """Reads a definition of Anthropic's, OpenAI's or Google's as tools that the client runs."""
     if not isinstance(definition, Mapping):
         definition = {"description": definition}
     for key in ("functionDeclarations", "function_declarations", "tools"):
@@ -68,7 +69,7 @@ def tools_in(definition: Any, name: str = "") -> list[Tool]:
 
 
 def _with_lower_case_types(value: Any) -> Any:
-    """Google writes `OBJECT` where JSON Schema has `object`."""
+    """Converts Google's type names, such as `OBJECT`, to JSON Schema's."""
     if isinstance(value, list):
         return [_with_lower_case_types(item) for item in value]
     if not isinstance(value, dict):
@@ -82,7 +83,7 @@ def _with_lower_case_types(value: Any) -> Any:
 
 
 def derived_tools(blocks: Iterable[Block]) -> list[Tool]:
-    """A minimal schema for each tool that is called in the blocks and described in none of them."""
+    """Derives a minimal schema for each tool that the blocks call but do not define."""
     inputs: dict[str, list[Json]] = defaultdict(list)
     described: set[str] = set()
     for block in blocks:

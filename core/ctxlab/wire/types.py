@@ -76,6 +76,8 @@ class Part(NamedTuple):
 
 
 class Request(Struct):
+    """A parsed request. `body` is the caller's own JSON."""
+
     protocol: "Protocol"
     body: Json
     model: str
@@ -115,6 +117,8 @@ class Billing(NamedTuple):
 
 
 class Reply(Struct):
+    """A parsed response: what the model wrote, and what was billed."""
+
     messages: list[Message] = []
     """As they are to be sent back."""
     id: str = ""
@@ -158,6 +162,8 @@ class Reply(Struct):
 
 
 class Written(NamedTuple):
+    """A request with a window written into it."""
+
     params: Json
     """The body to send. It shares all that was not edited with the request's, and is it if nothing was."""
     notes: tuple[str, ...]
@@ -191,7 +197,7 @@ class Protocol(ABC):
 
     @abstractmethod
     def request(self, body: Json, path: str = "") -> Request:
-        """Parses a request. Raises `WireError` if it is malformed."""
+        """Parses a request from `parse_json` or `plain_copy`. Raises `WireError` if it is malformed."""
 
     @abstractmethod
     def reply(self, body: Json, request: Request | None) -> Reply | None:
@@ -206,12 +212,13 @@ class Protocol(ABC):
         """Reads a part, or a list of parts."""
 
     def text_path(self, part: Any) -> Path | None:
-        """Where a part's text is, or None if it must not be rewritten."""
+        """Returns the path of a part's text, or None if the text must not be rewritten."""
         if not isinstance(part, dict):
             return ()
         return self.text_paths.get(str(part.get("type") or part.get("role")))
 
     def awaits_client(self, call: Any) -> bool:
+        """Whether the client must answer this tool call, as opposed to the provider."""
         return self.text_path(call) is not None
 
     @abstractmethod

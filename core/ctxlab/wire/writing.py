@@ -62,7 +62,7 @@ class _Writer:
         )
 
     def _tools(self, schemas: list[Block]) -> list[Json]:
-        """The last definition of each name."""
+        """Writes new tool definitions. Of several with one name, the last is sent."""
         by_name = {}
         for block in schemas:
             for tool in self.protocol.tools(decoded(block.text), block.tool):
@@ -71,7 +71,7 @@ class _Writer:
         return list(by_name.values())
 
     def _history(self) -> list[HistoryItem]:
-        """A message that no edit can reach stays behind the nearest earlier one that is sent."""
+        """Writes the messages. One that no edit can reach stays behind the nearest earlier one sent."""
         runs = self._runs()
         last_run = {source: at for at, (source, _) in enumerate(runs)}
         following: dict[int, list[Message]] = defaultdict(list)
@@ -96,7 +96,7 @@ class _Writer:
         return history
 
     def _runs(self) -> list[tuple[Message | None, list[Block]]]:
-        """Neighbouring blocks that are new, or come from one message and are still in its order."""
+        """Groups neighbouring blocks that are new, or come from one message and keep its order."""
         runs: list[tuple[Message | None, list[Block]]] = []
         previous: Part | None = None
         for block in self.layout.history:

@@ -59,7 +59,7 @@ class Atif(Reader):
         )
 
     def companions(self, path: Path, session_id: str) -> Iterable[Path]:
-        """Only in the file's own folder: a log does not get to name other files to be read."""
+        """Returns the files that a trajectory names, but only those in its own folder."""
         names = {Path(name.decode()).name for name in FILE_REFERENCE.findall(path.read_bytes())}
         return [other for other in sorted(path.parent.iterdir()) if other.name in names] if names else []
 
@@ -131,7 +131,7 @@ class RunFiles:
 
 
 def _stated(files: Sequence[File]) -> tuple[StatedTotal, ...]:
-    """A file's totals include those of earlier files and of helpers, so the largest are the run's."""
+    """Returns the run's totals: the largest of any file, as each includes earlier files and helpers."""
     totals = (file.final_metrics.stated() for file in files if file.final_metrics)
     total = max(totals, key=lambda total: total.usage.prompt if total.usage else 0, default=StatedTotal())
     costs = (dollars(step.metrics.cost_usd) or 0 for file in files for step in file.steps if step.metrics)
@@ -140,7 +140,7 @@ def _stated(files: Sequence[File]) -> tuple[StatedTotal, ...]:
 
 
 def _run_id(trajectory: Trajectory) -> str:
-    """Where the id is a constant, the opening of the conversation is all that a run's files share."""
+    """Returns the run's stated id or, where that is not unique, a hash of the conversation's opening."""
     stated = PART_OF_RUN.sub("", trajectory.session_id or "")
     if UNIQUE_ID.search(stated):
         return stated
@@ -154,7 +154,7 @@ def _run_id(trajectory: Trajectory) -> str:
 
 
 def _file_identity(trajectory: dict[str, Any]) -> str:
-    """Equal for the copies of one file. Its first call tells apart files that share all their ids."""
+    """Returns a key that is equal for the copies of one file: its ids and its first call."""
     steps = (step for step in trajectory["steps"] if isinstance(step, dict))
     calls = (step for step in steps if step.get("source") == "agent" and not step.get("is_copied_context"))
     first = next(calls, {})

@@ -39,7 +39,7 @@ class History:
         self._last_input = moment(step.timestamp) if step.source != "agent" else None
 
     def start_continuation(self) -> None:
-        """A continuation file begins with the whole of its context."""
+        """Starts an empty context, since a continuation file repeats the whole of its own."""
         self._replacement = []
 
     def apply_compaction(self) -> None:

@@ -46,7 +46,7 @@ class Metrics(Struct):
 
 
 def _details(extra: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, int]]:
-    """The counts of cached and reasoning tokens. `extra` may hold anything, so the rest is ignored."""
+    """Yields the counts of cached and reasoning tokens in `extra`, which may hold anything."""
     for name, value in extra.items():
         if isinstance(value, dict):
             yield from _details(value, f"{prefix}{name}.")
@@ -145,7 +145,7 @@ class Step(Struct):
         return [block for result in self.results for block in _content(result.content, kind)]
 
     def reply(self, spare_id: str) -> tuple[list[Block], list[Block]]:
-        """What an agent step wrote, and what its tools answered."""
+        """Returns what an agent step wrote, and what its tools answered."""
         output = text_blocks("thinking", self.reasoning_content) + self.said("assistant")
         output += [
             tool_call(call.function_name or call.name, call.arguments, call.tool_call_id or call.id)

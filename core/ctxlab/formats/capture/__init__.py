@@ -66,7 +66,7 @@ def _calls(exchanges: Iterable[tuple[Place, Exchange]], stated: list[StatedTotal
 
 
 def _call(exchange: Exchange, report: Report) -> Call | None:
-    """None if the response is an error, and so was not billed."""
+    """Parses an exchange. Returns None if the response is an error, and so was not billed."""
     body, response = msgspec.json.decode(exchange.request), whole(exchange.response)
     request = protocol_of(body, response).request(body)
     if not (reply := reply_in(response, request)):
@@ -81,7 +81,7 @@ def _call(exchange: Exchange, report: Report) -> Call | None:
 
 
 def _opening(exchange: Exchange) -> object:
-    """What all requests of one conversation share: the text up to the first thing that a person said."""
+    """Returns the text up to a person's first words, which all requests of a conversation share."""
     body = msgspec.json.decode(exchange.request)
     try:
         request = protocol_of(body, {}).request(body)

@@ -78,7 +78,7 @@ def exchanges_in(value: Any, place: Place) -> Iterator[Exchange]:
 
 
 def _logged(log: dict[str, Any], response: dict[str, Any]) -> Exchange:
-    """LiteLLM's logs and OpenAI's stored completions hold the request's fields beside the response."""
+    """Reads a LiteLLM log or a stored completion, which has the request's fields beside the response."""
     layers = [
         layer for layer in (log, log.get("kwargs"), log.get("model_parameters")) if isinstance(layer, dict)
     ]
@@ -149,7 +149,7 @@ def _body(side: dict[str, Any]) -> Any:
 
 
 def _from_text(text: str) -> Any:
-    """JSON or an event stream. HAR files and cassettes may hold either encoded, and compressed."""
+    """Parses JSON or an event stream. HAR files and cassettes may hold either encoded and compressed."""
     with suppress(ValueError, TypeError, OSError, EOFError, zlib.error):
         text = _decompressed(_bytes_of(text)).decode(errors="replace")
     if isinstance(body := decoded(text), list):  # Gemini's stream, unless events were asked for
@@ -158,7 +158,7 @@ def _from_text(text: str) -> Any:
 
 
 def _bytes_of(text: str) -> bytes:
-    """From base64, or from Polly.JS's JSON array of chunks, which are base64 or, in older versions, hex."""
+    """Decodes base64, or Polly.JS's JSON array of base64 or hex chunks."""
     chunks = decoded(text) if text.startswith("[") else None
     if not isinstance(chunks, list):
         return base64.b64decode(text, validate=True)

@@ -98,7 +98,7 @@ def _is_claude_line(value: dict[str, Any]) -> bool:
 
 
 def _is_foreign_line(value: dict[str, Any]) -> bool:
-    """Qwen Code and Cursor borrow the envelope, but put things in it that Claude Code never does."""
+    """Whether a line is Qwen Code's or Cursor's, which borrow Claude Code's envelope."""
     match value:
         case {"message": {"parts": _}} | {"systemPayload": _}:
             return True
@@ -118,19 +118,19 @@ def _mentioned_id(value: dict[str, Any]) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def _owner(side_file: Path, _modified: float) -> str:
-    """Cached, because every log in a folder asks about every side file in it."""
+    """Returns the session id of a side file. Cached, as every log in a folder asks about every side file."""
     with side_file.open("rb") as stream:
         values = (value for _, value in read_records("", stream, Report()) if isinstance(value, dict))
         return next(filter(None, map(_session_id, values)), "")
 
 
 def _started(lines: Sequence[Line]) -> float:
-    """Not the first line's time: a fork opens with its own prompt, and then copies older lines."""
+    """Returns the earliest time of any line. A fork's first line is newer than the lines that it copies."""
     return min((line.timestamp.timestamp() for line in lines if line.timestamp), default=math.inf)
 
 
 def _by_thread(lines: Sequence[Line]) -> dict[str, list[Line]]:
-    """Each thread's lines, once each, though files overlap."""
+    """Sorts lines by thread, and drops those that overlapping files repeat."""
     threads: dict[str, list[Line]] = {}
     inline_thread: dict[str | None, str] = {}
     seen: dict[str, dict[object, tuple[Line, ...]]] = defaultdict(dict)
@@ -157,7 +157,7 @@ def _content_key(line: Line) -> tuple[object, ...]:
 
 
 def _threads(chains: dict[str, Chain], bills: Bills) -> Iterator[Thread]:
-    """Forked sub-agents come last, because each starts from another thread's window."""
+    """Builds the threads. Forked sub-agents come last, as each starts from another thread's window."""
     built: list[Windows] = []
     for name, chain in sorted(chains.items(), key=lambda item: item[1].forked_at is not None):
         uuid = chain.forked_at or ""

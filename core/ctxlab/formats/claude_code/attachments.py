@@ -34,7 +34,7 @@ KNOWN_ATTACHMENTS = DATA_FIELDS.keys() | WITHOUT_TEXT
 
 
 def attachment_blocks(attachment: dict[str, Any], rendered: Sequence[Any]) -> list[Block]:
-    """`rendered` is the content of each message that was sent for it, where the log has that."""
+    """Returns an attachment's blocks. `rendered` is what was sent for it, if the log has that."""
     source = as_text(attachment.get("type"))
     if not rendered:
         return _from_data(source, attachment)

@@ -62,7 +62,7 @@ class Bills:
             self._bill_remainder(run)
 
     def stated(self) -> tuple[StatedTotal, ...]:
-        """The last totals of each count, summed by model. A fork's include what it was forked from."""
+        """Returns Claude Code's last totals, summed by model. A fork's include what it was forked from."""
         return summed_by_model(
             # Claude Code prices a model that it does not know as its default one.
             StatedTotal(
@@ -78,7 +78,7 @@ class Bills:
         return self.models.get(name, name)
 
     def _place(self, call: OwnCall) -> None:
-        """A summary belongs to its thread's next compaction. Any other call is a side call."""
+        """Bills a summary with its thread's next compaction, and any other call as a side call."""
         time = _seconds(call.time)
         boundaries = self.boundaries.get(call.agent_id or MAIN, ()) if call.is_summary else ()
         if boundary := next((line for line in boundaries if _seconds(line.timestamp) >= time), None):
@@ -143,7 +143,7 @@ class Bills:
 
 
 def _runs(lines: Sequence[Line]) -> Iterator[RunTotals]:
-    """Totals have no time. They cover all that precedes the main thread's next line."""
+    """Yields each run's totals. They have no time, so they cover all before the main thread's next line."""
     states: list[CostState] = []
     ends: list[float] = []
     latest = 0.0
@@ -197,7 +197,7 @@ def _summed(uses: Iterable[Use]) -> tuple[dict[str, Usage], Counter[str]]:
 
 
 def _minus(usage: Usage, other: Usage) -> Usage:
-    """Never below zero: a run that crashed left its calls in the log, but not in the totals."""
+    """Subtracts usage, never below zero: a run that crashed has calls in the log but not in the totals."""
     rest = Usage(*(max(0, a - b) for a, b in zip(astuple(usage), astuple(other), strict=True)))
     return replace(
         rest,

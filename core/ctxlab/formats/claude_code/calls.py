@@ -24,7 +24,7 @@ class LoggedCall:
         return self.billing.usage
 
     def append(self, line: Line) -> None:
-        """Each line repeats the usage. The last has the fullest output count."""
+        """Adds a line, and takes its usage: the last line has the fullest output count."""
         self.lines.append(line)
         self.billing = line.billing or self.billing
 
@@ -32,7 +32,7 @@ class LoggedCall:
         return list(dict.fromkeys(block for line in self.lines for block in line.blocks))
 
     def key(self) -> str:
-        """Copies keep the message, but may get a new uuid, request id or session id."""
+        """Returns a key that copies share, though they may get a new uuid, request id or session id."""
         first, usage = self.lines[0], self.usage
         opening = [(block.text, block.signature, block.call_id) for block in first.blocks[:1]]
         message_id = first.message_id
@@ -74,7 +74,7 @@ def _same_prompt(call: LoggedCall, line: Line) -> bool:
 
 
 def _continues(call: LoggedCall, line: Line, after_result: bool) -> bool:
-    """Results can sit between the lines of one response. A later call always has a longer prompt."""
+    """Whether a line is part of this call. Results can sit between the lines of one response."""
     last = call.lines[-1]
     if last.message_id != line.message_id or len({last.request_id, line.request_id} - {None}) > 1:
         return False

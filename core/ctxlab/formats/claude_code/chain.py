@@ -36,7 +36,7 @@ class Chain:
         return parent, [self.lines[at] for at in sorted(walked) if not self.owners[at]]
 
     def preserved(self, boundary: Line) -> list[Line]:
-        """The earlier lines that outlive a compaction. Those that are written again follow it anyway."""
+        """Returns the earlier lines that outlive a compaction and are not written again after it."""
         stated, end = boundary.preserved, self.index_of.get(boundary.uuid or "", 0)
         indices: Sequence[int] = [self.index_of.get(uuid, end) for uuid in stated.uuids]
         if not indices:
@@ -46,7 +46,7 @@ class Chain:
         return [self.lines[index] for index in indices if index < end]
 
     def _unbill_copies(self) -> None:
-        """Replies are copied after a compaction and into a forked sub-agent. Such a copy is no call."""
+        """Marks as not billed the replies that a compaction or a forked sub-agent copied."""
         preserved: set[str | None] = set()
         is_inherited = self.forked_at is not None
         for line in self.lines:
@@ -57,7 +57,7 @@ class Chain:
                 line.is_call = False
 
     def _parent_of(self, index: int) -> int | None:
-        """Where the parent was lost or is not named, the line before stands in for it."""
+        """Returns the index of a line's parent. The line before stands in for one that is missing."""
         line = self.lines[index]
         if line.parent_uuid is None and not (line.is_boundary or line.is_compact_summary):
             return None
@@ -65,7 +65,7 @@ class Chain:
         return self.index_of.get(line.parent_uuid or line.logical_parent_uuid or "", previous)
 
     def _past_compactions(self, parents: list[int | None]) -> list[int | None]:
-        """Straight after a compaction, a line may name a preserved one as its parent and not the summary."""
+        """Reattaches lines that name a preserved line as their parent straight after a compaction."""
         preserved: set[Line] = set()
         for index, (line, parent) in enumerate(zip(self.lines, parents, strict=True)):
             if line.is_boundary:
@@ -96,7 +96,7 @@ class Chain:
 
 
 def _without_cycles(parents: list[int | None]) -> list[int | None]:
-    """Where links run in a circle, each that points forward gives way to the order of the lines."""
+    """Breaks cycles: each link that points forward is replaced by one to the line before."""
     forward = [at for at, parent in enumerate(parents) if parent is not None and parent >= at]
     try:
         TopologicalSorter({at: [parent] for at, parent in enumerate(parents)} if forward else {}).prepare()

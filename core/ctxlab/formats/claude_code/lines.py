@@ -153,7 +153,7 @@ DETAILED_ATTACHMENTS = {shape.__struct_config__.tag for shape in get_args(Attach
 
 
 class _Interner(dict[Any, Any]):
-    """Gives, for a value, the first equal one that it was asked for."""
+    """Maps each value to the first equal one that it was asked for."""
 
     def __missing__(self, value: Any) -> Any:
         self[value] = value
@@ -161,7 +161,7 @@ class _Interner(dict[Any, Any]):
 
 
 def read_lines(source: Source, report: Report) -> Iterator[Line]:
-    """Lines repeat ids, paths and whole texts. Equal ones are made to share their memory."""
+    """Parses a source's lines. Equal ids, paths and texts share their memory."""
     interned = _Interner()
     for number, encoded in source.lines():
         try:
@@ -252,7 +252,7 @@ def _attach(line: Line, attachment: dict[str, Any], rendered: Sequence[Message],
 
 
 def _decoded(decoder: "msgspec.json.Decoder[S]", value: Raw) -> S:
-    """A field whose shape varies. Where it is absent or has another shape, the result has its defaults."""
+    """Decodes a field whose shape varies. Returns the defaults if it is absent or has another shape."""
     try:
         return decoder.decode(value or b"{}")
     except msgspec.DecodeError:

@@ -27,7 +27,7 @@ class OwnCall(NamedTuple):
 
 
 def own_calls(lines: Sequence[Line]) -> Iterator[OwnCall]:
-    """Each call is a chain of lines: what was sent, the prompt, and what came back."""
+    """Yields the calls. Each is logged as a chain of lines: what was sent, the prompt, and the answer."""
     chains: dict[object, list[Line]] = {}
     for line in lines:
         chain = chains[line.uuid] = [*chains.pop(line.parent_uuid, ()), line]

@@ -46,7 +46,7 @@ def add_requests(lines: Sequence[Line]) -> None:
 
 
 def _add_heads(lines: Sequence[Line], requests: dict[str, Request]) -> None:
-    """A call without a recorded shape has the head of the last snapshot or call of its agent."""
+    """Gives each call its tools and system prompt: those recorded, else its agent's last known ones."""
     shapes = {line.detail.shape_hash: line.detail for line in lines if isinstance(line.detail, Shape)}
     heads = {name: _head(record.shape) for name, record in shapes.items()}
     snapshots = _snapshot_heads(lines)
@@ -61,7 +61,7 @@ def _add_heads(lines: Sequence[Line], requests: dict[str, Request]) -> None:
 
 
 def _snapshot_heads(lines: Sequence[Line]) -> dict[Line, Head]:
-    """A snapshot without tools is completed from the next one that has them."""
+    """Returns each snapshot's head. One without tools takes them from the next that has them."""
     heads: dict[Line, Head] = {}
     complete: dict[str | None, Snapshot] = {}
     for line in reversed(lines):
@@ -81,7 +81,7 @@ def _head(prefix: Prefix) -> Head:
 
 
 def _add_deferred_tools(lines: Sequence[Line]) -> None:
-    """A deferred tool costs nothing until a search finds it or Claude Code announces it."""
+    """Adds a deferred tool's schema to the line where a search finds it or it is announced."""
     schemas = (tool_schema(tool) for line in lines for tool in _declared(line) if tool.get("defer_loading"))
     deferred = {schema.tool: replace(schema, source=DEFERRED) for schema in schemas}
     for line in lines:
@@ -100,7 +100,7 @@ def _declared(line: Line) -> Iterable[Json]:
 
 
 def _add_shortened_results(lines: Sequence[Line], requests: dict[str, Request]) -> None:
-    """A result can be logged whole, yet sent as a preview or a placeholder."""
+    """Notes on each call the results that were logged whole but sent shortened."""
     blobs = {line.detail.hash: line.blocks for line in lines if isinstance(line.detail, Blob)}
     logged: dict[str, int] = {}
     replaced: dict[str | None, dict[str, str]] = defaultdict(dict)

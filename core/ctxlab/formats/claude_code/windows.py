@@ -86,7 +86,7 @@ class Windows:
         self._clear(sent)
 
     def _root(self) -> Mark:
-        """Calls that follow no other share their head's blocks, as they share its cache."""
+        """Returns the start of a call without a parent. Calls with one head share its blocks."""
         if self.head not in self.roots:
             self.builder.mark = Mark()
             for message in filter(None, (self.head, *self.inherited)):
@@ -152,7 +152,7 @@ def _split_at_compactions(lines: Sequence[Line], follows_call: bool) -> list[lis
 
 
 def _is_reinjected(line: Line) -> bool:
-    """What Claude Code injects between a summary and the next call is part of the compaction."""
+    """Whether Claude Code injected this line as part of a compaction."""
     return not line.microcompact_metadata and all(block.kind in REINJECTED for block in line.blocks)
 
 
@@ -184,5 +184,5 @@ def _settings(lines: Sequence[Line]) -> dict[str, object]:
 
 
 def _request_time(news: Sequence[Line], first: Line) -> datetime | None:
-    """Cache lifetimes run from the start of a request, which the line before it marks."""
+    """Returns when the request began, from which cache lifetimes run: the time of the line before."""
     return next((line.timestamp for line in reversed(news) if line.timestamp), first.timestamp)

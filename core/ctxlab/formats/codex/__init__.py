@@ -82,7 +82,7 @@ def _is_bare_header(value: dict[str, Any]) -> bool:
 
 
 def _enveloped(value: Any) -> Any:
-    """The first versions wrote the header and the items bare."""
+    """Wraps the bare header and items of the first versions in today's envelope."""
     match value:
         case {"type": "session_meta"}:
             return without_secrets(value)

@@ -90,7 +90,7 @@ class Header(Struct):
 
 
 def session_of(meta: Meta, path: Path) -> str:
-    """The id of the root thread. Older nested sub-agents name only their parent, whose header says more."""
+    """Returns the root thread's id. Older nested sub-agents name only their parent, so this follows it."""
     seen = set()
     while meta.parent and meta.id not in seen:
         seen.add(meta.id)
@@ -151,7 +151,7 @@ def _tail(path: Path) -> bytes:
 
 
 def _folders_near(path: Path) -> list[Path]:
-    """Rollouts are filed under the day they began, so a session's lie between its first day and its last."""
+    """Returns the folders that may hold a session's rollouts: those from its first day to its last."""
     if not path.is_file():
         return []
     if (began := _filing_day(path)) is None:

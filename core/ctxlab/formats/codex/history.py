@@ -65,7 +65,7 @@ class History:
         return Tokens(*(max(0, sum(added) - before) for before, *added in columns)).normalised()
 
     def _replay(self, steps: Sequence[Step]) -> None:
-        """Goes on from the last call that an earlier file has made a turn of."""
+        """Applies the steps, from after the last call that an earlier file has made a turn of."""
         start = 0
         for at, step in enumerate(steps if self._after_call else (), 1):
             if isinstance(step, CallStep) and (mark := self._mark_after(step)):
@@ -87,7 +87,7 @@ class History:
                     self._add(step.blocks)
 
     def _mark_after(self, call: CallStep) -> Mark | None:
-        """A migrated file repeats the calls of its earlier form, which had legacy keys."""
+        """Returns the point after a call that was seen before, by its present or its legacy key."""
         return self._after_call.get(call.key) or self._after_call.get(call.legacy_key)
 
     def _head_of(self, history: Sequence[Sequence[Block]]) -> list[Block]:
@@ -153,7 +153,7 @@ class History:
             self._builder.restate([self._head, *history], "compaction")
 
     def _locally_kept(self) -> list[list[Block]]:
-        """Logs without a replacement history kept the opening context and the latest user messages."""
+        """Returns what survives a compaction in old logs: the opening and the latest user messages."""
         window = self._builder.window()[len(self._head) :]
         opening = next((at for at, block in enumerate(window) if block.kind == "user"), 0)
         room, kept = KEPT_USER_BYTES, []
@@ -169,7 +169,7 @@ class History:
 
 
 def _with_aborted_results(steps: Sequence[Step]) -> Iterator[Step]:
-    """Codex answers a tool call that has no output with "aborted" in later requests, but logs none."""
+    """Adds the "aborted" result that Codex sends, but does not log, for a call without output."""
     answered = {block.call_id for step in steps if isinstance(step, Message) for block in step.blocks}
     last_call = next((step for step in reversed(steps) if isinstance(step, CallStep)), None)
     for step in steps:

@@ -24,7 +24,7 @@ BASE_INSTRUCTIONS = "base_instructions"
 
 
 class OutputCap(Struct):
-    """The log has a tool's whole output. The history has as much as this allows."""
+    """Codex's limit on a tool's output. The log has the whole output, and the model got this much."""
 
     mode: str = "tokens"
     limit: Count = 10_000
@@ -83,7 +83,7 @@ def item_blocks(item: dict[str, Any], metadata: Metadata | None, policy: OutputC
 
 
 def _labelled_parts(item: dict[str, Any]) -> list[Block]:
-    """Newer versions say what each part of a message is, as in "user.text" or "agents_md.instructions"."""
+    """Reads a message whose parts newer versions label, as in "user.text". Empty if it has no labels."""
     match item:
         case {
             "role": "user" | "developer" as role,

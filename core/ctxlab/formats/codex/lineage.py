@@ -91,7 +91,7 @@ def _file_of(base: HistoryBase, near: Path) -> tuple[Path, Meta] | None:
 
 
 def _lines_before(file: Path, end: int) -> Iterator[Any]:
-    """Damage ends or thins the history, and sizing then shows the rest as unlogged."""
+    """Yields a rollout's lines before an ordinal. Stops at damage; sizing shows the rest as unlogged."""
     try:
         with open_log(file) as stream:
             for _, value in read_records(str(file), stream, Report()):

@@ -68,7 +68,7 @@ class CallStep(Step):
 
     @property
     def legacy_key(self) -> str:
-        """From content alone: old logs have no ids, and a fork restamps the calls that it copies."""
+        """A key from content alone: old logs have no ids, and a fork restamps the calls that it copies."""
         output = blocks_for_call_key(self.items)
         return fingerprint("codex", self.total, self.usage, output) if self.tokens else ""
 

@@ -159,7 +159,7 @@ class Event(Struct, rename="camel"):
 
 
 def stated_totals(events: Iterable[Event]) -> tuple[StatedTotal, ...]:
-    """The latest totals. They run on across resumes: a shutdown has them by model, a checkpoint as a cost."""
+    """Returns the latest totals: by model from a shutdown, or as one cost from a checkpoint."""
     totals: dict[str, StatedTotal] = {}
     rates: dict[str, dict[str, float]] = {}
     charged = 0.0

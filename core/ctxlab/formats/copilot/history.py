@@ -101,7 +101,7 @@ class History:
             turns[-1], self._bills = replace(turns[-1], side_calls=turns[-1].side_calls + calls), []
 
     def _compact(self, event: Event) -> None:
-        """The summary is written in the background. What was said meanwhile stays."""
+        """Applies a compaction. Messages that came while the summary was being written stay."""
         builder, data = self.builder, event.data
         first_kept, shown = self._compaction or (builder.next_id, builder.messages())
         self._compaction = None
@@ -114,7 +114,7 @@ class History:
             builder.compact(summary, range(first_kept, builder.next_id))
 
     def _truncate(self, count: int) -> None:
-        """The log says only how many messages left. They are taken to be the oldest."""
+        """Removes the oldest `count` messages. The log says only how many left."""
         system = [block for block in self.builder.window() if block.kind == "system"]
         self.builder.restate([system, *self._conversation()[count:]], "truncation")
 
@@ -134,7 +134,7 @@ def _output(data: Data) -> list[Block]:
 
 
 def _user_blocks(data: Data) -> list[Block]:
-    """What was sent is the person's words with the time and reminders around them."""
+    """Splits what was sent into the person's words and the time and reminders around them."""
     source, typed = as_text(data.source), as_text(data.content)
     is_injected = data.is_autopilot_continuation or source == "system" or source.startswith("skill-")
     speaker: Kind = "injected" if is_injected else "user"
@@ -152,7 +152,7 @@ def _result(data: Data) -> list[Block]:
 
 
 def _images(attachments: list[dict[str, Any]] | None) -> list[Block]:
-    """Files attached by path alone are named in the message's text."""
+    """Returns the inline attachments. Those given by path alone are named in the message's text."""
     return [
         image(f"data:{attachment['mimeType']};base64,{attachment['data']}" if attachment.get("data") else "")
         for attachment in attachments or ()

@@ -28,7 +28,7 @@ class GeminiCli(Reader):
     version = 2
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
-        """A fragment without the header is known by a reply, and is named after its content."""
+        """Recognises a chat by its header or, in a fragment, by a reply."""
         if not _is_header(head[0]):
             return any(map(_is_reply, head))
         records = [*head, *listed(head[0].get("messages"))]
@@ -51,7 +51,7 @@ class GeminiCli(Reader):
 
 
 def _threads(chats: Sequence[Chat]) -> Iterator[Thread]:
-    """The first chat is the main thread. A later one that is no sub-agent's resumed the session."""
+    """Builds a thread for each chat. The first is the main one; a later one is a sub-agent or a resume."""
     ids = ["main", *(f"chat-{number}" for number in range(2, len(chats) + 1))]
     launches = {
         agent: (thread_id, call_id)
@@ -79,7 +79,7 @@ def _is_reply(record: Any) -> bool:
 
 
 def _is_foreign_reply(record: Any) -> bool:
-    """Forks of Gemini CLI keep its header, but name their replies or their token counts otherwise."""
+    """Whether a reply is from a fork of Gemini CLI, which keeps the header but renames the fields."""
     match record:
         case {"type": "gemini", "tokens": dict(tokens)} if tokens:
             return "input" not in tokens
@@ -91,7 +91,7 @@ def _is_foreign_reply(record: Any) -> bool:
 
 
 def _session_id(header: dict[str, Any], path: str) -> str:
-    """A sub-agent's file is `chats/PARENT/ID.jsonl`, and nothing in it names the parent."""
+    """Returns the session's id. A sub-agent's parent is named only by its path, `chats/PARENT/ID.jsonl`."""
     own_id, file = as_text(header["sessionId"]), PureWindowsPath(path)  # takes either separator
     is_filed = file.parent.parent.name == "chats" or UUID.fullmatch(file.parent.name)
     is_child = header.get("kind") == "subagent" and file.name.startswith(own_id)

@@ -14,7 +14,7 @@ from ctxlab.wire.openai.usage import inclusive_usage
 
 
 class Chat:
-    """A message is written again as it gains usage and results, and its last form counts."""
+    """Builds one chat's thread. A message is logged again as it gains results, and its last form counts."""
 
     def __init__(self, entries: Iterable[tuple[Place, Entry]]) -> None:
         self.header, self.title = Entry(), ""
@@ -105,7 +105,7 @@ class Chat:
         self.builder.discard_output(keep=set(map(content, said)))
 
     def _replace_history(self, messages: list[Entry]) -> None:
-        """After compression or masking, the whole history is written anew."""
+        """Replaces the whole history, as Gemini CLI does after compression or masking."""
         known = takewhile(lambda message: message.id in self._played or not message.tokens, messages)
         self._history, self._rewritten = {message.id: message for message in known}, True
         self._played.update(self._history)

@@ -78,7 +78,7 @@ class Entry(Struct, rename="camel"):
 
     @property
     def is_message(self) -> bool:
-        """The images and documents that a tool returns are sent in a message that is logged as `info`."""
+        """Whether it was sent to the model. A tool's images are sent in a message logged as `info`."""
         if self.type == "info" and isinstance(self.content, list):
             return any(isinstance(part, dict) and "inlineData" in part for part in self.content)
         return self.type in ("user", "gemini")
@@ -131,7 +131,7 @@ def _user_blocks(parts: Any) -> list[Block]:
 
 
 def _result(call: ToolCall) -> list[Block]:
-    """A rewritten result also holds those of the calls that were made with it."""
+    """Returns a call's own result. A rewritten one also holds those of the calls made with it."""
     blocks = content_blocks(call.result, "tool_result")
     if any(block.call_id == call.id for block in blocks):
         blocks = [block for block in blocks if block.call_id in (call.id, "")]

@@ -65,7 +65,7 @@ def _is_sample(value: Any) -> bool:
 
 
 def _threads(solving: list[Call], scoring: list[Call]) -> tuple[Thread, ...]:
-    """A scorer's prompt quotes the whole answer, so it must not compete to be the main thread."""
+    """Sorts calls into threads. Scorers' go apart, as their long prompts would pass for the main thread."""
     if not (solving and scoring):
         return threads_of(solving or scoring)
     scorers = (
@@ -76,7 +76,7 @@ def _threads(solving: list[Call], scoring: list[Call]) -> tuple[Thread, ...]:
 
 
 def _stated(sample: Sample, events: Sequence[Event]) -> Iterator[StatedTotal]:
-    """Totals are logged by the model that was asked for, and turns name the one that answered."""
+    """Yields the sample's totals, under the model that answered and not the one that was asked for."""
     answered = {event.model: event.output.model for event in events}
     for model, counts in sample.model_usage.items():
         with suppress(msgspec.ValidationError):

@@ -53,7 +53,7 @@ def calls_of(sample: Sample, events: Sequence[Event], place: Place) -> Iterator[
 
 
 def usage_of(counts: dict[str, Any] | None) -> Usage | None:
-    """Older versions counted OpenAI's cached tokens in the input, which their total shows."""
+    """Reads Inspect's counts. Older versions included OpenAI's cached tokens in the input."""
     return usage_from(counts or {}, includes_cache=False)
 
 

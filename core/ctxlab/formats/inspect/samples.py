@@ -76,7 +76,7 @@ class Sample(Struct):
 
 
 def storable(sample: dict[str, Any], report: Report) -> dict[str, Any]:
-    """What `Sample` describes. Raw requests, with their headers, and all other events stay behind."""
+    """Returns the fields that `Sample` describes, without raw requests, their headers and other events."""
     retries = sample.get("error_retries")
     events = [event for attempt in (*listed(retries), sample) for event in _events(attempt, report)]
     match sample:
@@ -109,7 +109,7 @@ def resolved(value: Any, attachments: dict[str, str]) -> Any:
 
 
 def _events(holder: Any, report: Report) -> Iterator[dict[str, Any]]:
-    """Older logs keep a sub-agent's events inside the event of the tool call that ran it."""
+    """Yields the model and span events, those that older logs nest inside a tool's event included."""
     for event in listed(mapping(holder).get("events")):
         match event:
             case {"event": "model"}:

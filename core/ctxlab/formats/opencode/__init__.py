@@ -85,7 +85,7 @@ def _is_message(value: Any) -> bool:
 
 
 def _session(snapshots: list[tuple[Place, Export]], report: Report) -> tuple[SessionInfo, History]:
-    """Its title and instructions are the newest snapshot's."""
+    """Joins a session's snapshots. Its title and instructions are the newest one's."""
     exports = sorted((export for _, export in snapshots), key=_recency, reverse=True)
     instructions = next((export.instructions for export in exports if export.instructions), {})
     info = exports[0].info

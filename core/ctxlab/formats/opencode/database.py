@@ -60,7 +60,7 @@ class Database:
         return [{"info": info | {"id": row["id"]}, "parts": parts[row["id"]]} for row, info in rows]
 
     def _flat_messages(self, session_id: str) -> list[Json]:
-        """A reply's content is in a table of its own while it streams."""
+        """Returns version 2's messages, with the content that is kept apart while a reply streams."""
         contents = defaultdict(list)
         for row, item in self._data("session_part", "session_id = ? ORDER BY ordinal", session_id):
             contents[row["message_id"]].append(item)
@@ -73,7 +73,7 @@ class Database:
         ]
 
     def _reverted(self, session_id: str) -> list[Json]:
-        """A revert deletes messages that were billed. Version 1's event log still has them."""
+        """Returns the billed messages that a revert deleted, from version 1's event log."""
         of_type = "aggregate_id = ? AND type LIKE ? ORDER BY seq"
         removed = {
             str(event.get("messageID"))
@@ -103,7 +103,7 @@ class Database:
         ]
 
     def _instructions(self, session_id: str) -> Json:
-        """Version 2 keeps them as they were at the last compaction. Later changes are messages."""
+        """Returns version 2's instructions as of the last compaction. Later changes are messages."""
         return {
             name: decoded(blob["value"])
             for state in self._rows("instruction_state", "session_id = ?", session_id)
@@ -113,7 +113,7 @@ class Database:
         }
 
     def _rows(self, table: str, condition: str, *values: str) -> Iterator[sqlite3.Row]:
-        """Nothing, if this version of OpenCode lacks the table."""
+        """Yields the matching rows, or none if this version of OpenCode lacks the table."""
         if table in self._schema:
             yield from self._connection.execute(f"SELECT * FROM {table} WHERE {condition}", values)
 
@@ -126,7 +126,7 @@ class Database:
 
 
 def _root(session_id: str, sessions: dict[str, Json]) -> str:
-    """A deleted parent still names the session, as it does for an export. A cycle ends at its least id."""
+    """Returns the id of the topmost session, even if it was deleted. A cycle gives its least id."""
     above: dict[str, None] = {}
     while parent := sessions.get(session_id, {}).get("parent_id"):
         if session_id in above:
@@ -136,7 +136,7 @@ def _root(session_id: str, sessions: dict[str, Json]) -> str:
 
 
 def _info(row: Json) -> Json:
-    """Only the columns named here are kept: others hold the address at which a session is shared."""
+    """Returns a session's row as an export has it, without the address at which it is shared."""
     counts = {name: row.get(f"tokens_{name}") or 0 for name in ("input", "output", "reasoning")}
     cache = {name: row.get(f"tokens_cache_{name}") or 0 for name in ("read", "write")}
     return {

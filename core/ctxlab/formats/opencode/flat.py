@@ -149,7 +149,7 @@ def _objects(value: Any) -> list[dict[str, Any]]:
 
 
 def _skill_entry(skill: dict[str, Any]) -> str:
-    """The `skill` tool names a skill by its id."""
+    """Writes a skill's entry in the listing, under the id by which the `skill` tool names it."""
     return (
         f"<skill><name>{skill.get('id')}</name><description>{skill.get('description')}</description></skill>"
     )

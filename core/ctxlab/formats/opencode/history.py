@@ -49,7 +49,7 @@ class History:
                 marks[key] = self.builder.mark
 
     def _rewind(self, mark: Mark) -> None:
-        """A revert does not bring pruned output back."""
+        """Returns to an earlier point. Pruned output stays pruned."""
         self.builder.mark = mark
         if self._pruned:
             self.builder.clear(self._pruned, PRUNED)
@@ -66,7 +66,7 @@ class History:
             self._report.unknown(info.role)
 
     def _reply(self, message: Message) -> None:
-        """A failed reply is not sent again, unless it was interrupted after it had said something."""
+        """Adds a reply's calls. A failed one leaves the context, unless it was interrupted after speaking."""
         info = message.info
         said = any(part.type in ("text", "tool") for part in message.parts)
         kept = not info.error or (info.error.get("name") == "MessageAbortedError" and said)
@@ -175,7 +175,7 @@ def _origin(block: Block) -> int:
 
 
 def _signature(metadata: Any) -> str:
-    """Version 1 files it under the provider's name, and version 2 does not."""
+    """Returns a reasoning part's signature. Version 1 files it under the provider's name."""
     match metadata:
         case {"openai": inner} | {"anthropic": inner}:
             return _signature(inner)

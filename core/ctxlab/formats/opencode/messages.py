@@ -25,7 +25,7 @@ class Tokens(Struct):
         return self.input + self.cache.write + self.cache.read
 
     def with_total(self) -> "Tokens":
-        """For counts that are known to keep reasoning apart from the output."""
+        """Returns the counts with a total that says that reasoning is apart from the output."""
         return replace(self, total=self.prompt + self.output + self.reasoning)
 
     def normalised(self) -> tuple[Usage, Usage]:

@@ -79,7 +79,7 @@ def _message(value: Any, place: Place, label: str) -> Message | None:
 
 
 def _without_migrated(entries: list[Entry]) -> list[Entry]:
-    """Version 2 copies version 1's messages, but drops their summariser calls and pruning times."""
+    """Drops version 2's copies of version 1's messages, which lack summariser calls and pruning times."""
     times = [entry.order[0] for entry in entries if not entry.message.is_flat]
     if not times:
         return entries
@@ -93,7 +93,7 @@ def _without_migrated(entries: list[Entry]) -> list[Entry]:
 
 
 def _fullness(entry: Entry) -> tuple[object, ...]:
-    """A message gains calls, then results, then pruning times. Its content breaks ties."""
+    """Ranks the forms of a message, which gains calls, then results, then pruning times."""
     parts, encoded = entry.message.parts, msgspec.json.encode(entry.message, order="sorted")
     return (
         sum(part.type == "step-finish" for part in parts),

@@ -22,7 +22,7 @@ class Pi(Reader):
     version = 2
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
-        """A fragment without the header is known by a reply, and is named after its content."""
+        """Recognises a session by its header or, in a fragment, by a reply."""
         if _is_header(head[0]):
             return any(map(_is_reply, head)) or not any(map(_is_foreign_reply, head))
         return any(_is_reply(entry) and {"id", "parentId"} <= entry.keys() for entry in head)
@@ -73,7 +73,7 @@ def _is_linear(source: Source) -> bool:
 
 
 def _with_ids(records: Iterable[Record]) -> Iterator[Record]:
-    """Old files point at entries by position, which only the file as a whole can tell."""
+    """Gives ids to the entries of old files, which point at one another by position."""
     for index, (line, value) in enumerate(records):
         if isinstance(value, dict):
             value = {"id": f"#{index}"} | without_secrets(value)

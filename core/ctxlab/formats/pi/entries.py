@@ -22,11 +22,11 @@ class Tokens(Struct, rename="camel"):
     cost: Any = None
 
     def normalised(self) -> Usage:
-        """The fields before `cost` are those of `Usage`, in its order."""
+        """Converts to `Usage`, whose fields are those before `cost`, in the same order."""
         return Usage(*(count or 0 for count in astuple(self)[:-1]))
 
     def charge(self, model: str) -> Charge:
-        """One cost covers both kinds of cache write, so it gives a rate only where a call has one kind."""
+        """Returns the call's cost and its parts. Cache writes have a part only if all are of one lifetime."""
         usage = self.normalised()
         names = {"input": "input", "output": "output", "cache_read": "cacheRead"}
         if not usage.cache_write_1h:
@@ -38,7 +38,7 @@ class Tokens(Struct, rename="camel"):
         )
 
     def _dollars(self, key: str) -> float:
-        """A cost that is no positive number is unknown: routers list a price of -1."""
+        """Returns a part of the cost, or 0 if it is not a positive number: routers list a price of -1."""
         dollars = self.cost.get(key) if isinstance(self.cost, dict) else None
         return dollars if isinstance(dollars, int | float) and dollars > 0 else 0
 

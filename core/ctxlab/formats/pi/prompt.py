@@ -19,7 +19,7 @@ class Prompt:
     tools: dict[str, Tool] = field(default_factory=dict)
 
     def patched(self, message: Message) -> "Prompt":
-        """Content is appended, a section is replaced by name, and a section of None is removed."""
+        """Applies a system message: appends its content, and replaces or removes sections and tools."""
         sections = {**self.sections, **(message.sections or {})}
         removed = {tool.name for tool in message.tools_removed or ()}
         return Prompt(

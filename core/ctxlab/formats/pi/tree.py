@@ -39,7 +39,7 @@ class Node:
 
 
 class Tree:
-    """Parents are looked up among earlier entries only, so a cycle or a lost line reads as a plain list."""
+    """Builds the thread. Only earlier entries can be parents, so a cycle or a lost line reads as a list."""
 
     def __init__(self, entries: Sequence[Entry], report: Report) -> None:
         self.builder = ThreadBuilder()
@@ -113,7 +113,7 @@ class Tree:
             self._say(node, output)
 
     def _change_prompt(self, node: Node, message: Message, next_usage: Usage | None) -> None:
-        """Some models are sent a change as a message, others a new prompt. Only the cache tells which."""
+        """Applies a prompt change: as a message if the next call's cache held, else as a new prompt."""
         node.prompt = node.prompt.patched(message)
         last = self.builder.turns[node.mark.parent - 1].usage if node.mark.parent else None
         if last and next_usage and next_usage.cache_read >= INTACT_PREFIX * last.prompt:
@@ -131,7 +131,7 @@ class Tree:
         self.builder.restate(self._context(node), "compaction")
 
     def _edit(self, node: Node) -> None:
-        """An edit replaces or omits an earlier message, on this branch alone."""
+        """Replaces or omits an earlier message, on this branch alone."""
         if not (target := self._nodes.get(node.entry.target_id)) or not target.blocks:
             return
         if replacement := node.entry.replacement:

@@ -51,7 +51,7 @@ class QwenCode(Reader):
         return Session(session_id, self.name, _threads(entries), title, "Qwen Code", project)
 
     def companions(self, path: Path, session_id: str) -> Iterable[Path]:
-        """The folder is named after the file, not the id inside it: a log does not get to name a path."""
+        """Returns the sub-agents' files, from the folder named after the file and not its content."""
         return sorted((path.absolute().parent.parent / "subagents" / path.stem).glob("agent-*.jsonl"))
 
 
@@ -95,5 +95,5 @@ def _brief(entries: Sequence[Entry]) -> str:
 
 
 def _launch(agent: str, candidates: Sequence[tuple[str, str]]) -> tuple[str, str]:
-    """Among calls with the same brief, a sub-agent's id ends with that of the call that launched it."""
+    """Picks the call that launched a sub-agent: of those with its brief, the one that its id ends with."""
     return max(candidates, key=lambda launch: agent.endswith(launch[1]), default=(MAIN, ""))

@@ -82,7 +82,7 @@ class History:
             self._side_calls.append((bool(entry.forked_from), SideCall("other", model, usage)))
 
     def _attach_side_calls(self) -> None:
-        """A side call counts where its turn does, so a fork's own never joins a turn that it copied."""
+        """Bills waiting side calls with the last turn, but never a fork's own with a copied turn."""
         if self._side_calls and (turns := self.builder.turns):
             turn = turns[-1]
             due = tuple(call for copied, call in self._side_calls if copied == turn.copied)
@@ -90,7 +90,7 @@ class History:
             turns[-1] = replace(turn, side_calls=turn.side_calls + due)
 
     def _compress(self, history: Sequence[Content]) -> None:
-        """The record holds the whole new history. Without a summary in it, only tool results were cleared."""
+        """Replaces the history with the record's. It is a compaction only if it has a new summary."""
         kinds = {block.text: block.kind for block in self.builder.window() if block.kind in SPOKEN}
         messages = [
             [

@@ -41,7 +41,7 @@ def counts_of(span: Span) -> dict[str, Any]:
 
 
 def _count(value: Any) -> Any:
-    """Langfuse keeps a zero in the wrapper that OTLP gave it, as text."""
+    """Unwraps a count. Langfuse keeps a zero in the wrapper that OTLP gave it, as text."""
     match decoded(value):
         case {"intValue": count}:
             return count
@@ -53,7 +53,7 @@ def has_prompt_count(span: Span) -> bool:
 
 
 def usage_of(span: Span) -> Usage | None:
-    """Raises `msgspec.ValidationError` for a count that is not a whole number."""
+    """Returns a span's usage. Raises `msgspec.ValidationError` for a count that is not a whole number."""
     return usage_from(counts_of(span), includes_cache=True)
 
 

@@ -23,7 +23,7 @@ class RetrievedDocuments:
         self._split: dict[Block, list[Block]] = {}
 
     def take(self, span: Span) -> None:
-        """Several spans may list a document. The last to score it, such as a reranker, is believed."""
+        """Notes a span's documents. The last span to score one, such as a reranker, decides its score."""
         listed = defaultdict(list)
         for chunk in _chunks(span):
             listed[chunk.text].append(chunk)
@@ -91,7 +91,7 @@ def _chunks(span: Span) -> list[Block]:
 
 
 def _similarity(distance: float) -> float:
-    """The metric is not logged, so only the order is sure to be right."""
+    """Turns a distance into a score. The metric is not logged, so only the order is sure to be right."""
     return 1 / (1 + distance) if distance >= 0 else 1 - distance
 
 

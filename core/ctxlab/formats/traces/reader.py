@@ -34,7 +34,7 @@ UNIQUE_ID_LENGTH = 16
 
 
 class TraceReader(Reader):
-    """A session is the traces that name one conversation, or else one trace."""
+    """Reads spans. A session is the traces that name one conversation, or else one trace."""
 
     version = 2
 
@@ -141,7 +141,7 @@ class SpanTree:
         )
 
     def _innermost(self) -> set[tuple[str, str]]:
-        """Wrapper spans repeat or sum the usage of the calls inside them."""
+        """Returns the ids of the model calls, without the wrappers that repeat or sum their usage."""
         billed = [self._by_id[span] for span in self._usage]
         calls = [span for span in billed if span.kind not in SUMMING_KINDS] or billed
         calls = calls or [span for span in self.spans if span.kind in MODEL_KINDS and not span.failed]
@@ -154,7 +154,7 @@ class SpanTree:
         return set(map(_id, calls)) - wrappers
 
     def _agent(self, span: Span) -> str:
-        """The nearest name on the way to the root."""
+        """Returns the nearest agent name on the way to the root."""
         path: dict[tuple[str, str], None] = {}
         name, above = "", span or None
         while above and _id(above) not in path and not name:

@@ -45,7 +45,7 @@ def _input_messages(span: Span) -> list[Any]:
 
 
 def _is_schema(message: Any) -> bool:
-    """Langfuse's handler for LangChain lists each tool's schema as a message that answers no call."""
+    """Whether a message is a tool's schema, as Langfuse's handler for LangChain lists them."""
     match message:
         case {"role": "tool", "content": dict(content)} if not message.get("tool_call_id"):
             return bool(content.keys() & {"function", "input_schema", "parameters", "type"})
@@ -53,7 +53,7 @@ def _is_schema(message: Any) -> bool:
 
 
 def _with_result_ids(messages: list[list[Block]]) -> list[list[Block]]:
-    """One producer gives a call its Responses item id, though its result has the call id."""
+    """Gives a call its result's id, where a producer logged the Responses item id instead."""
     calls, results = (
         dict.fromkeys(block.call_id for message in messages for block in message if block.kind == kind)
         for kind in ("tool_call", "tool_result")
@@ -87,7 +87,7 @@ def output_of(span: Span) -> list[Block]:
 
 
 def _normalised(blocks: list[Block]) -> list[Block]:
-    """One producer writes a call's arguments as an object in the output, and as spaced JSON in the input."""
+    """Makes calls' arguments compact JSON, as one producer spaces them in inputs but not in outputs."""
     return [
         replace(block, text=as_text(decoded(block.text))) if block.kind == "tool_call" else block
         for block in blocks
@@ -180,7 +180,7 @@ def _message(message: Any, usual: Kind) -> list[Block]:
 
 
 def _calls(message: dict[str, Any]) -> list[dict[str, Any]]:
-    """LangChain calls the arguments `args`, and older versions keep the calls in `additional_kwargs`."""
+    """Returns a message's tool calls, also from LangChain's `args` and `additional_kwargs`."""
     calls = message.get("tool_calls") or field(message, "additional_kwargs", "tool_calls")
     return [{"arguments": call.get("args")} | call for call in _listed(calls) if isinstance(call, dict)]
 

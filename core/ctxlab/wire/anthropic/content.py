@@ -14,7 +14,7 @@ BILLING_HEADER = "x-anthropic-billing-header:"
 
 
 def instructions(body: Json, key: str) -> list[tuple[Path, list[Block]]]:
-    """The system prompt's blocks, with their paths."""
+    """Returns the system prompt's blocks, with their paths."""
     parts = ((path, part_blocks(part, "system")) for path, part in each(body, key))
     return [
         (path, blocks) for path, blocks in parts if blocks and not blocks[0].text.startswith(BILLING_HEADER)
@@ -22,7 +22,7 @@ def instructions(body: Json, key: str) -> list[tuple[Path, list[Block]]]:
 
 
 def content_blocks(content: Any, speaker: Kind) -> list[Block]:
-    """A message's content. Plain text becomes a block of kind `speaker`."""
+    """Reads a message's content. Plain text becomes a block of kind `speaker`."""
     if not isinstance(content, list):
         return part_blocks(content, speaker)
     return [block for part in content for block in part_blocks(part, speaker)]

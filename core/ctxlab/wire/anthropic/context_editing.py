@@ -21,7 +21,7 @@ class Edit(Struct):
 
 
 def as_seen(request: Request, response: Json) -> list[list[Block]] | None:
-    """The request still holds what was cleared, always the oldest of its kind. None if nothing was."""
+    """Returns the messages without what the provider cleared, oldest first. None if it cleared nothing."""
     if not (applied := field(response, "context_management", "applied_edits")):
         return None
     done = msgspec.convert(applied, list[Edit], strict=False)

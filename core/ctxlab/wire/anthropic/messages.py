@@ -59,7 +59,7 @@ class Anthropic(Protocol):
         )
 
     def _message(self, item: Json, deferred: dict[str, Json], is_first: bool) -> Message:
-        """A `system` message within the history is a reminder. A deferred tool enters where it is named."""
+        """Reads a message, and the deferred tools that it loads. A later `system` one is injected text."""
         role = as_text(item.get("role"))
         if not (speaker := "system" if is_first and role == "system" else SPEAKERS.get(role)):
             return Message(self, item, None)
@@ -162,7 +162,7 @@ class Anthropic(Protocol):
     def repaired(
         self, history: list[HistoryItem], sources: list[Message], repairs: Counter[str]
     ) -> list[Json]:
-        """A system message must follow a user's and precede a reply. Elsewhere its text goes as a user's."""
+        """Makes a system message a user's if it is no longer between a user's message and a reply."""
         items: list[Json] = []
         for sent, following in zip(history, [*history[1:], None], strict=False):
             is_misplaced = (sent.follows_gap and (not items or items[-1].get("role") != "user")) or (
@@ -178,6 +178,7 @@ class Anthropic(Protocol):
 
 
 def _extend(part: Json, delta: Json) -> None:
+    """Adds a streamed delta to its content block."""
     for key, value in delta.items():
         if key == "citation":
             part["citations"] = [*(part.get("citations") or ()), value]

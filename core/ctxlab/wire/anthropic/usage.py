@@ -63,7 +63,7 @@ class AnthropicUsage(TokenCounts):
     server_tool_use: dict[str, Any] | None = None
 
     def billing(self, model: str) -> Billing:
-        """The bill of a response from `model`: its last pass as the usage, and the others as side calls."""
+        """Returns the bill of a response: its last pass as the usage, and the others as side calls."""
         total = self.normalised()
         calls = [
             SideCall(PURPOSES.get(step.type, "other"), step.model or model, step.normalised())
@@ -101,13 +101,13 @@ def _with_details(part: Usage, total: Usage, thinking: bool = True) -> Usage:
 
 
 def cache_miss_reason(diagnostics: Any) -> str:
-    """The type of reason in a response's `diagnostics`, or "" if it has none."""
+    """Returns the type of reason in a response's `diagnostics`, or "" if it has none."""
     reason = field(diagnostics, "cache_miss_reason", "type")
     return reason if isinstance(reason, str) else ""
 
 
 def split_at_last_pass(output: Sequence[Block], billing: Billing) -> tuple[list[Block], list[Block]]:
-    """A response's blocks as those that its last pass read (server tools' work), and those that it wrote."""
+    """Splits a reply into the blocks that its last pass read (server tools' work) and wrote."""
     results = [at for at, block in enumerate(output, 1) if block.kind == "tool_result"]
     cut = results[-1] if results and any(call.purpose == "pass" for call in billing.side_calls) else 0
     return list(output[:cut]), list(output[cut:])

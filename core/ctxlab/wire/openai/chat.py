@@ -97,7 +97,7 @@ class Chat(OpenAI):
         return {"role": "tool", "tool_call_id": answer.call_id, "content": content}
 
     def messages(self, parts: list[Json], is_reply: bool) -> list[Json]:
-        """A tool message holds only text, so a result's images follow in a user message."""
+        """Writes messages. A tool message holds only text, so a result's images follow as a user's."""
         if is_reply:
             calls = [part for part in parts if "function" in part]
             return [
@@ -116,7 +116,7 @@ class Chat(OpenAI):
 
 
 def _as_input(value: Any) -> Any:
-    """A reply's message without the fields that are the SDK's own, or null."""
+    """Returns a reply's message without null fields and those that the SDK added."""
     if isinstance(value, list):
         return [_as_input(item) for item in value]
     if not isinstance(value, dict):
@@ -145,7 +145,7 @@ def _merge(whole: Json, delta: Json) -> None:
 
 
 def _merge_item(items: list[Any], piece: Any) -> None:
-    """Some gateways give every item the index 0, so a new id or type also starts a new item."""
+    """Adds a delta to its list item. A new id or type starts a new item, as some gateways reuse index 0."""
     if (index := field(piece, "index")) is None:
         items.append(piece)
         return

@@ -29,7 +29,7 @@ class OpenAI(Protocol):
     content_blocks = staticmethod(content_blocks)
 
     def _request(self, body: Json, messages: list[Message]) -> Request:
-        """Gateways' logs mix the spellings of both APIs and Anthropic's."""
+        """Parses a request. Accepts both APIs' field names and Anthropic's, which gateways mix."""
         tools = "tools" if body.get("tools") else "functions"
         system = instructions(body, "system" if body.get("system") else "instructions")
         effort = (
@@ -83,7 +83,7 @@ def function_of(tool: Tool) -> Json:
 
 
 def arguments_text(call: Block) -> str:
-    """A function's arguments must be a JSON object."""
+    """Returns a call's arguments as the text of a JSON object, which the API requires."""
     return call.text if isinstance(arguments_of(call), dict) else as_text(call_input(call))
 
 

@@ -28,7 +28,7 @@ CONTROL_ITEMS = ("compaction_trigger", "configuration_update")
 
 
 def content_blocks(content: Any, speaker: Kind) -> list[Block]:
-    """A message's content. Anthropic's parts are understood too, since gateways mix the two."""
+    """Reads a message's content. Accepts Anthropic's parts too, since gateways mix the two."""
     parts = content if isinstance(content, list) else [content]
     return [block for part in parts for block in _part_blocks(part, speaker)]
 
@@ -54,13 +54,13 @@ def _part_blocks(part: Any, speaker: Kind) -> list[Block]:
 
 
 def message_blocks(message: Json) -> list[Block] | None:
-    """A chat message of either provider, or a Responses item. None if it is neither."""
+    """Reads a chat message of either provider, or a Responses item. Returns None for anything else."""
     located = located_blocks(message)
     return None if located is None else [block for _, blocks in located for block in blocks]
 
 
 def located_blocks(message: Json) -> Located | None:
-    """The same, with the path of each block."""
+    """Reads a message as `message_blocks` does, with the path of each block."""
     if message.get("type") == "additional_tools":  # has a role, but is no message
         return located_tools(message.get("tools"), ("tools",))
     if message.get("type") == "agent_message":
@@ -71,7 +71,7 @@ def located_blocks(message: Json) -> Located | None:
 
 
 def located_tools(tools: Any, path: Path, namespace: Any = "") -> Located:
-    """One block for each tool that the model is shown, through namespaces. Deferred tools are not shown."""
+    """Yields a block for each tool that is not deferred, those in namespaces included."""
     for at, tool in enumerate(listed(tools)):
         if not isinstance(tool, dict) or tool.get("defer_loading") or tool.get("deferLoading"):
             continue
@@ -92,19 +92,19 @@ def _namespace_description(namespace: Json) -> list[Block]:
 
 
 def _qualified(namespace: Any, name: Any) -> str:
-    """An MCP server's tools are named `mcp__SERVER__TOOL`, as in other agents. Others keep their names."""
+    """Names an MCP server's tool `mcp__SERVER__TOOL`, as other agents do. Other tools keep their names."""
     namespace, name = as_text(namespace), as_text(name)
     is_bare = namespace.startswith(MCP_PREFIX) and not name.startswith(MCP_PREFIX)
     return f"{namespace.rstrip('_')}__{name.lstrip('_')}" if is_bare else name
 
 
 def blocks_for_call_key(output: Iterable[Json]) -> list[Block]:
-    """The output from which call keys are made. Stored keys rest on tool names without their namespaces."""
+    """Returns the output for a call key. Stored keys rest on tool names without namespaces."""
     return [block for item in output for block in message_blocks(item | {"namespace": ""}) or ()]
 
 
 def server_tool_uses(output: Iterable[Json]) -> Counter[str]:
-    """The uses of OpenAI's own tools that are billed one by one. Opening or reading a page is free."""
+    """Counts the billed uses of OpenAI's own tools. Opening or reading a page is free."""
     uses: Counter[str] = Counter()
     for item in output:
         match item:

@@ -54,7 +54,7 @@ class Responses(OpenAI):
         return reply
 
     def assembled(self, events: list[Json]) -> Json | None:
-        """Some servers leave the last event's output empty, having sent each item already."""
+        """Returns the last event's response. Where its output is empty, uses the items sent before."""
         body = next((event["response"] for event in reversed(events) if field(event, "response")), None)
         items = [event.get("item") for event in events if event.get("type") == "response.output_item.done"]
         return body | {"output": body.get("output") or items} if isinstance(body, dict) else None

@@ -76,7 +76,7 @@ class OpenAIUsage(CacheCounts):
     server_tool_use: Details | None = None
 
     def normalised(self, writes_long_lived: bool = False) -> Usage:
-        """`writes_long_lived` is what the request asked for. It applies if the usage names no lifetimes."""
+        """Converts to `Usage`. `writes_long_lived` applies if the usage names no cache lifetimes."""
         details = self._prompt_details
         prompt, output, reasoning = self._totals
         read, written = details.read or self.read, details.written or self.written
@@ -91,7 +91,7 @@ class OpenAIUsage(CacheCounts):
         return replace(usage, cache_write_1h=min(written, long_lived))
 
     def for_call_key(self) -> Usage:
-        """The figures from which call keys are made. Stored keys rest on them, so this must not change."""
+        """Returns the usage for a call key. Stored keys rest on it, so this must not change."""
         details = self._prompt_details
         prompt, output, reasoning = self._totals
         read = details.cached_tokens or self.prompt_cache_hit_tokens or self.cache_read_input_tokens or 0
@@ -100,7 +100,7 @@ class OpenAIUsage(CacheCounts):
 
     @property
     def web_searches(self) -> int:
-        """As a gateway counts them. OpenAI lists its own among the output items."""
+        """The web searches that a gateway counted. OpenAI lists its own among the output items."""
         return (self.server_tool_use or self._prompt_details).web_search_requests or 0
 
     @property
@@ -117,17 +117,17 @@ class OpenAIUsage(CacheCounts):
 def inclusive_usage(
     prompt: int, read: int = 0, written: int = 0, output: int = 0, reasoning: int = 0
 ) -> Usage:
-    """Usage from a log whose prompt figure includes the cached tokens."""
+    """Makes a `Usage` from a prompt figure that includes the cached tokens."""
     return Usage(max(0, prompt - read - written), written, read, output, reasoning=reasoning)
 
 
 def tier_of(service_tier: Any) -> str:
-    """A service tier as `Turn.tier` names it: empty for the standard one."""
+    """Returns a service tier as `Turn.tier` names it: empty for the standard one."""
     return service_tier if isinstance(service_tier, str) and service_tier not in STANDARD_TIERS else ""
 
 
 def stated_cost(usage: Any) -> float | None:
-    """What a gateway says that a call cost, in dollars. It adds this to the usage of any API."""
+    """Returns the dollars that a gateway added to a response's usage, or None."""
     match usage:
         case {"is_byok": True, "cost": fee, "cost_details": {"upstream_inference_cost": upstream}}:
             # With the user's own key, OpenRouter charges only its fee, and the provider the rest.
@@ -140,5 +140,5 @@ def stated_cost(usage: Any) -> float | None:
 
 
 def dollars(value: Any) -> float | None:
-    """A stated cost. One that is no plausible number is merely unknown."""
+    """Returns a stated cost, or None if it is not a plausible number."""
     return float(value) if type(value) in (int, float) and 0 <= value <= MAX_DOLLARS else None
