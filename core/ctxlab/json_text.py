@@ -25,6 +25,7 @@ def decoded(value: Any) -> Any:
 
 
 def parse_json(line: str) -> Any:
+    """Parses JSON from outside. Lone surrogates become U+FFFD here, so no later code meets one."""
     try:
         value = msgspec.json.decode(line)
     except msgspec.DecodeError:

@@ -166,9 +166,7 @@ def test_a_cap_can_apply_to_some_tools_only():
 
 def test_named_json_fields_are_kept_at_any_depth():
     order = json.dumps({"orders": [{"id": 7, "notes": "x" * 300}], "trace": "y" * 300})
-    script = (
-        Script().user().call(result=order).call(result='{"other": 1}').call(result="no JSON \ud83d").say()
-    )
+    script = Script().user().call(result=order).call(result='{"other": 1}').call(result="no JSON é").say()
     first, *others = (
         it for it in last_window(script, "json_fields.keep=id") if it.block.kind == "tool_result"
     )

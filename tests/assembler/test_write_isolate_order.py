@@ -13,10 +13,10 @@ from tests.replay.scripts import Script, last_window, main_of, sizes, texts
 
 def test_a_stored_result_can_be_read_back_by_the_key_in_its_pointer():
     assembler, step = Assembler(Policy(scratch={"preview_tokens": 0})), Step()
-    assembler.add(Block("tool_result", "bulky \ud83d " * 500, tokens=5_000))
+    assembler.add(Block("tool_result", "bulky é " * 500, tokens=5_000))
     assert assembler.assemble(step).tokens < 50
     ((key, stored),) = step.scratch.items()
-    assert stored == "bulky \ud83d " * 500
+    assert stored == "bulky é " * 500
     assert assembler.window.entries[0].block.text == f"[stored under the key {key}: 5,000 tokens]"
 
 

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from ctxlab import Context
 from ctxlab.assembler.policy import Policy
+from ctxlab.assembler.policy_files import validated
+from ctxlab.json_text import parse_json
 from ctxlab.wire.anthropic.cache import Caching
 from ctxlab.wire.protocols import ANTHROPIC, CHAT, RESPONSES
 from ctxlab.wire.types import WireError
@@ -137,6 +139,14 @@ def test_the_marker_of_a_removed_part_moves_to_the_part_before():
     assert written.params == conversation([asked[0] | {"cache_control": MARKER}])
 
 
+def test_a_policys_breakpoints_take_the_free_slots_and_long_lifetimes_come_first():
+    asked = [{"type": "text", "text": f"Part {number}."} for number in range(5)]
+    request = ANTHROPIC.request(conversation(asked, result={"cache_control": MARKER}))
+    sent = edited(request, caching=Caching([[number] for number in range(1, 6)])).params
+    assert [part.get("cache_control") for part in sent["messages"][0]["content"]] == [MARKER] * 3 + [None] * 3
+    assert sent["messages"][1:] == request.body["messages"][1:]
+
+
 def test_the_tool_that_tool_choice_names_stays():
     body = conversation(tool_choice={"type": "tool", "name": "read"})
     written = edited(ANTHROPIC.request(body), lambda block: None if block.kind == "tool_schema" else block)
@@ -168,3 +178,18 @@ def test_a_plain_openai_message_keeps_its_tool_calls():
 def test_a_malformed_request_is_named(body):
     with pytest.raises(WireError, match="is not a list of objects"):
         ANTHROPIC.request(body)
+
+
+def test_half_an_emoji_is_repaired_before_any_strategy_meets_it(tmp_path):
+    policy = validated({"scratch": {"preview_tokens": 5}, "cap_tool_output": {"tokens": 9000}})
+    broken = "half \ud83d " * 3000
+    context = Context(policy, model="claude-sonnet-5-5", system="a\ud83d", scratch=tmp_path)
+    context.add_user("b\ud83d")
+    context.request()
+    context.add_reply({"content": [REDACTED, CALL | {"name": "c\ud83d"}]})
+    context.add_result("toolu_1", broken)
+    body = parse_json(json.dumps(conversation(result={"content": broken})))
+    for sent in (context.request(), under_policy(ANTHROPIC.request(body), policy)[0].params):
+        text = json.dumps(sent, ensure_ascii=False).encode().decode()
+        assert "half \ufffd" in text
+        assert "stored under the key" in text

@@ -70,7 +70,7 @@ def estimated_tokens(block: Block, bytes_per_token: float | None) -> float:
     """Estimates a block's tokens from its bytes. Without text or a ratio, returns its real size."""
     if not (bytes_per_token and (text := block.text)):
         return block.tokens
-    return len(text if text.isascii() else text.encode(errors="surrogatepass")) / bytes_per_token
+    return len(text if text.isascii() else text.encode()) / bytes_per_token
 
 
 def no_model(purpose: Purpose, window: Window, entries: Sequence[Entry], tokens: int) -> Block | None:

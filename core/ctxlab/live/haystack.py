@@ -8,7 +8,6 @@ from itertools import cycle, islice
 from ctxlab.errors import CtxlabError
 from ctxlab.model import Session
 from ctxlab.providers import traits
-from ctxlab.text import encodable
 from ctxlab.tokens.counting import count_tokens
 
 SPEAKERS = {
@@ -57,4 +56,4 @@ def _passages(session: Session) -> Iterator[str]:
     for text in dict.fromkeys(
         f"{SPEAKERS[block.kind]}: {block.text}\n" for block in blocks if block.text.strip()
     ):
-        yield from PASSAGE.findall(encodable(text))
+        yield from PASSAGE.findall(text)

@@ -27,7 +27,6 @@ from ctxlab.runtime.summaries import Summariser, SummaryCache, SummaryRequest
 from ctxlab.runtime.threads import restate
 from ctxlab.runtime.tracker import MatchNote
 from ctxlab.runtime.windows import AssembledTurn, ThreadAssembler
-from ctxlab.text import encodable
 from ctxlab.wire.protocols import read_reply
 from ctxlab.wire.signatures import ThinkingSignatures
 from ctxlab.wire.types import Part, Reply, Request, Written
@@ -226,7 +225,7 @@ class Conversation:
         """Asks for a summary, and caches it. After a refusal or an empty answer, a stand-in is used."""
         params, time = request.params(summariser.model or model, summariser.prompt), now()
         reply = read_reply((yield from ask(summariser.client, params)))
-        text = "" if reply.stop_reason == "refusal" else encodable(reply.text.strip())
+        text = "" if reply.stop_reason == "refusal" else reply.text.strip()
         with self._lock:
             if request.key not in self._summaries:  # or another draft was quicker, and may have been sent
                 self._summaries.add(request.key, text)

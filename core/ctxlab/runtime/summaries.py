@@ -37,7 +37,7 @@ class SummaryRequest(NamedTuple):
     @classmethod
     def of(cls, entries: Sequence[Entry], tokens: int) -> Self:
         transcript = tagged_prompt(entries)
-        digest = hashlib.sha256(f"{tokens} {transcript}".encode(errors="replace"))
+        digest = hashlib.sha256(f"{tokens} {transcript}".encode())
         return cls(transcript, tokens, digest.hexdigest()[:16])
 
     def params(self, model: str, prompt: str) -> Json:

@@ -17,7 +17,7 @@ from ctxlab.wire.media import MAX_IMAGES, media_of, media_type
 from ctxlab.wire.parsing import field
 from ctxlab.wire.signatures import ThinkingSignatures
 from ctxlab.wire.tools import valid_name
-from ctxlab.wire.types import OUTPUT_KINDS, Part, Request, parts_of
+from ctxlab.wire.types import OUTPUT_KINDS, Part, Request
 
 OPENING = "[The conversation before this point is not shown.]"
 CLOSING = "Continue."
@@ -160,7 +160,9 @@ class Layout:
                 first += [part] if is_providers or f'"{part.block.tool}"' in choice else []
             elif part.block.kind == "summary" and part.message.is_reply:  # what precedes it is ignored
                 first.append(part)
-        last = [part for part in parts_of(request.messages[-1:]) if request.is_paused and part in self.order]
+        last = (
+            [part for part in self.order if part.message is request.messages[-1]] if request.is_paused else []
+        )
         present = {self.parts.get(block.id): block for block in blocks}
 
         def restored(part: Part) -> Block:
@@ -175,7 +177,8 @@ class Layout:
             for part in first
             if part not in last and (part not in present or part.block.kind == "summary")
         ]
-        required = {*first, *last}
+        if not (required := {*first, *last}):
+            return blocks
         rest = [block for block in blocks if self.parts.get(block.id) not in required]
         return [*map(restored, first), *rest, *map(restored, last)]
 

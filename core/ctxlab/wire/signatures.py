@@ -42,7 +42,7 @@ def _prefixes(blocks: Iterable[Block]) -> Iterator[tuple[str, tuple[str, str]]]:
     digest, previous = hashlib.sha256(), ""
     for block in blocks:
         if block.kind != "thinking":
-            digest.update((block.text + block.media).encode(errors="replace"))
+            digest.update((block.text + block.media).encode())
         elif block.signature:
             yield block.signature, (digest.hexdigest(), previous)
             previous = block.signature

@@ -35,7 +35,7 @@ def valid_name(name: str) -> str:
     """Returns a tool name that APIs accept: the name itself if possible. Different names stay different."""
     if VALID_NAME.fullmatch(name):
         return name
-    checksum = zlib.crc32(name.encode(errors="replace"))
+    checksum = zlib.crc32(name.encode())
     return f"{re.sub(r'[^a-zA-Z0-9_-]', '_', name)[:55] or 'tool'}_{checksum:08x}"
 
 

@@ -7,6 +7,7 @@ written back at that path and all that we do not model stays as it came.
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Struct
@@ -47,19 +48,13 @@ class Message:
         return any(block.kind in OUTPUT_KINDS for block in self.blocks)
 
 
-class Part(NamedTuple):
-    """A block's place in the provider's JSON."""
+class Part(Struct, eq=False):
+    """A block's place in the provider's JSON. Parts compare by identity."""
 
     message: Message
     number: int
-
-    @property
-    def block(self) -> Block:
-        return self.message.blocks[self.number]
-
-    @property
-    def path(self) -> Path | None:
-        return self.message.paths[self.number]
+    block: Block
+    path: Path | None
 
     @property
     def value(self) -> Any:
@@ -75,7 +70,7 @@ class Part(NamedTuple):
         return self.block.kind == "tool_call" and self.message.protocol.awaits_client(self.value)
 
 
-class Request(Struct):
+class Request(Struct, dict=True):
     """A parsed request. `body` is the caller's own JSON."""
 
     protocol: "Protocol"
@@ -92,9 +87,9 @@ class Request(Struct):
     thread_id: str = ""
     summarises: bool = False
 
-    @property
+    @cached_property
     def parts(self) -> list[Part]:
-        return parts_of([self.head, *self.messages])
+        return _parts_of([self.head, *self.messages])
 
     @property
     def blocks(self) -> list[Block]:
@@ -116,7 +111,7 @@ class Billing(NamedTuple):
     server_tools: tuple[tuple[str, int], ...] = ()
 
 
-class Reply(Struct):
+class Reply(Struct, dict=True):
     """A parsed response: what the model wrote, and what was billed."""
 
     messages: list[Message] = []
@@ -138,9 +133,9 @@ class Reply(Struct):
     seen: list[list[Block]] | None = None
     """The request's messages as the model saw them, if the provider edited them."""
 
-    @property
+    @cached_property
     def parts(self) -> list[Part]:
-        return parts_of(self.messages)
+        return _parts_of(self.messages)
 
     @property
     def blocks(self) -> list[Block]:
@@ -252,8 +247,12 @@ class Protocol(ABC):
         return [sent.json for sent in history]
 
 
-def parts_of(messages: Iterable[Message]) -> list[Part]:
-    return [Part(message, number) for message in messages for number in range(len(message.blocks))]
+def _parts_of(messages: Iterable[Message]) -> list[Part]:
+    return [
+        Part(message, number, block, message.paths[number])
+        for message in messages
+        for number, block in enumerate(message.blocks)
+    ]
 
 
 def value_at(value: Any, path: Path) -> Any:

@@ -60,7 +60,7 @@ class Scratch(Strategy):
 
     def _store(self, window: Window, step: Step, entry: Entry) -> None:
         text = entry.block.text
-        key = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
+        key = hashlib.sha256(text.encode()).hexdigest()[:12]
         step.scratch[key] = text
         pointer = f"[stored under the key {key}: {entry.tokens:,} tokens]"
         tokens = self._preview_size(entry.block)

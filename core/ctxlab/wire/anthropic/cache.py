@@ -31,7 +31,7 @@ class Caching(NamedTuple):
 
 def uses_cache(request: Request) -> bool:
     """Whether the request has any cache marker."""
-    return bool(request.body.get("cache_control")) or any(map(_marker_of, request.parts))
+    return bool(request.body.get("cache_control")) or any(map(_marker_of, reversed(request.parts)))
 
 
 def marker_lifetimes(request: Request) -> set[str]:

@@ -120,8 +120,8 @@ class Responses(OpenAI):
                 orphans.add(source)
         custom = {sent.json.get("call_id") for sent in history if sent.json.get("type") == "custom_tool_call"}
         items = []
-        for item, source, _ in history:
-            if source in orphans and "id" in item:
+        for item, origin, _ in history:
+            if origin in orphans and "id" in item:
                 repairs["id"] += 1
                 item = without(item, "id")
             if item.get("type") == "function_call_output" and item.get("call_id") in custom:
