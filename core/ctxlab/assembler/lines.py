@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ctxlab.assembler.pointers import CACHE_SIZE, IS_NAME, WORD
+from ctxlab.assembler.pointers import CACHE_SIZE, WORD, is_name
 from ctxlab.model import Block
 
 FIRST_GAP, GAP = "[… old lines removed from context …]", "[…]"
@@ -105,7 +105,7 @@ def _line(text: str, is_escaped: bool) -> Line:
     plain = ESCAPE.sub(lambda match: UNESCAPED.get(match[1], match[0]), text) if is_escaped else text
     margin = MARGIN.match(plain)
     content = plain[margin.end() if margin else 0 :].strip()
-    names = frozenset(filter(_is_name, WORD.findall(plain))) or NO_NAMES
+    names = frozenset(filter(is_name, WORD.findall(plain))) or NO_NAMES
     traits = (
         len(content) < SHORT_LINE,
         content.startswith(("//", "#", "*", "/*")),
@@ -113,11 +113,6 @@ def _line(text: str, is_escaped: bool) -> Line:
         "/" in "".join(names),
     )
     return Line(text, content, names, len(names), 1 + len(PIECE.findall(text)), INDEX_OF_TRAITS[traits])
-
-
-@lru_cache(1 << 16)
-def _is_name(word: str) -> bool:
-    return IS_NAME.search(word) is not None
 
 
 def _structure(lines: Sequence[Line], is_json: bool, is_patch: bool) -> tuple[list[int], list[int]]:

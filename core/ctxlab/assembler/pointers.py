@@ -6,11 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Any
 
 from ctxlab.assembler.clearing import PLACEHOLDER_TOKENS
 from ctxlab.model import Block
-from ctxlab.tool_calls import arguments_of
+from ctxlab.tool_calls import arguments_of, reading_of
 
 CHARACTERS_PER_TOKEN = 2.2
 """Characters per token in a list of names. Set low, so that pointers are never underpriced."""
@@ -22,25 +23,31 @@ LONG_ARGUMENT = 200
 OPENING = "[cleared; it mentioned: "
 CACHE_SIZE = 65_536
 """How many blocks' names to cache, so that replaying another policy need not scan them again."""
+cached_reading = lru_cache(CACHE_SIZE)(reading_of)
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+@lru_cache(CACHE_SIZE)
+def is_name(word: str) -> bool:
+    """Whether a word looks like a path or an identifier."""
+    return IS_NAME.search(word) is not None
 
 
 @lru_cache(CACHE_SIZE)
 def names_in(text: str) -> tuple[str, ...]:
     """Returns the text's paths and identifiers, the most often mentioned first."""
-    counts = Counter(WORD.findall(ESCAPE.sub(" ", text)))
-    return tuple(name for name, _ in counts.most_common() if IS_NAME.search(name))
+    counts = Counter(filter(is_name, WORD.findall(ESCAPE.sub(" ", text))))
+    return tuple(sorted(counts, key=counts.__getitem__, reverse=True))
 
 
 def pointer(text: str, tokens: float, listed: set[str]) -> tuple[str, int]:
     """Returns a pointer and its size. Spends up to `tokens` on names not yet `listed`, and adds them."""
     room = tokens * CHARACTERS_PER_TOKEN
     names = []
-    for name in names_in(text) if tokens else ():
-        if name not in listed:
-            if (room := room - len(name) - 1) < 0:
-                break
-            names.append(name)
+    for name in filterfalse(listed.__contains__, names_in(text) if tokens else ()):
+        if (room := room - len(name) - 1) < 0:
+            break
+        names.append(name)
     listed.update(names)
     if not names:
         return "[cleared]", PLACEHOLDER_TOKENS

@@ -4,15 +4,13 @@ import math
 import re
 import tomllib
 from collections.abc import Mapping
-from functools import lru_cache
 from importlib.resources import files
 from operator import mul
 from typing import NamedTuple
 
 from ctxlab.assembler.lines import TRAITS, Traits
-from ctxlab.assembler.pointers import CACHE_SIZE
+from ctxlab.assembler.pointers import cached_reading
 from ctxlab.model import Block
-from ctxlab.tool_calls import reading_of
 
 HORIZON = 40
 """The turns ahead for which uses are predicted."""
@@ -39,14 +37,9 @@ def block_features(block: Block, call: Block | None, age: int) -> BlockFeatures:
     """Returns a block's features. For a result, `call` is the tool call that it answers."""
     is_call = block.kind == "tool_call"
     is_written = is_call and bool(WRITING_TOOL.search(block.tool) or "*** Begin Patch" in block.text)
-    is_read = call is not None and _only_reads(call)
+    is_read = call is not None and cached_reading(call) is not None
     size = math.log(max(1, block.tokens) / 1000)
     return BlockFeatures(1, math.log1p(age), size, is_read, is_written, is_call and not is_written)
-
-
-@lru_cache(CACHE_SIZE)
-def _only_reads(call: Block) -> bool:
-    return reading_of(call) is not None
 
 
 class Rate:

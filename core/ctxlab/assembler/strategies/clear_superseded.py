@@ -1,9 +1,10 @@
 from dataclasses import dataclass, field
 
 from ctxlab.assembler.clearing import clear_batch
+from ctxlab.assembler.pointers import cached_reading
 from ctxlab.assembler.strategy import Names, Step, Strategy, Tokens, is_named
 from ctxlab.assembler.window import Entry, Window
-from ctxlab.tool_calls import Reading, reading_of
+from ctxlab.tool_calls import Reading
 
 
 @dataclass
@@ -47,4 +48,4 @@ class ClearSuperseded(Strategy):
         call = window.by_id.get(block.answers) if block.answers is not None else None
         if not call or block.kind != "tool_result" or block.is_error or block.replaces is not None:
             return None
-        return reading_of(call.block, is_named(block.tool, self.tools))
+        return cached_reading(call.block, is_named(block.tool, self.tools))

@@ -1,18 +1,17 @@
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Annotated
 
 from pydantic import Field
 
-from ctxlab.assembler.pointers import CACHE_SIZE, files_of, names_in, pointer, shortened_call
+from ctxlab.assembler.pointers import cached_reading, files_of, names_in, pointer, shortened_call
 from ctxlab.assembler.strategy import Names, Number, Step, Strategy, Tokens, is_named
 from ctxlab.assembler.window import Entry, Window
-from ctxlab.tool_calls import Reading, reading_of
+from ctxlab.tool_calls import Reading
 
 MIN_TOKENS = 60
 """The smallest block worth replacing with a pointer."""
+LASTING_KINDS = ("user", "assistant", "tool_call")
 Turns = Annotated[Number, Field(le=10_000)]
-_reading_of = lru_cache(CACHE_SIZE)(reading_of)
 
 
 @dataclass
@@ -97,7 +96,7 @@ class Prune(Strategy):
         if block.kind == "tool_call":
             return max(self.keep_recent, self.keep_inputs or 0)
         if self.keep_reads > self.keep_recent and block.answers in window.by_id:
-            return self.keep_reads if _reading_of(window.by_id[block.answers].block) else self.keep_recent
+            return self.keep_reads if cached_reading(window.by_id[block.answers].block) else self.keep_recent
         return self.keep_recent
 
     def _old(self, window: Window) -> list[Entry]:
@@ -121,8 +120,7 @@ class Prune(Strategy):
 
     def _prune(self, window: Window, old: list[Entry]) -> None:
         share = self.pointer_percent / 100
-        lasting = (it for it in window.entries if it.state == "cleared" or self._is_lasting(it))
-        listed = {name for entry in lasting for name in names_in(entry.block.text)} if share else set()
+        listed = self._lasting_names(window) if share else set()
         for entry in old:
             block = entry.block
             if block.id not in window.by_id:
@@ -135,9 +133,14 @@ class Prune(Strategy):
             elif shorter := shortened_call(block, share, listed):
                 window.rewrite(entry, self.reason, *shorter, "cleared", "trimmed")
 
-    def _is_lasting(self, entry: Entry) -> bool:
-        """Whether the entry is never pruned, so that pointers need not repeat its names."""
-        return entry.block.kind in ("user", "assistant", "tool_call") and not self._can_go(entry)
+    def _lasting_names(self, window: Window) -> set[str]:
+        """Returns the names in earlier pointers and in what is never pruned, which need no repeating."""
+        texts = (
+            entry.block.text
+            for entry in window.entries
+            if entry.state == "cleared" or (entry.block.kind in LASTING_KINDS and not self._can_go(entry))
+        )
+        return set().union(*map(names_in, texts))
 
 
 def _superseded(calls: list[Entry]) -> set[int]:
@@ -145,7 +148,7 @@ def _superseded(calls: list[Entry]) -> set[int]:
     later: set[Reading] = set()
     found = set()
     for call in reversed(calls):
-        if call.state == "whole" and (reading := _reading_of(call.block)):
+        if call.state == "whole" and (reading := cached_reading(call.block)):
             if reading in later or Reading(reading.target, "") in later:
                 found.add(call.block.id)
             later.add(reading)
