@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from ctxlab.assembler.policy_files import load_policy, parse_policy, validated
 from ctxlab.tune.spaces import SUMMARY_TOKENS, Scale
 from ctxlab.tune.targets import ANTHROPIC, CLAUDE_CODE, CODEX, CTXLAB, LANGCHAIN, TARGETS
+from ctxlab.tune.wording import described
 from tests.replay.scripts import Script, main_of
 
 SCALES = [Scale(5_000), Scale(600_000), Scale(300_000, 64_000)]
@@ -42,6 +43,18 @@ def test_every_setting_that_is_searched_reaches_the_export(target):
                 [index * (it == at) for it in range(len(family.choices))] for index in range(len(values))
             )
             assert len({target.export(validated(family.policy(it))) for it in indices}) == len(values)
+
+
+@pytest.mark.parametrize(
+    "target, default, lower",
+    [
+        (CLAUDE_CODE, "Compact 33k below the model's window", "Compact at 167k"),
+        (CODEX, "Compact at 90% of the window", "Compact at 200k or 90% of the window"),
+    ],
+)
+def test_an_agents_default_threshold_is_described_by_the_window(target, default, lower):
+    (family,) = target.space(Scale(100_000))
+    assert [described(family.policy([index, 0])).split(";")[0] for index in (0, 1)] == [default, lower]
 
 
 def test_a_ctxlab_export_reads_back_as_the_same_policy():

@@ -22,6 +22,8 @@ RESULTS_KEPT = [3, 5, 8, 12, 20, 30, 50]
 SUMMARY_TOKENS = 3_000
 FULL = 0.9
 """The share of a window at which a policy compacts, if nothing else has made room."""
+DEFAULT_THRESHOLD = 1_000_000
+"""A threshold so high that Claude Code and Codex compact where they do by default."""
 ANTHROPIC_LOWEST_COMPACTION = 50_000
 CLAUDE_CODE_LOWEST_WINDOW = 100_000
 CLAUDE_CODE_CAPS = [30_000, 20_000, 15_000, 10_000]
@@ -146,7 +148,7 @@ def claude_code_space(scale: Scale) -> list[Family]:
     agent = with_setting(_preset("claude-code"), "compaction.at_most", "100%")
     windows = scale.sizes(CLAUDE_CODE_LOWEST_WINDOW, agent["compaction"]["margin"])
     choices = {
-        "compaction.threshold": [1_000_000, *reversed(windows)],
+        "compaction.threshold": [DEFAULT_THRESHOLD, *reversed(windows)],
         "scratch.over_characters": CLAUDE_CODE_CAPS,
     }
     return [Family("compaction", agent, choices)]
@@ -155,7 +157,7 @@ def claude_code_space(scale: Scale) -> list[Family]:
 def codex_space(scale: Scale) -> list[Family]:
     agent = with_setting(_preset("codex"), "compaction.at_most", "90%")
     choices: dict[str, Sequence[Any]] = {
-        "compaction.threshold": [1_000_000, *reversed(scale.sizes())],
+        "compaction.threshold": [DEFAULT_THRESHOLD, *reversed(scale.sizes())],
         "cap_tool_output": [codex_cap(limit) for limit in CODEX_CAPS],
     }
     return [Family("compaction", agent, choices)]

@@ -14,7 +14,7 @@ from ctxlab.tune.findings import Findings
 from ctxlab.tune.folds import FOLDS, MIN_SESSIONS
 from ctxlab.tune.replaying import AS_LOGGED
 from ctxlab.tune.search import variants
-from ctxlab.tune.spaces import SUMMARY_TOKENS
+from ctxlab.tune.spaces import DEFAULT_THRESHOLD, SUMMARY_TOKENS
 from ctxlab.tune.targets import CTXLAB, LANGCHAIN
 
 WORTH_NAMING = 0.05
@@ -254,12 +254,7 @@ def described(data: Data) -> str:
     parts += ["clear when cold"] * ("clear_when_cold" in data)
     parts += ["clear superseded reads"] * ("clear_superseded" in data)
     if compaction := data.get("compaction"):
-        level = compaction["threshold"]
-        at = f"{level} of the window" if isinstance(level, str) else size(level - compaction.get("margin", 0))
-        most = compaction.get("at_most")
-        is_capped = isinstance(level, int) and isinstance(most, str) and most != "100%"
-        ceiling = f" or {most} of the window" * is_capped
-        parts.append(f"compact at {at}{ceiling}")
+        parts.append(f"compact {_compaction_point(compaction)}")
     if cap := data.get("cap_tool_output"):
         parts.append(f"cap results at {size(min([cap['tokens'], *cap.get('per_tool', {}).values()]))}")
     if scratch := data.get("scratch"):
@@ -268,3 +263,16 @@ def described(data: Data) -> str:
         parts.append(f"cache for {lifetime}")
     line = "; ".join(parts) or "as logged"
     return line[0].upper() + line[1:]
+
+
+def _compaction_point(compaction: Data) -> str:
+    level, most, margin = compaction["threshold"], compaction.get("at_most"), compaction.get("margin", 0)
+    if level == DEFAULT_THRESHOLD and isinstance(most, str):
+        level = most  # the model's window is reached first
+    if level == "100%" and margin:
+        return f"{size(margin)} below the model's window"
+    if isinstance(level, str):
+        return f"at {level} of the window"
+    return f"at {size(level - margin)}" + f" or {most} of the window" * (
+        isinstance(most, str) and most != "100%"
+    )
