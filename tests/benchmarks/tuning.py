@@ -15,14 +15,14 @@ from ctxlab.replay import Replayer
 from ctxlab.store import Store
 from ctxlab.text import percent, size
 from ctxlab.tokens.counting import count_tokens
+from ctxlab.tune.cohort import Cohort
 from ctxlab.tune.figures import Figures
-from ctxlab.tune.findings import Findings, Plan
 from ctxlab.tune.folds import split
 from ctxlab.tune.replaying import AS_LOGGED, Trial
+from ctxlab.tune.results import Plan, SearchResult
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.search import searched
 from ctxlab.tune.spaces import THINNING, Family
-from ctxlab.tune.subjects import Cohort
 from ctxlab.tune.targets import TARGETS
 from ctxlab.tune.wording import signed
 from ctxlab.tune.workers import workers
@@ -50,13 +50,13 @@ PRUNING = with_setting(RECOMMENDED, "thin", None) | {
 }
 
 
-def row(name, it):
+def row(name, figures):
     return (
         name,
-        *map(signed, (it.cost_change, it.median_cost_change, it.worst_cost_change)),
-        f"{it.miss_rate:.2%}",
-        f"{it.edited_line_miss_rate:.2%}",
-        f"{it.break_even_turns:,} turns ({it.break_even_turns / it.turns:.0%})",
+        *map(signed, (figures.cost_change, figures.median_cost_change, figures.worst_cost_change)),
+        f"{figures.miss_rate:.2%}",
+        f"{figures.edited_line_miss_rate:.2%}",
+        f"{figures.break_even_turns:,} turns ({figures.break_even_turns / figures.turns:.0%})",
     )
 
 
@@ -66,39 +66,42 @@ def label(data):
 
 def refitted(scorer, sampled, seed):
     """Each fold fits the weights on its training repositories, and chooses the settings on them too."""
-    subjects, scores = scorer.cohort.subjects, scorer.scores([AS_LOGGED])
-    parts = split([it.project for it in subjects], [it.cost_usd for it in scores[AS_LOGGED]], seed)
+    sessions, scores = scorer.cohort.sessions, scorer.scores([AS_LOGGED])
+    parts = split(
+        [session.project for session in sessions], [score.cost_usd for score in scores[AS_LOGGED]], seed
+    )
     assert parts.is_by_repository
     folds = []
     for fold in parts.folds:
-        weights = fitted([sampled[subjects[at].id] for at in fold.training])
-        folds.append(replace(fold, candidates=[Trial.of(it | {"thin": it["thin"] | weights}) for it in GRID]))
+        weights = fitted([sampled[sessions[at].id] for at in fold.training])
+        candidates = [Trial.of(data | {"thin": data["thin"] | weights}) for data in GRID]
+        folds.append(replace(fold, candidates=candidates))
     scores |= scorer.scores([trial for fold in folds for trial in fold.candidates])
-    return Findings(Plan(seed=seed), scorer.cohort, scores, {}, [], folds, parts.groups)
+    return SearchResult(Plan(seed=seed), scorer.cohort, scores, {}, [], folds, parts.groups)
 
 
-def held_out_rows(findings):
-    unseen, baseline, plan = findings.held_out, findings.scores[findings.baseline], findings.plan
+def held_out_rows(result):
+    unseen, baseline, plan = result.held_out, result.scores[result.baseline], result.plan
     costs = " to ".join(map(signed, unseen.cost_change_interval))
     misses = " to ".join(map(percent, unseen.miss_rate_interval))
     yield row(f"seed {plan.seed}: held out (95%: {costs}; misses {misses})", unseen.figures)
-    aside = [at for at, it in enumerate(findings.cohort.subjects) if it.project in SET_ASIDE]
+    aside = [at for at, session in enumerate(result.cohort.sessions) if session.project in SET_ASIDE]
     figures = Figures.of([unseen.scores[at] for at in aside], [baseline[at] for at in aside])
     yield row(f"of those, the {len(aside)} logs set aside during design", figures)
-    at_the_limit = replace(findings, plan=replace(plan, limits=replace(plan.limits, margin=0)))
+    at_the_limit = replace(result, plan=replace(plan, limits=replace(plan.limits, margin=0)))
     yield row("held out, chosen without the margin", at_the_limit.held_out.figures)
 
 
-def frontier_rows(findings):
+def frontier_rows(result):
     """Each setting, with every session under the weights that were fitted without its repository."""
-    fold_of = {at: fold for fold in findings.folds for at in fold.held_out}
+    fold_of = {at: fold for fold in result.folds for at in fold.held_out}
     tried = []
     for index, data in enumerate(GRID):
-        scores = [findings.scores[fold_of[at].candidates[index]][at] for at in sorted(fold_of)]
-        tried.append((label(data), Figures.of(scores, findings.scores[AS_LOGGED])))
-    admitted = [(figures.cost_usd, name) for name, figures in tried if findings.plan.limits.admit(figures)]
+        scores = [result.scores[fold_of[at].candidates[index]][at] for at in sorted(fold_of)]
+        tried.append((label(data), Figures.of(scores, result.scores[AS_LOGGED])))
+    admitted = [(figures.cost_usd, name) for name, figures in tried if result.plan.limits.admit(figures)]
     cheapest, (_, chosen) = float("inf"), min(admitted, default=(0, None))
-    for name, figures in sorted(tried, key=lambda it: it[1].higher_miss_rate):
+    for name, figures in sorted(tried, key=lambda pair: pair[1].higher_miss_rate):
         if figures.cost_usd < cheapest or name == chosen:
             cheapest = min(cheapest, figures.cost_usd)
             yield row(f"{name} (chosen)" if name == chosen else name, figures)
@@ -110,7 +113,9 @@ def shipped_rows(scorer):
     policies["with [prune] in place of [thin]"] = PRUNING
     policies |= {name: policy_data(load_policy(name)) for name in ("anthropic-clear", "anthropic-compact")}
     scores = scorer.scores([AS_LOGGED, *map(Trial.of, policies.values())])
-    return [row(name, Figures.of(scores[Trial.of(it)], scores[AS_LOGGED])) for name, it in policies.items()]
+    return [
+        row(name, Figures.of(scores[Trial.of(data)], scores[AS_LOGGED])) for name, data in policies.items()
+    ]
 
 
 def excerpt_sizes(replayer):
@@ -133,17 +138,17 @@ def report_thinning(scorer, sessions, seeds):
         sizes.append(excerpt_sizes(replayer))
     found = [refitted(scorer, sampled, seed) for seed in range(seeds)]
     title = f"{len(sessions)} long logs of {len(found[0].repositories)} repositories: cost against the log"
-    show(title, COLUMNS, [it for findings in found for it in held_out_rows(findings)])
+    show(title, COLUMNS, [line for result in found for line in held_out_rows(result)])
     show("The frontier, with weights fitted on other repositories", COLUMNS, frontier_rows(found[0]))
     show("Presets, on the logs that `recommended` was fitted on", COLUMNS, shipped_rows(scorer))
-    charged, counted = (size(round(sum(it))) for it in zip(*sizes, strict=True))
+    charged, counted = (size(round(sum(column))) for column in zip(*sizes, strict=True))
     print(f"\nExcerpts are charged {charged} tokens. The tokenizer, scaled to each model, gives {counted}.")
 
 
 def report_search(scorer, target, seeds):
     # The preset was chosen on these logs, so it may not compete on them.
     plans = [Plan(TARGETS[target], seed=seed, tries_recommended=False) for seed in range(seeds)]
-    rows = [it for plan in plans for it in held_out_rows(searched(scorer, plan))]
+    rows = [line for plan in plans for line in held_out_rows(searched(scorer, plan))]
     show(f"The search for {target}, with the shipped weights: cost against its baseline", COLUMNS, rows)
 
 

@@ -7,8 +7,8 @@ import pytest
 from ctxlab.model import StatedTotal, Usage
 from ctxlab.prices import Prices
 from ctxlab.store import Store
+from ctxlab.tune.cohort import PackedSession
 from ctxlab.tune.replaying import AS_LOGGED, score
-from ctxlab.tune.subjects import Subject
 from ctxlab.tune.workers import workers
 from tests.browser.driving import free_port
 from tests.prices.serving import price_server, table
@@ -101,7 +101,7 @@ def test_a_refreshed_table_is_kept_used_and_forgotten(run, ask, source, tmp_path
 def test_worker_processes_see_a_refreshed_table(ask, tmp_path):
     ask("price", "--refresh")
     session = session_of(call(NEW, MILLION))
-    subjects = [Subject.of(session, prices) for prices in (Prices(), Store(tmp_path / "db").prices())]
+    subjects = [PackedSession.of(session, prices) for prices in (Prices(), Store(tmp_path / "db").prices())]
     with workers(2) as executor:
         costs = [executor.submit(score, subject, [AS_LOGGED]).result()[0].cost_usd for subject in subjects]
     assert costs == [5, 7]

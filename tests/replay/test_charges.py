@@ -6,7 +6,7 @@ from pytest import approx
 from ctxlab.explain import verdicts
 from ctxlab.model import SideCall, Usage
 from ctxlab.prices import Prices
-from ctxlab.tune.subjects import Cohort
+from ctxlab.tune.cohort import Cohort
 from tests.replay.scripts import Script, billed, replayed, session_of
 
 OPUS = "claude-opus-5"

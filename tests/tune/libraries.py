@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from ctxlab.prices import Prices
-from ctxlab.tune.findings import Plan
+from ctxlab.tune.cohort import Cohort
+from ctxlab.tune.results import Plan
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.search import searched
-from ctxlab.tune.subjects import Cohort
 from ctxlab.tune.workers import workers
 from tests.replay.scripts import SONNET, Script
 

@@ -7,12 +7,12 @@ from ctxlab.errors import CtxlabError
 from ctxlab.prices import Override, Prices
 from ctxlab.store import Store, database
 from ctxlab.store.trials import saved_scores
-from ctxlab.tune import subjects
-from ctxlab.tune.findings import Plan
+from ctxlab.tune import cohort
+from ctxlab.tune.cohort import PackedSession
 from ctxlab.tune.replaying import AS_LOGGED, score
+from ctxlab.tune.results import Plan
 from ctxlab.tune.scorer import Stopped
 from ctxlab.tune.search import searched
-from ctxlab.tune.subjects import Subject
 from ctxlab.tune.workers import workers
 from tests.replay.scripts import SONNET
 from tests.tune.libraries import coding, library, scoring
@@ -52,30 +52,31 @@ def test_a_changed_session_price_window_or_engine_is_replayed_again(monkeypatch)
     with store.database.reading() as connection:
         assert connection.execute("SELECT count(*) FROM tuning_scores").fetchall() == [(1,)]
 
-    before = Subject.of(coding("s"), Prices())
-    monkeypatch.setattr(subjects, "engine_version", lambda: "later")
-    assert Subject.of(coding("s"), Prices()).fingerprint != before.fingerprint
+    before = PackedSession.of(coding("s"), Prices())
+    monkeypatch.setattr(cohort, "engine_version", lambda: "later")
+    assert PackedSession.of(coding("s"), Prices()).fingerprint != before.fingerprint
 
 
 def test_a_score_that_a_release_saved_is_kept_but_not_reused(tmp_path, monkeypatch):
     released = database.migrations()[:3]
     with monkeypatch.context() as before:
         before.setattr(database, "migrations", lambda: released)
-        before.setattr(subjects, "engine_version", lambda: "released")
-        row = ["s", Subject.of(coding("s"), Prices()).fingerprint, "{}", None, 0, 99.0, 0, 1, 0, 1, 1, 0]
+        before.setattr(cohort, "engine_version", lambda: "released")
+        fingerprint = PackedSession.of(coding("s"), Prices()).fingerprint
+        row = ["s", fingerprint, "{}", None, 0, 99.0, 0, 1, 0, 1, 1, 0]
         with database.Database(tmp_path / "db").writing() as connection:
             connection.execute(f"INSERT INTO tuning_scores VALUES ({', '.join('?' * len(row))})", row)
     store = Store(tmp_path / "db")
-    assert saved_scores(store, [row[1]]) == [(*row, None, None, None, None)]
+    assert saved_scores(store, [fingerprint]) == [(*row, *[None] * 5)]
     with workers(1) as executor, scoring([coding("s")], executor, store) as scorer:
         (fresh,) = scorer.scores([AS_LOGGED])[AS_LOGGED]
     assert (scorer.replays, fresh.turns, fresh.edited_lines > 0) == (1, 41, True)
 
 
 def test_the_engine_s_version_covers_files_that_exist():
-    assert all(any(subjects.PACKAGE.glob(pattern)) for pattern in subjects.ENGINE)
+    assert all(any(cohort.PACKAGE.glob(pattern)) for pattern in cohort.ENGINE)
 
 
 def test_a_worker_with_another_engine_refuses():
     with pytest.raises(CtxlabError, match="another version"):
-        score(replace(Subject.of(coding("s"), Prices()), engine="other"), [AS_LOGGED])
+        score(replace(PackedSession.of(coding("s"), Prices()), engine="other"), [AS_LOGGED])

@@ -177,7 +177,7 @@ def test_unpriced_sessions_are_named_and_count_once_they_have_a_price():
     sessions = [coding("known"), coding("mystery", model="acme-1")]
     assert wording.cautions(tuned(sessions, trials=1))[0] == "Left out mystery: acme-1 is unpriced."
     priced = tuned(sessions, prices=Prices({"acme-1": Override(1, 5)}), trials=1)
-    assert [it.id for it in priced.cohort.subjects] == ["known", "mystery"]
+    assert [it.id for it in priced.cohort.sessions] == ["known", "mystery"]
     with pytest.raises(CtxlabError, match=r"no session to tune on\. Left out mystery"):
         tuned(sessions[1:])
 

@@ -6,8 +6,8 @@ import pytest
 
 from ctxlab.errors import CtxlabError
 from ctxlab.tune import workers as module
-from ctxlab.tune.findings import Plan
 from ctxlab.tune.replaying import Trial
+from ctxlab.tune.results import Plan
 from ctxlab.tune.search import searched
 from ctxlab.tune.workers import workers
 from tests.browser.driving import free_port

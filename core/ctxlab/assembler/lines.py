@@ -95,9 +95,8 @@ def _plain_lines(text: str, is_call: bool) -> Iterator[Line]:
         elif "\\n" in part:  # a file within a string literal
             yield from _escaped_lines(part)
         else:
-            yield from (
-                _line(piece, False) for piece in ([part] if is_call else PART_OF_LONG_LINE.findall(part))
-            )
+            spans = [part] if is_call else PART_OF_LONG_LINE.findall(part)
+            yield from (_line(span, False) for span in spans)
 
 
 @lru_cache(1 << 16)

@@ -72,7 +72,7 @@ def shortened_call(call: Block, share: float, listed: set[str]) -> tuple[str, in
         return text
 
     if isinstance(arguments, dict):
-        text = _as_json({key: shortened(it) for key, it in arguments.items()})
+        text = _as_json({key: shortened(value) for key, value in arguments.items()})
     else:
         text = shortened(call.text)
     return (text, math.ceil(call.tokens - saved)) if saved >= 1 else None

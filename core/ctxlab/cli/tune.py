@@ -17,10 +17,10 @@ from ctxlab.text import money, percent, size
 if TYPE_CHECKING:
     from ctxlab.model import Session
     from ctxlab.store import Store
+    from ctxlab.tune.cohort import Cohort
     from ctxlab.tune.figures import Figures
-    from ctxlab.tune.findings import Findings
     from ctxlab.tune.replaying import Trial
-    from ctxlab.tune.subjects import Cohort
+    from ctxlab.tune.results import SearchResult
     from ctxlab.tune.sweep import Sweep
 
 INTERRUPTED = 130
@@ -93,11 +93,11 @@ def tune(
     """Search for the cheapest policy within your limits, and export it."""
     from ctxlab.assembler.policy_files import AS_LOGGED, load_policy, policy_data
     from ctxlab.tune.axes import Axis
+    from ctxlab.tune.cohort import Cohort
     from ctxlab.tune.figures import Limits
-    from ctxlab.tune.findings import Plan
+    from ctxlab.tune.results import Plan
     from ctxlab.tune.scorer import Scorer
     from ctxlab.tune.search import searched
-    from ctxlab.tune.subjects import Cohort
     from ctxlab.tune.sweep import grid, sweep
     from ctxlab.tune.targets import target_named
     from ctxlab.tune.workers import workers
@@ -173,7 +173,7 @@ def _sessions(store: "Store", logs: Sequence[str]) -> Iterator["Session"]:
         yield from map(store.load, store.read_by().keys() - store.unbuilt())
 
 
-def _report(findings: "Findings", as_json: bool) -> None:
+def _report(findings: "SearchResult", as_json: bool) -> None:
     from ctxlab.explain.verdicts import ASSUMPTION
     from ctxlab.tune import wording
     from ctxlab.tune.search import is_near_limit
@@ -233,7 +233,7 @@ def _miss_cells(figures: "Figures") -> list[str]:
     ]
 
 
-def _json(findings: "Findings") -> dict[str, Any]:
+def _json(findings: "SearchResult") -> dict[str, Any]:
     from ctxlab.tune import wording
 
     def point(trial: "Trial") -> dict[str, Any]:
@@ -245,7 +245,7 @@ def _json(findings: "Findings") -> dict[str, Any]:
         "verdict": wording.verdict(findings),
         "warnings": [*wording.cautions(findings), *wording.notes(findings)],
         "target": findings.plan.target.name,
-        "sessions": [subject.id for subject in findings.cohort.subjects],
+        "sessions": [subject.id for subject in findings.cohort.sessions],
         "left_out": findings.cohort.left_out,
         **_pricing(findings.cohort),
         "tried": len(findings.candidates),
@@ -275,7 +275,7 @@ def _pricing(cohort: "Cohort") -> dict[str, Any]:
     return {"cost_is_partial": cohort.cost_is_partial, "price_notes": list(map(asdict, cohort.price_notes))}
 
 
-def _write(findings: "Findings", out: Path) -> None:
+def _write(findings: "SearchResult", out: Path) -> None:
     from ctxlab.assembler.policy import Policy
     from ctxlab.tune.targets import CTXLAB
 

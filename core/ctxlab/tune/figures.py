@@ -18,7 +18,7 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True)
 class Figures:
-    """Costs include re-fetching. A change is relative to the baseline: −0.3 is 30% cheaper."""
+    """A policy's totals, with re-fetching. A change is relative to the baseline: −0.3 is 30% cheaper."""
 
     cost_usd: float
     logged_cost_usd: float
@@ -31,7 +31,7 @@ class Figures:
     needs: int
     misses: int
     miss_rate: float
-    """0 if there are no needs."""
+    """Misses over needs, or 0 if there are no needs."""
     miss_rate_error: float
     """Its standard error, from how much the sessions differ."""
     worst_miss_rate: float
@@ -55,7 +55,7 @@ class Figures:
     def of(
         cls, scores: Sequence[Score], logged: Sequence[Score], baseline: Sequence[Score] | None = None
     ) -> "Figures":
-        """The baseline is the log, unless another is given."""
+        """Adds up the scores and compares them with the baseline, which is the log by default."""
         baseline = baseline or logged
         total = Score(*map(sum, zip(*scores, strict=True)))
         cost, was = total.cost_usd, sum(score.cost_usd for score in baseline)
@@ -100,14 +100,14 @@ class Figures:
 
     @property
     def higher_miss_rate(self) -> float:
-        """That of all needs or of edited lines. The limit applies to both."""
+        """The higher of the miss rates of all needs and of edited lines. The limit applies to both."""
         return max(self.miss_rate, self.edited_line_miss_rate)
 
 
 @dataclass(frozen=True)
 class Limits:
     miss_rate: float = 0.02
-    """For all needs, and for edited lines on their own."""
+    """The highest miss rate, both for all needs and for edited lines on their own."""
     peak: int | None = None
     margin: float = 1
     """Standard errors to stay under the miss rate. A choice right at it often exceeds it on new logs."""
@@ -143,7 +143,7 @@ def change(cost: float, logged: float) -> float:
 def intervals(
     scores: Sequence[Score], baseline: Sequence[Score], seed: int, groups: Sequence[Group] = ()
 ) -> tuple[Interval, Interval]:
-    """Of the change in total cost and of the miss rate, by resampling whole groups, or else sessions."""
+    """Bootstraps intervals for the change in cost and the miss rate, over groups or else sessions."""
     table = np.array(
         [
             (score.cost_usd, was.cost_usd, score.misses, score.needs)

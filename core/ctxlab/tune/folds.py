@@ -14,12 +14,12 @@ MIN_SESSIONS = 5
 MIN_TRAINING_SESSIONS = 3
 WORKTREE = re.compile(r"[/\\]\.(claude[/\\])?worktrees[/\\].*")
 Group = Sequence[int]
-"""Sessions that are held out together, by their place in the cohort."""
+"""Sessions that are held out together, by their indices in the cohort."""
 
 
 @dataclass(frozen=True)
 class Fold:
-    """Sessions by their place in the cohort."""
+    """One split into training and held-out sessions, given by their indices in the cohort."""
 
     training: Sequence[int]
     held_out: Sequence[int]
@@ -35,7 +35,7 @@ class Split:
 
 
 def repository_of(project: str) -> str:
-    """The name of a project's folder, which its clones and nested worktrees share."""
+    """Returns the name of a project's folder, which its clones and nested worktrees share."""
     return PureWindowsPath(WORKTREE.sub("", project)).name  # takes either kind of slash
 
 
@@ -46,13 +46,13 @@ def split(repositories: Sequence[str], costs: Sequence[float], seed: int) -> Spl
     if len(sessions) < MIN_SESSIONS:
         return Split([], singles, is_by_repository=False)
     groups = [[at for at in sessions if repositories[at] == name] for name in sorted(set(repositories))]
-    folds = _dealt(groups, costs, seed)
+    folds = _deal_into_folds(groups, costs, seed)
     if all(fold.held_out and len(fold.training) >= MIN_TRAINING_SESSIONS for fold in folds):
         return Split(folds, groups, is_by_repository=True)
-    return Split(_dealt(singles, costs, seed), singles, is_by_repository=False)
+    return Split(_deal_into_folds(singles, costs, seed), singles, is_by_repository=False)
 
 
-def _dealt(groups: Sequence[Group], costs: Sequence[float], seed: int) -> list[Fold]:
+def _deal_into_folds(groups: Sequence[Group], costs: Sequence[float], seed: int) -> list[Fold]:
     """Deals the groups out in order of cost, so that no fold holds all the expensive ones."""
     random, ranked = Random(seed), sorted(groups, key=lambda group: -sum(costs[at] for at in group))
     fold_of: dict[int, int] = {}

@@ -9,18 +9,18 @@ from ctxlab.assembler.policy_files import Data, validated
 from ctxlab.errors import CtxlabError
 from ctxlab.replay import Replayer
 from ctxlab.replay.results import Outcome
+from ctxlab.tune.cohort import PackedSession, engine_version
 from ctxlab.tune.references import Reference, replay_reference
-from ctxlab.tune.subjects import Subject, engine_version
 
 PREPARED_SESSIONS = 48
-"""How many a worker keeps ready. Preparing one takes about as long as five replays."""
+"""How many sessions a worker keeps ready. Preparing one takes about as long as five replays."""
 
 
 class Trial(NamedTuple):
     """A policy or, with `reference`, a reference at that policy's budget."""
 
     policy: str
-    """As JSON with sorted keys."""
+    """The policy as JSON with sorted keys."""
     reference: Reference | None = None
     seed: int = 0
 
@@ -41,11 +41,11 @@ class Score(NamedTuple):
     """One trial on one session. The counts are those of `Totals`."""
 
     cost_usd: float
-    """With re-fetching."""
+    """The cost, with re-fetching."""
     refetch_cost_usd: float
     needs: int
     misses: int
-    """The pessimistic end."""
+    """The pessimistic count, in which a summary keeps nothing."""
     prompt_tokens: int
     peak_prompt_tokens: int
     infeasible_turns: int
@@ -56,13 +56,13 @@ class Score(NamedTuple):
     essential_losses: int = 0
 
 
-def score(subject: Subject, trials: Sequence[Trial]) -> list[Score]:
-    if subject.engine != engine_version():
+def score(session: PackedSession, trials: Sequence[Trial]) -> list[Score]:
+    if session.engine != engine_version():
         raise CtxlabError(
             "A worker runs another version of ctxlab. Restart ctxlab; on a cluster, first install the same "
             "version everywhere."
         )
-    replayer = _replayer(subject)
+    replayer = _replayer(session)
 
     @lru_cache(1)  # a policy's references come one after another
     def replayed(policy: str) -> Outcome:
@@ -75,12 +75,12 @@ def score(subject: Subject, trials: Sequence[Trial]) -> list[Score]:
             outcome = replay_reference(replayer, outcome, trial.reference, trial.seed)
         totals = outcome.totals
         if totals.full_cost_usd is None or totals.refetch_cost_usd is None:
-            raise CtxlabError(f"The session {subject.id} is unpriced under the policy {trial.policy}.")
+            raise CtxlabError(f"The session {session.id} is unpriced under the policy {trial.policy}.")
         costs = totals.full_cost_usd, totals.refetch_cost_usd
         scores.append(Score(*costs, *(getattr(totals, name) for name in Score._fields[len(costs) :])))
     return scores
 
 
 @lru_cache(PREPARED_SESSIONS)
-def _replayer(subject: Subject) -> Replayer:
-    return Replayer(subject.unpacked(), subject.prices)
+def _replayer(session: PackedSession) -> Replayer:
+    return Replayer(session.unpacked(), session.prices)

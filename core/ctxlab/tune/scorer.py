@@ -7,8 +7,8 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 
 from ctxlab.store import Store
 from ctxlab.store.trials import Row, save_scores, saved_scores
+from ctxlab.tune.cohort import Cohort, PackedSession
 from ctxlab.tune.replaying import PREPARED_SESSIONS, Score, Trial, score
-from ctxlab.tune.subjects import Cohort, Subject
 
 TURNS_PER_TASK = 3_000
 """A few tenths of a second: long enough to be worth sending, short enough to stop promptly."""
@@ -17,7 +17,7 @@ SAVE_EVERY_SECONDS = 5
 POLL_EVERY_SECONDS = 0.2
 Scores = tuple[Score, ...]
 """One for each session, in the cohort's order."""
-Task = tuple[Subject, Sequence[Trial]]
+Task = tuple[PackedSession, Sequence[Trial]]
 
 
 class Stopped(Exception):
@@ -45,7 +45,7 @@ class Scorer:
         self._running: dict[Future[list[Score]], Task] = {}
         self._unsaved: list[Row] = []
         self._saved_at = time.monotonic()
-        self._known: dict[str, dict[Trial, Score]] = {subject.fingerprint: {} for subject in cohort.subjects}
+        self._known: dict[str, dict[Trial, Score]] = {session.fingerprint: {} for session in cohort.sessions}
         for _, fingerprint, policy, reference, seed, *figures in (
             saved_scores(store, self._known) if store else ()
         ):
@@ -62,7 +62,7 @@ class Scorer:
 
     def start(self, trials: Iterable[Trial]) -> None:
         """Submits trials without waiting. Does nothing if workers cannot keep every session prepared."""
-        if len(self.cohort.subjects) <= PREPARED_SESSIONS:
+        if len(self.cohort.sessions) <= PREPARED_SESSIONS:
             self._submit(trials)
 
     def scores(self, trials: Iterable[Trial]) -> dict[Trial, Scores]:
@@ -85,15 +85,15 @@ class Scorer:
 
     def _tasks(self, trials: Sequence[Trial]) -> Iterator[Task]:
         """Splits unscored work into tasks, longest session first so that the workers finish together."""
-        for subject in sorted(self.cohort.subjects, key=lambda subject: -subject.turns):
-            missing = [trial for trial in trials if trial not in self._known[subject.fingerprint]]
-            size = min(MAX_TRIALS_PER_TASK, max(1, TURNS_PER_TASK // max(1, subject.turns)))
-            yield from ((subject, missing[at : at + size]) for at in range(0, len(missing), size))
+        for session in sorted(self.cohort.sessions, key=lambda session: -session.turns):
+            missing = [trial for trial in trials if trial not in self._known[session.fingerprint]]
+            size = min(MAX_TRIALS_PER_TASK, max(1, TURNS_PER_TASK // max(1, session.turns)))
+            yield from ((session, missing[at : at + size]) for at in range(0, len(missing), size))
 
     def _collect(self) -> None:
         running = self._running
-        turns = max(1, sum(subject.turns for subject in self.cohort.subjects))
-        left = sum(subject.turns * len(trials) for subject, trials in running.values())
+        turns = max(1, sum(session.turns for session in self.cohort.sessions))
+        left = sum(session.turns * len(trials) for session, trials in running.values())
         while True:
             self._progress((len(self._asked) - left / turns) / max(1, self.expected, len(self._asked)))
             if self._stop.is_set():
@@ -101,11 +101,11 @@ class Scorer:
             if not running:
                 return
             for future in wait(running, POLL_EVERY_SECONDS, FIRST_COMPLETED).done:
-                subject, trials = running.pop(future)
-                for trial, result in zip(trials, future.result(), strict=True):
-                    self._known[subject.fingerprint][trial] = result
-                    self._unsaved.append((subject.id, subject.fingerprint, *trial, *result))
+                session, trials = running.pop(future)
+                for trial, scored in zip(trials, future.result(), strict=True):
+                    self._known[session.fingerprint][trial] = scored
+                    self._unsaved.append((session.id, session.fingerprint, *trial, *scored))
                 self.replays += len(trials)
-                left -= subject.turns * len(trials)
+                left -= session.turns * len(trials)
             if time.monotonic() > self._saved_at + SAVE_EVERY_SECONDS:
                 self._save()

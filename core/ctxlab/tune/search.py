@@ -8,10 +8,10 @@ from functools import partial
 from random import Random
 
 from ctxlab.assembler.policy_files import load_policy, policy_data, presets, with_setting
-from ctxlab.tune.findings import Findings, Plan, figures_on
 from ctxlab.tune.folds import MIN_SESSIONS, repository_of, split
 from ctxlab.tune.references import REFERENCES
 from ctxlab.tune.replaying import AS_LOGGED, Trial
+from ctxlab.tune.results import Plan, SearchResult, figures_on
 from ctxlab.tune.samplers import Goal, Point, Sampler, cheapest_within, random_trials, whole_frontier
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.spaces import Scale
@@ -25,26 +25,26 @@ OWN_POLICY_DRAWS = 15
 """How many of ctxlab's own policies are tried when another target has no recommendation."""
 
 
-def search(scorer: Scorer, plan: Plan) -> Iterator[Findings]:
+def search(scorer: Scorer, plan: Plan) -> Iterator[SearchResult]:
     """Yields all that is known after each round. The last has the references too. Raises Stopped.
 
-    The rounds do not depend on the workers or on what is saved, so a seed always gives the same findings.
+    The rounds do not depend on the workers or on what is saved, so a seed always gives the same result.
     """
     state = _Search(scorer, plan)
-    for findings in state.rounds():
-        yield findings
-    own_policies = state.own_policies() if plan.target is not CTXLAB and not findings.recommended else []
-    state.score([*_comparison_trials(findings), *own_policies])
-    yield replace(findings, scores=dict(state.scores), own_policies=own_policies)
+    for result in state.rounds():
+        yield result
+    own_policies = state.own_policies() if plan.target is not CTXLAB and not result.recommended else []
+    state.score([*_comparison_trials(result), *own_policies])
+    yield replace(result, scores=dict(state.scores), own_policies=own_policies)
 
 
-def searched(scorer: Scorer, plan: Plan) -> Findings:
+def searched(scorer: Scorer, plan: Plan) -> SearchResult:
     return deque(search(scorer, plan), maxlen=1).pop()
 
 
 class _Search:
     def __init__(self, scorer: Scorer, plan: Plan) -> None:
-        if len(scorer.cohort.subjects) < MIN_SESSIONS:
+        if len(scorer.cohort.sessions) < MIN_SESSIONS:
             # With so few sessions the standard error is unreliable.
             plan = replace(plan, limits=replace(plan.limits, margin=0))
         self.scorer, self.plan = scorer, plan
@@ -52,11 +52,11 @@ class _Search:
         scorer.expected = plan.trials + len(self.presets) + REFERENCE_BUDGETS * len(REFERENCES)
         self.scores = scorer.scores([AS_LOGGED])
         logged = self.scores[AS_LOGGED]
-        models = {model for subject in scorer.cohort.subjects for model in subject.models}
+        models = {model for session in scorer.cohort.sessions for model in session.models}
         self.scale = Scale(max(score.peak_prompt_tokens for score in logged), plan.limits.peak, models)
         self.families = plan.target.space(self.scale)
         self.baseline = Trial.of(next(self.families[0].grid())) if plan.target.has_defaults else AS_LOGGED
-        repositories = [repository_of(subject.project) for subject in scorer.cohort.subjects]
+        repositories = [repository_of(session.project) for session in scorer.cohort.sessions]
         self.split = split(repositories, [score.cost_usd for score in logged], plan.seed)
         self.folds = self.split.folds
         self.starts = (
@@ -70,25 +70,25 @@ class _Search:
         drawn = random_trials(CTXLAB.space(self.scale), OWN_POLICY_DRAWS, self.plan.seed)
         return [self.presets["recommended"], *drawn]
 
-    def rounds(self) -> Iterator[Findings]:
+    def rounds(self) -> Iterator[SearchResult]:
         plan = self.plan
         self.score([self.baseline, *self.presets.values()])
-        yield self._findings([[]] * len(self.folds))
+        yield self._result([[]] * len(self.folds))
         if (size := sum(family.size for family in self.families)) <= plan.trials:
             self.scorer.expected -= plan.trials - size
             self.score(grid := [Trial.of(data) for family in self.families for data in family.grid()])
-            yield self._findings([grid] * max(1, len(self.folds)))
+            yield self._result([grid] * max(1, len(self.folds)))
             return
         initial = random_trials(self.families, math.ceil(RANDOM_SHARE * plan.trials), plan.seed)
         self.score(list(initial))
 
-        everyone = range(len(self.scorer.cohort.subjects))
+        everyone = range(len(self.scorer.cohort.sessions))
         trainings = [fold.training for fold in self.folds] or [everyone]
         samplers = [
             self._sampler(initial, sessions, cheapest_within(plan.limits), number)
             for number, sessions in enumerate(trainings)
         ]
-        yield self._findings([list(sampler.seen) for sampler in samplers])
+        yield self._result([list(sampler.seen) for sampler in samplers])
         # Each fold's share is fixed, or the other folds, which see its held-out sessions, would affect it.
         for count in _batches((plan.trials - len(initial)) // (len(samplers) + 1), PROPOSALS_PER_ROUND):
             proposed: list[Trial] = []
@@ -96,13 +96,13 @@ class _Search:
                 proposed += sampler.propose(count)
                 self.scorer.start(proposed)  # the workers need not wait while the next sampler thinks
             self.score(proposed)
-            yield self._findings([list(sampler.seen) for sampler in samplers])
+            yield self._result([list(sampler.seen) for sampler in samplers])
         # Folds often propose the same policies. The frontier gets whatever that leaves of the trials.
         tried = {trial: point for sampler in samplers for trial, point in sampler.seen.items()}
         explorer = self._sampler(tried, everyone, whole_frontier(plan.limits), len(samplers))
         for count in _batches(plan.trials - len(tried), PROPOSALS_PER_ROUND * len(samplers)):
             self.score(explorer.propose(count))
-            yield self._findings([list(sampler.seen) for sampler in (*samplers, explorer)])
+            yield self._result([list(sampler.seen) for sampler in (*samplers, explorer)])
 
     def _sampler(
         self, scored: Mapping[Trial, Point], sessions: Sequence[int], goal: Goal, number: int
@@ -111,7 +111,7 @@ class _Search:
         measured = partial(figures_on, sessions, self.scores, baseline=self.baseline)
         return Sampler(self.families, scored, lambda trial: goal(measured(trial)), seed)
 
-    def _findings(self, seen: Sequence[Sequence[Trial]]) -> Findings:
+    def _result(self, seen: Sequence[Sequence[Trial]]) -> SearchResult:
         """`seen` has what each fold may choose from, and then whatever else has been tried."""
         folds = [
             replace(fold, candidates=[*self.starts, *trials])
@@ -120,7 +120,7 @@ class _Search:
         candidates = list(dict.fromkeys([*self.starts, *(trial for trials in seen for trial in trials)]))
         cohort, scores = self.scorer.cohort, dict(self.scores)
         repositories = self.split.groups if self.split.is_by_repository else ()
-        return Findings(
+        return SearchResult(
             self.plan, cohort, scores, self.presets, candidates, folds, repositories, self.baseline
         )
 
@@ -130,34 +130,34 @@ def _batches(total: int, size: int) -> list[int]:
     return [min(size, total - start) for start in range(0, total, size)]
 
 
-def _comparison_trials(findings: Findings) -> list[Trial]:
+def _comparison_trials(result: SearchResult) -> list[Trial]:
     """Lists the references along the frontier, and the recommendation under other assumptions."""
-    frontier = [trial for trial in findings.frontier if trial != findings.baseline]
-    near = [trial for trial in frontier if is_near_limit(findings, trial)] or frontier[:1]
-    chosen = [findings.recommended] if findings.recommended else []
+    frontier = [trial for trial in result.frontier if trial != result.baseline]
+    near = [trial for trial in frontier if is_near_limit(result, trial)] or frontier[:1]
+    chosen = [result.recommended] if result.recommended else []
     count = REFERENCE_BUDGETS - len(chosen)
     spread = [near[step * (len(near) - 1) // (count - 1)] for step in range(count)] if near else []
     references = [
-        Trial(trial.policy, name, findings.plan.seed if name == "random" else 0)
+        Trial(trial.policy, name, result.plan.seed if name == "random" else 0)
         for trial in (*chosen, *spread)
         for name in REFERENCES
     ]
-    return [*references, *variants(findings).values()]
+    return [*references, *variants(result).values()]
 
 
-def is_near_limit(findings: Findings, trial: Trial) -> bool:
+def is_near_limit(result: SearchResult, trial: Trial) -> bool:
     """Whether the trial's miss rate is close enough to the limit to be worth showing."""
-    return findings.figures(trial).higher_miss_rate <= max(0.05, 3 * findings.plan.limits.miss_rate)
+    return result.figures(trial).higher_miss_rate <= max(0.05, 3 * result.plan.limits.miss_rate)
 
 
-def variants(findings: Findings) -> dict[str, Trial]:
+def variants(result: SearchResult) -> dict[str, Trial]:
     """Returns the recommendation with each favourable assumption removed, keyed by its note's opening."""
-    data = findings.recommended.data if findings.recommended else {}
+    data = result.recommended.data if result.recommended else {}
     found = {}
     if data.get("logged_edits") == "keep":
         lead = "The agent's own compactions happen where the log has them. With those undone"
         found[lead] = with_setting(data, "logged_edits", "undo-compactions")
-    if findings.plan.target is ANTHROPIC and "clear_tool_results" in data:
+    if result.plan.target is ANTHROPIC and "clear_tool_results" in data:
         lead = "Clearing is taken to wait for the trigger again. If the API advances it on every call"
         advancing = with_setting(data, "clear_tool_results.trigger_counts", "uncleared")
         found[lead] = with_setting(advancing, "clear_tool_results.at_least", 0)

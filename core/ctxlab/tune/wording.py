@@ -1,4 +1,4 @@
-"""Findings in words, the same on the page and in the terminal."""
+"""Puts a search's result into words, the same on the page and in the terminal."""
 
 from itertools import islice
 
@@ -10,9 +10,9 @@ from ctxlab.providers import traits
 from ctxlab.replay.savings import NOTICEABLE
 from ctxlab.text import counted, percent, size
 from ctxlab.tune.figures import Figures
-from ctxlab.tune.findings import Findings
 from ctxlab.tune.folds import FOLDS, MIN_SESSIONS
 from ctxlab.tune.replaying import AS_LOGGED
+from ctxlab.tune.results import SearchResult
 from ctxlab.tune.search import variants
 from ctxlab.tune.spaces import DEFAULT_THRESHOLD, SUMMARY_TOKENS
 from ctxlab.tune.targets import CTXLAB, LANGCHAIN
@@ -52,165 +52,162 @@ def outcome(figures: Figures, than: str = "") -> str:
     return f"{change}, with {percent(figures.miss_rate)} of needs{lines} missed"
 
 
-def baseline_name(findings: Findings) -> str:
-    return "the log" if findings.baseline == AS_LOGGED else f"{findings.plan.target.title}'s defaults"
+def baseline_name(result: SearchResult) -> str:
+    return "the log" if result.baseline == AS_LOGGED else f"{result.plan.target.title}'s defaults"
 
 
-def held_out_unit(findings: Findings) -> str:
-    return "repositories" if findings.repositories else "sessions"
+def held_out_unit(result: SearchResult) -> str:
+    return "repositories" if result.repositories else "sessions"
 
 
-def verdict(findings: Findings) -> str:
+def verdict(result: SearchResult) -> str:
     """States what the export does on these sessions. `check` gives the held-out figures."""
-    limits, best, baseline = findings.plan.limits, findings.best, baseline_name(findings)
+    limits, best, baseline = result.plan.limits, result.best, baseline_name(result)
     within = f"{100 * limits.miss_rate:g}% of needs and of edited lines missed"
     within += f" and a peak of {size(limits.peak)}" if limits.peak else ""
-    if best and findings.has_nothing_to_tune:
-        peak = size(findings.figures(AS_LOGGED).peak_prompt_tokens)
+    if best and result.has_nothing_to_tune:
+        peak = size(result.figures(AS_LOGGED).peak_prompt_tokens)
         return f"Nothing to tune yet: prompts peak at {peak}, and no setting that was tried changes one."
-    if findings.status == "no evidence":
+    if result.status == "no evidence":
         return "No recommendation: no tool call here uses an earlier value, so losses cannot be measured."
     if best is None:
         return f"No policy that was tried stays within {within}, and within the model's window."
-    if best == findings.baseline:
+    if best == result.baseline:
         return f"Nothing beats {baseline} {'safely ' * bool(limits.margin)}within {within}."
-    if findings.status == "nothing beats the log":
+    if result.status == "nothing beats the log":
         return (
-            f"Nothing beats {baseline} on held-out {held_out_unit(findings)}, though one policy looks "
-            f"{cheaper(findings.figures(best).cost_change)}."
+            f"Nothing beats {baseline} on held-out {held_out_unit(result)}, though one policy looks "
+            f"{cheaper(result.figures(best).cost_change)}."
         )
-    subject = "policy is" if findings.plan.target is CTXLAB else "settings are"
-    found = f"The exported {subject} {outcome(findings.figures(best), baseline)}"
-    return f"{found}." if findings.held_out else f"{found}, but there are too few sessions to check that."
+    exported = "policy is" if result.plan.target is CTXLAB else "settings are"
+    found = f"The exported {exported} {outcome(result.figures(best), baseline)}"
+    return f"{found}." if result.held_out else f"{found}, but there are too few sessions to check that."
 
 
-def break_even(findings: Findings) -> str:
+def break_even(result: SearchResult) -> str:
     """States how many extra turns would use up the saving. Empty if nothing is saved."""
-    figures = findings.figures(findings.recommended or findings.baseline)
+    figures = result.figures(result.recommended or result.baseline)
     return break_even_sentence(figures.break_even_turns, figures.turns) if figures.break_even_turns else ""
 
 
-def check(findings: Findings) -> str:
+def check(result: SearchResult) -> str:
     """States the held-out figures. Each fold chose its own policy, so they describe only the search."""
-    unseen = findings.held_out
-    if not unseen or not findings.recommended:
+    unseen = result.held_out
+    if not unseen or not result.recommended:
         return ""
     costs = " to ".join(map(signed, unseen.cost_change_interval))
     missed = " to ".join(map(percent, unseen.miss_rate_interval))
     return (
-        f"As a check, the search was repeated with {held_out_unit(findings)} held out. On those, its "
+        f"As a check, the search was repeated with {held_out_unit(result)} held out. On those, its "
         f"choices were {outcome(unseen.figures)} (95% intervals: cost {costs}, needs missed {missed})."
     )
 
 
-def cautions(findings: Findings) -> list[str]:
-    """What someone about to ship the recommendation must know."""
-    subjects, target = findings.cohort.subjects, findings.plan.target
-    found = [*findings.cohort.notes]
-    if findings.status == "too few sessions":
+def cautions(result: SearchResult) -> list[str]:
+    """Lists the warnings to read before shipping the recommendation."""
+    sessions, target = result.cohort.sessions, result.plan.target
+    found = [*result.cohort.notes]
+    if result.status == "too few sessions":
         found.append(
-            f"It was chosen and measured on the same {counted(len(subjects), 'session')}, so expect less. "
+            f"It was chosen and measured on the same {counted(len(sessions), 'session')}, so expect less. "
             f"Holding some out takes {MIN_SESSIONS}."
         )
-    if findings.status == "validated":
-        found += _held_out_cautions(findings)
-    if findings.has_nothing_to_tune:
+    if result.status == "validated":
+        found += _held_out_cautions(result)
+    if result.has_nothing_to_tune:
         found.append(f"{target.acts_from} Tune again when you have longer sessions.".strip())
-    if findings.status == "nothing beats the log":
-        found += _nearest_saving(findings)
-    found += _own_alternative(findings) + _baseline_cautions(findings)
+    if result.status == "nothing beats the log":
+        found += _nearest_saving(result)
+    found += _own_alternative(result) + _baseline_cautions(result)
     binding = sorted(
-        {model for subject in subjects for model in subject.models if traits(model).binds_thinking}
+        {model for session in sessions for model in session.models if traits(model).binds_thinking}
     )
-    if binding and findings.recommended and target is LANGCHAIN:
+    if binding and result.recommended and target is LANGCHAIN:
         found.append(
             f"On {' and '.join(binding)}, editing the history invalidates later thinking, and the API "
             "then refuses the request. The figures assume that it is dropped: set "
             'thinking.block_binding.prefix_mismatch_behavior to "drop_block".'
         )
     if foreign := sum(
-        not any(target.models in model.lower() for model in subject.models) for subject in subjects
+        not any(target.models in model.lower() for model in session.models) for session in sessions
     ):
         found.append(
-            f"{counted(foreign, 'session')} of {len(subjects)} ran on a model that {target.title} does not "
+            f"{counted(foreign, 'session')} of {len(sessions)} ran on a model that {target.title} does not "
             "usually run. Replay keeps the logged models and their prices."
         )
     return found
 
 
-def notes(findings: Findings) -> list[str]:
+def notes(result: SearchResult) -> list[str]:
     """Lists the assumptions behind the figures, and how much they matter."""
     found = [
-        f"{lead}, the policy is {outcome(findings.figures(trial))}."
-        for lead, trial in variants(findings).items()
-        if findings.recommended
-        and findings.scores.get(trial) not in (None, findings.scores[findings.recommended])
+        f"{lead}, the policy is {outcome(result.figures(trial))}."
+        for lead, trial in variants(result).items()
+        if result.recommended and result.scores.get(trial) not in (None, result.scores[result.recommended])
     ]
-    if findings.recommended and findings.plan.limits.margin:
+    if result.recommended and result.plan.limits.margin:
         found.append(
             "The choice stays a standard error under your limit on misses, so as to hold on new sessions. "
             "A cheaper policy just within the limit is passed over."
         )
-    if findings.recommended and findings.held_out and not findings.repositories:
+    if result.recommended and result.held_out and not result.repositories:
         found.append(
             f"The check holds out single sessions, since it takes {FOLDS} repositories to hold out whole "
             "ones. Sessions of one repository are alike, so expect less in another."
         )
-    if findings.recommended and (figures := findings.figures(findings.recommended)).name_only:
+    if result.recommended and (figures := result.figures(result.recommended)).name_only:
         found.append(
             f"For {figures.name_only:,} of its {figures.misses:,} misses, the window holds the name alone."
         )
-    if findings.recommended and "compaction" in findings.recommended.data:
+    if result.recommended and "compaction" in result.recommended.data:
         found.append(hindsight.IN_GENERAL)
-    if estimated := sum(subject.is_estimated for subject in findings.cohort.subjects):
+    if estimated := sum(session.is_estimated for session in result.cohort.sessions):
         found.append(f"Tokens are estimated for {counted(estimated, 'session')} without logged usage.")
     return found
 
 
-def _own_alternative(findings: Findings) -> list[str]:
-    if not (trial := findings.own_alternative):
+def _own_alternative(result: SearchResult) -> list[str]:
+    if not (trial := result.own_alternative):
         return []
     return [
-        f"No {findings.plan.target.title} setting that was tried saves within your limits, but a ctxlab "
-        f"policy does: on these sessions one is {outcome(findings.against_log(trial), 'the log')}. To find "
+        f"No {result.plan.target.title} setting that was tried saves within your limits, but a ctxlab "
+        f"policy does: on these sessions one is {outcome(result.against_log(trial), 'the log')}. To find "
         "the best, tune with --target ctxlab. Such a policy runs in your own agent, through ctxlab's library."
     ]
 
 
-def _baseline_cautions(findings: Findings) -> list[str]:
-    """Says so where the defaults, replayed, are not what the log shows."""
-    defaults = findings.against_log(findings.baseline)
+def _baseline_cautions(result: SearchResult) -> list[str]:
+    """Warns if the agent's defaults, replayed, differ from the log."""
+    defaults = result.against_log(result.baseline)
     if abs(defaults.cost_change) < NOTICEABLE and not defaults.misses:
         return []
     found = (
-        f"Replayed the same way, {baseline_name(findings)} are {outcome(defaults, 'the log')}. Changes in "
+        f"Replayed the same way, {baseline_name(result)} are {outcome(defaults, 'the log')}. Changes in "
         "cost are measured against that replay, and its misses count towards the limit."
     )
-    if findings.recommended:
-        found += (
-            f" The export is {cheaper(findings.against_log(findings.recommended).cost_change)} than the log."
-        )
+    if result.recommended:
+        found += f" The export is {cheaper(result.against_log(result.recommended).cost_change)} than the log."
     return [found]
 
 
-def _nearest_saving(findings: Findings) -> list[str]:
-    savings = (trial for trial in findings.frontier if findings.figures(trial).cost_change <= -WORTH_NAMING)
+def _nearest_saving(result: SearchResult) -> list[str]:
+    savings = (trial for trial in result.frontier if result.figures(trial).cost_change <= -WORTH_NAMING)
     return [
-        f"The nearest real saving on these sessions is {outcome(findings.figures(trial))}: "
+        f"The nearest real saving on these sessions is {outcome(result.figures(trial))}: "
         f"{described(trial.data)}."
         for trial in islice(savings, 1)
     ]
 
 
-def _held_out_cautions(findings: Findings) -> list[str]:
-    assert findings.held_out
-    unseen, limits, found = findings.held_out.figures, findings.plan.limits, []
-    if unseen.cost_change < 0 <= findings.held_out.cost_change_interval[1]:
+def _held_out_cautions(result: SearchResult) -> list[str]:
+    assert result.held_out
+    unseen, limits, found = result.held_out.figures, result.plan.limits, []
+    if unseen.cost_change < 0 <= result.held_out.cost_change_interval[1]:
         found.append("The saving is not certain: its interval includes no saving at all.")
     rates = {"needs": unseen.miss_rate, "edited lines": unseen.edited_line_miss_rate}
     if over := [f"{rate:.2%} of {name}" for name, rate in rates.items() if rate > limits.miss_rate]:
         found.append(
-            f"In the check, held-out {held_out_unit(findings)} miss {' and '.join(over)}, which is over your "
+            f"In the check, held-out {held_out_unit(result)} miss {' and '.join(over)}, which is over your "
             "limit. To be safe, tune with a lower limit or on more sessions."
         )
     if limits.peak and unseen.peak_prompt_tokens > limits.peak:

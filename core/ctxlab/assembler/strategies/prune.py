@@ -113,10 +113,9 @@ class Prune(Strategy):
         ]
 
     def _in_use(self, window: Window, calls: list[Entry]) -> set[int]:
-        files = {
-            name for it in calls if window.turn - it.turn < self.keep_used for name in files_of(it.block)
-        }
-        return {it.block.id for it in calls if files and not files.isdisjoint(files_of(it.block))}
+        recent = (call for call in calls if window.turn - call.turn < self.keep_used)
+        files = {name for call in recent for name in files_of(call.block)}
+        return {call.block.id for call in calls if files and not files.isdisjoint(files_of(call.block))}
 
     def _prune(self, window: Window, old: list[Entry]) -> None:
         share = self.pointer_percent / 100

@@ -164,7 +164,7 @@ class Thin(Strategy):
         self._thin_all(window, window.entries[start:], state)
         state.old_tokens = state.carried_tokens = 0
         old = [entry for entry in window.entries[start:] if entry.turn <= last_old]
-        if not (edge := next((it for it in reversed(old) if it.block.kind in EDGE_KINDS), None)):
+        if not (edge := next((entry for entry in reversed(old) if entry.block.kind in EDGE_KINDS), None)):
             return
         if self.settle:
             window.settled = (*(window.settled if start else ()), edge.block.id)

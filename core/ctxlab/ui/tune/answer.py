@@ -7,8 +7,8 @@ import streamlit as st
 from ctxlab.explain.verdicts import ASSUMPTION
 from ctxlab.text import counted, money, percent
 from ctxlab.tune import wording
-from ctxlab.tune.findings import Findings
 from ctxlab.tune.replaying import AS_LOGGED
+from ctxlab.tune.results import SearchResult
 from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.text import figures, md, quoted
 from ctxlab.ui.tune.choices import Choices
@@ -20,7 +20,7 @@ RULE_HELP = {"prune": wording.PRUNING, "thin": wording.THINNING}
 LANGUAGES = {".toml": "toml", ".json": "json", ".py": "python"}
 
 
-def sentence(choices: Choices, findings: Findings | None, is_complete: bool) -> str:
+def sentence(choices: Choices, findings: SearchResult | None, is_complete: bool) -> str:
     if findings and is_complete:
         return wording.verdict(findings)
     if findings and findings.best and findings.best != findings.baseline:
@@ -28,7 +28,7 @@ def sentence(choices: Choices, findings: Findings | None, is_complete: bool) -> 
     return f"Looking for the best policy for {counted(len(choices.sessions), 'session')}."
 
 
-def show_answer(choices: Choices, findings: Findings, is_complete: bool) -> None:
+def show_answer(choices: Choices, findings: SearchResult, is_complete: bool) -> None:
     # A fixed number of elements, so that the chart below keeps its place and is redrawn, not rebuilt.
     with st.container(gap="xsmall"):
         if not choices.shelf.own:
@@ -45,14 +45,14 @@ def show_answer(choices: Choices, findings: Findings, is_complete: bool) -> None
         show_frontier(findings, CHART_HEIGHT)
     with card, st.container(border=True, height=CHART_HEIGHT, gap="xsmall"):
         _export(findings, is_complete)
-    sessions = counted(len(findings.cohort.subjects), "session")
+    sessions = counted(len(findings.cohort.sessions), "session")
     scope = f"Simulated on {sessions}. Click a point to see its sessions."
     with st.container(gap="xsmall"):
         st.caption(md(" ".join([scope, wording.MEASURE, ASSUMPTION])))
         st.caption("\n".join(f"- {md(note)}" for note in wording.notes(findings)))
 
 
-def _figures(findings: Findings, is_complete: bool) -> None:
+def _figures(findings: SearchResult, is_complete: bool) -> None:
     if not (chosen := findings.recommended if is_complete else findings.best):
         return
     shown = findings.figures(chosen)
@@ -83,7 +83,7 @@ def _figures(findings: Findings, is_complete: bool) -> None:
     )
 
 
-def _export(findings: Findings, is_complete: bool) -> None:
+def _export(findings: SearchResult, is_complete: bool) -> None:
     target, chosen, text = findings.plan.target, findings.recommended, findings.export()
     st.markdown(f"**Export: {target.title}**")
     if not is_complete:

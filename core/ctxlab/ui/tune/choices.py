@@ -11,7 +11,7 @@ from ctxlab.store import Store
 from ctxlab.store.queries import Summary
 from ctxlab.text import counted, money, size
 from ctxlab.tune.figures import Limits
-from ctxlab.tune.findings import Plan
+from ctxlab.tune.results import Plan
 from ctxlab.tune.targets import TARGETS
 from ctxlab.ui.library import Library
 from ctxlab.ui.options import keep, recall

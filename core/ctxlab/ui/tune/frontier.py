@@ -8,9 +8,9 @@ from typing import Any
 from ctxlab.palette import NEUTRAL, SERIES
 from ctxlab.text import percent, size
 from ctxlab.tune import wording
-from ctxlab.tune.findings import Findings
 from ctxlab.tune.references import REFERENCES
 from ctxlab.tune.replaying import AS_LOGGED, Trial
+from ctxlab.tune.results import SearchResult
 from ctxlab.ui.chart import label, show_chart
 from ctxlab.ui.tune.points import POINT, open_numbered
 
@@ -22,7 +22,7 @@ LABEL_HEIGHT, LETTER_WIDTH = 0.04, 0.012
 Trace = dict[str, Any]
 
 
-def show_frontier(findings: Findings, height: int) -> None:
+def show_frontier(findings: SearchResult, height: int) -> None:
     plot = _Plot(findings)
     figure = {"data": plot.traces(), "layout": plot.layout()}
     show_chart(
@@ -33,7 +33,7 @@ def show_frontier(findings: Findings, height: int) -> None:
 class _Plot:
     """Misses are on a square-root scale, which spreads out the first few percent."""
 
-    def __init__(self, findings: Findings) -> None:
+    def __init__(self, findings: SearchResult) -> None:
         self.findings = findings
         self.max_missed = max(MAX_MISSED, 2 * findings.plan.limits.miss_rate)
         self.clickable = list(dict.fromkeys([*findings.presets.values(), *findings.candidates]))

@@ -13,8 +13,8 @@ import streamlit as st
 from ctxlab.jobs import AlreadyRunningError, Job, StoppedError, find_job, local_job
 from ctxlab.store import Store
 from ctxlab.store.jobs import JobRecord, delete_job
+from ctxlab.tune.cohort import Cohort
 from ctxlab.tune.scorer import Scorer, Stopped
-from ctxlab.tune.subjects import Cohort
 from ctxlab.tune.workers import workers
 from ctxlab.ui.jobs import show_job_progress
 from ctxlab.ui.text import quoted

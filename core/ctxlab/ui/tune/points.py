@@ -11,8 +11,8 @@ from ctxlab.assembler.policy_files import Data
 from ctxlab.text import counted, size
 from ctxlab.tune import wording
 from ctxlab.tune.figures import Figures, change
-from ctxlab.tune.findings import Findings
 from ctxlab.tune.replaying import AS_LOGGED, Trial
+from ctxlab.tune.results import SearchResult
 from ctxlab.tune.scorer import Scores
 from ctxlab.ui.dialogs import dialog, is_dialog_open
 from ctxlab.ui.options import keep, recall
@@ -31,7 +31,7 @@ class Point:
     scores: Scores
 
     @classmethod
-    def of(cls, findings: Findings, trial: Trial) -> "Point":
+    def of(cls, findings: SearchResult, trial: Trial) -> "Point":
         return cls(trial.data, findings.figures(trial), findings.scores[trial])
 
 
@@ -45,7 +45,7 @@ def open_numbered(policies: Sequence[Data], name: str, number: int) -> None:
         open_point(policies[number], name)
 
 
-def show_open_point(findings: Findings, name: str, points: Iterable[Point], is_final: bool) -> None:
+def show_open_point(findings: SearchResult, name: str, points: Iterable[Point], is_final: bool) -> None:
     """Shows the point that the URL names. Until the points are final, it may yet come."""
     if not (digest := recall(name, "")) or is_dialog_open():
         return
@@ -57,7 +57,7 @@ def show_open_point(findings: Findings, name: str, points: Iterable[Point], is_f
         keep(name, None)
 
 
-def _show_point(findings: Findings, point: Point, is_searched: bool) -> None:
+def _show_point(findings: SearchResult, point: Point, is_searched: bool) -> None:
     if st.session_state.get("to-what-if"):
         st.rerun()
     st.text(f"{wording.described(point.policy)}.")
@@ -71,10 +71,10 @@ def _show_point(findings: Findings, point: Point, is_searched: bool) -> None:
 
 
 def session_rows(
-    findings: Findings, point: Point, baseline: Trial, key: str, held_out: Scores | None = None
+    findings: SearchResult, point: Point, baseline: Trial, key: str, held_out: Scores | None = None
 ) -> None:
     """The costliest first. A click opens the row's session and the policy in What-if."""
-    subjects, logged, before = findings.cohort.subjects, findings.scores[AS_LOGGED], findings.scores[baseline]
+    subjects, logged, before = findings.cohort.sessions, findings.scores[AS_LOGGED], findings.scores[baseline]
     order = sorted(range(len(subjects)), key=lambda index: -before[index].cost_usd)
     rows = []
     for index in order:

@@ -15,7 +15,7 @@ from ctxlab.text import percent, size
 from ctxlab.tune import wording
 from ctxlab.tune.axes import Axis, sizes_between
 from ctxlab.tune.figures import Figures, Limits
-from ctxlab.tune.findings import Findings
+from ctxlab.tune.results import SearchResult
 from ctxlab.tune.spaces import PRUNING, RESULTS_KEPT
 from ctxlab.tune.sweep import Sweep, grid, sweep
 from ctxlab.ui.chart import Figure, label, show_chart
@@ -70,7 +70,7 @@ MEASURES = (
 )
 
 
-def show_sweep(choices: Choices, findings: Findings, recommended: Data | None) -> None:
+def show_sweep(choices: Choices, findings: SearchResult, recommended: Data | None) -> None:
     suggested = _suggested(choices.sessions.values())
     bases: dict[str, Data] = (
         {NOTHING: {}} | ({RECOMMENDATION: recommended} if recommended else {}) | preset_data()

@@ -6,8 +6,8 @@ import streamlit as st
 
 from ctxlab.tune import wording
 from ctxlab.tune.figures import Figures
-from ctxlab.tune.findings import Findings
 from ctxlab.tune.replaying import Trial
+from ctxlab.tune.results import SearchResult
 from ctxlab.ui.tune.points import Point, open_point, session_rows
 from ctxlab.ui.widgets import change_column, dollars_column, rate_column, table, tokens_column
 
@@ -15,7 +15,7 @@ MAX_ROWS = 22
 Row = tuple[str, Figures, Trial | None]
 
 
-def show_comparison(findings: Findings) -> None:
+def show_comparison(findings: SearchResult) -> None:
     rows: list[Row] = []
     if chosen := findings.recommended:
         rows.append(("The export", findings.figures(chosen), chosen))
@@ -28,7 +28,7 @@ def show_comparison(findings: Findings) -> None:
     st.caption(wording.REFERENCES)
 
 
-def show_frontier_rows(findings: Findings) -> None:
+def show_frontier_rows(findings: SearchResult) -> None:
     rows: list[Row] = [(wording.described(it.data), findings.figures(it), it) for it in findings.frontier]
     if rows:
         _policies(rows, "tune-frontier", 420)
@@ -36,7 +36,7 @@ def show_frontier_rows(findings: Findings) -> None:
         st.caption("No policy that was tried stays within the peak window.")
 
 
-def show_sessions(findings: Findings) -> None:
+def show_sessions(findings: SearchResult) -> None:
     point, unseen = Point.of(findings, findings.recommended or findings.baseline), findings.held_out
     session_rows(findings, point, findings.baseline, "tune-by-session", unseen.scores if unseen else None)
     if unseen:

@@ -30,8 +30,8 @@ def engine_version() -> str:
 
 
 @dataclass(frozen=True)
-class Subject:
-    """All that a worker needs to replay one session. Equal if they would score alike."""
+class PackedSession:
+    """All that a worker needs to replay one session. Two are equal if they would score alike."""
 
     fingerprint: str
     id: str = field(compare=False)
@@ -47,7 +47,7 @@ class Subject:
     price_notes: tuple[PriceNote, ...] = field(compare=False)
 
     @classmethod
-    def of(cls, session: Session, prices: Prices) -> "Subject":
+    def of(cls, session: Session, prices: Prices) -> "PackedSession":
         content = msgspec.msgpack.encode(session)
         turns = [turn for thread in session.threads for turn in thread.turns]
         own = prices.for_session(session)
@@ -84,20 +84,20 @@ class Subject:
 class Cohort:
     """The sessions to tune on."""
 
-    subjects: list[Subject]
+    sessions: list[PackedSession]
     left_out: dict[str, str]
     """The reason for each session that cannot be tuned on, by id."""
 
     @classmethod
     def of(cls, sessions: Iterable[Session], prices: Prices) -> "Cohort":
-        subjects, left_out = {}, {}
+        packed, left_out = {}, {}
         for session in sessions:
-            if reason := _unfit(session, prices):
+            if reason := _reason_to_leave_out(session, prices):
                 left_out[session.id] = reason
             else:
-                subjects[session.id] = Subject.of(session, prices)
-        cohort = cls([subjects[name] for name in sorted(subjects)], left_out)
-        if not subjects:
+                packed[session.id] = PackedSession.of(session, prices)
+        cohort = cls([packed[name] for name in sorted(packed)], left_out)
+        if not packed:
             raise CtxlabError(" ".join(["There is no session to tune on.", *cohort.notes]))
         return cohort
 
@@ -113,14 +113,14 @@ class Cohort:
 
     @property
     def price_notes(self) -> list[PriceNote]:
-        return list(dict.fromkeys(note for subject in self.subjects for note in subject.price_notes))
+        return list(dict.fromkeys(note for session in self.sessions for note in session.price_notes))
 
     @property
     def cost_is_partial(self) -> bool:
         return any(note.kind in ("unpriced", "unknown_fee") for note in self.price_notes)
 
 
-def _unfit(session: Session, prices: Prices) -> str:
+def _reason_to_leave_out(session: Session, prices: Prices) -> str:
     owned = [turn for thread in session.threads for turn in thread.turns if not turn.inherited]
     if not owned:
         return "every call is billed in another session"

@@ -1,4 +1,4 @@
-"""What a search has found: the frontier, a choice, and how that way of choosing fares on unseen sessions."""
+"""The result of a search: the frontier, the chosen policy, and the held-out check of that choice."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,11 +7,11 @@ from typing import Literal
 
 from ctxlab.assembler.policy_files import validated
 from ctxlab.replay.savings import NOTICEABLE
+from ctxlab.tune.cohort import Cohort
 from ctxlab.tune.figures import Figures, Interval, Limits, intervals
 from ctxlab.tune.folds import Fold, Group
 from ctxlab.tune.replaying import AS_LOGGED, Trial
 from ctxlab.tune.scorer import Scores
-from ctxlab.tune.subjects import Cohort
 from ctxlab.tune.targets import CTXLAB, Target
 
 Status = Literal["validated", "too few sessions", "nothing beats the log", "limits unmet", "no evidence"]
@@ -38,7 +38,7 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
-class Findings:
+class SearchResult:
     plan: Plan
     cohort: Cohort
     scores: Mapping[Trial, Scores]
@@ -77,7 +77,7 @@ class Findings:
 
     @cached_property
     def best(self) -> Trial | None:
-        return self._choice(self.candidates, range(len(self.cohort.subjects)))
+        return self._choice(self.candidates, range(len(self.cohort.sessions)))
 
     @cached_property
     def held_out(self) -> HeldOut | None:
@@ -86,8 +86,8 @@ class Findings:
         choices = [
             (fold, self._choice(fold.candidates, fold.training) or self.baseline) for fold in self.folds
         ]
-        chosen_for = {session: choice for fold, choice in choices for session in fold.held_out}
-        scores = tuple(self.scores[choice][session] for session, choice in sorted(chosen_for.items()))
+        chosen_for = {at: choice for fold, choice in choices for at in fold.held_out}
+        scores = tuple(self.scores[choice][at] for at, choice in sorted(chosen_for.items()))
         ranges = intervals(scores, self.scores[self.baseline], self.plan.seed, self.repositories)
         return HeldOut(scores, self._measured(scores), *ranges)
 
