@@ -13,7 +13,7 @@ DOUBLE_QUOTES = '"“”'
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 ESCAPE = r"\\{1,4}"
 """A backslash, also after JSON has escaped it once or twice."""
-TOKEN = re.compile(rf"\s+|\\{{0,3}}[{SINGLE_QUOTES}{DOUBLE_QUOTES}]|\\{{1,64}}|.", re.DOTALL)
+TOKEN = re.compile(rf"\s+|\\{{0,64}}[{SINGLE_QUOTES}{DOUBLE_QUOTES}]|\\{{1,64}}|.", re.DOTALL)
 SNIPPET_MARGIN = 80
 
 
@@ -55,7 +55,9 @@ def _token_pattern(token: str) -> str:
         return rf"(?:[{SPACES}]|{ESCAPE}(?:[nrt]|u00a0))+"
     for quotes in (SINGLE_QUOTES, DOUBLE_QUOTES):
         if token[-1] in quotes:
-            return rf"(?:\\{{0,3}}[{quotes}]|{'|'.join(map(_json_escape, quotes))})"
+            escaped = (f"u{ord(quote):04x}" for quote in quotes)
+            backslashes = 4 * len(token)
+            return rf"(?:\\{{0,{backslashes}}}[{quotes}]|\\{{1,{backslashes}}}(?:{'|'.join(escaped)}))"
     if token[0] == "\\":
         return rf"\\{{{len(token)},{4 * len(token)}}}"
     if token == "/":
