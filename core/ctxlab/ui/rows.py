@@ -23,14 +23,14 @@ def marked_table(
 ) -> None:
     """Draws a table in which `row` is highlighted and in view."""
     clicked = [cell[0] for cell in st.session_state.get(key, {}).get("selection", {}).get("cells", [])]
-    extent = None
+    scroll_to = None
     # A row that the user clicked is in view already, and may be elsewhere if they sorted the table.
     if clicked != ([] if row is None else [row]):
-        st.session_state[key] = {
-            "selection": {"cells": [] if row is None else [(row, next(iter(rows[row])))]}
-        }
-        extent = None if row is None else {"top": row * ROW_HEIGHT, "bottom": (row + 3) * ROW_HEIGHT}
-    with landing(key, (key, row), is_target=False, row=extent):
+        cells = [] if row is None else [(row, next(iter(rows[row])))]
+        # The browser sends all three keys back. With any left out, that would count as a click.
+        st.session_state[key] = {"selection": {"rows": [], "columns": [], "cells": cells}}
+        scroll_to = None if row is None else {"index": row, "height": ROW_HEIGHT, "rows": max_rows}
+    with landing(key, (key, row), is_target=False, row=scroll_to):
         table(rows, key, on_pick, max_rows, **columns)
 
 

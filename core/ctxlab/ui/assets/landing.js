@@ -15,11 +15,11 @@ function centreMark(area) {
   }
 }
 
-function showRow(area, { top, bottom }) {
+function showRow(area, { index, height, rows }) {
   const grid = area.querySelector(".dvn-scroller");
-  if (grid && (top < grid.scrollTop || bottom > grid.scrollTop + grid.clientHeight)) {
-    grid.scrollTop = (top + bottom - grid.clientHeight) / 2;
-  }
+  if (!grid) return;
+  const first = grid.scrollTop / height;
+  if (index < first || index + 1 > first + rows) grid.scrollTop = (index - Math.floor(rows / 2)) * height;
 }
 
 function showArea(area) {
