@@ -49,9 +49,14 @@ def chosen_block(result: ThreadResult) -> Block | None:
     made = (edit.after.block for turn in result.turns for edit in turn.assembly.changes if edit.after)
     block = next((block for block in made if block.id == chosen.block), None)
     if block is None:
-        chosen.reject("block", chosen.block, "is not a block of this thread")
-        chosen.block, chosen.text = None, ""
+        _forget_missing_block()
     return block
+
+
+def _forget_missing_block() -> None:
+    chosen = selection()
+    chosen.reject("block", chosen.block, "is not a block of this thread")
+    chosen.block, chosen.text = None, ""
 
 
 def block_table(
@@ -69,7 +74,11 @@ def block_table(
         for block, more in zip(blocks, extra or [{}] * len(blocks), strict=True)
     ]
     chosen = selection()
-    columns = {"Tokens": tokens_column(), "Content": st.column_config.TextColumn(width=260)} | columns
+    columns = {
+        "Block": st.column_config.TextColumn(width=125),
+        "Tokens": tokens_column(),
+        "Content": st.column_config.TextColumn(width=260),
+    } | columns
     row = next((at for at, block in enumerate(blocks) if opened and block.id == opened.id), None)
     marked_table(rows, key, row, lambda picked: chosen.show_block(blocks[picked].id), max_rows, **columns)
 
@@ -84,11 +93,14 @@ def block_browser(
     **columns: Any,
 ) -> None:
     """Draws a table of blocks beside the open one: the chosen block, else `default`, else the first."""
-    block = next((it for it in blocks if it.id == selection().block), default or blocks[0])
+    chosen = selection()
+    block = next((listed for listed in blocks if listed.id == chosen.block), default or blocks[0])
+    if (chosen.block or 0) >= len(thread.blocks):
+        _forget_missing_block()
     listing, detail = st.columns([2, 1], gap="medium")
     with listing:
         block_table(thread, blocks, key, extra, opened=block, **columns)
-    with detail, landing("block", (block.id, selection().text)):
+    with detail, landing("block", (block.id, chosen.text)):
         if show:
             show(block)
         else:

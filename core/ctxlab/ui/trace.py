@@ -60,7 +60,7 @@ def _show_sightings(result: ThreadResult, sightings: Sequence[Sighting]) -> None
     with listing:
         rows = [
             {"Block": name_of(stay.entry.block), "Entered": logged(stay.entered), "Left": logged(stay.left)}
-            | {"Why": stay.reason}
+            | {"What became of it": stay.reason}
             for stay in sightings
         ]
         ids = [f"{stay.entered}.{stay.block}" for stay in sightings]

@@ -66,7 +66,9 @@ def _overview(result: ThreadResult, entries: Sequence[Entry], opened: Entry | No
     places = [{"#": at, "Component": NAMES[entry.component]} for at, entry in enumerate(entries, 1)]
     columns = {"#": st.column_config.NumberColumn(width=45, pinned=True)}
     blocks = [entry.block for entry in entries]
-    block_table(thread, blocks, f"{key}-order-{chosen.turn}", places, 9, opened and opened.block, **columns)
+    block_table(
+        thread, blocks, f"{key}-order-{chosen.turn}", places, 9, opened.block if opened else None, **columns
+    )
 
 
 def _show_copy(result: ThreadResult, block: Block, entry: Entry | None) -> None:

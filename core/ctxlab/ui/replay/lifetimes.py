@@ -37,7 +37,9 @@ def show_lifetimes(view: Opened) -> None:
     show_chart(_bars(view, drawn), "lifetimes", 280, on_pick=selection().show_block)
     rows = [{"From": it.entered, "Turns": it.turns_carried, "Cost": it.cost_usd} for it in listed]
     columns = {"From": turn_column(), "Turns": turn_column(), "Cost": dollars_column()}
-    block_browser(view.thread, [it.entry.block for it in listed], "costliest", rows, **columns)
+    blocks = [stay.entry.block for stay in listed]
+    readable = next((block for block in blocks if block.text), None)
+    block_browser(view.thread, blocks, "costliest", rows, default=readable, **columns)
 
 
 @st.cache_resource(max_entries=4, show_spinner="Pricing each block")
@@ -73,8 +75,8 @@ def _bars(view: Opened, stays: Sequence[Lifetime]) -> Figure:
         ],
     }
     layout = {
-        "margin": {"l": 48, "r": 8, "t": 0, "b": 22},
-        "xaxis": {"range": [0.5, end - 0.5], "tickformat": ",d"},
-        "yaxis": {"tickformat": "~s", "showgrid": False},
+        "margin": {"l": 8, "r": 8, "t": 0, "b": 22},
+        "xaxis": {"range": [0.5, end - 0.5], "tickformat": ",d", "tickprefix": "Turn "},
+        "yaxis": {"visible": False},  # the stack has blocks that never shared a window, so it is no size
     }
     return {"data": [trace], "layout": layout}

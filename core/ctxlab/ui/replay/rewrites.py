@@ -73,7 +73,10 @@ def _show_rewrite(view: Opened, rewrite: CacheRewrite) -> None:
             st.caption(f"{name}, at the first difference" if text else f"{name} has no text in its place.")
             if text:
                 st.code(text, language=None, wrap_lines=True)
-        link_button("Show the changes", difference_at(view, rewrite.turn, difference), "Changes")
+    place = (
+        difference_at(view, rewrite.turn, difference) if difference else at_turn(view.result, rewrite.turn)
+    )
+    link_button("Show the changes", place, "Changes")
 
 
 def difference_at(view: Opened, turn: int, difference: Difference) -> Location:

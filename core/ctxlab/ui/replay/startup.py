@@ -3,6 +3,7 @@
 import streamlit as st
 
 from ctxlab.audit.startup import KIND_NAMES, METHOD, StartupItem, startup_items, startup_summary
+from ctxlab.subjects import short_paths
 from ctxlab.text import counted
 from ctxlab.ui.blocks import show_content
 from ctxlab.ui.library import Opened
@@ -18,10 +19,11 @@ def show_startup(view: Opened) -> None:
         st.caption("This thread's prompts held nothing but the conversation.")
         return
     st.markdown(md(startup_summary(items)))
+    files = short_paths(item.name for item in items if item.kind == "instruction_file")
     listing, detail = st.columns([3, 2], gap="medium")
     with listing:
         rows = [
-            {"Kind": KIND_NAMES[item.kind], "Name": item.shown_name, "From": item.turn}
+            {"Kind": KIND_NAMES[item.kind], "Name": files.get(item.name, item.shown_name), "From": item.turn}
             | {"Tokens": item.tokens, "Used": item.use_in_words, "Saving": item.saving_usd}
             for item in items
         ]
@@ -35,9 +37,9 @@ def show_startup(view: Opened) -> None:
             Tokens=tokens_column(),
             Saving=st.column_config.NumberColumn("Saving if left out", format="$%.4f"),
         )
+        st.caption(md(METHOD))
     with detail, landing("item", (view.key, row), is_target=False):
         _show_text(view, items[row])
-    st.caption(md(METHOD))
 
 
 def _show_text(view: Opened, item: StartupItem) -> None:

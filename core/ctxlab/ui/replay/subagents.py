@@ -42,7 +42,7 @@ def show_subagents(view: Opened) -> None:
         f"{counted(len(found), 'sub-agent')} read {size(consumed)} tokens and returned {size(returned)}."
     )
     drawn = found[:MAX_DRAWN]
-    show_chart(_chart(view, drawn), "lanes", 56 + LANE_HEIGHT * len(drawn), on_pick=pick)
+    show_chart(_chart(view, drawn, row), "lanes", 56 + LANE_HEIGHT * len(drawn), on_pick=pick)
     listing, detail = st.columns([3, 2], gap="medium")
     with listing:
         rows = [
@@ -73,6 +73,8 @@ def _show_lane(view: Opened, lane: Lane) -> None:
     session = view.replayer.session
     parent = thread_of(session, lane.parent)
     st.text(lane.title or lane.thread)
+    if lane.thread == view.thread.id:
+        st.caption("The page now replays this sub-agent. Below is the answer that it returned.")
     with st.container(horizontal=True, gap="xsmall"):
         if lane.thread != view.thread.id:
             link_button("Replay this sub-agent", Location(session.id, lane.thread), "Sub-agents")
@@ -108,8 +110,8 @@ def _lanes(_view: Opened, session: str) -> list[Lane]:
     return lanes(_view.replayer)
 
 
-def _chart(view: Opened, found: Sequence[Lane]) -> Figure:
-    """Each lane is the sub-agent's own window over its turns, on one scale."""
+def _chart(view: Opened, found: Sequence[Lane], opened: int) -> Figure:
+    """Draws each sub-agent's own window over its turns, on one scale. The `opened` row stands out."""
     peak = max(1, *(it.peak_prompt_tokens for it in found))
     traces, notes = [], []
     for row, lane in enumerate(found):
@@ -120,7 +122,7 @@ def _chart(view: Opened, found: Sequence[Lane]) -> Figure:
                 "base": -row,
                 "customdata": [row] * len(sizes),
                 "hoverinfo": "none",
-                "marker": {"color": SERIES[0]},
+                "marker": {"color": SERIES[0], "opacity": 1 if row == opened else 0.45},
             }
         )
         span = f"launched on turn {lane.launched_turn:,}, " if lane.launched_turn else ""

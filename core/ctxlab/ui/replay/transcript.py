@@ -72,7 +72,7 @@ def _show_blocks(view: Opened, turn: Turn, blocks: Sequence[Block], rest: str) -
 
 
 def _show(view: Opened, turn: Turn, block: Block) -> None:
-    if not (block.text.strip() or block.media):
+    if not (block.text.strip() or block.media or block.kind == "tool_result"):
         return
     with st.container(horizontal=True, wrap=False):
         st.markdown(f":gray[:material/{ICONS.get(block.kind, 'notes')}:]", width=20)
