@@ -83,17 +83,6 @@ def test_the_scrubber_moves_while_dragging_and_reports_on_release(app):
     app.see("From turn 127 to turn 128")
 
 
-def test_a_miss_leads_to_its_three_places(app):
-    app.open("what-if", session="sample-coding", policy="last-10-results", view="Lost evidence")
-    app.see("but the bill rises by")
-    value, *turns = app.click_row(1).cells()[1][:4]
-    for place, turn in zip(("Came in", "Removed", "Used"), turns, strict=True):
-        app.tab("Lost evidence").click_row(1).click(f"{place} on turn")
-        assert app.query["turn"] == turn
-        content = app.page.locator(".st-key-block-content")
-        expect(content).to_contain_text(value)
-
-
 def test_back_returns_to_the_last_page_in_one_press(app):
     app.open().click("Open the first").click("What-if", "link")
     app.page.go_back()

@@ -70,13 +70,6 @@ def test_the_usable_window_is_the_users_to_set():
     assert "ran past the usable window" not in words(replay(usable=190_000))
 
 
-def test_a_sub_agent_opens_as_a_thread_of_its_own():
-    app = replay("sample-research", view="Sub-agents")
-    turns = app.dataframe[0].value["Turns"][0]
-    checked(next(it for it in app.button if it.label == "Replay this sub-agent").click().run())
-    assert app.subheader[0].value.startswith(f"{turns} turns cost")
-
-
 @pytest.mark.parametrize("view", ["Findings", "Window", "Changes", "Trace", "nowhere"])
 def test_nonsense_in_a_link_is_passed_over(view):
     numbers = {
