@@ -117,6 +117,18 @@ def test_the_recorder_finds_a_compaction_and_its_summariser(tmp_path):
     )
 
 
+def test_the_providers_own_compaction_is_on_the_same_turn_live_and_on_import(tmp_path):
+    said = [{"type": "compaction", "content": SUMMARY}, {"type": "text", "text": "Fixed."}]
+    opening = ["Fix the parser. " * 9, "Which one?", "The new one."]
+    calls = [claude(talk(opening[0]), opening[1], 90), claude(talk(*opening), said, 40)]
+    calls.append(claude(talk(*opening, said, "Thanks."), "Welcome.", 60))
+    exchanges = [(call["request"]["body"], call["response"]["body"]) for call in calls]
+    sessions = imported(exchanges), record(exchanges, tmp_path / "a"), managed(exchanges, tmp_path / "b")
+    for session in sessions:
+        assert causes(session.main) == [[], ["compaction"], []]
+        assert windows(session.main)[2] == ["rules", SUMMARY, "Fixed.", "Thanks."]
+
+
 def test_a_sliding_window_is_followed_by_its_latest_short_reply():
     log = [claude(talk("a"), "One", 1), claude(talk("a", "One", "b"), "Two", 2)]
     log += [claude(talk("so far", "Two", "c"), "Three", 3), claude(talk("other", "One", "d"), "End", 4)]

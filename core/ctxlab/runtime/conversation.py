@@ -156,19 +156,16 @@ class Conversation:
         return write_window(request, entries, parts, policy, settled=settled, signatures=self._signatures)
 
     def commit(self, draft: Draft, call: Call, reply: Reply, note: MatchNote) -> int:
-        """Makes the draft a turn, and returns its number. `call` has the output, the bill and other facts.
-
-        A summary that the provider wrote enters with the next request, which shows what it replaced.
-        """
-        history, assembled = self._history, draft.assembled
+        """Makes the draft a turn, and returns its number. `call` has the output, the bill and other facts."""
+        history, asked = self._history, draft.assembled.turn
         billed = call.usage.prompt if call.usage else 0
-        facts = replace_fields(
-            call, model=assembled.turn.model, time=draft.time, limit=assembled.turn.limit
-        ).facts
+        facts = replace_fields(call, model=asked.model, time=draft.time, limit=asked.limit).facts
         with self._lock:
-            learned = self._register(self.sizer.learn(draft.report.window, billed) if billed else [])
+            draft = self._compacted_by_provider(draft, call) if call.compacted_to else draft
+            assembled = draft.assembled
+            learned = self._register(self.sizer.learn(assembled.entries, billed) if billed else [])
             history.mark = draft.mark
-            history.turn(self.sizer.sized_reply([*call.earlier_passes, *call.output], call.usage), **facts)
+            history.turn(self.sizer.sized_reply(call.output, call.usage), **facts)
             self._signatures.note(draft.written, reply)
             turn, known = history.turns[-1], self._signatures.signed
             signed = {key: known[key] for block in reply.blocks if (key := block.signature) in known}
@@ -189,6 +186,17 @@ class Conversation:
         self.sizer.is_billed |= bool(turn.usage and turn.usage.prompt)
         if self.recording:
             self.recording.restore(turn, assembled.assembly, logged, blocks)
+
+    def _compacted_by_provider(self, draft: Draft, call: Call) -> Draft:
+        """Returns the draft with the window that the model answered from, which the bill is for."""
+        history = self._history
+        history.mark = draft.mark
+        history.compact([self.sizer.sized(block) for block in call.compacted_to])
+        history.add(*map(self.sizer.sized, call.earlier_passes))
+        mark, supplied = history.mark, replace(draft.supplied, agent_edits=history.mark.edits)
+        turn = supplied.turn(replace(draft.assembled.turn, added=mark.added))
+        assembled = self._windows.assemble(turn, supplied.may_edit)
+        return replace_fields(draft, assembled=assembled, supplied=supplied, mark=mark)
 
     def _keep(self, turn: Turn, assembled: AssembledTurn, supplied: Supplied) -> None:
         self._windows.commit(assembled, turn.number, turn.usage)
