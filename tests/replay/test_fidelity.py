@@ -99,10 +99,10 @@ def test_an_output_count_far_below_the_output_is_a_stub(logged, stubs):
     found = output_stubs((script.thread(),), Prices())
     assert (found.turns, found.missing_cost_usd) == (stubs, approx(0.03 * stubs))
     said = "1 turn is a stub. The log says 2 output tokens; we estimate 3k, which would add $0.03"
-    assert [said in it for it in caveats(session_of(script.thread()), found)] == [True] * stubs
+    assert [said in it for it in caveats(session_of(script.thread()), Prices())] == [True] * stubs
 
 
 def test_a_log_without_usage_is_called_estimated():
     session = Script().user().say().session()
-    (caveat,) = caveats(session, output_stubs(session.threads, Prices()))
+    (caveat,) = caveats(session, Prices())
     assert "tokens are estimated" in caveat

@@ -4,24 +4,12 @@ import json
 import shlex
 import textwrap
 from collections.abc import Sequence
-from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ctxlab.cli.options import (
-    Db,
-    Json,
-    Log,
-    PresetOrFile,
-    Settings,
-    ThreadId,
-    find_session,
-    find_thread,
-    option,
-    store_for,
-)
+from ctxlab.cli.options import Db, Json, Log, PresetOrFile, Settings, ThreadId, open_log, option, tell_caveats
 from ctxlab.cli.terminal import print_json, print_table, say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.private_files import write_private
@@ -68,16 +56,13 @@ def audit(
     """Find what went wrong in a session and what would fix it. Exits with 3 if a limit is exceeded."""
     from ctxlab import audit as auditing
     from ctxlab.audit.thresholds import Thresholds
-    from ctxlab.explain import verdicts
     from ctxlab.replay import Replayer
-    from ctxlab.replay.fidelity import output_stubs
 
     peak = _tokens("--max-peak", max_peak)
     thresholds = Thresholds(max_cost, peak, max_finding_cost, _names(rules), _names(practices))
     usable, evaluated = _tokens("--usable-window", usable_window), _tokens("--evaluated-at", evaluated_at)
-    store = store_for(db, log)
-    session, prices = find_session(store, log), store.prices()
-    thread, replayer = find_thread(session, thread_id), Replayer(session, prices)
+    store, session, thread = open_log(db, log, thread_id)
+    replayer = Replayer(session, store.prices())
     if unknown := [block for block in wrong or () if not 0 <= block < len(thread.blocks)]:
         raise CtxlabError(f"There is no block {unknown[0]}. Ids run from 0 to {len(thread.blocks) - 1}.")
     found = auditing.audit(
@@ -85,10 +70,7 @@ def audit(
     )
     totals = replayer.baseline.totals
     breaches = list(thresholds.breaches(found, totals))
-    for caveat in verdicts.caveats(session, output_stubs(session.threads, replayer.prices)):
-        tell(caveat)
-    for note in replayer.baseline.price_notes:
-        tell(note.text)
+    tell_caveats(replayer)
     if as_json:
         print_json(
             {
@@ -97,21 +79,21 @@ def audit(
                 "estimated": session.estimated,
                 "cost_usd": totals.cost_usd,
                 "cost_is_partial": totals.cost_is_partial,
-                "price_notes": [asdict(note) for note in replayer.baseline.price_notes],
+                "price_notes": replayer.baseline.price_notes,
                 "peak_prompt_tokens": totals.peak_prompt_tokens,
                 "usable_window": found.usable_window,
                 "findings": [_finding_json(finding) for finding in found.findings],
                 "minor": [_finding_json(finding) for finding in found.minor],
-                "cache_rewrites": [asdict(rewrite) for rewrite in found.cache_rewrites],
-                "checklist": [asdict(practice) for practice in found.checklist],
-                "breaches": [asdict(breach) for breach in breaches],
+                "cache_rewrites": found.cache_rewrites,
+                "checklist": found.checklist,
+                "breaches": breaches,
             }
         )
     else:
         if len(session.threads) > 1:
             cost = money(totals.cost_usd, totals.cost_is_partial)
             say(f"The whole session cost {cost}. This is thread {thread.id}.")
-        _print(found, verdicts.ASSUMPTION)
+        _print(found)
     for breach in breaches:
         tell(f"Failed --{breach.threshold}: {breach.message}")
     if breaches:
@@ -132,17 +114,14 @@ def _names(given: list[str] | None) -> list[str]:
 
 
 def _finding_json(finding: "Finding") -> dict[str, Any]:
-    return {field.name: getattr(finding, field.name) for field in fields(finding)} | {
-        "occurrences": [asdict(occurrence) for occurrence in finding.occurrences],
-        "fix": _fix_json(finding.fix) if finding.fix else None,
-        "tried": [_fix_json(fix) for fix in finding.tried],
-    }
+    fix = _fix_json(finding.fix) if finding.fix else None
+    return vars(finding) | {"fix": fix, "tried": list(map(_fix_json, finding.tried))}
 
 
 def _fix_json(fix: "Fix") -> dict[str, Any]:
     from ctxlab.assembler.policy_files import policy_data
 
-    return asdict(fix) | {"policy": policy_data(fix.policy), "arguments": _arguments(fix)}
+    return vars(fix) | {"policy": policy_data(fix.policy), "arguments": _arguments(fix)}
 
 
 def _arguments(fix: "Fix") -> list[str]:
@@ -151,28 +130,25 @@ def _arguments(fix: "Fix") -> list[str]:
 
     settings = []
     for name, table in policy_data(fix.policy).items():
-        values = (
-            {f"{name}.{key}": value for key, value in table.items()}
-            if isinstance(table, dict)
-            else {name: table}
-        )
-        settings += [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items()] or [
-            f"{name}=on"
-        ]
+        if isinstance(table, dict):
+            values = {f"{name}.{key}": value for key, value in table.items()}
+        else:
+            values = {name: table}
+        written = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
+        settings += written or [f"{name}=on"]
     return [word for setting in settings for word in ("--set", setting)]
 
 
-def _print(found: "Audit", assumption: str) -> None:
+def _print(found: "Audit") -> None:
+    from ctxlab.explain.verdicts import ASSUMPTION
+
     def paragraph(text: str) -> None:
         say(textwrap.fill(text, LINE, initial_indent="   ", subsequent_indent="   ", break_on_hyphens=False))
 
     say(textwrap.fill(found.bill, LINE))
     for rank, finding in enumerate(found.lossless_first, 1):
-        stake = (
-            f"{size(finding.tokens)} tokens at stake"
-            if finding.cost_usd is None
-            else f"{money(finding.cost_usd)} {finding.stake}"
-        )
+        cost, tokens = finding.cost_usd, size(finding.tokens)
+        stake = f"{tokens} tokens at stake" if cost is None else f"{money(cost)} {finding.stake}"
         say(f"\n{rank}. {finding.title} ({finding.rule}, turn {finding.turn:,}): {stake}")
         paragraph(f"{finding.message} {finding.advice}")
         if fix := finding.fix:
@@ -182,12 +158,9 @@ def _print(found: "Audit", assumption: str) -> None:
     if found.cache_rewrites:
         _print_rewrites(found.cache_rewrites)
     columns = ["Practice", "Status", "Evidence"]
-    print_table(
-        columns,
-        [(practice.id, STATUS[practice.status], practice.evidence) for practice in found.checklist],
-        words=columns,
-    )
-    say(f"\nThe usable window is set to {size(found.usable_window)}. {assumption}")
+    rows = [(practice.id, STATUS[practice.status], practice.evidence) for practice in found.checklist]
+    print_table(columns, rows, words=columns)
+    say(f"\nThe usable window is set to {size(found.usable_window)}. {ASSUMPTION}")
 
 
 def _print_rewrites(rewrites: Sequence["CacheRewrite"]) -> None:
@@ -230,9 +203,9 @@ def report(
     if out.is_file() and not _is_html(out):
         raise CtxlabError(f"{out} exists and is not an HTML file. Choose another name.")
     policy, usable = load_policy(preset_or_file, settings or ()), _tokens("--usable-window", usable_window)
-    store = store_for(db, log)
-    replayer = Replayer(find_session(store, log), store.prices())
-    outcome, _ = replay_with(replayer, policy, written_summaries(store, replayer.session.id))
+    store, session, _ = open_log(db, log)
+    replayer = Replayer(session, store.prices())
+    outcome, _ = replay_with(replayer, policy, written_summaries(store, session.id))
     page = html_report(replayer, policy, include_text=include_text, usable_window=usable, outcome=outcome)
     write_private(out, page.encode())
     if as_json:

@@ -1,7 +1,6 @@
 """Commands on the store of sessions."""
 
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -70,7 +69,7 @@ def _conclude(imported: "Imported", as_json: bool, sentence: str) -> None:
             "sessions": len(imported.session_ids),
             "changed": len(imported.changed),
             "ids": imported.session_ids,
-            "skipped": [asdict(problem) for problem in imported.report.problems],
+            "skipped": imported.report.problems,
             "unknown_records": imported.report.unknown_records,
         }
     )

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ctxlab.formats.report import Report
     from ctxlab.importer import Imported
     from ctxlab.model import Session, Thread
+    from ctxlab.replay import Replayer
     from ctxlab.store import Store
 
 
@@ -124,6 +125,21 @@ def tell_problems(report: "Report") -> None:
     if report.unknown_records:
         kinds = ", ".join(f"{name} ({count:,})" for name, count in report.unknown_records.most_common(10))
         tell(f"Passed over {counted(report.unknown_records.total(), 'record')} of unknown types: {kinds}")
+
+
+def open_log(db: Path | None, log: str, thread_id: str | None = None) -> "tuple[Store, Session, Thread]":
+    """Finds a log's session and thread, opening the database only if that needs it."""
+    session = find_session(store := store_for(db, log), log)
+    return store, session, find_thread(session, thread_id)
+
+
+def tell_caveats(replayer: "Replayer") -> None:
+    """Says what the log leaves uncertain, and which of its prices are assumed or missing."""
+    from ctxlab.explain.verdicts import caveats
+
+    notes = (note.text for note in replayer.baseline.price_notes)
+    for sentence in (*caveats(replayer.session, replayer.prices), *notes):
+        tell(sentence)
 
 
 def find_session(store: "Store", log: str) -> "Session":

@@ -52,7 +52,6 @@ def price(
 ) -> None:
     """Show a model's prices and window size, give your own, or refresh the price table."""
     from ctxlab.prices import Override
-    from ctxlab.store.price_table import save_price_table
 
     given = asdict(Override(input, output, cache_read, cache_write, cache_write_1h, window))
     changes = {key: value for key, value in given.items() if value is not None}
@@ -64,7 +63,7 @@ def price(
     if refresh:
         _refresh(store, source)
     elif model is None:
-        save_price_table(store, None)
+        store.save_price_table(None)
     if model is None:
         prices = store.prices()
         print_json({"table": _table_json(prices)}) if as_json else say(prices.origin)
@@ -77,10 +76,9 @@ def price(
 
 def _refresh(store: "Store", source: str | None) -> None:
     from ctxlab.prices.refresh import default_source, download_prices
-    from ctxlab.store.price_table import save_price_table
 
     download, models = download_prices(default_source() if source is None else source)
-    save_price_table(store, download)
+    store.save_price_table(download)
     tell(f"Refreshed the prices of {counted(models, 'model')}.")
 
 
@@ -104,9 +102,8 @@ def _show(prices: "Prices", model: str, as_json: bool) -> None:
             else note.text
         )
     if as_json:
-        about = {"price_notes": [asdict(note) for note in notes], "table": _table_json(prices)}
+        about = {"price_notes": notes, "table": _table_json(prices)}
         print_json({"model": model, "overridden": model in prices.overrides} | figures | about)
     else:
-        print_table(
-            list(figures), [["unknown" if figure is None else f"{figure:,}" for figure in figures.values()]]
-        )
+        row = ["unknown" if figure is None else f"{figure:,}" for figure in figures.values()]
+        print_table(list(figures), [row])

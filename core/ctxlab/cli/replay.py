@@ -6,26 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ctxlab.cli.options import (
-    Db,
-    Json,
-    Log,
-    PresetOrFile,
-    Settings,
-    ThreadId,
-    find_session,
-    find_thread,
-    store_for,
-)
+from ctxlab.cli.options import Db, Json, Log, PresetOrFile, Settings, ThreadId, open_log
 from ctxlab.cli.terminal import print_json, print_table, say, tell
 from ctxlab.model import COMPONENTS
 from ctxlab.text import counted, money, percent, size
 
 if TYPE_CHECKING:
     from ctxlab.assembler.policy import Policy
-    from ctxlab.model import Session
     from ctxlab.prices.notes import PriceNote
-    from ctxlab.replay.results import Outcome, ThreadResult, TurnResult
+    from ctxlab.replay.results import ThreadResult, TurnResult
 
 
 def replay(
@@ -42,6 +31,7 @@ def replay(
     from ctxlab.assembler.policy_files import load_policy, policy_data
     from ctxlab.explain import verdicts
     from ctxlab.explain.hindsight import hindsight_notes
+    from ctxlab.explain.policy_warnings import idle_rules, undone, unknown_tools
     from ctxlab.live.summaries import in_use, replay_with
     from ctxlab.prices.comparison import agent_total
     from ctxlab.replay import Replayer
@@ -50,24 +40,23 @@ def replay(
     from ctxlab.store.summaries import written_summaries
 
     policy = load_policy(preset_or_file, settings or ())
-    store = store_for(db, log)
-    session = find_session(store, log)
-    thread = find_thread(session, thread_id)
+    store, session, thread = open_log(db, log, thread_id)
     replayer = Replayer(session, store.prices())
     outcome, written = replay_with(replayer, policy, written_summaries(store, session.id))
     before, after = replayer.baseline.totals, outcome.totals
     turns = [turn for turn in outcome.turns(thread.id) if not turn.inherited]
     misses = _misses_json(outcome.holding(thread.id))
-    stubs = output_stubs(session.threads, replayer.prices)
     stated = agent_total(session, replayer.prices)
     notes = list(dict.fromkeys([*replayer.baseline.price_notes, *outcome.price_notes]))
     cautions = [
         *verdicts.warnings(before, after),
-        *_policy_cautions(session, outcome),
+        *unknown_tools(session, policy),
+        *undone(session, policy),
+        *(f"{rule}: {why}" for rule, why in idle_rules(session, outcome).items()),
         *hindsight_notes(replayer, outcome),
         *map(_with_advice, notes),
         *in_use(written),
-        *verdicts.caveats(session, stubs),
+        *verdicts.caveats(session, replayer.prices),
     ]
     for caution in cautions:
         tell(caution)
@@ -82,9 +71,9 @@ def replay(
                 "warnings": cautions,
                 "baseline": before.as_json() | {"break_even_turns": break_even_turns(before, before)},
                 "result": after.as_json() | {"break_even_turns": break_even_turns(before, after)},
-                "price_notes": [asdict(note) for note in notes],
-                "agent_total": stated and asdict(stated),
-                "output_stubs": asdict(stubs),
+                "price_notes": notes,
+                "agent_total": stated,
+                "output_stubs": output_stubs(session.threads, replayer.prices),
                 "turns": [_turn_json(turn, policy) for turn in turns],
                 "missed": misses,
             }
@@ -101,16 +90,6 @@ def replay(
         _print_turns(turns)
     if every_miss and misses:
         _print_misses(misses)
-
-
-def _policy_cautions(session: "Session", outcome: "Outcome") -> list[str]:
-    from ctxlab.explain.policy_warnings import idle_rules, undone, unknown_tools
-
-    return [
-        *unknown_tools(session, outcome.policy),
-        *undone(session, outcome.policy),
-        *(f"{rule}: {why}" for rule, why in idle_rules(session, outcome).items()),
-    ]
 
 
 def _with_advice(note: "PriceNote") -> str:
@@ -199,33 +178,22 @@ def fidelity(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json 
     from ctxlab.prices.notes import model_uses, price_notes
     from ctxlab.replay import fidelity as measures
 
-    store = store_for(db, log)
-    session = find_session(store, log)
-    thread, prices = find_thread(session, thread_id), store.prices().for_session(session)
+    store, session, thread = open_log(db, log, thread_id)
+    prices = store.prices().for_session(session)
     found, notes = measures.fidelity(thread, prices), price_notes(prices, model_uses([thread]))
     for note in notes:
         tell(note.text)
     if as_json:
-        print_json(asdict(found) | {"price_notes": [asdict(note) for note in notes]})
+        print_json(asdict(found) | {"price_notes": notes})
         return
     growth = f"median over {found.growth_turns:,} turns of the second half, calibrated on the first"
     cost = f"{money(found.predicted_input_cost_usd)} predicted, {money(found.input_cost_usd)} billed"
-    print_table(
-        ["", "Error", "Basis"],
-        [
-            (
-                "Prompt growth",
-                percent(found.growth_error),
-                growth if found.growth_turns else "too few billed turns",
-            ),
-            (
-                "Input cost",
-                percent(found.input_cost_error),
-                cost if found.input_cost_usd else "no usage or no price",
-            ),
-        ],
-        words=["", "Basis"],
-    )
+    errors = percent(found.growth_error), percent(found.input_cost_error)
+    rows = [
+        ("Prompt growth", errors[0], growth if found.growth_turns else "too few billed turns"),
+        ("Input cost", errors[1], cost if found.input_cost_usd else "no usage or no price"),
+    ]
+    print_table(["", "Error", "Basis"], rows, words=["", "Basis"])
     if found.unexplained_breaks:
         breaks, cost = counted(found.unexplained_breaks, "turn"), money(found.unexplained_break_cost_usd)
         say(f"\nThe cache broke on {breaks} where the provider's rules predict a hit, which cost {cost}.")
@@ -246,6 +214,5 @@ def presets(
     elif as_json:
         print_json(policy_files.presets())
     else:
-        print_table(
-            ["Preset", "What it does"], policy_files.presets().items(), words=["Preset", "What it does"]
-        )
+        columns = ["Preset", "What it does"]
+        print_table(columns, policy_files.presets().items(), words=columns)

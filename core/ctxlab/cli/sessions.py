@@ -1,6 +1,5 @@
 """`ctxlab sessions`: lists the stored sessions."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from ctxlab.cli.options import Db, Json, existing_store, tell_if_outdated
@@ -21,33 +20,27 @@ def sessions(db: Db = None, as_json: Json = False) -> None:
     tell_if_outdated(store)
     found = summaries(store, store.prices())
     if as_json:
-        print_json([{key: value for key, value in asdict(it).items() if key != "sparkline"} for it in found])
+        rows = (vars(session).items() for session in found)
+        print_json([{key: value for key, value in row if key != "sparkline"} for row in rows])
     elif not found:
         say("No sessions yet. Add some with `ctxlab import PATH`.")
     else:
-        ids = _short_ids([it.id for it in found])
-        print_table(
-            ["Id", "Agent", "Date", "Turns", "Peak", "Cost", "Title"],
-            (
-                (
-                    ids[it.id],
-                    agent_name(it.agent, it.format),
-                    it.started.date() if it.started else "",
-                    f"{it.turns:,}",
-                    "~" * it.estimated + size(it.peak_prompt_tokens),
-                    _cost(it),
-                    it.title,
-                )
-                for it in found
-            ),
-            words=["Id", "Agent", "Title"],
-        )
-        if any(it.estimated for it in found):
+        ids = _short_ids([session.id for session in found])
+        rows = (_row(session, ids[session.id]) for session in found)
+        columns = ["Id", "Agent", "Date", "Turns", "Peak", "Cost", "Title"]
+        print_table(columns, rows, words=["Id", "Agent", "Title"])
+        if any(session.estimated for session in found):
             say("~ The log lacks usage: tokens are estimated and cost is simulated.")
         priced = [session for session in found if session.cost_usd is not None]
         if notes := note_texts(note for session in priced for note in session.price_notes):
             say("\n".join(f"* {note}" for note in notes))
             say("`ctxlab price MODEL --input N --output N` sets a model's prices.")
+
+
+def _row(session: "Summary", short_id: str) -> list[object]:
+    agent, date = agent_name(session.agent, session.format), session.started.date() if session.started else ""
+    peak = "~" * session.estimated + size(session.peak_prompt_tokens)
+    return [short_id, agent, date, f"{session.turns:,}", peak, _cost(session), session.title]
 
 
 def _cost(session: "Summary") -> str:
@@ -61,5 +54,6 @@ def _cost(session: "Summary") -> str:
 
 def _short_ids(ids: list[str]) -> dict[str, str]:
     """The shortest starts, of one length, that tell the ids apart."""
-    length = next(n for n in range(16, 17 + max(map(len, ids))) if len({it[:n] for it in ids}) == len(ids))
-    return {it: it[:length] for it in ids}
+    lengths = range(16, 17 + max(map(len, ids)))
+    length = next(length for length in lengths if len({key[:length] for key in ids}) == len(ids))
+    return {key: key[:length] for key in ids}

@@ -1,30 +1,21 @@
 """`ctxlab startup`: what the prompt holds before the conversation."""
 
-from dataclasses import asdict
-
-from ctxlab.cli.options import Db, Json, Log, ThreadId, find_session, find_thread, store_for
-from ctxlab.cli.terminal import print_json, print_table, say, tell
+from ctxlab.cli.options import Db, Json, Log, ThreadId, open_log, tell_caveats
+from ctxlab.cli.terminal import print_json, print_table, say
 
 
 def startup(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json = False) -> None:
     """Break the start-up overhead down by MCP server, skill and instruction file."""
     from ctxlab.audit.startup import KIND_NAMES, METHOD, startup_items, startup_summary
-    from ctxlab.explain import verdicts
     from ctxlab.replay import Replayer
-    from ctxlab.replay.fidelity import output_stubs
 
-    store = store_for(db, log)
-    session, prices = find_session(store, log), store.prices()
-    thread = find_thread(session, thread_id)
-    items = startup_items(replayer := Replayer(session, prices), thread)
-    for caveat in verdicts.caveats(session, output_stubs(session.threads, replayer.prices)):
-        tell(caveat)
-    notes = replayer.baseline.price_notes
-    for note in notes:
-        tell(note.text)
+    store, session, thread = open_log(db, log, thread_id)
+    replayer = Replayer(session, store.prices())
+    items = startup_items(replayer, thread)
+    tell_caveats(replayer)
     if as_json:
-        about = {"session": session.id, "thread": thread.id, "price_notes": [asdict(note) for note in notes]}
-        print_json(about | {"items": [asdict(item) for item in items]})
+        about = {"session": session.id, "thread": thread.id}
+        print_json(about | {"price_notes": replayer.baseline.price_notes, "items": items})
         return
     say(f"{startup_summary(items)}\n")
     rows = [

@@ -5,6 +5,8 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
 
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 PIPED_WIDTH = 200
@@ -24,7 +26,12 @@ def tell(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, default=str))
+    """Prints one JSON value. A dataclass becomes an object, and any other unknown type a string."""
+    print(json.dumps(value, indent=2, default=_for_json))
+
+
+def _for_json(value: Any) -> object:
+    return asdict(value) if hasattr(value, "__dataclass_fields__") else str(value)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], words: Sequence[str] = ()) -> None:

@@ -1,7 +1,8 @@
 """Writes a replay's verdict, warnings and caveats."""
 
 from ctxlab.model import Session
-from ctxlab.replay.fidelity import OutputStubs
+from ctxlab.prices import Prices
+from ctxlab.replay.fidelity import output_stubs
 from ctxlab.replay.results import Totals
 from ctxlab.replay.savings import NOTICEABLE, break_even_turns, cost_change
 from ctxlab.text import counted, money, percent, size
@@ -144,7 +145,7 @@ def figures(totals: Totals) -> dict[str, str]:
     }
 
 
-def caveats(session: Session, stubs: OutputStubs) -> list[str]:
+def caveats(session: Session, prices: Prices) -> list[str]:
     """What the log itself leaves uncertain."""
     found = []
     if session.scripted:
@@ -156,6 +157,7 @@ def caveats(session: Session, stubs: OutputStubs) -> list[str]:
         )
     elif session.estimated:
         found.append("The log lacks per-turn usage: tokens are estimated and cost is simulated.")
+    stubs = output_stubs(session.threads, prices)
     if stubs.estimated_output_tokens > (1 + STUB_NOTICE) * stubs.logged_output_tokens:
         logged, estimated = size(stubs.logged_output_tokens), size(stubs.estimated_output_tokens)
         found.append(

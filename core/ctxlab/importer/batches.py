@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ctxlab.formats.messages import MessageList
 from ctxlab.formats.report import Problem, Report
@@ -24,6 +25,9 @@ WORKERS = min(8, usable_cores())
 """With more than eight, the one process that writes to the database is the limit."""
 WORTH_PROCESSES = 16 << 20
 """Bytes, apart from the largest file, which one worker has to read alone."""
+Results = dict[str, BuiltSession]
+Problems = dict[str, list[Problem]]
+"""By path."""
 
 
 @dataclass
@@ -80,12 +84,16 @@ def read_stored(
     return changed
 
 
-def _kept(results: dict[str, BuiltSession]) -> dict[str, StoredSources]:
+def _accepted(found: SplitFile, results: Results) -> list[Source]:
+    return [source for _, source in found.sources if source.digest not in results[source.session_id].refused]
+
+
+def _kept(results: Results) -> dict[str, StoredSources]:
     return {session_id: result.kept for session_id, result in results.items() if result.kept}
 
 
 def _save(
-    store: Store, results: dict[str, BuiltSession], wholes: dict[str, str], files: Sequence[SeenFile] = ()
+    store: Store, results: Results, wholes: dict[str, str], files: Sequence[SeenFile] = ()
 ) -> list[str]:
     tables = {key: result.tables for key, result in results.items() if result.tables and key not in wholes}
     store.save(tables, files, wholes)
@@ -166,28 +174,19 @@ class _BatchImporter:
         self.changed += _save(self.store, results, wholes, on_disk)
         self.files.wholes |= wholes
 
-    def _seen(
-        self,
-        file: LogFile,
-        found: SplitFile,
-        results: dict[str, BuiltSession],
-        problems: dict[str, list[Problem]],
-    ) -> SeenFile:
-        """A file of which anything was refused gets no stamp, and so is read again next time."""
+    def _seen(self, file: LogFile, found: SplitFile, results: Results, problems: Problems) -> SeenFile:
+        """Records what a file gave. If any of it was refused, it gets no stamp, and so is read again."""
         self.files.report.unknown_records += found.report.unknown_records
-        kept = [
-            source for _, source in found.sources if source.digest not in results[source.session_id].refused
-        ]
+        kept = _accepted(found, results)
         stamp = self.files.stamp(file) if found.is_final and len(kept) == len(found.sources) else ""
         paths = dict.fromkeys(source.path for _, source in found.sources)
         own = (*found.report.problems, *(problem for path in paths for problem in problems[path]))
         reader = found.sources[0][0] if found.sources else ""
-        return SeenFile(
-            file.name, stamp, reader, tuple(dict.fromkeys(source.session_id for source in kept)), own
-        )
+        session_ids = dict.fromkeys(source.session_id for source in kept)
+        return SeenFile(file.name, stamp, reader, tuple(session_ids), own)
 
     def _renamed(
-        self, file: LogFile, found: SplitFile, results: dict[str, BuiltSession], wholes: dict[str, str]
+        self, file: LogFile, found: SplitFile, results: Results, wholes: dict[str, str]
     ) -> Iterator[tuple[str, str]]:
         """Yields the old and new id of a session whose only file now gives its records to another."""
         before = self.files.before.get(file.name)
@@ -197,9 +196,8 @@ class _BatchImporter:
         gone -= {
             key for other in self.files.before.values() if other is not before for key in other.session_ids
         }
-        saved = [new for _, new in found.sources if new.digest not in results[new.session_id].refused]
         for session_id, kept in self.store.sources_of(gone).items():
-            for new in saved:
+            for new in _accepted(found, results):
                 if new.session_id not in wholes and all(new.contains(old.repacked()) for old in kept.sources):
                     yield session_id, new.session_id
 
@@ -218,18 +216,13 @@ class _BatchImporter:
             if any(source.path in session_of for _, source in found.sources):
                 for source in as_message_lists(file):
                     lists[session_of.get(source.path)].append(source)
-        return {
-            key: StoredSources(MessageList.name, FORMER_VERSION, tuple(own))
-            for key, own in lists.items()
-            if key
-        }
+        former = partial(StoredSources, MessageList.name, FORMER_VERSION)
+        return {key: former(tuple(own)) for key, own in lists.items() if key}
 
 
 def _split_again(kept: StoredSources) -> list[Source]:
     """Returns a misread session's sources as the right reader makes them, or nothing if any would be lost."""
     splits = [split(file) for file in misread_files(kept)]
-    return (
-        [source for found in splits for _, source in found.sources]
-        if len(splits) == len(kept.sources)
-        else []
-    )
+    if len(splits) != len(kept.sources):
+        return []
+    return [source for found in splits for _, source in found.sources]

@@ -9,7 +9,7 @@ from ctxlab.formats.report import Report
 from ctxlab.importer.files import LogFile, find_files, printable
 from ctxlab.json_text import fingerprint
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # worker processes import this package, and have no use for DuckDB
     from ctxlab.store.store import SeenFile, Store
 
 Progress = Callable[[float], object]

@@ -24,7 +24,6 @@ from ctxlab.explain.policy_warnings import idle_rules
 from ctxlab.names import agent_name, tool_name
 from ctxlab.prices.notes import note_texts
 from ctxlab.replay import Replayer
-from ctxlab.replay.fidelity import output_stubs
 from ctxlab.replay.misses import Miss
 from ctxlab.replay.results import Outcome, Replay, TurnResult, total
 from ctxlab.report import charts
@@ -95,7 +94,7 @@ def html_report(
             verdicts.BASELINE,
             verdicts.CACHE_SETTINGS,
             *(hindsight if include_text or not hindsight else [IN_GENERAL]),  # the notes may name a model
-            *verdicts.caveats(session, output_stubs(session.threads, replayer.prices)),
+            *verdicts.caveats(session, replayer.prices),
         ],
         chart=_charts(replay, session.main.id, audited),
     )

@@ -9,8 +9,6 @@ import msgspec
 from msgspec.structs import replace
 
 from ctxlab.model import COMPONENT_OF, Block, Session, Turn, Usage
-from ctxlab.prices import Override, Prices
-from ctxlab.prices.table import Download
 from ctxlab.store.database import Connection
 
 Row = dict[str, Any]
@@ -72,10 +70,3 @@ def session_from_rows(
     return msgspec.convert(
         about | {"threads": threads, "stated": msgspec.json.decode(about["stated"])}, Session
     )
-
-
-def stored_prices(connection: Connection) -> Prices:
-    rows = connection.execute("SELECT * FROM model_overrides").fetchall()
-    table = connection.execute("SELECT source, fetched, providers FROM price_table").fetchone()
-    download = Download(table[0], table[1].replace(tzinfo=UTC), table[2]) if table else None
-    return Prices({model: Override(*figures) for model, *figures in rows}, download)

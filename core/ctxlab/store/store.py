@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import astuple, dataclass
+from datetime import UTC
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -14,16 +15,9 @@ from ctxlab.formats.report import Problem
 from ctxlab.formats.source import CONTENT_ID, Source, StoredSources
 from ctxlab.model import Session
 from ctxlab.prices import Override, Prices
+from ctxlab.prices.table import Download
 from ctxlab.store.database import Connection, Database
-from ctxlab.store.rows import (
-    BLOCK_COLUMNS,
-    SESSION_TABLES,
-    Columns,
-    insert,
-    rows_of,
-    session_from_rows,
-    stored_prices,
-)
+from ctxlab.store.rows import BLOCK_COLUMNS, SESSION_TABLES, Columns, insert, rows_of, session_from_rows
 
 # A call belongs to the earliest session that holds it, and to a fragment without an id only if no other
 # does. Nothing here depends on the order of imports.
@@ -170,7 +164,18 @@ class Store:
 
     def prices(self) -> Prices:
         with self.database.reading() as connection:
-            return stored_prices(connection)
+            rows = connection.execute("SELECT * FROM model_overrides").fetchall()
+            table = connection.execute("SELECT source, fetched, providers FROM price_table").fetchone()
+        download = Download(table[0], table[1].replace(tzinfo=UTC), table[2]) if table else None
+        return Prices({model: Override(*figures) for model, *figures in rows}, download)
+
+    def save_price_table(self, download: Download | None) -> None:
+        """Replaces the downloaded price table. None goes back to the one that is installed."""
+        with self.database.writing() as connection:
+            connection.execute("DELETE FROM price_table")
+            if download:
+                row = download.source, download.fetched.replace(tzinfo=None), download.providers
+                connection.execute("INSERT INTO price_table VALUES (?, ?, ?)", row)
 
     def override(self, model: str, figures: Override) -> None:
         """Sets the user's figures for a model. An empty override restores the listed ones."""

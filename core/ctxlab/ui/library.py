@@ -16,7 +16,6 @@ from ctxlab.model import Thread
 from ctxlab.paths import default_database, sample_logs
 from ctxlab.prices import Prices
 from ctxlab.replay import Replayer
-from ctxlab.replay.fidelity import output_stubs
 from ctxlab.replay.results import ThreadResult
 from ctxlab.store import Store
 from ctxlab.store.queries import Summary, summaries
@@ -141,7 +140,7 @@ class Opened:
 @st.cache_resource(max_entries=4, show_spinner=False)
 def _caveats(_view: Opened, session: str) -> list[str]:
     logged = _view.replayer.session
-    return caveats(logged, output_stubs(logged.threads, _view.replayer.prices))
+    return caveats(logged, _view.replayer.prices)
 
 
 def opened(first: Callable[[Library], str] = lambda shelf: next(iter(shelf.all))) -> Opened:

@@ -10,7 +10,6 @@ from ctxlab.errors import CtxlabError
 from ctxlab.prices import Override, Prices
 from ctxlab.prices.notes import ModelUse, PriceNote, price_notes
 from ctxlab.store import Store
-from ctxlab.store.price_table import save_price_table
 from ctxlab.text import counted
 from ctxlab.ui.dialogs import dialog
 from ctxlab.ui.library import library
@@ -138,7 +137,7 @@ def _refresh_section(store: Store, prices: Prices) -> None:
         if refreshes or forgets:
             try:
                 with st.spinner("Downloading"):
-                    save_price_table(store, download_prices(source.strip())[0] if refreshes else None)
+                    store.save_price_table(download_prices(source.strip())[0] if refreshes else None)
             except CtxlabError as error:
                 quoted(str(error), "error")
             else:
