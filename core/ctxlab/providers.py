@@ -52,7 +52,7 @@ class CacheRules:
     """A read, a write and a long-lived write, as multiples of the input price, where none is listed."""
 
     def granted(self, asked: int | None) -> int:
-        """The shortest lifetime on offer that is long enough, else the longest."""
+        """Returns the shortest lifetime on offer that is long enough, else the longest."""
         if not asked or not self.offered:
             return asked or self.lifetime
         return self.offered[min(bisect_left(self.offered, asked), len(self.offered) - 1)]
@@ -78,7 +78,7 @@ class ModelTraits:
 
 @cache
 def traits(model: str) -> ModelTraits:
-    """A model that we do not know is taken to count like tiktoken and to cache prefixes by itself."""
+    """Returns a model's traits. An unknown one is assumed to count like tiktoken and cache automatically."""
     name = model.lower()
     if claude := CLAUDE_NAME.search(name):
         major, minor = claude["major"] or claude["old_major"], claude["minor"] or claude["old_minor"]
@@ -107,7 +107,7 @@ def known_window(model: str, listed: int | None) -> int | None:
 
 
 def input_limit(model: str, window: int) -> int:
-    """The largest prompt that a model with this window accepts."""
+    """Returns the largest prompt that a model with this window accepts."""
     gpt, since = GPT_NAME.search(model.lower()), GPT_RESERVES_OUTPUT.get(window)
     return window - GPT_OUTPUT_RESERVE if gpt and since and _version(gpt) >= since else window
 

@@ -6,7 +6,7 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def size(tokens: float) -> str:
-    """Such as 950, 4.2k, 128k or 1.45M."""
+    """Formats a token count, such as 950, 4.2k, 128k or 1.45M."""
     for limit, scale, digits, unit in ((999.5, 1, 0, ""), (9950, 1e3, 1, "k"), (999_500, 1e3, 0, "k")):
         if abs(tokens) < limit:
             return f"{round(tokens / scale, digits):g}{unit}"
@@ -15,7 +15,7 @@ def size(tokens: float) -> str:
 
 
 def money(dollars: float | None, at_least: bool = False) -> str:
-    """With `at_least`, the amount is the known part of a larger one."""
+    """Formats dollars. With `at_least`, the amount is the known part of a larger one."""
     if dollars is None:
         return "unpriced"
     if at_least:
@@ -36,5 +36,5 @@ def counted(number: int, noun: str) -> str:
 
 
 def encodable(text: str) -> str:
-    """Half an emoji, or a byte that `surrogateescape` let through, can be neither sent nor stored."""
+    """Replaces lone surrogates, such as half an emoji, which can be neither sent nor stored."""
     return SURROGATE.sub("\ufffd", text)

@@ -1,4 +1,4 @@
-"""What can be told of a tool call from its name and arguments: whether it only reads, and what."""
+"""Tells from a tool call's name and arguments whether it only reads, and what it reads."""
 
 import re
 from typing import Any, NamedTuple
@@ -42,7 +42,7 @@ def arguments_of(call: Block) -> Any:
 
 
 def reading_of(call: Block, is_known_to_read: bool = False) -> Reading | None:
-    """None unless the call evidently changes nothing."""
+    """Returns what a call reads, or None unless it evidently changes nothing."""
     arguments = arguments_of(call)
     if not (is_known_to_read or _only_reads(call.tool, arguments)):
         return None

@@ -21,7 +21,7 @@ STOP_WORDS = frozenset((files("ctxlab.assembler") / "stop_words.txt").read_text(
 
 @lru_cache(maxsize=1 << 14)
 def terms(text: str) -> Mapping[str, int]:
-    """Counts of stemmed English words, without the commonest. Other scripts count letter by letter."""
+    """Counts stemmed English words, without stop words. Other scripts count letter by letter."""
     return Counter(filter(None, map(_stem, WORD.findall(text))))
 
 

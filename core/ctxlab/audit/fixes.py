@@ -22,7 +22,7 @@ class _RankedFix(NamedTuple):
 
 
 def try_fixes(context: AuditContext, candidates: Iterable[Candidate]) -> tuple[Fix | None, tuple[Fix, ...]]:
-    """The best fix, and all that were tried.
+    """Replays each candidate. Returns the best fix, and all that were tried.
 
     The best is the cheapest of those that cut nothing, else of those that miss nothing, else of those within
     the tolerated miss rate. Failing that, it is the one that misses least. None is offered that overflows

@@ -1,4 +1,4 @@
-"""Sub-agents side by side: what each consumed, and what it handed back."""
+"""Lists a session's sub-agents, with what each consumed and what it returned."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,7 @@ class Lane:
 
 
 def lanes(replayer: Replayer) -> list[Lane]:
-    """Each sub-agent as logged, in the session's order."""
+    """Returns a lane for each logged sub-agent, in the session's order."""
     threads = {thread.id: thread for thread in replayer.session.threads}
     children = [result for result in replayer.baseline.threads if result.thread.role == "subagent"]
     parents = {
@@ -55,14 +55,14 @@ class _Parent:
                     self.calls.setdefault(block.call_id, []).append((turn, block))
 
     def launch(self, child: Thread) -> tuple[Turn, Block] | None:
-        """Logs reuse call ids, so of several calls it is the last one made before the child began."""
+        """Finds the call that launched a child. Of several with one id, takes the last before it began."""
         calls = self.calls.get(child.launched_by, [])
         began = child.turns[0].time if child.turns else None
         earlier = [call for call in calls if began and call[0].time and call[0].time <= began]
         return earlier[-1] if earlier else next(iter(calls), None)
 
     def answer(self, child: Thread, call: Block | None) -> Block | None:
-        """A child that runs in the background answers later than the result of its launch."""
+        """Finds the block with a child's answer. A background child's comes after the call's result."""
         said = child.of_kind(child.turns[-1].output, "assistant") if child.turns else []
         last_words = said[-1].text.strip() if said else ""
         if not call and len(last_words) < OPENING_CHARACTERS:

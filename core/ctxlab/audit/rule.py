@@ -1,4 +1,4 @@
-"""A rule is a function that gives at most one finding for a thread, however often the fault occurs."""
+"""The types of an audit rule, which gives at most one finding a thread however often its fault occurs."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -63,7 +63,7 @@ def _shows(entry: Entry | None, search: Search) -> bool:
 
 
 def trace(result: ThreadResult, text: str) -> list[Sighting]:
-    """Every stay of the text in the window, earliest first."""
+    """Returns each run of turns on which a block showed the text, earliest first."""
     search = Search(text)
     sightings: list[Sighting] = []
     showing: dict[int, int] = {}
@@ -96,7 +96,7 @@ def edit_in_words(edit: Edit) -> str:
 
 
 def positions(result: ThreadResult, text: str) -> list[TextPosition]:
-    """Where the text sat on each turn. A block's tokens are taken to be spread evenly over its text."""
+    """Returns where the text was on each turn. Assumes that a block's tokens are spread evenly."""
     search, steps = Search(text), timeline(result)
     layout, found = WindowLayout(steps), []
     holders: dict[int, Entry] = {}
@@ -115,12 +115,15 @@ def positions(result: ThreadResult, text: str) -> list[TextPosition]:
 
 
 def lifetimes(result: ThreadResult, prices: Prices | None = None) -> list[Lifetime]:
-    """Costs add up to what the turns' prompts cost. Pass `Replayer.prices`, so that a user's own apply."""
+    """Returns each block's stays in the window, with costs that add up to those of the prompts.
+
+    Pass `Replayer.prices`, so that the user's own prices apply.
+    """
     return priced_lifetimes(result, timeline(result), turn_rates(result, prices or Prices()))
 
 
 def spread(result: ThreadResult, block_id: int) -> list[Repeat]:
-    """Where the model, or a summary, later repeated the values that a block brought into the thread.
+    """Finds where the model or a summary later repeated the values that a block introduced.
 
     If it brought in none, all its values are followed. A paraphrase is not seen.
     """
@@ -154,7 +157,7 @@ def _written_after(thread: Thread, block_id: int) -> Iterator[tuple[int, Block]]
 
 
 def turns_that_saw(thread: Thread, block_id: int) -> Iterator[Turn]:
-    """The turn on which a block entered and all that follow from it, whether or not it is still there."""
+    """Yields the turn on which a block entered, and all its descendants, even if the block has left."""
     exposed: set[int] = set()
     for turn in thread.turns:
         if turn.parent in exposed or block_id in turn.entered:

@@ -125,7 +125,7 @@ def _fix_json(fix: "Fix") -> dict[str, Any]:
 
 
 def _arguments(fix: "Fix") -> list[str]:
-    """What to give `ctxlab replay` or `ctxlab report` to try the fix."""
+    """Returns the `--set` arguments with which `ctxlab replay` or `ctxlab report` tries the fix."""
     from ctxlab.assembler.policy_files import policy_data
 
     settings = []
@@ -215,5 +215,5 @@ def report(
 
 
 def _is_html(path: Path) -> bool:
-    """A slip of the hand must not overwrite a log, a policy or the database."""
+    """Whether the file is HTML or empty, so that a typo cannot overwrite a log or the database."""
     return path.suffix.lower() in (".html", ".htm") or not path.stat().st_size

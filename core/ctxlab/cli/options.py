@@ -27,9 +27,9 @@ def option(name: str, metavar: str | None, help: str, **limits: Any) -> Any:
 
 Db = Annotated[Path | None, option("--db", "FILE", "The database. Default: CTXLAB_DB, or your data folder.")]
 Json = Annotated[bool, option("--json", None, "Print one JSON value.")]
-PresetOrFile = Annotated[str, option("--policy", "PRESET_OR_FILE", "`ctxlab presets` lists the presets.")]
-Settings = Annotated[list[str] | None, option("--set", "KEY.PATH=VALUE", "Change one key. Repeatable.")]
-ThreadId = Annotated[str | None, option("--thread", "ID", "Default: the main thread.")]
+PresetOrFile = Annotated[str, option("--policy", "PRESET_OR_FILE", "The policy. See `ctxlab presets`.")]
+Settings = Annotated[list[str] | None, option("--set", "KEY.PATH=VALUE", "Set a policy key. Repeatable.")]
+ThreadId = Annotated[str | None, option("--thread", "ID", "The thread, by id. Default: the main thread.")]
 Log = Annotated[
     str, typer.Argument(metavar="LOG", help="A stored session's id, the start of one, or a path.")
 ]
@@ -143,7 +143,7 @@ def tell_caveats(replayer: "Replayer") -> None:
 
 
 def find_session(store: "Store", log: str) -> "Session":
-    """A path is read without being stored."""
+    """Returns the session that an id, a path or a sample's name stands for. A path is not stored."""
     from ctxlab.importer import import_logs
     from ctxlab.store import Store
 

@@ -20,7 +20,9 @@ from ctxlab.paths import app_folder
 
 HOST = "127.0.0.1"
 USUAL_PORTS = range(8501, 8601)
-Port = Annotated[int | None, typer.Option(min=1, max=65535, help="Default: the first free port from 8501.")]
+Port = Annotated[
+    int | None, typer.Option(min=1, max=65535, help="The port. Default: the first free from 8501.")
+]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Print the address without opening a browser.")]
 Demo = Annotated[bool, typer.Option("--demo", help="Show the samples only.")]
 

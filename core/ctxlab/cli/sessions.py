@@ -20,8 +20,8 @@ def sessions(db: Db = None, as_json: Json = False) -> None:
     tell_if_outdated(store)
     found = summaries(store, store.prices())
     if as_json:
-        rows = (vars(session).items() for session in found)
-        print_json([{key: value for key, value in row if key != "sparkline"} for row in rows])
+        listed = (vars(session).items() for session in found)
+        print_json([{key: value for key, value in row if key != "sparkline"} for row in listed])
     elif not found:
         say("No sessions yet. Add some with `ctxlab import PATH`.")
     else:
@@ -53,7 +53,7 @@ def _cost(session: "Summary") -> str:
 
 
 def _short_ids(ids: list[str]) -> dict[str, str]:
-    """The shortest starts, of one length, that tell the ids apart."""
+    """Shortens the ids to the least common length that tells them apart."""
     lengths = range(16, 17 + max(map(len, ids)))
     length = next(length for length in lengths if len({key[:length] for key in ids}) == len(ids))
     return {key: key[:length] for key in ids}

@@ -1,4 +1,4 @@
-"""Says which facts a replay took from later in the log than the turns that used them."""
+"""Says where a replay relied on facts from later in the log."""
 
 from ctxlab.assembler.strategies.compaction import Compaction
 from ctxlab.model import Thread
@@ -15,7 +15,7 @@ IN_GENERAL = (
 
 
 def hindsight_notes(replayer: Replayer, outcome: Outcome) -> list[str]:
-    """A sentence for each such fact that the outcome's figures rest on."""
+    """Returns a sentence for each later fact that the outcome's figures depend on."""
     rule, notes = outcome.policy.compaction, []
     if not rule:
         return []
@@ -42,7 +42,7 @@ def _depends_on_window(rule: Compaction) -> bool:
 
 
 def _widened_models(thread: Thread, prices: Prices) -> list[str]:
-    """The models whose listed window is smaller than one of their billed prompts."""
+    """Returns the models whose listed window is smaller than one of their billed prompts."""
     largest: dict[tuple[str, int | None], int] = {}
     for turn in thread.turns:
         key = turn.model, turn.limit

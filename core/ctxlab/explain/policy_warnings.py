@@ -1,4 +1,4 @@
-"""Says when a technique has nothing to act on in a log."""
+"""Warns of parts of a policy that do nothing, or something unexpected, on a given log."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ TOOL_KEYS = (
 
 
 def idle_rules(session: Session, outcome: Outcome) -> dict[str, str]:
-    """For each rule that is on but changed nothing, why."""
+    """Returns each rule that is on but changed nothing, with the reason."""
     policy = outcome.policy
     if ran_under(session.main, policy):
         return {}
@@ -40,7 +40,7 @@ def idle_rules(session: Session, outcome: Outcome) -> dict[str, str]:
 
 
 def unknown_tools(session: Session, policy: Policy) -> list[str]:
-    """A sentence for each tool that the policy names and the log does not have."""
+    """Returns a warning for each tool that the policy names and the log does not have."""
     tools = sorted({block.tool for thread in session.agents for block in thread.blocks} - {""})
     found = []
     for table, key in TOOL_KEYS if tools else ():
@@ -53,7 +53,7 @@ def unknown_tools(session: Session, policy: Policy) -> list[str]:
 
 
 def undone(session: Session, policy: Policy) -> list[str]:
-    """Says so if the policy takes back some of the agent's own edits, which it may do without being asked."""
+    """Returns a warning if the policy undoes any of the agent's own edits, as it may by default."""
     threads = target_threads(session, policy)
     count = sum(len(undone_edits(turn, policy)) for thread in threads for turn in thread.turns)
     if not count or ran_under(session.main, policy):

@@ -29,7 +29,7 @@ def break_even_sentence(more_turns: int, turns: int) -> str:
 
 
 def verdict(baseline: Totals, result: Totals) -> str:
-    """Cost, peak and missing values. A policy that the agent could not run under says that first."""
+    """Sums up cost, peak and missing values. If the agent could not have run, it says that first."""
     if result == baseline:
         return "No difference from the log."
     peak, was = size(result.peak_prompt_tokens), size(baseline.peak_prompt_tokens)
@@ -47,7 +47,7 @@ def verdict(baseline: Totals, result: Totals) -> str:
 
 
 def essentials_lost(totals: Totals) -> str:
-    """A clause on the system prompt and the schemas that a policy took away. Empty if it took neither."""
+    """Describes the system prompt and tool schemas that a policy cut. Empty if it cut neither."""
     turns, calls = totals.cut_system_prompt_turns, totals.unloaded_tool_calls
     clauses = [f"the system prompt is cut on {counted(turns, 'turn')}"] * bool(turns)
     clauses += [f"the tool's schema is missing for {counted(calls, 'call')}"] * bool(calls)
@@ -76,7 +76,7 @@ def _missing(totals: Totals) -> str:
 
 
 def warnings(baseline: Totals, result: Totals) -> list[str]:
-    """Sentences on what to know before acting on a verdict."""
+    """Returns what the user should know before acting on a verdict."""
     found = []
     change = cost_change(baseline, result)
     if change is not None and change >= NOTICEABLE and result.prompt_tokens < baseline.prompt_tokens:
@@ -122,7 +122,7 @@ def _why_more_expensive(baseline: Totals, result: Totals) -> str:
 
 
 def figures(totals: Totals) -> dict[str, str]:
-    """The rows of a comparison."""
+    """Formats the totals as the rows of a comparison, by label."""
     return {
         "Cost with re-fetching": full_cost(totals),
         "  re-fetching": money(totals.refetch_cost_usd),
@@ -146,7 +146,7 @@ def figures(totals: Totals) -> dict[str, str]:
 
 
 def caveats(session: Session, prices: Prices) -> list[str]:
-    """What the log itself leaves uncertain."""
+    """Returns a sentence for each thing that the log itself leaves uncertain."""
     found = []
     if session.scripted:
         found.append("This session is scripted, not recorded: tokens are estimated and cost is simulated.")
@@ -169,7 +169,7 @@ def caveats(session: Session, prices: Prices) -> list[str]:
 
 
 def _guessed_sizes(session: Session) -> list[int]:
-    """The prompts of turns without usage, in a session whose other turns have it."""
+    """Returns the prompt sizes of turns without usage, in a session whose other turns have it."""
     owned = [
         (turn, tokens)
         for thread in (session.threads if session.estimated else ())

@@ -112,7 +112,7 @@ class _BatchImporter:
     changed: list[str] = field(default_factory=list)
 
     def batches(self, queue: deque[LogFile]) -> Iterator[_Batch]:
-        """Neighbouring files of one session stay together, so that it is built once."""
+        """Splits the files and groups them in batches. One session's neighbouring files stay together."""
         batch = _Batch()
         ahead: deque[tuple[LogFile, Future[SplitFile]]] = deque()
         while queue or ahead:

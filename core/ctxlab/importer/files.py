@@ -147,7 +147,7 @@ def _buffered(content: bytes | IO[bytes]) -> io.BufferedReader:
 
 
 def printable(path: str | Path) -> str:
-    """A file's name need not be Unicode, but what is stored must be."""
+    """Returns a path as text that can be stored, with any bytes that are not UTF-8 escaped."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 

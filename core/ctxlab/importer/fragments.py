@@ -66,7 +66,10 @@ def _holds(whole: Counter[int], part: Counter[int]) -> bool:
 
 
 def _is_unnamed(session_id: str) -> bool:
-    """A session that states its id stays apart: a resumed log holds every record of its parent."""
+    """Whether the id was made from the content. Only such a session can be a fragment of another.
+
+    One that states its id stays apart, since a resumed log holds every record of its parent.
+    """
     return bool(re.search(CONTENT_ID, session_id))
 
 

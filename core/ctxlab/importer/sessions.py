@@ -1,4 +1,4 @@
-"""From a file to its sources, and from a session's sources to its tables. Either may run in a worker."""
+"""Splits a file into sources, and builds a session's tables from its sources. Both may run in a worker."""
 
 import gzip
 import re
@@ -175,7 +175,7 @@ def _read(reader: Reader, sources: Sequence[Source]) -> Session | None:
 
 
 def sized(session: Session) -> Session:
-    """The session as it is stored: sized, titled, with one main thread and none that has no turn."""
+    """Prepares a session for storing: sized, titled, with one main thread and no empty thread."""
     if not (threads := [sized_thread(thread) for thread in session.threads if thread.turns]):
         return replace(session, threads=())
     main, *others = main_first(threads)

@@ -1,4 +1,4 @@
-"""A session as the columns of the store's tables. `store.rows` reads them back."""
+"""Turns a session into the columns of the store's tables. `store.rows` reads them back."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -80,7 +80,7 @@ def _sparkline(sizes: Sequence[int]) -> list[int]:
 
 
 def _usages(thread: Thread) -> list[Usage]:
-    """As logged, or else as replay simulates it, so that the store and a replay give the same totals."""
+    """Returns usage as logged, or else as replay simulates it, so that the store and a replay agree."""
     if all(turn.usage for turn in thread.turns):
         return [turn.usage for turn in thread.turns if turn.usage]
     from ctxlab.replay import billed_usages  # the assembler is slow to load, and most logs have usage
@@ -107,7 +107,7 @@ def _turn_columns(thread: Thread) -> Columns:
 
 
 def _part_runs(thread: Thread) -> Columns:
-    """Tokens in the window by component and tool: a row for each run of turns with the same count."""
+    """Counts the window's tokens by component and tool, in a row for each run of turns with one count."""
     part_of = [(block.component, block.tool) for block in thread.blocks]
     runs: list[_PartRun] = []
     current: dict[Part, _PartRun] = {}

@@ -46,7 +46,7 @@ class Prices:
         return f"List prices were refreshed on {self.download.fetched:%Y-%m-%d} from {self.download.source}."
 
     def for_session(self, session: Session) -> "Prices":
-        """These prices, with what the session's log says about models that the table lacks."""
+        """Returns these prices, with what the session's log says about models that the table lacks."""
         used: dict[str, Usage] = defaultdict(Usage)
         for thread in session.threads:
             for turn in thread.turns:
@@ -57,17 +57,17 @@ class Prices:
         return replace(self.with_stated(session.stated, used), logged_window_share=share)
 
     def with_stated(self, stated: Sequence[StatedTotal], used: Mapping[str, Usage]) -> "Prices":
-        """`used` has the session's logged usage by model."""
+        """Adds the prices that follow from an agent's totals. `used` is the logged usage by model."""
         found = {model: stated_prices(stated, model, usage, used) for model, usage in used.items()}
         return replace(self, stated={model: prices for model, prices in found.items() if prices})
 
     def tariff(self, model: str, day: date | None, tier: str = "") -> Tariff | None:
-        """None for a model that is unpriced. Without a day, today's prices apply."""
+        """Returns a model's prices on a day, by default today. None if the model is unpriced."""
         own, stated = self.overrides.get(model, NO_OVERRIDE), self.stated.get(model)
         return _tariff(model, day or date.today(), tier, own, stated, self.download)
 
     def tariff_of(self, turn: Turn, call: SideCall | None = None) -> Tariff | None:
-        """The prices of a turn, or of one of its side calls."""
+        """Returns the prices of a turn, or of one of its side calls."""
         model, tier = side_terms(turn, call) if call else (turn.model, turn.tier)
         return self.tariff(model, turn.time.astimezone(UTC).date() if turn.time else None, tier)
 
@@ -77,7 +77,7 @@ class Prices:
         return tariff.cost(usage, prompt) if tariff else None
 
     def side_costs(self, turn: Turn, calls: Sequence[SideCall]) -> Iterator[float | None]:
-        """The cost of each side call, then the fees of each of the turn's server tools. None if unpriced."""
+        """Yields the cost of each side call, then the fees of each server tool. None if unpriced."""
         for call in calls:
             tariff = self.tariff_of(turn, call)
             yield tariff.cost(call.usage) if tariff else None
@@ -90,7 +90,7 @@ class Prices:
         return self.limits(model, stated, billed).window
 
     def limits(self, model: str, stated: int | None = None, billed: int = 0) -> WindowLimits:
-        """The user's figure, else the log's, the table's or an earlier model's.
+        """Returns a model's limits: the user's, else the log's, the table's or an earlier model's.
 
         A `billed` prompt above a limit proves that the limit did not apply.
         """
@@ -112,12 +112,12 @@ class Prices:
 
 
 def side_terms(turn: Turn, call: SideCall) -> tuple[str, str]:
-    """A side call's model and tier. An "other" call was a request of its own, at the standard tier."""
+    """Returns a side call's model and tier. An "other" call is its own request, at the standard tier."""
     return billed_as(turn.model, "" if call.purpose == "other" else turn.tier, call.model)
 
 
 def billed_as(model: str, tier: str, side_model: str) -> tuple[str, str]:
-    """The model and tier of a pass within a request. Fast mode applies to the request's own model only."""
+    """Returns the model and tier of a pass within a request. Fast mode covers only the request's model."""
     if side_model in ("", model):
         return model, tier
     return side_model, "" if tier == "fast" else tier
@@ -148,7 +148,7 @@ def _listed(model: str, day: date, tier: str, own: Mapping[str, float], listing:
 
 
 def _users(model: str, day: date, tier: str, own: Mapping[str, float], earlier: Listing | None) -> Tariff:
-    """For a model that the table lacks. Only fees and a tier's multiples come from an earlier model."""
+    """Builds the user's prices for an unlisted model, with an earlier model's fees and tier multiples."""
     fees = FREE_TOOLS | (earlier.fees(day) if earlier else {})
     standard = Tariff(
         ((0, Rates.completed(model, own)),), fees, "user", earlier.assumed_from if earlier else ""
@@ -159,7 +159,7 @@ def _users(model: str, day: date, tier: str, own: Mapping[str, float], earlier: 
 def _stated(
     model: str, day: date, tier: str, own: Mapping[str, float], stated: StatedPrices, earlier: Listing | None
 ) -> Tariff | None:
-    """No tier applies on top of what the agent paid, which includes it. A total includes fees as well."""
+    """Builds prices from what the agent paid, which already includes its tier and, in a total, its fees."""
     if stated.has_rates:
         return Tariff(((0, Rates.completed(model, {**dict(stated.rates), **own})),), FREE_TOOLS, "log")
     like = _listed(model, day, "", {}, earlier) if earlier else None

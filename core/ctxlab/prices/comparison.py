@@ -1,4 +1,4 @@
-"""Sets the total that an agent states beside ours, and explains a difference."""
+"""Compares the total that an agent states with ours, and explains any difference."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -76,7 +76,7 @@ class AgentTotal:
 
 
 def agent_total(session: Session, prices: Prices) -> AgentTotal | None:
-    """`prices` are the session's, as `Prices.for_session` gives them."""
+    """Compares the agent's own total with ours. `prices` must come from `Prices.for_session`."""
     if not session.stated:
         return None
     turns = [turn for thread in session.threads for turn in thread.turns]
@@ -169,7 +169,7 @@ def _differences(
 
 
 def _sum(totals: Sequence[StatedTotal]) -> StatedTotal:
-    """A zero is no figure."""
+    """Adds up stated totals. A sum of zero counts as not stated."""
     usage = sum((total.usage for total in totals if total.usage), Usage())
     cost = sum(total.cost_usd or 0 for total in totals)
     return StatedTotal("", None if usage == Usage() else usage, cost or None)

@@ -91,5 +91,5 @@ def _assumed(subject: str, model: str, earlier: str) -> PriceNote:
 
 
 def note_texts(notes: Iterable[PriceNote], with_names: bool = True) -> list[str]:
-    """Without names, the sentences hold nothing from the log."""
+    """Returns the notes' distinct sentences. Without names, they hold nothing from the log."""
     return list(dict.fromkeys(note.text if with_names else WITHOUT_NAMES[note.kind] for note in notes))

@@ -1,4 +1,4 @@
-"""Prices that follow from what an agent says it paid."""
+"""Infers a model's prices from what an agent says it paid."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class StatedPrices(NamedTuple):
         return bool(self.cost_usd and self.usage.prompt + self.usage.output)
 
     def fitted(self, model: str, proportions: Rates | None) -> Rates:
-        """Rates in the given proportions, at which the stated tokens come to the stated cost."""
+        """Returns rates in the given proportions, at which the stated tokens come to the stated cost."""
         if not proportions or not proportions.cost(self.usage):
             proportions = Rates.completed(model, {"input": 1.0, "output": OUTPUT_FACTOR})
         return proportions.times(self.cost_usd / proportions.cost(self.usage))
@@ -40,7 +40,7 @@ class StatedPrices(NamedTuple):
 def stated_prices(
     stated: Sequence[StatedTotal], model: str, used: Usage, models: Collection[str]
 ) -> StatedPrices | None:
-    """`used` is our own count for the model, and `models` are all those of the session."""
+    """Collects what a log states about one of its `models`. `used` is our own count for that model."""
     totals = [total for total in stated if model_name(total.model) == model_name(model)]
     if not model and len(models) > 1:
         return None  # a total without a model covers them all

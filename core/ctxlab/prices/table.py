@@ -51,7 +51,7 @@ class Listing:
         return sorted({0, *(tier.start for price in prices for tier in getattr(price, "tiers", ()))})
 
     def prices(self, day: date, above: int, context: dict[str, str] | None = None) -> dict[str, float]:
-        """The listed prices for a prompt above that size, by field of `Rates`."""
+        """Returns the listed prices for a prompt above that size, by field of `Rates`."""
         return self._listed(PRICE_KEYS, day, above, context)
 
     def fees(self, day: date) -> dict[str, float]:
@@ -63,7 +63,7 @@ class Listing:
         return {name: _above(above, listed[key]) for name, key in keys.items() if listed.get(key) is not None}
 
     def tier_factors(self, tier: str, day: date, above: int) -> dict[str, float] | None:
-        """A tier's prices as multiples of the standard ones, by field of `Rates`. None if unknown."""
+        """Returns a tier's prices as multiples of the standard ones, by field of `Rates`, if known."""
         contexts = [{key: tier} for key in TIER_KEYS]
         variants = [variant for variant in self.entry.price_variants or () if variant.when in contexts]
         if not variants:
@@ -78,7 +78,7 @@ class Listing:
 
 @lru_cache(1024)
 def listings(model: str, download: Download | None) -> list[Listing]:
-    """The model's own entry, if it has one, then those of its family's earlier models, nearest first."""
+    """Returns the model's own entry, if it has one, then its family's earlier models, nearest first."""
     if not model:
         return []
     name, matches = model_name(model), list(_matches(model, download))
@@ -100,7 +100,7 @@ def listings(model: str, download: Download | None) -> list[Listing]:
 
 
 def _names(entry: Any) -> set[ModelName]:
-    """An entry's own name and those of other families that it answers to, such as gpt-5.6 for gpt-5.6-sol."""
+    """Returns an entry's name, and its aliases in other families, such as gpt-5.6 for gpt-5.6-sol."""
     own = model_name(entry.id)
     aliases = (
         model_name(clause.equals) for clause in getattr(entry.match, "or_", ()) if hasattr(clause, "equals")
@@ -151,14 +151,14 @@ def parsed(providers: Any) -> list[Any]:
 
 @cache
 def listed_models() -> list[str]:
-    """Of the makers whose agents we read. Any other listed model can still be named."""
+    """Returns the Claude, GPT and Gemini models, to suggest. Any other listed model can be named too."""
     makers = [maker for maker in _tables(None)[0].providers if maker.id in MAKERS]
     families = ("claude-", "gpt-", "gemini-")
     return sorted({model.id for maker in makers for model in maker.models if model.id.startswith(families)})
 
 
 def _noon(day: date) -> datetime:
-    """Some providers charge less at night. Noon gives their standard price."""
+    """Returns noon on that day, when standard prices apply. Some providers charge less at night."""
     return datetime.combine(day, time(12), UTC)
 
 

@@ -17,7 +17,7 @@ class Losses(NamedTuple):
 
 
 def essential_losses(thread: Thread, turns: Sequence[TurnResult]) -> Losses:
-    """What the policy cut and the logged window had, on every branch. Inherited turns do not count."""
+    """Counts what the policy cut and the logged window had, on every branch but not on inherited turns."""
     blocks, system_turns, calls = thread.blocks, 0, 0
     for turn, cut in along_branches(thread.turns, set[int](), set.copy):
         result = turns[turn.number - 1]

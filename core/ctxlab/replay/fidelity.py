@@ -69,7 +69,7 @@ def fidelity(thread: Thread, prices: Prices) -> Fidelity:
 
 
 def held_out_sizes(thread: Thread) -> Floats:
-    """Each block's size, fitted to the prompts of the first half alone.
+    """Estimates each block's size from the prompts of the first half alone.
 
     Stored sizes, unlogged blocks and inferred edits all come from the bills, so none is used. Nor are the
     second half's output counts, though the sizes that ctxlab stores do use them.
@@ -110,7 +110,7 @@ def input_costs(thread: Thread, prices: Prices) -> list[InputCost] | None:
 
 
 def _opening_turns(thread: Thread) -> int:
-    """How many turns it takes to see how the client caches. They count as billed, not as predicted.
+    """Counts the turns needed to see how the client caches. They count as billed, not as predicted.
 
     Where writes are billed, a call that shows no caching proves nothing: a gateway may report reads alone,
     or the prompt may still be too short.

@@ -112,7 +112,7 @@ def is_undoable(turn: Turn, edit: LoggedEdit) -> bool:
 
 
 def undone_edits(turn: Turn, policy: Policy) -> list[LoggedEdit]:
-    """The agent's own edits on this turn that the policy takes back.
+    """Returns the agent's own edits on this turn that the policy undoes.
 
     A policy's threshold replaces the agent's, so `undo-compactions` undoes automatic compactions and what
     left along with them. It replaces no clearing, truncation or shrink, and no compaction that the user

@@ -58,7 +58,7 @@ def find_misses(thread: Thread, evidence: Evidence, turns: Sequence[SimulatedTur
 
 
 def needs_at_risk(evidence: Evidence, turns: Sequence[SimulatedTurn]) -> list[list[Need]]:
-    """By turn, the needs that could be misses. Most cannot, as their value's newest holder is untouched."""
+    """Returns each turn's needs that could be misses: those whose newest holder has been edited."""
     touched: set[int | None] = {None}
     has_subtask, at_risk = False, []
     for turn, needs in zip(turns, evidence.needs, strict=True):

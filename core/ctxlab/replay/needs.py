@@ -42,13 +42,13 @@ class Evidence:
     _surroundings: dict[tuple[int, str], tuple[str, ...]] = field(default_factory=dict)
 
     def surroundings(self, block: Block, value: str) -> tuple[str, ...]:
-        """The passages of a logged block of which one must survive for it to hold the value."""
+        """Returns the passages around a value in a logged block. It holds the value if one survives."""
         if (block.id, value) not in self._surroundings:
             self._surroundings[block.id, value] = surroundings(readable(block), value)
         return self._surroundings[block.id, value]
 
     def watched(self, last_needed: Mapping[str, int]) -> dict[int, list[str]]:
-        """By block: those of the given values that it holds, and that are needed after it enters."""
+        """Returns, by block, those of the given values that it holds and that are needed after it enters."""
         watched: dict[int, list[str]] = {}
         for value, last in last_needed.items():
             for block in self.holders[value]:

@@ -53,7 +53,7 @@ def delegated_turns(thread: Thread, origins: Sequence[Origin], isolate: Isolate,
 
 
 def inlined(parent: Thread, children: Sequence[Thread]) -> tuple[Thread, list[Origin]]:
-    """The parent with each child's turns run in its window, just after the call that launched the child.
+    """Moves each child's turns into the parent's window, just after the call that launched the child.
 
     A child's own system prompt, tools and start-up overhead are dropped. One that no turn of the parent
     follows on from is left out.

@@ -1,4 +1,4 @@
-"""What a replay gives."""
+"""The results of a replay: by turn, by thread and in total."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields
@@ -74,7 +74,7 @@ class Totals:
 
     @property
     def essential_losses(self) -> int:
-        """Any at all rules a policy out, since the agent could not have acted as it did in the log."""
+        """Cuts to the system prompt or to a called tool's schema. Any at all rules a policy out."""
         return self.cut_system_prompt_turns + self.unloaded_tool_calls
 
     @property
@@ -97,13 +97,13 @@ class Totals:
 
 
 def total(amounts: Iterable[float | None]) -> float | None:
-    """Unknown is never zero: one unknown amount makes the sum unknown."""
+    """Adds up the amounts. Returns None if any is unknown."""
     amounts = list(amounts)
     return None if None in amounts else sum(amounts)  # type: ignore[arg-type]
 
 
 def known(amounts: Iterable[float | None]) -> float | None:
-    """The sum of the amounts that are known. None, not zero, if the unknown ones are all there is."""
+    """Adds up the amounts that are known. Returns None, not zero, if only unknown ones remain."""
     amounts = list(amounts)
     part = sum(filter(None, amounts))
     return None if abs(part) < NO_COST and None in amounts else part
@@ -145,13 +145,13 @@ class ThreadResult:
     totals: Totals
 
     def index(self, thread_id: str, number: int) -> int:
-        """The number in the replayed thread of a logged turn."""
+        """Returns a logged turn's number in the replayed thread."""
         return next(
             at for at, turn in enumerate(self.turns, 1) if (turn.thread, turn.number) == (thread_id, number)
         )
 
     def path(self, index: int) -> list[TurnResult]:
-        """The turns that led to one, oldest first."""
+        """Returns a turn and its ancestors, oldest first."""
         return [self.turns[turn.number - 1] for turn in self.thread.lineage(index)][::-1]
 
     def window(self, index: int) -> list[Entry]:

@@ -36,7 +36,7 @@ def has_summary_as_extra(turn: Turn) -> bool:
 
 
 def totals_if_undone(billed: Sequence[Totals], before: Sequence[SummaryCall]) -> list[Totals]:
-    """With every compaction undone, the logged calls drop out, and the estimate for the others is saved."""
+    """Returns the totals with every compaction undone: no logged call, and the unlogged ones saved."""
     return [Totals(cost_usd=_negated(_unlogged_cost(billed, before)))]
 
 

@@ -33,7 +33,7 @@ def is_json(block: Block) -> bool:
 
 
 def held_values(text: str, is_json: bool) -> set[str]:
-    """Every value that could be copied from the text."""
+    """Returns every value that could be copied from the text."""
     if is_json:
         text = JSON_SYNTAX.sub(_unescaped, text)
     runs = set(RUN.findall(text))
@@ -47,7 +47,7 @@ def held_values(text: str, is_json: bool) -> set[str]:
 
 
 def named_values(block: Block) -> list[str]:
-    """The paths, identifiers and numbers in a block, in order."""
+    """Returns the paths, identifiers and numbers in a block, in order."""
     return values_in(_decoded(block))
 
 
@@ -62,7 +62,7 @@ def _decoded(block: Block) -> str:
 
 
 def unescaped(text: str) -> str:
-    """JSON with its escapes decoded, and its quotes in place."""
+    """Decodes JSON's escapes, and leaves its quotes in place."""
     # The commonest escapes are replaced in bulk, since a call for each is slow.
     parts = (
         part.replace("\\n", "\n").replace("\\t", "\t").replace('\\"', '"') for part in text.split("\\\\")
@@ -80,7 +80,7 @@ def values_in(text: str) -> list[str]:
 
 
 def used_values(call: Block) -> list[str]:
-    """The values in a tool call's arguments, each once."""
+    """Returns the values in a tool call's arguments, each once."""
     used = []
     for key, text in _strings("", arguments_of(call)):
         used += [text] if CODE.fullmatch(text) or _is_copied_number(key, text) else values_in(text)
@@ -89,7 +89,7 @@ def used_values(call: Block) -> list[str]:
 
 
 def edited_lines(call: Block) -> set[str]:
-    """The lines of source that a call replaces or deletes."""
+    """Returns the lines of source that a call replaces or deletes."""
     return {line for key, text in _strings("", arguments_of(call)) for line in _replaced_lines(key, text)}
 
 

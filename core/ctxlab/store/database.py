@@ -53,7 +53,7 @@ class _BusyError(Exception):
 
 
 def migrations() -> list[str]:
-    """SQL scripts. Schema version N is what the first N give."""
+    """Returns the SQL scripts. The first N give schema version N."""
     return [script.read_text(encoding="utf-8") for script in sorted(MIGRATIONS.glob("*.sql"))]
 
 
@@ -86,7 +86,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """One transaction: all of it is stored, or none."""
+        """Yields a connection in one transaction, which is stored whole or not at all."""
         with self._explaining(), self._sole_writer(), self._connected(read_only=False) as connection:
             connection.begin()
             yield connection
@@ -126,11 +126,11 @@ class Database:
             pass
 
     def exclusive(self) -> AbstractContextManager[object]:
-        """Keeps other imports out between reading what is stored and writing what follows from it."""
+        """Locks out other imports, from reading what is stored until writing what follows from it."""
         return self._locked("lock", "another import, rebuild or delete") if self.path else self._memory_lock
 
     def _sole_writer(self) -> AbstractContextManager[object]:
-        """DuckDB's own lock is on the file, so it would let a process write to one that is being replaced."""
+        """Locks out other writers. DuckDB's own lock would let one write to a file that is being replaced."""
         return self._locked("write.lock", "another ctxlab process") if self.path else ExitStack()
 
     def _locked(self, suffix: str, holder: str) -> AbstractContextManager[object]:
@@ -275,7 +275,7 @@ def _replacement(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _private_files() -> Iterator[None]:
-    """DuckDB creates its write-ahead log and temporary files itself, and has no setting for their mode."""
+    """Makes new files private, since DuckDB has no setting for the mode of its log and temporary files."""
     previous = os.umask(0o077)
     try:
         yield
@@ -284,7 +284,7 @@ def _private_files() -> Iterator[None]:
 
 
 def _attach(connection: Connection, path: str | Path, name: str) -> None:
-    """Each save rewrites every table's last row group, so they are kept small. Only ATTACH can say so."""
+    """Attaches a file with small row groups, since each save rewrites every table's last one."""
     literal = duckdb.ConstantExpression(str(path))
     connection.execute(
         f"ATTACH {literal} AS {name} (TYPE duckdb, ROW_GROUP_SIZE {ROW_GROUP_ROWS}); USE {name}"

@@ -1,4 +1,4 @@
-"""The store's tables as Parquet or CSV files."""
+"""Writes the store's tables as Parquet or CSV files."""
 
 import csv
 import re

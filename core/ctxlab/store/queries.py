@@ -185,14 +185,14 @@ class Spending:
 
 @contextmanager
 def priced(store: Store, prices: Prices) -> Iterator[Connection]:
-    """A connection on which the view `priced_turns` holds each owned turn with its cost."""
+    """Yields a connection whose view `priced_turns` has each owned turn with its cost."""
     with store.database.reading() as connection:
         create_priced_views(connection, prices)
         yield connection
 
 
 def summaries(store: Store, prices: Prices) -> list[Summary]:
-    """Newest first."""
+    """Returns a summary of each stored session, newest first."""
     uses: dict[str, set[ModelUse]] = defaultdict(set)
     bills: dict[str, dict[str, ModelBill]] = defaultdict(dict)
     with store.database.reading() as connection:

@@ -65,7 +65,7 @@ class Store:
         return str(self.database.rows(REVISION)[0][0])
 
     def resolve(self, prefix: str) -> str | None:
-        """The id that is `prefix`, or the only one that starts with it."""
+        """Returns the id that equals `prefix`, or else the only one that starts with it."""
         query = "SELECT id FROM sessions WHERE starts_with(id, ?) ORDER BY id LIMIT 6"
         ids: list[str] = [found for (found,) in self.database.rows(query, [prefix])]
         if len(ids) > 1 and prefix not in ids:
@@ -85,7 +85,7 @@ class Store:
         return session_from_rows(about[0], threads, block_rows, turns)
 
     def source_paths(self, session_id: str) -> list[Path]:
-        """The files that the session was imported from and that are still on disk. Uploads have none."""
+        """Returns the files that the session was imported from and that still exist. Uploads have none."""
         query = "SELECT path FROM files WHERE list_contains(session_ids, ?) ORDER BY path"
         paths = [Path(path) for (path,) in self.database.rows(query, [session_id])]
         return [path for path in paths if path.is_file()]
@@ -130,7 +130,7 @@ class Store:
                 connection.execute(ASSIGN_OWNERS)
 
     def unbuilt(self) -> set[str]:
-        """Ids with sources but no session, since they hold no model call. Another file may bring one."""
+        """Returns the ids that have sources but no model call yet. Another file may bring one."""
         query = "SELECT session_id FROM sources EXCEPT SELECT id FROM sessions"
         return {session for (session,) in self.database.rows(query)}
 
@@ -153,7 +153,7 @@ class Store:
         return {key[0]: StoredSources(key[1], key[2], tuple(group)) for key, group in sources.items()}
 
     def read_by(self) -> dict[str, tuple[str, int]]:
-        """The reader, and its version, that built each session."""
+        """Returns the name and version of the reader that built each session."""
         query = "SELECT DISTINCT session_id, reader, reader_version FROM sources ORDER BY ALL"
         return {session: (reader, version) for session, reader, version in self.database.rows(query)}
 

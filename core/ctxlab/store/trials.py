@@ -16,7 +16,7 @@ def saved_scores(store: Store, fingerprints: Collection[str]) -> list[Row]:
 
 
 def save_scores(store: Store, rows: Sequence[Row]) -> None:
-    """Also forgets what these sessions scored under other fingerprints."""
+    """Stores scores, and deletes what these sessions scored under other fingerprints."""
     if not rows:
         return
     sessions, fingerprints = ([*{row[at] for row in rows}] for at in (0, 1))

@@ -1,4 +1,4 @@
-"""One rule a file. Findings with as much at stake keep this order."""
+"""The audit's rules, one a file. Findings of equal cost keep this order."""
 
 from ctxlab.audit.rule import Rule
 from ctxlab.audit.rules import (

@@ -1,4 +1,4 @@
-"""Turns that paid again for a prompt that the turn before had cached."""
+"""Finds turns that paid again for a prompt that the previous turn had cached."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Compactions that came soon after the one before."""
+"""Finds compactions that came soon after the previous one."""
 
 from ctxlab.audit.context import AuditContext, Impact
 from ctxlab.audit.findings import Occurrence

@@ -1,4 +1,4 @@
-"""Turns past the window that the user trusts the model to use well."""
+"""Finds turns whose prompt was longer than the usable window."""
 
 from itertools import accumulate
 

@@ -1,4 +1,4 @@
-"""Retrieved chunks that repeat another in the same window."""
+"""Finds retrieved chunks that repeat another in the same window."""
 
 from collections import deque
 

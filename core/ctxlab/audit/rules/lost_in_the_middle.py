@@ -1,4 +1,4 @@
-"""A value from an instruction, a note or a chunk that sat only mid-window when it was used."""
+"""Finds values from instructions, notes or chunks that were only in mid-window when they were used."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ GIVEN = ("user", "note", "chunk")
 
 
 def is_buried(layout: WindowLayout, entry: Entry) -> bool:
-    """What closely follows the system prompt and tools is as early as it can be, however long they are."""
+    """Whether the entry is in the middle of a long window. Just after the head counts as the start."""
     earliest = layout.head + MIDDLE[0] * (layout.total - layout.head)
     return (
         layout.total >= MIN_WINDOW_TOKENS
@@ -91,7 +91,7 @@ def find(context: AuditContext) -> DraftFinding | None:
 
 
 def _is_passing(need: Need, block: Block) -> bool:
-    """One mention by the user, of a file say, is not an instruction that was put at risk."""
+    """Whether the value is only mentioned by the user, such as a file name, and is not in an instruction."""
     return block.kind == "user" and not block.pinned and need.value not in standing_rule(block)
 
 

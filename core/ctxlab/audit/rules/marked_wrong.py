@@ -1,4 +1,4 @@
-"""Where the blocks that the user marked as wrong have spread."""
+"""Finds where values from the blocks that the user marked as wrong were repeated."""
 
 from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Occurrence

@@ -1,4 +1,4 @@
-"""Turns that filled the model's window or reached its input limit."""
+"""Finds turns that filled the model's window or reached its input limit."""
 
 from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Occurrence
@@ -11,7 +11,7 @@ FULL = 0.95
 
 
 def _fill(turn: TurnResult) -> tuple[int, int]:
-    """Tokens used and allowed, by whichever is closer: the input limit or the whole window."""
+    """Returns the tokens used and allowed, for the nearer limit: the input limit or the whole window."""
     prompt = turn.assembly.tokens
     bounds = (prompt + turn.usage.output, turn.window or 1), (prompt, turn.limit or 1)
     return max(bounds, key=lambda bound: bound[0] / bound[1])

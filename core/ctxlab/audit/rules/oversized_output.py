@@ -1,4 +1,4 @@
-"""Large tool results that entered the window whole."""
+"""Finds large tool results that entered the window whole."""
 
 from ctxlab.assembler.strategies.cap_tool_output import CapToolOutput
 from ctxlab.audit.context import AuditContext

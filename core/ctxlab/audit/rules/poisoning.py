@@ -1,4 +1,4 @@
-"""A value that the model went on using although it was corrected or rejected, or came from a failure."""
+"""Finds values that the model kept using after they were corrected or rejected, or came from a failure."""
 
 import re
 from collections import defaultdict
@@ -129,7 +129,7 @@ def _denials(pattern: re.Pattern[str], block: Block) -> Iterator[tuple[str, str]
 
 
 def _refused_again(needs: Sequence[Need], refusals: Mapping[int | None, tuple[Block, str]]) -> _Poison:
-    """What was absent may since have been made, so only the calls that were refused for it count."""
+    """Counts only the later calls that failed on the value, as a missing thing may have been made since."""
     block, words = next(iter(refusals.values()))
     repeats = [need for need in needs if need.used_in in refusals and need.used_in > block.id]
     return _Poison("rejected", block, words, repeats)

@@ -1,4 +1,4 @@
-"""Reads whose result was still in the window."""
+"""Finds reads whose result was already in the window."""
 
 from ctxlab.audit.context import AuditContext
 from ctxlab.audit.rule import Candidate, DraftFinding, Rule, costliest

@@ -1,4 +1,4 @@
-"""The same call failing the same way, again and again."""
+"""Finds calls that were retried unchanged, and failed in the same way each time."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Conversation that left the window with no summary or placeholder."""
+"""Finds conversation that left the window with no summary or placeholder."""
 
 from collections.abc import Iterator, Sequence
 
@@ -69,7 +69,7 @@ def find(context: AuditContext) -> DraftFinding | None:
 
 
 def _turns_after(context: AuditContext, losses: dict[int, list[Block]]) -> dict[int, list[int]]:
-    """Each turn, under the latest loss on its own branch."""
+    """Groups turns by the latest loss on their own branch."""
     latest: dict[int, int] = {}
     after: dict[int, list[int]] = {number: [] for number in losses}
     for turn in context.thread.turns:
@@ -82,7 +82,7 @@ def _turns_after(context: AuditContext, losses: dict[int, list[Block]]) -> dict[
 def _candidates(
     context: AuditContext, instructions: Sequence[Block], turns: Sequence[int]
 ) -> Iterator[Candidate]:
-    """Each keeps the prompt about as small as the agent did."""
+    """Yields fixes that keep the prompt about as small as the agent did."""
     room = max(context.prompt(context.thread.turn(number).parent) for number in turns)
     pins = [pin for block in instructions if (pin := pin_for(block))]
 

@@ -1,4 +1,4 @@
-"""A large fixed part of the prompt, there before the first request."""
+"""Finds a large fixed part of the prompt that is there before the first request."""
 
 from ctxlab.audit.context import AuditContext, Impact
 from ctxlab.audit.findings import Occurrence

@@ -1,4 +1,4 @@
-"""A prompt that is sent again on every turn and never offered to the cache."""
+"""Finds a prompt that is sent again on every turn and never cached."""
 
 from ctxlab.audit.context import AuditContext, Impact
 from ctxlab.audit.differences import retained_tokens

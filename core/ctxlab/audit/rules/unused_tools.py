@@ -1,4 +1,4 @@
-"""Tool schemas that were loaded and never called."""
+"""Finds tool schemas that were loaded and never called."""
 
 import glob
 
