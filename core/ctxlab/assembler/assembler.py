@@ -49,7 +49,7 @@ class Assembler:
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        self.window = Window()
+        self.window = Window(policy.recall.with_pointer if policy.recall else None)
         self._strategies = policy.strategies()
         self._cut: dict[int | None, Reason] = {}
         """The rule that removed each block."""

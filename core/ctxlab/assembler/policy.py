@@ -15,6 +15,7 @@ from ctxlab.assembler.strategies.isolate import Isolate
 from ctxlab.assembler.strategies.json_fields import JsonFields
 from ctxlab.assembler.strategies.placement import Placement
 from ctxlab.assembler.strategies.prune import Prune
+from ctxlab.assembler.strategies.recall import Recall
 from ctxlab.assembler.strategies.retrieval import Retrieval
 from ctxlab.assembler.strategies.rolling_summary import RollingSummary
 from ctxlab.assembler.strategies.scratch import Scratch
@@ -28,7 +29,7 @@ POLICY_VERSION = 1
 STRATEGIES: tuple[type[Strategy], ...] = (
     *(JsonFields, CapToolOutput, Scratch, Isolate, Retrieval, SelectTools, SelectHistory),
     *(ClearSuperseded, ClearWhenCold, ClearToolResults, Prune, Thin, DropThinking, Compaction),
-    *(RollingSummary, Budget, Placement),
+    *(RollingSummary, Budget, Recall, Placement),
 )
 Breakpoint = Literal["tools", "system", "summary", "request", "previous", "last"]
 LoggedEdits = Literal["keep", "undo-compactions", "undo"]
@@ -71,6 +72,7 @@ class Policy(Settings):
 
     budget: Budget | None = None
     scratch: Scratch | None = None
+    recall: Recall | None = None
     retrieval: Retrieval | None = None
     select_tools: SelectTools | None = None
     select_history: SelectHistory | None = None

@@ -23,6 +23,8 @@ def can_trim(window: Window, entry: Entry) -> bool:
 
 def trim(window: Window, entry: Entry, reason: Reason, tokens: int, side: Side) -> None:
     """Trims an entry to `tokens`, including the mark. Assumes that tokens are spread evenly in the text."""
+    if pointer := window.pointer_tokens(entry):
+        tokens = max(MARK_TOKENS, tokens - pointer)
     text = cut(entry.block.text, max(0, tokens - MARK_TOKENS) / entry.tokens, side)
     window.rewrite(
         entry, reason, text, tokens, "stand-in" if entry.state == "stand-in" else "trimmed", "trimmed"

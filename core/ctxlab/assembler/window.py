@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import filterfalse
 from operator import attrgetter
 from typing import Literal, TypeVar
@@ -18,6 +18,8 @@ Action = Literal[
 State = Literal["whole", "trimmed", "cleared", "stored", "stand-in"]
 HEAD_KINDS: frozenset[Kind] = frozenset({"overhead", "system", "tool_schema"})
 LONG_AGO = -(10**9)
+POINTER_TOKENS = 32
+"""Of a line that gives a file's path. It is fixed, so that a replay is the same on every machine."""
 POSITION = attrgetter("position")
 S = TypeVar("S")
 
@@ -36,6 +38,8 @@ class Entry(Struct, frozen=True, eq=False, gc=False):
     state: State = "whole"
     covers: tuple["Entry", ...] = ()
     """For a summary, the entries that it replaced."""
+    original: Block | None = None
+    """The block before any rule rewrote it. Kept only if the policy saves such text."""
 
 
 class Reason(Struct, frozen=True, gc=False):
@@ -112,17 +116,20 @@ def make_entry(
     turn: int = 0,
     state: State = "whole",
     covers: tuple[Entry, ...] = (),
+    original: Block | None = None,
 ) -> Entry:
     component, position = component or block.component, position or block.sort_key
     # Identities are summed, so the tuple's nearly additive hash is squared. FAR, since hash(-1) == hash(-2).
     seed = hash((block.id + FAR, block.tokens, position, state))
-    return Entry(block, block.tokens, component, position, turn, hash(seed * seed), state, covers)
+    return Entry(block, block.tokens, component, position, turn, hash(seed * seed), state, covers, original)
 
 
 class Window:
     """The ordered entries and their totals. An operation costs what it changes, not the window's size."""
 
-    def __init__(self) -> None:
+    def __init__(self, with_pointer: Callable[[Block, str], str] | None = None) -> None:
+        """`with_pointer` takes a block and its shortened text, and adds where the full text is."""
+        self._with_pointer = with_pointer
         self.turn = 1
         self.entries: list[Entry] = []
         self.by_id: dict[int, Entry] = {}
@@ -210,16 +217,35 @@ class Window:
     def rewrite(
         self, entry: Entry, reason: Reason, text: str, tokens: int, state: State, action: Action
     ) -> None:
+        """Shortens an entry's text. One that its pointer would make no shorter is left as it is."""
+        original = None
+        if self._with_pointer and self.pointer_tokens(entry):
+            original, tokens = entry.original or entry.block, tokens + POINTER_TOKENS
+            if tokens >= entry.tokens:
+                return
+            text = self._with_pointer(original, text)
         block = replace(entry.block, text=text, tokens=tokens, media="")
-        after = make_entry(block, entry.component, entry.position, entry.turn, state, entry.covers)
+        after = make_entry(block, entry.component, entry.position, entry.turn, state, entry.covers, original)
         self.change(action, reason, entry, after)
         if state in ("cleared", "stored"):
             for residual in list(self._residuals(entry)):
                 self.change("dropped", reason, residual, None)
 
+    def pointer_tokens(self, entry: Entry) -> int:
+        """Returns the tokens that `rewrite` adds to the entry."""
+        return POINTER_TOKENS if self._with_pointer and entry.block.text and entry.block.id >= 0 else 0
+
+    def restate(self, entry: Entry, reason: Reason, text: str, tokens: int, original: Block) -> None:
+        """Makes an entry stand for another block, with this text."""
+        block = replace(entry.block, text=text, tokens=tokens)
+        after = make_entry(block, entry.component, entry.position, entry.turn, "trimmed", (), original)
+        self.change("trimmed", reason, entry, after)
+
     def move(self, entry: Entry, reason: Reason, position: Position) -> None:
         if position != entry.position:
-            after = make_entry(entry.block, entry.component, position, entry.turn, entry.state, entry.covers)
+            after = make_entry(
+                entry.block, entry.component, position, entry.turn, entry.state, entry.covers, entry.original
+            )
             self.change("moved", reason, entry, after)
 
     def set_aside(self, entry: Entry, reason: Reason, action: Action = "dropped") -> None:

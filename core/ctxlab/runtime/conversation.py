@@ -20,6 +20,7 @@ from ctxlab.prices import Prices
 from ctxlab.runtime.call import Call
 from ctxlab.runtime.clients import Routine, ask
 from ctxlab.runtime.log import log_errors, logger
+from ctxlab.runtime.originals import save_originals
 from ctxlab.runtime.recording import Recording, Supplied
 from ctxlab.runtime.requests import write_window
 from ctxlab.runtime.sizes import Sizer
@@ -140,6 +141,8 @@ class Conversation:
                 break
             # Ask for the first alone: the input of a later one may hold the first one's stand-in.
             yield from self._summarise(self._summariser, assembled.missing[0], call.model)
+        if self.policy.recall:
+            save_originals(self.policy.recall, assembled.assembly.edits)
         if call.continues:
             parts, written = {}, Written(request.body, (), request.blocks, request)
         else:
