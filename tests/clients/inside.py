@@ -21,6 +21,7 @@ class Plan(msgspec.Struct):
     script: dict[str, list[Reply]]
     commands: list[list[str]]
     pause: float
+    is_strict: bool
 
 
 def bring_up_loopback():
@@ -35,7 +36,9 @@ def bring_up_loopback():
 def main(path):
     bring_up_loopback()
     plan = msgspec.json.decode(path.read_bytes(), type=Plan)
-    model = Model(CLIENTS[plan.client], plan.script, path.with_name("requests.jsonl"), plan.pause)
+    model = Model(
+        CLIENTS[plan.client], plan.script, path.with_name("requests.jsonl"), plan.pause, plan.is_strict
+    )
     threading.Thread(target=model.serve_forever, daemon=True).start()
     for command in plan.commands:
         if status := subprocess.run(command, cwd=path.with_name("project")).returncode:

@@ -13,7 +13,9 @@ import msgspec
 import zstandard
 
 from tests.clients.apis import anthropic, gemini, openai
+from tests.clients.rules import Rules
 from tests.clients.wire import FRAMING_TOKENS, PORT, Bill, Reply, Request, as_json, count_tokens
+from tests.live.request_rules import Invalid
 
 APIS = {"/messages": anthropic, "/responses": openai, "/models/": gemini}
 
@@ -43,9 +45,10 @@ class PromptCache:
 class Model(ThreadingHTTPServer):
     """Answers each request with the next reply of its role's script, and appends it to `saved`."""
 
-    def __init__(self, client, script, saved, pause=0.0):
+    def __init__(self, client, script, saved, pause=0.0, is_strict=False):
         super().__init__(("127.0.0.1", PORT), _Handler)
         self._client, self._saved, self._pause = client, saved, pause
+        self._rules = Rules() if is_strict else None
         self._script = {role: deque(replies) for role, replies in script.items()}
         self._cache, self._numbers, self._lock = PromptCache(), count(1), threading.Lock()
 
@@ -67,9 +70,17 @@ class Model(ThreadingHTTPServer):
         request.model, request.parts = api.model(request), api.parts(request.body)
         if "count_tokens" in request.path or "countTokens" in request.path:
             return api.token_count(sum(part.tokens for part in request.parts))
+        try:
+            if self._rules:
+                self._rules.check(api, request)
+        except Invalid as error:
+            request.refusal = str(error)
+            return {"type": "error", "error": {"type": "invalid_request_error", "message": request.refusal}}
         request.role = self._client.role(request)
         replies = self._script.get(request.role)
         reply = request.reply = replies.popleft() if replies else self._client.unscripted(request)
+        if self._rules:
+            self._rules.sign(request)
         bill = request.bill = self._cache.bill(api, request.model, request.parts)
         bill.reasoning = count_tokens(reply.thinking)
         bill.output = bill.reasoning + _visible_tokens(reply)
@@ -105,7 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(answer, list):
             self._send(200, "text/event-stream", "".join(map(_event, answer)))
         else:
-            self._send(200, "application/json", json.dumps(answer))
+            self._send(400 if "error" in answer else 200, "application/json", json.dumps(answer))
 
     def _request(self, body):
         return Request(self.path, {name.lower(): value for name, value in self.headers.items()}, body)

@@ -78,7 +78,19 @@ def why_unavailable(client):
     return f"needs unprivileged namespaces ({trial.stderr.strip()})" if trial.returncode else ""
 
 
-def start(client, folder, script, messages, *, settings=None, env=None, files=None, pause=0.0):
+def start(
+    client,
+    folder,
+    script,
+    messages,
+    *,
+    settings=None,
+    env=None,
+    files=None,
+    pause=0.0,
+    proxy=None,
+    arguments=None,
+):
     """Starts the client in `folder`/project and returns at once.
 
     script: the replies of each role ("main", "subagent", "summariser"), in order.
@@ -87,6 +99,8 @@ def start(client, folder, script, messages, *, settings=None, env=None, files=No
     env: added to the client's environment.
     files: text by path, relative to `folder`, such as "project/AGENTS.md".
     pause: seconds that the model takes over each reply.
+    proxy: the options of a `ctxlab run` to start the client with. The model then enforces its `Rules`.
+    arguments: in place of the client's usual ones.
     """
     run = Run(client, Path(folder).resolve())
     for path in (run.home, run.project, run.folder / "tmp", run.folder / "bin"):
@@ -107,12 +121,18 @@ def start(client, folder, script, messages, *, settings=None, env=None, files=No
         **client.env(run.folder),
         **(env or {}),
     }
-    prefix = ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), str(program)]
+    prefix = ["env", "-i", *(f"{name}={value}" for name, value in variables.items())]
+    if proxy is not None:
+        link = run.folder / "bin" / client.command
+        link.symlink_to(program)
+        program, database = link, str(run.folder / "ctxlab.duckdb")
+        prefix += [sys.executable, "-m", "ctxlab", "run", "--db", database, *proxy, "--"]
     commands = [
-        prefix + client.arguments(message, resumes=index > 0) for index, message in enumerate(messages)
+        [*prefix, str(program), *(arguments or client.arguments(message, resumes=index > 0))]
+        for index, message in enumerate(messages)
     ]
     plan = run.folder / "plan.json"
-    plan.write_bytes(msgspec.json.encode(Plan(client.name, script, commands, pause)))
+    plan.write_bytes(msgspec.json.encode(Plan(client.name, script, commands, pause, proxy is not None)))
     with (run.folder / "output.txt").open("wb") as output:
         run.process = subprocess.Popen(
             [*UNSHARE, sys.executable, "-m", "tests.clients.inside", plan],

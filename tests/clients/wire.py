@@ -93,6 +93,8 @@ class Request(Struct):
     parts: list[Part] = []
     reply: Reply | None = None
     bill: Bill | None = None
+    refusal: str = ""
+    """The rule that the request broke."""
 
     def tokens(self, component):
         return sum(part.tokens for part in self.parts if part.component == component)

@@ -67,8 +67,8 @@ def check(body, signatures):
     require(turns[-1][0] == "user", "This model does not support a final assistant message (prefill)")
     _check_tools(body.get("tools", ()))
     _check_content(body, turns)
-    _check_pairing(turns)
-    _check_breakpoints(body)
+    check_pairing(turns)
+    check_breakpoints(body)
     signatures.check(body)
 
 
@@ -102,7 +102,7 @@ def _check_content(body, turns):
             require(magic and base64.b64decode(source["data"]).startswith(magic), "Could not process image")
 
 
-def _check_pairing(turns):
+def check_pairing(turns):
     seen, waiting = set(), []
     for role, parts in turns:
         if role == "user":
@@ -122,7 +122,7 @@ def _check_pairing(turns):
             waiting.append(call["id"])
 
 
-def _check_breakpoints(body):
+def check_breakpoints(body):
     marked = [part for _, part in positions(body) if part.get("cache_control")]
     require(len(marked) + bool(body.get("cache_control")) <= 4, "A maximum of 4 blocks with cache_control")
     require(all(it.get("type") not in THINKING for it in marked), "thinking cannot carry cache_control")

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ctxlab.cli import audit, library, price, replay, rerun, runs, serve, sessions, startup, tune
+from ctxlab.cli import audit, library, price, proxy, replay, rerun, run, runs, serve, sessions, startup, tune
 from ctxlab.cli.terminal import tell
 from ctxlab.errors import CtxlabError
 
@@ -26,6 +26,8 @@ app.command("report")(audit.report)
 app.command("tune")(tune.tune)
 app.command("rerun")(rerun.rerun)
 app.command("runs")(runs.runs)
+app.command("run", context_settings={"allow_interspersed_args": False})(run.run)
+app.command("proxy")(proxy.proxy)
 app.command("presets")(replay.presets)
 app.command("price")(price.price)
 app.command("export")(library.export)

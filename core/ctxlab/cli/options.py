@@ -30,6 +30,7 @@ Json = Annotated[bool, option("--json", None, "Print one JSON value.")]
 PresetOrFile = Annotated[str, option("--policy", "PRESET_OR_FILE", "The policy. See `ctxlab presets`.")]
 Settings = Annotated[list[str] | None, option("--set", "KEY.PATH=VALUE", "Set a policy key. Repeatable.")]
 ThreadId = Annotated[str | None, option("--thread", "ID", "The thread, by id. Default: the main thread.")]
+Labels = Annotated[list[str] | None, option("--label", "KEY=VALUE", "Label the sessions. Repeatable.")]
 Log = Annotated[
     str, typer.Argument(metavar="LOG", help="A stored session's id, the start of one, or a path.")
 ]
@@ -37,21 +38,28 @@ MAX_PROBLEMS_SHOWN = 20
 OPTIONAL_WAIT_SECONDS = 0.9
 
 
+def parse_labels(labels: Sequence[str] | None) -> dict[str, str]:
+    pairs = [[part.strip() for part in label.split("=", 1)] for label in labels or ()]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise CtxlabError("--label takes a key and a value, such as release=1.4.")
+    return {pair[0]: pair[1] for pair in pairs}
+
+
 def open_store(db: Path | None) -> "Store":
     """Opens the user's database for a command that writes, creating it if need be."""
     from ctxlab.store import Store
 
-    return Store(_database(db), on_wait=tell)
+    return Store(database_path(db), on_wait=tell)
 
 
 def existing_store(db: Path | None) -> "Store":
     """Opens the database without creating it. A missing one is an error if --db names it, or else empty."""
     from ctxlab.store import Store
 
-    if _database(db).exists():
+    if database_path(db).exists():
         return open_store(db)
     if db:
-        raise CtxlabError(f"There is no database at {_database(db)}. `ctxlab import` creates one.")
+        raise CtxlabError(f"There is no database at {database_path(db)}. `ctxlab import` creates one.")
     return Store()
 
 
@@ -68,10 +76,10 @@ def optional_store(db: Path | None, creates: bool = False) -> "Store":
     """Opens the database if it is there and free, and else an empty one in memory."""
     from ctxlab.store import Store
 
-    if not (creates or _database(db).exists()):
+    if not (creates or database_path(db).exists()):
         return Store()
     try:
-        store = Store(_database(db), on_wait=tell, max_wait=OPTIONAL_WAIT_SECONDS)
+        store = Store(database_path(db), on_wait=tell, max_wait=OPTIONAL_WAIT_SECONDS)
     except CtxlabError as error:
         tell(f"Going on without the database, and so without any prices of your own. {error}")
         return Store()
@@ -79,7 +87,7 @@ def optional_store(db: Path | None, creates: bool = False) -> "Store":
     return store
 
 
-def _database(db: Path | None) -> Path:
+def database_path(db: Path | None) -> Path:
     return db.expanduser() if db else default_database()
 
 

@@ -16,6 +16,7 @@ from ctxlab.formats.source import CONTENT_ID, Source, StoredSources
 from ctxlab.model import Session
 from ctxlab.prices import Override, Prices
 from ctxlab.prices.table import Download
+from ctxlab.proxy_files import ProxyFiles
 from ctxlab.store.database import Connection, Database
 from ctxlab.store.rows import BLOCK_COLUMNS, SESSION_TABLES, Columns, insert, rows_of, session_from_rows
 
@@ -128,6 +129,8 @@ class Store:
                     "CREATE OR REPLACE TEMP TABLE touched_calls AS SELECT call_key FROM turns WHERE inherited"
                 )
                 connection.execute(ASSIGN_OWNERS)
+            if self.database.path:
+                ProxyFiles(self.database.path).delete(session_ids)
 
     def unbuilt(self) -> set[str]:
         """Returns the ids that have sources but no model call yet. Another file may bring one."""

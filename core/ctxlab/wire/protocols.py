@@ -8,7 +8,7 @@ from ctxlab.json_text import decoded, plain_copy
 from ctxlab.wire.anthropic.messages import Anthropic
 from ctxlab.wire.gemini import Gemini
 from ctxlab.wire.openai.chat import Chat
-from ctxlab.wire.openai.responses import Responses
+from ctxlab.wire.openai.responses import LAST_EVENTS, Responses
 from ctxlab.wire.sse import events_in
 from ctxlab.wire.types import Json, Protocol, Reply, Request, WireError
 
@@ -20,6 +20,17 @@ def protocol_at(path: str) -> Protocol | None:
     """Returns the protocol of the model calls at a URL or its path, or None for any other path."""
     path = path.partition("?")[0].rstrip("/")
     return next((protocol for protocol in PROTOCOLS if path.endswith(protocol.paths)), None)
+
+
+def counted_protocol(path: str) -> Protocol | None:
+    """The protocol of the requests whose tokens are counted at a path."""
+    counted, _, last = path.rpartition("/")
+    return protocol_at(counted) if last in ("count_tokens", "input_tokens") else None
+
+
+def ends_stream(event: Json) -> bool:
+    """Whether a client may stop reading after this event."""
+    return event.get("type") in ("message_stop", *LAST_EVENTS)
 
 
 def protocol_of(request: Json, response: Json) -> Protocol:

@@ -28,6 +28,11 @@ class Client(ABC):
     compacts_early: dict
     """The settings that make the client compact by about 70,000 tokens."""
 
+    @property
+    def command(self) -> str:
+        """What users type."""
+        return self.name.partition("-")[0]
+
     @abstractmethod
     def home_files(self, settings: dict) -> dict[str, str]:
         """The text of each settings file, by its path under HOME."""

@@ -56,6 +56,7 @@ class Anthropic(Protocol):
             with_text_commands(since_compaction(messages)),
             cache_settings(effort, body.get("thinking"), body.get("tool_choice"), tools),
             events=("tool_search",) if any(tool_references(newest)) else (),
+            continues=as_text(field(body, "thread", "previous_message_id")),
         )
 
     def _message(self, item: Json, deferred: dict[str, Json], is_first: bool) -> Message:
@@ -92,6 +93,7 @@ class Anthropic(Protocol):
             key=(usage.normalised() if usage else None, message.blocks),
             cost_usd=stated_cost(body.get("usage")),
             cache_miss_reason=cache_miss_reason(body.get("diagnostics")),
+            can_be_continued=request is not None and "thread" in request.body,
             compacts=True,
             seen=as_seen(request, body) if request else None,
         )

@@ -1,0 +1,134 @@
+"""Commands that put the proxy between an agent and its provider."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from ctxlab.cli.options import Db, Labels, Settings, database_path, option, parse_labels
+from ctxlab.cli.terminal import tell
+from ctxlab.errors import CtxlabError
+
+if TYPE_CHECKING:
+    from ctxlab.integrations.proxy import sessions
+    from ctxlab.integrations.proxy.server import Proxy
+    from ctxlab.runtime.summaries import Summariser
+
+DEFAULT_PORT = 8790
+SUMMARY_KEY, SUMMARY_URL, SUMMARY_MODEL = "CTXLAB_SUMMARY_KEY", "CTXLAB_SUMMARY_URL", "CTXLAB_SUMMARY_MODEL"
+Port = Annotated[int | None, option("--port", "N", "The port to listen on.", min=1, max=65535)]
+Upstream = Annotated[
+    str | None, option("--upstream", "URL", "The origin of the provider or of your gateway.")
+]
+AppliedPolicy = Annotated[
+    str | None, option("--policy", "PRESET_OR_FILE", "Edit the history by this policy. Default: only record.")
+]
+Control = Annotated[
+    str | None, option("--control", "SHARE", "Leave this share of conversations untouched, such as 50%.")
+]
+
+
+def proxy(
+    port: Port = DEFAULT_PORT,
+    upstream: Upstream = None,
+    preset_or_file: AppliedPolicy = None,
+    settings: Settings = None,
+    control: Control = None,
+    labels: Labels = None,
+    db: Db = None,
+) -> None:
+    """Record the model calls of any agent that is pointed here, and optionally apply a policy to them."""
+    from ctxlab.integrations.proxy.upstream import parse_origin
+
+    origin = parse_origin(upstream, "--upstream") if upstream else None
+    chosen = proxy_settings(preset_or_file, settings, control, labels)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with running_proxy(chosen, database_path(db), Faults(tell)) as server, suppress(KeyboardInterrupt):
+        address = server.listen(origin, port or DEFAULT_PORT)
+        work = "applies the policy" if chosen.policy else "records"
+        tell(f"The proxy {work} at {address} (Ctrl+C stops it). Point a client at it:")
+        tell(f"  ANTHROPIC_BASE_URL={address}  OPENAI_BASE_URL={address}/v1")
+        threading.Event().wait()
+
+
+def proxy_settings(
+    preset_or_file: str | None,
+    settings: list[str] | None,
+    control: str | None,
+    labels: list[str] | None,
+) -> "sessions.Settings":
+    """Checks the options, and says which parts of the policy the proxy cannot apply."""
+    from ctxlab.assembler.policy_files import AS_LOGGED, load_policy
+    from ctxlab.assembler.proxy_policy import NO_SUMMARIES, proxy_policy
+    from ctxlab.integrations.proxy import sessions
+
+    if not (preset_or_file or settings):
+        if control:
+            raise CtxlabError("--control needs a policy to compare with. Give --policy too.")
+        return sessions.Settings(labels=parse_labels(labels))
+    summariser = _summariser()
+    policy, notes = proxy_policy(load_policy(preset_or_file or AS_LOGGED, settings or ()), bool(summariser))
+    chosen = sessions.Settings(policy, _share(control or "0"), parse_labels(labels), summariser)
+    for note in notes:
+        tell(f"{note} Set {SUMMARY_KEY} to give one." if note == NO_SUMMARIES else note)
+    return chosen
+
+
+@contextmanager
+def running_proxy(settings: "sessions.Settings", database: Path, faults: "Faults") -> Iterator["Proxy"]:
+    """Runs a proxy whose recordings go into the database as they grow, and once more at the end."""
+    from ctxlab.cli.following import importing
+    from ctxlab.integrations.proxy.server import Proxy
+    from ctxlab.integrations.proxy.sessions import Sessions
+    from ctxlab.proxy_files import ProxyFiles
+    from ctxlab.runtime.log import logger
+
+    gc.set_threshold(200_000)  # a call makes many objects and few cycles
+    sys.setswitchinterval(0.0005)  # so that bytes are relayed while another call is being recorded
+    held = Sessions(ProxyFiles(database), settings)
+    logger.addHandler(faults)
+    with importing(held.files.recordings, database, held.changed), Proxy(held) as server:
+        yield server
+
+
+class Faults(logging.Handler):
+    """Passes each distinct warning on once."""
+
+    MAX_DISTINCT = 100
+
+    def __init__(self, report: Callable[[str], object]) -> None:
+        super().__init__()
+        self._report, self._seen = report, set[str]()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()[:300]
+        if message not in self._seen and len(self._seen) < self.MAX_DISTINCT:
+            self._seen.add(message)
+            self._report(message)
+
+
+def _summariser() -> "Summariser | None":
+    """The client's own credentials are never used, so summaries need a key of their own."""
+    if not (key := os.environ.get(SUMMARY_KEY, "").strip()):
+        return None
+    from anthropic import Anthropic
+
+    from ctxlab.integrations.proxy.upstream import ANTHROPIC_API, parse_url
+    from ctxlab.runtime.summaries import Summariser
+
+    url = parse_url(os.environ.get(SUMMARY_URL) or str(ANTHROPIC_API), SUMMARY_URL)
+    return Summariser(Anthropic(api_key=key, base_url=str(url)), os.environ.get(SUMMARY_MODEL))
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        share = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+        if 0 <= share <= 1:
+            return share
+    raise CtxlabError("--control must be a share from 0% to 100%, such as 50% or 0.5.")

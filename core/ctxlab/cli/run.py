@@ -1,0 +1,120 @@
+"""The command that runs an agent behind a proxy of its own."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import uuid
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ctxlab.cli.options import Db, Labels, Settings, database_path, open_store
+from ctxlab.cli.proxy import (
+    SUMMARY_KEY,
+    AppliedPolicy,
+    Control,
+    Faults,
+    Port,
+    Upstream,
+    proxy_settings,
+    running_proxy,
+)
+from ctxlab.cli.serve import HOST, USUAL_PORTS
+from ctxlab.cli.terminal import tell
+from ctxlab.text import counted
+
+if TYPE_CHECKING:
+    from ctxlab.store import Store
+
+NOT_FOUND, KILLED = 127, 128
+"""Exit codes, as a shell gives them."""
+
+
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    port: Port = None,
+    upstream: Upstream = None,
+    preset_or_file: AppliedPolicy = None,
+    settings: Settings = None,
+    control: Control = None,
+    labels: Labels = None,
+    db: Db = None,
+) -> None:
+    """Run an agent, record its model calls, and optionally apply a policy to them."""
+    from ctxlab.integrations.launch import set_up
+    from ctxlab.integrations.launch.launch import Launch
+    from ctxlab.integrations.proxy.upstream import parse_origin
+
+    origin = parse_origin(upstream, "--upstream") if upstream else None
+    chosen = proxy_settings(preset_or_file, settings, control, labels)
+    chosen = replace(chosen, project=str(Path.cwd()), launch=str(uuid.uuid4()))
+    if not (program := shutil.which(command[0])):
+        tell(f"Error: There is no program {command[0]} on PATH.")
+        raise typer.Exit(NOT_FOUND)
+    faults: list[str] = []  # held back, as the terminal is the command's
+    ports = iter([port or 0])
+    with (
+        running_proxy(chosen, database_path(db), Faults(faults.append)) as proxy,
+        tempfile.TemporaryDirectory(prefix="ctxlab-") as folder,
+    ):
+        launch = Launch(
+            [program, *command[1:]],
+            {name: value for name, value in os.environ.items() if name != SUMMARY_KEY},
+            Path(folder),
+            lambda target: proxy.listen(target, next(ports, 0)),
+            origin,
+        )
+        set_up(launch)
+        status = _wait_for(subprocess.Popen(launch.command, env=launch.env))
+    for fault in faults:
+        tell(fault)
+    try:
+        tell(_summary(open_store(db), list(proxy.sessions.launched), chosen.policy is not None))
+    except Exception as error:  # whatever it is, the exit code stays the command's
+        tell(f"ctxlab could not sum up the session: {error}")
+    raise typer.Exit(status if status >= 0 else KILLED - status)
+
+
+def _wait_for(process: subprocess.Popen[bytes]) -> int:
+    """The terminal sends Ctrl+C to the command itself. A signal to end ctxlab alone is passed on."""
+    actions = {"SIGINT": False, "SIGQUIT": False, "SIGTERM": True, "SIGHUP": True}
+    passed_on = {getattr(signal, name): passes for name, passes in actions.items() if hasattr(signal, name)}
+
+    def handle(number: int, _: object) -> None:
+        if passed_on[number]:
+            process.send_signal(number)
+
+    previous = {number: signal.signal(number, handle) for number in passed_on}
+    try:
+        return process.wait()
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _summary(store: "Store", session_ids: list[str], has_policy: bool) -> str:
+    """Returns one line: the cost, what `recommended` would have changed, and where to see the session."""
+    from ctxlab.assembler.policy_files import load_policy
+    from ctxlab.assembler.proxy_policy import proxy_policy
+    from ctxlab.explain import verdicts
+    from ctxlab.replay import Replayer
+    from ctxlab.replay.results import Totals
+
+    if not (session_ids := list(filter(store.resolve, session_ids))):
+        return "ctxlab: no model call was recorded."
+    policy, prices = proxy_policy(load_policy("recommended"))[0], store.prices()
+    baselines, results = [], []
+    for session_id in session_ids:
+        replayer = Replayer(store.load(session_id), prices)
+        baselines.append(replayer.baseline.totals)
+        results.append(baselines[-1] if has_policy else replayer.replay(policy).result.totals)
+    logged, simulated = Totals.of(baselines), Totals.of(results)
+    what = "This session" if len(session_ids) == 1 else f"These {len(session_ids):,} sessions"
+    cost = f"{what} cost {verdicts.full_cost(logged)} over {counted(logged.turns, 'turn')}."
+    change = "" if has_policy else f" With `recommended`, simulated: {verdicts.verdict(logged, simulated)}"
+    page = f"replay?session={session_ids[0]}" if len(session_ids) == 1 else ""
+    return f"ctxlab: {cost}{change} While `ctxlab` runs, see http://{HOST}:{USUAL_PORTS[0]}/{page}"

@@ -1,0 +1,60 @@
+"""What a request's headers say about who sent it, and why."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ctxlab.json_text import decoded
+from ctxlab.wire.parsing import field
+
+AGENTS = {
+    "claude-cli": "claude-code",
+    "codex": "codex",
+    "geminicli": "gemini-cli",
+    "opencode": "opencode",
+    "pi/": "pi",
+    "pi ": "pi",
+}
+"""By how the user agent begins."""
+SESSION_HEADERS = (
+    "x-ctxlab-session",
+    "x-claude-code-session-id",
+    "session-id",
+    "x-parent-session-id",  # OpenCode gives each sub-agent a session of its own
+    "x-session-id",
+)
+SUBAGENT_HEADERS = ("x-claude-code-agent-id", "x-openai-subagent", "x-parent-session-id")
+THREAD_HEADERS = ("x-claude-code-agent-id", "thread-id", "x-session-id")
+WORKING_CALLS = ("", "main", "subagent", "workflow", "turn")
+"""The purposes that are an agent's own work. Any other, known or not, is a side call."""
+
+
+class Caller(NamedTuple):
+    agent: str = ""
+    """The coding agent, or "" for any other program."""
+    session: str = ""
+    thread: str = ""
+    is_subagent: bool = False
+    purpose: str = ""
+
+    @property
+    def is_side_call(self) -> bool:
+        return self.purpose not in WORKING_CALLS
+
+    @property
+    def summarises(self) -> bool:
+        return self.purpose == "compaction"
+
+
+def caller_of(headers: Mapping[str, str]) -> Caller:
+    def first(names: tuple[str, ...]) -> str:
+        return next((headers[name] for name in names if headers.get(name)), "")
+
+    program = headers.get("user-agent", "").lower()
+    codex_purpose = field(decoded(headers.get("x-codex-turn-metadata")), "request_kind")
+    return Caller(
+        next((agent for opening, agent in AGENTS.items() if program.startswith(opening)), ""),
+        first(SESSION_HEADERS),
+        first(THREAD_HEADERS),
+        bool(first(SUBAGENT_HEADERS)),
+        headers.get("x-claude-code-request-class") or str(codex_purpose or ""),
+    )

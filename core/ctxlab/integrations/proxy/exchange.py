@@ -1,0 +1,127 @@
+"""One model call through the proxy. A fault in here is reported, and never fails the call."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+
+import msgspec
+
+from ctxlab.integrations.proxy.bodies import MAX_BODY_BYTES, unpacked
+from ctxlab.integrations.proxy.callers import Caller, caller_of
+from ctxlab.integrations.proxy.sessions import HeldSession, Sessions
+from ctxlab.json_text import parse_json
+from ctxlab.runtime.call import call_of
+from ctxlab.runtime.log import logger
+from ctxlab.runtime.manager import Manager, Pending
+from ctxlab.wire.protocols import counted_protocol, ends_stream, protocol_at, read_reply
+from ctxlab.wire.sse import EventStream
+from ctxlab.wire.types import Request, WireError
+
+
+class Exchange:
+    """Under a policy, call `edited` before sending. Then `begin_reply`, `feed` each chunk, and `record`."""
+
+    def __init__(self, sessions: Sessions, path: str, headers: Mapping[str, str], body: bytes) -> None:
+        self._sessions, self._path, self._headers, self._body = sessions, path, headers, body
+        self._started = time.time()
+        self.is_billed = protocol_at(path) is not None
+        """False for a token count."""
+        self.is_recorded = False
+        self._pending: tuple[Manager, Pending] | None = None
+        self._reply, self._events = bytearray(), EventStream()
+        self._reply_encoding, self._reply_length = "", -1
+
+    def edited(self) -> bytes | None:
+        """Returns the body under the policy, or None if that is the caller's own.
+
+        If new edits fail, as when a summary does, the earlier ones alone keep the cache intact.
+        """
+        with _reporting("edit a call, so it was sent as it came"):
+            request, caller = self._request, self._caller
+            if not isinstance(manager := self._session.handler(), Manager):
+                return None
+            # A coding agent offers no tools when it asks for a title, a summary or a safety check.
+            has_tools = any(block.kind == "tool_schema" for block in request.blocks)
+            is_side_call = caller.is_side_call or (caller.agent and not has_tools) or not self.is_billed
+            if not is_side_call:
+                with _reporting("make new edits"):
+                    return self._hold(manager, manager.prepare(request, is_subagent=caller.is_subagent))
+            return self._hold(
+                manager, manager.prepare(request, may_edit=False, is_subagent=caller.is_subagent)
+            )
+        return None
+
+    def unedited(self) -> bytes | None:
+        """Returns the body without the edits that were refused. If this succeeds, no more are made."""
+        refused, self._pending = self._pending, None
+        logger.warning("The provider refused an edited request, so it was sent again without the edits.")
+        with _reporting("record a call"):
+            assert refused
+            manager, pending = refused
+            return self._hold(manager, manager.stop_editing(pending))
+        return None
+
+    def begin_reply(self, encoding: str, length: int | None) -> None:
+        self._reply_encoding, self._reply_length = encoding, length or -1
+
+    def feed(self, chunk: bytes) -> bool:
+        """Returns whether the chunk ends a reply that has yet to be recorded."""
+        if self.is_recorded or len(self._reply) > MAX_BODY_BYTES:
+            return False
+        self._reply += chunk
+        if len(self._reply) == self._reply_length or self._reply[-20:].rstrip().endswith(b"data: [DONE]"):
+            return True
+        return any(map(ends_stream, self._events.feed(chunk)))
+
+    def record(self) -> None:
+        """Records the call with as much of its reply as has come."""
+        if self.is_recorded:
+            return
+        self.is_recorded = True
+        with _reporting("record a call"):
+            if len(self._reply) > MAX_BODY_BYTES:
+                raise ValueError(f"the reply is larger than {MAX_BODY_BYTES >> 20} MB")
+            request = self._request
+            reply = read_reply(unpacked(bytes(self._reply), self._reply_encoding), request)
+            if self._pending:
+                manager, pending = self._pending
+                manager.commit(pending, reply)
+            elif isinstance(handler := self._session.handler(), Manager):
+                unedited = handler.prepare(request, may_edit=False)
+                handler.commit(handler.stop_editing(unedited), reply)
+            else:
+                handler.record(call_of(request, reply, self._body, self._started))
+            self._sessions.note_reply(self._session, self._caller, [*request.blocks, *reply.blocks])
+
+    def _hold(self, manager: Manager, pending: Pending) -> bytes | None:
+        body = None if pending.params is self._request.body else msgspec.json.encode(pending.params)
+        self._pending = manager, pending
+        return body
+
+    @cached_property
+    def _caller(self) -> Caller:
+        return caller_of(self._headers)
+
+    @cached_property
+    def _request(self) -> Request:
+        protocol = protocol_at(self._path) or counted_protocol(self._path)
+        body = parse_json(unpacked(self._body, self._headers.get("content-encoding", "")).decode())
+        if not (protocol and isinstance(body, dict)):
+            raise WireError("the request is not a JSON object")
+        request = protocol.request(body, self._path)
+        request.summarises |= self._caller.summarises
+        request.thread_id = self._caller.thread or request.thread_id
+        return request
+
+    @cached_property
+    def _session(self) -> HeldSession:
+        return self._sessions.find(self._caller, self._request.blocks)
+
+
+@contextmanager
+def _reporting(work: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        logger.warning("ctxlab could not %s: %s: %s", work, type(error).__name__, error)

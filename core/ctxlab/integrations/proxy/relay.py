@@ -1,0 +1,132 @@
+"""Passes HTTP requests to the upstream and its answers back, and shows model calls to an `Exchange`."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+
+from aiohttp import ClientError, ClientResponse, ClientSession, StreamReader, web
+from multidict import CIMultiDict
+from yarl import URL
+
+from ctxlab.integrations.proxy.bodies import MAX_BODY_BYTES
+from ctxlab.integrations.proxy.exchange import Exchange
+from ctxlab.integrations.proxy.sessions import Sessions
+from ctxlab.integrations.proxy.upstream import LOOPBACK, provider_origin
+from ctxlab.wire.protocols import counted_protocol, protocol_at
+
+HOP_BY_HOP = (
+    *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
+    *("te", "trailer", "transfer-encoding", "upgrade", "expect", "host"),
+)
+INVALID_REQUEST = (400, 422)
+
+
+class Relay:
+    """The handler of one listening port. Without an `upstream`, each provider's requests go to its API."""
+
+    def __init__(self, sessions: Sessions, client: ClientSession, upstream: URL | None) -> None:
+        self._sessions, self._client, self._upstream = sessions, client, upstream
+
+    async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
+        origin = self._upstream or provider_origin(request.path, request.headers)
+        if not _is_local(request):
+            return _error(403, "ctxlab's proxy serves programs on this machine, by a loopback name.")
+        if request.headers.get("upgrade", "").lower() == "websocket":
+            return _error(426, "ctxlab's proxy does not carry WebSockets. Use HTTP.")  # Codex then does
+        if not origin:
+            return _error(404, "ctxlab's proxy cannot tell which provider this is for. Give it --upstream.")
+        url = URL(f"{origin}{request.rel_url.raw_path_qs}", encoded=True)
+        if request.headers.get("expect", "").lower() == "100-continue":
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            request.writer.output_size = 0  # or the server takes the response to have begun
+        try:
+            if request.method == "POST" and (protocol_at(request.path) or counted_protocol(request.path)):
+                return await self._model_call(request, url)
+            body = request.content if request.body_exists else None
+            return await _answer(request, await self._send(request, url, _passed_on(request.headers), body))
+        except ClientError as error:  # whose text may quote the URL, and with it a key
+            return _error(502, f"ctxlab's proxy got no answer from {origin} ({type(error).__name__}).")
+
+    async def _model_call(self, request: web.BaseRequest, url: URL) -> web.StreamResponse:
+        if (body := await _read(request)) is None:
+            return _error(413, f"ctxlab's proxy takes model requests of up to {MAX_BODY_BYTES >> 20} MB.")
+        exchange = Exchange(self._sessions, request.path, request.headers, body)
+
+        async def send(edited: bytes | None) -> ClientResponse:
+            headers = _passed_on(request.headers)
+            headers["accept-encoding"] = "identity"  # so that the end of the reply can be seen as it passes
+            for name in ("content-length", "content-encoding") if edited else ():
+                headers.popall(name, None)
+            return await self._send(request, url, headers, edited or body)
+
+        edited = await asyncio.to_thread(exchange.edited) if self._sessions.settings.policy else None
+        answer = await send(edited)
+        if edited and answer.status in INVALID_REQUEST:
+            answer.close()
+            answer = await send(await asyncio.to_thread(exchange.unedited))
+        if answer.status != 200 or not exchange.is_billed:
+            return await _answer(request, answer)
+        exchange.begin_reply(answer.headers.get("content-encoding", ""), answer.content_length)
+        return await _answer(request, answer, exchange)
+
+    async def _send(
+        self, request: web.BaseRequest, url: URL, headers: CIMultiDict[str], body: bytes | StreamReader | None
+    ) -> ClientResponse:
+        headers.popall("x-ctxlab-session", None)
+        return await self._client.request(
+            request.method, url, headers=headers, data=body, allow_redirects=False
+        )
+
+
+async def _answer(
+    request: web.BaseRequest, answer: ClientResponse, exchange: Exchange | None = None
+) -> web.StreamResponse:
+    """Relays each chunk as it comes. A call is recorded before its last chunk, so none ends unrecorded."""
+    response = web.StreamResponse(
+        status=answer.status, reason=answer.reason, headers=_passed_on(answer.headers)
+    )
+    try:
+        await response.prepare(request)
+        async for chunk in answer.content.iter_any():
+            if exchange and exchange.feed(chunk):
+                await asyncio.to_thread(exchange.record)
+            await response.write(chunk)
+    except (ClientError, ConnectionError):
+        if request.transport:
+            request.transport.close()  # without the last chunk, so the client sees that the reply broke off
+    finally:
+        answer.release()
+        if exchange and not exchange.is_recorded:
+            await asyncio.shield(asyncio.to_thread(exchange.record))
+    return response
+
+
+async def _read(request: web.BaseRequest) -> bytes | None:
+    """Returns the body, or None if it is over the limit."""
+    if (request.content_length or 0) > MAX_BODY_BYTES:
+        return None
+    chunks, size = [], 0
+    async for chunk in request.content.iter_any():
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > MAX_BODY_BYTES:
+            return None
+    return b"".join(chunks)
+
+
+def _is_local(request: web.BaseRequest) -> bool:
+    """A web page can reach a loopback port, but only under its own host name or with its own origin."""
+    with suppress(ValueError):
+        origin = request.headers.get("origin", "http://localhost")
+        return URL(f"http://{request.host}").host in LOOPBACK and URL(origin).host in LOOPBACK
+    return False
+
+
+def _passed_on(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    dropped = {*HOP_BY_HOP, *(name.strip() for name in headers.get("connection", "").lower().split(","))}
+    return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in dropped)
+
+
+def _error(status: int, message: str) -> web.Response:
+    """Every provider's SDK finds the message in this shape."""
+    error = {"type": "error", "error": {"type": "proxy_error", "code": status, "message": message}}
+    return web.json_response(error, status=status)

@@ -1,0 +1,138 @@
+"""The sessions that the proxy holds. One that is not in memory is resumed from its recording."""
+
+import random
+import threading
+import uuid
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from ctxlab.assembler.policy import Policy
+from ctxlab.assembler.policy_files import policy_toml
+from ctxlab.assembler.strategies.recall import Recall
+from ctxlab.errors import CtxlabError
+from ctxlab.integrations.proxy.callers import Caller
+from ctxlab.integrations.proxy.reply_index import ReplyIndex
+from ctxlab.integrations.resuming import resume_manager, resume_recorder
+from ctxlab.json_text import decoded
+from ctxlab.model import Block
+from ctxlab.proxy_files import ProxyFiles
+from ctxlab.runtime.log import Log, logger
+from ctxlab.runtime.manager import Manager
+from ctxlab.runtime.recorder import Recorder
+from ctxlab.runtime.summaries import Summariser
+from ctxlab.wire import parsing
+
+MAX_HELD_SESSIONS = 64
+ARM, CONTROL = "arm", "control"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user asked of the proxy. Without a `policy` it only records."""
+
+    policy: Policy | None = None
+    control: float = 0
+    """The share of sessions that are left untouched."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    summariser: Summariser | None = None
+    project: str = ""
+    launch: str = ""
+    """Set by `ctxlab run`. It names the session of a coding agent that names none itself."""
+
+
+class Sessions:
+    def __init__(self, files: ProxyFiles, settings: Settings) -> None:
+        self.files, self.settings = files, settings
+        self.changed = threading.Event()
+        """Set by each call that is recorded."""
+        self.launched: dict[str, None] = {}
+        """Under `ctxlab run`, the ids of the sessions that were recorded, in order."""
+        self._scope = policy_toml(settings.policy) if settings.policy else ""
+        """A conversation that goes on under another policy is another session."""
+        self._lock = threading.Lock()
+        self._recent: OrderedDict[str, HeldSession] = OrderedDict()
+        self._alive: WeakValueDictionary[str, HeldSession] = WeakValueDictionary()
+        """The recent ones, and those with a call in flight."""
+
+    def find(self, caller: Caller, history: Iterable[Block]) -> "HeldSession":
+        """Returns the session that the caller names, or that the history continues, or a new one."""
+        session_id = None if caller.session else self._index.find(history)
+        name = caller.session or (caller.agent and self.settings.launch)
+        session_id = session_id or (_derived_id(self._scope, name) if name else str(uuid.uuid4()))
+        with self._lock:
+            session = self._alive.setdefault(session_id, HeldSession(session_id, caller, self))
+            self._recent[session_id] = session
+            self._recent.move_to_end(session_id)
+            if len(self._recent) > MAX_HELD_SESSIONS:
+                self._recent.popitem(last=False)
+        return session
+
+    def note_reply(self, session: "HeldSession", caller: Caller, history: Iterable[Block]) -> None:
+        """Takes note of a recorded call, whose reply ends the history."""
+        self.changed.set()
+        if self.settings.launch:
+            self.launched[session.recording_id] = None
+        if not caller.session:
+            self._index.add(history, session.id)
+
+    @cached_property
+    def _index(self) -> ReplyIndex:
+        return ReplyIndex(self.files.reply_index, self._scope)
+
+
+class HeldSession:
+    def __init__(self, session_id: str, caller: Caller, sessions: Sessions) -> None:
+        self.id, self._agent = session_id, caller.agent
+        self.recording_id = session_id
+        """Differs from `id` if the first recording could not be resumed."""
+        self._files, self._settings = sessions.files, sessions.settings
+        self._lock = threading.Lock()
+        self._handler: Manager | Recorder | None = None
+
+    def handler(self) -> Manager | Recorder:
+        """Returns what takes the session's calls. It is read anew if another process changed the file."""
+        with self._lock:
+            if not (self._handler and self._handler.log and self._handler.log.is_current):
+                self._handler = self._open(self.id)
+            return self._handler
+
+    def _open(self, session_id: str) -> Manager | Recorder:
+        self._files.create()
+        self.recording_id, path = session_id, self._files.recording(session_id)
+        try:
+            return self._resume(path) if path.exists() else self._start(path)
+        except CtxlabError as error:
+            logger.warning("A conversation goes on as a new session. %s", error)
+            return self._open(_derived_id(session_id))
+
+    def _start(self, path: Path) -> Manager | Recorder:
+        settings, labels = self._settings, dict(self._settings.labels)
+        is_control = random.random() < settings.control
+        if settings.control:
+            labels[ARM] = CONTROL if is_control else "policy"
+        facts = {"agent": self._agent, "project": settings.project, "labels": labels}
+        log = Log(path, id=self.recording_id, tracked=True, proxied=True, **facts)
+        if is_control or not (policy := self._policy()):
+            return Recorder(log)
+        return Manager(policy, scratch={}, summariser=settings.summariser, log=log)
+
+    def _resume(self, path: Path) -> Manager | Recorder:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            is_control = parsing.field(decoded(file.readline()), "labels", ARM) == CONTROL
+        if is_control or not (policy := self._policy()):
+            return resume_recorder(path)
+        return resume_manager(path, policy, scratch={}, summariser=self._settings.summariser)
+
+    def _policy(self) -> Policy | None:
+        """The policy, with this session's own folder for what it prunes."""
+        policy, recall = self._settings.policy, Recall(folder=str(self._files.pruned(self.recording_id)))
+        return policy.model_copy(update={"recall": recall}) if policy and policy.recall else policy
+
+
+def _derived_id(*parts: str) -> str:
+    """Headers are untrusted, and a session's id becomes a file's name."""
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, ascii(parts)))

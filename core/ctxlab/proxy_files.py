@@ -1,0 +1,32 @@
+"""The folder in which the proxy keeps its recordings and the text that it pruned."""
+
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+
+class ProxyFiles:
+    """The files that belong to one database. They lie beside it, and only their owner can list them."""
+
+    def __init__(self, database: Path) -> None:
+        self.folder = database.resolve().with_suffix(".proxy")
+        self.recordings = self.folder / "sessions"
+        self.reply_index = self.folder / "replies.sqlite"
+
+    def create(self) -> None:
+        for folder in (self.folder, self.recordings):
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+
+    def recording(self, session_id: str) -> Path:
+        return self.recordings / f"{session_id}.jsonl"
+
+    def pruned(self, session_id: str) -> Path:
+        """The model reads this path in every pointer, so it is short."""
+        return self.folder / session_id[:8]
+
+    def delete(self, session_ids: Collection[str]) -> None:
+        """Ids come from logs, so they are compared with the files' names and never made into a path."""
+        for recording in self.recordings.glob("*.jsonl"):
+            if recording.stem in session_ids:
+                shutil.rmtree(self.pruned(recording.stem), ignore_errors=True)
+                recording.unlink()

@@ -1,0 +1,120 @@
+"""`ctxlab proxy` and `ctxlab run` as processes."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+from typer.testing import CliRunner
+
+from ctxlab.cli import app
+from ctxlab.errors import CtxlabError
+from ctxlab.proxy_files import ProxyFiles
+from ctxlab.store import Store
+from tests.browser.driving import eventually, free_port
+from tests.live.server import API_KEY, Fault
+from tests.proxy.agent import CLEARS, Agent, read_next
+
+CTXLAB = [sys.executable, "-m", "ctxlab"]
+AGENT = """
+import json, os, signal, sys, urllib.request
+body = {"model": "claude-sonnet-4-6", "max_tokens": 9, "messages": [{"role": "user", "content": input()}]}
+url, key = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", "Bearer " + sys.argv[1]
+reply = urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), {"authorization": key}))
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+print(json.load(reply)["content"][0]["text"], "CTXLAB_SUMMARY_KEY" in os.environ, flush=True)
+signal.pause()
+"""
+
+
+@contextmanager
+def started(*arguments, **env):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(
+        [*CTXLAB, *map(str, arguments)], env=os.environ | env, text=True, **pipes
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def stored_turns(database):
+    store = Store(database)
+    return [len(store.load(session_id).main.turns) for session_id in store.read_by()]
+
+
+def test_after_a_kill_in_mid_stream_no_call_is_lost_and_the_cache_holds(server, tmp_path):
+    server.answer, port, database = read_next, free_port(), tmp_path / "ctxlab.duckdb"
+    settings = [word for setting in CLEARS for word in ("--set", setting)]
+    command = ["proxy", "--port", port, "--upstream", server.url, "--db", database, *settings]
+    agent = Agent(server, f"http://127.0.0.1:{port}")
+    with started(*command) as proxy:
+        assert f"applies the policy at http://127.0.0.1:{port}" in proxy.stderr.readline()
+        agent.run(8)
+        server.script(Fault.PINGS)
+        with agent.client.messages.create(max_tokens=1000, stream=True, **agent.request()) as stream:
+            next(stream)
+            proxy.kill()
+    with started(*command) as proxy:
+        proxy.stderr.readline()
+        usage = agent.step().usage
+        eventually(lambda: stored_turns(database) == [9])
+        agent.step()
+        proxy.terminate()
+        assert proxy.wait() == 0
+    assert server.bodies[8] == server.bodies[9]
+    assert "full text" in json.dumps(server.bodies[9])
+    assert usage.cache_read_input_tokens == server.count(server.bodies[9])
+    assert stored_turns(database) == [10]
+
+    store = Store(database)
+    store.delete(list(store.read_by()))
+    assert not [path for path in ProxyFiles(database).folder.rglob("*") if path.suffix in (".jsonl", ".txt")]
+
+
+def test_run_chains_to_the_gateway_lends_its_terminal_and_exits_as_the_command_did(server, tmp_path):
+    database = tmp_path / "ctxlab.duckdb"
+    command = ["run", "--db", database, "--", sys.executable, "-c", AGENT, API_KEY]
+    with started(*command, ANTHROPIC_BASE_URL=server.url, CTXLAB_SUMMARY_KEY="own") as run:
+        run.stdin.write("Is berth 4 free?\n")
+        run.stdin.flush()
+        assert run.stdout.readline() == "Done. False\n"
+        run.send_signal(signal.SIGTERM)
+        assert run.wait() == 7
+        (line,) = run.stderr.read().splitlines()
+    assert server.bodies[0]["messages"][0]["content"] == "Is berth 4 free?"
+    assert stored_turns(database) == [1]
+    assert re.fullmatch(
+        r"ctxlab: This session cost \S*\$\S+ over 1 turn\. With `recommended`, simulated: No difference.*"
+        rf"/replay\?session={next(iter(Store(database).read_by()))}",
+        line,
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--control", "50%"], "needs a policy"),
+        (["--policy", "recommended", "--control", "50"], "share from 0% to 100%"),
+        (["--policy", "recommended", "--control", "nan"], "share from 0% to 100%"),
+        (["--label", "release"], "key and a value"),
+        (["--policy", "recomended"], "recommended"),
+        (["--upstream", "https://api.example.com/v1"], "takes no path"),
+    ],
+)
+@pytest.mark.parametrize("command", [["proxy"], ["run", "true"]])
+def test_a_wrong_option_is_refused_before_anything_starts(tmp_path, command, options, cause):
+    result = CliRunner().invoke(app, [command[0], "--db", str(tmp_path / "db"), *options, *command[1:]])
+    assert isinstance(result.exception, CtxlabError)
+    assert cause in str(result.exception)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_program_gives_a_shells_exit_code(tmp_path):
+    result = CliRunner().invoke(app, ["run", "--db", str(tmp_path / "db"), "--", "no-such-agent"])
+    assert (result.exit_code, result.stderr) == (127, "Error: There is no program no-such-agent on PATH.\n")
