@@ -38,6 +38,8 @@ def test_sort_filters_tabs_and_sections_are_kept(app, server):
     app.open(session="brief", agent="claude-code").see("Filters (1)")
     app.main.get_by_test_id("stDataFrame").click(position=COST_HEADING)
     has(app, sort="-Cost")
+    app.settle().main.get_by_test_id("stDataFrame").hover()
+    expect(app.page.get_by_role("button", name="Fullscreen")).to_have_count(0)  # it would cover Prices
     app.settle().main.get_by_test_id("stDataFrame").click(position=COST_HEADING)
     has(app, sort="Cost")
     app.back()
