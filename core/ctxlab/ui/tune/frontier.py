@@ -140,6 +140,8 @@ class _Plot:
             }
             if trial == AS_LOGGED:  # the frontier runs from here, to the right and down
                 spans = {"top right": (x, x + width, y + 1.01 * height)}
+            elif (x, y) == self.place(AS_LOGGED):  # it changes nothing on these sessions
+                spans = {}
             free = (
                 side
                 for side, (left, right, level) in spans.items()

@@ -94,7 +94,8 @@ def session_rows(
         rows.append(row)
     columns = {name: dollars_column(width=80) for name in ("As logged", "Defaults", "This policy")}
     columns |= {"Change": change_column(), "Held out": change_column(), "Missed": rate_column()}
-    columns |= {"Missed, held out": rate_column(110), "Session": st.column_config.TextColumn(width=220)}
+    title = st.column_config.TextColumn(width=180 if held_out else 380)
+    columns |= {"Missed, held out": rate_column(110), "Session": title}
     table(rows, key, lambda row: _ask_what_if(point.policy, subjects[order[row]].id), MAX_ROWS, **columns)
 
 

@@ -30,8 +30,8 @@ NOTHING, RECOMMENDATION, LOG = "nothing else", "the recommendation", "log"
 COLOURED_CHANGE = 0.5
 LEGEND = (
     "Click a value to see its sessions. A star marks the best. A hollow point or ! marks one that is not "
-    "safely within the miss limit, for needs or for edited lines. A cross or † marks one at which a turn "
-    "would not fit."
+    "safely within the miss limit. A cross or † marks one at which a turn would not fit. Misses are those "
+    "of needs or of edited lines, whichever rate is higher."
 )
 
 
@@ -66,7 +66,7 @@ def _rounded_change(change: float) -> str:
 MEASURES = (
     Measure("Cost against the log", lambda it: it.cost_change, _rounded_change, "+.0%"),
     Measure("Peak window", lambda it: it.peak_prompt_tokens, size, "~s"),
-    Measure("Needs missed", lambda it: it.miss_rate, percent, ".1~%"),
+    Measure("Needs or edited lines missed", lambda it: it.higher_miss_rate, percent, ".1~%"),
 )
 
 

@@ -1,6 +1,7 @@
 """The findings in rows. A click opens a policy's sessions, or a session in What-if."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import streamlit as st
 
@@ -12,6 +13,16 @@ from ctxlab.ui.tune.points import Point, open_point, session_rows
 from ctxlab.ui.widgets import change_column, dollars_column, rate_column, table, tokens_column
 
 MAX_ROWS = 22
+COLUMNS = {
+    "Cost": dollars_column(),
+    "Change": change_column(),
+    "Missed": rate_column(),
+    "Edited lines": rate_column(85),
+    "Median": change_column(),
+    "Worst": change_column(),
+    "Without largest": change_column(100),
+    "Peak": tokens_column(),
+}
 Row = tuple[str, Figures, Trial | None]
 
 
@@ -31,7 +42,8 @@ def show_comparison(findings: SearchResult) -> None:
 def show_frontier_rows(findings: SearchResult) -> None:
     rows: list[Row] = [(wording.described(it.data), findings.figures(it), it) for it in findings.frontier]
     if rows:
-        _policies(rows, "tune-frontier", 420)
+        _policies(rows, "tune-frontier", 580, hidden=("Median", "Worst", "Without largest", "Peak"))
+        st.caption("Click a row to see the whole policy, and its figures for each session.")
     else:
         st.caption("No policy that was tried stays within the peak window.")
 
@@ -43,36 +55,29 @@ def show_sessions(findings: SearchResult) -> None:
         st.caption("Held out: under the policy that was searched for and chosen without that session.")
 
 
-def _policies(rows: Sequence[Row], key: str, name_width: int) -> None:
-    def pick(at: int) -> None:
-        if trial := rows[at][2]:
+def _policies(rows: Sequence[Row], key: str, name_width: int, hidden: Collection[str] = ()) -> None:
+    """Leaves out the `hidden` columns, and those that are empty."""
+
+    def pick(row: int) -> None:
+        if trial := rows[row][2]:
             open_point(trial.data)
 
-    cells = [
-        {
-            "Policy": name,
-            "Cost": it.cost_usd,
-            "Change": 100 * it.cost_change,
-            "Missed": 100 * it.miss_rate if it.needs else None,
-            "Edited lines": 100 * it.edited_line_miss_rate if it.edited_lines else None,
-            "Median": 100 * it.median_cost_change,
-            "Worst": 100 * it.worst_cost_change,
-            "Without largest": None if (rest := it.cost_change_without_largest) is None else 100 * rest,
-            "Peak": it.peak_prompt_tokens,
-            "Infeasible": it.infeasible_turns or None,
-        }
-        for name, it, _ in rows
-    ]
-    columns = {
-        "Policy": st.column_config.TextColumn(width=name_width),
-        "Cost": dollars_column(),
-        "Missed": rate_column(),
-        "Edited lines": rate_column(85),
+    cells = [{"Policy": name} | _cells(figures) for name, figures, _ in rows]
+    shown = [name for name in cells[0] if name not in hidden and any(row[name] is not None for row in cells)]
+    columns = COLUMNS | {"Policy": st.column_config.TextColumn(width=name_width)}
+    table([{name: row[name] for name in shown} for row in cells], key, pick, MAX_ROWS, **columns)
+
+
+def _cells(figures: Figures) -> dict[str, Any]:
+    rest = figures.cost_change_without_largest
+    return {
+        "Cost": figures.cost_usd,
+        "Change": 100 * figures.cost_change,
+        "Missed": 100 * figures.miss_rate if figures.needs else None,
+        "Edited lines": 100 * figures.edited_line_miss_rate if figures.edited_lines else None,
+        "Median": 100 * figures.median_cost_change,
+        "Worst": 100 * figures.worst_cost_change,
+        "Without largest": None if rest is None else 100 * rest,
+        "Peak": figures.peak_prompt_tokens,
+        "Infeasible": figures.infeasible_turns or None,
     }
-    columns |= {
-        "Change": change_column(),
-        "Median": change_column(),
-        "Worst": change_column(),
-        "Without largest": change_column(100),
-    }
-    table(cells, key, pick, MAX_ROWS, Peak=tokens_column(), **columns)

@@ -45,7 +45,8 @@ def show_cuts(trial: Trial) -> None:
             st.text(f"What stays, {size(rest.tokens)} tokens: {one_line(rest.block.text, 160)}")
         show_block(thread, block, made.get(block.id), height=300 if rest else 360)
 
-    block_browser(thread, originals, f"cuts-{view.turn}", rows, show, Tokens=tokens_column("Cut"))
+    why = st.column_config.TextColumn(width=175)
+    block_browser(thread, originals, f"cuts-{view.turn}", rows, show, Tokens=tokens_column("Cut"), Why=why)
 
 
 def _is_cut(edit: Edit) -> bool:

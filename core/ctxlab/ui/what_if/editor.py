@@ -21,7 +21,7 @@ CUSTOM = "Your own"
 CAPS = ("system", "tools", "memory", "retrieved", "history", "tool_output")
 # The settings shown at once. Any other technique shows its first two.
 MAIN_SETTINGS = {
-    "budget": ("total", "reserve_for_output", *CAPS),
+    "budget": ("total", *CAPS, "reserve_for_output"),
     "clear_tool_results": ("trigger", "keep", "at_least"),
     "compaction": ("threshold", "keep_recent", "summary_tokens"),
     "isolate": ("tools", "inline"),
