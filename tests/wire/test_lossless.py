@@ -7,9 +7,12 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
+from ctxlab.model import Block
 from ctxlab.wire.protocols import ANTHROPIC, PROTOCOLS, RESPONSES
+from ctxlab.wire.tools import tools_in
+from ctxlab.wire.writing import write
 from tests.wire.editing import POLICIES, check_edits, check_request, edited, under_policy
-from tests.wire.generated import generated_request
+from tests.wire.generated import PNG, generated_request
 
 every_protocol = pytest.mark.parametrize("protocol", PROTOCOLS, ids=lambda protocol: protocol.name)
 
@@ -70,3 +73,26 @@ def test_the_judge_notices_a_lost_field():
     del written.params["metadata"]
     with pytest.raises(AssertionError):
         check_edits(written, parts)
+
+
+@every_protocol
+def test_blocks_that_no_request_holds_are_written_anew(protocol):
+    schema = {"name": "read", "input_schema": {"type": "object", "properties": {"path": {"type": "string"}}}}
+    blocks = [
+        Block("tool_schema", json.dumps(schema), tool="read"),
+        Block("system", "Be brief."),
+        Block("user", "Go."),
+        Block("assistant", "Reading."),
+        Block("tool_call", '{"path":"a"}', tool="read", call_id="c1"),
+        Block("tool_result", "A picture.", call_id="c1", answers=4),
+        Block("image", "[image/png]", media=f"data:image/png;base64,{PNG}", call_id="c1", answers=4),
+    ]
+    window = [replace(block, id=number) for number, block in enumerate(blocks)]
+    written = write(protocol.request({"model": "some-model"}), window, {})
+    tool, *read_back = protocol.request(written.params).blocks
+    assert tools_in(json.loads(tool.text))[0].parameters == schema["input_schema"]
+    assert [(block.kind, block.text, block.media) for block in read_back] == [
+        (block.kind, block.text, block.media) for block in blocks[1:]
+    ]
+    assert [block.call_id for block in read_back[3:5]] == ["c1", "c1"]
+    assert not written.notes

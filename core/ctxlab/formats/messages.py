@@ -13,10 +13,9 @@ from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Block, Session
-from ctxlab.wire.anthropic.usage import AnthropicUsage
 from ctxlab.wire.blocks import as_text, tool_schema
 from ctxlab.wire.openai.content import content_blocks, is_output, message_blocks
-from ctxlab.wire.openai.usage import OpenAIUsage
+from ctxlab.wire.protocols import billing_in
 
 # Where requests, τ-bench runs and Responses item lists keep their messages.
 LIST_KEYS = ("messages", "traj", "input", "data")
@@ -93,16 +92,12 @@ class MessageList(Reader):
 
 def _billing(message: dict[str, Any], model: str, place: Place) -> dict[str, Any]:
     """Returns a turn's model and, where the reply was saved with its provider's usage, its bill."""
-    billing: dict[str, Any] = {}
-    match message.get("usage"):
-        case {"prompt_tokens": _} | {"input_tokens_details": _} as counts:
-            if openai := place.parse(counts, OpenAIUsage, "usage"):
-                billing = {"usage": openai.normalised()}
-        case {"input_tokens": _} as counts:
-            if anthropic := place.parse(counts, AnthropicUsage, "usage"):
-                billing = anthropic.billing(model)._asdict()
-    usage = billing.get("usage")
-    return {"model": model} | (billing if usage and usage.prompt else {})
+    try:
+        billing = billing_in(message.get("usage"), model)
+    except msgspec.ValidationError as error:
+        place.skip(f"usage: {error}")
+        return {"model": model}
+    return billing._asdict() if billing.usage and billing.usage.prompt else {"model": model}
 
 
 def _canonical(value: Any) -> Any:

@@ -16,6 +16,7 @@ from ctxlab.replay import Replayer
 from ctxlab.runtime.summaries import THINKING_ALLOWANCE
 from ctxlab.store import Store
 from ctxlab.text import size
+from ctxlab.wire.protocols import ANTHROPIC
 from ctxlab.wire.types import Json
 
 Design = Literal["facts", "history", "words"]
@@ -135,11 +136,7 @@ class Probing:
         most = self.settings.answer_tokens + (
             TOKENS_PER_WORD * trial.length if self.settings.design == "words" else 0
         )
-        return {
-            "model": self.settings.model,
-            "max_tokens": most,
-            "messages": [{"role": "user", "content": text}],
-        }, expected
+        return ANTHROPIC.question(self.settings.model, text, most), expected
 
     def calls(self) -> list[Usage]:
         return [

@@ -17,7 +17,7 @@ from ctxlab.runtime.clients import Client, Routine, arun, ask, run
 from ctxlab.runtime.prompt import tagged_prompt
 from ctxlab.runtime.requests import DEFAULT_MAX_TOKENS
 from ctxlab.text import encodable
-from ctxlab.wire.protocols import read_reply
+from ctxlab.wire.protocols import ANTHROPIC, read_reply
 from ctxlab.wire.types import Json, Reply
 
 GENERATOR = (
@@ -105,8 +105,7 @@ class Learner:
 
     def _ask(self, role: str, *sections: str) -> Routine[Reply]:
         content = "\n".join([_section("playbook", self.playbook.text or "(empty)"), *sections])
-        messages = [{"role": "user", "content": encodable(content)}]
-        params = {"model": self.model, "max_tokens": DEFAULT_MAX_TOKENS, "system": role, "messages": messages}
+        params = ANTHROPIC.question(self.model, encodable(content), DEFAULT_MAX_TOKENS) | {"system": role}
         return read_reply((yield from ask(self.client, params)))
 
 

@@ -14,6 +14,7 @@ from ctxlab.runtime.clients import Client
 from ctxlab.runtime.prompt import tagged_prompt
 from ctxlab.runtime.requests import MAX_UNSTREAMED_TOKENS
 from ctxlab.runtime.sizes import Sizer
+from ctxlab.wire.protocols import ANTHROPIC
 from ctxlab.wire.types import Json
 
 THINKING_ALLOWANCE = 2_000
@@ -43,11 +44,9 @@ class SummaryRequest(NamedTuple):
     def params(self, model: str, prompt: str) -> Json:
         """Returns the request. It quotes the history, so the model neither continues it nor calls a tool."""
         content = f"{self.transcript}\n\n{prompt}\nUse at most {self.tokens} tokens."
-        return {
-            "model": model,
-            "max_tokens": min(self.tokens + THINKING_ALLOWANCE, MAX_UNSTREAMED_TOKENS),
-            "messages": [{"role": "user", "content": content}],
-        }
+        return ANTHROPIC.question(
+            model, content, min(self.tokens + THINKING_ALLOWANCE, MAX_UNSTREAMED_TOKENS)
+        )
 
 
 class SummaryCache:

@@ -6,11 +6,13 @@ import msgspec
 
 from ctxlab.json_text import decoded, plain_copy
 from ctxlab.wire.anthropic.messages import Anthropic
+from ctxlab.wire.anthropic.usage import AnthropicUsage
 from ctxlab.wire.gemini import Gemini
 from ctxlab.wire.openai.chat import Chat
 from ctxlab.wire.openai.responses import LAST_EVENTS, Responses
+from ctxlab.wire.openai.usage import OpenAIUsage
 from ctxlab.wire.sse import events_in
-from ctxlab.wire.types import Json, Protocol, Reply, Request, WireError
+from ctxlab.wire.types import Billing, Json, Protocol, Reply, Request, WireError
 
 ANTHROPIC, CHAT, RESPONSES, GEMINI = Anthropic(), Chat(), Responses(), Gemini()
 PROTOCOLS: tuple[Protocol, ...] = (ANTHROPIC, CHAT, RESPONSES, GEMINI)
@@ -55,6 +57,16 @@ def reply_in(body: Json, request: Request | None = None) -> Reply | None:
         return next(filter(None, (protocol.reply(body, request) for protocol in PROTOCOLS)), None)
     except msgspec.ValidationError as error:
         raise WireError(f"the response's usage is malformed: {error}") from error
+
+
+def billing_in(usage: Any, model: str) -> Billing:
+    """Reads the usage of an Anthropic or OpenAI response. Raises `msgspec.ValidationError` if malformed."""
+    match usage:
+        case {"prompt_tokens": _} | {"input_tokens_details": _}:
+            return Billing(model, msgspec.convert(usage, OpenAIUsage, strict=False).normalised())
+        case {"input_tokens": _}:
+            return msgspec.convert(usage, AnthropicUsage, strict=False).billing(model)
+    return Billing(model)
 
 
 def read_reply(response: Any, request: Request | None = None) -> Reply:

@@ -69,6 +69,10 @@ class Anthropic(Protocol):
         loaded = [tool_schema(deferred.pop(name)) for name in names if name in deferred]
         return Message(self, item, [*said, (None, loaded)])
 
+    def question(self, model: str, text: str, max_tokens: int) -> Json:
+        """Writes a request with one user message."""
+        return {"model": model, "max_tokens": max_tokens, "messages": [{"role": "user", "content": text}]}
+
     def reply(self, body: Json, request: Request | None) -> Reply | None:
         if not isinstance(body.get("content"), list):
             return None
