@@ -90,11 +90,8 @@ def _unwrapped(value: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
 
 def _span(observation: Observation, trace: dict[str, Any]) -> Span:
     """The observation in OpenTelemetry's words. Those that came from there keep theirs in `metadata`."""
-    kind, given, metadata = (
-        observation.type.lower(),
-        decoded(observation.input),
-        decoded(observation.metadata),
-    )
+    kind = observation.type.lower()
+    given, metadata = decoded(observation.input), decoded(observation.metadata)
     original = mapping(field(metadata, "attributes"))
     attributes = {name: value for name, value in original.items() if not name.startswith(USAGE_PREFIXES)}
     stated = {
@@ -108,9 +105,8 @@ def _span(observation: Observation, trace: dict[str, Any]) -> Span:
         "input.value": given,
         "output.value": observation.output,
     }
-    if kind == "generation" and (
-        counts := observation.usage_details or _older_counts(observation.usage or {})
-    ):
+    counts = observation.usage_details or _older_counts(observation.usage or {})
+    if kind == "generation" and counts:
         stated |= _bill(observation, counts)
     attributes |= {name: value for name, value in stated.items() if value is not None}
     start = moment(observation.start_time)

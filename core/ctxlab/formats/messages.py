@@ -15,6 +15,7 @@ from ctxlab.formats.source import Source
 from ctxlab.model import Block, Session
 from ctxlab.wire.blocks import as_text, tool_schema
 from ctxlab.wire.openai.content import content_blocks, is_output, message_blocks
+from ctxlab.wire.parsing import listed
 from ctxlab.wire.protocols import billing_in
 
 # Where requests, τ-bench runs and Responses item lists keep their messages.
@@ -122,6 +123,4 @@ def _is_message(value: Any) -> bool:
 
 def _messages_in(value: Any) -> list[Any]:
     candidates = [value.get(key) for key in LIST_KEYS] if isinstance(value, dict) else [value]
-    return next(
-        (items for items in candidates if isinstance(items, list) and any(map(_is_message, items))), []
-    )
+    return next((items for items in map(listed, candidates) if any(map(_is_message, items))), [])

@@ -61,9 +61,8 @@ class MiniSweAgent(Reader):
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         if as_text(head[0].get("trajectory_format")).startswith("mini-swe-agent"):
             return True
-        return any(
-            item.get("role") == "user" and RETURN_CODE.match(as_text(item.get("content"))) for item in head
-        )
+        said = (as_text(item.get("content")) for item in head if item.get("role") == "user")
+        return any(map(RETURN_CODE.match, said))
 
     def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
         runs: list[Record] = []

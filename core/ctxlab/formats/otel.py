@@ -130,9 +130,8 @@ def _hex(value: Any) -> str:
 
 def _attributes(stated: Any) -> dict[str, Any]:
     if isinstance(stated, list):
-        return {
-            as_text(pair.get("key")): _plain(pair.get("value")) for pair in stated if isinstance(pair, dict)
-        }
+        pairs = (pair for pair in stated if isinstance(pair, dict))
+        return {as_text(pair.get("key")): _plain(pair.get("value")) for pair in pairs}
     return mapping(stated)
 
 

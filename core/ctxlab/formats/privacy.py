@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from ctxlab.wire.parsing import mapping
+
 SECRET_KEY = re.compile(
     r"headers?($|[._])|cookie|authorization|api[-_]?key|secret|password|(access|auth|session)[-_]?token$",
     re.IGNORECASE,
@@ -40,8 +42,5 @@ def _cleaned(key: str, value: Any) -> Any:
         is_address = ADDRESS_KEY.search(key) and not value.startswith("data:")
         return QUERY_OR_LOGIN.sub("", value) if is_address else value
     if key == "tools" and isinstance(value, list):  # A remote MCP server is declared with its credentials.
-        return [
-            without_secrets(tool) if isinstance(tool, dict) and "server_label" in tool else tool
-            for tool in value
-        ]
+        return [without_secrets(tool) if "server_label" in mapping(tool) else tool for tool in value]
     return value if key in CONTENT_KEYS else without_secrets(value)

@@ -74,9 +74,8 @@ class Measures:
     @classmethod
     def of(cls, thread: Thread) -> "Measures":
         model = traits(Counter(turn.model for turn in thread.turns).most_common(1)[0][0])
-        counts = {
-            text: count_tokens(text, model.vocabulary) for text in {block.text for block in thread.blocks}
-        }
+        texts = {block.text for block in thread.blocks}
+        counts = {text: count_tokens(text, model.vocabulary) for text in texts}
         is_whole = _holds_whole_prompt(thread, counts, model)
         features_of = WHOLE_FEATURES_OF if is_whole else FEATURES_OF
         rows = (_measured(block, counts[block.text], model, features_of) for block in thread.blocks)

@@ -47,9 +47,8 @@ def sized_thread(thread: Thread) -> Thread:
         measures = Measures.of(thread)
         estimates = estimate_sizes(measures, thread.turns).round().astype(int).tolist()
         is_whole = measures.is_whole
-    thread = replace(
-        thread, blocks=tuple(replace(block, tokens=estimates[block.id]) for block in thread.blocks)
-    )
+    blocks = tuple(replace(block, tokens=estimates[block.id]) for block in thread.blocks)
+    thread = replace(thread, blocks=blocks)
     if thread.total_usage and not any(turn.usage for turn in thread.turns):
         thread = _with_shared_usage(thread, thread.total_usage)
     return _BillMatcher(thread, is_whole).balanced()
@@ -280,11 +279,8 @@ class _BillMatcher:
             message, position = self.blocks[after].message, (self._position(after)[0], block)
             self.residuals.setdefault(after, []).append(block)
         elif kind != "overhead":
-            history = (
-                other
-                for other in self.window
-                if self.blocks[other].component not in ("system", "tools", "unlogged")
-            )
+            head = "system", "tools", "unlogged"
+            history = (other for other in self.window if self.blocks[other].component not in head)
             position = position_before((min(history, default=0),))
         self.blocks.append(Block(kind, id=block, tokens=tokens, message=message, position=position))
         self.window.add(block)

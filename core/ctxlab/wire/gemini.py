@@ -1,7 +1,6 @@
 """Google's Gemini API."""
 
 import re
-from collections import Counter
 from typing import Any, ClassVar
 
 import msgspec
@@ -14,7 +13,18 @@ from ctxlab.wire.media import media_of
 from ctxlab.wire.openai.usage import inclusive_usage
 from ctxlab.wire.parsing import cache_settings, each, field, mapping, objects, with_text_commands
 from ctxlab.wire.tools import call_input, tools_in
-from ctxlab.wire.types import Billing, HistoryItem, Json, Located, Message, Path, Protocol, Reply, Request
+from ctxlab.wire.types import (
+    Billing,
+    HistoryItem,
+    Json,
+    Located,
+    Message,
+    Path,
+    Protocol,
+    Repairs,
+    Reply,
+    Request,
+)
 
 MODEL_IN_PATH = re.compile(r"models/([^/:]+):")
 SIGNATURE = "thoughtSignature"
@@ -175,9 +185,7 @@ class Gemini(Protocol):
         system = body.get(key) or {}
         return body | {key: system | {"parts": [*(part for _, part in each(system, "parts")), *parts]}}
 
-    def repaired(
-        self, history: list[HistoryItem], sources: list[Message], repairs: Counter[str]
-    ) -> list[Json]:
+    def repaired(self, history: list[HistoryItem], sources: list[Message], repairs: Repairs) -> list[Json]:
         """Joins messages of one role that now meet, and keeps the signature on the first parallel call."""
         items: list[Json] = []
         for sent in history:

@@ -54,9 +54,8 @@ def tools_in(definition: Any, name: str = "") -> list[Tool]:
     for key in ("functionDeclarations", "function_declarations", "tools"):
         if isinstance(members := definition.get(key), list):
             return [tool for member in members for tool in tools_in(member)]
-    inner = next(
-        (nested for key in ("function", "custom") if isinstance(nested := definition.get(key), Mapping)), {}
-    )
+    nested = map(definition.get, ("function", "custom"))
+    inner = next((value for value in nested if isinstance(value, Mapping)), {})
     definition = {**definition, **inner}
     schema = next((stated for key in PARAMETER_KEYS if isinstance(stated := definition.get(key), dict)), None)
     if schema is None and definition.get("type") == "custom":

@@ -19,6 +19,8 @@ Json = dict[str, Any]
 Path = tuple[str | int, ...]
 Located = Iterable[tuple[Path | None, Sequence[Block]]]
 """Blocks with the path of the value that they were read from. No edit reaches those whose path is None."""
+Repairs = Counter[str]
+"""How often each of `layout.REPAIRS` was made."""
 OUTPUT_KINDS = ("assistant", "thinking", "tool_call")
 
 
@@ -240,9 +242,7 @@ class Protocol(ABC):
         """Whether the message is valid only straight before the one that followed it."""
         return False
 
-    def repaired(
-        self, history: list[HistoryItem], sources: list[Message], repairs: Counter[str]
-    ) -> list[Json]:
+    def repaired(self, history: list[HistoryItem], sources: list[Message], repairs: Repairs) -> list[Json]:
         """Restores this protocol's own rules where edits to the `sources` broke them. Counts in `repairs`."""
         return [sent.json for sent in history]
 

@@ -48,10 +48,7 @@ class History:
         window, messages, self._replacement = self.builder.window(), self._replacement, None
         if not any(block.kind == "summary" for message in messages for block in message):
             known = set(map(content, window))
-            messages = [
-                [block if content(block) in known else _as_summary(block) for block in message]
-                for message in messages
-            ]
+            messages = [[_summary_if_new(block, known) for block in message] for message in messages]
         restated = {block.kind for message in messages for block in message}
         head = [block for block in window if block.kind in {"system", "tool_schema"} - restated]
         self.builder.restate([head, *messages], "compaction")
@@ -75,5 +72,6 @@ class History:
             self._replacement.append(message)
 
 
-def _as_summary(block: Block) -> Block:
-    return replace(block, kind="summary") if block.kind in ("user", "assistant") else block
+def _summary_if_new(block: Block, known: set[tuple[object, ...]]) -> Block:
+    is_new = block.kind in ("user", "assistant") and content(block) not in known
+    return replace(block, kind="summary") if is_new else block

@@ -151,11 +151,8 @@ class Step(Struct):
             tool_call(call.function_name or call.name, call.arguments, call.tool_call_id or call.id)
             for call in self.tool_calls or ()
         ]
-        if not (
-            results := [
-                result for result in self.results if result.content is not None or result.source_call_id
-            ]
-        ):
+        results = [result for result in self.results if result.content is not None or result.source_call_id]
+        if not results:
             return output, []
         output = with_command(output, "terminal", results[0].source_call_id or spare_id)
         calls = [block.call_id for block in output if block.kind == "tool_call"]

@@ -18,6 +18,7 @@ from ctxlab.model import Count, Dollars
 from ctxlab.wire.blocks import as_text, moment
 from ctxlab.wire.openai.responses import socket_exchanges
 from ctxlab.wire.openai.usage import dollars, tier_of
+from ctxlab.wire.parsing import mapping
 from ctxlab.wire.protocols import PROTOCOLS
 from ctxlab.wire.sse import events_in
 
@@ -79,9 +80,7 @@ def exchanges_in(value: Any, place: Place) -> Iterator[Exchange]:
 
 def _logged(log: dict[str, Any], response: dict[str, Any]) -> Exchange:
     """Reads a LiteLLM log or a stored completion, which has the request's fields beside the response."""
-    layers = [
-        layer for layer in (log, log.get("kwargs"), log.get("model_parameters")) if isinstance(layer, dict)
-    ]
+    layers = log, mapping(log.get("kwargs")), mapping(log.get("model_parameters"))
     request = {key: layer[key] for layer in reversed(layers) for key in REQUEST_KEYS if layer.get(key)}
     time = _seconds(log.get("startTime"), log.get("timestamp"))
     if time and isinstance(latency := log.get("latency_sec"), int | float) and 0 < latency < time:

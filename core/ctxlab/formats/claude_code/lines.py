@@ -162,26 +162,21 @@ class _Interner(dict[Any, Any]):
 
 def read_lines(source: Source, report: Report) -> Iterator[Line]:
     """Parses a source's lines. Equal ids, paths and texts share their memory."""
-    interned = _Interner()
+    same = _Interner()
     for number, encoded in source.lines():
         try:
             line = _line(encoded, report)
         except msgspec.ValidationError as error:
             report.skip(source.path, error, number)
             continue
-        line.type, line.cwd, line.session_id = (
-            interned[line.type],
-            interned[line.cwd],
-            interned[line.session_id],
-        )
-        line.uuid, line.parent_uuid = interned[line.uuid], interned[line.parent_uuid]
-        line.version = interned[as_text(line.version)]
+        line.type, line.cwd, line.session_id = same[line.type], same[line.cwd], same[line.session_id]
+        line.uuid, line.parent_uuid = same[line.uuid], same[line.parent_uuid]
+        line.version = same[as_text(line.version)]
         if line.is_call:
-            line.message_id, line.request_id = interned[line.message_id], interned[line.request_id]
-            line.model, line.billing = interned[line.model], interned[line.billing]
-        line.blocks = tuple(
-            [replace(part, text=interned[part.text], tool=interned[part.tool]) for part in line.blocks]
-        )
+            line.message_id, line.request_id = same[line.message_id], same[line.request_id]
+            line.model, line.billing = same[line.model], same[line.billing]
+        blocks = [replace(block, text=same[block.text], tool=same[block.tool]) for block in line.blocks]
+        line.blocks = tuple(blocks)
         yield line
 
 
@@ -230,11 +225,8 @@ def _event(line: Line, written: RawLine) -> str:
         return "manual_compaction"
     if line.subtype == "api_error" or line.is_api_error_message:
         return "retry"
-    if (
-        line.type == "assistant"
-        and not line.is_call
-        and [block.text for block in line.blocks] == [RESUME_REPLY]
-    ):
+    is_made_up = line.type == "assistant" and not line.is_call
+    if is_made_up and [block.text for block in line.blocks] == [RESUME_REPLY]:
         return "resume"
     return "tool_search" if line.type == "user" and line.loaded_tools else ""
 

@@ -50,9 +50,8 @@ class Chat:
     def _step(self, entry: Entry, place: Place) -> Entry | list[Entry] | None:
         self.title = (entry.set or entry).summary or self.title
         if entry.set and entry.set.messages is not None:
-            messages = [
-                message for message in place.each(entry.set.messages, Entry, "messages") if message.is_message
-            ]
+            listed = place.each(entry.set.messages, Entry, "messages")
+            messages = [message for message in listed if message.is_message]
             for message in messages:
                 self._latest.setdefault(message.id, message)
             return messages
@@ -88,9 +87,7 @@ class Chat:
         self._last_input = max(filter(None, map(moment, times)), default=None)
 
     def _call(self, message: Entry, said: list[Block]) -> None:
-        thoughts = "\n".join(
-            f"{thought.subject}\n{thought.description}" for thought in message.thoughts or ()
-        )
+        thoughts = "\n".join(f"{step.subject}\n{step.description}" for step in message.thoughts or ())
         tokens = message.tokens or Tokens()
         usage = inclusive_usage(tokens.input or 0, tokens.cached or 0, output=tokens.output or 0)
         extra = Usage(input=tokens.tool or 0, output=tokens.thoughts or 0, reasoning=tokens.thoughts or 0)

@@ -108,11 +108,8 @@ def _context(flat: Flat, place: Place, label: str) -> list[Block]:
         case "user":
             skills = [Block("injected", skill.text, source="skill") for skill in flat.skills if skill.text]
             files = place.each(flat.files, Attachment, f"{label}.files")
-            return [
-                *skills,
-                *text_blocks("user", flat.text),
-                *(block for file in files for block in _attached(file)),
-            ]
+            attached = [block for file in files for block in _attached(file)]
+            return [*skills, *text_blocks("user", flat.text), *attached]
         case "synthetic" | "system" | "skill":
             return [Block("injected", flat.text, source=flat.type)]
         case "location-switched":

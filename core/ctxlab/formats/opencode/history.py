@@ -90,9 +90,8 @@ class History:
             elif kept:
                 self.builder.add(*output)
             if kept:
-                self.builder.add(
-                    *(block for part in step if part.type == "tool" for block in self._result(part))
-                )
+                tools = (part for part in step if part.type == "tool")
+                self.builder.add(*(block for part in tools for block in self._result(part)))
             elif billed:
                 self.builder.discard_output()
             start = max(start, *(part.state.time.end for part in step))

@@ -83,15 +83,14 @@ def _chunks(span: Span) -> list[Block]:
     # Hits come best first, so scores that rise are distances. Chroma's always are.
     rising = all(a <= b for a, b in pairwise(scores)) and len(set(scores)) > 1
     if rising or span.text("db.system.name", "db.system").startswith("chroma"):
-        chunks = [
-            chunk if chunk.score is None else replace(chunk, score=_similarity(chunk.score))
-            for chunk in chunks
-        ]
+        chunks = [replace(chunk, score=_similarity(chunk.score)) for chunk in chunks]
     return [chunk for chunk in chunks if len(chunk.text) >= MIN_LENGTH]
 
 
-def _similarity(distance: float) -> float:
+def _similarity(distance: float | None) -> float | None:
     """Turns a distance into a score. The metric is not logged, so only the order is sure to be right."""
+    if distance is None:
+        return None
     return 1 / (1 + distance) if distance >= 0 else 1 - distance
 
 

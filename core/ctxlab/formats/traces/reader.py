@@ -27,6 +27,8 @@ from ctxlab.wire.blocks import moment, text_blocks, tool_result
 
 MODEL_KINDS = ("llm", "chat", "call_llm", "completion", "text_completion", "generate_content")
 TOOL_KINDS = ("tool", "execute_tool")
+CALL_IDS = ("gen_ai.tool.call.id", "ai.toolCall.id")
+TOOL_NAMES = ("gen_ai.tool.name", "tool.name")
 NEVER_CALLS = ("embedding", "embeddings", "reranker")
 SUMMING_KINDS = ("agent", "invoke_agent", "chain", "workflow")
 # A shorter id, such as "default", may be shared by unrelated logs.
@@ -196,12 +198,8 @@ def _results(output: Sequence[Block], runs: list[Span]) -> list[Block]:
     """The results of a reply's tool calls, from the spans that ran them."""
     results = []
     for call in (block for block in output if block.kind == "tool_call"):
-        by_id = (
-            run for run in runs if run.text("gen_ai.tool.call.id", "ai.toolCall.id") == call.call_id != ""
-        )
-        by_name = (
-            run for run in runs if (run.text("gen_ai.tool.name", "tool.name") or run.name) == call.tool
-        )
+        by_id = (run for run in runs if run.text(*CALL_IDS) == call.call_id != "")
+        by_name = (run for run in runs if (run.text(*TOOL_NAMES) or run.name) == call.tool)
         if run := next(by_id, None) or next(by_name, None):
             runs.remove(run)
             text = run.first("gen_ai.tool.call.result", "gen_ai.output", "output.value", "ai.toolCall.result")

@@ -27,9 +27,8 @@ class Span(Struct, omit_defaults=True):
 
     def first(self, *names: str) -> Any:
         """The first of some attributes that is set, since each vocabulary has its own name for a thing."""
-        return next(
-            (value for value in map(self.attributes.get, names) if value not in (None, "", [], {})), None
-        )
+        values = map(self.attributes.get, names)
+        return next((value for value in values if value not in (None, "", [], {})), None)
 
     def text(self, *names: str) -> str:
         return as_text(self.first(*names))

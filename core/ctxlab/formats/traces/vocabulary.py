@@ -13,7 +13,7 @@ from ctxlab.wire import gemini
 from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result, tool_schema
 from ctxlab.wire.harness import attributed
 from ctxlab.wire.openai.content import SPEAKERS, content_blocks, message_blocks
-from ctxlab.wire.parsing import field, listed
+from ctxlab.wire.parsing import field, listed, mapping
 
 ROLES: dict[str, Kind] = SPEAKERS | {"model": "assistant"}
 MEDIA = ("image", "audio", "video", "file", "document")
@@ -80,9 +80,8 @@ def output_of(span: Span) -> list[Block]:
     blocks = [block for message in stated for block in _message(message, "assistant")]
     if not any(block.kind == "tool_call" for block in blocks):
         calls = _listed(span.first("ai.response.toolCalls"))
-        blocks += _parts(
-            [call | {"type": "tool-call"} for call in calls if isinstance(call, dict)], "assistant"
-        )
+        parts = [call | {"type": "tool-call"} for call in calls if isinstance(call, dict)]
+        blocks += _parts(parts, "assistant")
     return _normalised(blocks)
 
 
@@ -118,9 +117,7 @@ def _flattened(span: Span, *prefixes: str) -> list[dict[str, Any]]:
         message = {key.removeprefix("message."): value for key, value in flat.items()}
         parts = [block for part in indexed(message, "contents") for block in _flat_part(part)]
         content = decoded(message.get("content"))
-        is_parts = isinstance(content, list) and all(
-            isinstance(part, dict) and "type" in part for part in content
-        )
+        is_parts = isinstance(content, list) and all("type" in mapping(part) for part in content)
         calls = [_by_last_key(call) for call in indexed(message, "tool_calls")]
         if "function_call_name" in message:
             calls.append(
@@ -165,11 +162,8 @@ def _message(message: Any, usual: Kind) -> list[Block]:
     speaker = ROLES.get(as_text(message.get("role")), usual)
     blocks = _parts(message.get("parts") or message.get("content"), speaker)
     if speaker == "tool_result":
-        return (
-            blocks
-            if any(block.call_id for block in blocks)
-            else tool_result(blocks, message.get("tool_call_id"))
-        )
+        is_paired = any(block.call_id for block in blocks)
+        return blocks if is_paired else tool_result(blocks, message.get("tool_call_id"))
     around = (
         message_blocks(message | {"role": "assistant", "content": None, "tool_calls": _calls(message)}) or []
     )

@@ -1,6 +1,5 @@
 """Anthropic's Messages API."""
 
-from collections import Counter
 from itertools import takewhile
 from typing import Any, ClassVar
 
@@ -17,7 +16,7 @@ from ctxlab.wire.media import PDF, media_of
 from ctxlab.wire.openai.usage import stated_cost
 from ctxlab.wire.parsing import cache_settings, each, field, objects, since_compaction, with_text_commands
 from ctxlab.wire.tools import call_input, tools_in
-from ctxlab.wire.types import Billing, HistoryItem, Json, Message, Path, Protocol, Reply, Request
+from ctxlab.wire.types import Billing, HistoryItem, Json, Message, Path, Protocol, Repairs, Reply, Request
 
 SPEAKERS: dict[str, Kind] = {"user": "user", "assistant": "assistant", "system": "injected"}
 SCHEMA_COMBINATORS = ("oneOf", "anyOf", "allOf")
@@ -165,9 +164,7 @@ class Anthropic(Protocol):
             "system": [*([self.part(Block("system", system))] if isinstance(system, str) else system), *parts]
         }
 
-    def repaired(
-        self, history: list[HistoryItem], sources: list[Message], repairs: Counter[str]
-    ) -> list[Json]:
+    def repaired(self, history: list[HistoryItem], sources: list[Message], repairs: Repairs) -> list[Json]:
         """Makes a system message a user's if it is no longer between a user's message and a reply."""
         items: list[Json] = []
         for sent, following in zip(history, [*history[1:], None], strict=False):

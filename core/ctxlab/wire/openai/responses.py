@@ -1,6 +1,5 @@
 """OpenAI's Responses API."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -10,7 +9,7 @@ from ctxlab.wire.media import PDF, media_of
 from ctxlab.wire.openai.common import OpenAI, arguments_text, function_of, joined
 from ctxlab.wire.parsing import field, objects
 from ctxlab.wire.tools import tools_in
-from ctxlab.wire.types import HistoryItem, Json, Message, Path, Reply, Request
+from ctxlab.wire.types import HistoryItem, Json, Message, Path, Repairs, Reply, Request
 
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done", "error")
 CLIENT_CALLS = (
@@ -107,9 +106,7 @@ class Responses(OpenAI):
     def needs_next(self, item: Json) -> bool:
         return item.get("type") == "reasoning"
 
-    def repaired(
-        self, history: list[HistoryItem], sources: list[Message], repairs: Counter[str]
-    ) -> list[Json]:
+    def repaired(self, history: list[HistoryItem], sources: list[Message], repairs: Repairs) -> list[Json]:
         """Takes the id off an item whose reasoning is gone, and gives each result its call's type."""
         present = {sent.source for sent in history}
         orphans, has_lost_reasoning = set(), False
