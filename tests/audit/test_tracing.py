@@ -117,8 +117,8 @@ def test_tracing_agrees_with_every_window(script, policy):
                 place.depth * sum(it.tokens for it in window),
             )
             assert before <= depth <= before + window[at].tokens
-    tariff = PRICES.tariff(script.model, None)
-    bill = sum(tariff.cost(it.usage) - it.usage.output * OUTPUT for it in result.turns)
+    pricing = PRICES.pricing(script.model, None)
+    bill = sum(pricing.cost(it.usage) - it.usage.output * OUTPUT for it in result.turns)
     assert sum(it.cost_usd for it in lives) == pytest.approx(bill)
     assert sum(it.token_turns for it in lives) == result.totals.prompt_tokens
 

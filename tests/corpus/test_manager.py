@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ctxlab.formats.capture.containers import Exchange
+from ctxlab.formats.capture.containers import CapturedExchange
 from ctxlab.formats.report import Report
 from ctxlab.integrations.resuming import resume_manager
 from ctxlab.model import Session
@@ -15,7 +15,7 @@ from tests.runtime.test_tracker import outline
 
 
 def answered(source):
-    for _, exchange in source.records(Exchange, Report()):
+    for _, exchange in source.records(CapturedExchange, Report()):
         body, response = msgspec.json.decode(exchange.request), whole(exchange.response)
         request = protocol_of(body, response).request(body)
         if reply := reply_in(response, request):

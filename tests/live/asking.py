@@ -36,9 +36,9 @@ def windows_of(session, *settings, model=SONNET, **options):
 
 def started(plan, server, store=None, run=None, timeout=20, key=API_KEY, **cap):
     """Starts a new run of the plan, or resumes `run`."""
-    tariff = Prices().tariff(plan.settings.model, None)
-    run = run or LiveRun.new(tickets(), plan.settings, len(plan.calls()), bool(tariff))
-    return Runner(Endpoint(server.url, key), tariff, Cap(**cap), timeout).start(store or Store(), run, plan)
+    pricing = Prices().pricing(plan.settings.model, None)
+    run = run or LiveRun.new(tickets(), plan.settings, len(plan.calls()), bool(pricing))
+    return Runner(Endpoint(server.url, key), pricing, Cap(**cap), timeout).start(store or Store(), run, plan)
 
 
 def ended(job, seconds=600):

@@ -115,7 +115,7 @@ def test_a_passing_rate_limit_is_waited_out(server):
 
 def test_the_cap_stops_a_run_before_the_call_that_could_pass_it(server):
     plan = three_samples()
-    one = Prices().tariff(SONNET, None).cost(plan.calls()[0])
+    one = Prices().pricing(SONNET, None).cost(plan.calls()[0])
     server.answer = "A long answer. " * 19
     run = finished(plan, server, dollars=2 * one)
     assert "Stopped by the cap" in run.job.problem
@@ -127,7 +127,7 @@ def test_the_cap_allows_for_a_server_that_counts_more_than_we_do(server):
     server.characters_per_token = 0.1
     plan = Rerun(windows_of(tickets(), "cache.breakpoints=[]", max_tokens=1), [8], samples=2)
     one = finished(plan, server).results[0].answer.cost
-    assert Prices().tariff(SONNET, None).cost(plan.calls()[0]) < one / 2
+    assert Prices().pricing(SONNET, None).cost(plan.calls()[0]) < one / 2
     run = finished(plan, server, dollars=1.6 * one)
     assert (len(run.results), run.job.status) == (1, "stopped")
 

@@ -38,7 +38,7 @@ def outcome(model=NEW, *stated, usage=USAGE, prices=None, **facts):
 )
 def test_the_nearest_earlier_model_of_the_family_stands_in(model, earlier):
     prices = Prices()
-    assert prices.tariff(model, None).tiers == prices.tariff(earlier, None).tiers
+    assert prices.pricing(model, None).tiers == prices.pricing(earlier, None).tiers
     assert prices.limits(model) == prices.limits(earlier)._replace(assumed_from=earlier)
     assert note_texts(outcome(model).price_notes) == [
         f"Prices and window of {model} are assumed from {earlier}."
@@ -54,7 +54,7 @@ def test_the_nearest_earlier_model_of_the_family_stands_in(model, earlier):
     ],
 )
 def test_another_spelling_of_a_listed_model_is_not_an_assumption(model):
-    assert (Prices().tariff(model, None).source, outcome(model).price_notes) == ("table", [])
+    assert (Prices().pricing(model, None).source, outcome(model).price_notes) == ("table", [])
 
 
 @pytest.mark.parametrize("model", ["claude-opus-1", "gpt-9-unheard", "codex-auto-review"])

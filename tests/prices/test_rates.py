@@ -15,11 +15,11 @@ DAY = date(2026, 12, 1)
 
 
 def cost(model, usage):
-    return Prices().tariff(model, DAY).cost(usage)
+    return Prices().pricing(model, DAY).cost(usage)
 
 
 def rates(model, **override):
-    return astuple(Prices({model: Override(**override)}).tariff(model, DAY).rates(0))
+    return astuple(Prices({model: Override(**override)}).pricing(model, DAY).rates(0))
 
 
 def test_five_minute_and_one_hour_writes_are_priced_apart():
@@ -61,7 +61,7 @@ def test_any_call_costs_what_the_price_library_says(model, plain, written, read,
 
 
 def test_a_call_costs_what_it_did_on_its_day():
-    before, after = (Prices().tariff("o3", day).rates(0).input for day in (date(2025, 5, 1), DAY))
+    before, after = (Prices().pricing("o3", day).rates(0).input for day in (date(2025, 5, 1), DAY))
     assert (before, after) == (10, 2)
 
 
@@ -72,8 +72,8 @@ def test_a_gateways_prefix_does_not_hide_the_model(name):
 
 @pytest.mark.parametrize("model", ["", "home-made"])
 def test_an_unknown_model_is_unpriced_until_it_has_both_prices(model):
-    assert Prices().tariff(model, DAY) is None
-    assert Prices({model: Override(input=1)}).tariff(model, DAY) is None
+    assert Prices().pricing(model, DAY) is None
+    assert Prices({model: Override(input=1)}).pricing(model, DAY) is None
     assert rates(model, input=1, output=5) == (1, 5, 1, 1, 1)
 
 

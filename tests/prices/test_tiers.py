@@ -40,8 +40,8 @@ def test_a_tier_costs_what_the_price_library_says(model, condition, tier, prompt
         price_context={condition: tier},
     )
     usage = Usage(prompt - 4_000, 0, 4_000, 700)
-    assert Prices().tariff(model, DAY, tier).cost(usage) == approx(float(theirs.total_price))
-    assert Prices().tariff(model, DAY).cost(usage) != approx(float(theirs.total_price))
+    assert Prices().pricing(model, DAY, tier).cost(usage) == approx(float(theirs.total_price))
+    assert Prices().pricing(model, DAY).cost(usage) != approx(float(theirs.total_price))
 
 
 @pytest.mark.parametrize(
@@ -54,12 +54,12 @@ def test_a_tier_costs_what_the_price_library_says(model, condition, tier, prompt
     ],
 )
 def test_a_tier_multiplies_every_rate(model, tier, day, multiple):
-    standard, tiered = (Prices().tariff(model, day, name).rates(0) for name in ("", tier))
+    standard, tiered = (Prices().pricing(model, day, name).rates(0) for name in ("", tier))
     assert vars(tiered) == approx(vars(standard.times(multiple)))
 
 
 def test_a_tier_multiplies_the_users_own_prices():
-    assert Prices({OPUS: Override(input=1)}).tariff(OPUS, DAY, "fast").rates(0).input == 2
+    assert Prices({OPUS: Override(input=1)}).pricing(OPUS, DAY, "fast").rates(0).input == 2
 
 
 def test_a_tier_whose_price_is_unknown_is_said():

@@ -107,7 +107,7 @@ def shown(entries):
 def logged_cost(turn):
     """A turn's usage at list price, worked out without a replay."""
     prices = Prices()
-    if not (tariff := prices.tariff_of(turn)) or not turn.usage:
+    if not (pricing := prices.pricing_of(turn)) or not turn.usage:
         return None
-    own = tariff.rates(turn.usage.prompt).cost(turn.usage + (turn.extra_usage or Usage()))
+    own = pricing.rates(turn.usage.prompt).cost(turn.usage + (turn.extra_usage or Usage()))
     return own + sum(filter(None, prices.side_costs(turn, turn.side_calls)))

@@ -140,4 +140,4 @@ def test_inherited_turns_are_context_and_not_cost():
     thread = replace(thread, turns=tuple(replace(it, inherited=it.number < 3) for it in thread.turns))
     totals = replayed(session_of(thread)).baseline.totals
     assert (totals.turns, totals.prompt_tokens) == (1, 4_140)
-    assert totals.cost_usd == approx(Prices().tariff(SONNET, None).cost(thread.turn(3).usage))
+    assert totals.cost_usd == approx(Prices().pricing(SONNET, None).cost(thread.turn(3).usage))

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from ctxlab.assembler.history import is_conversation
-from ctxlab.assembler.strategy import Settings
+from ctxlab.assembler.strategy import PolicyTable
 from ctxlab.assembler.trimming import MIN_TRIM_TOKENS, Side, can_trim, trim
 from ctxlab.assembler.window import Entry, Reason, Window
 from ctxlab.model import Component
@@ -15,7 +15,7 @@ Excess = Callable[[], int]
 End = Annotated[Side, Field(description="Which end to keep.")]
 
 
-class Fit(Settings):
+class Fit(PolicyTable):
     """Which end of each component to keep when it is cut."""
 
     system: End = "head"

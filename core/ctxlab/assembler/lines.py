@@ -54,7 +54,7 @@ class Line(Struct, frozen=True, gc=False):
     """An index in `TRAITS`."""
 
 
-class Lines(Struct, frozen=True, gc=False):
+class BlockLines(Struct, frozen=True, gc=False):
     all: tuple[Line, ...]
     contents: frozenset[str]
     names: frozenset[str]
@@ -65,16 +65,16 @@ class Lines(Struct, frozen=True, gc=False):
     """Lines that an edit took out of its file."""
 
 
-def lines_of(block: Block) -> Lines:
+def lines_of(block: Block) -> BlockLines:
     return _lines(block.text, block.kind == "tool_call")
 
 
 @lru_cache(CACHE_SIZE // 2)
-def _lines(text: str, is_call: bool) -> Lines:
+def _lines(text: str, is_call: bool) -> BlockLines:
     is_json = is_call and text.lstrip().startswith(("{", "[", '"'))
     lines = tuple(_escaped_lines(text) if is_json else _plain_lines(text, is_call))
     fixed, replaced = _structure(lines, is_json, "*** Begin Patch" in text) if is_call else ((), ())
-    return Lines(
+    return BlockLines(
         lines,
         frozenset(line.content for line in lines),
         frozenset().union(*(line.names for line in lines)),

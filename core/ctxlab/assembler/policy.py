@@ -22,7 +22,7 @@ from ctxlab.assembler.strategies.scratch import Scratch
 from ctxlab.assembler.strategies.select_history import SelectHistory
 from ctxlab.assembler.strategies.select_tools import SelectTools
 from ctxlab.assembler.strategies.thin import Thin
-from ctxlab.assembler.strategy import CommaSeparated, Names, Number, Settings, Strategy
+from ctxlab.assembler.strategy import CommaSeparated, Names, Number, PolicyTable, Strategy
 
 POLICY_VERSION = 1
 # In running order: caps on entry, write, isolate, select, clear, compact, budgets, placement.
@@ -36,7 +36,7 @@ LoggedEdits = Literal["keep", "undo-compactions", "undo"]
 Lifetime = Literal["5m", "30m", "1h", "12h", "24h"]
 
 
-class Components(Settings):
+class Components(PolicyTable):
     """Names the tools whose results count as retrieval or memory instead of tool output."""
 
     retrieved: Names = ()
@@ -45,7 +45,7 @@ class Components(Settings):
     """Tools whose results count as memory."""
 
 
-class Cache(Settings):
+class Cache(PolicyTable):
     """Overrides the prompt cache's settings. Those left unset are inferred from the log."""
 
     lifetime: Lifetime | None = None
@@ -56,7 +56,7 @@ class Cache(Settings):
     """Where to put up to four breakpoints. `previous` is the last prompt's end. Empty turns caching off."""
 
 
-class Policy(Settings):
+class Policy(PolicyTable):
     version: Number = POLICY_VERSION
     """The version of the policy format."""
     logged_edits: LoggedEdits | None = None

@@ -98,11 +98,11 @@ class Step:
     scratch: MutableMapping[str, str] = field(default_factory=dict)
 
 
-class Settings(BaseModel):
+class PolicyTable(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
 
 
-class Strategy(Settings):
+class Strategy(PolicyTable):
     """A policy's table, and the code that applies it. State between turns goes in `window.state`."""
 
     rule: ClassVar[str]

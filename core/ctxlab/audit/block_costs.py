@@ -47,11 +47,11 @@ def turn_rates(result: ThreadResult, prices: Prices) -> list[TurnRates | None]:
     """Returns each turn's rates: None if it is unpriced, and zero if another session paid for it."""
     found: list[TurnRates | None] = []
     for turn, replayed in zip(result.thread.turns, result.turns, strict=True):
-        usage, tariff = replayed.usage, prices.tariff_of(turn)
-        if replayed.inherited or not tariff:
+        usage, pricing = replayed.usage, prices.pricing_of(turn)
+        if replayed.inherited or not pricing:
             found.append(TurnRates(0.0, 0.0, 0.0) if replayed.inherited else None)
             continue
-        rates, fresh_tokens = tariff.rates(usage.prompt), usage.prompt - usage.cache_read
+        rates, fresh_tokens = pricing.rates(usage.prompt), usage.prompt - usage.cache_read
         bill, read = rates.cost(replace(usage, output=0)), rates.cache_read / 1e6
         fresh = (bill - read * usage.cache_read) / fresh_tokens if fresh_tokens else read
         found.append(TurnRates(read, fresh, bill))

@@ -91,8 +91,8 @@ def _show(prices: "Prices", model: str, as_json: bool) -> None:
     from ctxlab.prices import Rates
     from ctxlab.prices.notes import ModelUse, price_notes
 
-    tariff, limits = prices.tariff(model, None), prices.limits(model)
-    rates = asdict(tariff.rates(0)) if tariff else dict.fromkeys(Rates.__dataclass_fields__)
+    pricing, limits = prices.pricing(model, None), prices.limits(model)
+    rates = asdict(pricing.rates(0)) if pricing else dict.fromkeys(Rates.__dataclass_fields__)
     figures = rates | {"window": limits.window, "input_limit": limits.input}
     notes = price_notes(prices, [ModelUse(model, needs_window=True)])
     for note in notes:

@@ -121,12 +121,12 @@ def rerun(
     summary_calls, calls, is_priced = (
         summaries.calls() if summarise else [],
         plan.calls(),
-        bool(runner.tariff),
+        bool(runner.pricing),
     )
     run = LiveRun.new(session, plan.settings, len(calls), is_priced)
     if not store.database.path:
         tell("This run will not be stored.")
-    confirm(runner, run, CostEstimate.of([*summary_calls, *calls], runner.tariff), prices, yes)
+    confirm(runner, run, CostEstimate.of([*summary_calls, *calls], runner.pricing), prices, yes)
 
     earlier = []
     if summarise:

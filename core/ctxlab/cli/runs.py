@@ -71,7 +71,9 @@ def runs(
             raise CtxlabError("This run's session is not stored. `ctxlab import` its log, and resume again.")
         plan = run.settings.plan(Replayer(find_session(store, run.job.session_id), prices), store)
         is_free = isinstance(run.settings, CountSettings)
-        confirm(runner, run, CostEstimate.of(remaining_calls(run, plan), runner.tariff, is_free), prices, yes)
+        confirm(
+            runner, run, CostEstimate.of(remaining_calls(run, plan), runner.pricing, is_free), prices, yes
+        )
         run = finish(runner, store, run, plan)
     if as_json:
         print_json([run_json(run)])

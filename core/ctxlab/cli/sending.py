@@ -44,7 +44,7 @@ def make_runner(
         if sys.stderr.isatty():
             print(plain(piece), end="", file=sys.stderr, flush=True)
 
-    return Runner(endpoint, prices.tariff(model, None), Cap(cap, cap_tokens), timeout, echo)
+    return Runner(endpoint, prices.pricing(model, None), Cap(cap, cap_tokens), timeout, echo)
 
 
 def confirm(runner: "Runner", run: "LiveRun", estimate: "CostEstimate", prices: "Prices", yes: bool) -> None:

@@ -23,13 +23,13 @@ USER_QUERY = re.compile(r"<user_query>\n?|\n?</user_query>")
 ONLY_TAGS = re.compile(r"\s*<[a-z_]+>.*</[a-z_]+>\s*", re.DOTALL)
 
 
-class Message(Struct):
+class CursorMessage(Struct):
     content: Any
 
 
-class Line(Struct):
+class CursorLine(Struct):
     role: str
-    message: Message
+    message: CursorMessage
 
 
 class Cursor(Reader):
@@ -82,11 +82,11 @@ def _is_line(value: dict[str, Any]) -> bool:
     return False
 
 
-def _keyed(source: Source, report: Report) -> Iterator[tuple[Line, str]]:
+def _keyed(source: Source, report: Report) -> Iterator[tuple[CursorLine, str]]:
     """Each line with a key that a fragment of the file gives it too. No key before the first user message."""
     exchange = ""
     repeats: Counter[str] = Counter()
-    for _, line in source.records(Line, report):
+    for _, line in source.records(CursorLine, report):
         if line.role != "assistant":
             exchange = fingerprint(line)
         elif exchange:

@@ -9,7 +9,7 @@ from ctxlab.formats.copies import Place
 from ctxlab.formats.counts import dollars, meaning_of, usage_from
 from ctxlab.formats.traces.bills import RATES, USAGE_PREFIXES, per_million
 from ctxlab.formats.traces.reader import TraceReader
-from ctxlab.formats.traces.spans import Span, safe_attributes
+from ctxlab.formats.traces.spans import TraceSpan, safe_attributes
 from ctxlab.json_text import decoded
 from ctxlab.model import Count, Usage
 from ctxlab.wire.blocks import as_text, moment
@@ -32,7 +32,7 @@ TIERS = ("priority", "flex")
 RATED = ("input", "cache_write", "cache_write_1h", "cache_read", "output")
 
 
-class Observation(Struct, rename="camel"):
+class LangfuseObservation(Struct, rename="camel"):
     id: str
     type: str
     trace_id: str | None = None
@@ -60,11 +60,11 @@ class Langfuse(TraceReader):
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return any(_is_observation(item) for value in head for item, _ in _unwrapped(value))
 
-    def spans(self, value: Any, place: Place) -> Iterator[Span]:
+    def spans(self, value: Any, place: Place) -> Iterator[TraceSpan]:
         for at, (stated, trace) in enumerate(_unwrapped(value)):
             if isinstance(stated, dict) and as_text(stated.get("type")).lower() not in TYPES:
                 place.report.unknown(stated.get("type"))
-            elif observation := place.parse(stated, Observation, f"observations[{at}]"):
+            elif observation := place.parse(stated, LangfuseObservation, f"observations[{at}]"):
                 yield _span(observation, trace)
 
 
@@ -88,7 +88,7 @@ def _unwrapped(value: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
             yield value, {}
 
 
-def _span(observation: Observation, trace: dict[str, Any]) -> Span:
+def _span(observation: LangfuseObservation, trace: dict[str, Any]) -> TraceSpan:
     """The observation in OpenTelemetry's words. Those that came from there keep theirs in `metadata`."""
     kind = observation.type.lower()
     given, metadata = decoded(observation.input), decoded(observation.metadata)
@@ -110,7 +110,7 @@ def _span(observation: Observation, trace: dict[str, Any]) -> Span:
         stated |= _bill(observation, counts)
     attributes |= {name: value for name, value in stated.items() if value is not None}
     start = moment(observation.start_time)
-    return Span(
+    return TraceSpan(
         observation.trace_id or as_text(trace.get("id")),
         observation.id,
         observation.parent_observation_id or "",
@@ -126,7 +126,7 @@ def _older_counts(usage: dict[str, Any]) -> dict[str, int | None]:
     return dict(counts) if usage.get("unit") in (None, "TOKENS") else {}
 
 
-def _bill(observation: Observation, counts: dict[str, int | None]) -> dict[str, Any]:
+def _bill(observation: LangfuseObservation, counts: dict[str, int | None]) -> dict[str, Any]:
     """Returns an observation's usage and cost as span attributes. Many integrations' counts overlap."""
     usage, costs = usage_from(counts, includes_cache=False) or Usage(), observation.cost_details or {}
     tiers = (tier for tier in TIERS for name, count in counts.items() if count and tier in name.split("_"))

@@ -35,7 +35,7 @@ class Extra(Struct):
     interrupt_type: str | None = None
 
 
-class Message(Struct):
+class MiniSweMessage(Struct):
     role: str = ""
     object: str | None = None
     extra: Extra | None = None
@@ -87,7 +87,7 @@ class MiniSweAgent(Reader):
         parsed = ((raw, _message(raw, place, f"messages[{at}]")) for at, raw in enumerate(run.messages))
         messages = [(raw, message) for raw, message in parsed if message and message.role != "exit"]
         model = as_text(field(run.info, "config", "model", "model_name"))
-        history = History(session_id, model, any(message.response for _, message in messages))
+        history = MiniSweHistory(session_id, model, any(message.response for _, message in messages))
         for raw, message in messages:
             if (blocks := logged_reply(raw).blocks if message.is_response else message_blocks(raw)) is None:
                 report.unknown(message.role or raw.get("type"))
@@ -100,8 +100,8 @@ class MiniSweAgent(Reader):
         return Session(session_id, self.name, threads, title, self.name, project, stated=stated)
 
 
-def _message(raw: Any, place: Place, name: str) -> Message | None:
-    if message := place.parse(raw, Message, name):
+def _message(raw: Any, place: Place, name: str) -> MiniSweMessage | None:
+    if message := place.parse(raw, MiniSweMessage, name):
         response = message.extra.response if message.extra else None
         try:
             own = logged_reply(raw) if raw.get("usage") or message.is_response else None
@@ -114,7 +114,7 @@ def _message(raw: Any, place: Place, name: str) -> Message | None:
     return message
 
 
-class History:
+class MiniSweHistory:
     def __init__(self, session_id: str, model: str, billed: bool) -> None:
         self.builder = ThreadBuilder()
         self._session_id, self._model, self._billed = session_id, model, billed
@@ -123,7 +123,7 @@ class History:
         self._replies = 0
         self._last_input: datetime | None = None
 
-    def take(self, message: Message, blocks: list[Block]) -> None:
+    def take(self, message: MiniSweMessage, blocks: list[Block]) -> None:
         extra = message.extra or Extra()
         if message.role == "assistant" or message.is_response:
             self._reply(message.response, blocks)

@@ -63,14 +63,14 @@ class TokenUsage(Struct):
     completion_tokens: Count = 0
 
 
-class Metrics(Struct):
+class OpenHandsMetrics(Struct):
     """The conversation's totals so far."""
 
     accumulated_cost: Any = None
     accumulated_token_usage: TokenUsage | None = None
 
 
-class Event(Struct):
+class OpenHandsEvent(Struct):
     id: int
     source: str | None = None
     timestamp: Any = None
@@ -107,19 +107,23 @@ class OpenHands(Reader):
             yield Source.of(session_id, path, (Record(line, without_secrets(event)) for line, event in run))
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        events = {event.id: (place, event) for place, event in merged(sources, Event, report)}
-        history = History(session_id, billed=any(event.tool_call_metadata for _, event in events.values()))
+        events = {event.id: (place, event) for place, event in merged(sources, OpenHandsEvent, report)}
+        history = OpenHandsHistory(
+            session_id, billed=any(event.tool_call_metadata for _, event in events.values())
+        )
         for place, event in events.values():
             history.take(event, place)
         threads, stated = (history.builder.build("main"),), _stated(events.values())
         return Session(session_id, self.name, threads, agent="OpenHands", stated=stated)
 
 
-def _stated(events: Iterable[tuple[Place, Event]]) -> tuple[StatedTotal, ...]:
+def _stated(events: Iterable[tuple[Place, OpenHandsEvent]]) -> tuple[StatedTotal, ...]:
     logged = [
-        place.parse(event.llm_metrics, Metrics, "llm_metrics") for place, event in events if event.llm_metrics
+        place.parse(event.llm_metrics, OpenHandsMetrics, "llm_metrics")
+        for place, event in events
+        if event.llm_metrics
     ]
-    metrics = next(filter(None, reversed(logged)), Metrics())
+    metrics = next(filter(None, reversed(logged)), OpenHandsMetrics())
     usage = inclusive_usage(*astuple(metrics.accumulated_token_usage or TokenUsage()))
     total = StatedTotal("", usage if usage.prompt else None, dollars(metrics.accumulated_cost))
     return (total,) if total.usage or total.cost_usd else ()
@@ -140,7 +144,7 @@ def _events_in(value: Any) -> list[Any]:
     return []
 
 
-class History:
+class OpenHandsHistory:
     def __init__(self, session_id: str, billed: bool) -> None:
         self.builder = ThreadBuilder()
         self._session_id, self._billed = session_id, billed
@@ -150,7 +154,7 @@ class History:
         self._calls: set[int | None] = set()
         self._last_input: datetime | None = None
 
-    def take(self, event: Event, place: Place) -> None:
+    def take(self, event: OpenHandsEvent, place: Place) -> None:
         if (event.action or event.observation) in NOT_CONTEXT or event.action == "recall":
             return
         if event.action == "condensation":
@@ -167,7 +171,7 @@ class History:
             place.report.unknown(event.action)
         self._last_input = moment(event.timestamp)
 
-    def _respond(self, event: Event, response: Reply) -> None:
+    def _respond(self, event: OpenHandsEvent, response: Reply) -> None:
         """Adds a response's turn once, though each of its parallel actions repeats the response."""
         if (key := call_key(response)) not in self._responses:
             self._responses.add(key)
@@ -176,7 +180,7 @@ class History:
                 event, response.blocks, usage=usage, model=model, call_key=key, tier=response.billing.tier
             )
 
-    def _say(self, event: Event, message: Opening) -> None:
+    def _say(self, event: OpenHandsEvent, message: Opening) -> None:
         if event.action == "system":
             self._add(
                 event, [*map(tool_schema, message.tools or ()), *text_blocks("system", message.content)]
@@ -186,7 +190,7 @@ class History:
         else:
             self._add(event, [*text_blocks("user", message.content), *map(image, message.image_urls or ())])
 
-    def _act(self, event: Event) -> None:
+    def _act(self, event: OpenHandsEvent) -> None:
         """Adds an action as a tool call. Without function calling, the log has no more of the reply."""
         if event.source == "agent":
             self._calls.add(event.id)
@@ -194,7 +198,7 @@ class History:
             call = tool_call(event.action, arguments, f"event-{event.id}")
             self._unbilled(event, [*text_blocks("assistant", event.args.get("thought")), call])
 
-    def _observed(self, event: Event) -> list[Block]:
+    def _observed(self, event: OpenHandsEvent) -> list[Block]:
         extras = event.extras
         if event.observation == "recall":
             knowledge = extras.get("microagent_knowledge")
@@ -210,17 +214,17 @@ class History:
             return shell_command(as_text(extras.get("command")), text, failed)
         return text_blocks("injected", text)
 
-    def _unbilled(self, event: Event, output: list[Block]) -> None:
+    def _unbilled(self, event: OpenHandsEvent, output: list[Block]) -> None:
         if self._billed:
             self._add(event, output)
         else:
             self._turn(event, output, call_key=fingerprint(self._session_id, event.id))
 
-    def _turn(self, event: Event, output: list[Block], **facts: Any) -> None:
+    def _turn(self, event: OpenHandsEvent, output: list[Block], **facts: Any) -> None:
         self._view.append((event.id, output))
         self.builder.turn(output, self._last_input or moment(event.timestamp), **facts)
 
-    def _add(self, event: Event, blocks: list[Block]) -> None:
+    def _add(self, event: OpenHandsEvent, blocks: list[Block]) -> None:
         self._view.append((event.id, blocks))
         self.builder.add(*blocks)
 

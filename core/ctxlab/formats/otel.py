@@ -8,7 +8,7 @@ from typing import Any
 from ctxlab.formats.copies import Place
 from ctxlab.formats.traces.events import event_attributes, merged_attributes
 from ctxlab.formats.traces.reader import TraceReader
-from ctxlab.formats.traces.spans import Span, safe_attributes
+from ctxlab.formats.traces.spans import TraceSpan, safe_attributes
 from ctxlab.wire.blocks import as_text, moment
 from ctxlab.wire.parsing import listed, mapping
 
@@ -33,7 +33,7 @@ class OpenTelemetry(TraceReader):
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return any(_is_span(span) or _is_genai_event(span) for value in head for span, _ in _unwrapped(value))
 
-    def spans(self, value: Any, place: Place) -> Iterator[Span]:
+    def spans(self, value: Any, place: Place) -> Iterator[TraceSpan]:
         for span, service in _unwrapped(value):
             if _is_span(span):
                 yield _span(span, service)
@@ -62,13 +62,13 @@ def _event_name(record: dict[str, Any]) -> str:
     return as_text(named or _attributes(record.get("attributes")).get("event.name"))
 
 
-def _event(record: dict[str, Any], service: Any) -> Span:
+def _event(record: dict[str, Any], service: Any) -> TraceSpan:
     body = record.get("body")
     is_wrapped = isinstance(body, dict) and all(key.endswith("Value") for key in body)
     stated = _attributes(record.get("attributes"))
     attributes = event_attributes(_event_name(record), stated, _plain(body) if is_wrapped else body)
     times = (moment(record.get(key)) for key in EVENT_TIMES)
-    return Span(
+    return TraceSpan(
         _hex(_first(record, TRACE_IDS)),
         _hex(_first(record, SPAN_IDS)),
         start=next((time.timestamp() for time in times if time), 0),
@@ -90,7 +90,7 @@ def _unwrapped(value: Any, service: Any = None) -> Iterator[tuple[Any, Any]]:
         yield from _unwrapped(item, service)
 
 
-def _span(span: dict[str, Any], service: Any) -> Span:
+def _span(span: dict[str, Any], service: Any) -> TraceSpan:
     context, parent = span.get("context"), span.get("parent")
     match span:
         case {"references": [reference, *_]}:
@@ -104,7 +104,7 @@ def _span(span: dict[str, Any], service: Any) -> Span:
     attributes |= _attributes(span.get("attributes") or span.get("tags"))
     start = moment(_first(span, START_TIMES))
     status = as_text(_first(span.get("status"), ("code", "status_code")) or span.get("status_code"))
-    return Span(
+    return TraceSpan(
         _hex(_first(span, TRACE_IDS) or _first(context, TRACE_IDS)),
         _hex(_first(span, SPAN_IDS) or _first(context, SPAN_IDS)),
         _hex(_first(span, PARENT_IDS) or _first(parent, SPAN_IDS)),

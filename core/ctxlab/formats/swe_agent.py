@@ -23,7 +23,7 @@ from ctxlab.wire.openai.content import content_blocks, message_blocks
 from ctxlab.wire.parsing import field
 
 
-class Message(Struct):
+class SweMessage(Struct):
     role: str
     content: Any = None
     action: str | None = None
@@ -36,7 +36,7 @@ class Message(Struct):
         return self.role == "assistant" and not self.is_demo
 
 
-class Step(Struct):
+class SweStep(Struct):
     query: list[Any] | None = None
     messages: list[Any] | None = None
     response: Any = None
@@ -104,8 +104,10 @@ def _run_id(run: SweTrajectory) -> str:
 
 
 def _thread(run: SweTrajectory, thread_id: str, session_id: str, place: Place) -> Thread:
-    stats, history = _stats(run, place), place.each(run.history, Message, "history")
-    steps = [place.parse(raw, Step, f"trajectory[{at}]") or Step() for at, raw in enumerate(run.trajectory)]
+    stats, history = _stats(run, place), place.each(run.history, SweMessage, "history")
+    steps = [
+        place.parse(raw, SweStep, f"trajectory[{at}]") or SweStep() for at, raw in enumerate(run.trajectory)
+    ]
     history += _missing_from(history, steps)
     sent = _queries(steps, place)
     builder, model = ThreadBuilder(), as_text(field(run.replay_config, "agent", "model", "name"))
@@ -126,30 +128,33 @@ def _stats(run: SweTrajectory, place: Place) -> Stats:
     return place.parse(run.info.model_stats or {}, Stats, "info.model_stats") or Stats()
 
 
-def _missing_from(history: Sequence[Message], steps: Sequence[Step]) -> list[Message]:
+def _missing_from(history: Sequence[SweMessage], steps: Sequence[SweStep]) -> list[SweMessage]:
     """The steps that came after the history was saved, as the messages that it would have had."""
     later = steps[sum(message.is_reply for message in history) :]
     return [
         message
         for step in later
         if step.response or step.action
-        for message in (Message("assistant", step.response, step.action), Message("user", step.observation))
+        for message in (
+            SweMessage("assistant", step.response, step.action),
+            SweMessage("user", step.observation),
+        )
     ]
 
 
-def _queries(steps: Sequence[Step], place: Place) -> dict[int, list[Message]]:
+def _queries(steps: Sequence[SweStep], place: Place) -> dict[int, list[SweMessage]]:
     """What each call was sent, where a step says: history processors shorten old observations."""
     sent = {}
     for at, step in enumerate(steps):
         # A step that made no call has the query [{}].
         stated = filter(None, step.query or step.messages or ())
-        if messages := place.each(stated, Message, f"trajectory[{at}].query"):
+        if messages := place.each(stated, SweMessage, f"trajectory[{at}].query"):
             # The older `messages` may have been taken after the step, and so be the next call's.
             sent[at if step.query else sum(message.is_reply for message in messages)] = messages
     return sent
 
 
-def _blocks(messages: Sequence[Message], report: Report) -> Iterator[list[Block]]:
+def _blocks(messages: Sequence[SweMessage], report: Report) -> Iterator[list[Block]]:
     replies, call_id = 0, None
     for message in messages:
         chat = {"role": message.role, "content": message.content, "tool_calls": message.tool_calls}

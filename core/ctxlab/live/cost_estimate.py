@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ctxlab.live.endpoint import Endpoint
 from ctxlab.model import Usage
-from ctxlab.prices import Tariff
+from ctxlab.prices import Pricing
 from ctxlab.replay.results import total
 from ctxlab.runtime.sizes import Sizer, estimates
 from ctxlab.text import counted, money, size
@@ -56,12 +56,12 @@ class CostEstimate:
     """The earlier model whose prices stand in for this one's."""
 
     @classmethod
-    def of(cls, calls: Iterable[Usage], tariff: Tariff | None, is_free: bool = False) -> "CostEstimate":
+    def of(cls, calls: Iterable[Usage], pricing: Pricing | None, is_free: bool = False) -> "CostEstimate":
         usages: Sequence[Usage] = list(calls)
-        cost = total(map(tariff.cost, usages)) if tariff else None
+        cost = total(map(pricing.cost, usages)) if pricing else None
         prompts = [usage.prompt for usage in usages]
         output = sum(usage.output for usage in usages)
-        earlier = tariff.assumed_from if tariff and tariff.source == "assumed" else ""
+        earlier = pricing.assumed_from if pricing and pricing.source == "assumed" else ""
         return cls(len(usages), sum(prompts), output, cost, max(prompts, default=0), is_free, earlier)
 
     @property

@@ -17,7 +17,7 @@ from ctxlab.live.runs import AnswerReceived, LiveRun, Plan, RequestSent, Result,
 from ctxlab.live.summaries import SummarySettings
 from ctxlab.live.windows import request_digest
 from ctxlab.model import Usage
-from ctxlab.prices import Tariff
+from ctxlab.prices import Pricing
 from ctxlab.store import Store
 from ctxlab.text import money, size
 from ctxlab.wire.types import Json
@@ -31,7 +31,7 @@ CHANGED = (
 @dataclass(frozen=True)
 class Runner:
     endpoint: Endpoint
-    tariff: Tariff | None
+    pricing: Pricing | None
     cap: Cap
     timeout: float = DEFAULT_TIMEOUT
     on_text: Callable[[str], object] = lambda _: None
@@ -140,7 +140,7 @@ class _RecordingClient:
         self._job.add(msgspec.to_builtins(entry))
 
     def _price(self, usage: Usage | None) -> float | None:
-        return self._runner.tariff.cost(usage or Usage()) if self._runner.tariff else None
+        return self._runner.pricing.cost(usage or Usage()) if self._runner.pricing else None
 
     def _charge(self, sent: RequestSent, answer: Answer) -> None:
         """Counts a call towards the cap, even if it was only possibly billed."""

@@ -9,7 +9,7 @@ from math import isclose
 from typing import NamedTuple
 
 from ctxlab.model import Session, SideCall, StatedTotal, Turn, Usage
-from ctxlab.prices.rates import Override, Rates, Source, Tariff
+from ctxlab.prices.rates import Override, Pricing, Rates, Source
 from ctxlab.prices.stated import SAME_COST, StatedPrices, stated_prices
 from ctxlab.prices.table import FEE_KEYS, FREE_TOOLS, Download, Listing, listings
 from ctxlab.providers import input_limit
@@ -61,30 +61,30 @@ class Prices:
         found = {model: stated_prices(stated, model, usage, used) for model, usage in used.items()}
         return replace(self, stated={model: prices for model, prices in found.items() if prices})
 
-    def tariff(self, model: str, day: date | None, tier: str = "") -> Tariff | None:
+    def pricing(self, model: str, day: date | None, tier: str = "") -> Pricing | None:
         """Returns a model's prices on a day, by default today. None if the model is unpriced."""
         own, stated = self.overrides.get(model, NO_OVERRIDE), self.stated.get(model)
-        return _tariff(model, day or date.today(), tier, own, stated, self.download)
+        return _pricing(model, day or date.today(), tier, own, stated, self.download)
 
-    def tariff_of(self, turn: Turn, call: SideCall | None = None) -> Tariff | None:
+    def pricing_of(self, turn: Turn, call: SideCall | None = None) -> Pricing | None:
         """Returns the prices of a turn, or of one of its side calls."""
         model, tier = side_terms(turn, call) if call else (turn.model, turn.tier)
-        return self.tariff(model, turn.time.astimezone(UTC).date() if turn.time else None, tier)
+        return self.pricing(model, turn.time.astimezone(UTC).date() if turn.time else None, tier)
 
     def cost(self, turn: Turn, usage: Usage, prompt: int | None = None) -> float | None:
         """Prices some usage as the turn was priced. Returns None if its model is unpriced."""
-        tariff = self.tariff_of(turn)
-        return tariff.cost(usage, prompt) if tariff else None
+        pricing = self.pricing_of(turn)
+        return pricing.cost(usage, prompt) if pricing else None
 
     def side_costs(self, turn: Turn, calls: Sequence[SideCall]) -> Iterator[float | None]:
         """Yields the cost of each side call, then the fees of each server tool. None if unpriced."""
         for call in calls:
-            tariff = self.tariff_of(turn, call)
-            yield tariff.cost(call.usage) if tariff else None
-        tariff = self.tariff_of(turn)
+            pricing = self.pricing_of(turn, call)
+            yield pricing.cost(call.usage) if pricing else None
+        pricing = self.pricing_of(turn)
         for tool, uses in turn.server_tools:
             if uses:
-                yield tariff.fees[tool] * uses if tariff and tool in tariff.fees else None
+                yield pricing.fees[tool] * uses if pricing and tool in pricing.fees else None
 
     def window(self, model: str, stated: int | None = None, billed: int = 0) -> int | None:
         return self.limits(model, stated, billed).window
@@ -124,9 +124,9 @@ def billed_as(model: str, tier: str, side_model: str) -> tuple[str, str]:
 
 
 @lru_cache(4096)
-def _tariff(
+def _pricing(
     model: str, day: date, tier: str, own: Override, stated: StatedPrices | None, download: Download | None
-) -> Tariff | None:
+) -> Pricing | None:
     listing = next(iter(listings(model, download)), None)
     if listing and not listing.is_assumed:
         return _listed(model, day, tier, own.prices, listing)
@@ -137,20 +137,20 @@ def _tariff(
     return _listed(model, day, tier, own.prices, listing) if listing else None
 
 
-def _listed(model: str, day: date, tier: str, own: Mapping[str, float], listing: Listing) -> Tariff | None:
+def _listed(model: str, day: date, tier: str, own: Mapping[str, float], listing: Listing) -> Pricing | None:
     given = {start: {**listing.prices(day, start), **own} for start in listing.size_tiers(day)}
     if not {"input", "output"} <= given[0].keys():
         return None
     source: Source = "assumed" if listing.is_assumed else "user" if own else "table"
     tiers = tuple((start, Rates.completed(model, prices)) for start, prices in given.items())
-    standard = Tariff(tiers, FREE_TOOLS | listing.fees(day), source, listing.assumed_from)
+    standard = Pricing(tiers, FREE_TOOLS | listing.fees(day), source, listing.assumed_from)
     return _at_tier(standard, tier, day, listing)
 
 
-def _users(model: str, day: date, tier: str, own: Mapping[str, float], earlier: Listing | None) -> Tariff:
+def _users(model: str, day: date, tier: str, own: Mapping[str, float], earlier: Listing | None) -> Pricing:
     """Builds the user's prices for an unlisted model, with an earlier model's fees and tier multiples."""
     fees = FREE_TOOLS | (earlier.fees(day) if earlier else {})
-    standard = Tariff(
+    standard = Pricing(
         ((0, Rates.completed(model, own)),), fees, "user", earlier.assumed_from if earlier else ""
     )
     return _at_tier(standard, tier, day, earlier)
@@ -158,10 +158,10 @@ def _users(model: str, day: date, tier: str, own: Mapping[str, float], earlier: 
 
 def _stated(
     model: str, day: date, tier: str, own: Mapping[str, float], stated: StatedPrices, earlier: Listing | None
-) -> Tariff | None:
+) -> Pricing | None:
     """Builds prices from what the agent paid, which already includes its tier and, in a total, its fees."""
     if stated.has_rates:
-        return Tariff(((0, Rates.completed(model, {**dict(stated.rates), **own})),), FREE_TOOLS, "log")
+        return Pricing(((0, Rates.completed(model, {**dict(stated.rates), **own})),), FREE_TOOLS, "log")
     like = _listed(model, day, "", {}, earlier) if earlier else None
     if earlier and like and isclose(like.rates(0).cost(stated.usage), stated.cost_usd, rel_tol=SAME_COST):
         # The total is all at the earlier model's base rates, so its tiers and fees apply on top.
@@ -169,10 +169,10 @@ def _stated(
         return confirmed and replace(confirmed, source="log")
     rates = replace(stated.fitted(model, like.rates(0) if like else None), **own)
     fees = FREE_TOOLS | dict.fromkeys(FEE_KEYS, 0.0)
-    return Tariff(((0, rates),), fees, "log", like.assumed_from if like else "")
+    return Pricing(((0, rates),), fees, "log", like.assumed_from if like else "")
 
 
-def _at_tier(standard: Tariff, tier: str, day: date, listing: Listing | None) -> Tariff:
+def _at_tier(standard: Pricing, tier: str, day: date, listing: Listing | None) -> Pricing:
     if not tier:
         return standard
     tiers = []

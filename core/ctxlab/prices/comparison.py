@@ -116,8 +116,8 @@ def compared(
         differences += _differences("", StatedTotal("", usage, cost), ours, prices, facts)
     if cost and not grand.cost_usd:
         differences += (f"It gives no cost for {total.model}." for total in by_model if not total.cost_usd)
-    tariffs = (prices.tariff(model, None) for model in ours)
-    sets_prices = any(tariff and tariff.source == "log" for tariff in tariffs)
+    pricings = (prices.pricing(model, None) for model in ours)
+    sets_prices = any(pricing and pricing.source == "log" for pricing in pricings)
     prompt, output = (usage.prompt, usage.output) if usage else (None, None)
     return AgentTotal(cost, prompt, output, differences, sets_prices)
 
@@ -154,9 +154,9 @@ def _differences(
         yield f"It counts {more} tokens{where} {facts.why_more}."
     if fewer := " and ".join(f"{size(-gap)} {name}" for name, gap in gaps.items() if gap < 0):
         yield f"It leaves out {fewer} tokens{where} {facts.why_fewer(-gaps['prompt'])}."
-    tariff = prices.tariff(max(ours, key=lambda model: ours[model].cost_usd), None) if cost else None
-    if theirs.cost_usd and tariff and (flat := tariff.rates(0).cost(usage)):
-        expected = cost * tariff.rates(0).cost(with_lifetimes_of(usage, theirs.usage)) / flat
+    pricing = prices.pricing(max(ours, key=lambda model: ours[model].cost_usd), None) if cost else None
+    if theirs.cost_usd and pricing and (flat := pricing.rates(0).cost(usage)):
+        expected = cost * pricing.rates(0).cost(with_lifetimes_of(usage, theirs.usage)) / flat
         tolerance = SAME_PRICES if more or fewer else SAME_COST
         if isclose(theirs.cost_usd, expected + fees, rel_tol=tolerance):
             return

@@ -58,31 +58,31 @@ def price_notes(prices: Prices, uses: Iterable[ModelUse]) -> list[PriceNote]:
 
 def _notes(prices: Prices, use: ModelUse, needs_window: bool) -> Iterator[PriceNote]:
     model, name = use.model, use.model or "The unnamed model"
-    tariff = prices.tariff(model, None, use.tier)
+    pricing = prices.pricing(model, None, use.tier)
     window_from = prices.limits(model).assumed_from if needs_window else ""
     # One sentence covers both where the prices and the window rest on the same earlier model.
-    with_window = bool(tariff and tariff.source != "user" and tariff.assumed_from == window_from)
-    if not tariff:
+    with_window = bool(pricing and pricing.source != "user" and pricing.assumed_from == window_from)
+    if not pricing:
         yield PriceNote(model, "unpriced", f"{name} is unpriced.")
-    elif tariff.source == "assumed":
-        yield _assumed(f"Prices{' and window' * with_window} of {name} are", model, tariff.assumed_from)
-    elif tariff.source == "log":
+    elif pricing.source == "assumed":
+        yield _assumed(f"Prices{' and window' * with_window} of {name} are", model, pricing.assumed_from)
+    elif pricing.source == "log":
         how = "those that the log states" if prices.stated[model].has_rates else "fitted to the agent's total"
-        if tariff.assumed_from:
-            how += f"; their ratios{' and the window' * with_window} are assumed from {tariff.assumed_from}"
-        yield PriceNote(model, "stated", f"Prices of {name} are {how}.", tariff.assumed_from)
-    elif tariff.assumed_from:  # the user's prices, which cover neither tiers nor fees
-        if use.tier and tariff.knows_tier:
-            yield _assumed(f"The {use.tier} tier's multiple for {name} is", model, tariff.assumed_from)
-        if tariff.fees.get(use.tool):
-            yield _assumed(f"The fee for {use.tool} on {name} is", model, tariff.assumed_from)
+        if pricing.assumed_from:
+            how += f"; their ratios{' and the window' * with_window} are assumed from {pricing.assumed_from}"
+        yield PriceNote(model, "stated", f"Prices of {name} are {how}.", pricing.assumed_from)
+    elif pricing.assumed_from:  # the user's prices, which cover neither tiers nor fees
+        if use.tier and pricing.knows_tier:
+            yield _assumed(f"The {use.tier} tier's multiple for {name} is", model, pricing.assumed_from)
+        if pricing.fees.get(use.tool):
+            yield _assumed(f"The fee for {use.tool} on {name} is", model, pricing.assumed_from)
     if window_from and not with_window:
         text = f"The window of {name} is assumed from {window_from}."
         yield PriceNote(model, "assumed_window", text, window_from)
-    if tariff and not tariff.knows_tier:
+    if pricing and not pricing.knows_tier:
         text = f"The price of the {use.tier} tier of {name} is unknown, so its calls are priced as standard."
         yield PriceNote(model, "unknown_tier", text)
-    if tariff and use.tool and use.tool not in tariff.fees:
+    if pricing and use.tool and use.tool not in pricing.fees:
         yield PriceNote(model, "unknown_fee", f"The fee for {use.tool} on {name} is unknown, and left out.")
 
 

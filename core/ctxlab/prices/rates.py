@@ -42,7 +42,7 @@ class Rates:
 
 
 @dataclass(frozen=True)
-class Tariff:
+class Pricing:
     """A model's prices on one day, at one speed or service tier."""
 
     tiers: tuple[tuple[int, Rates], ...]

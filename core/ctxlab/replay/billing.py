@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ctxlab.model import SideCall, Turn, Usage
-from ctxlab.prices import Tariff
+from ctxlab.prices import Pricing
 from ctxlab.replay.loop import ExtraCall, SimulatedTurn
 
 
@@ -52,11 +52,11 @@ def _keeps_prefix(now: SimulatedTurn, baseline: Usage) -> bool:
     return all(edit.reason.logged for edit in cuts)
 
 
-def turn_cost(tariff: Tariff, usage: Usage, extra: Usage | None, extra_calls: Sequence[ExtraCall]) -> float:
+def turn_cost(pricing: Pricing, usage: Usage, extra: Usage | None, extra_calls: Sequence[ExtraCall]) -> float:
     """Prices a turn and the policy's extra calls. `summarisers` prices the agent's own compactions."""
-    cost = tariff.cost(usage + extra if extra else usage, usage.prompt)
+    cost = pricing.cost(usage + extra if extra else usage, usage.prompt)
     for call in extra_calls:
-        cost += 0 if call.is_logged else tariff.cost(call.usage)
+        cost += 0 if call.is_logged else pricing.cost(call.usage)
     return cost
 
 

@@ -101,10 +101,10 @@ def input_costs(thread: Thread, prices: Prices) -> list[InputCost] | None:
     costs = []
     for turn, replayed in zip(thread.turns, simulated, strict=True):
         if turn.usage:
-            if not (tariff := prices.tariff_of(turn)):
+            if not (pricing := prices.pricing_of(turn)):
                 return None
             usages = turn.usage, turn.usage if turn.number <= opening else replayed.usage
-            billed, predicted = (tariff.cost(replace(usage, output=0)) for usage in usages)
+            billed, predicted = (pricing.cost(replace(usage, output=0)) for usage in usages)
             costs.append(InputCost(billed, predicted, is_unexplained_break(*usages)))
     return costs
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.strategy import is_named
 from ctxlab.model import Session, Thread, Usage
-from ctxlab.prices import Prices, Tariff, WindowLimits
+from ctxlab.prices import Prices, Pricing, WindowLimits
 from ctxlab.prices.notes import ModelUse, model_uses, price_notes
 from ctxlab.providers import traits
 from ctxlab.replay.billing import anchored, resized_side_calls, turn_cost
@@ -35,8 +35,8 @@ class _Prepared:
     prices: Prices
 
     @cached_property
-    def tariffs(self) -> list[Tariff | None]:
-        return [self.prices.tariff_of(turn) for turn in self.thread.turns]
+    def pricings(self) -> list[Pricing | None]:
+        return [self.prices.pricing_of(turn) for turn in self.thread.turns]
 
     @cached_property
     def limits(self) -> list[WindowLimits]:
@@ -144,8 +144,8 @@ class Replayer:
         turn, (owner, number) = prepared.thread.turns[index], prepared.origins[index]
         is_undone = bool(turn.edits and undone_edits(turn, policy))
         extra = None if is_undone and has_summary_as_extra(turn) else turn.extra_usage
-        tariff = prepared.tariffs[index]
-        cost = turn_cost(tariff, usage, extra, simulated.extra_calls) if tariff else None
+        pricing = prepared.pricings[index]
+        cost = turn_cost(pricing, usage, extra, simulated.extra_calls) if pricing else None
         unpriced, side_cost = int(cost is None), 0.0
         if turn.side_calls or turn.server_tools:
             logged = self._prepared[owner].thread.turn(number).usage or usage

@@ -1,4 +1,4 @@
-"""Prices the stored turns in SQL, with the tariffs that a replay of each session would use."""
+"""Prices the stored turns in SQL, with the prices that a replay of each session would use."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -127,8 +127,8 @@ def _rate_rows(
     prices: Prices, session: str, model: str, tier: str, day: date, side_model: str
 ) -> Iterator[dict[str, Any]]:
     billed_model, billed_tier = billed_as(model, tier, side_model)
-    if tariff := prices.tariff(billed_model, None if day == date.min else day, billed_tier):
+    if pricing := prices.pricing(billed_model, None if day == date.min else day, billed_tier):
         terms = {"session_id": session, "model": model, "tier": tier, "day": day, "side_model": side_model}
-        ends = [start for start, _ in tariff.tiers[1:]] + [2**62]
-        for (start, rates), end in zip(tariff.tiers, ends, strict=True):
-            yield terms | {"above": start or -1, "up_to": end, "fees": tariff.fees} | vars(rates)
+        ends = [start for start, _ in pricing.tiers[1:]] + [2**62]
+        for (start, rates), end in zip(pricing.tiers, ends, strict=True):
+            yield terms | {"above": start or -1, "up_to": end, "fees": pricing.fees} | vars(rates)

@@ -53,7 +53,7 @@ class PackedSession:
         own = prices.for_session(session)
         # The prices that apply, not the overrides: the price table changes too, and so does today's date.
         terms = {
-            repr((turn.model, own.tariff_of(turn, call), own.limits(turn.model)))
+            repr((turn.model, own.pricing_of(turn, call), own.limits(turn.model)))
             for turn in turns
             for call in (None, *turn.side_calls)
         }
@@ -126,5 +126,7 @@ def _reason_to_leave_out(session: Session, prices: Prices) -> str:
         return "every call is billed in another session"
     # A sub-agent may be unpriced, but savings on the main thread are what tuning is for.
     own, main = prices.for_session(session), [turn for turn in session.main.turns if not turn.inherited]
-    unpriced = sorted({turn.model or "an unnamed model" for turn in main or owned if not own.tariff_of(turn)})
+    unpriced = sorted(
+        {turn.model or "an unnamed model" for turn in main or owned if not own.pricing_of(turn)}
+    )
     return f"{' and '.join(unpriced)} is unpriced" if unpriced else ""

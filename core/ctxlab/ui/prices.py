@@ -76,14 +76,14 @@ def _dialog(models: Sequence[str], prices: Prices | None = None) -> None:
     model = st.selectbox("Model", models, format_func=lambda model: model or "(the log names no model)")
     own = shelf.prices.overrides.get(model, Override())
     defaults = replace(prices or shelf.prices, overrides={})
-    tariff = defaults.tariff(model, None)
-    listed = asdict(tariff.rates(0)) if tariff else {}
-    if tariff:
+    pricing = defaults.pricing(model, None)
+    listed = asdict(pricing.rates(0)) if pricing else {}
+    if pricing:
         for note in _notes(defaults, model):
             quoted(note.text)
     st.caption(
         "US dollars per million tokens. An empty field takes the figure shown in grey."
-        if tariff
+        if pricing
         else "This model has no listed price. Give at least input and output, in dollars per million tokens."
     )
 
@@ -115,7 +115,7 @@ def _dialog(models: Sequence[str], prices: Prices | None = None) -> None:
                 st.form_submit_button("Save", type="primary"),
                 st.form_submit_button("Forget mine"),
             )
-    is_half_priced = not tariff and (figures["input"] is None) != (figures["output"] is None)
+    is_half_priced = not pricing and (figures["input"] is None) != (figures["output"] is None)
     if saves and is_half_priced:
         quoted("Give both an input and an output price.", "error")
     elif (saves or resets) and shelf.store:

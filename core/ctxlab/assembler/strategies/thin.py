@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field, ValidationInfo, field_validator
 
 from ctxlab.assembler.clearing import clear
-from ctxlab.assembler.lines import Lines, excerpt, lines_of
+from ctxlab.assembler.lines import BlockLines, excerpt, lines_of
 from ctxlab.assembler.reuse import FEATURES, FITTED, BlockFeatures, Rate, block_features
 from ctxlab.assembler.strategy import Names, Number, Step, Strategy, Tokens, is_named
 from ctxlab.assembler.window import POSITION, Entry, Window
@@ -27,7 +27,7 @@ _is_named = lru_cache(1024)(is_named)
 Weight = Annotated[float, Field(ge=-20, le=20, strict=True)]
 
 
-class Source(NamedTuple):
+class ExcerptSource(NamedTuple):
     """The block that an excerpt was made from, and the indices of the lines that it still has."""
 
     block: Block
@@ -51,7 +51,7 @@ class ThinState:
     aged_turns: int = 0
     aged_carried_tokens: float = 0
     """Like `carried_tokens`, but for the settled part, since the last full batch."""
-    sources: dict[int, Source] = field(default_factory=dict)
+    sources: dict[int, ExcerptSource] = field(default_factory=dict)
     """By the identity of the excerpt."""
 
 
@@ -187,7 +187,9 @@ class Thin(Strategy):
                 shown.add(lines_of(entry.block))
         rates = Rate(self.quoted), Rate(self.named)
         for entry in reversed(old):
-            source = known.get(entry.identity) or Source(entry.block, range(len(lines_of(entry.block).all)))
+            source = known.get(entry.identity) or ExcerptSource(
+                entry.block, range(len(lines_of(entry.block).all))
+            )
             call = window.by_id.get(entry.block.answers) if entry.block.answers is not None else None
             features = block_features(source.block, call.block if call else None, window.turn - entry.turn)
             kept = self._chosen(source, features, rates, shown)
@@ -198,11 +200,11 @@ class Thin(Strategy):
                 text, tokens = excerpt(source.block, kept)
                 if tokens <= MAX_KEPT * entry.tokens:
                     window.rewrite(entry, self.reason, text, tokens, "trimmed", "trimmed")
-                    source = Source(source.block, kept)
+                    source = ExcerptSource(source.block, kept)
             state.sources[window.by_id[entry.block.id].identity] = source
 
     def _chosen(
-        self, source: Source, features: BlockFeatures, rates: tuple[Rate, Rate], shown: "Shown"
+        self, source: ExcerptSource, features: BlockFeatures, rates: tuple[Rate, Rate], shown: "Shown"
     ) -> list[int]:
         lines = lines_of(source.block)
         every_line, fixed, replaced = lines.all, lines.fixed, lines.replaced
@@ -247,7 +249,7 @@ class Shown(NamedTuple):
     contents: set[str]
     names: set[str]
 
-    def add(self, lines: Lines) -> None:
+    def add(self, lines: BlockLines) -> None:
         self.contents.update(lines.contents)
         self.names.update(lines.names)
 

@@ -24,8 +24,8 @@ def find(context: AuditContext) -> DraftFinding | None:
         retained = retained_tokens(context, turn)
         resent = min(usage.input, retained - max(earlier.prompt - earlier.input, usage.cache_read))
         if resent >= MIN_MISS_TOKENS and retained >= rules.minimum:
-            tariff = context.replayer.prices.tariff_of(turn)
-            price = tariff.rates(usage.prompt) if tariff else None
+            pricing = context.replayer.prices.pricing_of(turn)
+            price = pricing.rates(usage.prompt) if pricing else None
             impact = Impact(resent, resent * (price.input - price.cache_read) / 1e6 if price else None)
             found.append(Occurrence(turn.number, None, f"{size(resent)} tokens sent again", *impact))
     if len(found) < MIN_TURNS:

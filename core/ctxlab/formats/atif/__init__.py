@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ctxlab.formats.atif.history import History
-from ctxlab.formats.atif.steps import PART_OF_RUN, AgentExtra, FinalMetrics, Step, Trajectory
+from ctxlab.formats.atif.history import AtifHistory
+from ctxlab.formats.atif.steps import PART_OF_RUN, AgentExtra, AtifStep, FinalMetrics, Trajectory
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.copies import Place, document, grouped
 from ctxlab.formats.counts import dollars
@@ -23,14 +23,14 @@ UNIQUE_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{12}")
 FILE_REFERENCE = re.compile(rb'"(?:continued_trajectory_ref|trajectory_path)"\s*:\s*"([\w./-]+)"')
 
 
-class File(NamedTuple):
+class AtifFile(NamedTuple):
     trajectory: Trajectory
-    steps: list[Step]
+    steps: list[AtifStep]
     embedded: bool
     final_metrics: FinalMetrics | None
 
 
-class Launch(NamedTuple):
+class AtifLaunch(NamedTuple):
     role: Role = "subagent"
     parent: str = "main"
     launched_by: str = ""
@@ -67,11 +67,11 @@ class Atif(Reader):
 class RunFiles:
     """The files of one run, sorted into threads."""
 
-    def __init__(self, session_id: str, files: list[File], report: Report) -> None:
+    def __init__(self, session_id: str, files: list[AtifFile], report: Report) -> None:
         self._session_id, self._report = session_id, report
-        self._histories: dict[str, History] = {}
-        self._launches: dict[str, Launch] = {}
-        self._briefs: dict[str, Launch] = {}
+        self._histories: dict[str, AtifHistory] = {}
+        self._launches: dict[str, AtifLaunch] = {}
+        self._briefs: dict[str, AtifLaunch] = {}
         referenced = {
             reference.trajectory_id or reference.session_id
             for file in files
@@ -80,7 +80,7 @@ class RunFiles:
             for reference in result.subagent_trajectory_ref or ()
         }
 
-        def rank(file: File) -> tuple[bool, int, str]:
+        def rank(file: AtifFile) -> tuple[bool, int, str]:
             run = file.trajectory
             helps = file.embedded or run.summarises or (run.trajectory_id or "") in referenced
             return helps, run.continuation, as_text(file.steps[0].timestamp) if file.steps else ""
@@ -93,7 +93,7 @@ class RunFiles:
             elif not name or name in self._histories or name == self.first.trajectory.session_id:
                 name = f"trajectory-{number}"
             if file.trajectory.summarises:
-                self._launches.setdefault(name, Launch("summariser"))
+                self._launches.setdefault(name, AtifLaunch("summariser"))
             self._take(file, name)
 
     def threads(self) -> tuple[Thread, ...]:
@@ -103,34 +103,34 @@ class RunFiles:
             if name == "main":
                 threads.append(history.builder.build(name))
             elif history.builder.turns:
-                launch = self._launches.get(name) or self._briefs.get(history.opening) or Launch()
+                launch = self._launches.get(name) or self._briefs.get(history.opening) or AtifLaunch()
                 threads.append(history.builder.build(name, **launch._asdict()))
         return main_first(threads)
 
-    def _take(self, file: File, name: str) -> None:
+    def _take(self, file: AtifFile, name: str) -> None:
         billed = any(step.metrics for step in file.steps)
         if name in self._histories:
             self._histories[name].start_continuation()
-        self._histories.setdefault(name, History(file.trajectory.agent, self._session_id, billed))
+        self._histories.setdefault(name, AtifHistory(file.trajectory.agent, self._session_id, billed))
         for step in file.steps:
             owner = step.sidechain or name
             if owner not in self._histories:
-                self._histories[owner] = History(file.trajectory.agent, self._session_id, billed)
+                self._histories[owner] = AtifHistory(file.trajectory.agent, self._session_id, billed)
             self._histories[owner].take(step, self._report)
             self._note_launches(step, owner)
 
-    def _note_launches(self, step: Step, owner: str) -> None:
+    def _note_launches(self, step: AtifStep, owner: str) -> None:
         role: Role = "summariser" if step.replaces_context else "subagent"
         for result in step.results:
             for reference in result.subagent_trajectory_ref or ():
-                launch = Launch(role, owner, result.source_call_id or "")
+                launch = AtifLaunch(role, owner, result.source_call_id or "")
                 self._launches[reference.trajectory_id or reference.session_id or ""] = launch
         for call in step.tool_calls or ():
             if isinstance(call.arguments, dict) and (brief := as_text(call.arguments.get("prompt"))):
-                self._briefs[brief] = Launch("subagent", owner, call.tool_call_id or "")
+                self._briefs[brief] = AtifLaunch("subagent", owner, call.tool_call_id or "")
 
 
-def _stated(files: Sequence[File]) -> tuple[StatedTotal, ...]:
+def _stated(files: Sequence[AtifFile]) -> tuple[StatedTotal, ...]:
     """Returns the run's totals: the largest of any file, as each includes earlier files and helpers."""
     totals = (file.final_metrics.stated() for file in files if file.final_metrics)
     total = max(totals, key=lambda total: total.usage.prompt if total.usage else 0, default=StatedTotal())
@@ -162,8 +162,8 @@ def _file_identity(trajectory: dict[str, Any]) -> str:
     return fingerprint(ids, [first.get(key) for key in ("timestamp", "message", "tool_calls")])
 
 
-def _files(trajectory: Trajectory, place: Place, embedded: bool = False) -> Iterator[File]:
+def _files(trajectory: Trajectory, place: Place, embedded: bool = False) -> Iterator[AtifFile]:
     totals = place.parse(trajectory.final_metrics or {}, FinalMetrics, "final_metrics")
-    yield File(trajectory, place.each(trajectory.steps, Step, "steps"), embedded, totals)
+    yield AtifFile(trajectory, place.each(trajectory.steps, AtifStep, "steps"), embedded, totals)
     for inner in place.each(trajectory.subagent_trajectories, Trajectory, "subagent_trajectories"):
         yield from _files(inner, place, embedded=True)

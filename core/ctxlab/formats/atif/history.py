@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from ctxlab.formats.atif.steps import Agent, Metrics, Step
+from ctxlab.formats.atif.steps import Agent, AtifMetrics, AtifStep
 from ctxlab.formats.builder import ThreadBuilder, content
 from ctxlab.formats.report import Report
 from ctxlab.json_text import fingerprint
@@ -12,7 +12,7 @@ from ctxlab.model import Block, Kind
 from ctxlab.wire.blocks import moment, tool_schema
 
 
-class History:
+class AtifHistory:
     def __init__(self, agent: Agent, run: str, billed: bool) -> None:
         self.builder = ThreadBuilder()
         self.builder.add(*map(tool_schema, agent.tool_definitions or ()))
@@ -23,7 +23,7 @@ class History:
         self._replacement: list[list[Block]] | None = None
         """What has been said since a compaction. It becomes the context when the next call is made."""
 
-    def take(self, step: Step, report: Report) -> None:
+    def take(self, step: AtifStep, report: Report) -> None:
         if step.replaces_context:
             self.apply_compaction()
             self._replacement = [step.observed("summary")]
@@ -53,13 +53,13 @@ class History:
         head = [block for block in window if block.kind in {"system", "tool_schema"} - restated]
         self.builder.restate([head, *messages], "compaction")
 
-    def _reply(self, step: Step) -> None:
+    def _reply(self, step: AtifStep) -> None:
         output, results = step.reply(spare_id=f"step-{len(self.builder.turns) + 1}")
         if step.is_copied_context or step.llm_call_count == 0 or (self._billed and not step.metrics):
             self._add(output)
         else:
             self.apply_compaction()
-            billing = (step.metrics or Metrics()).billing(step.model_name or self._model)
+            billing = (step.metrics or AtifMetrics()).billing(step.model_name or self._model)
             when = step.timestamp or len(self.builder.turns)
             key = fingerprint("atif", self._run, when, billing["usage"], output)
             self.builder.turn(output, self._last_input or moment(step.timestamp), call_key=key, **billing)

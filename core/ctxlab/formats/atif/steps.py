@@ -18,7 +18,7 @@ from ctxlab.wire.openai.usage import tier_of
 PART_OF_RUN = re.compile(r"-(?:cont-(\d{1,6})|(summarization)-\d+-\w+)$")
 
 
-class Metrics(Struct):
+class AtifMetrics(Struct):
     prompt_tokens: Count | None = 0
     completion_tokens: Count | None = 0
     cached_tokens: Count | None = 0
@@ -67,10 +67,12 @@ class FinalMetrics(Struct):
 
     def stated(self) -> StatedTotal:
         counts = self.total_prompt_tokens, self.total_completion_tokens, self.total_cached_tokens
-        return StatedTotal("", Metrics(*counts, extra=self.extra).normalised(), dollars(self.total_cost_usd))
+        return StatedTotal(
+            "", AtifMetrics(*counts, extra=self.extra).normalised(), dollars(self.total_cost_usd)
+        )
 
 
-class ToolCall(Struct):
+class AtifToolCall(Struct):
     tool_call_id: str | None = None
     function_name: str | None = None
     arguments: Any = None
@@ -98,7 +100,7 @@ class Result(Struct):
         return tool_result(_content(content, "tool_result"), self.source_call_id or call_id, failed)
 
 
-class Observation(Struct):
+class AtifObservation(Struct):
     results: list[Result] = []
 
 
@@ -112,15 +114,15 @@ class StepExtra(Struct):
     context_management: ContextManagement | None = None
 
 
-class Step(Struct):
+class AtifStep(Struct):
     source: str
     timestamp: Any = None
     message: Any = None
     model_name: str | None = None
     reasoning_content: str | None = None
-    tool_calls: list[ToolCall] | None = None
-    observation: Observation | None = None
-    metrics: Metrics | None = None
+    tool_calls: list[AtifToolCall] | None = None
+    observation: AtifObservation | None = None
+    metrics: AtifMetrics | None = None
     is_copied_context: bool | None = False
     llm_call_count: Count | None = None
     extra: StepExtra | None = None

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ctxlab.formats.capture.containers import Exchange, exchanges_in, is_capture
+from ctxlab.formats.capture.containers import CapturedExchange, exchanges_in, is_capture
 from ctxlab.formats.charges import summed_by_model
 from ctxlab.formats.conversations import threads_of
 from ctxlab.formats.copies import Place, merged
@@ -41,7 +41,7 @@ class ApiCapture(Reader):
         yield Source.of(f"capture-{fingerprint(identity)[:16]}", path, chain([first], exchanges))
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        exchanges: Iterable[tuple[Place, Exchange]] = merged(sources, Exchange, report)
+        exchanges: Iterable[tuple[Place, CapturedExchange]] = merged(sources, CapturedExchange, report)
         if len(sources) > 1:
             exchanges = sorted(exchanges, key=lambda pair: (pair[1].time or 0, len(pair[1].request)))
         stated: list[StatedTotal] = []
@@ -49,7 +49,7 @@ class ApiCapture(Reader):
         return Session(session_id, self.name, threads, stated=summed_by_model(stated))
 
 
-def _calls(exchanges: Iterable[tuple[Place, Exchange]], stated: list[StatedTotal]) -> Iterator[Call]:
+def _calls(exchanges: Iterable[tuple[Place, CapturedExchange]], stated: list[StatedTotal]) -> Iterator[Call]:
     """Yields each answered call once, and adds to `stated` the cost that a gateway gave for it."""
     seen = set()
     for place, exchange in exchanges:
@@ -65,7 +65,7 @@ def _calls(exchanges: Iterable[tuple[Place, Exchange]], stated: list[StatedTotal
             yield call
 
 
-def _call(exchange: Exchange, report: Report) -> Call | None:
+def _call(exchange: CapturedExchange, report: Report) -> Call | None:
     """Parses an exchange. Returns None if the response is an error, and so was not billed."""
     body, response = msgspec.json.decode(exchange.request), whole(exchange.response)
     request = protocol_of(body, response).request(body)
@@ -80,7 +80,7 @@ def _call(exchange: Exchange, report: Report) -> Call | None:
     return call
 
 
-def _opening(exchange: Exchange) -> object:
+def _opening(exchange: CapturedExchange) -> object:
     """Returns the text up to a person's first words, which all requests of a conversation share."""
     body = msgspec.json.decode(exchange.request)
     try:

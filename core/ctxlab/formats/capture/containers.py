@@ -30,7 +30,7 @@ DEFLATE = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
 GZIP_OR_DEFLATE = 32 + zlib.MAX_WBITS
 
 
-class Exchange(Struct, omit_defaults=True):
+class CapturedExchange(Struct, omit_defaults=True):
     """One call, as it is kept."""
 
     request: Raw
@@ -57,7 +57,7 @@ def is_capture(value: Any) -> bool:
     return False
 
 
-def exchanges_in(value: Any, place: Place) -> Iterator[Exchange]:
+def exchanges_in(value: Any, place: Place) -> Iterator[CapturedExchange]:
     match value:
         case {"log": {"entries": list(items)}} | {"interactions": list(items)} | {"data": list(items)}:
             for item in items:
@@ -78,7 +78,7 @@ def exchanges_in(value: Any, place: Place) -> Iterator[Exchange]:
             place.skip("not a request with its response")
 
 
-def _logged(log: dict[str, Any], response: dict[str, Any]) -> Exchange:
+def _logged(log: dict[str, Any], response: dict[str, Any]) -> CapturedExchange:
     """Reads a LiteLLM log or a stored completion, which has the request's fields beside the response."""
     layers = log, mapping(log.get("kwargs")), mapping(log.get("model_parameters"))
     request = {key: layer[key] for layer in reversed(layers) for key in REQUEST_KEYS if layer.get(key)}
@@ -91,7 +91,7 @@ def _logged(log: dict[str, Any], response: dict[str, Any]) -> Exchange:
     return _exchange(request, response, time=time, limit=limit if isinstance(limit, int) else None, cost=cost)
 
 
-def _recorded(record: dict[str, Any], request: dict[str, Any], place: Place) -> Iterator[Exchange]:
+def _recorded(record: dict[str, Any], request: dict[str, Any], place: Place) -> Iterator[CapturedExchange]:
     address = as_text(request.get("url") or request.get("uri") or request.get("path")).partition("?")[0]
     if address.endswith(NOT_MODEL_CALLS) or not isinstance(response := record.get("response"), dict):
         return
@@ -114,8 +114,10 @@ def _recorded(record: dict[str, Any], request: dict[str, Any], place: Place) -> 
         yield _exchange(asked, answered, time=time, on_the_wire=True)
 
 
-def _exchange(request: dict[str, Any], response: Any, **facts: Any) -> Exchange:
-    return Exchange(Raw(msgspec.json.encode(without_secrets(request))), without_secrets(response), **facts)
+def _exchange(request: dict[str, Any], response: Any, **facts: Any) -> CapturedExchange:
+    return CapturedExchange(
+        Raw(msgspec.json.encode(without_secrets(request))), without_secrets(response), **facts
+    )
 
 
 def _failed(response: dict[str, Any]) -> bool:

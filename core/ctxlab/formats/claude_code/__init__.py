@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from ctxlab.formats.claude_code.bills import MAIN, Bills
 from ctxlab.formats.claude_code.chain import Chain
-from ctxlab.formats.claude_code.lines import Line, read_lines
+from ctxlab.formats.claude_code.lines import ClaudeLine, read_lines
 from ctxlab.formats.claude_code.own_calls import OWN_CALLS, own_calls
 from ctxlab.formats.claude_code.records import BOOKKEEPING, CHAINED, ForkedContext, storable
 from ctxlab.formats.claude_code.requests import add_requests
-from ctxlab.formats.claude_code.windows import Windows
+from ctxlab.formats.claude_code.windows import ClaudeWindows
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record, read_records
 from ctxlab.formats.report import Report
@@ -124,16 +124,16 @@ def _owner(side_file: Path, _modified: float) -> str:
         return next(filter(None, map(_session_id, values)), "")
 
 
-def _started(lines: Sequence[Line]) -> float:
+def _started(lines: Sequence[ClaudeLine]) -> float:
     """Returns the earliest time of any line. A fork's first line is newer than the lines that it copies."""
     return min((line.timestamp.timestamp() for line in lines if line.timestamp), default=math.inf)
 
 
-def _by_thread(lines: Sequence[Line]) -> dict[str, list[Line]]:
+def _by_thread(lines: Sequence[ClaudeLine]) -> dict[str, list[ClaudeLine]]:
     """Sorts lines by thread, and drops those that overlapping files repeat."""
-    threads: dict[str, list[Line]] = {}
+    threads: dict[str, list[ClaudeLine]] = {}
     inline_thread: dict[str | None, str] = {}
-    seen: dict[str, dict[object, tuple[Line, ...]]] = defaultdict(dict)
+    seen: dict[str, dict[object, tuple[ClaudeLine, ...]]] = defaultdict(dict)
     latest_inline = ""
     for line in (line for line in lines if line.type in CHAINED or (line.uuid and not line.detail)):
         name = MAIN
@@ -152,19 +152,19 @@ def _by_thread(lines: Sequence[Line]) -> dict[str, list[Line]]:
     return threads
 
 
-def _content_key(line: Line) -> tuple[object, ...]:
+def _content_key(line: ClaudeLine) -> tuple[object, ...]:
     return line.type, line.message_id, line.usage, line.blocks
 
 
 def _threads(chains: dict[str, Chain], bills: Bills) -> Iterator[Thread]:
     """Builds the threads. Forked sub-agents come last, as each starts from another thread's window."""
-    built: list[Windows] = []
+    built: list[ClaudeWindows] = []
     for name, chain in sorted(chains.items(), key=lambda item: item[1].forked_at is not None):
         uuid = chain.forked_at or ""
         parent = (
             next((windows for windows in built if uuid in windows.chain.index_of), None) if uuid else None
         )
-        built.append(Windows(chain, bills.summaries, parent.history_at(uuid) if parent else []))
+        built.append(ClaudeWindows(chain, bills.summaries, parent.history_at(uuid) if parent else []))
         yield from built[-1].threads(name, role=_role(name))
 
 
@@ -177,7 +177,7 @@ class _Task(msgspec.Struct):
     description: str = ""
 
 
-def _linked(threads: Sequence[Thread], lines: Sequence[Line]) -> Iterator[Thread]:
+def _linked(threads: Sequence[Thread], lines: Sequence[ClaudeLine]) -> Iterator[Thread]:
     """Ties each sub-agent to the call that launched it: by the result's agent id, or else by its prompt."""
     launch_of = {line.launched_agent: line.answered_calls[0] for line in lines if line.answered_calls}
     tasks = {}

@@ -13,7 +13,7 @@ from msgspec.structs import astuple, replace
 from ctxlab.formats.charges import summed_by_model
 from ctxlab.formats.claude_code.calls import LoggedCall
 from ctxlab.formats.claude_code.chain import Chain
-from ctxlab.formats.claude_code.lines import Line
+from ctxlab.formats.claude_code.lines import ClaudeLine
 from ctxlab.formats.claude_code.own_calls import OwnCall
 from ctxlab.formats.claude_code.records import CostState, ModelTotal
 from ctxlab.json_text import fingerprint
@@ -37,7 +37,7 @@ class RunTotals(NamedTuple):
     state: CostState
 
 
-class Charge(NamedTuple):
+class ClaudeCharge(NamedTuple):
     time: float
     name: str
     billing: Billing
@@ -47,9 +47,11 @@ class Charge(NamedTuple):
 class Bills:
     """Adds side calls to the chains' calls, and finds the calls billed for each compaction."""
 
-    def __init__(self, lines: Sequence[Line], chains: Mapping[str, Chain], own: Iterable[OwnCall]) -> None:
+    def __init__(
+        self, lines: Sequence[ClaudeLine], chains: Mapping[str, Chain], own: Iterable[OwnCall]
+    ) -> None:
         self.chains, self.runs = chains, list(_runs(lines))
-        self.summaries: dict[Line, list[OwnCall]] = {}
+        self.summaries: dict[ClaudeLine, list[OwnCall]] = {}
         own = list(own)
         self.charges = sorted(_charges(chains.values(), own), key=lambda charge: charge.time)
         self.models = {charge.name: charge.billing.model for charge in self.charges}
@@ -142,7 +144,7 @@ class Bills:
         )
 
 
-def _runs(lines: Sequence[Line]) -> Iterator[RunTotals]:
+def _runs(lines: Sequence[ClaudeLine]) -> Iterator[RunTotals]:
     """Yields each run's totals. They have no time, so they cover all before the main thread's next line."""
     states: list[CostState] = []
     ends: list[float] = []
@@ -162,13 +164,15 @@ def _runs(lines: Sequence[Line]) -> Iterator[RunTotals]:
         yield last[state.start_time]
 
 
-def _charges(chains: Iterable[Chain], own: Iterable[OwnCall]) -> Iterator[Charge]:
+def _charges(chains: Iterable[Chain], own: Iterable[OwnCall]) -> Iterator[ClaudeCharge]:
     for chain in chains:
         for call in chain.calls:
             first = call.lines[0]
-            yield Charge(_seconds(first.timestamp), _name(call), call.billing, first.is_copy)
+            yield ClaudeCharge(_seconds(first.timestamp), _name(call), call.billing, first.is_copy)
     for call_of_own in own:
-        yield Charge(_seconds(call_of_own.time), _base_name(call_of_own.billing.model), call_of_own.billing)
+        yield ClaudeCharge(
+            _seconds(call_of_own.time), _base_name(call_of_own.billing.model), call_of_own.billing
+        )
 
 
 Use = tuple[str, Usage, int]
@@ -179,7 +183,7 @@ def _stated_use(totals: Mapping[str, ModelTotal]) -> Iterator[Use]:
     return ((_base_name(name), total.usage, total.web_search_requests) for name, total in totals.items())
 
 
-def _logged_use(charges: Iterable[Charge]) -> Iterator[Use]:
+def _logged_use(charges: Iterable[ClaudeCharge]) -> Iterator[Use]:
     for _, name, billing, _ in charges:
         if billing.usage:
             yield name, billing.usage, dict(billing.server_tools).get("web_search", 0)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ctxlab.formats.claude_code.lines import Line
+from ctxlab.formats.claude_code.lines import ClaudeLine
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Usage
 from ctxlab.wire.types import Billing
@@ -16,14 +16,14 @@ UNIQUE_ID_LENGTH = 20
 class LoggedCall:
     start: int
     """Index of its first line."""
-    lines: list[Line]
+    lines: list[ClaudeLine]
     billing: Billing
 
     @property
     def usage(self) -> Usage | None:
         return self.billing.usage
 
-    def append(self, line: Line) -> None:
+    def append(self, line: ClaudeLine) -> None:
         """Adds a line, and takes its usage: the last line has the fullest output count."""
         self.lines.append(line)
         self.billing = line.billing or self.billing
@@ -41,7 +41,7 @@ class LoggedCall:
         return fingerprint(message_id, first.model, usage and usage.prompt, opening, when, where)
 
 
-def group_calls(lines: Sequence[Line]) -> list[LoggedCall | None]:
+def group_calls(lines: Sequence[ClaudeLine]) -> list[LoggedCall | None]:
     """For each line of a thread, the call that wrote it."""
     owners: list[LoggedCall | None] = []
     call: LoggedCall | None = None
@@ -68,12 +68,12 @@ def group_calls(lines: Sequence[Line]) -> list[LoggedCall | None]:
     return owners
 
 
-def _same_prompt(call: LoggedCall, line: Line) -> bool:
+def _same_prompt(call: LoggedCall, line: ClaudeLine) -> bool:
     known, stated = call.usage, line.usage
     return not known or not stated or known.prompt == stated.prompt
 
 
-def _continues(call: LoggedCall, line: Line, after_result: bool) -> bool:
+def _continues(call: LoggedCall, line: ClaudeLine, after_result: bool) -> bool:
     """Whether a line is part of this call. Results can sit between the lines of one response."""
     last = call.lines[-1]
     if last.message_id != line.message_id or len({last.request_id, line.request_id} - {None}) > 1:

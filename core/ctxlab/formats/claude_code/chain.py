@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from ctxlab.formats.claude_code.calls import LoggedCall, group_calls
-from ctxlab.formats.claude_code.lines import Line
+from ctxlab.formats.claude_code.lines import ClaudeLine
 
 
 class Chain:
-    def __init__(self, lines: Sequence[Line], forked_at: str | None = None) -> None:
+    def __init__(self, lines: Sequence[ClaudeLine], forked_at: str | None = None) -> None:
         """`forked_at` is the uuid of the parent's line whose window a forked sub-agent starts with."""
         self.lines, self.forked_at = lines, forked_at
         self._unbill_copies()
@@ -20,7 +20,7 @@ class Chain:
         self.parents = _without_cycles(self._past_compactions([*map(self._parent_of, range(len(lines)))]))
         self.results = self._results_by_call()
 
-    def up_to(self, last: int | None, end: int) -> tuple[LoggedCall | None, list[Line]]:
+    def up_to(self, last: int | None, end: int) -> tuple[LoggedCall | None, list[ClaudeLine]]:
         """The last call on the way to the line at `last`, and the lines since. Both come before `end`."""
         parent: LoggedCall | None = None
         walked: set[int] = set()
@@ -35,7 +35,7 @@ class Chain:
         walked.update(result for result in self.results[parent] if result < end)
         return parent, [self.lines[at] for at in sorted(walked) if not self.owners[at]]
 
-    def preserved(self, boundary: Line) -> list[Line]:
+    def preserved(self, boundary: ClaudeLine) -> list[ClaudeLine]:
         """Returns the earlier lines that outlive a compaction and are not written again after it."""
         stated, end = boundary.preserved, self.index_of.get(boundary.uuid or "", 0)
         indices: Sequence[int] = [self.index_of.get(uuid, end) for uuid in stated.uuids]
@@ -66,7 +66,7 @@ class Chain:
 
     def _past_compactions(self, parents: list[int | None]) -> list[int | None]:
         """Reattaches lines that name a preserved line as their parent straight after a compaction."""
-        preserved: set[Line] = set()
+        preserved: set[ClaudeLine] = set()
         for index, (line, parent) in enumerate(zip(self.lines, parents, strict=True)):
             if line.is_boundary:
                 preserved = set(self.preserved(line))

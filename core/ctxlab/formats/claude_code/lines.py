@@ -30,7 +30,7 @@ RESUME_REPLY = "No response requested."
 """The reply that Claude Code makes up when it resumes a log that ends on a user line."""
 
 
-class Message(Struct):
+class ClaudeMessage(Struct):
     content: Content = None
     id: str | None = None
     model: str | None = None
@@ -51,13 +51,13 @@ class Preserved(Struct, rename="camel"):
     tail_uuid: str = ""
 
 
-class Compaction(Struct, rename="camel"):
+class ClaudeCompaction(Struct, rename="camel"):
     preserved_messages: Preserved | None = None
     preserved_segment: Preserved | None = None
     trigger: Any = None
 
 
-class Launch(Struct, rename="camel"):
+class ClaudeLaunch(Struct, rename="camel"):
     agent_id: str = ""
 
 
@@ -84,7 +84,7 @@ class Envelope(Struct, rename="camel", eq=False, gc=False):
     is_meta: bool | None = False
     is_compact_summary: bool | None = False
     is_api_error_message: bool | None = False
-    compact_metadata: Compaction | None = None
+    compact_metadata: ClaudeCompaction | None = None
     microcompact_metadata: Microcompaction | None = None
     ai_title: str | None = None
     custom_title: str | None = None
@@ -97,16 +97,16 @@ class Envelope(Struct, rename="camel", eq=False, gc=False):
 class RawLine(Envelope, gc=False):
     """A line as the log has it."""
 
-    message: Message | str | None = None
+    message: ClaudeMessage | str | None = None
     content: Any = None
     attachment: dict[str, Any] | None = None
-    rendered: list[Message] | None = None
+    rendered: list[ClaudeMessage] | None = None
     tool_use_result: Raw = Raw()
     forked_from: Raw = Raw()
     data: Raw = Raw()
 
 
-class Line(Envelope, gc=False):
+class ClaudeLine(Envelope, gc=False):
     """A line with its content as blocks, and without the display copies that are most of a log's bulk."""
 
     blocks: Sequence[Block] = ()
@@ -145,7 +145,7 @@ class Line(Envelope, gc=False):
 
 WRITTEN = msgspec.json.Decoder(RawLine, strict=False)
 DETAIL = msgspec.json.Decoder(RecordDetail, strict=False)
-LAUNCH = msgspec.json.Decoder(Launch)
+LAUNCH = msgspec.json.Decoder(ClaudeLaunch)
 HOOK = msgspec.json.Decoder(Hook)
 ENVELOPE_FIELDS = len(Envelope.__struct_fields__)
 DETAILED_RECORDS = {shape.__struct_config__.tag for shape in get_args(RecordDetail)}
@@ -160,7 +160,7 @@ class _Interner(dict[Any, Any]):
         return value
 
 
-def read_lines(source: Source, report: Report) -> Iterator[Line]:
+def read_lines(source: Source, report: Report) -> Iterator[ClaudeLine]:
     """Parses a source's lines. Equal ids, paths and texts share their memory."""
     same = _Interner()
     for number, encoded in source.lines():
@@ -180,11 +180,11 @@ def read_lines(source: Source, report: Report) -> Iterator[Line]:
         yield line
 
 
-def _line(encoded: bytes, report: Report) -> Line:
+def _line(encoded: bytes, report: Report) -> ClaudeLine:
     written = WRITTEN.decode(encoded)
-    line = Line(*astuple(written)[:ENVELOPE_FIELDS])
+    line = ClaudeLine(*astuple(written)[:ENVELOPE_FIELDS])
     line.timestamp, line.is_copy = line.timestamp and moment(line.timestamp), bool(written.forked_from)
-    body = written.message if isinstance(written.message, Message) else Message(written.message)
+    body = written.message if isinstance(written.message, ClaudeMessage) else ClaudeMessage(written.message)
     if line.type == "assistant":
         line.is_call = written.message is not None and body.model != "<synthetic>"
         line.message_id, line.model = body.id or "", body.model or ""
@@ -211,7 +211,7 @@ def _line(encoded: bytes, report: Report) -> Line:
     return line
 
 
-def _event(line: Line, written: RawLine) -> str:
+def _event(line: ClaudeLine, written: RawLine) -> str:
     match written.attachment:
         case {"hookName": name} if name == RESUME_HOOK:
             return "resume"
@@ -231,7 +231,9 @@ def _event(line: Line, written: RawLine) -> str:
     return "tool_search" if line.type == "user" and line.loaded_tools else ""
 
 
-def _attach(line: Line, attachment: dict[str, Any], rendered: Sequence[Message], report: Report) -> None:
+def _attach(
+    line: ClaudeLine, attachment: dict[str, Any], rendered: Sequence[ClaudeMessage], report: Report
+) -> None:
     attachment_type = as_text(attachment.get("type"))
     blocks = attachment_blocks(attachment, [message.content for message in rendered])
     line.blocks = [_by_author(block) for block in blocks]

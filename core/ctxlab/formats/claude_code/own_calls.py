@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from ctxlab.formats.claude_code.lines import Line
-from ctxlab.formats.claude_code.records import ModelCall, Span
+from ctxlab.formats.claude_code.lines import ClaudeLine
+from ctxlab.formats.claude_code.records import ClaudeSpan, ModelCall
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block
 from ctxlab.wire.types import Billing
@@ -26,14 +26,14 @@ class OwnCall(NamedTuple):
     prompt: Sequence[Block] = ()
 
 
-def own_calls(lines: Sequence[Line]) -> Iterator[OwnCall]:
+def own_calls(lines: Sequence[ClaudeLine]) -> Iterator[OwnCall]:
     """Yields the calls. Each is logged as a chain of lines: what was sent, the prompt, and the answer."""
-    chains: dict[object, list[Line]] = {}
+    chains: dict[object, list[ClaudeLine]] = {}
     for line in lines:
         chain = chains[line.uuid] = [*chains.pop(line.parent_uuid, ()), line]
         match chain[0].detail, line.detail:
             case ModelCall(sent=sent, source=source), ModelCall(came=came) if sent and came and came.usage:
-                shown = sent.origin.runs[0] if sent.origin and sent.origin.runs else Span()
+                shown = sent.origin.runs[0] if sent.origin and sent.origin.runs else ClaudeSpan()
                 yield OwnCall(
                     came.usage.billing(sent.model),
                     chain[0].timestamp,

@@ -60,7 +60,7 @@ class Shape(Tagged, tag="api-request-shape", frozen=True):
     shape: Prefix
 
 
-class Request(Tagged, tag="api-request", frozen=True):
+class ClaudeRequest(Tagged, tag="api-request", frozen=True):
     id: str
     shape_hash: str = ""
     tail: tuple[str, ...] = ()
@@ -137,13 +137,13 @@ class DeferredTools(Tagged, tag="deferred_tools_record", frozen=True):
     entries: tuple[Json, ...] = ()
 
 
-class Span(Struct, rename="camel"):
+class ClaudeSpan(Struct, rename="camel"):
     agent_id: str | None = None
     last: str = ""
 
 
 class Origin(Struct):
-    runs: tuple[Span, ...] = ()
+    runs: tuple[ClaudeSpan, ...] = ()
 
 
 class Sent(Struct):
@@ -151,7 +151,7 @@ class Sent(Struct):
     origin: Origin | None = field(default=None, name="from")
 
 
-class Answer(Struct):
+class ClaudeAnswer(Struct):
     usage: AnthropicUsage | None = None
 
 
@@ -160,8 +160,8 @@ class ModelCall(Tagged, tag="model_call", frozen=True):
 
     source: str = ""
     sent: Sent | None = None
-    came: Answer | None = None
+    came: ClaudeAnswer | None = None
 
 
-RecordDetail = Shape | Request | Blob | Replacements | ForkedContext | CostState
+RecordDetail = Shape | ClaudeRequest | Blob | Replacements | ForkedContext | CostState
 AttachmentDetail = Snapshot | DeferredTools | ModelCall

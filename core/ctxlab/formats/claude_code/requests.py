@@ -9,13 +9,13 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ctxlab.formats.claude_code.lines import Line
+from ctxlab.formats.claude_code.lines import ClaudeLine
 from ctxlab.formats.claude_code.records import (
     Blob,
+    ClaudeRequest,
     DeferredTools,
     Prefix,
     Replacements,
-    Request,
     Shape,
     Snapshot,
 )
@@ -34,9 +34,9 @@ def is_head(block: Block) -> bool:
     return block.kind in ("system", "tool_schema") and block.source != DEFERRED
 
 
-def add_requests(lines: Sequence[Line]) -> None:
+def add_requests(lines: Sequence[ClaudeLine]) -> None:
     """Fills in each call's `head`, `shortened` and `is_copy`, and the schemas that lines load."""
-    requests = {line.detail.id: line.detail for line in lines if isinstance(line.detail, Request)}
+    requests = {line.detail.id: line.detail for line in lines if isinstance(line.detail, ClaudeRequest)}
     _add_heads(lines, requests)
     _add_deferred_tools(lines)
     _add_shortened_results(lines, requests)
@@ -45,7 +45,7 @@ def add_requests(lines: Sequence[Line]) -> None:
         line.is_copy |= bool(line.request_ref) and not line.agent_id and line.request_ref not in requests
 
 
-def _add_heads(lines: Sequence[Line], requests: dict[str, Request]) -> None:
+def _add_heads(lines: Sequence[ClaudeLine], requests: dict[str, ClaudeRequest]) -> None:
     """Gives each call its tools and system prompt: those recorded, else its agent's last known ones."""
     shapes = {line.detail.shape_hash: line.detail for line in lines if isinstance(line.detail, Shape)}
     heads = {name: _head(record.shape) for name, record in shapes.items()}
@@ -60,9 +60,9 @@ def _add_heads(lines: Sequence[Line], requests: dict[str, Request]) -> None:
             line.head = current.get(line.agent_id, ())
 
 
-def _snapshot_heads(lines: Sequence[Line]) -> dict[Line, Head]:
+def _snapshot_heads(lines: Sequence[ClaudeLine]) -> dict[ClaudeLine, Head]:
     """Returns each snapshot's head. One without tools takes them from the next that has them."""
-    heads: dict[Line, Head] = {}
+    heads: dict[ClaudeLine, Head] = {}
     complete: dict[str | None, Snapshot] = {}
     for line in reversed(lines):
         if isinstance(snapshot := line.detail, Snapshot):
@@ -80,7 +80,7 @@ def _head(prefix: Prefix) -> Head:
     return (*tools, *content_blocks(prefix.system, "system"))
 
 
-def _add_deferred_tools(lines: Sequence[Line]) -> None:
+def _add_deferred_tools(lines: Sequence[ClaudeLine]) -> None:
     """Adds a deferred tool's schema to the line where a search finds it or it is announced."""
     schemas = (tool_schema(tool) for line in lines for tool in _declared(line) if tool.get("defer_loading"))
     deferred = {schema.tool: replace(schema, source=DEFERRED) for schema in schemas}
@@ -93,13 +93,13 @@ def _add_deferred_tools(lines: Sequence[Line]) -> None:
             )
 
 
-def _declared(line: Line) -> Iterable[Json]:
+def _declared(line: ClaudeLine) -> Iterable[Json]:
     if isinstance(line.detail, Shape):
         return line.detail.shape.tools
     return line.detail.entries if isinstance(line.detail, DeferredTools) else ()
 
 
-def _add_shortened_results(lines: Sequence[Line], requests: dict[str, Request]) -> None:
+def _add_shortened_results(lines: Sequence[ClaudeLine], requests: dict[str, ClaudeRequest]) -> None:
     """Notes on each call the results that were logged whole but sent shortened."""
     blobs = {line.detail.hash: line.blocks for line in lines if isinstance(line.detail, Blob)}
     logged: dict[str, int] = {}

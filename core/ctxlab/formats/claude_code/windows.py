@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ctxlab.formats.builder import Mark, ThreadBuilder
 from ctxlab.formats.claude_code.calls import LoggedCall
 from ctxlab.formats.claude_code.chain import Chain
-from ctxlab.formats.claude_code.lines import Line
+from ctxlab.formats.claude_code.lines import ClaudeLine
 from ctxlab.formats.claude_code.own_calls import OwnCall
 from ctxlab.formats.claude_code.requests import Head, is_head
 from ctxlab.model import Block, Thread
@@ -23,8 +23,8 @@ REINJECTED = ("summary", "injected", "note", "tool_schema")
 Messages = list[list[Block]]
 
 
-class Windows:
-    def __init__(self, chain: Chain, summaries: dict[Line, list[OwnCall]], inherited: Messages) -> None:
+class ClaudeWindows:
+    def __init__(self, chain: Chain, summaries: dict[ClaudeLine, list[OwnCall]], inherited: Messages) -> None:
         """`summaries` are the calls billed for each boundary. A forked sub-agent has `inherited` history."""
         self.chain, self.summaries, self.inherited = chain, summaries, inherited
         self.builder = ThreadBuilder()
@@ -72,7 +72,7 @@ class Windows:
         self.after[call] = self.builder.mark
 
     def _advance(
-        self, parent: LoggedCall | None, news: Sequence[Line], head: Head, sent: Mapping[str, str]
+        self, parent: LoggedCall | None, news: Sequence[ClaudeLine], head: Head, sent: Mapping[str, str]
     ) -> None:
         """Makes the builder's context that of `parent` and the `news`, under the given head."""
         self.head = parent.lines[0].head if parent else head
@@ -97,13 +97,13 @@ class Windows:
     def _history(self) -> Messages:
         return [message for message in self.builder.messages() if not is_head(message[0])]
 
-    def _add(self, line: Line, sent: Mapping[str, str]) -> None:
+    def _add(self, line: ClaudeLine, sent: Mapping[str, str]) -> None:
         if line.microcompact_metadata:
             self.builder.clear(set(line.microcompact_metadata.compacted_tool_ids), CLEARED_RESULT)
         elif line.blocks:
             self.builder.add(*(_as_sent(block, sent) for block in line.blocks))
 
-    def _compact(self, lines: Sequence[Line]) -> list[Line]:
+    def _compact(self, lines: Sequence[ClaudeLine]) -> list[ClaudeLine]:
         """Applies the compaction that the lines begin with, and returns those that are no part of it."""
         boundary, builder = lines[0], self.builder
         own = [line for line in lines if _is_reinjected(line)]
@@ -122,7 +122,7 @@ class Windows:
         builder.mark = mark._replace(edits=(*mark.edits[:-1], edit))
         return [line for line in lines if not _is_reinjected(line)]
 
-    def _summarise(self, boundary: Line, kept: Sequence[Line], summary: Sequence[Block]) -> None:
+    def _summarise(self, boundary: ClaudeLine, kept: Sequence[ClaudeLine], summary: Sequence[Block]) -> None:
         for call in self.summaries.pop(boundary, ()):
             is_shown = any(line.uuid == call.last_shown for line in kept)
             unseen = 0 if is_shown else sum(len(line.blocks) for line in kept)
@@ -141,9 +141,9 @@ class Windows:
             self.builder.clear(call_ids, text)
 
 
-def _split_at_compactions(lines: Sequence[Line], follows_call: bool) -> list[list[Line]]:
+def _split_at_compactions(lines: Sequence[ClaudeLine], follows_call: bool) -> list[list[ClaudeLine]]:
     """The lines before any compaction, then those from each. Early logs mark one by its summary alone."""
-    runs: list[list[Line]] = [[]]
+    runs: list[list[ClaudeLine]] = [[]]
     for line in lines:
         if line.is_boundary or (line.is_compact_summary and follows_call and len(runs) == 1):
             runs.append([])
@@ -151,7 +151,7 @@ def _split_at_compactions(lines: Sequence[Line], follows_call: bool) -> list[lis
     return runs
 
 
-def _is_reinjected(line: Line) -> bool:
+def _is_reinjected(line: ClaudeLine) -> bool:
     """Whether Claude Code injected this line as part of a compaction."""
     return not line.microcompact_metadata and all(block.kind in REINJECTED for block in line.blocks)
 
@@ -167,7 +167,7 @@ def _without_last(messages: Messages, blocks: int) -> Messages:
     return messages
 
 
-def _settings(lines: Sequence[Line]) -> dict[str, object]:
+def _settings(lines: Sequence[ClaudeLine]) -> dict[str, object]:
     """The last value that these lines state of each setting that may break the cache."""
     settings: dict[str, object] = {}
     for line in lines:
@@ -183,6 +183,6 @@ def _settings(lines: Sequence[Line]) -> dict[str, object]:
     return settings
 
 
-def _request_time(news: Sequence[Line], first: Line) -> datetime | None:
+def _request_time(news: Sequence[ClaudeLine], first: ClaudeLine) -> datetime | None:
     """Returns when the request began, from which cache lifetimes run: the time of the line before."""
     return next((line.timestamp for line in reversed(news) if line.timestamp), first.timestamp)

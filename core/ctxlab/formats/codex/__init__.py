@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.codex.files import Meta, files_of_session, session_of
-from ctxlab.formats.codex.history import History
+from ctxlab.formats.codex.history import CodexHistory
 from ctxlab.formats.codex.lineage import SessionHints, by_file, inherited_lines
-from ctxlab.formats.codex.rollout import Line, Rollout
+from ctxlab.formats.codex.rollout import CodexLine, Rollout
 from ctxlab.formats.copies import Place, merged
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
@@ -50,13 +50,13 @@ class Codex(Reader):
         yield dataclasses.replace(source, session_id=session_id or source.session_id)
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        rollouts = [Rollout(merged(copies, Line, report)) for copies in by_file(sources)]
+        rollouts = [Rollout(merged(copies, CodexLine, report)) for copies in by_file(sources)]
         if not any(rollout.steps or rollout.meta.id for rollout in rollouts):
             raise UnreadableError("the rollout holds no readable record")
         by_thread = defaultdict(list)
         for rollout in rollouts:
             by_thread[rollout.thread_id or session_id].append(rollout)
-        histories = {thread_id: History(files) for thread_id, files in sorted(by_thread.items())}
+        histories = {thread_id: CodexHistory(files) for thread_id, files in sorted(by_thread.items())}
         launches = {agent: call for rollout in rollouts for agent, call in rollout.launches.items()}
         threads = []
         for thread_id, history in histories.items():

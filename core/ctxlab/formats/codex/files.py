@@ -85,7 +85,7 @@ class Meta(Struct):
         return ", ".join(filter(None, (self.agent_nickname, self.agent_role)))
 
 
-class Header(Struct):
+class CodexHeader(Struct):
     payload: Meta
 
 
@@ -195,7 +195,7 @@ def header_of(path: Path) -> Meta | None:
     try:
         with open_log(path) as file:
             line = file.readline(HEADER_BYTES).decode("utf-8-sig")
-        meta = msgspec.json.decode(line, type=Header).payload
+        meta = msgspec.json.decode(line, type=CodexHeader).payload
     except (*UNREADABLE, ValueError, RecursionError):
         return None
     return msgspec.structs.replace(meta, base_instructions=None, dynamic_tools=None)

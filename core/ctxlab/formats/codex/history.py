@@ -10,7 +10,14 @@ from msgspec.structs import replace
 from ctxlab.formats.builder import Mark, ThreadBuilder
 from ctxlab.formats.codex.items import BASE_INSTRUCTIONS, BYTES_PER_TOKEN
 from ctxlab.formats.codex.rollout import Rollout
-from ctxlab.formats.codex.steps import CallStep, Compaction, Message, Rollback, Step, Tokens
+from ctxlab.formats.codex.steps import (
+    CallStep,
+    CodexCompaction,
+    CodexMessage,
+    CodexStep,
+    CodexTokens,
+    Rollback,
+)
 from ctxlab.model import Block, Thread, Usage
 from ctxlab.wire.blocks import as_text, text_blocks
 from ctxlab.wire.openai.content import message_blocks, server_tool_uses
@@ -19,7 +26,7 @@ KEPT_USER_BYTES = 20_000 * BYTES_PER_TOKEN
 LOCAL_CALLS = ("function_call", "custom_tool_call", "local_shell_call")
 
 
-class History:
+class CodexHistory:
     """One thread. A revert starts a new file, which continues a beginning of the files before it."""
 
     def __init__(self, rollouts: Sequence[Rollout]) -> None:
@@ -38,7 +45,7 @@ class History:
         self._user_turns: list[Mark] = []
         self._head: list[Block] = []
         self._model = ""
-        lineage: list[Step] = []
+        lineage: list[CodexStep] = []
         for rollout in rollouts:
             kept = [step for step in lineage if step.ordinal < rollout.first_ordinal]
             own = [step for step in rollout.steps if step.ordinal >= rollout.first_ordinal]
@@ -62,28 +69,28 @@ class History:
         first, after_first = counted[0]
         start = after_first if self.meta.forked_from_id else first
         columns = zip(*map(msgspec.structs.astuple, (start, first, *ends)), strict=True)
-        return Tokens(*(max(0, sum(added) - before) for before, *added in columns)).normalised()
+        return CodexTokens(*(max(0, sum(added) - before) for before, *added in columns)).normalised()
 
-    def _replay(self, steps: Sequence[Step]) -> None:
+    def _replay(self, steps: Sequence[CodexStep]) -> None:
         """Applies the steps, from after the last call that an earlier file has made a turn of."""
         start = 0
         for at, step in enumerate(steps if self._after_call else (), 1):
             if isinstance(step, CallStep) and (mark := self._mark_after(step)):
                 start, self._builder.mark, self._model = at, mark, step.model
         if not start:
-            opening = takewhile(lambda step: isinstance(step, Message), steps)
-            self._head = self._head_of([step.blocks for step in opening if isinstance(step, Message)])
+            opening = takewhile(lambda step: isinstance(step, CodexMessage), steps)
+            self._head = self._head_of([step.blocks for step in opening if isinstance(step, CodexMessage)])
             self._builder.mark = Mark()
             self._builder.add(*self._head)
         for step in steps[start:]:
             match step:
                 case CallStep():
                     self._call(step)
-                case Compaction():
+                case CodexCompaction():
                     self._compact(step)
                 case Rollback():
                     self._roll_back(step.user_turns)
-                case Message():
+                case CodexMessage():
                     self._add(step.blocks)
 
     def _mark_after(self, call: CallStep) -> Mark | None:
@@ -133,7 +140,7 @@ class History:
         if key:
             self._after_call[key] = self._builder.mark
 
-    def _compact(self, compaction: Compaction) -> None:
+    def _compact(self, compaction: CodexCompaction) -> None:
         history = self._locally_kept() if compaction.history is None else compaction.history
         history = [
             [
@@ -168,9 +175,9 @@ class History:
             del self._user_turns[-user_turns:]
 
 
-def _with_aborted_results(steps: Sequence[Step]) -> Iterator[Step]:
+def _with_aborted_results(steps: Sequence[CodexStep]) -> Iterator[CodexStep]:
     """Adds the "aborted" result that Codex sends, but does not log, for a call without output."""
-    answered = {block.call_id for step in steps if isinstance(step, Message) for block in step.blocks}
+    answered = {block.call_id for step in steps if isinstance(step, CodexMessage) for block in step.blocks}
     last_call = next((step for step in reversed(steps) if isinstance(step, CallStep)), None)
     for step in steps:
         yield step
@@ -179,4 +186,4 @@ def _with_aborted_results(steps: Sequence[Step]) -> Iterator[Step]:
                 as_text(item.get("call_id")) for item in step.items if item.get("type") in LOCAL_CALLS
             ]
             for call_id in (call_id for call_id in call_ids if call_id not in answered):
-                yield Message([Block("tool_result", "aborted", call_id=call_id, is_error=True)])
+                yield CodexMessage([Block("tool_result", "aborted", call_id=call_id, is_error=True)])

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ctxlab.formats.codex.files import UNREADABLE, Header, HistoryBase, Meta, header_of, rollouts_named
+from ctxlab.formats.codex.files import UNREADABLE, CodexHeader, HistoryBase, Meta, header_of, rollouts_named
 from ctxlab.formats.compression import open_log
 from ctxlab.formats.copies import first_record
 from ctxlab.formats.records import Record, read_records
@@ -138,7 +138,7 @@ def _header(source: Source) -> Meta | None:
     """Returns the header that a source opens with, if it is its file's own."""
     opening = mapping(first_record(source))
     try:
-        meta = msgspec.convert(opening, Header).payload
+        meta = msgspec.convert(opening, CodexHeader).payload
     except msgspec.ValidationError:
         return None
     return meta if opening.get("type") == "session_meta" and meta.opens_at(opening.get("ordinal")) else None

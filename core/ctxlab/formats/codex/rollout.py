@@ -11,14 +11,21 @@ from msgspec.structs import replace
 from ctxlab.formats.codex.files import Meta
 from ctxlab.formats.codex.items import Metadata, OutputCap, item_blocks
 from ctxlab.formats.codex.lineage import OpeningBurst
-from ctxlab.formats.codex.steps import CallStep, Compaction, Message, Rollback, Step, Tokens
+from ctxlab.formats.codex.steps import (
+    CallStep,
+    CodexCompaction,
+    CodexMessage,
+    CodexStep,
+    CodexTokens,
+    Rollback,
+)
 from ctxlab.formats.copies import Place
 from ctxlab.model import Block, Count
 from ctxlab.wire.blocks import moment, text_blocks
 from ctxlab.wire.openai.content import is_output
 from ctxlab.wire.openai.usage import tier_of
 
-S = TypeVar("S", bound=Step)
+S = TypeVar("S", bound=CodexStep)
 NOT_CONTEXT = (
     "world_state",
     "inter_agent_communication_metadata",
@@ -31,7 +38,7 @@ SPAWNED = re.compile(r'\{"agent_id": ?"([^"]+)"')
 TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 
 
-class Line(Struct):
+class CodexLine(Struct):
     type: str
     payload: Raw
     timestamp: Any = None
@@ -40,22 +47,22 @@ class Line(Struct):
 
 
 class TokenInfo(Struct):
-    total_token_usage: Tokens | None = None
-    last_token_usage: Tokens | None = None
+    total_token_usage: CodexTokens | None = None
+    last_token_usage: CodexTokens | None = None
     model_context_window: Count | None = None
 
 
 class UsageRecord(Struct):
     """One response's bill. A `token_count` event repeats it, unless the response was a remote compaction."""
 
-    usage: Tokens
+    usage: CodexTokens
     response_id: str | None = None
     thread_id: str | None = None
     model: str | None = None
     service_tier: str | None = None
 
 
-class Settings(Struct):
+class CodexSettings(Struct):
     model: str | None = None
     service_tier: str | None = None
     truncation_policy: OutputCap | None = None
@@ -69,7 +76,7 @@ class EventItem(Struct):
     agent_thread_id: Any = None
 
 
-class Event(Struct):
+class CodexEvent(Struct):
     type: str
     info: TokenInfo | None = None
     turn_id: str | None = None
@@ -78,7 +85,7 @@ class Event(Struct):
     call_id: str | None = None
     new_thread_id: str | None = None
     model_context_window: Count | None = None
-    thread_settings: Settings | None = None
+    thread_settings: CodexSettings | None = None
     item: EventItem | None = None
 
 
@@ -96,21 +103,21 @@ class AgentMail(Struct):
 class Rollout:
     """One file. A call's place among the steps is that of its first item, wherever its usage is."""
 
-    def __init__(self, lines: Iterable[tuple[Place, Line]]) -> None:
+    def __init__(self, lines: Iterable[tuple[Place, CodexLine]]) -> None:
         self.meta = Meta()
         self.thread_id = ""
         """From the header, or in a fragment from the usage records."""
         self.title = ""
-        self.steps: list[Step] = []
+        self.steps: list[CodexStep] = []
         self.launches: dict[str, str] = {}
         """The tool call that spawned each sub-agent."""
-        self._line = Line("", Raw())
+        self._line = CodexLine("", Raw())
         self._task_starts: list[tuple[str, int]] = []
         self._model, self._tier, self._cap = "", "", OutputCap()
         self._limit: int | None = None
         self._effort = ""
         self._has_turn_context = False
-        self._total: Tokens | None = None
+        self._total: CodexTokens | None = None
         self._open: CallStep | None = None
         self._recorded: CallStep | None = None
         self._last_input: Any = None
@@ -146,16 +153,16 @@ class Rollout:
         for at, step in enumerate(self.steps):
             step.inherited = at < copied or step.ordinal < meta.first_ordinal
 
-    def _take(self, line: Line, place: Place) -> None:
+    def _take(self, line: CodexLine, place: Place) -> None:
         match line.type:
             case "response_item":
                 self._take_item(msgspec.json.decode(line.payload, type=dict[str, Any]), place)
             case "event_msg":
-                self._take_event(msgspec.json.decode(line.payload, type=Event))
+                self._take_event(msgspec.json.decode(line.payload, type=CodexEvent))
             case "token_usage_record":
                 self._take_record(msgspec.json.decode(line.payload, type=UsageRecord))
             case "turn_context":
-                context = msgspec.json.decode(line.payload, type=Settings)
+                context = msgspec.json.decode(line.payload, type=CodexSettings)
                 self._model, self._cap = context.model or "", context.truncation_policy or OutputCap()
                 self._tier, self._has_turn_context = tier_of(context.service_tier or self._tier), True
                 self._effort = str(context.effort or "")
@@ -186,7 +193,7 @@ class Rollout:
     def _take_input(self, blocks: list[Block]) -> None:
         if not blocks:
             return
-        self._append(Message(blocks))
+        self._append(CodexMessage(blocks))
         self._last_input = self._line.timestamp
         if blocks[0].kind == "tool_result" and (spawned := SPAWNED.match(blocks[0].text)):
             self.launches.setdefault(spawned[1], blocks[0].call_id)
@@ -202,7 +209,7 @@ class Rollout:
             for block in blocks or ()
         ]
 
-    def _take_event(self, event: Event) -> None:
+    def _take_event(self, event: CodexEvent) -> None:
         self._task_id = event.turn_id or self._task_id
         if event.type == "token_count" and event.info:
             self._take_count(event.info)
@@ -228,7 +235,7 @@ class Rollout:
     def _take_record(self, record: UsageRecord) -> None:
         if self.is_fragment:
             self.thread_id = record.thread_id or self.thread_id
-        if record.usage == Tokens():
+        if record.usage == CodexTokens():
             return
         is_open = self._open is not None and self._open.tokens is None
         call = self._recorded = self._open if self._open and is_open else self._new_call()
@@ -241,7 +248,7 @@ class Rollout:
         # Where a file begins midway, its first count may repeat one from before.
         may_repeat = self._total is None and (self.is_fragment or bool(self.meta.history_base))
         repeated, self._total = total == self._total, total
-        if repeated or not last or last == Tokens():
+        if repeated or not last or last == CodexTokens():
             return
         if self._recorded:
             call, self._recorded = self._recorded, None
@@ -277,7 +284,7 @@ class Rollout:
                 last.model = last.model if self._has_turn_context else ""
         self._open = self._recorded = None
         self._last_input = self._line.timestamp
-        self._append(Compaction(summary, None if items is None else history))
+        self._append(CodexCompaction(summary, None if items is None else history))
 
     def _new_call(self) -> CallStep:
         is_cut = self.is_fragment and not self.steps and self._total is None

@@ -13,7 +13,7 @@ from ctxlab.wire.openai.content import blocks_for_call_key
 from ctxlab.wire.openai.usage import inclusive_usage
 
 
-class Tokens(Struct):
+class CodexTokens(Struct):
     input_tokens: Count = 0
     cached_input_tokens: Count = 0
     cache_write_input_tokens: Count = 0
@@ -25,7 +25,7 @@ class Tokens(Struct):
 
 
 @dataclass(kw_only=True)
-class Step:
+class CodexStep:
     ordinal: int = 0
     """Of the line that began the step. Files that continue one another number their lines through."""
     inherited: bool = False
@@ -33,12 +33,12 @@ class Step:
 
 
 @dataclass
-class Message(Step):
+class CodexMessage(CodexStep):
     blocks: list[Block]
 
 
 @dataclass
-class CallStep(Step):
+class CallStep(CodexStep):
     model: str
     time: datetime | None
     tier: str = ""
@@ -46,8 +46,8 @@ class CallStep(Step):
     effort: str = ""
     items: list[dict[str, Any]] = field(default_factory=list)
     output: list[Block] = field(default_factory=list)
-    tokens: Tokens | None = None
-    total: Tokens | None = None
+    tokens: CodexTokens | None = None
+    total: CodexTokens | None = None
     """Codex's running total after the call."""
     response_id: str = ""
     task_id: str = ""
@@ -74,11 +74,11 @@ class CallStep(Step):
 
 
 @dataclass
-class Compaction(Step):
+class CodexCompaction(CodexStep):
     summary: str
     history: list[list[Block]] | None
 
 
 @dataclass
-class Rollback(Step):
+class Rollback(CodexStep):
     user_turns: int

@@ -7,8 +7,8 @@ from typing import Any
 
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.copies import merged
-from ctxlab.formats.copilot.events import FAMILIES, READ_TYPES, Event, stated_totals
-from ctxlab.formats.copilot.history import History
+from ctxlab.formats.copilot.events import FAMILIES, READ_TYPES, CopilotEvent, stated_totals
+from ctxlab.formats.copilot.history import CopilotHistory
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
@@ -49,7 +49,7 @@ class CopilotCli(Reader):
         return [replace(source, session_id=session_id or source.session_id)]
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        events = [event for _, event in merged(sources, Event, report)]
+        events = [event for _, event in merged(sources, CopilotEvent, report)]
         start = next((event for event in events if event.type == "session.start"), None)
         project = start.data.context.cwd if start and start.data.context else None
         threads = _threads(events, starts_midway=start is None)
@@ -59,8 +59,8 @@ class CopilotCli(Reader):
         )
 
 
-def _threads(events: Sequence[Event], starts_midway: bool) -> tuple[Thread, ...]:
-    by_agent: dict[str, list[Event]] = defaultdict(list, {MAIN: []})
+def _threads(events: Sequence[CopilotEvent], starts_midway: bool) -> tuple[Thread, ...]:
+    by_agent: dict[str, list[CopilotEvent]] = defaultdict(list, {MAIN: []})
     callers: dict[str | None, str] = {}
     for event in events:
         # Older versions name a sub-agent only by the tool call that launched it.
@@ -68,11 +68,11 @@ def _threads(events: Sequence[Event], starts_midway: bool) -> tuple[Thread, ...]
         agent = event.agent_id or launch or event.data.parent_tool_call_id or MAIN
         by_agent[agent].append(event)
         callers |= {call.tool_call_id: agent for call in event.data.tool_requests or ()}
-    threads = History(by_agent.pop(MAIN)).builder.threads(MAIN, starts_midway=starts_midway)
+    threads = CopilotHistory(by_agent.pop(MAIN)).builder.threads(MAIN, starts_midway=starts_midway)
     for agent, own in by_agent.items():
         started = own[0].data if own[0].type == "subagent.started" else None
         call_id = started.tool_call_id if started else None
-        threads += History(own).builder.threads(
+        threads += CopilotHistory(own).builder.threads(
             agent,
             role="subagent",
             title=(started and started.agent_display_name) or "",

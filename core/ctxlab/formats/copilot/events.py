@@ -40,7 +40,7 @@ class TokenDetail(Struct, rename="camel"):
     cost_per_batch: float = 0
 
 
-class Charge(Struct, rename="camel"):
+class CopilotCharge(Struct, rename="camel"):
     token_details: list[TokenDetail] = []
 
 
@@ -57,7 +57,7 @@ class CallUsage(Struct, rename="camel"):
     reasoning_tokens: Count | None = 0
     cache_ttl_seconds: float | None = 0
     max_prompt_tokens: Count | None = None
-    copilot_usage: Charge | None = None
+    copilot_usage: CopilotCharge | None = None
 
     @property
     def details(self) -> list[TokenDetail]:
@@ -99,7 +99,7 @@ class ToolRequest(Struct, rename="camel"):
     arguments: Any = None
 
 
-class Outcome(Struct, rename="camel"):
+class CopilotOutcome(Struct, rename="camel"):
     """A tool's result or error."""
 
     content: Any = None
@@ -107,14 +107,14 @@ class Outcome(Struct, rename="camel"):
     binary_results_for_llm: list[dict[str, Any]] | None = None
 
 
-class Context(Struct):
+class CopilotContext(Struct):
     cwd: str | None = None
 
 
 class Data(Struct, rename="camel"):
     """The fields of all event types that are read."""
 
-    context: Context | None = None
+    context: CopilotContext | None = None
     selected_model: str | None = None
     new_model: str | None = None
     # Messages
@@ -137,8 +137,8 @@ class Data(Struct, rename="camel"):
     tool_name: str | None = None
     arguments: Any = None
     success: bool | None = None
-    result: Outcome | None = None
-    error: Outcome | str | None = None
+    result: CopilotOutcome | None = None
+    error: CopilotOutcome | str | None = None
     agent_display_name: str | None = None
     # Edits
     summary_content: str | None = None
@@ -150,7 +150,7 @@ class Data(Struct, rename="camel"):
     total_nano_aiu: float | None = 0
 
 
-class Event(Struct, rename="camel"):
+class CopilotEvent(Struct, rename="camel"):
     type: str
     id: str = ""
     timestamp: Any = None
@@ -158,7 +158,7 @@ class Event(Struct, rename="camel"):
     data: Data = field(default_factory=Data)
 
 
-def stated_totals(events: Iterable[Event]) -> tuple[StatedTotal, ...]:
+def stated_totals(events: Iterable[CopilotEvent]) -> tuple[StatedTotal, ...]:
     """Returns the latest totals: by model from a shutdown, or as one cost from a checkpoint."""
     totals: dict[str, StatedTotal] = {}
     rates: dict[str, dict[str, float]] = {}

@@ -7,25 +7,25 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxlab.formats.builder import ThreadBuilder
-from ctxlab.formats.copilot.events import CallUsage, Data, Event, Outcome
+from ctxlab.formats.copilot.events import CallUsage, CopilotEvent, CopilotOutcome, Data
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind, SideCall
 from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result
 
 
 @dataclass
-class Reply:
+class CopilotReply:
     """One call's output, which may be logged in several chunks."""
 
-    event: Event
+    event: CopilotEvent
     output: list[Block] = field(default_factory=list)
 
 
-class History:
-    def __init__(self, events: Iterable[Event]) -> None:
+class CopilotHistory:
+    def __init__(self, events: Iterable[CopilotEvent]) -> None:
         self.builder = ThreadBuilder()
         self._model = ""
-        self._reply: Reply | None = None
+        self._reply: CopilotReply | None = None
         self._bills: list[CallUsage] = []
         """Usage records that no reply has claimed yet. Each is logged just before its reply."""
         self._last_input: Any = None
@@ -36,7 +36,7 @@ class History:
         self._end_reply()
         self._bill_unclaimed()
 
-    def _take(self, event: Event) -> None:
+    def _take(self, event: CopilotEvent) -> None:
         data = event.data
         self._model = data.new_model or data.selected_model or data.model or self._model
         if event.type == "session.usage_record":
@@ -46,7 +46,7 @@ class History:
         elif event.type == "assistant.message":
             if not (self._reply and _continues(self._reply.event.data, data)):
                 self._end_reply()
-            self._reply = self._reply or Reply(event)
+            self._reply = self._reply or CopilotReply(event)
             self._reply.output += _output(data)
         else:
             self._end_reply()
@@ -55,7 +55,7 @@ class History:
             self._change_context(event)
             self._last_input = event.timestamp
 
-    def _change_context(self, event: Event) -> None:
+    def _change_context(self, event: CopilotEvent) -> None:
         builder, data = self.builder, event.data
         match event.type:
             case "system.message" if data.role != "developer":
@@ -100,7 +100,7 @@ class History:
             calls = tuple(SideCall("other", model, usage) for model, usage in usages if usage)
             turns[-1], self._bills = replace(turns[-1], side_calls=turns[-1].side_calls + calls), []
 
-    def _compact(self, event: Event) -> None:
+    def _compact(self, event: CopilotEvent) -> None:
         """Applies a compaction. Messages that came while the summary was being written stay."""
         builder, data = self.builder, event.data
         first_kept, shown = self._compaction or (builder.next_id, builder.messages())
@@ -145,7 +145,9 @@ def _user_blocks(data: Data) -> list[Block]:
 
 
 def _result(data: Data) -> list[Block]:
-    outcome = data.result or (data.error if isinstance(data.error, Outcome) else Outcome(data.error))
+    outcome = data.result or (
+        data.error if isinstance(data.error, CopilotOutcome) else CopilotOutcome(data.error)
+    )
     text = text_blocks("tool_result", outcome.content or outcome.message)
     failed = data.success is False
     return tool_result(text + _images(outcome.binary_results_for_llm), data.tool_call_id, failed)

@@ -8,8 +8,8 @@ from typing import Any
 
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.copies import grouped, merged
-from ctxlab.formats.gemini_cli.chat import Chat
-from ctxlab.formats.gemini_cli.entries import Entry
+from ctxlab.formats.gemini_cli.chat import GeminiChat
+from ctxlab.formats.gemini_cli.entries import GeminiEntry
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
@@ -43,14 +43,14 @@ class GeminiCli(Reader):
         return sorted((path.parent / session_id).glob("*.jsonl")) if FOLDER_NAME.fullmatch(session_id) else ()
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        chats = [Chat(merged(copies, Entry, report)) for copies in grouped(sources, _chat_key)]
+        chats = [GeminiChat(merged(copies, GeminiEntry, report)) for copies in grouped(sources, _chat_key)]
         chats.sort(key=lambda chat: chat.header.kind == "subagent")
         threads = main_first(list(_threads(chats)))
         project = chats[0].header.project_hash[:12]
         return Session(session_id, self.name, threads, chats[0].title, "Gemini CLI", project)
 
 
-def _threads(chats: Sequence[Chat]) -> Iterator[Thread]:
+def _threads(chats: Sequence[GeminiChat]) -> Iterator[Thread]:
     """Builds a thread for each chat. The first is the main one; a later one is a sub-agent or a resume."""
     ids = ["main", *(f"chat-{number}" for number in range(2, len(chats) + 1))]
     launches = {

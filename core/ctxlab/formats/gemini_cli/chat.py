@@ -6,21 +6,21 @@ from itertools import pairwise, takewhile
 
 from ctxlab.formats.builder import Mark, ThreadBuilder, content
 from ctxlab.formats.copies import Place
-from ctxlab.formats.gemini_cli.entries import INTERFACE_ONLY, Entry, Patch, Tokens, exchange
+from ctxlab.formats.gemini_cli.entries import INTERFACE_ONLY, GeminiEntry, GeminiTokens, Patch, exchange
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Usage
 from ctxlab.wire.blocks import moment
 from ctxlab.wire.openai.usage import inclusive_usage
 
 
-class Chat:
+class GeminiChat:
     """Builds one chat's thread. A message is logged again as it gains results, and its last form counts."""
 
-    def __init__(self, entries: Iterable[tuple[Place, Entry]]) -> None:
-        self.header, self.title = Entry(), ""
+    def __init__(self, entries: Iterable[tuple[Place, GeminiEntry]]) -> None:
+        self.header, self.title = GeminiEntry(), ""
         self.builder = ThreadBuilder()
-        self._latest: dict[str, Entry] = {}
-        self._history: dict[str, Entry] = {}
+        self._latest: dict[str, GeminiEntry] = {}
+        self._history: dict[str, GeminiEntry] = {}
         self._played: set[str] = set()
         self._marks: dict[str, Mark] = {}
         self._rewritten = False
@@ -44,13 +44,13 @@ class Chat:
         self.builder.add(*exchange(self._last, None)[0])
 
     @property
-    def _last(self) -> Entry | None:
+    def _last(self) -> GeminiEntry | None:
         return next(reversed(self._history.values()), None)
 
-    def _step(self, entry: Entry, place: Place) -> Entry | list[Entry] | None:
+    def _step(self, entry: GeminiEntry, place: Place) -> GeminiEntry | list[GeminiEntry] | None:
         self.title = (entry.set or entry).summary or self.title
         if entry.set and entry.set.messages is not None:
-            listed = place.each(entry.set.messages, Entry, "messages")
+            listed = place.each(entry.set.messages, GeminiEntry, "messages")
             messages = [message for message in listed if message.is_message]
             for message in messages:
                 self._latest.setdefault(message.id, message)
@@ -68,7 +68,7 @@ class Chat:
             place.report.unknown(entry.type or "record without a type")
         return None
 
-    def _play(self, message: Entry) -> None:
+    def _play(self, message: GeminiEntry) -> None:
         results, said = exchange(self._last, message)
         is_call = message.type == "gemini" and bool(message.tokens or not self._billed)
         if is_call:
@@ -86,9 +86,9 @@ class Chat:
         times = (message.timestamp, *(call.timestamp for call in message.tool_calls or ()))
         self._last_input = max(filter(None, map(moment, times)), default=None)
 
-    def _call(self, message: Entry, said: list[Block]) -> None:
+    def _call(self, message: GeminiEntry, said: list[Block]) -> None:
         thoughts = "\n".join(f"{step.subject}\n{step.description}" for step in message.thoughts or ())
-        tokens = message.tokens or Tokens()
+        tokens = message.tokens or GeminiTokens()
         usage = inclusive_usage(tokens.input or 0, tokens.cached or 0, output=tokens.output or 0)
         extra = Usage(input=tokens.tool or 0, output=tokens.thoughts or 0, reasoning=tokens.thoughts or 0)
         self.builder.turn(
@@ -101,7 +101,7 @@ class Chat:
         )
         self.builder.discard_output(keep=set(map(content, said)))
 
-    def _replace_history(self, messages: list[Entry]) -> None:
+    def _replace_history(self, messages: list[GeminiEntry]) -> None:
         """Replaces the whole history, as Gemini CLI does after compression or masking."""
         known = takewhile(lambda message: message.id in self._played or not message.tokens, messages)
         self._history, self._rewritten = {message.id: message for message in known}, True

@@ -17,7 +17,7 @@ INSTRUCTION_FILE = re.compile(r"^--- Context from: (.*) ---$", re.MULTILINE)
 REFERENCED_FILES = "--- Content from referenced files ---"
 
 
-class Tokens(Struct):
+class GeminiTokens(Struct):
     input: Count | None = 0
     cached: Count | None = 0
     output: Count | None = 0
@@ -30,7 +30,7 @@ class Thought(Struct):
     description: str = ""
 
 
-class ToolCall(Struct, rename="camel"):
+class GeminiToolCall(Struct, rename="camel"):
     id: str = ""
     name: str = ""
     args: Any = None
@@ -46,13 +46,13 @@ class Patch(Struct, rename="camel"):
 
     id: str = ""
     content: Any = None
-    tool_calls: list[ToolCall] = []
+    tool_calls: list[GeminiToolCall] = []
     updates: list["Patch"] = []
     remove_ids: list[str] = []
     order_ids: list[str] = []
 
 
-class Entry(Struct, rename="camel"):
+class GeminiEntry(Struct, rename="camel"):
     """A message, the header, or a change to either."""
 
     id: str = ""
@@ -60,15 +60,15 @@ class Entry(Struct, rename="camel"):
     timestamp: Any = None
     content: Any = None
     thoughts: list[Thought] | None = None
-    tool_calls: list[ToolCall] | None = None
-    tokens: Tokens | None = None
+    tool_calls: list[GeminiToolCall] | None = None
+    tokens: GeminiTokens | None = None
     model: str | None = None
     session_id: str = ""
     project_hash: str = ""
     kind: str | None = None
     summary: str | None = None
     messages: list[Any] | None = None
-    set: "Entry | None" = field(default=None, name="$set")
+    set: "GeminiEntry | None" = field(default=None, name="$set")
     patch: Patch | None = field(default=None, name="$patch")
     rewind_to: str | None = field(default=None, name="$rewindTo")
 
@@ -83,7 +83,7 @@ class Entry(Struct, rename="camel"):
             return any(isinstance(part, dict) and "inlineData" in part for part in self.content)
         return self.type in ("user", "gemini")
 
-    def patched(self, patch: Patch) -> "Entry":
+    def patched(self, patch: Patch) -> "GeminiEntry":
         results = {call.id: call.result for call in patch.tool_calls if call.result is not None}
         calls = [replace(call, result=results.get(call.id, call.result)) for call in self.tool_calls or ()]
         return replace(
@@ -100,7 +100,7 @@ class Entry(Struct, rename="camel"):
         return said + [tool_call(call.name, call.args, call.id) for call in calls]
 
 
-def exchange(previous: Entry | None, message: Entry | None) -> tuple[list[Block], list[Block]]:
+def exchange(previous: GeminiEntry | None, message: GeminiEntry | None) -> tuple[list[Block], list[Block]]:
     """The results of the previous message's tool calls that `message` does not hold, then `message`.
 
     Old versions log a result only with its call. Newer ones also log the message that sent it.
@@ -130,7 +130,7 @@ def _user_blocks(parts: Any) -> list[Block]:
     return blocks
 
 
-def _result(call: ToolCall) -> list[Block]:
+def _result(call: GeminiToolCall) -> list[Block]:
     """Returns a call's own result. A rewritten one also holds those of the calls made with it."""
     blocks = content_blocks(call.result, "tool_result")
     if any(block.call_id == call.id for block in blocks):

@@ -12,7 +12,7 @@ from ctxlab.formats.conversations import threads_of
 from ctxlab.formats.copies import document
 from ctxlab.formats.counts import dollars
 from ctxlab.formats.inspect.calls import calls_of, usage_of
-from ctxlab.formats.inspect.samples import Event, Sample, storable
+from ctxlab.formats.inspect.samples import InspectEvent, Sample, storable
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
@@ -45,7 +45,7 @@ class Inspect(Reader):
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         place, sample = document(sources, Sample, report)
-        events = place.each(sample.events, Event, "events")
+        events = place.each(sample.events, InspectEvent, "events")
         calls = list(calls_of(sample, events, place))
         solving = [call for call, is_scorer in calls if not is_scorer]
         threads = _threads(solving, [call for call, is_scorer in calls if is_scorer])
@@ -75,7 +75,7 @@ def _threads(solving: list[Call], scoring: list[Call]) -> tuple[Thread, ...]:
     return main_first([*threads_of(solving), *scorers])
 
 
-def _stated(sample: Sample, events: Sequence[Event]) -> Iterator[StatedTotal]:
+def _stated(sample: Sample, events: Sequence[InspectEvent]) -> Iterator[StatedTotal]:
     """Yields the sample's totals, under the model that answered and not the one that was asked for."""
     answered = {event.model: event.output.model for event in events}
     for model, counts in sample.model_usage.items():

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ctxlab.formats.copies import Place
 from ctxlab.formats.counts import usage_from
-from ctxlab.formats.inspect.samples import Event, Message, Sample, resolved
+from ctxlab.formats.inspect.samples import InspectEvent, InspectMessage, Sample, resolved
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind, Usage
 from ctxlab.runtime.call import Call
@@ -21,21 +21,21 @@ MEDIA = ("image", "audio", "video", "document")
 SCHEMA_FIELDS = ("name", "description", "parameters")
 
 
-class Caller(NamedTuple):
+class InspectCaller(NamedTuple):
     agent: str = ""
     is_scorer: bool = False
 
 
-def calls_of(sample: Sample, events: Sequence[Event], place: Place) -> Iterator[tuple[Call, bool]]:
+def calls_of(sample: Sample, events: Sequence[InspectEvent], place: Place) -> Iterator[tuple[Call, bool]]:
     """Each call that reached a model, and whether a scorer made it."""
     pool = [_blocks(message, sample.attachments) for message in sample.message_pool]
     # Events of logs from before spans have no span id, and belong to the latest step.
-    callers: dict[str | None, Caller] = {}
+    callers: dict[str | None, InspectCaller] = {}
     seen = set()
     for event in events:
         if event.event != "model":
             if event.action != "end":
-                callers[event.id] = _caller(event, callers.get(event.parent_id, Caller()))
+                callers[event.id] = _caller(event, callers.get(event.parent_id, InspectCaller()))
             continue
         key = fingerprint("inspect", event.uuid, event.timestamp, event.output)
         if event.cache == "read" or key in seen:  # Answered from Inspect's own cache, or logged twice.
@@ -46,7 +46,7 @@ def calls_of(sample: Sample, events: Sequence[Event], place: Place) -> Iterator[
         except msgspec.ValidationError as error:
             place.skip(f"usage of event {event.uuid}: {error}")
             continue
-        caller = callers.get(event.span_id, Caller())
+        caller = callers.get(event.span_id, InspectCaller())
         call.call_key, call.agent = key, caller.agent
         if call.usage or call.output:
             yield call, caller.is_scorer or event.origin == "scorer"
@@ -57,13 +57,13 @@ def usage_of(counts: dict[str, Any] | None) -> Usage | None:
     return usage_from(counts or {}, includes_cache=False)
 
 
-def _caller(span: Event, parent: Caller) -> Caller:
+def _caller(span: InspectEvent, parent: InspectCaller) -> InspectCaller:
     if span.type in ("agent", "scorer"):
-        return Caller(span.name or "", parent.is_scorer or span.type == "scorer")
+        return InspectCaller(span.name or "", parent.is_scorer or span.type == "scorer")
     return parent
 
 
-def _call(event: Event, pool: list[list[Block]], attachments: dict[str, str]) -> Call:
+def _call(event: InspectEvent, pool: list[list[Block]], attachments: dict[str, str]) -> Call:
     messages = [_blocks(message, attachments) for message in event.input]
     messages = messages or [message for start, end in event.input_refs or () for message in pool[start:end]]
     tools = [{key: tool.get(key) for key in SCHEMA_FIELDS} for tool in resolved(event.tools, attachments)]
@@ -83,7 +83,7 @@ def _call(event: Event, pool: list[list[Block]], attachments: dict[str, str]) ->
     )
 
 
-def _blocks(message: Message, attachments: dict[str, str]) -> list[Block]:
+def _blocks(message: InspectMessage, attachments: dict[str, str]) -> list[Block]:
     speaker = SPEAKERS.get(message.role, "user")
     parts = resolved(message.content if isinstance(message.content, list) else [message.content], attachments)
     blocks = [block for part in parts for block in _part_blocks(part, speaker)]

@@ -19,22 +19,22 @@ OTHER_EVENTS = (
 )
 
 
-class ToolCall(Struct):
+class InspectToolCall(Struct):
     id: str = ""
     function: str = ""
     arguments: Any = None
 
 
-class Message(Struct):
+class InspectMessage(Struct):
     role: str
     content: Any = None
-    tool_calls: list[ToolCall] | None = None
+    tool_calls: list[InspectToolCall] | None = None
     tool_call_id: Any = None
     error: Any = None
 
 
 class Choice(Struct):
-    message: Message
+    message: InspectMessage
 
 
 class Output(Struct):
@@ -43,7 +43,7 @@ class Output(Struct):
     usage: dict[str, Any] | None = None
 
 
-class Event(Struct):
+class InspectEvent(Struct):
     """A model call, or the beginning of a span such as an agent's or a scorer's."""
 
     event: str
@@ -58,7 +58,7 @@ class Event(Struct):
     model: str = ""
     origin: str | None = None
     cache: str | None = None
-    input: list[Message] = []
+    input: list[InspectMessage] = []
     input_refs: list[tuple[Count, Count]] | None = None
     tools: list[dict[str, Any]] = []
     output: Output = field(default_factory=Output)
@@ -70,7 +70,7 @@ class Sample(Struct):
     id: Any
     epoch: Any
     events: list[Any]
-    message_pool: list[Message] = []
+    message_pool: list[InspectMessage] = []
     attachments: dict[str, str] = {}
     model_usage: dict[str, dict[str, Any]] = {}
 
@@ -113,7 +113,7 @@ def _events(holder: Any, report: Report) -> Iterator[dict[str, Any]]:
     for event in listed(mapping(holder).get("events")):
         match event:
             case {"event": "model"}:
-                kept = {key: event[key] for key in Event.__struct_fields__ if key in event}
+                kept = {key: event[key] for key in InspectEvent.__struct_fields__ if key in event}
                 yield kept | {"provider_usage": _provider_usage(event)}
             case {"event": "span_begin" | "step"}:
                 yield {key: event[key] for key in SPAN_FIELDS if key in event}

@@ -8,9 +8,9 @@ from typing import Any
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.charges import Charge, stated_totals
 from ctxlab.formats.copies import Place, document
-from ctxlab.formats.opencode.database import TABLES, Database, is_opencode
+from ctxlab.formats.opencode.database import TABLES, OpenCodeDatabase, is_opencode
 from ctxlab.formats.opencode.flat import instruction_blocks
-from ctxlab.formats.opencode.history import History
+from ctxlab.formats.opencode.history import OpenCodeHistory
 from ctxlab.formats.opencode.messages import Export, SessionInfo
 from ctxlab.formats.opencode.snapshots import is_redacted, joined
 from ctxlab.formats.privacy import without_secrets
@@ -45,7 +45,7 @@ class OpenCode(DatabaseReader):
     def split_database(
         self, path: str, database: sqlite3.Connection, schema: Schema, report: Report
     ) -> Iterable[Source]:
-        for session_id, export in Database(path, database, schema, report).exports():
+        for session_id, export in OpenCodeDatabase(path, database, schema, report).exports():
             if Place(path, 0, report).parse(export, Export, f"session {export['info']['id']}"):
                 yield Source.of(session_id, path, [Record(0, without_secrets(export))])
 
@@ -84,19 +84,21 @@ def _is_message(value: Any) -> bool:
     return False
 
 
-def _session(snapshots: list[tuple[Place, Export]], report: Report) -> tuple[SessionInfo, History]:
+def _session(snapshots: list[tuple[Place, Export]], report: Report) -> tuple[SessionInfo, OpenCodeHistory]:
     """Joins a session's snapshots. Its title and instructions are the newest one's."""
     exports = sorted((export for _, export in snapshots), key=_recency, reverse=True)
     instructions = next((export.instructions for export in exports if export.instructions), {})
     info = exports[0].info
-    return info, History(joined(snapshots), instruction_blocks(instructions), info.time.created, report)
+    return info, OpenCodeHistory(
+        joined(snapshots), instruction_blocks(instructions), info.time.created, report
+    )
 
 
 def _recency(export: Export) -> tuple[bool, float, float, int]:
     return not is_redacted(export), export.info.time.updated, export.info.cost or 0, len(export.messages)
 
 
-def _stated(sessions: Sequence[tuple[SessionInfo, History]]) -> tuple[StatedTotal, ...]:
+def _stated(sessions: Sequence[tuple[SessionInfo, OpenCodeHistory]]) -> tuple[StatedTotal, ...]:
     """Totals by model, unless OpenCode's counters hold calls that left no message, such as a title's."""
     charges = [charge for _, history in sessions for charge in history.charges]
     counters = [

@@ -35,7 +35,7 @@ def is_opencode(schema: Schema) -> bool:
     )
 
 
-class Database:
+class OpenCodeDatabase:
     def __init__(self, path: str, connection: sqlite3.Connection, schema: Schema, report: Report) -> None:
         self._path, self._connection, self._schema, self._report = path, connection, schema, report
 

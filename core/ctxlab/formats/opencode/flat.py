@@ -7,7 +7,15 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ctxlab.formats.copies import Place
-from ctxlab.formats.opencode.messages import File, Message, MessageInfo, Part, Times, Tokens, ToolState
+from ctxlab.formats.opencode.messages import (
+    MessageInfo,
+    OpenCodeFile,
+    OpenCodeMessage,
+    OpenCodePart,
+    OpenCodeTokens,
+    Times,
+    ToolState,
+)
 from ctxlab.model import Block, Dollars
 from ctxlab.wire.blocks import as_text, image, text_blocks
 from ctxlab.wire.harness import shell_command
@@ -21,7 +29,7 @@ class Model(Struct):
     id: str = ""
 
 
-class Content(Struct):
+class FlatContent(Struct):
     """An item of a tool's result, or a skill that a prompt names."""
 
     text: str = ""
@@ -37,12 +45,12 @@ class Attachment(Struct):
 class State(Struct):
     status: str = ""
     input: Any = None
-    content: list[Content] = []
+    content: list[FlatContent] = []
     error: dict[str, Any] | None = None
     metadata: dict[str, Any] | None = None
 
 
-class Item(Struct):
+class FlatItem(Struct):
     type: str
     text: str = ""
     id: str = ""
@@ -57,10 +65,10 @@ class Flat(Struct):
     time: Times = field(default_factory=Times)
     text: str = ""
     files: list[Any] = []
-    skills: list[Content] = []
+    skills: list[FlatContent] = []
     content: list[Any] = []
     model: Model = field(default_factory=Model)
-    tokens: Tokens | None = None
+    tokens: OpenCodeTokens | None = None
     cost: Dollars | None = None
     error: Any = None
     status: str = ""
@@ -73,34 +81,40 @@ class Flat(Struct):
     metadata: dict[str, Any] = {}
 
 
-def converted(flat: Flat, place: Place, label: str) -> Message:
+def converted(flat: Flat, place: Place, label: str) -> OpenCodeMessage:
     info = MessageInfo(flat.id, "user", flat.model.id, time=flat.time)
     if flat.type == "assistant":
-        items = place.each(flat.content, Item, f"{label}.content")
+        items = place.each(flat.content, FlatItem, f"{label}.content")
         # A reply that failed is sent again, but without its reasoning.
         parts = [_part(item, place, label) for item in items if not (flat.error and item.type == "reasoning")]
-        return Message(replace(info, role="assistant"), [*parts, *_finish(flat)], is_flat=True)
+        return OpenCodeMessage(replace(info, role="assistant"), [*parts, *_finish(flat)], is_flat=True)
     if flat.type == "compaction":
         error = None if flat.status == "completed" else {"name": flat.status}
         recent = text_blocks("summary", flat.recent or flat.metadata.get("recent"))
         info = replace(info, role="assistant", summary=True, error=error)
-        return Message(info, [Part(type="text", text=flat.summary), *_finish(flat)], recent, is_flat=True)
-    return Message(info, [], _context(flat, place, label), is_flat=True)
+        return OpenCodeMessage(
+            info, [OpenCodePart(type="text", text=flat.summary), *_finish(flat)], recent, is_flat=True
+        )
+    return OpenCodeMessage(info, [], _context(flat, place, label), is_flat=True)
 
 
-def _finish(flat: Flat) -> list[Part]:
-    return [Part(type="step-finish", tokens=flat.tokens.with_total(), cost=flat.cost)] if flat.tokens else []
+def _finish(flat: Flat) -> list[OpenCodePart]:
+    return (
+        [OpenCodePart(type="step-finish", tokens=flat.tokens.with_total(), cost=flat.cost)]
+        if flat.tokens
+        else []
+    )
 
 
-def _part(item: Item, place: Place, label: str) -> Part:
+def _part(item: FlatItem, place: Place, label: str) -> OpenCodePart:
     if item.type != "tool":
-        return Part(type=item.type, text=item.text, metadata=item.native or item.state)
+        return OpenCodePart(type=item.type, text=item.text, metadata=item.native or item.state)
     state = place.parse(item.state, State, f"{label}.content") or State()
     text = "\n".join(content.text for content in state.content if content.text)
     error = "\n".join(filter(None, (as_text((state.error or {}).get("message")), text)))
-    files = [File(url=content.uri) for content in state.content if content.uri]
+    files = [OpenCodeFile(url=content.uri) for content in state.content if content.uri]
     result = ToolState(state.status, state.input, text, error, state.metadata, files)
-    return Part(type="tool", tool=item.name, call_id=item.id, state=result)
+    return OpenCodePart(type="tool", tool=item.name, call_id=item.id, state=result)
 
 
 def _context(flat: Flat, place: Place, label: str) -> list[Block]:

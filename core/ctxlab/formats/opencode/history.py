@@ -6,8 +6,8 @@ from typing import Any
 
 from ctxlab.formats.builder import Mark, ThreadBuilder
 from ctxlab.formats.charges import Charge
-from ctxlab.formats.opencode.messages import Message, Part, Tokens
-from ctxlab.formats.opencode.snapshots import START, Entry
+from ctxlab.formats.opencode.messages import OpenCodeMessage, OpenCodePart, OpenCodeTokens
+from ctxlab.formats.opencode.snapshots import START, SnapshotEntry
 from ctxlab.formats.report import Report
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind
@@ -19,9 +19,9 @@ PRUNED = "[Old tool result content cleared]"
 INTERRUPTED = "[Tool execution was interrupted]"
 
 
-class History:
+class OpenCodeHistory:
     def __init__(
-        self, entries: Sequence[Entry], instructions: list[Block], created: float, report: Report
+        self, entries: Sequence[SnapshotEntry], instructions: list[Block], created: float, report: Report
     ) -> None:
         self.builder = ThreadBuilder()
         self.launches: dict[str, str] = {}
@@ -54,7 +54,7 @@ class History:
         if self._pruned:
             self.builder.clear(self._pruned, PRUNED)
 
-    def _take(self, message: Message) -> None:
+    def _take(self, message: OpenCodeMessage) -> None:
         info, parts = message.info, message.parts
         self._first_block[info.id] = self.builder.next_id
         if info.role == "assistant":
@@ -65,7 +65,7 @@ class History:
         else:
             self._report.unknown(info.role)
 
-    def _reply(self, message: Message) -> None:
+    def _reply(self, message: OpenCodeMessage) -> None:
         """Adds a reply's calls. A failed one leaves the context, unless it was interrupted after speaking."""
         info = message.info
         said = any(part.type in ("text", "tool") for part in message.parts)
@@ -96,9 +96,9 @@ class History:
                 self.builder.discard_output()
             start = max(start, *(part.state.time.end for part in step))
 
-    def _call(self, message: Message, finish: Part, start: float) -> dict[str, Any]:
+    def _call(self, message: OpenCodeMessage, finish: OpenCodePart, start: float) -> dict[str, Any]:
         """Notes a call's charge, and returns its turn's fields."""
-        usage, extra = (finish.tokens or Tokens()).normalised()
+        usage, extra = (finish.tokens or OpenCodeTokens()).normalised()
         self.charges.append(Charge(message.info.model, usage + extra, finish.cost or 0))
         return {
             "usage": usage if usage.prompt else None,
@@ -125,7 +125,7 @@ class History:
             self._pruned |= due
             self.builder.clear(due, PRUNED)
 
-    def _result(self, part: Part) -> list[Block]:
+    def _result(self, part: OpenCodePart) -> list[Block]:
         state, metadata = part.state, part.state.metadata or {}
         if state.time.compacted and part.call_id:
             heapq.heappush(self._prunings, (state.time.compacted, part.call_id))
@@ -136,10 +136,10 @@ class History:
         content = text_blocks("tool_result", text) + [image(file.url) for file in state.attachments or ()]
         return tool_result(content, part.call_id, state.status != "completed" or bool(metadata.get("exit")))
 
-    def _blocks(self, parts: list[Part], speaker: Kind) -> list[Block]:
+    def _blocks(self, parts: list[OpenCodePart], speaker: Kind) -> list[Block]:
         return [block for part in parts for block in self._part_blocks(part, speaker)]
 
-    def _part_blocks(self, part: Part, speaker: Kind) -> list[Block]:
+    def _part_blocks(self, part: OpenCodePart, speaker: Kind) -> list[Block]:
         match part.type:
             case "text":
                 kind: Kind = "injected" if part.synthetic and speaker == "user" else speaker
@@ -155,9 +155,9 @@ class History:
         return []
 
 
-def _steps(parts: list[Part]) -> list[list[Part]]:
+def _steps(parts: list[OpenCodePart]) -> list[list[OpenCodePart]]:
     """A message's parts by model call. Only a call that was cut short lacks its `step-finish`."""
-    steps: list[list[Part]] = [[]]
+    steps: list[list[OpenCodePart]] = [[]]
     for part in parts:
         steps[-1].append(part)
         if part.type == "step-finish":
@@ -165,7 +165,7 @@ def _steps(parts: list[Part]) -> list[list[Part]]:
     return [step for step in steps if any(part.type not in ("patch", "snapshot") for part in step)]
 
 
-def _prompt(part: Part) -> int:
+def _prompt(part: OpenCodePart) -> int:
     return part.tokens.prompt if part.tokens else 0
 
 

@@ -8,23 +8,23 @@ from msgspec.structs import replace
 from ctxlab.model import Block, Count, Dollars, Usage
 
 
-class Cache(Struct):
+class OpenCodeCache(Struct):
     read: Count = 0
     write: Count = 0
 
 
-class Tokens(Struct):
+class OpenCodeTokens(Struct):
     input: Count = 0
     output: Count = 0
     reasoning: Count = 0
     total: Count | None = None
-    cache: Cache = field(default_factory=Cache)
+    cache: OpenCodeCache = field(default_factory=OpenCodeCache)
 
     @property
     def prompt(self) -> int:
         return self.input + self.cache.write + self.cache.read
 
-    def with_total(self) -> "Tokens":
+    def with_total(self) -> "OpenCodeTokens":
         """Returns the counts with a total that says that reasoning is apart from the output."""
         return replace(self, total=self.prompt + self.output + self.reasoning)
 
@@ -43,7 +43,7 @@ class Times(Struct):
     compacted: float | None = None
 
 
-class File(Struct):
+class OpenCodeFile(Struct):
     mime: str = ""
     url: str = ""
 
@@ -54,11 +54,11 @@ class ToolState(Struct):
     output: Any = None
     error: Any = None
     metadata: dict[str, Any] | None = None
-    attachments: list[File] | None = None
+    attachments: list[OpenCodeFile] | None = None
     time: Times = field(default_factory=Times)
 
 
-class Part(File, kw_only=True):
+class OpenCodePart(OpenCodeFile, kw_only=True):
     type: str
     text: str = ""
     synthetic: bool = False
@@ -67,7 +67,7 @@ class Part(File, kw_only=True):
     tool: str = ""
     call_id: str = field(default="", name="callID")
     state: ToolState = field(default_factory=ToolState)
-    tokens: Tokens | None = None
+    tokens: OpenCodeTokens | None = None
     cost: Dollars | None = None
     tail_start_id: str | None = None
 
@@ -82,15 +82,15 @@ class MessageInfo(Struct):
     time: Times = field(default_factory=Times)
 
 
-class Message(Struct):
+class OpenCodeMessage(Struct):
     info: MessageInfo
-    parts: list[Part]
+    parts: list[OpenCodePart]
     context: list[Block] = []
     """What the message adds to the window besides its parts."""
     is_flat: bool = False
 
 
-class Location(Struct):
+class OpenCodeLocation(Struct):
     directory: str = ""
 
 
@@ -99,10 +99,10 @@ class SessionInfo(Struct):
     parent_id: str | None = field(default=None, name="parentID")
     title: str | None = None
     directory: str = ""
-    location: Location = field(default_factory=Location)
+    location: OpenCodeLocation = field(default_factory=OpenCodeLocation)
     time: Times = field(default_factory=Times)
     cost: Dollars | None = None
-    tokens: Tokens | None = None
+    tokens: OpenCodeTokens | None = None
 
 
 class Export(Struct):

@@ -8,7 +8,7 @@ import msgspec
 
 from ctxlab.formats.copies import Place
 from ctxlab.formats.opencode.flat import Flat, converted
-from ctxlab.formats.opencode.messages import Export, Message, MessageInfo, Part
+from ctxlab.formats.opencode.messages import Export, MessageInfo, OpenCodeMessage, OpenCodePart
 
 START = ""
 """What a conversation's first message follows."""
@@ -23,8 +23,8 @@ class Nested(msgspec.Struct):
     parts: list[Any] = []
 
 
-class Entry(NamedTuple):
-    message: Message
+class SnapshotEntry(NamedTuple):
+    message: OpenCodeMessage
     follows: str | None
     """The id of the message before it, or None if that is unknown."""
     order: tuple[float, int]
@@ -36,7 +36,7 @@ def is_redacted(export: Export) -> bool:
     return (export.info.title or "").startswith(REDACTED)
 
 
-def joined(snapshots: Sequence[tuple[Place, Export]]) -> list[Entry]:
+def joined(snapshots: Sequence[tuple[Place, Export]]) -> list[SnapshotEntry]:
     """Every message once, in its fullest form. A reverted message stays, because it was billed."""
     entries = [entry for place, export in snapshots for entry in _entries(export, place)]
     forms = defaultdict(list)
@@ -53,7 +53,7 @@ def joined(snapshots: Sequence[tuple[Place, Export]]) -> list[Entry]:
     return result
 
 
-def _entries(export: Export, place: Place) -> Iterator[Entry]:
+def _entries(export: Export, place: Place) -> Iterator[SnapshotEntry]:
     previous, latest, seen = START, 0.0, {START}
     where = "" if place.line else f"session {export.info.id}: "  # a database has no lines
     for at, value in enumerate(export.messages):
@@ -62,23 +62,27 @@ def _entries(export: Export, place: Place) -> Iterator[Entry]:
                 message.info.id = f"#{at}"
             seen.add(message.info.id)
             latest = max(latest, message.info.time.created)  # a queued prompt is older than its place
-            yield Entry(message, previous, (latest, at), place, is_redacted(export))
+            yield SnapshotEntry(message, previous, (latest, at), place, is_redacted(export))
             previous = message.info.id
     for at, value in enumerate(export.reverted):
         if (message := _message(value, place, f"{where}reverted[{at}]")) and message.info.id not in seen:
             order = (message.info.time.created, len(export.messages) + at)
-            yield Entry(message, str(value.get("follows")), order, place, False)
+            yield SnapshotEntry(message, str(value.get("follows")), order, place, False)
 
 
-def _message(value: Any, place: Place, label: str) -> Message | None:
+def _message(value: Any, place: Place, label: str) -> OpenCodeMessage | None:
     if isinstance(value, dict) and "type" in value:
         flat = place.parse(value, Flat, label)
         return converted(flat, place, label) if flat else None
     nested = place.parse(value, Nested, label)
-    return Message(nested.info, place.each(nested.parts, Part, f"{label}.parts")) if nested else None
+    return (
+        OpenCodeMessage(nested.info, place.each(nested.parts, OpenCodePart, f"{label}.parts"))
+        if nested
+        else None
+    )
 
 
-def _without_migrated(entries: list[Entry]) -> list[Entry]:
+def _without_migrated(entries: list[SnapshotEntry]) -> list[SnapshotEntry]:
     """Drops version 2's copies of version 1's messages, which lack summariser calls and pruning times."""
     times = [entry.order[0] for entry in entries if not entry.message.is_flat]
     if not times:
@@ -92,7 +96,7 @@ def _without_migrated(entries: list[Entry]) -> list[Entry]:
     ]
 
 
-def _fullness(entry: Entry) -> tuple[object, ...]:
+def _fullness(entry: SnapshotEntry) -> tuple[object, ...]:
     """Ranks the forms of a message, which gains calls, then results, then pruning times."""
     parts, encoded = entry.message.parts, msgspec.json.encode(entry.message, order="sorted")
     return (

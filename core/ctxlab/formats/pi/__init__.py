@@ -6,7 +6,7 @@ from typing import Any
 
 from ctxlab.formats.charges import stated_totals
 from ctxlab.formats.copies import first_record, merged
-from ctxlab.formats.pi.entries import Entry
+from ctxlab.formats.pi.entries import PiEntry
 from ctxlab.formats.pi.tree import Tree
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
@@ -35,7 +35,7 @@ class Pi(Reader):
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         # Opening an old file gives every entry an id, so its earlier copies share no line with it.
         current = [source for source in sources if not _is_linear(source)] or sources
-        entries = [entry for _, entry in merged(current, Entry, report)]
+        entries = [entry for _, entry in merged(current, PiEntry, report)]
         tree = Tree(entries, report)
         first = next((entry for entry in entries if entry.type != "session"), None)
         starts_midway = bool(

@@ -12,7 +12,7 @@ from ctxlab.wire.blocks import image, text_blocks, tool_call, tool_result
 from ctxlab.wire.harness import attributed, shell_command
 
 
-class Tokens(Struct, rename="camel"):
+class PiTokens(Struct, rename="camel"):
     input: Count | None = 0
     cache_write: Count | None = 0
     cache_read: Count | None = 0
@@ -43,7 +43,7 @@ class Tokens(Struct, rename="camel"):
         return dollars if isinstance(dollars, int | float) and dollars > 0 else 0
 
 
-class Part(Struct, rename="camel"):
+class PiPart(Struct, rename="camel"):
     type: str
     text: str = ""
     thinking: str = ""
@@ -55,20 +55,20 @@ class Part(Struct, rename="camel"):
     mime_type: str = ""
 
 
-class Tool(Struct, rename="camel"):
+class PiTool(Struct, rename="camel"):
     name: str
     description: str = ""
     parameters: Any = None
     constrained_sampling: Any = None
 
 
-class Message(Struct, rename="camel"):
+class PiMessage(Struct, rename="camel"):
     role: str = ""
-    content: str | list[Part] | None = None
+    content: str | list[PiPart] | None = None
     timestamp: Any = None
     model: str = ""
     response_model: str | None = None
-    usage: Tokens | None = None
+    usage: PiTokens | None = None
     stop_reason: str | None = None
     response_id: str | None = None
     tool_call_id: str = ""
@@ -80,30 +80,30 @@ class Message(Struct, rename="camel"):
     summary: str = ""
     exclude_from_context: bool | None = False
     sections: dict[str, str | None] | None = None
-    tools_added: list[Tool] | None = None
-    tools_removed: list[Tool] | None = None
+    tools_added: list[PiTool] | None = None
+    tools_removed: list[PiTool] | None = None
 
     @property
     def failed(self) -> bool:
         return self.stop_reason in ("aborted", "error")
 
 
-class Entry(Struct, rename="camel"):
+class PiEntry(Struct, rename="camel"):
     type: str
     id: str | None = None
     parent_id: str | None = ""
     """None at a root. Absent in old files, where each entry follows the last."""
     timestamp: Any = None
-    message: Message | None = None
-    content: str | list[Part] | None = None
+    message: PiMessage | None = None
+    content: str | list[PiPart] | None = None
     summary: str = ""
-    usage: Tokens | None = None
+    usage: PiTokens | None = None
     model: str = ""
     first_kept_entry_id: str | None = None
-    retained_tail: list[Message] | None = None
-    system_message: Message | None = None
+    retained_tail: list[PiMessage] | None = None
+    system_message: PiMessage | None = None
     target_id: str = ""
-    replacement: Message | None = None
+    replacement: PiMessage | None = None
     cwd: str = ""
     name: str | None = None
     model_id: str = ""
@@ -119,7 +119,7 @@ class Entry(Struct, rename="camel"):
         return usage if tokens and (usage := tokens.normalised()).prompt else None
 
 
-def message_blocks(message: Message, report: Report) -> list[Block]:
+def message_blocks(message: PiMessage, report: Report) -> list[Block]:
     if message.exclude_from_context or message.failed:
         return []
     match message.role:
@@ -141,13 +141,13 @@ def message_blocks(message: Message, report: Report) -> list[Block]:
     return []
 
 
-def content_blocks(content: str | list[Part] | None, speaker: Kind) -> list[Block]:
+def content_blocks(content: str | list[PiPart] | None, speaker: Kind) -> list[Block]:
     if not isinstance(content, list):
         return text_blocks(speaker, content)
     return [block for part in content for block in _part_blocks(part, speaker)]
 
 
-def _part_blocks(part: Part, speaker: Kind) -> list[Block]:
+def _part_blocks(part: PiPart, speaker: Kind) -> list[Block]:
     match part.type:
         case "thinking":
             return [Block("thinking", part.thinking, signature=part.thinking_signature or "")]

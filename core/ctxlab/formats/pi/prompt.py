@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ctxlab.formats.pi.entries import Message, Tool, content_blocks
+from ctxlab.formats.pi.entries import PiMessage, PiTool, content_blocks
 from ctxlab.model import Block
 from ctxlab.wire.blocks import as_text
 from ctxlab.wire.harness import with_notes
@@ -16,9 +16,9 @@ INSTRUCTION_FILE = re.compile(r'<project_instructions path="([^"\n]*)">')
 class Prompt:
     texts: tuple[Block, ...] = ()
     sections: dict[str, str] = field(default_factory=dict)
-    tools: dict[str, Tool] = field(default_factory=dict)
+    tools: dict[str, PiTool] = field(default_factory=dict)
 
-    def patched(self, message: Message) -> "Prompt":
+    def patched(self, message: PiMessage) -> "Prompt":
         """Applies a system message: appends its content, and replaces or removes sections and tools."""
         sections = {**self.sections, **(message.sections or {})}
         removed = {tool.name for tool in message.tools_removed or ()}
@@ -38,7 +38,7 @@ class Prompt:
         return blocks
 
 
-def _schema(tool: Tool) -> str:
+def _schema(tool: PiTool) -> str:
     sampling = tool.constrained_sampling
     is_strict = isinstance(sampling, dict) and sampling.get("type") == "json_schema"
     parameters = _strict(tool.parameters) if is_strict else tool.parameters

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ctxlab.formats.builder import Mark, ThreadBuilder
 from ctxlab.formats.charges import Charge
-from ctxlab.formats.pi.entries import Entry, Message, Tokens, content_blocks, message_blocks
+from ctxlab.formats.pi.entries import PiEntry, PiMessage, PiTokens, content_blocks, message_blocks
 from ctxlab.formats.pi.prompt import Prompt
 from ctxlab.formats.report import Report
 from ctxlab.json_text import fingerprint
@@ -23,7 +23,7 @@ INTACT_PREFIX = 0.9
 
 @dataclass
 class Node:
-    entry: Entry
+    entry: PiEntry
     parent: "Node | None" = None
     mark: Mark = field(default_factory=Mark)
     prompt: Prompt = field(default_factory=Prompt)
@@ -34,14 +34,14 @@ class Node:
     blocks: list[Block] = field(default_factory=list)
     """What the entry adds to the conversation. For an edit, what it puts in its target's place."""
 
-    def child(self, entry: Entry) -> "Node":
+    def child(self, entry: PiEntry) -> "Node":
         return Node(entry, self, self.mark, self.prompt, self.leading, self.has_pending_edits)
 
 
 class Tree:
     """Builds the thread. Only earlier entries can be parents, so a cycle or a lost line reads as a list."""
 
-    def __init__(self, entries: Sequence[Entry], report: Report) -> None:
+    def __init__(self, entries: Sequence[PiEntry], report: Report) -> None:
         self.builder = ThreadBuilder()
         self.title = self.project = self._model = ""
         self.charges: list[Charge] = []
@@ -94,7 +94,7 @@ class Tree:
         node.blocks = blocks
         self.builder.add(*blocks)
 
-    def _reply(self, node: Node, message: Message) -> None:
+    def _reply(self, node: Node, message: PiMessage) -> None:
         if node.has_pending_edits:
             self.builder.restate(self._context(node))
             node.has_pending_edits = False
@@ -112,7 +112,7 @@ class Tree:
         elif not message.failed:
             self._say(node, output)
 
-    def _change_prompt(self, node: Node, message: Message, next_usage: Usage | None) -> None:
+    def _change_prompt(self, node: Node, message: PiMessage, next_usage: Usage | None) -> None:
         """Applies a prompt change: as a message if the next call's cache held, else as a new prompt."""
         node.prompt = node.prompt.patched(message)
         last = self.builder.turns[node.mark.parent - 1].usage if node.mark.parent else None
@@ -135,7 +135,7 @@ class Tree:
         if not (target := self._nodes.get(node.entry.target_id)) or not target.blocks:
             return
         if replacement := node.entry.replacement:
-            message = replace(target.entry.message or Message("custom"), content=replacement.content)
+            message = replace(target.entry.message or PiMessage("custom"), content=replacement.content)
             node.blocks = message_blocks(message, self._report)
         node.has_pending_edits = True
 
@@ -162,7 +162,7 @@ class Tree:
         ]
         return [leaf.leading.blocks(), *opening, *messages]
 
-    def _bill_summary(self, entry: Entry, shown: list[list[Block]]) -> None:
+    def _bill_summary(self, entry: PiEntry, shown: list[list[Block]]) -> None:
         if entry.usage and (usage := entry.usage.normalised()).prompt:
             time, output = moment(entry.timestamp), text_blocks("assistant", entry.summary)
             key = _call_key(time, usage=usage, output=output)
@@ -170,13 +170,13 @@ class Tree:
                 shown, output, time=time, call_key=key, **self._call(entry, usage, entry.usage)
             )
 
-    def _call(self, entry: Entry, usage: Usage | None, tokens: Tokens | None) -> dict[str, Any]:
+    def _call(self, entry: PiEntry, usage: Usage | None, tokens: PiTokens | None) -> dict[str, Any]:
         """Notes a call's charge, and returns its turn's fields."""
         if usage and tokens:
             self.charges.append(tokens.charge(self._model))
         return {"usage": usage, "model": self._model, "copied": self._is_copied(entry)}
 
-    def _side_call(self, entry: Entry, model: str, tokens: Tokens | None) -> None:
+    def _side_call(self, entry: PiEntry, model: str, tokens: PiTokens | None) -> None:
         """A call outside the conversation: one that keeps the cache warm, or that a tool made."""
         if not tokens or (usage := tokens.normalised()) == Usage():
             return
@@ -191,7 +191,7 @@ class Tree:
             turns[-1] = replace(turns[-1], side_calls=(*turns[-1].side_calls, *self._side_calls))
             self._side_calls = []
 
-    def _is_copied(self, entry: Entry) -> bool:
+    def _is_copied(self, entry: PiEntry) -> bool:
         """A fork begins with its parent's entries, which are older than its header."""
         time = moment(entry.timestamp)
         return bool(time and self._created and time < self._created)
@@ -213,7 +213,7 @@ def _kept_by(compaction: Node) -> list[Node]:
     return kept
 
 
-def _next_usages(entries: Sequence[Entry]) -> list[Usage | None]:
+def _next_usages(entries: Sequence[PiEntry]) -> list[Usage | None]:
     """For each entry, the usage of the first call from there on."""
     usages: list[Usage | None] = [None]
     for entry in reversed(entries):

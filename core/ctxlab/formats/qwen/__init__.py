@@ -8,8 +8,8 @@ from typing import Any
 
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.copies import merged
-from ctxlab.formats.qwen.entries import Entry, storable
-from ctxlab.formats.qwen.history import History, Telemetry
+from ctxlab.formats.qwen.entries import QwenEntry, storable
+from ctxlab.formats.qwen.history import QwenHistory, Telemetry
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
@@ -45,7 +45,7 @@ class QwenCode(Reader):
         return [replace(source, session_id=session_id or source.session_id)]
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        entries = list({entry.uuid: entry for _, entry in merged(sources, Entry, report)}.values())
+        entries = list({entry.uuid: entry for _, entry in merged(sources, QwenEntry, report)}.values())
         title = next(filter(None, (entry.system_payload.custom_title for entry in reversed(entries))), "")
         project = next((entry.cwd for entry in entries if entry.cwd), "")
         return Session(session_id, self.name, _threads(entries), title, "Qwen Code", project)
@@ -62,8 +62,8 @@ def _is_entry(value: dict[str, Any]) -> bool:
     return False
 
 
-def _threads(entries: Sequence[Entry]) -> tuple[Thread, ...]:
-    by_agent: dict[str, list[Entry]] = defaultdict(list, {MAIN: []})
+def _threads(entries: Sequence[QwenEntry]) -> tuple[Thread, ...]:
+    by_agent: dict[str, list[QwenEntry]] = defaultdict(list, {MAIN: []})
     launches: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for entry in entries:
         by_agent[agent := entry.agent_id or MAIN].append(entry)
@@ -73,7 +73,7 @@ def _threads(entries: Sequence[Entry]) -> tuple[Thread, ...]:
                     launches[brief].append((agent, call_id))
     threads, telemetry = [], Telemetry(entries)
     for agent, own in sorted(by_agent.items()):
-        builder = History(own, telemetry).builder
+        builder = QwenHistory(own, telemetry).builder
         facts: dict[str, Any] = {"starts_midway": bool(own and own[0].parent_uuid)}
         if agent != MAIN:
             parent, call_id = _launch(agent, launches[_brief(own)])
@@ -87,7 +87,7 @@ def _threads(entries: Sequence[Entry]) -> tuple[Thread, ...]:
     return main_first(threads)
 
 
-def _brief(entries: Sequence[Entry]) -> str:
+def _brief(entries: Sequence[QwenEntry]) -> str:
     match next((entry.message.parts for entry in entries if entry.type == "user"), None):
         case [{"text": str(text)}, *_]:
             return text

@@ -32,18 +32,18 @@ class Response(Struct):
         return is_summary and not self.subagent_name
 
 
-class Content(Struct):
+class QwenContent(Struct):
     role: str | None = None
     parts: list[Any] | None = None
 
 
 class Payload(Struct, rename="camel"):
     ui_event: Response | None = None
-    compressed_history: list[Content] | None = None
+    compressed_history: list[QwenContent] | None = None
     custom_title: str | None = None
 
 
-class Entry(Struct, rename="camel"):
+class QwenEntry(Struct, rename="camel"):
     uuid: str
     type: str
     parent_uuid: str | None = None
@@ -55,7 +55,7 @@ class Entry(Struct, rename="camel"):
     forked_from: Any = None
     model: str | None = None
     context_window_size: Count | None = None
-    message: Content = field(default_factory=Content)
+    message: QwenContent = field(default_factory=QwenContent)
     usage_metadata: GeminiUsage | None = None
     system_payload: Payload = field(default_factory=Payload)
 
@@ -70,7 +70,7 @@ def _usage(counts: GeminiUsage | None) -> Usage | None:
 
 def storable(value: dict[str, Any]) -> dict[str, Any]:
     """A record without its display copies and settings. Each is kept, since it is a link in the chain."""
-    kept = {key: value[key] for key in Entry.__struct_encode_fields__ if key in value}
+    kept = {key: value[key] for key in QwenEntry.__struct_encode_fields__ if key in value}
     match kept.pop("systemPayload", None):
         case {"uiEvent": {"event.name": "qwen-code.api_response"} as event}:
             fields = {key: event[key] for key in Response.__struct_fields__ if key in event}

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxlab.formats.builder import Mark, ThreadBuilder
-from ctxlab.formats.qwen.entries import Content, Entry, Response
+from ctxlab.formats.qwen.entries import QwenContent, QwenEntry, Response
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind, SideCall, Usage
 from ctxlab.wire.blocks import text_blocks
@@ -22,8 +22,8 @@ SPOKEN = ("user", "injected", "summary")
 class Telemetry:
     """Matches telemetry events to replies by their usage, which is all that the two share."""
 
-    def __init__(self, entries: Sequence[Entry]) -> None:
-        waiting: dict[Usage | None, deque[Entry]] = defaultdict(deque)
+    def __init__(self, entries: Sequence[QwenEntry]) -> None:
+        waiting: dict[Usage | None, deque[QwenEntry]] = defaultdict(deque)
         for entry in entries:
             if response := entry.system_payload.ui_event:
                 waiting[response.usage].append(entry)
@@ -37,8 +37,8 @@ class Telemetry:
         """Uuids of the events that alone show a call: a compression, a title, a background agent's work."""
 
 
-class History:
-    def __init__(self, entries: Iterable[Entry], telemetry: Telemetry) -> None:
+class QwenHistory:
+    def __init__(self, entries: Iterable[QwenEntry], telemetry: Telemetry) -> None:
         self.builder = ThreadBuilder()
         self._telemetry = telemetry
         self._side_calls: list[tuple[bool, SideCall]] = []
@@ -51,7 +51,7 @@ class History:
             self._take(entry)
             marks[entry.uuid] = marks[last_uuid] = self.builder.mark
 
-    def _take(self, entry: Entry) -> None:
+    def _take(self, entry: QwenEntry) -> None:
         payload = entry.system_payload
         if entry.type == "assistant":
             self.builder.turn(
@@ -72,7 +72,7 @@ class History:
             self._last_input = entry.timestamp
         self._attach_side_calls()
 
-    def _bill(self, entry: Entry, response: Response) -> None:
+    def _bill(self, entry: QwenEntry, response: Response) -> None:
         usage, model = response.usage or Usage(), response.model or ""
         if response.summarises:
             summary = text_blocks("summary", response.response_text)
@@ -89,7 +89,7 @@ class History:
             self._side_calls = [(copied, call) for copied, call in self._side_calls if copied != turn.copied]
             turns[-1] = replace(turn, side_calls=turn.side_calls + due)
 
-    def _compress(self, history: Sequence[Content]) -> None:
+    def _compress(self, history: Sequence[QwenContent]) -> None:
         """Replaces the history with the record's. It is a compaction only if it has a new summary."""
         kinds = {block.text: block.kind for block in self.builder.window() if block.kind in SPOKEN}
         messages = [
@@ -103,28 +103,28 @@ class History:
         self.builder.restate(messages, "compaction" if summaries - kinds.keys() else None)
 
 
-def _identity(entry: Entry) -> dict[str, Any]:
+def _identity(entry: QwenEntry) -> dict[str, Any]:
     return {"call_key": fingerprint("qwen", entry.uuid, entry.timestamp), "copied": bool(entry.forked_from)}
 
 
-def _blocks(message: Content, speaker: Kind) -> list[Block]:
+def _blocks(message: QwenContent, speaker: Kind) -> list[Block]:
     return attributed(
         content_blocks(message.parts or [], "assistant" if message.role == "model" else speaker)
     )
 
 
-def _joined(entries: Iterable[Entry]) -> list[tuple[Entry, str]]:
+def _joined(entries: Iterable[QwenEntry]) -> list[tuple[QwenEntry, str]]:
     """Each reply as one record, with the uuid of its last part. A sub-agent logs every tool call apart."""
-    joined: list[tuple[Entry, str]] = []
+    joined: list[tuple[QwenEntry, str]] = []
     for entry in entries:
         if joined and _continues(*joined[-1], entry):
             first, _ = joined.pop()
             parts = [*(first.message.parts or ()), *(entry.message.parts or ())]
-            joined.append((replace(first, message=Content("model", parts)), entry.uuid))
+            joined.append((replace(first, message=QwenContent("model", parts)), entry.uuid))
         else:
             joined.append((entry, entry.uuid))
     return joined
 
 
-def _continues(first: Entry, last_uuid: str, entry: Entry) -> bool:
+def _continues(first: QwenEntry, last_uuid: str, entry: QwenEntry) -> bool:
     return first.type == entry.type == "assistant" and entry.parent_uuid == last_uuid and not entry.usage

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ctxlab.formats.counts import dollars, meaning_of, usage_from
-from ctxlab.formats.traces.spans import Span
+from ctxlab.formats.traces.spans import TraceSpan
 from ctxlab.json_text import decoded
 from ctxlab.model import StatedTotal, Usage
 from ctxlab.wire.openai.usage import tier_of
@@ -29,7 +29,7 @@ RATES = "ctxlab.rates"
 """The attribute in which a reader leaves prices that it worked out from its own format."""
 
 
-def counts_of(span: Span) -> dict[str, Any]:
+def counts_of(span: TraceSpan) -> dict[str, Any]:
     """The attributes that count tokens, without their vocabulary's prefix."""
     return {
         name.removeprefix(prefix): _count(value)
@@ -48,20 +48,20 @@ def _count(value: Any) -> Any:
     return value
 
 
-def has_prompt_count(span: Span) -> bool:
+def has_prompt_count(span: TraceSpan) -> bool:
     return any(value and meaning_of(name) == "input" for name, value in counts_of(span).items())
 
 
-def usage_of(span: Span) -> Usage | None:
+def usage_of(span: TraceSpan) -> Usage | None:
     """Returns a span's usage. Raises `msgspec.ValidationError` for a count that is not a whole number."""
     return usage_from(counts_of(span), includes_cache=True)
 
 
-def model_of(span: Span) -> str:
+def model_of(span: TraceSpan) -> str:
     return span.text("gen_ai.response.model", "llm.model_name", "gen_ai.request.model")
 
 
-def service_tier(span: Span) -> str:
+def service_tier(span: TraceSpan) -> str:
     """The tier that the response names, or else the one that was asked for."""
     named = {name: value for name, value in span.attributes.items() if name.endswith("service_tier")}
     answered = [value for name, value in named.items() if "request" not in name]
@@ -72,7 +72,7 @@ def service_tier(span: Span) -> str:
     return tier_of(usage.get("speed") or request.get("speed")) or tier_of(tier)
 
 
-def stated_total(span: Span, usage: Usage | None) -> StatedTotal | None:
+def stated_total(span: TraceSpan, usage: Usage | None) -> StatedTotal | None:
     """Returns the cost that a call states, with its usage and rates, or None if it states none."""
     halves = (dollars(span.first(*names)) or 0 for names in COST_HALVES)
     if not (cost := dollars(span.first(*COSTS)) or sum(halves)):
@@ -83,7 +83,7 @@ def stated_total(span: Span, usage: Usage | None) -> StatedTotal | None:
     )
 
 
-def _rates(span: Span, usage: Usage) -> dict[str, float]:
+def _rates(span: TraceSpan, usage: Usage) -> dict[str, float]:
     """Dollars per million tokens, for the parts whose cost is stated apart."""
     if isinstance(stated := span.first(RATES), dict):
         return {field: rate for field in Usage.__struct_fields__ if (rate := dollars(stated.get(field)))}

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.formats.traces.spans import Span
+from ctxlab.formats.traces.spans import TraceSpan
 from ctxlab.json_text import decoded
 from ctxlab.model import Block
 from ctxlab.wire.blocks import as_text
@@ -22,7 +22,7 @@ class RetrievedDocuments:
         self._by_text: dict[str, list[Block]] = {}
         self._split: dict[Block, list[Block]] = {}
 
-    def take(self, span: Span) -> None:
+    def take(self, span: TraceSpan) -> None:
         """Notes a span's documents. The last span to score one, such as a reranker, decides its score."""
         listed = defaultdict(list)
         for chunk in _chunks(span):
@@ -73,7 +73,7 @@ def _find_all(text: str, part: str) -> list[int]:
     return found[:-1]
 
 
-def _chunks(span: Span) -> list[Block]:
+def _chunks(span: TraceSpan) -> list[Block]:
     stated = decoded(span.first("db.query.retrieved_documents", "gen_ai.retrieval.documents"))
     if isinstance(stated, dict):
         stated = stated.get("documents")

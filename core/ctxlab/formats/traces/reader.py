@@ -18,7 +18,7 @@ from ctxlab.formats.source import Source
 from ctxlab.formats.traces.bills import has_prompt_count, model_of, service_tier, stated_total, usage_of
 from ctxlab.formats.traces.documents import RetrievedDocuments
 from ctxlab.formats.traces.events import merged_attributes
-from ctxlab.formats.traces.spans import Span
+from ctxlab.formats.traces.spans import TraceSpan
 from ctxlab.formats.traces.vocabulary import head_of, input_of, output_of
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Session, StatedTotal, Usage
@@ -41,7 +41,7 @@ class TraceReader(Reader):
     version = 2
 
     @abstractmethod
-    def spans(self, value: Any, place: Place) -> Iterator[Span]:
+    def spans(self, value: Any, place: Place) -> Iterator[TraceSpan]:
         """The spans in one record."""
 
     def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
@@ -59,8 +59,8 @@ class TraceReader(Reader):
         return [Source.of(f"{self.name}-{name}", path, spans) for name, spans in sessions.items()]
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        tree = SpanTree(_with_events(merged(sources, Span, report)))
-        root = next((span for span in tree.spans if not tree.parent(span)), Span("", ""))
+        tree = SpanTree(_with_events(merged(sources, TraceSpan, report)))
+        root = next((span for span in tree.spans if not tree.parent(span)), TraceSpan("", ""))
         services = (span.text("service.name") for span in tree.spans)
         agent = next((name for name in services if name and not name.startswith("unknown_service")), "")
         calls = list(tree.calls())
@@ -69,13 +69,13 @@ class TraceReader(Reader):
         return Session(session_id, self.name, threads, root.name, agent, stated=tree.stated())
 
 
-def _session_id(spans: Sequence[Span]) -> str:
+def _session_id(spans: Sequence[TraceSpan]) -> str:
     stated = (span.text("session.id", "gen_ai.conversation.id") for span in spans)
     ids = (name for name in (*stated, spans[0].trace) if len(name) >= UNIQUE_ID_LENGTH)
     return next(ids, None) or fingerprint(min(spans, key=lambda span: span.start))
 
 
-def _with_events(records: Iterable[tuple[Place, Span]]) -> Iterator[tuple[Place, Span]]:
+def _with_events(records: Iterable[tuple[Place, TraceSpan]]) -> Iterator[tuple[Place, TraceSpan]]:
     """The spans with their log records' attributes. A record with usage can stand in for its span."""
     spans, events = [], defaultdict(list)
     for place, span in records:
@@ -95,8 +95,8 @@ def _with_events(records: Iterable[tuple[Place, Span]]) -> Iterator[tuple[Place,
 
 
 class SpanTree:
-    def __init__(self, spans: Iterable[tuple[Place, Span]]) -> None:
-        self._by_id: dict[tuple[str, str], Span] = {}
+    def __init__(self, spans: Iterable[tuple[Place, TraceSpan]]) -> None:
+        self._by_id: dict[tuple[str, str], TraceSpan] = {}
         self._usage: dict[tuple[str, str], Usage] = {}
         for place, span in spans:
             try:
@@ -113,13 +113,13 @@ class SpanTree:
         self._agents: dict[tuple[str, str], str] = {}
         self._call_ids = self._innermost()
 
-    def parent(self, span: Span) -> Span | None:
+    def parent(self, span: TraceSpan) -> TraceSpan | None:
         return self._by_id.get((span.trace, span.parent))
 
     def calls(self) -> Iterator[Call]:
         retrieved: dict[str, RetrievedDocuments] = defaultdict(RetrievedDocuments)
         latest: dict[str, Call] = {}
-        tool_runs: dict[str, list[Span]] = defaultdict(list)
+        tool_runs: dict[str, list[TraceSpan]] = defaultdict(list)
         for span in self.spans:
             documents, agent = retrieved[span.trace], self._agent(span)
             documents.take(span)
@@ -155,7 +155,7 @@ class SpanTree:
                 span = self.parent(span)
         return set(map(_id, calls)) - wrappers
 
-    def _agent(self, span: Span) -> str:
+    def _agent(self, span: TraceSpan) -> str:
         """Returns the nearest agent name on the way to the root."""
         path: dict[tuple[str, str], None] = {}
         name, above = "", span or None
@@ -168,7 +168,7 @@ class SpanTree:
         self._agents |= dict.fromkeys(path, name)
         return name
 
-    def _call(self, span: Span, agent: str) -> Call:
+    def _call(self, span: TraceSpan, agent: str) -> Call:
         usage, wrapper = self._usage.get(_id(span)), self.parent(span)
         told = span
         if not (messages := input_of(span)) and usage and wrapper and self._usage.get(_id(wrapper)) == usage:
@@ -190,11 +190,11 @@ class SpanTree:
         )
 
 
-def _id(span: Span) -> tuple[str, str]:
+def _id(span: TraceSpan) -> tuple[str, str]:
     return span.trace, span.id
 
 
-def _results(output: Sequence[Block], runs: list[Span]) -> list[Block]:
+def _results(output: Sequence[Block], runs: list[TraceSpan]) -> list[Block]:
     """The results of a reply's tool calls, from the spans that ran them."""
     results = []
     for call in (block for block in output if block.kind == "tool_call"):

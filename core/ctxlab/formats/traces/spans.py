@@ -14,7 +14,7 @@ from ctxlab.wire.blocks import as_text
 SETTINGS = re.compile(r"(invocation_parameters|llm_request|input\.value|metadata|request_data)$")
 
 
-class Span(Struct, omit_defaults=True):
+class TraceSpan(Struct, omit_defaults=True):
     trace: str
     id: str
     parent: str = ""

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ctxlab.formats.traces import events
 from ctxlab.formats.traces.documents import document_chunk
-from ctxlab.formats.traces.spans import Span, indexed
+from ctxlab.formats.traces.spans import TraceSpan, indexed
 from ctxlab.json_text import decoded
 from ctxlab.model import Block, Kind
 from ctxlab.wire import gemini
@@ -19,7 +19,7 @@ ROLES: dict[str, Kind] = SPEAKERS | {"model": "assistant"}
 MEDIA = ("image", "audio", "video", "file", "document")
 
 
-def head_of(span: Span) -> list[Block]:
+def head_of(span: TraceSpan) -> list[Block]:
     tools = _listed(span.first("gen_ai.tool.definitions", "gen_ai.request.tools", "ai.prompt.tools"))
     tools = tools or [tool.get("tool.json_schema") for tool in span.indexed("llm.tools")]
     tools = tools or [
@@ -33,12 +33,12 @@ def head_of(span: Span) -> list[Block]:
     return schemas + _parts(decoded(span.first("gen_ai.system_instructions")), "system")
 
 
-def input_of(span: Span) -> list[list[Block]]:
+def input_of(span: TraceSpan) -> list[list[Block]]:
     messages = (message for message in _input_messages(span) if not _is_schema(message))
     return _with_result_ids([attributed(_normalised(_message(message, "user"))) for message in messages])
 
 
-def _input_messages(span: Span) -> list[Any]:
+def _input_messages(span: TraceSpan) -> list[Any]:
     names = ("gen_ai.input.messages", events.INPUT, "ai.prompt.messages", "gen_ai.prompt", "llm.prompts")
     flattened = _flattened(span, "llm.input_messages", "gen_ai.prompt")
     return flattened or _unwrapped(span.first(*names, "input.value"))
@@ -66,7 +66,7 @@ def _with_result_ids(messages: list[list[Block]]) -> list[list[Block]]:
     ]
 
 
-def output_of(span: Span) -> list[Block]:
+def output_of(span: TraceSpan) -> list[Block]:
     messages = _flattened(span, "llm.output_messages", "gen_ai.completion")
     names = (
         "gen_ai.output.messages",
@@ -110,7 +110,7 @@ def _unwrapped(value: Any) -> list[Any]:
     return [] if value is None else [opened]
 
 
-def _flattened(span: Span, *prefixes: str) -> list[dict[str, Any]]:
+def _flattened(span: TraceSpan, *prefixes: str) -> list[dict[str, Any]]:
     """Messages spread over indexed attributes, as chat messages."""
     messages = []
     for flat in next(filter(None, map(span.indexed, prefixes)), []):

@@ -47,7 +47,7 @@ def show_playbook(view: Opened, setup: Setup) -> None:
         if run and stages:
             headline(f"{playbook_verdict(stages)} Spent: {spent(run)}.")
         else:
-            quote = CostEstimate.of(plan.calls(), setup.tariff)
+            quote = CostEstimate.of(plan.calls(), setup.pricing)
             price = "is unpriced on this model" if quote.cost is None else f"costs {quote.price}"
             headline(
                 f"Learning a playbook from {min(turns, steps * stretch):,} of {counted(turns, 'turn')} "

@@ -38,7 +38,7 @@ def show_rerun(trial: Trial, setup: Setup) -> None:
         run_to_show(runs),
         _earlier([other for other in of_turn if other not in runs], windows, turn),
     )
-    _answer(trial, windows, CostEstimate.of([max_usage(request.params)], setup.tariff), run, earlier)
+    _answer(trial, windows, CostEstimate.of([max_usage(request.params)], setup.pricing), run, earlier)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         count = st.number_input("Turns from here", 1, MAX_TURNS, width=125, **saved.field("turns", 1))
         samples = st.number_input("Samples", 1, MAX_SAMPLES, width=125, **saved.field("samples", 1))

@@ -25,8 +25,8 @@ def send_button(label: str, setup: Setup, kind: type, plan: Plan | None) -> None
     if _button(label, setup, kind, setup.session_id, bool(plan), type="primary") and plan:
         with st.spinner("Pricing"):
             session, calls = setup.view.replayer.session, plan.calls()
-            run = LiveRun.new(session, plan.settings, len(calls), bool(setup.tariff))
-        _confirm(setup, run, plan, CostEstimate.of(calls, setup.tariff, kind is CountSettings))
+            run = LiveRun.new(session, plan.settings, len(calls), bool(setup.pricing))
+        _confirm(setup, run, plan, CostEstimate.of(calls, setup.pricing, kind is CountSettings))
 
 
 def resume_button(setup: Setup, run: LiveRun, key: str = "live-resume") -> None:
@@ -41,8 +41,8 @@ def resume_button(setup: Setup, run: LiveRun, key: str = "live-resume") -> None:
         except CtxlabError as error:
             quoted(str(error), "warning")
             return
-        tariff = setup.prices.tariff(run.settings.model, None)
-        _confirm(setup, run, plan, CostEstimate.of(calls, tariff, kind is CountSettings))
+        pricing = setup.prices.pricing(run.settings.model, None)
+        _confirm(setup, run, plan, CostEstimate.of(calls, pricing, kind is CountSettings))
 
 
 def _button(label: str, setup: Setup, kind: type, session_id: str, is_ready: bool, **options: Any) -> bool:
@@ -65,7 +65,7 @@ def _is_busy(runs: list[LiveRun], kind: type, session_id: str) -> bool:
 def _confirm(setup: Setup, run: LiveRun, plan: Plan, estimate: CostEstimate) -> None:
     assert setup.endpoint
     model, session_id, unsent = run.settings.model, run.job.session_id, [run]
-    runner = Runner(setup.endpoint, setup.prices.tariff(model, None), setup.cap, setup.timeout)
+    runner = Runner(setup.endpoint, setup.prices.pricing(model, None), setup.cap, setup.timeout)
 
     def start() -> None:
         try:

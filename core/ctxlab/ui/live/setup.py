@@ -21,7 +21,7 @@ from ctxlab.live.endpoint import (
     origin,
 )
 from ctxlab.live.runs import LiveRun, page_runs
-from ctxlab.prices import Prices, Tariff
+from ctxlab.prices import Prices, Pricing
 from ctxlab.prices.notes import ModelUse, price_notes
 from ctxlab.store import Store
 from ctxlab.ui.library import Opened
@@ -62,8 +62,8 @@ class Setup:
         return self.view.library.prices
 
     @property
-    def tariff(self) -> Tariff | None:
-        return self.prices.tariff(self.model, None)
+    def pricing(self) -> Pricing | None:
+        return self.prices.pricing(self.model, None)
 
     def runs_of(self, kind: type) -> list[LiveRun]:
         """Returns this session's runs whose settings are of a class."""
@@ -82,7 +82,7 @@ def setup_form(view: Opened, data: Data) -> Setup:
     show_price_notes((note for note in notes if note.kind != "unpriced"), in_sidebar=True)
     endpoint = _endpoint_fields(saved)
     st.markdown("###### Limits")
-    if prices.tariff(model, None):
+    if prices.pricing(model, None):
         st.number_input("Cap for one run, $", 0.0, 1e6, step=1.0, **saved.field("cap", Cap.dollars))
     else:
         st.number_input(

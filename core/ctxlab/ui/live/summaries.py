@@ -45,7 +45,7 @@ def show_summaries(trial: Trial, setup: Setup, data: Data) -> None:
     progress = _progress(plan, trial.key, plan.model, prompt)
     # The results are in the summary cache, so only the latest run matters.
     run = next((run for run in setup.runs_of(SummarySettings) if run.settings == plan.settings), None)
-    _answer(trial, made, CostEstimate.of(progress.calls, setup.tariff), run)
+    _answer(trial, made, CostEstimate.of(progress.calls, setup.pricing), run)
     st.text_area(
         "Summary prompt", height=90, placeholder=SUMMARY_PROMPT, **saved.field("prompt", SUMMARY_PROMPT)
     )

@@ -68,7 +68,7 @@ def show_usable(view: Opened, setup: Setup, data: Data) -> None:
         if shown and results:
             headline(finding(shown, results, accuracy))
         elif plan:
-            quote = CostEstimate.of(plan.calls(), setup.tariff)
+            quote = CostEstimate.of(plan.calls(), setup.pricing)
             price = "are unpriced on this model" if quote.cost is None else f"cost {quote.price}"
             headline(f"The usable window is not measured yet. {counted(quote.calls, 'trial')} {price}.")
         else:

@@ -14,7 +14,7 @@ UNLOGGED = "Unlogged tokens were billed but are not in the log, like most agents
 SHRINK = "At an unexplained shrink the billed prompt fell, and the log does not say what left."
 
 WHOSE_PRICES = {"assumed": "assumed", "log": "the log's", "user": "your", "table": "list"}
-"""By a tariff's source, the least certain first."""
+"""By the source of the prices, the least certain first."""
 
 
 def show_answer(view: Opened) -> None:
@@ -77,6 +77,6 @@ def show_answer(view: Opened) -> None:
 
 
 def _whose_prices(view: Opened) -> str:
-    tariffs = (view.replayer.prices.tariff(model, None) for model in view.summary.models or [""])
-    sources = {tariff.source for tariff in tariffs if tariff}
+    pricings = (view.replayer.prices.pricing(model, None) for model in view.summary.models or [""])
+    sources = {pricing.source for pricing in pricings if pricing}
     return next((whose for source, whose in WHOSE_PRICES.items() if source in sources), "list")

@@ -42,7 +42,7 @@ class Measure(NamedTuple):
     tick_format: str
 
 
-class Mark(NamedTuple):
+class SweepMarker(NamedTuple):
     symbol: str
     size: int
     suffix: str
@@ -50,10 +50,10 @@ class Mark(NamedTuple):
 
 
 MARKS = {
-    "best": Mark("star", 15, "★"),
-    "infeasible": Mark("x", 8, "†"),
-    "lossy": Mark("circle-open", 8, "!"),
-    "allowed": Mark("circle", 7, ""),
+    "best": SweepMarker("star", 15, "★"),
+    "infeasible": SweepMarker("x", 8, "†"),
+    "lossy": SweepMarker("circle-open", 8, "!"),
+    "allowed": SweepMarker("circle", 7, ""),
 }
 
 

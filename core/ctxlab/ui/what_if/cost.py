@@ -73,11 +73,11 @@ def _bill(outcome: Outcome, prices: Prices) -> tuple[dict[str, int], dict[str, f
     dollars = dict.fromkeys([*_parts(Usage()), SIDE], 0.0)
     for result in outcome.threads:
         for turn, it in zip(result.thread.turns, result.turns, strict=True):
-            tariff = prices.tariff_of(turn)
+            pricing = prices.pricing_of(turn)
             dollars[SIDE] += 0 if it.inherited else it.side_cost_usd
             for name, part in _parts(Usage() if it.inherited else it.usage).items():
                 tokens[name] += part.prompt + part.output
-                dollars[name] += tariff.rates(it.usage.prompt).cost(part) if tariff else 0
+                dollars[name] += pricing.rates(it.usage.prompt).cost(part) if pricing else 0
     totals = outcome.totals
     if totals.cost_usd is None or totals.full_cost_usd is None:
         return tokens, {}

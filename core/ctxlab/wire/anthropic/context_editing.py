@@ -11,7 +11,7 @@ from ctxlab.wire.types import Json, Request
 CLEARED = "[Tool result cleared by context editing]"
 
 
-class Edit(Struct):
+class ContextEdit(Struct):
     """A context edit as it is requested, or as it is reported."""
 
     type: str = ""
@@ -24,9 +24,9 @@ def as_seen(request: Request, response: Json) -> list[list[Block]] | None:
     """Returns the messages without what the provider cleared, oldest first. None if it cleared nothing."""
     if not (applied := field(response, "context_management", "applied_edits")):
         return None
-    done = msgspec.convert(applied, list[Edit], strict=False)
+    done = msgspec.convert(applied, list[ContextEdit], strict=False)
     edits = msgspec.convert(
-        field(request.body, "context_management", "edits") or [], list[Edit], strict=False
+        field(request.body, "context_management", "edits") or [], list[ContextEdit], strict=False
     )
     messages = [message.blocks for message in request.messages if message.blocks]
     exempt = {tool for edit in edits for tool in edit.exclude_tools or ()}
