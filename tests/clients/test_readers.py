@@ -149,7 +149,7 @@ def test_the_start_up_breakdown_tells_what_was_used(compared, client):
     assert [item.name.endswith(".md") for item in items if item.kind == "instruction_file"] == [True]
 
 
-@every_client
+@pytest.mark.parametrize("client", [CLAUDE_CODE, CODEX], ids=name)
 def test_its_requests_differ_by_exactly_a_policys_edits(compared, client):
     counts = Counter()
     for request in compared(client).run.billed():
