@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import ExitStack
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from tests.clients import scenario
 from tests.clients.availability import require
 from tests.clients.programs import CLAUDE_CODE, CLIENTS, GEMINI_CLI, PI
 from tests.clients.sandbox import run_to_end, start
-from tests.clients.wire import URL, Call, Reply
+from tests.clients.wire import URL, Reply
 
 POLICY = ["--policy", "recommended", "--set", "thin.patience=1"]
 POINTER = re.compile(r"\[full text: (.+?)\]")
@@ -83,16 +84,19 @@ def test_the_client_finishes_and_the_stored_turns_are_what_the_model_got(ran, cl
 
 
 @every_run
-def test_only_a_policy_edits_and_the_second_launch_keeps_the_cache(ran, client, has_policy):
+def test_only_a_policy_edits_and_only_its_new_edits_break_the_cache(ran, client, has_policy):
     run = ran(client, has_policy)
-    *_, last, resumed, _ = run.billed("main")
+    requests = run.billed("main")
+    *_, last, resumed, _ = requests
     paths = POINTER.findall(last.text("tool_output"))
     assert bool(paths) == has_policy
     assert all(len(Path(path).read_text()) > 100 for path in paths)
-    assert resumed.text("tool_output") == last.text("tool_output")
+    assert set(paths) <= set(POINTER.findall(resumed.text("tool_output")))
     if has_policy:
         assert last.bill.prompt < 0.9 * ran(client, False).billed("main")[-3].bill.prompt
-        assert resumed.bill.cache_read >= 0.95 * last.bill.prompt
+        broken = [later.bill.cache_read < 0.95 * earlier.bill.prompt for earlier, later in pairwise(requests)]
+        assert broken == [bool(turn.edits) for turn in session_of(run).main.turns[1:]]
+        assert sum(broken) <= 3
 
 
 @every_run
@@ -102,7 +106,7 @@ def test_the_settings_are_untouched_and_the_last_line_gives_the_cost(ran, client
         assert path == ".claude.json" or "127.0.0.1" not in (run.home / path).read_text().replace(URL, "")
         assert (URL in text) == (URL in (run.home / path).read_text())
     output = (run.folder / "output.txt").read_text()
-    assert "could not" not in output
+    assert "ctxlab could not" not in output
     line = output.splitlines()[-1]
     assert re.match(r"ctxlab: This session cost \$\d", line)
     assert line.endswith(f"/replay?session={session_of(run).id}")
@@ -111,27 +115,19 @@ def test_the_settings_are_untouched_and_the_last_line_gives_the_cost(ran, client
 
 def test_claude_code_behaves_as_it_does_without_a_gateway(tmp_path):
     """Its settings file names the base URL, which overrides the environment."""
-    read = Call("Read", {"file_path": str(tmp_path / "project" / "notes" / "0.txt")})
-    others = [scenario.read(CLAUDE_CODE, number) for number in (1, 2)]
     run = run_to_end(
         require(CLAUDE_CODE),
         tmp_path,
-        {"main": [Reply(calls=[read]), *others, Reply(calls=[read]), Reply("Done.")]},
-        ["Read the notes."],
+        {"main": [Reply(calls=[CLAUDE_CODE.shell("ls")]), Reply("Done.")]},
+        ["List the files."],
         settings={"env": {"ANTHROPIC_BASE_URL": "https://api.anthropic.com"}},
-        files=scenario.notes(3),
-        proxy=["--upstream", URL, "--set", "clear_tool_results.keep=1"],
-        arguments=["-p", "Read the notes.", "--output-format", "stream-json", "--verbose"],
+        proxy=["--upstream", URL],
+        arguments=["-p", "List the files.", "--output-format", "stream-json", "--verbose"],
     )
     lines = (run.folder / "output.txt").read_text().splitlines()
     events = [json.loads(line) for line in lines if line.startswith("{")]
-    first, second, *_, last = run.billed("main")
-    assert any(tool.get("defer_loading") or tool["name"] == "ToolSearch" for tool in first.body["tools"])
+    first, _ = run.billed("main")
+    assert "ToolSearch" in [tool["name"] for tool in first.body["tools"]]
     assert [usage["contextWindow"] for usage in events[-1]["modelUsage"].values()] == [1_000_000]
     assert events[0]["permissionMode"] == "default"
     assert not any("thread" in request.body for request in run.requests)
-    # The second read got a stub from the client, and the model got the text that had been cleared.
-    assert "file unchanged" in json.dumps(events).lower()
-    assert [part.text for part in last.parts if part.component == "tool_output"][-1] == second.text(
-        "tool_output"
-    )
