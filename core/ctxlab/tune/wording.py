@@ -242,8 +242,8 @@ def described(data: Data) -> str:
     if "thin" in data:
         thin = Thin.model_validate(data["thin"])
         parts.append(
-            f"after {counted(thin.keep_recent, 'turn')} keep only lines with {thin.min_uses:g} uses "
-            f"expected per 1k tokens (an edit counts {thin.edit_weight:g}), patience {thin.patience}"
+            f"after {counted(thin.keep_recent, 'turn')} keep only lines whose expected uses per 1k tokens "
+            f"reach {thin.min_uses:g} (an edit counts {thin.edit_weight:g}), patience {thin.patience}"
         )
     if clearing := data.get("clear_tool_results"):
         batch = f" if {size(clearing['at_least'])} can go" if clearing.get("at_least") else ""
