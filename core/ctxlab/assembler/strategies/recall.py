@@ -93,4 +93,4 @@ def _reading_answered(window: Window, entry: Entry) -> Reading | None:
     call = (
         window.by_id.get(block.answers) if block.kind == "tool_result" and block.answers is not None else None
     )
-    return call and reading_of(call.original or call.block)
+    return reading_of(call.original or call.block) if call else None
