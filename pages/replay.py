@@ -13,6 +13,7 @@ from ctxlab.ui.replay.compare import show_comparison
 from ctxlab.ui.replay.findings import show_checklist, show_findings
 from ctxlab.ui.replay.follow import follow_switch
 from ctxlab.ui.replay.lifetimes import show_lifetimes
+from ctxlab.ui.replay.origin import show_origin
 from ctxlab.ui.replay.rewrites import rewrites_of, show_rewrites
 from ctxlab.ui.replay.startup import show_startup
 from ctxlab.ui.replay.subagents import show_subagents
@@ -32,6 +33,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
     report_button(view)
     prices_button(view.summary.models)
 
+show_origin(view)
 show_answer(view)
 
 tabs = {

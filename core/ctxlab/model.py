@@ -193,6 +193,8 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     """What happened since the parent turn that may break the cache: "tool_search", "deferred_tools",
     "resume", "retry", "manual_compaction", or a change of "version", "mode", "effort", "thinking" or
     "tool_choice"."""
+    reply_id: str = ""
+    """The provider's id of the response, by which a client's log is matched with the proxy's recording."""
 
     @property
     def entered(self) -> tuple[int, ...]:
@@ -241,7 +243,7 @@ class Thread(Struct, frozen=True, omit_defaults=True):
     sized: bool = False
     """Whether the blocks' `tokens` are filled in."""
     policy: str = ""
-    """The policy that assembled these windows, as TOML. Set only in the library's recordings."""
+    """The policy that assembled these windows, as TOML. Set only in ctxlab's own recordings."""
 
     @property
     def estimated(self) -> bool:
@@ -301,6 +303,9 @@ class Session(Struct, frozen=True, omit_defaults=True):
     scripted: bool = False
     """Written by a script, not recorded from a model."""
     stated: tuple[StatedTotal, ...] = ()
+    proxied: bool = False
+    """Recorded by the proxy, so that its windows are exactly what the model got."""
+    labels: dict[str, str] = {}
 
     @property
     def main(self) -> Thread:

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from ctxlab.importer import import_logs
 from ctxlab.store import Store
+from ctxlab.store.queries import summaries
 from tests.clients import scenario
 from tests.clients.availability import require
-from tests.clients.programs import CLAUDE_CODE, CLIENTS, GEMINI_CLI, PI
+from tests.clients.programs import CLAUDE_CODE, CLIENTS, CODEX, GEMINI_CLI, PI
 from tests.clients.sandbox import run_to_end, start
 from tests.clients.wire import URL, Reply
 
@@ -111,6 +113,16 @@ def test_the_settings_are_untouched_and_the_last_line_gives_the_cost(ran, client
     assert re.match(r"ctxlab: This session cost \$\d", line)
     assert line.endswith(f"/replay?session={session_of(run).id}")
     assert ("With `recommended`" in line) != has_policy
+
+
+@pytest.mark.parametrize("client", [CLAUDE_CODE, CODEX, PI], ids=name)
+def test_the_clients_own_log_adds_nothing_to_the_recording(ran, client):
+    run, store = ran(client, True), Store()
+    import_logs(store, [*run.logs, run.folder / "ctxlab.proxy" / "sessions"])
+    listed = {session.id: session for session in summaries(store, store.prices())}
+    recording = listed.pop(session_of(run).id)
+    assert recording.prompt_tokens == sum(request.bill.prompt for request in run.billed())
+    assert {(log.turns, log.recorded_as) for log in listed.values()} == {(0, recording.id)}
 
 
 def test_claude_code_behaves_as_it_does_without_a_gateway(tmp_path):

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING
 
 from ctxlab.cli.options import Db, Json, existing_store, tell_if_outdated
 from ctxlab.cli.terminal import print_json, print_table, say
-from ctxlab.names import agent_name
-from ctxlab.text import money, size
+from ctxlab.text import counted, money, size
 
 if TYPE_CHECKING:
     from ctxlab.store.queries import Summary
@@ -26,9 +25,12 @@ def sessions(db: Db = None, as_json: Json = False) -> None:
         say("No sessions yet. Add some with `ctxlab import PATH`.")
     else:
         ids = _short_ids([session.id for session in found])
-        rows = (_row(session, ids[session.id]) for session in found)
-        columns = ["Id", "Agent", "Date", "Turns", "Peak", "Cost", "Title"]
-        print_table(columns, rows, words=["Id", "Agent", "Title"])
+        rows = [_row(session, ids[session.id]) for session in found if not session.is_duplicate]
+        columns = [name for name in rows[0] if name != "Labels" or any(row[name] for row in rows)]
+        cells = ([row[name] for name in columns] for row in rows)
+        print_table(columns, cells, words=["Id", "Agent", "Labels", "Title"])
+        if duplicates := len(found) - len(rows):
+            say(f"Not listed: {counted(duplicates, 'client log')} that the proxy recorded in full.")
         if any(session.estimated for session in found):
             say("~ The log lacks usage: tokens are estimated and cost is simulated.")
         priced = [session for session in found if session.cost_usd is not None]
@@ -37,10 +39,17 @@ def sessions(db: Db = None, as_json: Json = False) -> None:
             say("`ctxlab price MODEL --input N --output N` sets a model's prices.")
 
 
-def _row(session: "Summary", short_id: str) -> list[object]:
-    agent, date = agent_name(session.agent, session.format), session.started.date() if session.started else ""
-    peak = "~" * session.estimated + size(session.peak_prompt_tokens)
-    return [short_id, agent, date, f"{session.turns:,}", peak, _cost(session), session.title]
+def _row(session: "Summary", short_id: str) -> dict[str, object]:
+    return {
+        "Id": short_id,
+        "Agent": session.source,
+        "Date": session.started.date() if session.started else "",
+        "Turns": f"{session.turns:,}",
+        "Peak": "~" * session.estimated + size(session.peak_prompt_tokens),
+        "Cost": _cost(session),
+        "Labels": session.label_text,
+        "Title": session.title,
+    }
 
 
 def _cost(session: "Summary") -> str:

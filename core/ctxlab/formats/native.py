@@ -59,12 +59,19 @@ class Native(Reader):
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         (line, header), *records = sources[0].records(dict[str, Any], report)
-        session = _converted(header | {"id": session_id, "threads": ()}, Session, line)
+        facts = {"id": session_id, "threads": (), "proxied": header.get("proxied") is True}
+        session = _converted(header | facts | {"labels": _labels(header.get("labels"))}, Session, line)
         logged = read_threads(records, sources[0].path, report)
         threads = tuple(thread.build() for thread in logged.values())
         if header.get("tracked") is True:
             threads = settle(threads, dict(_summary_notes(logged)))
         return replace(session, threads=threads)
+
+
+def _labels(stated: object) -> dict[str, str]:
+    """Returns the labels with every value as text. Any other form is ignored, as an unknown field is."""
+    pairs = sorted(stated.items()) if isinstance(stated, dict) else []
+    return {key: text if isinstance(text, str) else msgspec.json.encode(text).decode() for key, text in pairs}
 
 
 def read_threads(

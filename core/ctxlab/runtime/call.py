@@ -30,6 +30,7 @@ class Call:
     model: str = ""
     limit: int | None = None
     call_key: str = ""
+    reply_id: str = ""
     agent: str = ""
     """Calls of differently named agents never share a thread."""
     id: str = ""
@@ -75,6 +76,7 @@ def call_of(request: Request, reply: Reply, raw_request: bytes | Raw, time: floa
         reply.seen or [message.blocks for message in request.messages if message.blocks],
         reply.blocks,
         time=moment(time) or moment(reply.created),
+        reply_id=reply.id,
         id=reply.id if reply.can_be_continued else "",
         continues=request.continues,
         summarises=request.summarises or reply.summarises,

@@ -3,15 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
+import msgspec
+
 from ctxlab.model import Usage
+from ctxlab.names import agent_name
 from ctxlab.prices import Prices
 from ctxlab.prices.book import billed_as
 from ctxlab.prices.comparison import AgentTotal, LogFacts, ModelBill, compared
 from ctxlab.prices.notes import ModelUse, PriceNote, price_notes
 from ctxlab.store.database import Connection
+from ctxlab.store.owners import RECORDED_CALLS
 from ctxlab.store.pricing import BILLED_MODEL, USAGE, create_priced_views
 from ctxlab.store.rows import rows_of
 from ctxlab.store.store import IN_LIST, Store
@@ -37,6 +41,9 @@ WITH totals AS (
 ), agents AS (
     SELECT session_id, count(*) FILTER (role != 'summariser') AS threads, sum(late_compactions) AS late
     FROM threads GROUP BY session_id
+), recorded AS (
+    SELECT session_id, arg_max(recorded_as, (thread = 0, number)) AS recorded_as
+    FROM ({RECORDED_CALLS}) GROUP BY session_id
 )
 SELECT id, format, title, agent, project, scripted, started, threads,
     coalesce(COLUMNS('^turns$|^(input|cache_write|cache_read|output|prompt|peak_prompt)_tokens$'), 0)::BIGINT,
@@ -45,9 +52,11 @@ SELECT id, format, title, agent, project, scripted, started, threads,
     coalesce(estimated, false) AS estimated, coalesce(models, []) AS models, sparkline,
     coalesce(unpriced_calls > 0 AND known_usd > 0, false) AS cost_is_partial,
     coalesce(COLUMNS('^(unpriced_calls|side_.*_tokens|guessed_turns|guessed_prompt_tokens)$'), 0)::BIGINT,
-    coalesce(guessed_cost_usd, 0) AS guessed_cost_usd
+    coalesce(guessed_cost_usd, 0) AS guessed_cost_usd,
+    proxied, labels, coalesce(recorded_as, '') AS recorded_as
 FROM sessions JOIN agents ON agents.session_id = id
 LEFT JOIN totals USING (session_id) LEFT JOIN named USING (session_id) LEFT JOIN cuts USING (session_id)
+LEFT JOIN recorded USING (session_id)
 ORDER BY started DESC NULLS LAST, id
 """
 
@@ -161,6 +170,28 @@ class Summary:
     """Of turns without usage among turns that have it. These are in neither the tokens nor the cost above."""
     price_notes: list[PriceNote]
     agent_total: AgentTotal | None
+    proxied: bool = False
+    labels: dict[str, str] = field(default_factory=dict)
+    recorded_as: str = ""
+    """For a client's own log, the id of the proxy's recording that owns some or all of its calls."""
+
+    @property
+    def is_duplicate(self) -> bool:
+        """Whether it is a client's log that adds nothing to the proxy's recording. Lists leave it out."""
+        return bool(self.recorded_as) and not self.turns
+
+    @property
+    def agent_name(self) -> str:
+        return agent_name(self.agent, "proxy" if self.proxied else self.format)
+
+    @property
+    def source(self) -> str:
+        """The agent's name, marked if the proxy recorded the session."""
+        return self.agent_name + " (proxy)" * bool(self.proxied and self.agent)
+
+    @property
+    def label_text(self) -> str:
+        return ", ".join(f"{key}={value}" for key, value in self.labels.items())
 
     @property
     def is_approximate(self) -> bool:
@@ -208,6 +239,7 @@ def summaries(store: Store, prices: Prices) -> list[Summary]:
     for row in rows:
         session = row["id"]
         stated, own_prices = stating.get(session, ((), prices))
+        row["labels"] = msgspec.json.decode(row["labels"])
         row["price_notes"] = price_notes(own_prices, uses[session])
         row["agent_total"] = compared(stated, bills[session], own_prices, facts.get(session, LogFacts()))
     return [Summary(**row) for row in rows]

@@ -67,6 +67,5 @@ def session_from_rows(
     for row in threads:
         row["total_usage"] = row["total_usage"] and msgspec.json.decode(row["total_usage"])
         row |= {"blocks": blocks_of[row["thread"]], "turns": turns_of[row["thread"]], "sized": True}
-    return msgspec.convert(
-        about | {"threads": threads, "stated": msgspec.json.decode(about["stated"])}, Session
-    )
+    decoded = {name: msgspec.json.decode(about[name]) for name in ("stated", "labels")}
+    return msgspec.convert(about | decoded | {"threads": threads}, Session)

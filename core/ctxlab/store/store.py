@@ -12,30 +12,14 @@ import msgspec
 
 from ctxlab.errors import CtxlabError
 from ctxlab.formats.report import Problem
-from ctxlab.formats.source import CONTENT_ID, Source, StoredSources
+from ctxlab.formats.source import Source, StoredSources
 from ctxlab.model import Session
 from ctxlab.prices import Override, Prices
 from ctxlab.prices.table import Download
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.store.database import Connection, Database
+from ctxlab.store.owners import ASSIGN_OWNERS, RECORDED_CALLS
 from ctxlab.store.rows import BLOCK_COLUMNS, SESSION_TABLES, Columns, insert, rows_of, session_from_rows
-
-# A call belongs to the earliest session that holds it, and to a fragment without an id only if no other
-# does. Nothing here depends on the order of imports.
-ASSIGN_OWNERS = f"""
-UPDATE turns SET inherited = ranked.is_repeat
-FROM (
-    SELECT session_id, thread, number, inherited, 1 < row_number() OVER (
-        PARTITION BY call_key
-        ORDER BY copied, regexp_matches(session_id, '{CONTENT_ID}'),
-            started NULLS LAST, ended, session_id, thread, number
-    ) AS is_repeat
-    FROM turns JOIN sessions ON sessions.id = session_id
-    WHERE call_key IN (SELECT call_key FROM touched_calls)
-) AS ranked
-WHERE ranked.is_repeat != ranked.inherited
-    AND turns.session_id = ranked.session_id AND turns.thread = ranked.thread AND turns.number = ranked.number
-"""
 
 
 @dataclass(frozen=True)
@@ -191,7 +175,11 @@ class Store:
 
 
 IN_LIST = "IN (SELECT unnest(?::VARCHAR[]))"
-CALLS_OF = f"SELECT call_key FROM turns WHERE call_key != '' AND session_id {IN_LIST}"
+CALLS_OF = f"""
+SELECT call_key FROM turns WHERE call_key != '' AND session_id {IN_LIST}
+UNION ALL SELECT call_key FROM ({RECORDED_CALLS})
+"""
+"""The calls whose owner may change with these sessions. A recording's have other keys in a client's log."""
 TABLES_BY_SESSION = """
 SELECT table_name FROM duckdb_tables() JOIN duckdb_columns() USING (database_name, schema_name, table_name)
 WHERE column_name = 'session_id' AND NOT temporary

@@ -47,8 +47,17 @@ class Library:
         return self.store.prices() if self.store else Prices()
 
     @cached_property
+    def stored(self) -> list[Summary]:
+        return summaries(self.store, self.prices) if self.store else []
+
+    @cached_property
     def own(self) -> dict[str, Summary]:
-        return {it.id: it for it in summaries(self.store, self.prices)} if self.store else {}
+        return {session.id: session for session in self.stored if not session.is_duplicate}
+
+    @cached_property
+    def duplicates(self) -> dict[str, str]:
+        """For each client log that the proxy recorded in full, the recording's id."""
+        return {session.id: session.recorded_as for session in self.stored if session.is_duplicate}
 
     @cached_property
     def outdated(self) -> list[str]:
@@ -146,6 +155,9 @@ def _caveats(_view: Opened, session: str) -> list[str]:
 def opened(first: Callable[[Library], str] = lambda shelf: next(iter(shelf.all))) -> Opened:
     """Falls back on the `first` session, by default the newest, its main thread and its fullest turn."""
     shelf, chosen = library(), selection()
+    if recording := shelf.duplicates.get(chosen.session):
+        chosen.open(recording)
+        chosen.notify("The proxy recorded the session of this log. Showing the recording instead.")
     if chosen.session not in shelf.all:
         missing, instead = chosen.session, shelf.all[first(shelf)]
         if missing:

@@ -61,6 +61,7 @@ class ClaudeWindows:
             time=_request_time(news, first),
             limit=LONG_WINDOW if (first.requested_model or "").lower().endswith("[1m]") else None,
             call_key=call.key(),
+            reply_id=first.message_id,
             copied=first.is_copy,
             cache_miss_reason=next(
                 (line.cache_miss_reason for line in call.lines if line.cache_miss_reason), ""

@@ -127,6 +127,7 @@ class CodexHistory:
             "tier": call.tier,
             "server_tools": tuple(sorted(server_tool_uses(call.items).items())),
             "call_key": key,
+            "reply_id": call.response_id,
             "settings": {"effort": call.effort} if call.effort else {},
         }
         if call.inherited or call.is_cut or (self._logs_usage and not call.tokens):

@@ -103,7 +103,8 @@ class Tree:
         if usage or not (self._has_usage or message.failed):
             time = moment(message.timestamp) or moment(node.entry.timestamp)
             key = _call_key(message.response_id, time, usage=usage, output=output)
-            self.builder.turn(output, time, call_key=key, **self._call(node.entry, usage, message.usage))
+            facts = self._call(node.entry, usage, message.usage)
+            self.builder.turn(output, time, call_key=key, reply_id=message.response_id or "", **facts)
             self._bill_side_calls()
             if message.failed:
                 self.builder.discard_output()

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import streamlit as st
 
-from ctxlab.names import agent_name
 from ctxlab.palette import COLOURS
 from ctxlab.store.queries import Summary
 from ctxlab.ui.options import keep, recall
@@ -55,7 +54,8 @@ COLUMNS = {
         lambda session: session.started,
         st.column_config.DatetimeColumn("Started, UTC", format="YYYY-MM-DD HH:mm", width=125),
     ),
-    "Agent": _text(lambda session: agent_name(session.agent, session.format), 100),
+    "Agent": _text(lambda session: session.source, 135),
+    "Labels": _text(lambda session: session.label_text, 130),
     "Project": _text(lambda session: PureWindowsPath(session.project).name, 100),
     "Model": _text(lambda session: ", ".join(session.models), 160),
 }

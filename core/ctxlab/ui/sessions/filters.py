@@ -15,7 +15,7 @@ from ctxlab.ui.widgets import controlled, kept
 
 FACETS: dict[str, Callable[[Summary], Sequence[str]]] = {
     "Project": lambda session: [session.project],
-    "Agent": lambda session: [agent_name(session.agent, session.format)],
+    "Agent": lambda session: [session.agent_name],
     "Model": lambda session: session.models,
 }
 DAYS = (date(1970, 1, 1), date(2100, 1, 1))

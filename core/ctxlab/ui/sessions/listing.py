@@ -54,6 +54,7 @@ def session_table(sessions: Sequence[Summary]) -> list[Summary]:
     """Draws sessions that are `in_order`. A click opens a row in Replay. Returns the ticked sessions."""
     heading, descends = sort_order()
     config = {name: dict(column.config) for name, column in COLUMNS.items()}
+    config["Labels"]["hidden"] = heading != "Labels" and not any(session.labels for session in sessions)
     config[heading]["label"] = f"{'↓' if descends else '↑'} {config[heading]['label'] or heading}"
     # Ticks are row numbers, so they must not outlive the rows.
     key = f"sessions-{hash((heading, descends, *(session.id for session in sessions)))}"

@@ -1,0 +1,5 @@
+ALTER TABLE sessions ADD COLUMN proxied BOOLEAN DEFAULT false;
+ALTER TABLE sessions ADD COLUMN labels JSON DEFAULT '{}';
+
+-- Empty in older rows, whose calls were made before there was a proxy to record them.
+ALTER TABLE turns ADD COLUMN reply_id VARCHAR DEFAULT '';
