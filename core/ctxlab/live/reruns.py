@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxlab.live.client import Answer, ModelClient
 from ctxlab.live.comparing import Agreement, agreement
@@ -82,7 +83,8 @@ class Rerun:
     @property
     def settings(self) -> RerunSettings:
         turns = tuple(logged_turn(self.windows, turn) for turn in self.turns)
-        return RerunSettings(self.windows.settings, turns, self.samples, self.control)
+        window = replace(self.windows.settings, edits=self.windows.edits_on(*self.turns))
+        return RerunSettings(window, turns, self.samples, self.control)
 
     def requests(self) -> Iterator[tuple[int, Arm, Written]]:
         arms = _arms(self.control)

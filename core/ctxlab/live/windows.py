@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -39,6 +39,11 @@ class HandEdits(Struct, frozen=True):
         """Empty without edits."""
         changes = ((self.texts, "edited"), (self.off, "switched off"))
         return ", ".join(f"{counted(len(blocks), 'block')} {verb}" for blocks, verb in changes if blocks)
+
+    def within(self, entries: Iterable[Entry]) -> "HandEdits":
+        """Returns the edits that change any of these entries."""
+        ids = {entry.block.id for entry in entries}
+        return HandEdits(self.off & ids, {block: text for block, text in self.texts.items() if block in ids})
 
     def applied(self, entries: Sequence[Entry], model: str) -> list[Entry]:
         """A call that is switched off takes its result along."""
@@ -101,6 +106,11 @@ class Windows:
     system: str | None = None
     tools: Sequence[Json] = ()
     edits: HandEdits = field(default_factory=HandEdits)
+
+    def edits_on(self, *turns: int) -> HandEdits:
+        """Returns the edits that change the window of any of these turns."""
+        entries = (entry for turn in turns for entry in self.assembled(turn))
+        return self.edits.within(entries) if self.edits.title else self.edits
 
     @property
     def settings(self) -> WindowSettings:

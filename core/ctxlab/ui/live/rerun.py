@@ -52,7 +52,8 @@ def show_rerun(trial: Trial, setup: Setup) -> None:
     with st.container():
         watched(setup, run, partial(show_answers, setup, windows, turn, earlier))
     with st.container(gap="xsmall"):
-        by_hand = windows.edits.title and f"By hand: {windows.edits.title}."
+        edited = windows.edits_on(turn).title
+        by_hand = edited and f"By hand: {edited}."
         elsewhere = "" if of_turn else _elsewhere(of_thread)
         for note in filter(None, (elsewhere, *_missing(trial), by_hand, *request.notes)):
             quoted(note)
@@ -76,7 +77,7 @@ def _earlier(others: list[LiveRun], windows: Windows, turn: int) -> EarlierRun |
     """Picks the answered run to compare with: best, one that differs only by the user's edits."""
     if not (answered := [run for run in others if first_answer(run, turn)]):
         return None
-    now = windows.settings
+    now = replace(windows.settings, edits=windows.edits_on(turn))
 
     def is_before_edit(run: LiveRun) -> bool:
         was = run.settings.window
@@ -103,7 +104,7 @@ def _answer(
         headline(verdict(run.results, [attempt for attempt in before if run.settings.turn(attempt.turn)]))
         cost = ("Spent", spent(run), f"on {counted(len(run.sent_calls), 'request')}")
     else:
-        is_edited = bool(windows.edits.title)
+        is_edited = bool(windows.edits_on(view.turn).title)
         if now != was:
             shown = size if size(now) != size(was) else "{:,}".format
             window = f"{shown(now)} tokens instead of {shown(was)}"
