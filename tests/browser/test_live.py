@@ -86,7 +86,7 @@ def expect_settings(app, server):
 
 def rerun_with_a_control(app, server):
     may_answer = threading.Event()
-    server.script([text(MARKUP), LOGGED], lambda _: may_answer.wait(60) and [tool_use(MARKUP, path=MARKUP)])
+    server.script([text(MARKUP), LOGGED], lambda _: may_answer.wait(600) and [tool_use(MARKUP, path=MARKUP)])
     expect(app.page.get_by_role("button", name="Rerun…")).to_be_disabled()
     exported = json.loads(app.download("Export request"))
 

@@ -61,6 +61,7 @@ def test_the_exact_request_is_shown_without_a_key_and_follows_hand_edits():
     named(app.text_area, "Block text").set_value("Rewritten by hand.")
     request = json.loads(checked(app.run()).main.code[-1].value)
     assert request["messages"][-1]["content"][0]["content"][0]["text"] == "Rewritten by hand."
+    assert "Rewritten by hand." in app.dataframe[0].value["Content"][0]
 
 
 def test_nothing_is_sent_before_the_confirmation_or_after_cancelling(server, database):
@@ -104,7 +105,7 @@ def test_a_retry_that_fails_halfway_does_not_replace_a_finished_run(server):
     named(app.number_input, "Samples").set_value(3)
     said = words(sent(app, "Rerun…"))
     assert (
-        "The server is overloaded. Try again later. The server said: Overloaded Kept so far: 1 of 3" in said
+        "The server is overloaded. Try again later. The server said: Overloaded. Kept so far: 1 of 3" in said
     )
     assert "1 of 1 rerun chose the same tools" in said
 

@@ -59,7 +59,7 @@ class Failure:
 
     @property
     def message(self) -> str:
-        return ADVICE[self.kind] + (f" The server said: {self.detail}" if self.detail else "")
+        return ADVICE[self.kind] + (f" The server said: {self.detail.rstrip('.')}." if self.detail else "")
 
     def as_error(self) -> Exception:
         """Returns the exception with which this failure ends a job."""

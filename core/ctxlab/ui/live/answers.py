@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from html import escape
 
 import streamlit as st
 
@@ -82,9 +83,14 @@ def first_answer(run: LiveRun, turn: int) -> Attempt | None:
     return next((attempt for attempt in whole if (attempt.turn, attempt.arm) == (turn, "policy")), None)
 
 
+def show_facts(*facts: str) -> None:
+    """Draws a line of small print. Unlike a caption it is not Markdown, since it may quote a log."""
+    st.html(f'<small style="opacity: 0.7">{escape(" · ".join(filter(None, facts)))}</small>')
+
+
 def show_logged(thread: Thread, logged: LoggedTurn) -> None:
     st.markdown(f"**Logged on turn {logged.number:,}**")
-    st.text(logged.model)
+    show_facts(logged.model)
     _show_blocks(thread, logged.answer, "The log does not hold this turn's answer.")
 
 
@@ -94,16 +100,19 @@ def show_attempt(thread: Thread, title: str, run: LiveRun, attempt: Attempt) -> 
     st.markdown(f"**{title}** :{colour}-badge[{attempt.outcome}]")
     facts = [run.settings.model, run.settings.window.title if attempt.arm == "policy" else ""]
     facts.append(f"sample {attempt.sample}" * (run.settings.samples > 1))
-    facts += [size(answer.usage.prompt), answer_cost(answer)] if answer.usage else []
-    st.text(" · ".join(filter(None, facts)))
+    facts += [f"{size(answer.usage.prompt)} prompt tokens", answer_cost(answer)] if answer.usage else []
+    show_facts(*facts)
     if answer.failure:
         quoted(answer.failure.message, "warning")
     _show_blocks(thread, answer.blocks, "" if answer.failure else "The answer is empty.")
 
 
-def attempt_table(attempts: Sequence[Attempt], key: str, on_pick: Callable[[Attempt], object]) -> None:
+def attempt_table(
+    attempts: Sequence[Attempt], key: str, on_pick: Callable[[Attempt], object], is_narrow: bool = False
+) -> None:
     rows = list(map(_attempt_row, attempts))
     columns = {"Turn": turn_column(), "Sample": turn_column(width=65), "Prompt": tokens_column()}
+    columns |= {"Answer": None} if is_narrow else {}
     table(rows, key, lambda row: on_pick(attempts[row]), 8, **columns)
 
 

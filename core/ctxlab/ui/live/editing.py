@@ -74,7 +74,8 @@ def _blocks(trial: Trial, windows: Windows, save: Callable[[HandEdits], None]) -
     listing, detail = st.columns([3, 2], gap="medium")
     with listing:
         extra = [{"Id": entry.block.id, "Sent": _state(entry, edits)} for entry in entries]
-        blocks = [entry.block for entry in entries]
+        edited = {entry.block.id: entry for entry in windows.entries(turn) if entry.block.id in edits.texts}
+        blocks = [edited.get(entry.block.id, entry).block for entry in entries]
         block_table(trial.result.thread, blocks, "live-block-list", extra, 10, Id=turn_column())
         st.caption(
             "The newest first. Changes hold on every turn that has the block, and never in the control."
@@ -104,7 +105,7 @@ def _editor(entries: Sequence[Entry], edits: HandEdits, save: Callable[[HandEdit
         others = {other: edited for other, edited in edits.texts.items() if other != block.id}
         change(texts=others if text == original else others | {block.id: text})
 
-    st.text(f"{name_of(block)} · {entry.tokens:,} tokens")
+    st.text(f"{name_of(block)} · {entry.tokens:,} tokens" + " before your edit" * (block.id in edits.texts))
     with st.container(horizontal=True, vertical_alignment="center"):
         st.toggle("Send this block", **controlled(f"live-on-{block.id}", block.id not in edits.off, switch))
         st.button(

@@ -15,7 +15,7 @@ from ctxlab.live.runs import LiveRun, newer_runs_note, stored_runs
 from ctxlab.store.jobs import delete_job
 from ctxlab.text import counted, money
 from ctxlab.ui.chart import show_chart
-from ctxlab.ui.live.answers import HEIGHT, TITLES, attempt_table, show_attempt, show_logged
+from ctxlab.ui.live.answers import HEIGHT, TITLES, attempt_table, show_attempt, show_facts, show_logged
 from ctxlab.ui.live.counts import count_table
 from ctxlab.ui.live.heat_map import by_depth, heat_map
 from ctxlab.ui.live.playbook import playbook_downloads
@@ -111,7 +111,7 @@ def _show_run(setup: Setup, run: LiveRun, side: str) -> None:
             )
     st.text(run_verdict(run))
     server = f" at {run.sent_calls[-1].sent.url}" if run.sent_calls else ""
-    quoted(f"{_session(run)} · {run.settings.model}{server} · {spent(run)}")
+    show_facts(_session(run), run.settings.model + server, spent(run))
     if run.can_resume:
         show_ending(run)
     if note := possibly_billed(run):
@@ -144,11 +144,11 @@ def _show_rerun(setup: Setup, run: LiveRun, side: str) -> None:
     with st.container(height=HEIGHT, gap="xsmall"):
         show_attempt(thread, TITLES[attempt.arm], run, attempt)
     if len(attempts) > 1:
-        attempt_table(
-            attempts,
-            f"live-attempts-{side}",
-            lambda picked: here.update({f"{side}-answer": names[picked.key]}),
-        )
+
+        def pick(picked: Attempt) -> None:
+            here[f"{side}-answer"] = names[picked.key]
+
+        attempt_table(attempts, f"live-attempts-{side}", pick, is_narrow=True)
     with section("The logged answer", f"{side}-logged"):
         show_logged(thread, run.settings.turn(attempt.turn))
 
