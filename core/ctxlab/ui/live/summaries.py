@@ -20,7 +20,7 @@ from ctxlab.ui.live.sending import request_section, send_button
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.status import arriving, show_status, watched
 from ctxlab.ui.selection import selection
-from ctxlab.ui.text import figures, headline
+from ctxlab.ui.text import figures, headline, quoted
 from ctxlab.ui.what_if.trial import Trial, starting_settings, stored_summaries
 from ctxlab.ui.widgets import open_row, table, tokens_column, turn_column
 from ctxlab.wire.types import Json
@@ -95,6 +95,8 @@ def _offer_compaction(trial: Trial, data: Data) -> None:
     compacting = with_setting(data, "compaction", starting_settings(trial.view, "compaction"))
     if compacting != data:
         st.button("Compact halfway to the peak", on_click=setattr, args=(selection(), "policy", compacting))
+    else:
+        quoted("The policy's other rules may keep the window below its threshold. Try the as-logged policy.")
     st.caption(
         "Compaction, rolling summaries and sub-agents' conclusions use stand-ins until a model writes them."
     )
