@@ -51,6 +51,7 @@ def test_a_command_is_named_past_its_wrappers(line, name, file, command):
         ("get_order", {"order": "A-17", "full": True}, Subject("get_order", "A-17")),
         ("get_order", {"order": 17}, Subject("get_order", "17")),
         ("list_agents", {"timeout_ms": 500}, Subject("list_agents")),
+        ("exec", '// Again\nconst diff = load("pr-7");', Subject("exec", 'load("pr-7");')),
         ("shell", "find .", Subject("Shell", "find .", "", "find")),
         (
             "apply_patch",

@@ -36,6 +36,7 @@ SHELL_TOOL = re.compile("bash|shell|terminal|command", re.IGNORECASE)
 PATCHED_FILE = re.compile(r"\*\*\* (?:Update|Add|Delete) File: (.+?)(?:\\n|$)", re.MULTILINE)
 SCRIPT_CALL = re.compile(r"\btools\.(\w+)\(")
 SCRIPT_ARGUMENT = re.compile(r"""(\w+)["']?\s*:\s*(?:(["'`])((?:(?!\2)[^\\]|\\.)*)\2|(\d+))""", re.DOTALL)
+SCRIPT_OPENING = re.compile(r"^\s*(?://.*\n\s*)*(?:const|let|var) \w+ ?= ?(?:await )?")
 SCRIPT_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 
 
@@ -102,8 +103,11 @@ def _subject(tool: str, text: str) -> Subject:
         subject = _described(tool, arguments)
     elif not text.startswith("***") and not SHELL_TOOL.search(tool) and SCRIPT_CALL.search(text):
         subject = _of_script(text)
+    elif SHELL_TOOL.search(tool):
+        subject = _described(tool, {"command": arguments})
     else:
-        subject = _described(tool, {"command" if SHELL_TOOL.search(tool) else "input": arguments})
+        source = SCRIPT_OPENING.sub("", arguments) if isinstance(arguments, str) else arguments
+        subject = _described(tool, {"input": source})
     return subject._replace(tool=tool_name(subject.tool), name=" ".join(subject.name[:MAX_NAME].split()))
 
 

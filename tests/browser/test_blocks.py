@@ -44,6 +44,6 @@ def test_tiles_jumps_and_changes_name_the_file_or_command(browser, server):
         expect(content).to_have_text("Output 6.")
 
         # The call entered first, and its result is larger.
-        app.open("replay", session="scripted", turn=14, view="Changes")
+        app.fill("Turn number", 14)
         expect(content).to_have_text("Output 12.")
         assert app.foreign == app.crashes == []

@@ -33,6 +33,13 @@ def test_results_are_grouped_by_what_the_script_did(grouping, groups):
     assert default_grouping(thread) == "Command"
 
 
+def test_a_file_lists_what_read_it_and_an_mcp_tool_loses_its_prefix():
+    thread, entries = last_window(Replayer(scripted_session(), PRICES))
+    assert children(treemap(thread, entries, None, "File"), "parser.py") == [("cat", 3000), ("sed", 2000)]
+    thread, entries = last_window(Script().user().call("mcp__shop__find", {"q": "tea"}).say().replayer())
+    assert children(treemap(thread, entries, None), "find") == [("tea", 50)]
+
+
 def test_two_spellings_of_a_tool_share_a_box_whose_tiles_name_their_files():
     script = Script().user().call("read", {"path": "/r/src/a.py"}).call("Read", {"path": "b.py"}, tokens=70)
     thread, entries = last_window(script.say().replayer())

@@ -11,7 +11,7 @@ from ctxlab.palette import SERIES
 from ctxlab.replay.results import TurnResult
 from ctxlab.text import size
 from ctxlab.ui.chart import label
-from ctxlab.ui.labels import title_of
+from ctxlab.ui.labels import title_of, topic_of
 from ctxlab.ui.selection import selection
 
 COLOUR = SERIES[1]
@@ -51,4 +51,6 @@ def show_jumps(jumps: Sequence[Jump], thread: Thread) -> None:
                 on_click=selection().go_to,
                 args=(jump.turn, jump.block.id, "Changes"),
             )
-            st.text(title_of(jump.block, thread), width="stretch")
+            # The row is short, and a result's file or command says more than its tool.
+            topic = topic_of(jump.block, thread) if jump.block.kind == "tool_result" else ""
+            st.text(topic or title_of(jump.block, thread), width="stretch")

@@ -102,9 +102,10 @@ def _tiles(thread: Thread, entries: Sequence[Entry], opened: Entry | None, group
             for entry in filter(largest.__contains__, members):
                 block = entry.block
                 topic, hover = topic_of(block, thread), f"{name_of(block)}: {preview(block, thread)}"
-                # Under a file's name, what tells its results apart is the tool.
-                shown = name_of(block) if topic == name or topic.endswith(f"/{name}") else topic
-                yield Tile(str(block.id), group, component, shown, entry.tokens, hover, block.id)
+                if grouping == "File" and (topic == name or topic.endswith(f"/{name}")):
+                    subject = subject_of(block, thread)  # the box already names the file
+                    topic = subject.command or _without_server(subject.tool)
+                yield Tile(str(block.id), group, component, topic or name, entry.tokens, hover, block.id)
 
 
 def _grouped(
@@ -136,7 +137,13 @@ def _grouped(
 def _shared_tile(tile_id: str, parent: str, name: str, entries: Sequence[Entry]) -> Tile:
     largest = max(entries, key=lambda entry: entry.tokens)
     hover = f"{name}: {counted(len(entries), 'block')}. Click for the largest"
-    return Tile(tile_id, parent, largest.component, name, _tokens(entries), hover, largest.block.id)
+    shown = _without_server(name)
+    return Tile(tile_id, parent, largest.component, shown, _tokens(entries), hover, largest.block.id)
+
+
+def _without_server(name: str) -> str:
+    """An MCP tool's prefix would fill a small tile. The hover text keeps it."""
+    return name.split("__", 2)[-1] if name.startswith("mcp__") else name
 
 
 def _tokens(entries: Sequence[Entry]) -> int:

@@ -4,7 +4,7 @@
 const PLAY_STEP_MS = 60;
 const PLAY_SECONDS = 20;
 const COMMIT_AFTER_MS = 200;
-const [TILE_LINE, TILE_HEADING, MIN_TILE_WIDTH] = [14, 18, 34];
+const [TILE_LINE, TILE_HEADING, MIN_TILE_WIDTH, MIN_WIDTH_WITH_SIZE] = [14, 18, 34, 90];
 const ICONS = { back: "M11 3v10L4 8z", forward: "M5 3v10l7-5z", play: "M3 2v12l11-6z", pause: "M3 2h4v12H3zM9 2h4v12H9z" };
 const charts = new WeakMap();
 
@@ -89,7 +89,8 @@ class Chart {
       if (!label || width < MIN_TILE_WIDTH || tile.y1 - tile.y0 < TILE_LINE + 2) return [];
       const lines = Math.floor((height - 2) / TILE_LINE);
       const style = `left: ${tile.x0}px; top: ${tile.y0}px; width: ${width}px; color: ${label.ink}; --lines: ${lines - 1}`;
-      const parts = [element("span", {}, label.name), element("b", {}, label.size)];
+      const parts = [element("span", {}, label.name)];
+      if (lines > 1 || width >= MIN_WIDTH_WITH_SIZE) parts.push(element("b", {}, label.size));
       return element("div", { style, className: lines > 1 ? "stacked" : "" }, ...parts);
     });
     this.labels.replaceChildren(...labels);
