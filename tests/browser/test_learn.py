@@ -5,6 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from ctxlab.assembler.strategies.cap_tool_output import CapToolOutput
 from ctxlab.importer import import_logs
 from ctxlab.learn.lessons import lessons
 from ctxlab.store import Store
@@ -13,6 +14,8 @@ from tests.browser.logs import write_log
 from tests.learn.conftest import samples as samples
 
 SECRET = "The teacher's own tax return"
+BATCH = "Wait until this much can go"
+IS_UNFOLDED = "() => !document.getAnimations().some(move => move.effect.target.closest('details'))"
 
 
 def shows(app, samples, name, **setting):
@@ -22,6 +25,7 @@ def shows(app, samples, name, **setting):
     expect(app.page.locator(".st-key-takeaway")).to_have_text(lesson.takeaway.format(**scene.facts))
     expect(app.page.get_by_test_id("stMetricValue")).to_have_text([figure.value for figure in scene.figures])
     expect(app.page.locator(".js-plotly-plot .legend")).to_be_visible()
+    expect(app.page.get_by_role("button", name="Open in")).to_be_visible()
     return {figure.label: figure.value for figure in scene.figures}
 
 
@@ -46,8 +50,8 @@ def fits(app):
     return app.main.evaluate("main => main.scrollHeight <= main.clientHeight")
 
 
-def test_the_whole_class(browser, address, samples):
-    with Dashboard(browser, address, height=720) as app:
+def test_the_whole_class(browser, server, samples):
+    with Dashboard(browser, server.address, height=720) as app:
         app.open("learn").switch("Present")
         for name, lesson in lessons().items():
             if name == "adoption":
@@ -57,47 +61,55 @@ def test_the_whole_class(browser, address, samples):
                 )
                 press(app, "PageDown")
             expect(app.main.locator("h1")).to_have_text(lesson.title)
-            press(app, "ArrowRight")
+            app.page.keyboard.press("ArrowRight")
             shows(app, samples, name)
             eventually(lambda: fits(app))
+            if name == "cache":
+                turn_with_a_slider_in_focus(app, server, samples)
             press(app, "ArrowRight")
-
-        app.see("2 of 4 goals met")
-        app.switch("Cap tool output on entry").choose("Keep", "both")
-        while app.query["attempt"].find('"tokens":1000') < 0:
-            app.slide("Tokens a result", "ArrowLeft")
-        app.see("3 of 4 goals met")
-        app.page.get_by_text("Model, cache and logged edits").click()
-        app.choose("Cache lifetime", "1h").see("Solved.")
+        solve_the_challenge(app)
+        delete_the_system_prompt(app)
         assert app.foreign == app.crashes == []
 
 
-def test_keys_turn_the_lesson_after_a_slider_is_touched(app, server, samples):
-    app.open("learn", lesson="cache", guess="none", present="1")
-    app.slide("Wait until this much can go", "ArrowUp")
-    shows(app, samples, "cache", at_least=2000)
-    app.see("at the question's setting")
+def turn_with_a_slider_in_focus(app, server, samples):
+    """Starts and ends on the cache trap's answer."""
+    app.slide(BATCH, "ArrowUp").see("not the question's setting")
     server.restart(app)
     shows(app, samples, "cache", at_least=2000)
-    for label, key, title in (
-        ("Wait until this much can go", "PageDown", "The playbook"),
-        ("Tasks done", "ArrowLeft", "The cache trap"),
-        ("Wait until this much can go", "PageUp", "Lost in the middle"),
-        ("Place the instruction", "ArrowRight", "The cache trap"),
+    for slider, key, name in (
+        (BATCH, "PageDown", "playbook"),
+        ("Tasks done", "ArrowLeft", "cache"),
+        (BATCH, "PageUp", "placement"),
+        ("Place the instruction", "ArrowRight", "cache"),
     ):
-        app.slide(label, key)
-        expect(app.main.locator("h1")).to_have_text(title)
-        press(app, "PageDown")
-
-    # Outside presenter mode, the arrows are the slider's again.
-    app.switch("Present").slide("Wait until this much can go", "ArrowRight")
-    shows(app.reload(), samples, "cache", at_least=2000)
+        expect(app.slide(slider, key).main.locator("h1")).to_have_text(lessons()[name].title)
+        app.page.keyboard.press("PageDown")
+        shows(app, samples, name)
 
 
-def test_deleting_the_system_prompt_fails_the_challenge_and_the_what_if(app):
-    attempt = {"cap_tool_output": {"tokens": 1000, "keep": "both"}, "cache": {"lifetime": "1h"}}
-    app.open("learn", lesson="challenge", attempt=json.dumps(attempt | {"budget": {"system": 0}}))
-    app.reload().see("3 of 4 goals met")
+def solve_the_challenge(app):
+    def cap():
+        return json.loads(app.query["attempt"])["cap_tool_output"].get("tokens", CapToolOutput().tokens)
+
+    app.see("2 of 4 goals met")
+    app.switch("Cap tool output on entry").choose("Keep", "both")
+    while (before := cap()) > 1000:
+        app.slide("Tokens a result", "ArrowLeft")
+        eventually(lambda: cap() < before)
+    app.see("3 of 4 goals met")
+    # A list closes if the page moves under it, so the section must have unfolded and be in view.
+    app.page.get_by_text("Model, cache and logged edits").click()
+    lifetime = app.page.get_by_role("combobox", name="Cache lifetime")
+    expect(lifetime).to_be_visible()
+    app.settle().page.wait_for_function(IS_UNFOLDED)
+    lifetime.scroll_into_view_if_needed()
+    app.choose("Cache lifetime", "1h").see("Solved.")
+
+
+def delete_the_system_prompt(app):
+    """The peak and the cost stay within their goals."""
+    app.switch("Budgets").fill("System", 0).see("3 of 4 goals met")
     expect(app.page.get_by_test_id("stMetricValue").nth(2)).to_have_text("System prompt")
     app.click("Open in What-if")
     expect(app.headline).to_contain_text("It would break the agent: the system prompt is cut on 128 turns.")
@@ -105,6 +117,7 @@ def test_deleting_the_system_prompt_fails_the_challenge_and_the_what_if(app):
 
 def test_a_guess_a_control_and_the_link_to_the_same_state(app, samples):
     app.open("learn", lesson="compress").click("None").see("In fact: Some, but under a quarter")
+    # Outside presenter mode, the arrows are the slider's.
     figures = shows(app.slide("Compact at", "ArrowLeft"), samples, "compress", threshold=30_000)
     app.page.get_by_role("combobox", name="another session").click()
     expect(app.page.get_by_role("option")).to_have_count(4)

@@ -67,9 +67,11 @@ def _answer(shelf: Library, lesson: Lesson, session: str, asked: Scene) -> None:
     side, stage = st.columns([5, 13], gap="medium")
     with side, st.container(gap="xsmall"):
         values = {control.name: _value(control) for control in lesson.controls}
-        _verdict(lesson, asked.answer, is_as_asked=values == lesson.defaults)
+        _verdict(lesson, asked.answer)
         for control in lesson.controls:
             _slider(control)
+        if values != lesson.defaults:
+            st.caption("This is not the question's setting.")
         if lesson.published:
             _published(lesson.published)
     scene = _scene(shelf, lesson, shelf.revision, lesson.title, session, values)
@@ -91,7 +93,7 @@ def _answer(shelf: Library, lesson: Lesson, session: str, asked: Scene) -> None:
         st.caption(md(" ".join([source, *scene.warnings])))
 
 
-def _verdict(lesson: Lesson, answer: int, is_as_asked: bool) -> None:
+def _verdict(lesson: Lesson, answer: int) -> None:
     guess = selection().here["guess"]
     mark = (
         ":green[:material/check_circle:] Right:"
@@ -100,8 +102,7 @@ def _verdict(lesson: Lesson, answer: int, is_as_asked: bool) -> None:
         if guess == "none"
         else ":orange[:material/cancel:] In fact:"
     )
-    setting = "" if is_as_asked else ", at the question's setting"
-    st.markdown(f"{mark} **{md(lesson.guesses[answer])}**{setting}")
+    st.markdown(f"{mark} **{md(lesson.guesses[answer])}**")
 
 
 def _value(control: Control) -> int | str:
