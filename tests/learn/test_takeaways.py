@@ -20,7 +20,8 @@ class Screen:
         self.text = lesson.takeaway.format(**scene.facts)
         self.value = {figure.label: figure.value for figure in scene.figures}
         self.note = {figure.label: figure.note for figure in scene.figures}
-        self.traces = {trace["name"]: trace for trace in figure_of(scene.chart)["data"]}
+        chart = figure_of(scene.chart)
+        self.traces, self.layout = {trace["name"]: trace for trace in chart["data"]}, chart["layout"]
 
     def says(self, *phrases, when=True):
         for phrase in phrases:
@@ -137,6 +138,7 @@ def cache(screen, at_least):
 def playbook(screen, tasks):
     screen.says(f"small edits keep {screen.end('Small edits')} and rewrites keep {screen.end('Rewrites')}.")
     assert screen.value["Kept by rewrites"] == str(screen.end("Rewrites"))
+    assert screen.layout["xaxis"]["dtick"] == screen.layout["yaxis"]["dtick"] == 1
 
 
 def adoption(screen, last):

@@ -37,6 +37,11 @@ def label(text: str) -> str:
     return html.escape(text, quote=False).replace("%{", "%\u200b{")
 
 
+def whole_ticks(largest: float) -> dict[str, Any]:
+    """Settings for an axis that counts. On a short one Plotly would tick halves, and round their labels."""
+    return {"tickformat": ",d"} | ({"dtick": 1} if largest < 12 else {})
+
+
 @cache
 def _component() -> Any:
     return st.components.v2.component(

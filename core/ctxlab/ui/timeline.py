@@ -13,7 +13,7 @@ from ctxlab.model import Thread
 from ctxlab.palette import ALERT, COLOURS, NAMES, NEUTRAL, SERIES
 from ctxlab.replay.results import TurnResult
 from ctxlab.text import money, size
-from ctxlab.ui.chart import Figure, show_chart
+from ctxlab.ui.chart import Figure, show_chart, whole_ticks
 from ctxlab.ui.jumps import JUMP_KEY, jump_marks, show_jumps
 from ctxlab.ui.rewrite_marks import REWRITE_KEY, cause_in_words, rewrite_labels, rewrite_marks
 from ctxlab.ui.selection import selection
@@ -63,7 +63,7 @@ def timeline(panels: Sequence[Panel], thread: Thread | None = None, jumps: Seque
     share = (1 - COST_SHARE) / len(panels)
     layout: dict[str, Any] = {
         "margin": {"l": 48, "r": 8, "t": 20, "b": 22},
-        "xaxis": {"range": [0.5, length + 0.5], "anchor": "y9", "showgrid": False, "tickformat": ",d"},
+        "xaxis": {"range": [0.5, length + 0.5], "anchor": "y9", "showgrid": False} | whole_ticks(length),
         "yaxis9": {"domain": [0, COST_SHARE - 0.04], "tickprefix": "$"} | _cost_scale(panels),
         "showlegend": False,
         "hovermode": "x",
@@ -73,8 +73,6 @@ def timeline(panels: Sequence[Panel], thread: Thread | None = None, jumps: Seque
         "annotations": [_caption(_cost_caption(panels), "y9")],
         "shapes": _shaded(thread) if thread else [],
     }
-    if length < 12:
-        layout["xaxis"]["dtick"] = 1
     data = []
     for index, panel in enumerate(panels):
         axis = f"y{index + 1}" if index else "y"

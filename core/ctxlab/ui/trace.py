@@ -13,7 +13,7 @@ from ctxlab.replay.results import ThreadResult
 from ctxlab.search import Search
 from ctxlab.text import counted, percent
 from ctxlab.ui.blocks import show_excerpt
-from ctxlab.ui.chart import Figure, show_chart
+from ctxlab.ui.chart import Figure, show_chart, whole_ticks
 from ctxlab.ui.labels import name_of
 from ctxlab.ui.library import library
 from ctxlab.ui.links import at_turn, follow, landing, link_button
@@ -152,7 +152,7 @@ def _depths(places: Sequence[TextPosition], index: int) -> Figure:
     ticks = {"tickvals": [absent, 0, 0.5, 1], "ticktext": ["Absent ", "Start ", "Middle ", "End "]}
     layout = {
         "margin": {"l": 48, "r": 8, "t": 4, "b": 22},
-        "xaxis": {"range": [0.5, len(places) + 0.5], "showgrid": False, "tickformat": ",d"},
+        "xaxis": {"range": [0.5, len(places) + 0.5], "showgrid": False} | whole_ticks(len(places)),
         "yaxis": ticks | {"range": [absent - 0.1, 1.1]},
         "shapes": [
             {

@@ -59,7 +59,7 @@ LESSON = Lesson(
     controls=[
         Control("tool_output", "Tool output; history gets the rest", range(4000, 22_001, 2000), 16_000)
     ],
-    takeaway="From the average turn, the caps cut {output_cut} of tool output and {history_cut} of history, "
+    takeaway="On the average turn, the caps cut {output_cut} of tool output and {history_cut} of history, "
     "as a call leaves with its result. A budget lets you choose the loss and weigh it: the bill {bill}, and "
     "{missing}.",
     play=play,

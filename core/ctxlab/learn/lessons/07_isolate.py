@@ -23,7 +23,7 @@ def play(replayer: Replayer, inlined: int) -> Scene:
         Figure(
             "Conclusions",
             size(sum(it.returned_tokens for it in trails)),
-            f"from {counted(len(trails), 'trail')}",
+            f"tokens from {counted(len(trails), 'trail')}",
         ),
         run.cost,
     ]

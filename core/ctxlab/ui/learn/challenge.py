@@ -18,7 +18,9 @@ from ctxlab.ui.what_if.trial import Trial, trial_of
 
 def show_challenge(shelf: Library) -> None:
     replayer = shelf.replayer(challenge.SAMPLE)
-    view = Opened(shelf, replayer, replayer.session.main, 1)
+    sizes = replayer.session.main.prompt_sizes()
+    # The form shows each budget's use on the open turn, and the goal is about the fullest.
+    view = Opened(shelf, replayer, replayer.session.main, sizes.index(max(sizes)) + 1)
     data, trial = _attempt(), None
     headline(
         f"Bring the coding sample under {size(challenge.PEAK)} tokens and {money(challenge.PRICE)}, and miss "

@@ -6,7 +6,7 @@ from typing import Any
 from ctxlab.learn.lesson import Bars, Lines, Windows
 from ctxlab.palette import ALERT, COLOURS, NAMES, NEUTRAL, SERIES
 from ctxlab.text import money, size
-from ctxlab.ui.chart import Figure
+from ctxlab.ui.chart import Figure, whole_ticks
 from ctxlab.ui.timeline import stack, thinned
 
 MAX_MARKERS = 40
@@ -48,7 +48,7 @@ def _windows(chart: Windows) -> Figure:
         line = {"color": colour, "width": 2, "dash": "dash"}
         ends = {"x": [0.5, len(chart.turns) + 0.5], "y": [level] * 2, "hoverinfo": "skip"}
         traces.append(ends | {"name": f"{name} {size(level)}", "mode": "lines", "line": line})
-    layout = _over_turns(chart.title) | {
+    layout = _over_turns(chart.title, len(chart.turns)) | {
         "yaxis": {"tickformat": "~s", "rangemode": "tozero"},
         "barmode": "stack",
     }
@@ -89,13 +89,17 @@ def _bars(chart: Bars) -> Figure:
 def _lines(chart: Lines) -> Figure:
     series = zip(chart.series.items(), (NEUTRAL, *SERIES), strict=False)
     ticks = {"tickvals": list(chart.ticks), "ticktext": [f"{it} " for it in chart.ticks.values()]}
-    axis = (
-        ticks | {"range": [-0.05, 1.05]}
-        if chart.ticks
-        else {"rangemode": "tozero", "tickprefix": "$" * chart.is_money}
-    )
+    axis: dict[str, Any]
+    if chart.ticks:
+        axis = ticks | {"range": [-0.05, 1.05]}
+    elif chart.is_money:
+        axis = {"rangemode": "tozero", "tickprefix": "$"}
+    else:
+        highest = max(value or 0 for values in chart.series.values() for value in values)
+        axis = {"rangemode": "tozero"} | whole_ticks(highest)
     traces = [_line(name, values, colour) for (name, values), colour in series]
-    layout: dict[str, Any] = _over_turns(chart.title) | {"yaxis": axis}
+    length = max(map(len, chart.series.values()))
+    layout: dict[str, Any] = _over_turns(chart.title, length) | {"yaxis": axis}
     if chart.is_money:
         layout["annotations"] += _end_labels(traces)
         layout["margin"]["r"] = 64
@@ -120,9 +124,10 @@ def _line(name: str, values: Sequence[float | None], colour: str) -> dict[str, A
     return points | {"name": name, "mode": mode, "line": {"color": colour, "width": 2.5}}
 
 
-def _over_turns(title: str) -> dict[str, Any]:
+def _over_turns(title: str, length: int) -> dict[str, Any]:
     layout = _titled(title)
-    return layout | {"margin": layout["margin"] | {"b": 56}, "xaxis": {"showgrid": False, "tickformat": ",d"}}
+    turns = {"showgrid": False} | whole_ticks(length)
+    return layout | {"margin": layout["margin"] | {"b": 56}, "xaxis": turns}
 
 
 def _titled(title: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from ctxlab.audit.tracing import lifetimes
 from ctxlab.palette import COLOURS
 from ctxlab.text import counted, money, percent, size
 from ctxlab.ui.blocks import block_browser
-from ctxlab.ui.chart import Figure, label, show_chart
+from ctxlab.ui.chart import Figure, label, show_chart, whole_ticks
 from ctxlab.ui.labels import name_of, preview
 from ctxlab.ui.library import Opened
 from ctxlab.ui.selection import selection
@@ -76,7 +76,7 @@ def _bars(view: Opened, stays: Sequence[Lifetime]) -> Figure:
     }
     layout = {
         "margin": {"l": 8, "r": 8, "t": 0, "b": 22},
-        "xaxis": {"range": [0.5, end - 0.5], "tickformat": ",d", "tickprefix": "Turn "},
+        "xaxis": {"range": [0.5, end - 0.5], "tickprefix": "Turn "} | whole_ticks(end),
         "yaxis": {"visible": False},  # the stack has blocks that never shared a window, so it is no size
     }
     return {"data": [trace], "layout": layout}

@@ -9,7 +9,7 @@ from ctxlab.location import Location, thread_of
 from ctxlab.palette import SERIES
 from ctxlab.text import counted, money, size
 from ctxlab.ui.blocks import show_block
-from ctxlab.ui.chart import Figure, label, show_chart
+from ctxlab.ui.chart import Figure, label, show_chart, whole_ticks
 from ctxlab.ui.labels import one_line
 from ctxlab.ui.library import Opened
 from ctxlab.ui.links import follow, link_button
@@ -145,7 +145,7 @@ def _chart(view: Opened, found: Sequence[Lane], opened: int) -> Figure:
             "range": [0.5, 1.6 * longest + 1],
             "title": {"text": "The sub-agent's own turns", "standoff": 4, "font": {"size": 12}},
             "showgrid": False,
-            "tickformat": ",d",
+            **whole_ticks(longest),
         },
         "yaxis": {
             "tickvals": [0.3 - row for row in range(len(found))],
