@@ -24,7 +24,7 @@ def test_from_an_upload_to_a_lower_threshold(app, home):
 
     app.tab("Window").fill("Turn number", 12)
     app.see("Window: 27k tokens")
-    app.choose("Block", "def step_7_0")
+    app.choose("Block", "Read result: src/module_7.py")
     expect(app.page.locator(".st-key-block-content")).to_contain_text("def step_7_99(rows)")
     assert app.query["turn"] == "12"
 

@@ -17,6 +17,8 @@ def dollars(text):
 
 def test_fine_early_and_lost_later(app):
     app.open().fill("Search", "island").click("Open the first")
+    expect(app.page.locator(".st-key-block-content mark").first).to_have_text("island", ignore_case=True)
+    app.tab("Findings")
     dropped = card(app, "dropped silently")
     expect(dropped).to_contain_text(RULE)
 
