@@ -195,15 +195,18 @@ class ThreadBuilder:
     def _register(self, block: Block, position: Position = ()) -> int:
         block = replace(block, id=len(self.blocks), position=position)
         if block.kind == "tool_call":
-            waiting = self._calls.get(block.call_id)
-            if waiting and waiting[-1].message == block.message:
-                waiting.append(block)
-            else:
-                self._calls[block.call_id] = deque([block])
+            self._await_result(block)
         elif block.replaces is None and (block.call_id or block.kind == "tool_result"):
             block = self._paired(block)
         self.blocks.append(block)
         return block.id
+
+    def _await_result(self, call: Block) -> None:
+        waiting = self._calls.get(call.call_id)
+        if waiting and waiting[-1].message == call.message:
+            waiting.append(call)
+        else:
+            self._calls[call.call_id] = deque([call])
 
     def _paired(self, result: Block) -> Block:
         """Links a result to its call. Calls of one message with the same id are answered in order."""
@@ -228,7 +231,9 @@ class ThreadBuilder:
             if match:
                 floor = match.sort_key
                 if match.kind == "tool_call":
-                    self._calls[match.call_id] = deque([match])
+                    self._await_result(replace(match, message=self._messages))
+                elif match.kind == "tool_result":
+                    self._paired(match)  # so that a new result with the same id answers the next call
                 continue
             position = position_between(floor, ceiling) if ceiling else ()
             block = self.blocks[self._register(replace(block, message=self._messages), position)]

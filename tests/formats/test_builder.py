@@ -33,6 +33,14 @@ def test_a_reused_call_id_is_answered_in_order():
     ]
 
 
+def test_restated_calls_with_one_id_are_answered_in_order():
+    builder, calls = ThreadBuilder(), [call("first"), call("second")]
+    builder.turn(calls)
+    for last in ("2", "cleared"):
+        builder.restate([calls, [result("1"), result(last)]])
+        assert [(block.text, block.answers) for block in builder.window()[2:]] == [("1", 0), (last, 1)]
+
+
 def test_a_rewind_undoes_a_compaction():
     builder = ThreadBuilder()
     builder.add(Block("system", "rules"), user("a"))

@@ -12,7 +12,7 @@ from ctxlab.integrations.resuming import resume_manager
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.manager import Manager
 from ctxlab.runtime.summaries import Summariser
-from ctxlab.wire.protocols import ANTHROPIC, PROTOCOLS, RESPONSES
+from ctxlab.wire.protocols import ANTHROPIC, GEMINI, PROTOCOLS, RESPONSES
 from tests.formats.reading import causes, read_file
 from tests.integrations.test_context import COMPACTING, TOOLS, prose, reader
 from tests.runtime.agents import Agent
@@ -158,3 +158,15 @@ def test_editing_stops_for_good_once_the_unedited_call_is_committed():
     assert agent.request().body == step(manager, agent, prose(500))
     del agent.history[5:]
     assert agent.request().body == step(manager, agent, prose(500))
+
+
+def test_parallel_calls_without_ids_each_keep_their_result():
+    manager, asked = manager_of(CAP), {"role": "user", "parts": [{"text": "Read."}]}
+    said = {"role": "model", "parts": [{"functionCall": {"name": name, "args": {}}} for name in "ab"]}
+    results = [{"functionResponse": {"name": name, "response": {"output": prose(500)}}} for name in "ab"]
+    first = manager.prepare(GEMINI.request({"contents": [asked]}))
+    manager.commit(first, {"candidates": [{"content": said}]})
+    second = manager.prepare(GEMINI.request({"contents": [asked, said, {"role": "user", "parts": results}]}))
+    assert second.params["contents"][:2] == [asked, said]
+    window = [entry for entry in second.report.window if entry.block.kind == "tool_result"]
+    assert [(entry.block.tool, entry.state) for entry in window] == [("a", "trimmed"), ("b", "trimmed")]

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
+from ctxlab.assembler.policy import Policy
 from ctxlab.model import Block
 from ctxlab.wire.protocols import ANTHROPIC, PROTOCOLS, RESPONSES
 from ctxlab.wire.tools import tools_in
@@ -24,6 +25,15 @@ def test_generated_requests_differ_by_exactly_a_policys_edits(protocol):
         counts += check_request(protocol, generated_request(protocol, seed))
     print(protocol.name, dict(counts))
     assert all(counts[name] for name in ("removed", "rewritten", "added"))
+
+
+@every_protocol
+def test_a_callers_own_mistakes_are_not_repaired(protocol):
+    for seed in range(20):
+        body = generated_request(protocol, seed)
+        history = body[protocol.history]
+        history += random.Random(seed).choices(history, k=2)
+        assert under_policy(protocol.request(body), Policy())[0].params is body
 
 
 @every_protocol

@@ -102,7 +102,7 @@ class Layout:
 
     def _sendable(self, block: Block, part: Part | None) -> Block | None:
         """Returns the block as it can be sent, or None if it cannot be."""
-        if block.component == "unlogged" or (part and part.path is None):
+        if part and part.path is None:
             return None
         is_native = part is not None and block.id in self.parts
         if block.kind == "thinking":

@@ -27,9 +27,20 @@ def write(
     A block with a part in `parts` is sent as that JSON, patched if its text differs. A part of the request
     without a block is removed. Any other block is written anew. All that no block was read from stays.
     """
-    layout = Layout(request, window, parts, signatures or ThinkingSignatures())
-    markers = changed_markers(layout, caching or Caching()) if request.protocol is ANTHROPIC else {}
+    caching, signatures = caching or Caching(), signatures or ThinkingSignatures()
+    shown = [block for block in window if block.component != "unlogged"]
+    is_marked = request.protocol is ANTHROPIC and caching != Caching()
+    if not (is_marked or signatures.signed) and _is_unedited(request, shown, parts):
+        return Written(request.body, (), shown, request)
+    layout = Layout(request, shown, parts, signatures)
+    markers = changed_markers(layout, caching) if request.protocol is ANTHROPIC else {}
     return Written(_Writer(layout, markers).body(), layout.notes, layout.blocks, request)
+
+
+def _is_unedited(request: Request, blocks: Sequence[Block], parts: Mapping[int, Part]) -> bool:
+    """Whether the blocks are the request's own. It is then sent as it is, even if it is not valid."""
+    own = [(part, part.block.text) for part in request.parts]
+    return bool(request.messages) and [(parts.get(block.id), block.text) for block in blocks] == own
 
 
 class _Writer:
