@@ -34,14 +34,19 @@ def parse_json(line: str) -> Any:
 
 
 def plain_copy(value: Any) -> Any:
-    """Python's values and SDKs' objects as JSON that shares nothing with them, and has no lone surrogates."""
+    """Copies Python's values and SDKs' objects as JSON without lone surrogates, or raises `TypeError`."""
+    text = json.dumps(msgspec.to_builtins(value, str_keys=True, enc_hook=_plain))
+    return shallow(json.loads(without_lone_surrogates(text), parse_constant=lambda _: None))
 
-    def plain(other: Any) -> Any:
-        if hasattr(other, "model_dump"):
-            return other.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
-        return dict(other) if isinstance(other, Mapping) else None
 
-    return parse_json(json.dumps(value, default=plain))
+def _plain(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, str | float):  # a subclass, such as NumPy's, which msgspec refuses
+        return str(value) if isinstance(value, str) else float(value)
+    raise TypeError(f"JSON cannot hold a value of type {type(value).__name__}.")
 
 
 def shallow(value: Any) -> Any:

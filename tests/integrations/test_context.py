@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 from datetime import timedelta
+from decimal import Decimal
 
 import anthropic
 import pytest
@@ -271,3 +272,33 @@ def test_the_report_says_when_a_new_result_is_cut(words, is_cut):
     context.add_result(call.id, prose(words))
     context.request()
     assert any("before the model saw" in note for note in context.report.notes) == is_cut
+
+
+def test_no_value_in_a_tool_is_silently_lost():
+    def sent(**schema):
+        return context_of(tools=[{"name": "read", "input_schema": schema}]).request()["tools"][0]
+
+    plain = sent(enum={"a"}, default=Decimal("1.5"), maximum=float("inf"))["input_schema"]
+    assert plain == {"enum": ["a"], "default": "1.5", "maximum": None}
+    with pytest.raises(TypeError, match="type object"):
+        sent(default=object())
+
+
+def test_calls_without_ids_are_given_some():
+    context = context_of()
+    context.openai_request()
+    calls = [{"id": "", "type": "function", "function": {"name": name, "arguments": "{}"}} for name in "ab"]
+    for call in context.add_reply({"role": "assistant", "tool_calls": calls}):
+        context.add_result(call.id, {call.name: "\ud83d"})
+    *_, said, first, second = context.openai_request()["messages"]
+    ids = [call["id"] for call in said["tool_calls"]]
+    assert ids == [first["tool_call_id"], second["tool_call_id"]] and len({*ids} - {""}) == 2
+    assert (first["content"], second["content"]) == ('{"a":"\ufffd"}', '{"b":"\ufffd"}')
+
+
+def test_a_recording_is_replayed_from_the_path_that_it_was_given(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    context = context_of(log="~/run.jsonl")
+    context.request()
+    context.add_reply("Done.")
+    assert len(ctxlab.replay_recording("~/run.jsonl")) == 1

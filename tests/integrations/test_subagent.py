@@ -59,3 +59,13 @@ def test_a_missing_or_partial_conclusion_is_not_passed_off(server, client):
     assert ctxlab.run_subagent(client, "When?", model=MODEL).endswith("[unfinished: max_tokens]")
     with pytest.raises(TypeError, match="takes only"):
         ctxlab.run_subagent(client, "When?", model=MODEL, max_turn=3)
+
+
+def test_a_chat_completion_is_judged_by_its_own_stop_reasons():
+    def conclusion(reason):
+        choice = {"finish_reason": reason, "message": {"role": "assistant", "content": "Noon."}}
+        return ctxlab.run_subagent(lambda params: {"choices": [choice]}, "When?", model=MODEL)
+
+    assert (conclusion("stop"), conclusion("length")) == ("Noon.", "Noon.\n[unfinished: length]")
+    with pytest.raises(ctxlab.CtxlabError, match="content_filter"):
+        conclusion("content_filter")

@@ -127,7 +127,9 @@ def test_a_stream_that_is_cut_gives_what_had_come():
     assert (reply.text, reply.usage, reply.stop_reason) == ("Read", Usage(4, 0, 6, 1), "")
 
 
-@pytest.mark.parametrize("response", [b"", b"<html>", {"type": "error", "error": {}}, 7, [{"type": "ping"}]])
+@pytest.mark.parametrize(
+    "response", [b"", b"<html>", {"type": "error", "error": {}}, 7, object(), [{"type": "ping"}]]
+)
 def test_what_is_no_reply_is_refused(response):
     with pytest.raises(WireError, match="Expected a model's response"):
         read_reply(response)

@@ -144,7 +144,7 @@ class Context:
         self, call_id: str, result: Any, *, is_error: bool = False, images: Iterable[bytes] = ()
     ) -> None:
         """Adds what a tool returned: text, UTF-8 bytes, or anything that JSON can hold."""
-        text = result.decode(errors="replace") if isinstance(result, bytes) else as_text(result)
+        text = result.decode(errors="replace") if isinstance(result, bytes) else as_text(plain_copy(result))
         block = Block("tool_result", text, call_id=call_id, is_error=is_error)
         attached = [_image(data, call_id) for data in images]
         self._answer(call_id)
@@ -212,7 +212,8 @@ class Context:
         draft = self._draft
         at = self._drafted if draft else len(self._messages)  # before any message that came during the call
         self._messages.insert(at, reply.blocks)
-        self._parts.insert(at, reply.parts)
+        # Some servers give a call no id. It is written anew, with one that its result can name.
+        self._parts.insert(at, [None if _lacks_id(part.block) else part for part in reply.parts])
         if draft:
             key = reply.id and f"{reply.id} {draft.time}"  # local servers reuse ids
             call = Call([], [], reply.blocks, usage=reply.usage, call_key=key)
@@ -233,6 +234,10 @@ class Context:
         ]
         is_stored = scratch is not None and scratch.is_large(result)
         return not is_stored and all(result.tokens <= limit for limit in limits if limit is not None)
+
+
+def _lacks_id(block: Block) -> bool:
+    return block.kind == "tool_call" and not block.call_id
 
 
 def _encodable(blocks: Iterable[Block]) -> list[Block]:

@@ -21,10 +21,8 @@ def replay_recording(log: str | Path, policy: Policy | str | Path | None = None)
 
     None of the policy's recorded edits is used: every window is assembled anew.
     """
-    content, policy = (
-        Path(log).read_bytes(),
-        load_policy(policy) if isinstance(policy, str | Path) else policy,
-    )
+    content = Path(log).expanduser().read_bytes()
+    policy = load_policy(policy) if isinstance(policy, str | Path) else policy
     try:
         _, threads = read_recording(content[content.rfind(b"\n" + SESSION_LINE) + 1 :])
         if not (managed := [thread for thread in threads if thread.header.policy]):

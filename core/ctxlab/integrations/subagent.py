@@ -19,7 +19,6 @@ INSTRUCTIONS = (
     "Keep it within {tokens} tokens."
 )
 LAST_CALL = "There are no turns left. Give your conclusion now."
-CONTINUING = ("tool_use", "pause_turn")
 
 
 class Options(TypedDict):
@@ -65,20 +64,19 @@ def _work(
         forbidden = {"tool_choice": {"type": "none"}} if not left and "tools" in request else {}
         response = yield from ask(client, request | forbidden)
         calls, reply = context.add_reply(response), read_reply(response)
-        if not left or not (calls or reply.stop_reason in CONTINUING):
+        if not left or not (reply.calls or reply.is_paused):
             break
         for call in calls:
             try:
                 context.add_result(call.id, (yield partial(options.get("execute", _no_tool), call)))
             except Exception as error:
                 context.add_result(call.id, f"{type(error).__name__}: {error}", is_error=True)
-    if calls or reply.stop_reason == "refusal" or not reply.text.strip():
+    if calls or reply.is_refusal or not reply.text.strip():
         raise CtxlabError(
             f"The sub-agent gave no conclusion. It stopped with {reply.stop_reason or 'no text'}."
         )
     conclusion = cut_to_tokens("tool_result", reply.text, tokens, context.conversation.sizer).text
-    is_finished = reply.stop_reason in ("", "end_turn")
-    return conclusion if is_finished else f"{conclusion}\n[unfinished: {reply.stop_reason}]"
+    return conclusion if reply.is_finished else f"{conclusion}\n[unfinished: {reply.stop_reason}]"
 
 
 def _clean_context(client: Client, options: Options, tokens: int) -> Context:

@@ -236,7 +236,7 @@ class Conversation:
         """Asks for a summary, and caches it. After a refusal or an empty answer, a stand-in is used."""
         params, time = request.params(summariser.model or model, summariser.prompt), now()
         reply = read_reply((yield from ask(summariser.client, params)))
-        text = "" if reply.stop_reason == "refusal" else reply.text.strip()
+        text = "" if reply.is_refusal else reply.text.strip()
         with self._lock:
             if request.key not in self._summaries:  # or another draft was quicker, and may have been sent
                 self._summaries.add(request.key, text)

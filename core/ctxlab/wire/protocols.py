@@ -1,5 +1,6 @@
 """The protocols, and which of them a URL or a response belongs to."""
 
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -71,11 +72,13 @@ def billing_in(usage: Any, model: str) -> Billing:
 
 def read_reply(response: Any, request: Request | None = None) -> Reply:
     """Parses a body, a stream's events, the bytes of either, an SDK's object, a message or text."""
+    value = None
     if isinstance(response, bytes):
         value = decoded(response.decode("utf-8-sig", errors="replace"))
         value = events_in(response) if isinstance(value, str) else value
     else:
-        value = plain_copy({"content": response} if isinstance(response, str) else response)
+        with suppress(TypeError):
+            value = plain_copy({"content": response} if isinstance(response, str) else response)
     if isinstance(value, list) and all(isinstance(event, dict) for event in value):
         value = whole(value)
     if isinstance(value, dict):

@@ -22,6 +22,9 @@ Located = Iterable[tuple[Path | None, Sequence[Block]]]
 Repairs = Counter[str]
 """How often each of `layout.REPAIRS` was made."""
 OUTPUT_KINDS = ("assistant", "thinking", "tool_call")
+NATURAL_STOPS = ("", "end_turn", "stop", "completed", "STOP")
+"""How each provider says that the model had no more to say. Plain text states no reason."""
+REFUSALS = ("refusal", "content_filter", "SAFETY")
 
 
 class WireError(CtxlabError, ValueError):
@@ -146,6 +149,18 @@ class Reply(Struct, dict=True):
     @property
     def usage(self) -> Usage | None:
         return self.billing.usage if self.billing.usage and self.billing.usage.prompt else None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.stop_reason in NATURAL_STOPS
+
+    @property
+    def is_refusal(self) -> bool:
+        return self.stop_reason in REFUSALS
+
+    @property
+    def is_paused(self) -> bool:
+        return any(message.is_paused for message in self.messages)
 
     @property
     def text(self) -> str:
