@@ -1,5 +1,8 @@
 import pytest
 
+import ctxlab
+from ctxlab.replay.values import unescaped
+from ctxlab.runtime.summaries import SummaryRequest
 from ctxlab.text import counted, money, percent, size
 
 
@@ -47,3 +50,11 @@ def test_a_known_part_is_a_floor():
         "at least $0.0020",
         "unpriced",
     ]
+
+
+def test_text_from_outside_loses_only_its_lone_surrogates():
+    assert unescaped(r'"\u00e9\ud83d\ude00 \ud83d \\ud83d"') == '"é😀 \ufffd \\ud83d"'
+    assert ctxlab.load_policy("as-logged", ["model=a\udcff"]).model == "a\ufffd"
+    assert "b\ufffd" in SummaryRequest.of([], 1).params("a", "b\ud83d")["messages"][0]["content"]
+    learner = ctxlab.Learner(ctxlab.Playbook(), lambda params: r'{"lessons": ["c\ud83d"]}', model="a")
+    assert learner.learn("An attempt.").lessons == ("c\ufffd",)

@@ -19,7 +19,7 @@ from ctxlab.report import charts, html_report
 from tests.audit.scripting import Script, sample
 
 MARK = "zq9mark"
-HOSTILE = f'{MARK}"><script>alert(1)</script><img src=//example.org/x>\ud800'
+HOSTILE = f'{MARK}"><script>alert(1)</script><img src=//example.org/x>'
 SAMPLES = ["chat", "coding", "support", "research"]
 WORD = re.compile(r"\w[\w./:@-]{3,}\w")
 

@@ -16,6 +16,7 @@ from pydantic_core import ErrorDetails
 
 from ctxlab.assembler.policy import POLICY_VERSION, Policy
 from ctxlab.errors import CtxlabError
+from ctxlab.text import encodable
 
 AS_LOGGED = "as-logged"
 MAX_POLICY_BYTES = 1 << 20
@@ -68,7 +69,7 @@ def parse_policy(content: bytes, settings: Iterable[str] = ()) -> Policy:
     except (ValueError, RecursionError) as error:
         hint = 'Write numbers as 120_000 or "120k", and text in straight quotes.'
         raise PolicyError(f"The policy is not valid TOML: {error}. {hint}") from error
-    for setting in settings:
+    for setting in map(encodable, settings):  # a command line may hold bytes that are not UTF-8
         key, equals, value = setting.partition("=")
         if not equals:
             raise PolicyError(f"{setting} is not of the form key.path=value.")

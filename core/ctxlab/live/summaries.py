@@ -20,7 +20,6 @@ from ctxlab.runtime.sizes import Sizer
 from ctxlab.runtime.summaries import SummaryCache, SummaryRequest
 from ctxlab.store import Store
 from ctxlab.store.summaries import StoredSummary, save_summaries, written_summaries
-from ctxlab.text import encodable
 from ctxlab.tokens.counting import count_tokens
 from ctxlab.wire.types import Json
 
@@ -125,7 +124,7 @@ class Summarising:
         return [summary for summary in stored if (summary.model, summary.prompt) == (self.model, self.prompt)]
 
     def params(self, request: SummaryRequest) -> Json:
-        return request.params(self.model, encodable(self.prompt))
+        return request.params(self.model, self.prompt)
 
     def wanted(self) -> Iterator[Json]:
         """The first request is exact. Later ones hold a stand-in where they will hold a real summary."""

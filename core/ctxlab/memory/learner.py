@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ctxlab.assembler.trimming import cut
 from ctxlab.assembler.window import HEAD_KINDS, make_entry
+from ctxlab.json_text import plain_copy
 from ctxlab.memory.playbook import Bullet, Change, Playbook
 from ctxlab.model import Block, Session, Thread, Turn, Usage
 from ctxlab.runtime.clients import Client, Routine, arun, ask, run
@@ -149,7 +150,7 @@ def _object_in(text: str, key: str) -> Json:
         except (ValueError, RecursionError):
             continue
         if isinstance(found.get(key), list):
-            return found
+            return dict(plain_copy(found))
     return {}
 
 

@@ -1,10 +1,12 @@
 """Extracts a block's literal values: paths, identifiers, URLs, hashes, numbers and edited lines."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from ctxlab.model import Block
+from ctxlab.text import encodable
 from ctxlab.tool_calls import NAME_WORD, arguments_of
 
 RUN = re.compile(r"\w[\w./:@-]{3,}\w", re.ASCII)
@@ -19,8 +21,8 @@ SETTING_WORD = re.compile(
 )
 """Matches the names of arguments whose numbers the agent chooses, and does not copy."""
 NUMBERED_ON_GITHUB = re.compile(r"\bgh (?:pr|issue) [a-z-]+ (\d{3,4})\b")
-JSON_ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}|\\.")
-JSON_SYNTAX = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"')
+JSON_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\.")
+JSON_SYNTAX = re.compile(rf'{JSON_ESCAPE.pattern}|"')
 UNESCAPED = {'"': "\n", "\\n": "\n", "\\r": "\n", "\\t": "\t"}
 LINE_PREFIX = re.compile(r"^(?:[\w./-]+[:-])?\s*\d+(?:\t|→|:|\||-)|^[-+](?=\s)")
 REPLACED_KEYS = {"old_string", "old_str", "oldText", "oldString", "old_text"}
@@ -72,7 +74,7 @@ def unescaped(text: str) -> str:
 
 def _unescaped(match: re.Match[str]) -> str:
     token = match[0]
-    return UNESCAPED.get(token) or (chr(int(token[2:], 16)) if len(token) == 6 else token[1])
+    return UNESCAPED.get(token) or (token[1] if len(token) == 2 else encodable(json.loads(f'"{token}"')))
 
 
 def values_in(text: str) -> list[str]:

@@ -66,7 +66,7 @@ def html_report(
     models = {turn.model for thread in session.threads for turn in thread.turns}
     hindsight = hindsight_notes(replayer, replay.result)
     style = _resource("report.css")
-    page = _template().render(
+    return _template().render(
         style=style,
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         quotes=_quotes(replayer, replay, audited, costliest, children) if include_text else None,
@@ -98,7 +98,6 @@ def html_report(
         ],
         chart=_charts(replay, session.main.id, audited),
     )
-    return page.encode(errors="replace").decode()  # a log may hold half of a surrogate pair
 
 
 def policy_name(policy: Policy) -> str:

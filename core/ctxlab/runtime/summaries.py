@@ -14,6 +14,7 @@ from ctxlab.runtime.clients import Client
 from ctxlab.runtime.prompt import tagged_prompt
 from ctxlab.runtime.requests import MAX_UNSTREAMED_TOKENS
 from ctxlab.runtime.sizes import Sizer
+from ctxlab.text import encodable
 from ctxlab.wire.protocols import ANTHROPIC
 from ctxlab.wire.types import Json
 
@@ -43,7 +44,7 @@ class SummaryRequest(NamedTuple):
 
     def params(self, model: str, prompt: str) -> Json:
         """Returns the request. It quotes the history, so the model neither continues it nor calls a tool."""
-        content = f"{self.transcript}\n\n{prompt}\nUse at most {self.tokens} tokens."
+        content = f"{self.transcript}\n\n{encodable(prompt)}\nUse at most {self.tokens} tokens."
         return ANTHROPIC.question(
             model, content, min(self.tokens + THINKING_ALLOWANCE, MAX_UNSTREAMED_TOKENS)
         )

@@ -19,7 +19,6 @@ from ctxlab.palette import NAMES
 from ctxlab.replay.results import ThreadResult
 from ctxlab.replay.surroundings import readable
 from ctxlab.search import Search
-from ctxlab.text import encodable
 from ctxlab.tool_calls import PATH_KEYS, arguments_of
 from ctxlab.ui.highlight import show_highlighted
 from ctxlab.ui.labels import WITHOUT_TEXT, name_of, preview
@@ -117,7 +116,7 @@ def show_excerpt(block: Block, around: str, note: str = "") -> None:
 
 def snippet_of(block: Block, search: Search) -> str:
     """Returns the text around a match, without JSON's escapes unless the match needs them."""
-    plain = encodable(readable(block))
+    plain = readable(block)
     return search.snippet(plain if search.first(plain) else block.text)
 
 
