@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.model import Block, Usage
-from ctxlab.tokens.calibration import Measures, estimate_sizes
+from ctxlab.tokens.calibration import SizeFeatures, estimate_sizes
 from ctxlab.tokens.counting import count_tokens
 from ctxlab.tokens.sizing import TYPICAL_OVERHEAD, apportion, sized_thread
 from tests.formats.reading import causes
@@ -80,7 +80,7 @@ def test_the_fit_finds_a_tokenizer_that_is_unlike_tiktoken(stubs):
         builder.add(result)
         billed += true_size(reply) + true_size(result)
     thread = builder.build("main")
-    fitted = estimate_sizes(Measures.of(thread), thread.turns[:30])
+    fitted = estimate_sizes(SizeFeatures.of(thread), thread.turns[:30])
     unseen = thread.blocks[60:]
     assert fitted[60:].tolist() == pytest.approx([true_size(block) for block in unseen], rel=0.03, abs=10)
 

@@ -14,7 +14,7 @@ from ctxlab.model import Block, Usage
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
 from ctxlab.text import counted
-from ctxlab.wire.types import Written
+from ctxlab.wire.types import WrittenRequest
 
 
 class LoggedTurn(Struct, frozen=True):
@@ -86,7 +86,7 @@ class Rerun:
         window = replace(self.windows.settings, edits=self.windows.edits_on(*self.turns))
         return RerunSettings(window, turns, self.samples, self.control)
 
-    def requests(self) -> Iterator[tuple[int, Arm, Written]]:
+    def requests(self) -> Iterator[tuple[int, Arm, WrittenRequest]]:
         arms = _arms(self.control)
         return ((turn, arm, self.windows.request(turn, arm)) for turn in self.turns for arm in arms)
 

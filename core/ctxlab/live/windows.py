@@ -22,7 +22,7 @@ from ctxlab.runtime.sizes import Sizer
 from ctxlab.store import Store
 from ctxlab.store.summaries import written_summaries
 from ctxlab.text import counted, size
-from ctxlab.wire.types import Json, Written
+from ctxlab.wire.types import Json, WrittenRequest
 
 Arm = Literal["policy", "control"]
 """The control is the window as it was logged."""
@@ -127,7 +127,7 @@ class Windows:
         assembled = self.assembled(turn, arm)
         return self.edits.applied(assembled, self.model) if arm == "policy" else assembled
 
-    def request(self, turn: int, arm: Arm = "policy") -> Written:
+    def request(self, turn: int, arm: Arm = "policy") -> WrittenRequest:
         return logged_request(
             self._outcome(arm).holding(self.thread.id).thread,
             self.entries(turn, arm),

@@ -13,7 +13,7 @@ from ctxlab.replay.billing import is_unexplained_break
 from ctxlab.replay.cache import CacheSettings
 from ctxlab.replay.loop import simulate
 from ctxlab.replay.results import total
-from ctxlab.tokens.calibration import Floats, Measures, estimate_sizes
+from ctxlab.tokens.calibration import Floats, SizeFeatures, estimate_sizes
 
 STUB_SHARE = 0.5
 """An output count below this share of what the output later took in the prompt is a stub."""
@@ -76,7 +76,7 @@ def held_out_sizes(thread: Thread) -> Floats:
     """
     turns, half = tuple(map(_as_stated, thread.turns)), len(thread.turns) // 2
     hidden = (replace(turn, usage=None) for turn in turns[half:])
-    return estimate_sizes(Measures.of(replace(thread, turns=(*turns[:half], *hidden))), turns[:half])
+    return estimate_sizes(SizeFeatures.of(replace(thread, turns=(*turns[:half], *hidden))), turns[:half])
 
 
 def _as_stated(turn: Turn) -> Turn:

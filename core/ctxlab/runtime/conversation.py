@@ -30,7 +30,7 @@ from ctxlab.runtime.tracker import MatchNote
 from ctxlab.runtime.windows import AssembledTurn, ThreadAssembler
 from ctxlab.wire.protocols import read_reply
 from ctxlab.wire.signatures import ThinkingSignatures
-from ctxlab.wire.types import Part, Reply, Request, Written
+from ctxlab.wire.types import Part, Reply, Request, WrittenRequest
 
 
 def now() -> datetime:
@@ -61,7 +61,7 @@ class Draft:
     time: datetime
     parts: dict[int, Part]
     """By block id, the provider's JSON that the block was read from."""
-    written: Written
+    written: WrittenRequest
     report: RequestReport
 
 
@@ -144,7 +144,7 @@ class Conversation:
         if self.policy.recall:
             save_originals(self.policy.recall, assembled.assembly.edits)
         if call.continues:
-            parts, written = {}, Written(request.body, (), request.blocks, request)
+            parts, written = {}, WrittenRequest(request.body, (), request.blocks, request)
         else:
             parts = {block.id: part for block, part in zip(blocks, origins, strict=True) if part}
             written = self.write(request, assembled, parts)
@@ -152,7 +152,7 @@ class Conversation:
 
     def write(
         self, request: Request, assembled: AssembledTurn, parts: dict[int, Part], more: Sequence[Entry] = ()
-    ) -> Written:
+    ) -> WrittenRequest:
         """Returns the request with the assembled window, and any `more` entries, as its content."""
         entries, settled = [*assembled.entries, *more], assembled.assembler.window.settled
         policy = None if self._is_untouched(assembled) else self.policy
@@ -246,7 +246,7 @@ class Conversation:
                     facts = Turn(1, usage=reply.usage, model=params["model"], time=time, call_key=reply.id)
                     self.recording.summary(facts, shown, self._summaries.get(request, self.sizer))
 
-    def _report(self, assembled: AssembledTurn, written: Written) -> RequestReport:
+    def _report(self, assembled: AssembledTurn, written: WrittenRequest) -> RequestReport:
         assembly, entries = assembled.assembly, tuple(assembled.entries)
         if assembly.over_budget:
             logger.warning("What may not be cut exceeds the budget for: %s", ", ".join(assembly.over_budget))

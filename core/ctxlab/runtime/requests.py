@@ -19,7 +19,7 @@ from ctxlab.wire.blocks import tool_schema
 from ctxlab.wire.protocols import ANTHROPIC
 from ctxlab.wire.signatures import ThinkingSignatures
 from ctxlab.wire.tools import derived_tools, tools_in
-from ctxlab.wire.types import OUTPUT_KINDS, Part, Protocol, Request, Written
+from ctxlab.wire.types import OUTPUT_KINDS, Part, Protocol, Request, WrittenRequest
 from ctxlab.wire.writing import write
 
 DEFAULT_MAX_TOKENS = 4096
@@ -45,7 +45,7 @@ def write_window(
     *,
     settled: Sequence[int] = (),
     signatures: ThinkingSignatures | None = None,
-) -> Written:
+) -> WrittenRequest:
     """Returns the request with these entries as its content. `parts` has, by id, where blocks came from.
 
     The newest of the `settled` blocks take the cache breakpoints that are left over.
@@ -113,7 +113,7 @@ def logged_request(
     max_tokens: int | None = None,
     system: str | None = None,
     tools: Iterable[Mapping[str, Any]] = (),
-) -> Written:
+) -> WrittenRequest:
     """Writes a replayed window as an Anthropic request. `system` and `tools` replace the log's.
 
     Schemas that the log lacks are derived from its calls. Tools that a provider would run become plain

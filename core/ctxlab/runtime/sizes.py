@@ -9,7 +9,7 @@ from ctxlab.assembler.window import HEAD_KINDS, Entry, make_entry
 from ctxlab.model import Block, Thread, Turn, Usage
 from ctxlab.providers import CLAUDE_NAME, traits
 from ctxlab.runtime.prompt import shown_text
-from ctxlab.tokens.calibration import Measures
+from ctxlab.tokens.calibration import SizeFeatures
 
 HEADROOM = 1.05
 """Estimates are set this much too high, so that a window stays within its budget."""
@@ -21,8 +21,8 @@ TOOL_PROMPT_TOKENS = 350
 
 def estimates(blocks: Sequence[Block], model: str) -> list[float]:
     """Estimates each block's tokens from the model's known ratios alone."""
-    measures = Measures.of(Thread("", tuple(blocks), (Turn(1, model=model),)))
-    sizes: list[float] = (measures.features @ measures.prior).tolist()
+    measured = SizeFeatures.of(Thread("", tuple(blocks), (Turn(1, model=model),)))
+    sizes: list[float] = (measured.features @ measured.prior).tolist()
     return sizes
 
 

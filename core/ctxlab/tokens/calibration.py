@@ -59,7 +59,7 @@ FIT_ROUNDS = 12
 
 
 @dataclass(frozen=True)
-class Measures:
+class SizeFeatures:
     """The features of a thread's blocks, and the prior weights. Neither is fitted to the bills."""
 
     thread: Thread
@@ -72,7 +72,7 @@ class Measures:
     """Whether the log holds the whole prompt, so that any gap to the bill is due to the tokenizer."""
 
     @classmethod
-    def of(cls, thread: Thread) -> "Measures":
+    def of(cls, thread: Thread) -> "SizeFeatures":
         model = traits(Counter(turn.model for turn in thread.turns).most_common(1)[0][0])
         texts = {block.text for block in thread.blocks}
         counts = {text: count_tokens(text, model.vocabulary) for text in texts}
@@ -184,28 +184,28 @@ def _prior(model: ModelTraits, is_whole: bool) -> tuple[Floats, Floats]:
     return weights, np.diag(spreads**2) + np.outer(together, together)
 
 
-def estimate_sizes(measures: Measures, training: Sequence[Turn]) -> Floats:
+def estimate_sizes(measured: SizeFeatures, training: Sequence[Turn]) -> Floats:
     """Estimates each block's size, with weights fitted to the bills of the `training` turns alone.
 
     A logged output count gives the size of that output in later prompts, hidden thinking included. It is used
     unless it is a stub, or the training turns are predicted better without it.
     """
-    grown = [(turn, growth) for turn in training if (growth := measures.growth(turn)) and growth > 0]
+    grown = [(turn, growth) for turn in training if (growth := measured.growth(turn)) and growth > 0]
 
     def error(sizes: Floats) -> float:
         predicted = _sums(sizes, [turn.added for turn, _ in grown])
         return float(np.median(np.abs(predicted / [growth for _, growth in grown] - 1)))
 
-    outputs = measures.whole_outputs()
-    with_outputs = _sizes(measures, grown, outputs)
+    outputs = measured.whole_outputs()
+    with_outputs = _sizes(measured, grown, outputs)
     if not (grown and outputs):
         return with_outputs
-    without = _sizes(measures, grown, {})
+    without = _sizes(measured, grown, {})
     return without if error(with_outputs) > error(without) + OUTPUT_MARGIN else with_outputs
 
 
-def _sizes(measures: Measures, grown: Sequence[tuple[Turn, int]], outputs: dict[int, int]) -> Floats:
-    thread, features = measures.thread, measures.features
+def _sizes(measured: SizeFeatures, grown: Sequence[tuple[Turn, int]], outputs: dict[int, int]) -> Floats:
+    thread, features = measured.thread, measured.features
     groups: list[Sequence[int]] = []
     targets, scales = [], []
     for turn, growth in grown:
@@ -218,9 +218,9 @@ def _sizes(measures: Measures, grown: Sequence[tuple[Turn, int]], outputs: dict[
             groups.append(turn.added)
             targets.append(growth)
             scales.append(growth)
-    weights = measures.prior
+    weights = measured.prior
     if groups:
-        weights = _fit(_sums(features, groups), np.array(targets), np.array(scales), measures)
+        weights = _fit(_sums(features, groups), np.array(targets), np.array(scales), measured)
     sizes = np.maximum(features @ weights, features.any(axis=1)).tolist()
     for number, output in outputs.items():
         _share_output(sizes, [thread.blocks[block] for block in thread.turn(number).output], output)
@@ -236,18 +236,18 @@ def _share_output(sizes: list[float], blocks: Sequence[Block], output: int) -> N
             sizes[block.id] *= 1 + surplus / whole
 
 
-def _fit(rows: Floats, targets: Floats, scales: Floats, measures: Measures) -> Floats:
+def _fit(rows: Floats, targets: Floats, scales: Floats, measured: SizeFeatures) -> Floats:
     """Fits non-negative weights for the least absolute relative error, by reweighted ridge regression."""
     rows, targets = rows / scales[:, None], targets / scales
-    pull = PRIOR_STRENGTH * np.linalg.inv(measures.covariance)
-    weights, free = measures.prior, np.ones(len(FEATURES), dtype=bool)
+    pull = PRIOR_STRENGTH * np.linalg.inv(measured.covariance)
+    weights, free = measured.prior, np.ones(len(FEATURES), dtype=bool)
     for _ in range(FIT_ROUNDS):
         trust = 1 / np.maximum(np.abs(rows @ weights - targets), 0.01)
         weighted = rows[:, free].T * trust
         weights = np.zeros(len(FEATURES))
         weights[free] = np.linalg.solve(
             weighted @ rows[:, free] + pull[np.ix_(free, free)],
-            weighted @ targets + (pull @ measures.prior)[free],
+            weighted @ targets + (pull @ measured.prior)[free],
         )
         free &= weights >= 0
         weights = np.maximum(weights, 0)

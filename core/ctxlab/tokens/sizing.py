@@ -17,7 +17,7 @@ from ctxlab.model import (
     renumbered,
 )
 from ctxlab.providers import traits
-from ctxlab.tokens.calibration import Measures, estimate_sizes, has_head
+from ctxlab.tokens.calibration import SizeFeatures, estimate_sizes, has_head
 
 MAX_GROWTH = 0.25
 """The share by which new blocks may grow to match the bill. Any more is booked as `unlogged`."""
@@ -44,9 +44,9 @@ def sized_thread(thread: Thread) -> Thread:
     if thread.sized:
         estimates, is_whole = [block.tokens for block in thread.blocks], False
     else:
-        measures = Measures.of(thread)
-        estimates = estimate_sizes(measures, thread.turns).round().astype(int).tolist()
-        is_whole = measures.is_whole
+        measured = SizeFeatures.of(thread)
+        estimates = estimate_sizes(measured, thread.turns).round().astype(int).tolist()
+        is_whole = measured.is_whole
     blocks = tuple(replace(block, tokens=estimates[block.id]) for block in thread.blocks)
     thread = replace(thread, blocks=blocks)
     if thread.total_usage and not any(turn.usage for turn in thread.turns):

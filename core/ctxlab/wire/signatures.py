@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ctxlab.model import Block
 from ctxlab.providers import traits
-from ctxlab.wire.types import Reply, Written
+from ctxlab.wire.types import Reply, WrittenRequest
 
 
 class ThinkingSignatures:
@@ -15,7 +15,7 @@ class ThinkingSignatures:
         self.signed: dict[str, tuple[str, str]] = {}
         """By signature: a digest of the other blocks before it, and the signature before it."""
 
-    def note(self, written: Written, reply: Reply) -> None:
+    def note(self, written: WrittenRequest, reply: Reply) -> None:
         """Remembers what preceded a reply's thinking, unless that was the caller's own request."""
         if written.params is not written.request.body and traits(written.request.model).binds_thinking:
             new = {block.signature for block in reply.blocks}

@@ -173,7 +173,7 @@ class Reply(Struct, dict=True):
         return [part.block for part in self.parts if part.awaits_client]
 
 
-class Written(NamedTuple):
+class WrittenRequest(NamedTuple):
     """A request with a window written into it."""
 
     params: Json

@@ -12,7 +12,7 @@ from ctxlab.wire.parsing import field
 from ctxlab.wire.patching import marked, patched
 from ctxlab.wire.protocols import ANTHROPIC
 from ctxlab.wire.signatures import ThinkingSignatures
-from ctxlab.wire.types import HistoryItem, Json, Message, Part, Request, Written
+from ctxlab.wire.types import HistoryItem, Json, Message, Part, Request, WrittenRequest
 
 
 def write(
@@ -21,7 +21,7 @@ def write(
     parts: Mapping[int, Part],
     caching: Caching | None = None,
     signatures: ThinkingSignatures | None = None,
-) -> Written:
+) -> WrittenRequest:
     """Returns the request with the window as its content. The request itself is never changed.
 
     A block with a part in `parts` is sent as that JSON, patched if its text differs. A part of the request
@@ -31,10 +31,10 @@ def write(
     shown = [block for block in window if block.component != "unlogged"]
     is_marked = request.protocol is ANTHROPIC and caching != Caching()
     if not (is_marked or signatures.signed) and _is_unedited(request, shown, parts):
-        return Written(request.body, (), shown, request)
+        return WrittenRequest(request.body, (), shown, request)
     layout = Layout(request, shown, parts, signatures)
     markers = changed_markers(layout, caching) if request.protocol is ANTHROPIC else {}
-    return Written(_Writer(layout, markers).body(), layout.notes, layout.blocks, request)
+    return WrittenRequest(_Writer(layout, markers).body(), layout.notes, layout.blocks, request)
 
 
 def _is_unedited(request: Request, blocks: Sequence[Block], parts: Mapping[int, Part]) -> bool:
