@@ -16,6 +16,7 @@ from ctxlab.live.failures import MAY_BE_BILLED, WORTH_RETRYING, Failure, failure
 from ctxlab.model import Block, Usage
 from ctxlab.tokens.counting import count_tokens
 from ctxlab.wire.anthropic.streaming import streamed_text
+from ctxlab.wire.blocks import without
 from ctxlab.wire.protocols import read_reply
 from ctxlab.wire.types import Json, Reply
 
@@ -102,7 +103,7 @@ class AnthropicClient:
         return replace(answer, possible_usage=max_usage(params) if may_be_billed else None)
 
     def count(self, params: Json) -> Answer:
-        prompt, counts = {name: value for name, value in params.items() if name != "max_tokens"}, []
+        prompt, counts = without(params, "max_tokens"), []
 
         async def ask() -> None:
             counts.append(int((await self._sdk.messages.count_tokens(**prompt)).input_tokens))

@@ -17,6 +17,8 @@ from ctxlab.wire.types import Billing, Json, Protocol, Reply, Request, WireError
 
 ANTHROPIC, CHAT, RESPONSES, GEMINI = Anthropic(), Chat(), Responses(), Gemini()
 PROTOCOLS: tuple[Protocol, ...] = (ANTHROPIC, CHAT, RESPONSES, GEMINI)
+OTHER_PATHS = ("count_tokens", "count-tokens", "countTokens", "input_tokens", "embeddings", "moderations")
+"""How the paths end of requests that look like model calls and are none."""
 
 
 def protocol_at(path: str) -> Protocol | None:
@@ -34,6 +36,16 @@ def counted_protocol(path: str) -> Protocol | None:
 def ends_stream(event: Json) -> bool:
     """Whether a client may stop reading after this event."""
     return event.get("type") in ("message_stop", *LAST_EVENTS)
+
+
+def is_body(value: Json) -> bool:
+    """Whether this is a request or a response itself, as opposed to a recorder's wrapper around one."""
+    match value:
+        case {"messages": list()} | {"input": _} | {"contents": list()}:
+            return True
+        case {"choices": _} | {"output": _} | {"type": "message"} | {"candidates": list()}:
+            return True
+    return False
 
 
 def protocol_of(request: Json, response: Json) -> Protocol:

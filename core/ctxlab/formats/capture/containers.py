@@ -19,10 +19,9 @@ from ctxlab.wire.blocks import as_text, moment
 from ctxlab.wire.openai.responses import socket_exchanges
 from ctxlab.wire.openai.usage import dollars, tier_of
 from ctxlab.wire.parsing import mapping
-from ctxlab.wire.protocols import PROTOCOLS
+from ctxlab.wire.protocols import OTHER_PATHS, PROTOCOLS, is_body
 from ctxlab.wire.sse import events_in
 
-NOT_MODEL_CALLS = ("count_tokens", "count-tokens", "countTokens", "input_tokens", "embeddings", "moderations")
 REQUEST_KEYS = ("model", "system", "instructions", "tools", "messages", "input", "previous_response_id")
 HISTORY_KEYS = {"previous_response_id", *(protocol.history for protocol in PROTOCOLS)}
 MAX_UNPACKED_BODY = 256 << 20
@@ -93,7 +92,7 @@ def _logged(log: dict[str, Any], response: dict[str, Any]) -> CapturedExchange:
 
 def _recorded(record: dict[str, Any], request: dict[str, Any], place: Place) -> Iterator[CapturedExchange]:
     address = as_text(request.get("url") or request.get("uri") or request.get("path")).partition("?")[0]
-    if address.endswith(NOT_MODEL_CALLS) or not isinstance(response := record.get("response"), dict):
+    if address.endswith(OTHER_PATHS) or not isinstance(response := record.get("response"), dict):
         return
     if _failed(response):
         return
@@ -128,11 +127,9 @@ def _failed(response: dict[str, Any]) -> bool:
 
 
 def _body(side: dict[str, Any]) -> Any:
+    if is_body(side):
+        return side
     match side:
-        case {"messages": list()} | {"input": _} | {"choices": _} | {"output": _} | {"type": "message"}:
-            return side
-        case {"contents": list()} | {"candidates": list()}:
-            return side
         case {"parsed_body": dict(body)}:
             return body
         case {"body": {"string": str(text)}} | {"postData": {"text": str(text)}}:
