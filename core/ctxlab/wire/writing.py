@@ -31,7 +31,8 @@ def write(
     shown = [block for block in window if block.component != "unlogged"]
     is_marked = request.protocol is ANTHROPIC and caching != Caching()
     if not (is_marked or signatures.signed) and _is_unedited(request, shown, parts):
-        return WrittenRequest(request.body, (), shown, request)
+        editable = [block for block in shown if parts[block.id].path is not None]
+        return WrittenRequest(request.body, (), editable, request)
     layout = Layout(request, shown, parts, signatures)
     markers = changed_markers(layout, caching) if request.protocol is ANTHROPIC else {}
     return WrittenRequest(_Writer(layout, markers).body(), layout.notes, layout.blocks, request)
