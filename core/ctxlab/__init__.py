@@ -20,31 +20,21 @@ _HOMES = {
     "replay_recording": "integrations.replaying",
     "run_subagent": "integrations.subagent",
 }
-__all__ = [
-    "Chunk",
-    "Context",
-    "CtxlabError",
-    "Learner",
-    "Playbook",
-    "ScratchStore",
-    "ToolCall",
-    "arun_subagent",
-    "load_policy",
-    "record",
-    "replay_recording",
-    "run_subagent",
-]
+__all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from ctxlab.assembler.policy_files import load_policy
-    from ctxlab.errors import CtxlabError
-    from ctxlab.integrations.anthropic_sdk import record
-    from ctxlab.integrations.context import Chunk, Context, ToolCall
-    from ctxlab.integrations.replaying import replay_recording
-    from ctxlab.integrations.subagent import arun_subagent, run_subagent
-    from ctxlab.memory.learner import Learner
-    from ctxlab.memory.playbook import Playbook
-    from ctxlab.memory.scratch import ScratchStore
+    from ctxlab.assembler.policy_files import load_policy as load_policy
+    from ctxlab.errors import CtxlabError as CtxlabError
+    from ctxlab.integrations.anthropic_sdk import record as record
+    from ctxlab.integrations.context import Chunk as Chunk
+    from ctxlab.integrations.context import Context as Context
+    from ctxlab.integrations.context import ToolCall as ToolCall
+    from ctxlab.integrations.replaying import replay_recording as replay_recording
+    from ctxlab.integrations.subagent import arun_subagent as arun_subagent
+    from ctxlab.integrations.subagent import run_subagent as run_subagent
+    from ctxlab.memory.learner import Learner as Learner
+    from ctxlab.memory.playbook import Playbook as Playbook
+    from ctxlab.memory.scratch import ScratchStore as ScratchStore
 else:
 
     def __getattr__(name):
