@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ctxlab.ui import chart, frame
+from ctxlab.ui.sessions.arrivals import stamp_route
 
 # Whatever a log holds, the browser may fetch nothing but the app itself.
 SECURITY_HEADERS = {
@@ -41,6 +42,6 @@ def main() -> None:
 
 app = st.App(
     main,
-    routes=[chart.plotly_route()],
+    routes=[chart.plotly_route(), stamp_route()],
     middleware=[Middleware(BaseHTTPMiddleware, dispatch=add_security_headers)],
 )

@@ -3,6 +3,7 @@ import streamlit as st
 from ctxlab.ui.library import library
 from ctxlab.ui.prices import prices_button
 from ctxlab.ui.search import show_hits
+from ctxlab.ui.sessions.arrivals import watch_arrivals
 from ctxlab.ui.sessions.columns import in_order
 from ctxlab.ui.sessions.filters import filtered
 from ctxlab.ui.sessions.importing import import_panel, offer_rebuild, show_last_import
@@ -11,6 +12,7 @@ from ctxlab.ui.sessions.spending import show_spending
 from ctxlab.ui.text import headline
 from ctxlab.ui.widgets import section
 
+watch_arrivals()
 shelf = library()
 top = st.container()
 show_last_import()

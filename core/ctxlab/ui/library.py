@@ -3,8 +3,10 @@
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import streamlit as st
 from streamlit.runtime.scriptrunner import add_script_run_ctx
@@ -91,8 +93,17 @@ def library() -> Library:
     path = default_database().resolve()
     if not path.exists():
         Store(path, _announce_wait)
-    changes = [it.stat() for it in (path, path.with_name(f"{path.name}.wal")) if it.exists()]
-    return _library(_revision(f"{path} {[(it.st_mtime_ns, it.st_size) for it in changes]}"))
+    return _library(_revision(f"{path} {file_stamp(path)}"))
+
+
+def file_stamp(database: Path) -> str:
+    """Changes whenever the database is written to. It does not open the file."""
+    stamps = []
+    for file in (database, database.with_name(f"{database.name}.wal")):
+        with suppress(FileNotFoundError):  # another process may remove the log at any moment
+            status = file.stat()
+            stamps.append(f"{status.st_mtime_ns}-{status.st_size}")
+    return " ".join(stamps)
 
 
 @st.cache_resource(max_entries=2, show_spinner=False)

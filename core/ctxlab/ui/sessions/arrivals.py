@@ -1,0 +1,46 @@
+"""Draws the list of sessions again when the proxy adds to it.
+
+The browser polls a route, and not a fragment, so that an idle page runs no script.
+"""
+
+from functools import cache
+from typing import Any
+
+import streamlit as st
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse
+from starlette.routing import Route
+
+from ctxlab.paths import default_database
+from ctxlab.proxy_files import ProxyFiles
+from ctxlab.ui.chart import asset
+from ctxlab.ui.library import file_stamp, is_demo
+
+STAMP_URL = "/recordings/stamp"
+INTERVAL_MS = 2000
+
+
+def stamp_route() -> Route:
+    def stamp(_: Request) -> PlainTextResponse:
+        return PlainTextResponse(_stamp(), headers={"Cache-Control": "no-store"})
+
+    return Route(STAMP_URL, stamp)
+
+
+def watch_arrivals() -> None:
+    """Call it before reading the library, so that no change falls between the two."""
+    if not is_demo():
+        data = {"url": STAMP_URL, "interval": INTERVAL_MS, "stamp": _stamp()}
+        _component()(key="arrivals", data=data, on_arrival_change=lambda: None)
+
+
+def _stamp() -> str:
+    """Changes with the database. Empty until a proxy has recorded for it."""
+    if is_demo() or not ProxyFiles(path := default_database()).recordings.exists():
+        return ""
+    return file_stamp(path.resolve())
+
+
+@cache
+def _component() -> Any:
+    return st.components.v2.component("ctxlab_arrivals", js=asset("arrivals.js"))
