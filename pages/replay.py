@@ -14,6 +14,7 @@ from ctxlab.ui.replay.findings import show_checklist, show_findings
 from ctxlab.ui.replay.follow import follow_switch
 from ctxlab.ui.replay.lifetimes import show_lifetimes
 from ctxlab.ui.replay.origin import show_origin
+from ctxlab.ui.replay.policy_edits import show_policy_edits
 from ctxlab.ui.replay.rewrites import rewrites_of, show_rewrites
 from ctxlab.ui.replay.startup import show_startup
 from ctxlab.ui.replay.subagents import show_subagents
@@ -45,6 +46,8 @@ tabs = {
     "Costliest blocks": partial(show_lifetimes, view),
     "Start-up": partial(show_startup, view),
 }
+if view.thread.was_edited:
+    tabs = {"Policy edits": partial(show_policy_edits, view)} | tabs
 if rewrites_of(view):
     tabs["Cache rewrites"] = partial(show_rewrites, view)
 if any(turn.compactions for turn in view.thread.turns):

@@ -9,6 +9,7 @@ from ctxlab.ui.tune.answer import sentence, show_answer
 from ctxlab.ui.tune.choices import choose
 from ctxlab.ui.tune.jobs import job_for, show_progress
 from ctxlab.ui.tune.points import POINT, Point, show_open_point
+from ctxlab.ui.tune.proxy import show_proxy_command
 from ctxlab.ui.tune.sweeps import show_sweep
 from ctxlab.ui.tune.tables import show_comparison, show_frontier_rows, show_sessions
 from ctxlab.ui.widgets import views
@@ -29,6 +30,7 @@ with st.container():
 
 if findings:
     show_answer(choices, findings, is_complete)
+    show_proxy_command(findings)
     recommended = findings.recommended if is_complete else None
     views(
         {

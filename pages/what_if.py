@@ -18,6 +18,7 @@ from ctxlab.ui.what_if.editor import policy_editor
 from ctxlab.ui.what_if.misses import show_misses
 from ctxlab.ui.what_if.pins import pin_button, show_pins
 from ctxlab.ui.what_if.policy_file import show_policy_file
+from ctxlab.ui.what_if.proxy import show_proxy_command
 from ctxlab.ui.what_if.start import first_session, starting_note
 from ctxlab.ui.what_if.trial import Trial, chosen_policy, trial_of
 from ctxlab.ui.widgets import views
@@ -52,6 +53,7 @@ else:
             "Cost": partial(show_cost, trial),
             "Pinned": partial(show_pins, trial, data),
             "Policy file": partial(show_policy_file, trial.policy),
+            "Run it": partial(show_proxy_command, trial),
         },
         "what-if-view",
     )

@@ -195,6 +195,8 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     "tool_choice"."""
     reply_id: str = ""
     """The provider's id of the response, by which a client's log is matched with the proxy's recording."""
+    agent_edits: tuple[LoggedEdit, ...] = ()
+    """In a thread with a `policy`: in place of `edits`, these give the window that the agent sent."""
 
     @property
     def entered(self) -> tuple[int, ...]:
@@ -215,8 +217,12 @@ class Turn(Struct, frozen=True, omit_defaults=True):
 
     def with_ids(self, new_ids: Callable[[Sequence[int]], tuple[int, ...]]) -> "Turn":
         """Returns a copy in which `new_ids` has mapped every list of block ids."""
-        edits = (LoggedEdit(edit.cause, new_ids(edit.removed), new_ids(edit.added)) for edit in self.edits)
-        return replace(self, added=new_ids(self.added), edits=tuple(edits), output=new_ids(self.output))
+
+        def mapped(edits: Sequence[LoggedEdit]) -> tuple[LoggedEdit, ...]:
+            return tuple(LoggedEdit(edit.cause, new_ids(edit.removed), new_ids(edit.added)) for edit in edits)
+
+        turn = replace(self, added=new_ids(self.added), edits=mapped(self.edits), output=new_ids(self.output))
+        return replace(turn, agent_edits=mapped(self.agent_edits)) if self.agent_edits else turn
 
 
 Role = Literal["main", "subagent", "summariser"]
@@ -249,6 +255,21 @@ class Thread(Struct, frozen=True, omit_defaults=True):
     def estimated(self) -> bool:
         """Whether the size of any prompt is our estimate and not the provider's count."""
         return self.total_usage is not None or any(turn.usage is None for turn in self.turns)
+
+    @property
+    def was_edited(self) -> bool:
+        """Whether a policy changed any window while the thread was recorded."""
+        return bool(self.policy) and any(map(self.policy_edits, self.turns))
+
+    def policy_edits(self, turn: Turn) -> list[LoggedEdit]:
+        """Returns the turn's edits that the thread's policy made, and not the agent, provider or sizing."""
+        others = {"shrink", "thinking", *(edit.cause for edit in turn.agent_edits)}
+        return [
+            edit
+            for edit in (turn.edits if self.policy else ())
+            if edit.cause not in others
+            and any(self.blocks[block].component != "unlogged" for block in (*edit.removed, *edit.added))
+        ]
 
     def turn(self, number: int) -> Turn:
         return self.turns[number - 1]

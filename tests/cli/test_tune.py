@@ -1,4 +1,5 @@
 import json
+import shlex
 import signal
 
 import pytest
@@ -34,6 +35,10 @@ def test_the_library_is_tuned_and_the_written_policy_replays_to_the_same_cost(ru
     assert found["recommended"]["cost_usd"] == pytest.approx(
         sum(it["cost_usd"] + it["refetch_cost_usd"] for it in results)
     )
+    _, _, *options, _, _ = shlex.split(found["proxy"]["command"])
+    offered = json.loads(run("replay", "s0", *options, "--json")[1])
+    assert offered["result"] == results[0]
+    assert "recall" in found["proxy"]["policy"] and found["proxy"]["cost_change"] <= 0
 
 
 def test_a_folder_is_tuned_for_a_target_and_shown_as_a_table(run, logs, tmp_path):
@@ -43,6 +48,7 @@ def test_a_folder_is_tuned_for_a_target_and_shown_as_a_table(run, logs, tmp_path
     assert code == 0 and json.loads((tmp_path / "a").read_text())["context_management"]["edits"]
     for words in ("95% intervals", "check on held-out sessions", "hindsight, at its budget", "preset codex"):
         assert words in output
+    assert "ctxlab run" not in output  # the target's own settings do the work
     assert json.loads(run("sessions", "--json")[1]) == []
 
 

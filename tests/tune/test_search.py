@@ -7,6 +7,7 @@ from msgspec.structs import replace as with_fields
 
 from ctxlab.assembler.policy_files import PolicyError, validated
 from ctxlab.errors import CtxlabError
+from ctxlab.explain.proxy_command import run_command
 from ctxlab.prices import Override, Prices
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
@@ -239,8 +240,14 @@ def test_a_target_that_can_do_nothing_points_to_a_policy_that_can():
     found = tuned(library(1, turns=50, tokens=1_000), target=CLAUDE_CODE)
     assert not found.recommended and found.against_log(found.own_alternative).cost_change < -0.05
     assert any("--target ctxlab" in caution for caution in wording.cautions(found))
+    offer = wording.proxy_offer(found)
+    assert offer.command == run_command(validated(found.own_alternative.data), "Claude Code")
+    assert (
+        "recall" in offer.policy
+        and wording.outcome(found.against_log(Trial.of(offer.policy)), "the log") in offer.verdict
+    )
     short = tuned(library(1, turns=3, tokens=100), target=CLAUDE_CODE)
-    assert short.own_policies and not short.own_alternative
+    assert short.own_policies and not short.own_alternative and not wording.proxy_offer(short)
 
 
 def score(cost, misses=0):

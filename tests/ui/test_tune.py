@@ -46,6 +46,7 @@ def test_a_first_visit_tunes_the_samples_and_keeps_them_out_of_the_database(data
     app = tuned()
     assert "scripted samples" in words(app) and "too few sessions" in app.subheader[0].value
     assert parse_policy(app.code[0].value.encode()).strategies()
+    assert app.code[1].value.startswith("ctxlab run --") and "Through the proxy it is" in words(app)
     with Store(database).database.reading() as connection:
         assert connection.execute("SELECT count(*) FROM tuning_scores").fetchall() == [(0,)]
 

@@ -57,6 +57,8 @@ class Reason(Struct, frozen=True, gc=False):
 
 
 ARRIVAL = Reason()
+RECORDED = "recorded policy"
+"""The `detail` of a logged edit that a policy made while the thread was recorded."""
 
 
 class Edit(Struct, frozen=True, eq=False, gc=False):

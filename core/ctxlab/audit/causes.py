@@ -8,6 +8,7 @@ PREFIX = "prefix changed"
 SWITCH = "model switch"
 COMPACTION = "compaction"
 LOOKBACK = "beyond the lookback"
+POLICY_EDIT = "the policy's edit"
 UNEXPLAINED = "unexplained"
 UNKNOWN = "unknown"
 
@@ -31,6 +32,11 @@ CAUSES = {
     LOOKBACK: Cause(LOOKBACK, "Add a breakpoint where the previous prompt ended."),
     PREFIX: Cause(
         PREFIX, "Append instead of editing: put what changes last, and make edits in rare, large batches."
+    ),
+    POLICY_EDIT: Cause(
+        PREFIX,
+        "The policy breaks the cache on purpose, to send less afterwards. If few turns follow, make it wait "
+        "longer or cut more at once.",
     ),
     "tools changed": Cause(
         PREFIX,

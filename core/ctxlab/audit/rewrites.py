@@ -4,14 +4,25 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from ctxlab.assembler.window import Edit
-from ctxlab.audit.causes import CAUSES, COMPACTION, IDLE, LIKELY, LOOKBACK, PREFIX, STATED, SWITCH, UNKNOWN
+from ctxlab.assembler.window import RECORDED, Edit
+from ctxlab.audit.causes import (
+    CAUSES,
+    COMPACTION,
+    IDLE,
+    LIKELY,
+    LOOKBACK,
+    POLICY_EDIT,
+    PREFIX,
+    STATED,
+    SWITCH,
+    UNKNOWN,
+)
 from ctxlab.audit.context import AuditContext, Impact
 from ctxlab.audit.differences import PromptChanges, retained_tokens
 from ctxlab.audit.findings import Basis, CacheRewrite, CauseTotal, Difference
 from ctxlab.audit.timeline import WindowLayout
 from ctxlab.audit.wording import duration
-from ctxlab.model import Cause, Turn
+from ctxlab.model import Cause, Kind, Turn
 from ctxlab.palette import NAMES
 from ctxlab.providers import HOUR, traits
 from ctxlab.replay.cache import RUNS
@@ -25,6 +36,7 @@ LOGGED_CHANGES: dict[Cause | None, str] = {
     "truncation": "old blocks were dropped",
     "refresh": "content was exchanged",
 }
+HEAD_CAUSES: dict[Kind, str] = {"system": "system prompt changed", "tool_schema": "tools changed"}
 
 
 class Explanation(NamedTuple):
@@ -109,12 +121,15 @@ def _explanations(
         yield Explanation(IDLE, "expiry", note)
     if turn.compactions:  # before the stated reason, which can only say that the messages changed
         yield Explanation(COMPACTION, "seen", "A compaction rewrote the start of the conversation")
+    changes = PromptChanges.of(context, turn, layout)
+    edit = None if turn.compactions else _prefix_edit(context, turn, changes, layout)
+    if edit and edit.cause == POLICY_EDIT:  # likewise
+        yield edit
     if stated and (stated.cause != SWITCH or turn.model == parent.model):
         yield stated
     if (turn.tier == "fast") != (parent.tier == "fast"):
         yield Explanation("speed switch", "seen", "The speed changed, and each speed has its own cache")
-    changes = PromptChanges.of(context, turn, layout)
-    if not turn.compactions and (edit := _prefix_edit(context, turn, changes, layout)):
+    if edit:
         yield edit
     if turn.parent != turn.number - 1:
         note = f"A rewind to turn {turn.parent:,} went back to a prefix that was not cached"
@@ -155,9 +170,11 @@ def _prefix_edit(
     if cause == "thinking":
         note = f"The prompt changed {where}, where earlier thinking was dropped"
         return Explanation("thinking dropped", "likely", note, difference)
+    if first.reason.detail == RECORDED:
+        return Explanation(POLICY_EDIT, "seen", f"The policy edited the prompt {where}", difference)
     otherwise = "content was exchanged" if difference.before else "a block was inserted"
     note = f"The prompt changed {where}, where {LOGGED_CHANGES.get(cause, otherwise)}"
-    return Explanation(PREFIX, "seen", note, difference)
+    return Explanation(HEAD_CAUSES.get(first.entry.block.kind, PREFIX), "seen", note, difference)
 
 
 def _positions(added: Sequence[Edit]) -> int:

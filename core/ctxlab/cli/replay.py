@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ctxlab.cli.options import Db, Json, Log, PresetOrFile, Settings, ThreadId, open_log
+from ctxlab.cli.recorded import print_recorded, recorded_json
 from ctxlab.cli.terminal import print_json, print_table, say, tell
 from ctxlab.model import COMPONENTS
 from ctxlab.text import counted, money, percent, size
@@ -36,6 +37,7 @@ def replay(
     from ctxlab.prices.comparison import agent_total
     from ctxlab.replay import Replayer
     from ctxlab.replay.fidelity import output_stubs
+    from ctxlab.replay.recorded import compare_windows
     from ctxlab.replay.savings import break_even_turns
     from ctxlab.store.summaries import written_summaries
 
@@ -46,6 +48,7 @@ def replay(
     before, after = replayer.baseline.totals, outcome.totals
     turns = [turn for turn in outcome.turns(thread.id) if not turn.inherited]
     misses = _misses_json(outcome.holding(thread.id))
+    recorded = compare_windows(thread)
     stated = agent_total(session, replayer.prices)
     notes = list(dict.fromkeys([*replayer.baseline.price_notes, *outcome.price_notes]))
     cautions = [
@@ -76,6 +79,7 @@ def replay(
                 "output_stubs": output_stubs(session.threads, replayer.prices),
                 "turns": [_turn_json(turn, policy) for turn in turns],
                 "missed": misses,
+                "recorded": recorded and recorded_json(recorded, thread),
             }
         )
         return
@@ -90,6 +94,8 @@ def replay(
         _print_turns(turns)
     if every_miss and misses:
         _print_misses(misses)
+    if recorded:
+        print_recorded(recorded, thread, every_turn)
 
 
 def _with_advice(note: "PriceNote") -> str:

@@ -208,6 +208,9 @@ def _report(findings: "SearchResult", as_json: bool) -> None:
         [(wording.signed(figures.cost_change), *_miss_cells(figures), line) for figures, line in points],
         words=["Along the frontier"],
     )
+    if offer := wording.proxy_offer(findings):
+        say(f"\nRun it in your agent:\n  {offer.command}")
+        say(" ".join([offer.verdict, *offer.notes]))
     say("\n" + " ".join([*wording.notes(findings), wording.MEASURE, ASSUMPTION]))
 
 
@@ -240,6 +243,7 @@ def _json(findings: "SearchResult") -> dict[str, Any]:
         return {"policy": trial.data, **asdict(findings.figures(trial))}
 
     unseen, own = findings.held_out, findings.own_alternative
+    offer, applied = wording.proxy_offer(findings), findings.through_proxy
     return {
         "status": findings.status,
         "verdict": wording.verdict(findings),
@@ -262,6 +266,10 @@ def _json(findings: "SearchResult") -> dict[str, Any]:
             "miss_rate_interval": unseen.miss_rate_interval,
         },
         "export": findings.export(),
+        "proxy": offer
+        and applied
+        and {"command": offer.command, "notes": offer.notes, "policy": offer.policy}
+        | asdict(findings.against_log(applied)),
         "frontier": [point(trial) for trial in findings.frontier],
         "presets": {name: point(trial) for name, trial in findings.presets.items()},
         "references": [

@@ -29,7 +29,9 @@ def idle_rules(session: Session, outcome: Outcome) -> dict[str, str]:
     active = outcome.active_rules()
     if len(outcome.threads) < len(session.agents):
         active.add("isolate")
-    lacking = dict(_lacking(session, policy))
+    if policy.recall and _leaves_paths(outcome):
+        active.add("recall")
+    lacking = dict(_lacking(session, policy)) | {"recall": "No other rule shortens a block of this log."}
     is_share = policy.compaction and isinstance(policy.compaction.threshold, str)
     if is_share and all(turn.limit is None for turn in outcome.threads[0].turns):
         lacking["compaction"] = "Its threshold is a share, and the model's window size is not known."
@@ -37,6 +39,12 @@ def idle_rules(session: Session, outcome: Outcome) -> dict[str, str]:
     applied = rules if is_own_preset(session, session.main, policy) else own_caps(session, policy)
     lacking |= dict.fromkeys(applied, "It is the agent's own rule, which the log shows already applied.")
     return {rule: lacking.get(rule, "It never acts on this log.") for rule in rules if rule not in active}
+
+
+def _leaves_paths(outcome: Outcome) -> bool:
+    """Whether any block got the path of its full text. The edit is that of the rule that shortened it."""
+    edits = (edit for result in outcome.threads for turn in result.turns for edit in turn.assembly.recorded)
+    return any(edit.after and edit.after.original for edit in edits)
 
 
 def unknown_tools(session: Session, policy: Policy) -> list[str]:

@@ -160,7 +160,13 @@ class LoggedThread:
         renamed = replace(
             turn, number=number, parent=parent, added=added, edits=edits, time=moment(turn.time)
         )
-        self.turns.append(replace(renamed, output=self._indices(turn.output), inherited=False))
+        own = tuple(
+            LoggedEdit(edit.cause, self._indices(edit.removed), self._indices(edit.added))
+            for edit in turn.agent_edits
+        )
+        self.turns.append(
+            replace(renamed, output=self._indices(turn.output), inherited=False, agent_edits=own)
+        )
         self.turn_lines[line] = record
         if unknown := sorted({*turn.entered, *turn.left, *turn.output} - self.index_of.keys()):
             raise ValueError(f"turn {turn.number} names blocks that no earlier line defines: {unknown[:5]}")

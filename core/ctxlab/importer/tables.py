@@ -100,6 +100,7 @@ def _turn_columns(thread: Thread) -> Columns:
             [asdict(call) | {"usage": asdict(call.usage)} for call in turn.side_calls] for turn in turns
         ],
         "edits": [[asdict(edit) for edit in turn.edits] for turn in turns],
+        "agent_edits": [[asdict(edit) for edit in turn.agent_edits] for turn in turns],
         "compactions": [turn.compactions for turn in turns],
         "time": [turn.time and _naive(turn.time) for turn in turns],
         "window_limit": columns["limit"],

@@ -82,7 +82,7 @@ def _reopened(path: str | Path) -> Iterator[tuple[Log, Threads]]:
 def _tracked(recorded: RecordedThread) -> TrackedThread:
     """The thread with the history that the agent sent, which lacks the policy's edits."""
     turns = (
-        (replace(turn, edits=supplied.agent_edits) if supplied else turn, note.settings)
+        (replace(turn, edits=turn.agent_edits, agent_edits=()) if supplied else turn, note.settings)
         for _, turn, note, supplied in recorded.turns
     )
     return TrackedThread(recorded.header, restored_builder(recorded.blocks.values(), turns))

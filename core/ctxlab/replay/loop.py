@@ -1,17 +1,19 @@
 """The replay loop: runs each logged turn through the assembler and the prompt cache."""
 
 import math
+import re
 from collections.abc import Callable, Collection, Sequence
 from statistics import median
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxlab.assembler.assembler import Assembler, Assembly
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import policy_toml, respelled
 from ctxlab.assembler.strategy import Purpose, Step
-from ctxlab.assembler.window import Entry, Window
-from ctxlab.model import UNDOABLE, Block, LoggedEdit, Session, Thread, Turn, Usage, along_branches
+from ctxlab.assembler.window import RECORDED, Edit, Entry, Reason, Window
+from ctxlab.model import UNDOABLE, Block, Cause, LoggedEdit, Session, Thread, Turn, Usage, along_branches
 from ctxlab.providers import traits
 from ctxlab.replay.cache import CacheSettings, PromptCache
 
@@ -19,6 +21,8 @@ INSTRUCTION_TOKENS = 80
 """The size of a summariser's instructions, on top of the window that it reads."""
 MANUAL_COMPACTION = "manual_compaction"
 """Among a turn's events, says that the user asked for its compaction."""
+RECALL_FOLDER = re.compile(r"(?<=^\[recall\]\n)folder = .*", re.MULTILINE)
+"""The line of a policy file that the proxy sets anew for each session."""
 Summarise = Callable[[Sequence[Entry], int, str], Block | None]
 """Gives the real summary of some entries, within so many of a model's tokens. None leaves a stand-in."""
 
@@ -83,6 +87,8 @@ def simulate(
                     bill("summary", assembler.window, summary_tokens(thread, edit), is_logged=True)
                     assembler.remove(_restored(thread, turn, policy), edit.cause)
             assembler.apply_edits(edits, blocks)
+            if recorded := thread.policy_edits(turn):
+                _credit_policy(assembler.window.changes, {edit.cause for edit in recorded})
         step.limit = limits[turn.number - 1] if limits else None
         step.cache_is_cold = cache.is_cold(model, now)
         step.delegated = turn.number in delegated
@@ -94,6 +100,13 @@ def simulate(
     return simulated
 
 
+def _credit_policy(changes: list[Edit], causes: Collection[Cause]) -> None:
+    """Marks the logged changes of these causes as the recorded policy's, and not the agent's."""
+    for index, edit in enumerate(changes):
+        if edit.reason.logged in causes:
+            changes[index] = replace(edit, reason=Reason(detail=RECORDED, logged=edit.reason.logged))
+
+
 def target_threads(session: Session, policy: Policy) -> Sequence[Thread]:
     """Returns the threads that the policy applies to."""
     return (session.agents if policy.apply_to == "all" else ()) or (session.main,)
@@ -101,9 +114,10 @@ def target_threads(session: Session, policy: Policy) -> Sequence[Thread]:
 
 def ran_under(thread: Thread, policy: Policy) -> bool:
     """Whether the thread was recorded under this policy, so that the log itself is the policy's result."""
-    if not thread.policy or policy.isolate or policy.model:
+    is_reference = type(policy) is not Policy  # tuning's references have rules that no file can hold
+    if not thread.policy or policy.isolate or policy.model or is_reference:
         return False
-    return respelled(thread.policy) == policy_toml(policy)
+    return RECALL_FOLDER.sub("", respelled(thread.policy)) == RECALL_FOLDER.sub("", policy_toml(policy))
 
 
 def is_undoable(turn: Turn, edit: LoggedEdit) -> bool:

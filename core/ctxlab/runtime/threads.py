@@ -121,8 +121,8 @@ def _without_zeros(turn: Turn) -> Turn:
 def _single_turn_thread(thread: Thread, turn: Turn) -> Thread:
     """Returns a thread that holds this turn and no other."""
     window = tuple(block.id for block in thread.window(turn.number))
-    alone = Thread("", thread.blocks, (replace(turn, number=1, parent=0, added=window, edits=()),))
-    return _without_unused_blocks(alone)
+    alone = replace(turn, number=1, parent=0, added=window, edits=(), agent_edits=())
+    return _without_unused_blocks(Thread("", thread.blocks, (alone,)))
 
 
 def _keep_turns(thread: Thread, kept: Sequence[Turn]) -> Thread:
@@ -139,6 +139,7 @@ def _keep_turns(thread: Thread, kept: Sequence[Turn]) -> Thread:
                 parent=dropped.parent,
                 added=dropped.added + turn.added,
                 edits=dropped.edits + turn.edits,
+                agent_edits=dropped.agent_edits + turn.agent_edits,
                 events=tuple(sorted({*dropped.events, *turn.events})),
             )
         turns.append(replace(turn, number=numbers[turn.number], parent=numbers[turn.parent]))

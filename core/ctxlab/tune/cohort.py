@@ -1,6 +1,7 @@
 """Sessions packed for workers, each with a fingerprint of all that its scores depend on."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
@@ -11,6 +12,7 @@ import zstandard
 
 from ctxlab.errors import CtxlabError
 from ctxlab.model import Session
+from ctxlab.names import agent_name
 from ctxlab.prices import Prices
 from ctxlab.prices.notes import PriceNote, model_uses, price_notes
 
@@ -45,6 +47,9 @@ class PackedSession:
     prices: Prices = field(compare=False)
     engine: str = field(compare=False)
     price_notes: tuple[PriceNote, ...] = field(compare=False)
+    agent: str = field(compare=False, default="")
+    was_edited: bool = field(compare=False, default=False)
+    """Whether a policy edited it while it was recorded."""
 
     @classmethod
     def of(cls, session: Session, prices: Prices) -> "PackedSession":
@@ -74,6 +79,8 @@ class PackedSession:
             prices=prices,
             engine=engine_version(),
             price_notes=tuple(price_notes(own, model_uses(session.threads))),
+            agent=agent_name(session.agent, session.format),
+            was_edited=session.main.was_edited,
         )
 
     def unpacked(self) -> Session:
@@ -100,6 +107,11 @@ class Cohort:
         if not packed:
             raise CtxlabError(" ".join(["There is no session to tune on.", *cohort.notes]))
         return cohort
+
+    @property
+    def agent(self) -> str:
+        """The name of the agent that ran the most sessions."""
+        return Counter(session.agent for session in self.sessions).most_common(1)[0][0]
 
     @property
     def notes(self) -> list[str]:

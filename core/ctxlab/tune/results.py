@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from ctxlab.assembler.policy_files import validated
+from ctxlab.assembler.policy_files import policy_data, validated
+from ctxlab.assembler.proxy_policy import proxy_policy
 from ctxlab.replay.savings import NOTICEABLE
 from ctxlab.tune.cohort import Cohort
 from ctxlab.tune.figures import Figures, Interval, Limits, intervals
@@ -51,6 +52,7 @@ class SearchResult:
     """What changes are measured against: the log, or the target agent's defaults replayed the same way."""
     own_policies: Sequence[Trial] = ()
     """Some of ctxlab's own policies, tried when another target has no recommendation."""
+    is_final: bool = False
     _figures: dict[Trial, Figures] = field(default_factory=dict, init=False, compare=False)
 
     def figures(self, trial: Trial) -> Figures:
@@ -124,6 +126,16 @@ class SearchResult:
             if self.plan.limits.admit(tried[trial]) and tried[trial].cost_change < -NOTICEABLE
         ]
         return min(savers, key=lambda trial: tried[trial].cost_usd, default=None)
+
+    @property
+    def own_choice(self) -> Trial | None:
+        """The policy to run with ctxlab: the recommendation, or the alternative to a target that has none."""
+        return self.recommended if self.plan.target is CTXLAB else self.own_alternative
+
+    @property
+    def through_proxy(self) -> Trial | None:
+        """What the proxy applies of `own_choice`. Only the last result of a search has its scores."""
+        return self.own_choice and Trial.of(policy_data(proxy_policy(validated(self.own_choice.data))[0]))
 
     @property
     def references(self) -> list[Trial]:

@@ -35,7 +35,9 @@ def search(scorer: Scorer, plan: Plan) -> Iterator[SearchResult]:
         yield result
     own_policies = state.own_policies() if plan.target is not CTXLAB and not result.recommended else []
     state.score([*_comparison_trials(result), *own_policies])
-    yield replace(result, scores=dict(state.scores), own_policies=own_policies)
+    result = replace(result, scores=dict(state.scores), own_policies=own_policies)
+    state.score([result.through_proxy] if result.through_proxy else [])
+    yield replace(result, scores=dict(state.scores), is_final=True)
 
 
 def searched(scorer: Scorer, plan: Plan) -> SearchResult:

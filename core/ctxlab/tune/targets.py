@@ -34,7 +34,7 @@ CTXLAB = Target(
     spaces.ctxlab_space,
     policy_toml,
     "policy.toml",
-    "Give it to ctxlab's assembler in your own agent, or to `ctxlab replay --policy`.",
+    "Give it to `ctxlab run --policy`, or to ctxlab's assembler in your own agent.",
 )
 ANTHROPIC = Target(
     "anthropic",

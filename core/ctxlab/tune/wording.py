@@ -1,10 +1,12 @@
 """Puts a search's result into words, the same on the page and in the terminal."""
 
 from itertools import islice
+from typing import NamedTuple
 
-from ctxlab.assembler.policy_files import Data
+from ctxlab.assembler.policy_files import Data, validated
 from ctxlab.assembler.strategies.thin import Thin
 from ctxlab.explain import hindsight
+from ctxlab.explain.proxy_command import PROGRAMS, proxy_notes, run_command
 from ctxlab.explain.verdicts import break_even_sentence
 from ctxlab.providers import traits
 from ctxlab.replay.savings import NOTICEABLE
@@ -103,6 +105,25 @@ def check(result: SearchResult) -> str:
     )
 
 
+class ProxyOffer(NamedTuple):
+    command: str
+    verdict: str
+    notes: list[str]
+    policy: Data
+    """What the proxy applies, which the verdict is about."""
+
+
+def proxy_offer(result: SearchResult) -> ProxyOffer | None:
+    """Gives the command that runs the policy that was found, and what the proxy would make of that policy."""
+    chosen, applied = result.own_choice, result.through_proxy
+    if not (result.is_final and chosen and applied):
+        return None
+    policy, target = validated(chosen.data), result.plan.target
+    agent = target.title if target.title in PROGRAMS else result.cohort.agent
+    found = f"Through the proxy it is {outcome(result.against_log(applied), 'the log')}, simulated."
+    return ProxyOffer(run_command(policy, agent), found, proxy_notes(policy, agent), applied.data)
+
+
 def cautions(result: SearchResult) -> list[str]:
     """Lists the warnings to read before shipping the recommendation."""
     sessions, target = result.cohort.sessions, result.plan.target
@@ -114,6 +135,11 @@ def cautions(result: SearchResult) -> list[str]:
         )
     if result.status == "validated":
         found += _held_out_cautions(result)
+    if edited := sum(session.was_edited for session in sessions):
+        found.append(
+            f"{counted(edited, 'session')} of {len(sessions)} ran under a policy already, and a replay adds "
+            "its edits to that policy's. For a fair search, choose sessions that were only recorded."
+        )
     if result.has_nothing_to_tune:
         found.append(f"{target.acts_from} Tune again when you have longer sessions.".strip())
     if result.status == "nothing beats the log":
@@ -172,7 +198,7 @@ def _own_alternative(result: SearchResult) -> list[str]:
     return [
         f"No {result.plan.target.title} setting that was tried saves within your limits, but a ctxlab "
         f"policy does: on these sessions one is {outcome(result.against_log(trial), 'the log')}. To find "
-        "the best, tune with --target ctxlab. Such a policy runs in your own agent, through ctxlab's library."
+        "the best, tune with --target ctxlab. Such a policy runs in any agent, through `ctxlab run`."
     ]
 
 

@@ -1,7 +1,7 @@
 """Blocks and edits in a few words. What these functions return may hold log text."""
 
 from ctxlab.assembler.policy import STRATEGIES
-from ctxlab.assembler.window import Edit
+from ctxlab.assembler.window import RECORDED, Edit
 from ctxlab.model import Block, Kind, Thread
 from ctxlab.names import tool_name
 from ctxlab.subjects import subject_of
@@ -81,6 +81,8 @@ def one_line(text: str, length: int = PREVIEW_CHARACTERS) -> str:
 
 
 def reason_for(edit: Edit) -> str:
+    if edit.reason.detail == RECORDED:
+        return "The policy that it ran under"
     if edit.reason.logged:
         return CAUSES[edit.reason.logged]
     rule, detail = edit.rule, edit.reason.detail

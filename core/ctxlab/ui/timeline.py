@@ -6,7 +6,7 @@ from math import log10
 from statistics import median
 from typing import Any
 
-from ctxlab.assembler.window import Reason
+from ctxlab.assembler.window import RECORDED, Reason
 from ctxlab.audit import CacheRewrite
 from ctxlab.audit.jumps import Jump, largest_jumps
 from ctxlab.model import Thread
@@ -29,6 +29,9 @@ EVENTS = {
     Reason(logged="clearing"): ("Results cleared", "square"),
     Reason(logged="truncation"): ("Silent truncation", "x"),
     Reason(logged="shrink"): ("Unexplained shrink", "diamond"),
+    Reason(detail=RECORDED, logged="compaction"): ("Compaction", "triangle-down"),
+    Reason(detail=RECORDED, logged="clearing"): ("Policy edit", "square"),
+    Reason(detail=RECORDED, logged="truncation"): ("Policy edit", "square"),
     Reason("compaction"): ("Compaction", "triangle-down"),
     Reason("rolling_summary"): ("Compaction", "triangle-down"),
 }

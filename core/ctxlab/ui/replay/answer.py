@@ -11,6 +11,7 @@ from ctxlab.ui.text import figures, headline, md, quoted
 from ctxlab.ui.timeline import Panel, show_timeline
 
 UNLOGGED = "Unlogged tokens were billed but are not in the log, like most agents' system prompt."
+FRAMING = "Unlogged tokens were billed but are in no request, like the provider's own text about tools."
 SHRINK = "At an unexplained shrink the billed prompt fell, and the log does not say what left."
 
 WHOSE_PRICES = {"assumed": "assumed", "log": "the log's", "user": "your", "table": "list"}
@@ -70,7 +71,7 @@ def show_answer(view: Opened) -> None:
         if is_main and view.summary.agent_total:
             quoted(view.summary.agent_total.sentence)
     show_timeline(view.thread, [Panel("Window", turns, rewrites=rewrites_of(view))], "replay-timeline", 270)
-    notes = [*view.caveats, *[UNLOGGED] * bool(parts["unlogged"])]
+    notes = [*view.caveats, *[FRAMING if session.proxied else UNLOGGED] * bool(parts["unlogged"])]
     notes += [SHRINK] * any(edit.cause == "shrink" for turn in view.thread.turns for edit in turn.edits)
     if notes:
         st.caption(md(" ".join(notes)))

@@ -96,10 +96,10 @@ def session_rows(
     columns |= {"Change": change_column(), "Held out": change_column(), "Missed": rate_column()}
     title = st.column_config.TextColumn(width=180 if held_out else 380)
     columns |= {"Missed, held out": rate_column(110), "Session": title}
-    table(rows, key, lambda row: _ask_what_if(point.policy, subjects[order[row]].id), MAX_ROWS, **columns)
+    table(rows, key, lambda row: ask_what_if(point.policy, subjects[order[row]].id), MAX_ROWS, **columns)
 
 
-def _ask_what_if(policy: Data, session: str) -> None:
+def ask_what_if(policy: Data, session: str) -> None:
     """Leaves the switch of page to the next run, since a callback cannot make it."""
     selection().open(session)
     selection().policy, st.session_state["to-what-if"] = policy, True

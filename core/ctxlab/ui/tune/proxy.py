@@ -1,0 +1,22 @@
+"""The command that runs the policy that was found in the sessions' agent."""
+
+import streamlit as st
+
+from ctxlab.tune import wording
+from ctxlab.tune.results import SearchResult
+from ctxlab.ui.text import md, quoted
+from ctxlab.ui.tune.points import ask_what_if, open_point
+
+
+def show_proxy_command(result: SearchResult) -> None:
+    with st.container(gap="xsmall"):  # always there, so that what follows keeps its place
+        if not (offer := wording.proxy_offer(result)):
+            return
+        st.markdown(f"**Run it in your agent.** {md(offer.verdict)}")
+        st.code(offer.command, "bash", wrap_lines=True)
+        for note in offer.notes:
+            quoted(note)
+        longest = max(result.cohort.sessions, key=lambda session: session.turns)
+        with st.container(horizontal=True, gap="xsmall"):
+            st.button("Open in What-if", on_click=ask_what_if, args=(offer.policy, longest.id))
+            st.button("Through the proxy, by session", on_click=open_point, args=(offer.policy,))
