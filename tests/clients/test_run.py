@@ -118,7 +118,7 @@ def test_the_settings_are_untouched_and_the_last_line_gives_the_cost(ran, client
 @pytest.mark.parametrize("client", [CLAUDE_CODE, CODEX, PI], ids=name)
 def test_the_clients_own_log_adds_nothing_to_the_recording(ran, client):
     run, store = ran(client, True), Store()
-    import_logs(store, [*run.logs, run.folder / "ctxlab.proxy" / "sessions"])
+    import_logs(store, [run.logs, run.folder / "ctxlab.proxy" / "sessions"])
     listed = {session.id: session for session in summaries(store, store.prices())}
     recording = listed.pop(session_of(run).id)
     assert recording.prompt_tokens == sum(request.bill.prompt for request in run.billed())
