@@ -54,6 +54,10 @@ def test_recall_is_called_idle_only_if_nothing_is_shortened():
         assert list(idle_rules(session, outcome)) == idle
 
 
+def test_a_policy_without_a_presets_rule_is_not_named_after_it():
+    assert "recommended" not in run_command(load_policy("recommended", "thin=off"), "pi")
+
+
 def test_the_notes_say_what_the_proxy_leaves_out():
     assert set(PROGRAMS.values()) == set(SETUPS)
     summaries, own_cuts, program = proxy_notes(validated({"compaction": {"threshold": 50_000}}), "Cursor")

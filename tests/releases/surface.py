@@ -29,7 +29,17 @@ FOR_READERS = (
 )
 COMMON = ("--db", "--json")
 # Their keys are data, such as the names of caps or settings, and not part of the format.
-OPEN_TABLES = ("policy", "budget", "budget_of", "unknown_records", "left_out", "settings", "input", "request")
+OPEN_TABLES = (
+    "labels",
+    "policy",
+    "budget",
+    "budget_of",
+    "unknown_records",
+    "left_out",
+    "settings",
+    "input",
+    "request",
+)
 
 
 def commands():

@@ -47,12 +47,17 @@ def _policy_options(policy: Policy) -> list[str]:
     for name in presets():
         preset = load_policy(name)
         settings = list(_settings(policy_data(preset), data))
-        # Only the general presets are starting points: a changed copy of an agent's would mislead.
-        if preset == policy or name in (AS_LOGGED, "recommended"):
+        # Naming another preset, or this one without its rules, would mislead.
+        is_start = name in (AS_LOGGED, "recommended") and _rules(preset) <= _rules(policy)
+        if is_start or preset == policy:
             chosen = [] if name == AS_LOGGED else ["--policy", name]
             changes = [] if preset == policy else settings
             spellings.append([*chosen, *(word for setting in changes for word in ("--set", setting))])
     return min(spellings, key=lambda words: len(" ".join(words)))
+
+
+def _rules(policy: Policy) -> set[str]:
+    return {strategy.rule for strategy in policy.strategies()}
 
 
 def _settings(base: Data, wanted: Data, table: str = "") -> Iterator[str]:

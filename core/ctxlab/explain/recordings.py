@@ -12,6 +12,7 @@ ACTIONS: dict[MissKind, str] = {
     "reread": "read the text again",
     "used": "used a value that it lacked",
 }
+MAX_QUOTED = 48
 TIMES = {1: "once", 2: "twice"}
 BASIS = "What the model got is as billed. What the agent sent was never billed, so its size is an estimate."
 
@@ -32,7 +33,9 @@ def summary(comparison: Comparison) -> str:
 
 def missed(miss: RealMiss, thread: Thread) -> str:
     """Names what the model lacked. Quotes the log."""
-    return ", ".join(miss.values) or _named(miss.cut.block, thread)
+    if not miss.values:
+        return _named(miss.cut.block, thread)
+    return _short(miss.values[0]) + f" + {len(miss.values) - 1:,} more" * (len(miss.values) > 1)
 
 
 def aftermath(miss: RealMiss, thread: Thread) -> str:
@@ -49,4 +52,8 @@ def aftermath(miss: RealMiss, thread: Thread) -> str:
 
 def _named(block: Block, thread: Thread) -> str:
     subject = subject_of(block, thread)
-    return f"{subject.tool} {subject.name}".strip() or block.kind.replace("_", " ")
+    return _short(f"{subject.tool} {subject.name}".strip()) or block.kind.replace("_", " ")
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= MAX_QUOTED else f"{text[: MAX_QUOTED - 1]}…"
