@@ -7,6 +7,8 @@ from contextlib import suppress
 from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
+import anthropic
+import openai
 import pytest
 
 from ctxlab.assembler.policy_files import load_policy
@@ -20,6 +22,7 @@ from ctxlab.replay import Replayer
 from ctxlab.store import Store
 from tests.browser.driving import free_port, listening
 from tests.live.asking import finished, tickets, windows_of
+from tests.proxy.agent import policy_of, proxy_to, recorded
 from tests.replay.scripts import Script
 
 GGUF, PROGRAM = os.environ.get("LLAMA_GGUF"), shutil.which("llama-server")
@@ -28,7 +31,7 @@ pytestmark = pytest.mark.skipif(not (GGUF and PROGRAM), reason="needs llama-serv
 
 
 @pytest.fixture(scope="module")
-def finish(tmp_path_factory):
+def llama(tmp_path_factory):
     port = free_port()
     options = f"--host 127.0.0.1 --port {port} -c {WINDOW} -n 60 -np 1 -t 1 --temp 0 --offline --no-ui"
     with listening([PROGRAM, "-m", GGUF, *options.split()], port, tmp_path_factory.mktemp("llama")) as url:
@@ -36,7 +39,12 @@ def finish(tmp_path_factory):
             with suppress(OSError), build_opener(ProxyHandler({})).open(f"{url}/health"):
                 break
             time.sleep(0.1)
-        yield lambda plan: finished(plan, SimpleNamespace(url=url), key="", timeout=300)
+        yield url
+
+
+@pytest.fixture
+def finish(llama):
+    return lambda plan: finished(plan, SimpleNamespace(url=llama), key="", timeout=300)
 
 
 def test_a_summary_is_written_and_a_rerun_reads_it(finish):
@@ -76,3 +84,35 @@ def test_a_small_probe_is_answered_and_one_beyond_the_window_overflows(finish):
     assert short.is_correct is not None
     assert short.answer.usage.prompt == pytest.approx(150, rel=0.5)
     assert long.answer.failure.kind == "overflow"
+
+
+@pytest.mark.parametrize("protocol", ["messages", "chat", "responses"])
+def test_the_proxy_records_and_edits_in_front_of_it(llama, tmp_path, protocol):
+    history, billed = [], []
+
+    def ask(url):
+        options = {"api_key": "dummy", "max_retries": 0}
+        if protocol == "messages":
+            messages = anthropic.Anthropic(base_url=url, **options).messages
+            with messages.stream(model=MODEL, messages=history, max_tokens=12) as stream:
+                reply = stream.get_final_message()
+            return reply.content[0].text, reply.usage.input_tokens + reply.usage.cache_read_input_tokens
+        client = openai.OpenAI(base_url=f"{url}/v1", **options)
+        if protocol == "responses":
+            reply = client.responses.create(model=MODEL, input=history, max_output_tokens=12)
+            return reply.output_text, reply.usage.input_tokens
+        reply = client.chat.completions.create(model=MODEL, messages=history, max_tokens=12)
+        return reply.choices[0].message.content, reply.usage.prompt_tokens
+
+    with proxy_to(llama, tmp_path, policy=policy_of("budget.total=150")) as url:
+        for day in ("Monday", "Tuesday", "Friday"):
+            history.append({"role": "user", "content": f"The ferry leaves at noon on {day}. " * 10 + "When?"})
+            text, tokens = ask(url)
+            history.append(
+                {"role": "assistant", "content": text}
+                | ({"type": "message"} if protocol == "responses" else {})
+            )
+            billed.append(tokens)
+    (session,) = recorded(tmp_path)
+    assert [turn.usage.prompt for turn in session.main.turns] == billed
+    assert billed[2] < 1.5 * billed[0]
