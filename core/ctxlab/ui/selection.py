@@ -151,9 +151,13 @@ def selection() -> Selection:
 
 
 def read_url(page: str) -> None:
-    """Navigation empties the query. Any other change to it is the user's: a link, or the back button."""
-    query = st.query_params.to_dict()
-    if "selection" not in st.session_state or (query and query != st.session_state.get("written_query")):
+    """Takes the selection from the URL, if the user changed that by a link or the back button.
+
+    Navigation empties the query. A quick second action may come with the URL from before the first.
+    """
+    query, written = st.query_params.to_dict(), st.session_state.get("written_query")
+    is_new = "selection" not in st.session_state
+    if is_new or (query and query != written and selection().as_query() == written):
         st.session_state["selection"] = Selection.from_query(page, query)
         st.session_state["written_query"] = query
     if (chosen := selection()).page != page:
