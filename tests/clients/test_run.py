@@ -45,9 +45,16 @@ def store_of(run):
     return Store(run.folder / "ctxlab.duckdb")
 
 
+def sessions_of(run):
+    """Gemini CLI names no session, so the side call that opens its second launch stands alone."""
+    store = store_of(run)
+    sessions = sorted(map(store.load, store.read_by()), key=lambda session: -len(session.main.turns))
+    assert len(sessions) == 1 + (run.client is GEMINI_CLI)
+    return sessions
+
+
 def session_of(run):
-    (session_id,) = store_of(run).read_by()
-    return store_of(run).load(session_id)
+    return sessions_of(run)[0]
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +79,7 @@ def test_the_client_finishes_and_the_stored_turns_are_what_the_model_got(ran, cl
     assert [request.reply for request in run.billed("main")] == script(client)["main"]
     assert len(run.billed("subagent")) == (0 if client is PI else 2)
     session = session_of(run)
-    turns = [turn for thread in session.threads for turn in thread.turns]
+    turns = [turn for each in sessions_of(run) for thread in each.threads for turn in thread.turns]
     assert sorted(turn.usage.prompt for turn in turns) == sorted(
         request.bill.prompt for request in run.billed()
     )
@@ -109,7 +116,7 @@ def test_the_settings_are_untouched_and_the_last_line_gives_the_cost(ran, client
         assert (URL in text) == (URL in (run.home / path).read_text())
     output = (run.folder / "output.txt").read_text()
     assert "ctxlab could not" not in output
-    line = output.splitlines()[-1]
+    line = next(line for line in output.splitlines() if line.startswith("ctxlab:"))
     assert re.match(r"ctxlab: This session cost \$\d", line)
     assert line.endswith(f"/replay?session={session_of(run).id}")
     assert ("With `recommended`" in line) != has_policy
