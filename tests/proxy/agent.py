@@ -2,8 +2,10 @@
 
 import copy
 import random
+import ssl
 from contextlib import contextmanager
 
+import httpx2
 from yarl import URL
 
 from ctxlab.assembler.policy_files import load_policy
@@ -20,6 +22,17 @@ TOOLS = [{"name": "Read", "description": "Reads a file.", "input_schema": {"type
 SYSTEM = "You keep the harbour office's books. " * 60
 MARK = {"type": "ephemeral"}
 CLEARS = ("clear_tool_results.keep=1", "clear_tool_results.at_least=2500")
+TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+"""No test uses TLS, and a client that is given no context takes long to load its certificates."""
+
+
+def client():
+    return httpx2.Client(verify=TLS, trust_env=False, timeout=60)
+
+
+def post(url, **options):
+    with client() as poster:
+        return poster.post(url, **options)
 
 
 def policy_of(*settings, preset="as-logged", can_summarise=False):
@@ -55,14 +68,13 @@ def read_next(body):
 
 
 class Agent:
-    def __init__(self, server, url, task="fees", headers=None, model=MODEL, mark=MARK, **options):
+    def __init__(self, server, url, task="fees", headers=None, model=MODEL, mark=MARK):
         self.server, self.headers, self.model, self.mark = server, headers or {}, model, mark
-        self.options = options
         self.messages = [{"role": "user", "content": [{"type": "text", "text": f"Check the {task}"}]}]
         self.connect(url)
 
     def connect(self, url):
-        self.client = self.server.client(base_url=url, default_headers=self.headers, **self.options)
+        self.client = self.server.client(base_url=url, default_headers=self.headers, http_client=client())
 
     def request(self, *more):
         messages = copy.deepcopy([*self.messages, *more])
@@ -72,7 +84,10 @@ class Agent:
 
     def step(self, result=None):
         with self.client.messages.stream(max_tokens=1000, **self.request()) as stream:
-            reply = stream.get_final_message()
+            return self.take(stream.get_final_message(), result)
+
+    def take(self, reply, result=None):
+        """Adds the reply to the history, with a result for each call."""
         content = [part.model_dump(exclude_none=True, exclude={"parsed_output"}) for part in reply.content]
         results = [
             {

@@ -6,12 +6,14 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 
 import pytest
 from typer.testing import CliRunner
 
-from ctxlab.cli import app
+from ctxlab.cli import app, following
+from ctxlab.cli.run import _signals_left_to
 from ctxlab.errors import CtxlabError
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.store import Store
@@ -63,14 +65,12 @@ def test_after_a_kill_in_mid_stream_no_call_is_lost_and_the_cache_holds(server, 
     with started(*command) as proxy:
         proxy.stderr.readline()
         usage = agent.step().usage
-        eventually(lambda: stored_turns(database) == [9])
-        agent.step()
         proxy.terminate()
         assert proxy.wait() == 0
     assert server.bodies[8] == server.bodies[9]
     assert "full text" in json.dumps(server.bodies[9])
     assert usage.cache_read_input_tokens == server.count(server.bodies[9])
-    assert stored_turns(database) == [10]
+    assert stored_turns(database) == [9]
 
     store = Store(database)
     store.delete(list(store.read_by()))
@@ -96,6 +96,33 @@ def test_run_chains_to_the_gateway_lends_its_terminal_and_exits_as_the_command_d
     )
 
 
+def test_ctrl_c_is_the_commands_and_only_the_second_after_its_end_stops_ctxlab(capsys):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process, _signals_left_to(process):
+        for _ in range(3):
+            signal.raise_signal(signal.SIGINT)
+        process.stdin.close()
+        assert process.wait() == 0
+        assert not capsys.readouterr().err
+        signal.raise_signal(signal.SIGINT)
+        assert "storing the session" in capsys.readouterr().err
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize("last", ["", "It is locked."])
+def test_a_change_is_imported_at_once_and_after_a_failure_again(tmp_path, monkeypatch, caplog, last):
+    outcomes, changed = [last, "It is locked.", ""], threading.Event()
+    monkeypatch.setattr(following, "MIN_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(following, "_import", lambda *_: outcomes.pop())
+    monkeypatch.setattr(following, "RETRY_SECONDS", 3600)
+    with following.importing(tmp_path, tmp_path / "db", changed):
+        eventually(lambda: len(outcomes) == 2)
+        changed.set()
+        eventually(lambda: len(outcomes) == 1)
+    assert not outcomes
+    assert ("not in the database yet. It is locked." in caplog.text) == bool(last)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -103,6 +130,7 @@ def test_run_chains_to_the_gateway_lends_its_terminal_and_exits_as_the_command_d
         (["--policy", "recommended", "--control", "50"], "share from 0% to 100%"),
         (["--policy", "recommended", "--control", "nan"], "share from 0% to 100%"),
         (["--label", "release"], "key and a value"),
+        (["--policy", "recommended", "--label", "arm=control"], "set by --control"),
         (["--policy", "recomended"], "recommended"),
         (["--upstream", "https://api.example.com/v1"], "takes no path"),
     ],

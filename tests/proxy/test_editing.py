@@ -1,23 +1,40 @@
 """A proxy with a policy, before a model that enforces the request rules and bills the cache."""
 
+import gc
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
 
 import anthropic
-import httpx2
 import pytest
 import zstandard
 
 from ctxlab.assembler.strategies.clear_tool_results import ClearToolResults
+from ctxlab.cli.proxy import proxy_settings
 from ctxlab.integrations.proxy import sessions
 from ctxlab.proxy_files import ProxyFiles
-from ctxlab.runtime.summaries import Summariser
+from ctxlab.replay.cache import CacheSettings
+from ctxlab.replay.loop import simulate
+from ctxlab.runtime import conversation
+from ctxlab.runtime.windows import ThreadAssembler
 from tests.live.request_rules import Invalid, canonical, positions
-from tests.live.server import Fault, Server, tool_use
-from tests.proxy.agent import CLEARS, Agent, ledger, policy_of, proxy_to, read_next, recorded, results_in
+from tests.live.server import API_KEY, Fault, Server, tool_use
+from tests.proxy.agent import (
+    CLEARS,
+    MODEL,
+    Agent,
+    ledger,
+    policy_of,
+    post,
+    proxy_to,
+    read_next,
+    recorded,
+    results_in,
+)
+from tests.proxy.upstream import RawUpstream
 
 POLICY = policy_of(*CLEARS)
 POINTER = re.compile(r"\[full text: (.+?)\]")
@@ -103,18 +120,54 @@ def test_a_restart_or_an_eviction_changes_no_request(tmp_path, monkeypatch, head
     assert bodies(tmp_path / "evicted", 12) == steady
 
 
-@pytest.mark.parametrize("naming", ["nothing", "sessions", "sub-agents"])
-def test_fifty_conversations_at_once_never_mix(server, tmp_path, naming):
+def test_an_evicted_session_is_freed_without_the_garbage_collector(server, tmp_path, monkeypatch):
+    def held():
+        return {id(held) for held in gc.get_objects() if type(held) is ThreadAssembler}
+
+    monkeypatch.setattr(sessions, "MAX_HELD_SESSIONS", 0)
+    gc.disable()  # as the proxy runs it rarely
+    try:
+        before = held()
+        with proxy_to(server.url, tmp_path, policy=policy_of(preset="recommended")) as url:
+            Agent(server, url).run(3)
+        assert held() <= before
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("ttl", "pause", "model", "is_cold"),
+    [
+        ("5m", 299, MODEL, False),
+        ("5m", 301, MODEL, True),
+        ("1h", 3599, MODEL, False),
+        ("1h", 3601, MODEL, True),
+        ("1h", 1, "claude-haiku-4-5", True),
+    ],
+)
+def test_the_proxy_knows_a_cold_cache_before_sending_as_replay_does(
+    server, tmp_path, monkeypatch, ttl, pause, model, is_cold
+):
+    policy, start = policy_of("clear_when_cold.keep=1"), conversation.now()
+    server.answer = lambda body: read_next(body)[1:]
+    agent = Agent(server, "http://127.0.0.1:1", mark={"type": "ephemeral", "ttl": ttl})
+    for seconds, steps, agent.model in ((0, 3, MODEL), (pause, 1, model)):
+        monkeypatch.setattr(conversation, "now", lambda seconds=seconds: start + timedelta(seconds=seconds))
+        with proxy_to(server.url, tmp_path, policy=policy) as url:
+            agent.connect(url)
+            agent.run(steps)
+    assert list(map(is_edited, server.bodies)) == [False, False, False, is_cold]
+    thread = recorded(tmp_path)[0].main
+    replayed = simulate(thread, policy, CacheSettings.from_log(thread, thread.turns))
+    assert [turn.cache_was_cold for turn in replayed] == [False, False, False, is_cold]
+
+
+def test_fifty_conversations_at_once_never_mix(server, tmp_path):
     def work(number):
-        headers = {
-            "nothing": {},
-            "sessions": {"x-session-id": str(number)},
-            "sub-agents": CLAUDE_CODE | {"x-claude-code-agent-id": str(number)},
-        }[naming]
-        Agent(server, url, f"task{number}", headers, http_client=shared).run(4)
+        namings = [{}, {"x-session-id": str(number)}, CLAUDE_CODE | {"x-claude-code-agent-id": str(number)}]
+        Agent(server, url, f"task{number}", namings[number % 3]).run(4)
 
     policy = policy_of("clear_tool_results.keep=1", "clear_tool_results.trigger=1", "apply_to=all")
-    shared = httpx2.Client()  # as each new one takes long to load its certificates
     with proxy_to(server.url, tmp_path, policy=policy) as url, ThreadPoolExecutor(50) as pool:
         list(pool.map(work, range(50)))
     assert not [request.error for request in server.requests if request.error]
@@ -170,11 +223,30 @@ def test_side_calls_and_continuations_are_never_edited(upstream, tmp_path):
         upstream.url, tmp_path, policy=policy_of("budget.total=1000", "budget.reserve_for_output=0")
     ) as url:
         for path, sent, headers in calls:
-            httpx2.post(url + path, json=sent, headers=headers)
+            post(url + path, json=sent, headers=headers)
     unchanged = [
         json.loads(seen.body) == sent for seen, (_, sent, _) in zip(upstream.seen, calls, strict=True)
     ]
     assert unchanged == [True, True, True, True, False]
+
+
+def test_gemini_calls_are_only_recorded_and_join_no_arm(upstream, tmp_path, caplog):
+    parts = [
+        {"text": "Look."},
+        {"functionCall": {"name": "read", "args": {}}},
+        {"functionResponse": {"name": "read", "response": {"output": ledger("long", 500)}}},
+    ]
+    roles = ("user", "model", "user")
+    body = {"contents": [{"role": role, "parts": [part]} for role, part in zip(roles, parts, strict=True)]}
+    upstream.answer = lambda seen: (200, {}, [b'{"candidates": [{"content": {"parts": [{"text": "Ok"}]}}]}'])
+    with proxy_to(
+        upstream.url, tmp_path, policy=policy_of("cap_tool_output.tokens=200"), control=1e-9
+    ) as url:
+        post(f"{url}/v1beta/models/gemini-2.5-pro:generateContent", json=body)
+    assert json.loads(upstream.seen[0].body) == body
+    assert "Gemini calls are only recorded" in caplog.text
+    (path,) = tmp_path.rglob("*.jsonl")
+    assert not json.loads(path.read_text().partition("\n")[0])["labels"]
 
 
 def test_an_edited_body_loses_its_old_encoding(upstream, tmp_path):
@@ -183,7 +255,7 @@ def test_an_edited_body_loses_its_old_encoding(upstream, tmp_path):
     body = {"model": "gpt-5.5", "input": [{"role": "user", "content": "Look."}, call, result]}
     with proxy_to(upstream.url, tmp_path, policy=policy_of("cap_tool_output.tokens=200")) as url:
         packed = zstandard.compress(json.dumps(body).encode())
-        httpx2.post(f"{url}/v1/responses", content=packed, headers={"content-encoding": "zstd"})
+        post(f"{url}/v1/responses", content=packed, headers={"content-encoding": "zstd"})
     (seen,) = upstream.seen
     assert "content-encoding" not in seen.headers
     assert (
@@ -258,6 +330,33 @@ def test_calls_go_through_when_nothing_can_be_written(server, tmp_path, caplog, 
     assert "could not record" in caplog.text
 
 
+def test_a_damaged_index_is_named_and_calls_go_through(server, tmp_path, caplog):
+    files = ProxyFiles(tmp_path / "ctxlab.duckdb")
+    files.create()
+    files.reply_index.write_text("not a database " * 99)
+    with proxy_to(server.url, tmp_path, policy=POLICY) as url:
+        assert Agent(server, url).step().stop_reason == "tool_use"
+    assert f"{files.reply_index}: file is not a database" in caplog.text
+
+
+@pytest.mark.parametrize("steps", [2, 9])
+def test_a_recording_that_is_deleted_during_a_call_starts_again_whole(server, tmp_path, caplog, steps):
+    def deleting(body):
+        files = ProxyFiles(tmp_path / "ctxlab.duckdb")
+        files.delete([path.stem for path in files.recordings.iterdir()])
+        return read_next(body)
+
+    with proxy_to(server.url, tmp_path, policy=POLICY) as url:
+        agent = Agent(server, url, headers=CLAUDE_CODE)
+        agent.run(steps)
+        server.script(deleting)
+        agent.run(2)
+    (session,) = recorded(tmp_path)
+    has_edits = is_edited(server.bodies[-2])  # which the new recording cannot know of
+    assert has_edits == (steps == 9) == ("changed its recording" in caplog.text)
+    assert len(session.main.turns) == (1 if has_edits else 2)
+
+
 def test_a_damaged_recording_is_kept_and_the_conversation_goes_on(server, tmp_path, caplog):
     agent = Agent(server, "http://127.0.0.1:1", headers=CLAUDE_CODE)
     for _ in range(2):
@@ -272,20 +371,53 @@ def test_a_damaged_recording_is_kept_and_the_conversation_goes_on(server, tmp_pa
     assert "new session" in caplog.text
 
 
-def test_summaries_use_their_own_key_and_are_not_asked_for_again(server, tmp_path):
-    settings = ("compaction.threshold=5000", "compaction.keep_recent=1")
+def with_summaries(monkeypatch, writer, *settings):
+    """The command's own settings, in an environment that also has the agent's credentials."""
+    monkeypatch.setenv("CTXLAB_SUMMARY_KEY", API_KEY)
+    monkeypatch.setenv("CTXLAB_SUMMARY_URL", writer.url)
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "agents-token")
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Gateway: agents-pass\nAuthorization: Bearer agents-key")
+    chosen = proxy_settings(None, list(settings), None, None)
+    monkeypatch.delenv("ANTHROPIC_CUSTOM_HEADERS")
+    return {"policy": chosen.policy, "summariser": chosen.summariser}
+
+
+@pytest.mark.parametrize(
+    ("model", "threshold", "cause", "tries"),
+    [("unheard-of", "50%", "Give the threshold in tokens", 0), ("claude-sonnet-4-6", "1000", "307", 1)],
+)
+def test_a_summary_that_cannot_be_had_is_reported_and_the_call_goes_through(
+    upstream, tmp_path, monkeypatch, caplog, model, threshold, cause, tries
+):
+    history = [{"role": role, "content": ledger(role)} for role in ("user", "assistant") * 9]
+    with RawUpstream() as writer:
+        writer.answer = lambda seen: (307, {"location": upstream.url}, [])
+        settings = with_summaries(
+            monkeypatch, writer, f"compaction.threshold={threshold}", "compaction.unit=requests"
+        )
+        upstream.answer = lambda seen: (200, {}, [b'{"content": []}'])
+        with proxy_to(upstream.url, tmp_path, **settings) as url:
+            post(f"{url}/v1/messages", json={"model": model, "messages": history[:-1]})
+    assert [json.loads(seen.body)["messages"] for seen in upstream.seen] == [history[:-1]]
+    assert len(writer.seen) == tries
+    assert cause in caplog.text
+    assert len(recorded(tmp_path)[0].main.turns) == 1
+
+
+def test_summaries_use_their_own_key_and_are_not_asked_for_again(server, tmp_path, monkeypatch):
     with Server(answer="Four ledgers were read.") as writer:
-        summariser = Summariser(writer.client(default_headers={"x-own-key": "1"}))
+        settings = with_summaries(
+            monkeypatch, writer, "compaction.threshold=5000", "compaction.keep_recent=1"
+        )
         agent = Agent(server, "http://127.0.0.1:1", headers={"x-agents-key": "1"})
         server.answer = lambda body: [tool_use("Read", file_path=f"{len(server.bodies)}.txt")]
         for steps in (6, 1):
-            policy = policy_of(*settings, can_summarise=True)
-            with proxy_to(server.url, tmp_path, policy=policy, summariser=summariser) as url:
+            with proxy_to(server.url, tmp_path, **settings) as url:
                 agent.connect(url)
                 agent.run(steps)
     (asked,) = writer.requests
-    assert "x-own-key" in asked.headers
-    assert "x-agents-key" not in asked.headers
+    assert API_KEY in str(asked.headers)
+    assert "agents" not in str(asked.headers).lower()
     assert "Four ledgers were read." in json.dumps(server.bodies[-1])
     assert len(server.bodies) == 7
 

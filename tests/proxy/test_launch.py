@@ -79,11 +79,12 @@ def test_a_base_url_in_claude_codes_settings_is_chained_to_and_overridden(launch
     assert {name: Path(name).read_text(encoding="utf-8") for name in files} == files
 
 
-def test_codex_keeps_its_provider(launched):
+@pytest.mark.parametrize("own", [["-c", "model=o9"], ["--config=model=o9"], ["-cmodel=o9"]])
+def test_codex_keeps_its_provider(launched, own):
     config = f'model_provider = "team"\n[model_providers.team]\nbase_url = "{GATEWAY}/v1"\n'
-    launch = launched("codex", "exec", "-c", "model=o9", "Hi", files={"home/.codex/config.toml": config})
+    launch = launched("codex", "exec", *own, "--", "-c", files={"home/.codex/config.toml": config})
     override = 'model_providers.team.base_url="http://127.0.0.1:1/v1"'
-    assert launch.command == ["codex", "exec", "-c", "model=o9", "-c", override, "Hi"]
+    assert launch.command == ["codex", "exec", *own, "-c", override, "--", "-c"]
     assert launch.origins == [GATEWAY]
 
 
@@ -118,9 +119,11 @@ def test_opencode_and_pi_redirect_their_own_providers_too(launched):
         ("claude", {"CLAUDE_CODE_USE_BEDROCK": "1"}, "CLAUDE_CODE_USE_BEDROCK is set"),
         ("claude", {"files": {".claude/settings.json": "{oops"}}, "settings.json"),
         ("codex", {"files": {"home/.codex/config.toml": 'model_provider = "x"'}}, "no base_url"),
+        ("./opencode", {"files": {"opencode": "#!/bin/sh\nexec /bin/sleep 60\n"}}, "debug config` hangs"),
         ("python", {"OPENAI_BASE_URL": "localhost:1"}, "OPENAI_BASE_URL must be"),
     ],
 )
-def test_a_client_that_cannot_be_chained_to_is_not_started(launched, command, options, cause):
+def test_a_client_that_cannot_be_chained_to_is_not_started(launched, monkeypatch, command, options, cause):
+    monkeypatch.setattr("ctxlab.integrations.launch.launch.QUERY_SECONDS", 0.01)
     with pytest.raises(CtxlabError, match=cause):
         launched(command, **options)

@@ -3,6 +3,7 @@
 import gzip
 import http.client
 import json
+import queue
 import socket
 import threading
 
@@ -11,12 +12,18 @@ import httpx2
 import openai
 import pytest
 import zstandard
+from yarl import URL
 
+from ctxlab.cli.proxy import Faults
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.proxy import bodies, relay
-from ctxlab.integrations.proxy.upstream import parse_origin, provider_origin
+from ctxlab.integrations.proxy.exchange import Exchange
+from ctxlab.integrations.proxy.sessions import Sessions, Settings
+from ctxlab.integrations.proxy.upstream import environment_proxy, parse_origin, provider_origin
+from ctxlab.proxy_files import ProxyFiles
+from ctxlab.runtime.log import logger
 from tests.live.server import API_KEY, Fault
-from tests.proxy.agent import CLEARS, Agent, policy_of, proxy_to, read_next, recorded
+from tests.proxy.agent import CLEARS, Agent, client, policy_of, post, proxy_to, read_next, recorded
 
 REQUEST = b"""{ "model":"claude-sonnet-5-5", "safeguards": 1.50,
 "messages":[{"role":"user","content":"caf\\u00e9"}]}"""
@@ -46,9 +53,7 @@ def test_bytes_headers_and_path_pass_unchanged(upstream, tmp_path, policy):
         "authorization": "Bearer k",
     }
     with proxy_to(upstream.url, tmp_path, policy=policy) as url:
-        response = httpx2.post(
-            f"{url}/gate%2Fway/v1/messages?beta=true&a=%20", content=REQUEST, headers=headers
-        )
+        response = post(f"{url}/gate%2Fway/v1/messages?beta=true&a=%20", content=REQUEST, headers=headers)
     (seen,) = upstream.seen
     assert (seen.path, seen.body) == ("/gate%2Fway/v1/messages?beta=true&a=%20", REQUEST)
     assert seen.headers.items() >= headers.items()
@@ -67,9 +72,9 @@ def test_other_paths_errors_and_redirects_are_relayed_as_they_are(upstream, tmp_
     }
     upstream.answer = lambda seen: answers[seen.path]
     with proxy_to(upstream.url, tmp_path) as url:
-        assert httpx2.get(f"{url}/v1/models").text == "a list"
-        assert httpx2.put(f"{url}/v1/files/1", content=b"\x00\xff" * 99_999).status_code == 307
-        limited = httpx2.post(f"{url}/v1/messages", content=REQUEST)
+        assert client().get(f"{url}/v1/models").text == "a list"
+        assert client().put(f"{url}/v1/files/1", content=b"\x00\xff" * 99_999).status_code == 307
+        limited = post(f"{url}/v1/messages", content=REQUEST)
     assert (limited.status_code, limited.text, limited.headers["retry-after"]) == (429, "Slow  down", "3")
     assert [(seen.method, len(seen.body)) for seen in upstream.seen] == [
         ("GET", 0),
@@ -77,6 +82,30 @@ def test_other_paths_errors_and_redirects_are_relayed_as_they_are(upstream, tmp_
         ("POST", len(REQUEST)),
     ]
     assert not list(tmp_path.rglob("*.jsonl"))
+
+
+def test_answers_without_a_body_leave_the_connection_usable(upstream, tmp_path):
+    answers = [("HEAD", 200, {"content-length": "20"}), ("DELETE", 204, {}), ("GET", 304, {"etag": "7"})]
+    with proxy_to(upstream.url, tmp_path) as url:
+        connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=30)
+        for method, status, headers in answers * 2:
+            upstream.answer = lambda seen, status=status, headers=headers: (status, headers, [])
+            connection.request(method, "/v1/messages")
+            response = connection.getresponse()
+            assert (response.status, response.read()) == (status, b"")
+            assert {name: response.headers[name] for name in headers} == headers
+
+
+@pytest.mark.parametrize("policy", [None, policy_of(*CLEARS)])
+def test_a_session_whose_name_is_not_utf_8_is_recorded(upstream, tmp_path, policy):
+    answer_with(upstream, REPLY)
+    with proxy_to(upstream.url, tmp_path, policy=policy) as url:
+        for name in (b"caf\xe9", b"caf\xe8"):
+            assert (
+                post(f"{url}/v1/messages", content=REQUEST, headers={b"x-session-id": name}).json() == REPLY
+            )
+    assert len(list(tmp_path.rglob("*.jsonl"))) == 2
+    assert recorded(tmp_path)[0].main.turn(1).usage.prompt == 9
 
 
 def test_each_chunk_arrives_before_the_next_is_sent_and_the_last_after_the_call_is_on_disk(
@@ -94,7 +123,7 @@ def test_each_chunk_arrives_before_the_next_is_sent_and_the_last_after_the_call_
     arrived = []
     with (
         proxy_to(upstream.url, tmp_path) as url,
-        httpx2.stream("POST", f"{url}/v1/messages", content=REQUEST, timeout=30) as response,
+        client().stream("POST", f"{url}/v1/messages", content=REQUEST, timeout=30) as response,
     ):
         for chunk in response.iter_raw():
             arrived.append((chunk, len(list(tmp_path.rglob("*.jsonl")))))
@@ -110,6 +139,65 @@ def test_a_client_that_hangs_up_stops_the_model_and_what_came_is_recorded(server
             next(stream)
         assert server.abandoned.wait(30)
     assert recorded(tmp_path)[0].main.turn(1).usage.prompt == server.count(server.bodies[0])
+
+
+def test_a_hang_up_while_the_call_is_being_recorded_neither_loses_nor_repeats_it(
+    upstream, tmp_path, monkeypatch
+):
+    record, recordings, has_left = Exchange.record, queue.Queue(), threading.Event()
+
+    def slowly(exchange):
+        recordings.put(exchange)
+        assert has_left.wait(30)
+        record(exchange)
+
+    def until_the_proxy_leaves():
+        yield event(type="message_start", message=REPLY) + event(type="message_stop")
+        try:
+            while not has_left.wait(0.01):
+                yield b": ping\n\n"
+        finally:
+            has_left.set()
+
+    monkeypatch.setattr(Exchange, "record", slowly)
+    upstream.answer = lambda seen: (200, SSE, until_the_proxy_leaves())
+    with (
+        proxy_to(upstream.url, tmp_path) as url,
+        client().stream("POST", f"{url}/v1/messages", content=REQUEST),
+    ):
+        recordings.get(timeout=30)
+    assert recordings.empty()
+    assert [len(session.main.turns) for session in recorded(tmp_path)] == [1]
+
+
+def test_a_stream_that_holds_only_an_error_is_relayed_and_is_no_fault(upstream, tmp_path, caplog):
+    overloaded = event(type="ping") + event(type="error", error={"type": "overloaded_error"})
+    with proxy_to(upstream.url, tmp_path) as url:
+        for body, is_fault in ((overloaded, False), (b"", False), (b"<html>Sign in</html>", True)):
+            upstream.answer = lambda seen, body=body: (200, SSE, [body] if body else [])
+            assert post(f"{url}/v1/messages", content=REQUEST).content == body
+            assert ("could not record" in caplog.text) == is_fault
+    assert not list(tmp_path.rglob("*.jsonl"))
+
+
+def test_a_model_that_quotes_the_end_of_a_stream_is_recorded_in_full(tmp_path):
+    exchange = Exchange(Sessions(ProxyFiles(tmp_path / "db"), Settings()), "/v1/chat/completions", {}, b"")
+    opening, quoted, rest = event(choices=[{"delta": {"content": "Send data: [DONE]"}}]).partition(b"[DONE]")
+    chunks = [opening + quoted, rest, b"data: [DONE]\n\n"]
+    assert list(map(exchange.feed, chunks)) == [False, False, True]
+
+
+def test_a_call_goes_through_though_its_fault_cannot_be_printed(upstream, tmp_path, monkeypatch):
+    tried = []
+
+    def full_disk(message):
+        tried.append(message)
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(logger, "handlers", [Faults(full_disk)])
+    with proxy_to(upstream.url, tmp_path, policy=policy_of(*CLEARS)) as url:
+        assert [post(f"{url}/v1/messages", content=b"[]").json() for _ in range(2)] == [{}, {}]
+    assert len(tried) == 2  # once for editing, and once for recording
 
 
 def test_a_reply_that_breaks_off_does_so_for_the_client_too(server, tmp_path):
@@ -129,7 +217,7 @@ def test_compressed_bodies_are_relayed_packed_and_recorded(upstream, tmp_path, e
     with proxy_to(upstream.url, tmp_path) as url:
         body = pack(REQUEST)
         headers = {"content-encoding": encoding}
-        with httpx2.stream("POST", f"{url}/v1/messages", content=body, headers=headers) as response:
+        with client().stream("POST", f"{url}/v1/messages", content=body, headers=headers) as response:
             assert b"".join(response.iter_raw()) == reply
     assert (upstream.seen[0].body, upstream.seen[0].headers["content-encoding"]) == (body, encoding)
     assert len(recorded(tmp_path)[0].main.turns) == 1
@@ -153,7 +241,7 @@ def test_a_request_that_cannot_be_read_goes_through_and_is_reported(
     answer_with(upstream, REPLY)
     with proxy_to(upstream.url, tmp_path, policy=policy) as url:
         headers = {"content-encoding": encoding} if encoding else {}
-        assert httpx2.post(f"{url}/v1/messages", content=body, headers=headers).json() == REPLY
+        assert post(f"{url}/v1/messages", content=body, headers=headers).json() == REPLY
     assert upstream.seen[0].body == body
     assert cause in caplog.text
 
@@ -163,7 +251,7 @@ def test_refusals_never_reach_the_upstream(upstream, tmp_path, monkeypatch):
     with proxy_to(upstream.url, tmp_path) as url:
 
         def status(content=b"{}", **headers):
-            return httpx2.post(f"{url}/v1/responses", content=content, headers=headers).status_code
+            return post(f"{url}/v1/responses", content=content, headers=headers).status_code
 
         assert status(host="rebound.example") == status(host="127.0.0.1.example") == 403
         assert status(origin="https://page.example") == status(origin="null") == 403
@@ -180,6 +268,10 @@ def test_a_request_cannot_choose_the_upstream(upstream, tmp_path):
             connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=30)
             connection.request("GET", target, headers={"x-forwarded-host": address})
             assert connection.getresponse().status == 200
+        for target in ("*", f"*@{address}/"):
+            connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=30)
+            connection.request("OPTIONS", target)
+            assert connection.getresponse().status == 400
     assert {seen.headers["host"] for seen in upstream.seen} == {upstream.url.removeprefix("http://")}
     assert len(upstream.seen) == 3
 
@@ -189,7 +281,7 @@ def test_files_are_private_and_hold_no_credential(server, tmp_path, caplog):
     with proxy_to(server.url, tmp_path, policy=policy_of(*CLEARS)) as url:
         Agent(server, url, headers={"cookie": "secret-cookie"}).run(8)
         server.script(Fault.HANG_UP)
-        failed = httpx2.post(
+        failed = post(
             f"{url}/v1/messages?key={API_KEY}",
             json=Agent(server, url).request() | {"max_tokens": 9},
             headers={"authorization": f"Bearer {API_KEY}"},
@@ -226,13 +318,11 @@ def test_openai_and_gemini_calls_are_recorded(upstream, tmp_path):
     }
     upstream.answer = lambda seen: (200, SSE, streams[seen.path])
     with proxy_to(upstream.url, tmp_path) as url:
-        client = openai.OpenAI(base_url=f"{url}/v1", api_key=API_KEY, max_retries=0)
-        assert len(list(client.responses.create(model="gpt-5.5", input="One", stream=True))) == 1
+        sdk = openai.OpenAI(base_url=f"{url}/v1", api_key=API_KEY, max_retries=0, http_client=client())
+        assert len(list(sdk.responses.create(model="gpt-5.5", input="One", stream=True))) == 1
         asked = [{"role": "user", "content": "Two"}]
-        assert len(list(client.chat.completions.create(model="gpt-5.5", messages=asked, stream=True))) == 2
-        httpx2.post(
-            url + list(streams)[2], json={"contents": [{"role": "user", "parts": [{"text": "Three"}]}]}
-        )
+        assert len(list(sdk.chat.completions.create(model="gpt-5.5", messages=asked, stream=True))) == 2
+        post(url + list(streams)[2], json={"contents": [{"role": "user", "parts": [{"text": "Three"}]}]})
     turns = [(session.main, session.main.turn(1)) for session in recorded(tmp_path)]
     assert sorted(
         (turn.usage.prompt, turn.model, thread.blocks[turn.output[0]].text) for thread, turn in turns
@@ -266,3 +356,14 @@ def test_without_an_upstream_a_key_goes_only_to_the_provider_that_it_is_for():
     assert provider_origin("/v1/responses", {}).host == "api.openai.com"
     assert provider_origin("/v1beta/models", {}).host == "generativelanguage.googleapis.com"
     assert provider_origin("/v1/models", {"authorization": "Bearer k"}) is None
+
+
+def test_a_forward_proxy_is_chosen_for_each_origin_and_needs_no_scheme(monkeypatch):
+    monkeypatch.setenv("https_proxy", "office.example:3128")
+    monkeypatch.setenv("no_proxy", "direct.example")
+    origins = ("https://gateway.example", "https://direct.example", "https://localhost:1")
+    assert [environment_proxy(URL(origin)) for origin in origins] == [
+        "http://office.example:3128",
+        None,
+        None,
+    ]

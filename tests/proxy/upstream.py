@@ -44,11 +44,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.seen.append(seen)
         status, headers, chunks = self.server.answer(seen)
         self.send_response(status)
-        for name, value in {**headers, "transfer-encoding": "chunked"}.items():
+        has_body = self.command != "HEAD" and status not in (204, 304)
+        for name, value in (headers | {"transfer-encoding": "chunked"} if has_body else headers).items():
             self.send_header(name, value)
         self.end_headers()
+        if not has_body:
+            return
         for chunk in chunks:
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         self.wfile.write(b"0\r\n\r\n")
 
-    do_GET = do_PUT = do_DELETE = do_POST
+    do_GET = do_HEAD = do_PUT = do_DELETE = do_POST

@@ -13,19 +13,30 @@ from ctxlab.runtime.log import logger
 MIN_PAUSE_SECONDS = 1
 PAUSE_FACTOR = 3
 """Each import is followed by a pause of this many times its length, which bounds the share of a core."""
+RETRY_SECONDS = 30
 
 
 @contextmanager
 def importing(folder: Path, database: Path, changed: threading.Event) -> Iterator[None]:
-    """Imports at the start, which takes in what a killed proxy left, after changes, and at the end."""
-    stopping = threading.Event()
+    """Imports at the start, which takes in what a killed proxy left, after changes, and at the end.
+
+    An import that fails is tried again. It is reported if it fails twice running, or at the end.
+    """
+    stopping, failure = threading.Event(), ""
+
+    def catch_up(is_last: bool = False) -> None:
+        nonlocal failure
+        earlier, failure = failure, _import(folder, database)
+        if failure and (earlier or is_last):
+            logger.warning("The recordings in %s are not in the database yet. %s", folder, failure)
 
     def follow() -> None:
-        while changed.wait() and not stopping.is_set():
+        while (failure or changed.wait()) and not stopping.is_set():
             changed.clear()
             started = time.monotonic()
-            _import(folder, database)
-            if stopping.wait(max(MIN_PAUSE_SECONDS, PAUSE_FACTOR * (time.monotonic() - started))):
+            catch_up()
+            pause = max(MIN_PAUSE_SECONDS, PAUSE_FACTOR * (time.monotonic() - started))
+            if stopping.wait(RETRY_SECONDS if failure else pause):
                 return
 
     changed.set()
@@ -38,18 +49,23 @@ def importing(folder: Path, database: Path, changed: threading.Event) -> Iterato
         stopping.set()
         changed.set()
         follower.join()
-        if has_news:
-            _import(folder, database)
+        if has_news or failure:
+            catch_up(is_last=True)
 
 
-def _import(folder: Path, database: Path) -> None:
-    """Runs in another process, so that it delays no call, and in a session that Ctrl+C does not reach."""
-    if not any(folder.glob("*.jsonl")):
-        return
+def _import(folder: Path, database: Path) -> str:
+    """Returns why the import failed, or "".
+
+    It runs in another process, so that it delays no call, and in a session that Ctrl+C does not reach.
+    """
     command = [sys.executable, "-P", "-m", "ctxlab", "import", str(folder), "--db", str(database)]
-    result = subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, start_new_session=True
-    )
-    if result.returncode:
-        cause = "".join(result.stderr.strip().splitlines()[-1:])
-        logger.warning("The recordings in %s are not in the database yet. %s", folder, cause)
+    try:
+        if not any(folder.glob("*.jsonl")):
+            return ""
+        result = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True
+        )
+    except OSError as error:
+        return str(error)
+    last_line = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    return (last_line or f"The import ended with status {result.returncode}.") if result.returncode else ""

@@ -75,6 +75,8 @@ def proxy_settings(
     summariser = _summariser()
     policy, notes = proxy_policy(load_policy(preset_or_file or AS_LOGGED, settings or ()), bool(summariser))
     chosen = sessions.Settings(policy, _share(control or "0"), parse_labels(labels), summariser)
+    if sessions.ARM in chosen.labels:
+        raise CtxlabError(f"The label {sessions.ARM} is set by --control. Choose another key.")
     for note in notes:
         tell(f"{note} Set {SUMMARY_KEY} to give one." if note == NO_SUMMARIES else note)
     return chosen
@@ -110,20 +112,19 @@ class Faults(logging.Handler):
         message = record.getMessage()[:300]
         if message not in self._seen and len(self._seen) < self.MAX_DISTINCT:
             self._seen.add(message)
-            self._report(message)
+            with suppress(OSError):  # a closed terminal or a full disk must not fail the call
+                self._report(message)
 
 
 def _summariser() -> "Summariser | None":
     """The client's own credentials are never used, so summaries need a key of their own."""
     if not (key := os.environ.get(SUMMARY_KEY, "").strip()):
         return None
-    from anthropic import Anthropic
-
+    from ctxlab.integrations.proxy.summariser import own_summariser
     from ctxlab.integrations.proxy.upstream import ANTHROPIC_API, parse_url
-    from ctxlab.runtime.summaries import Summariser
 
     url = parse_url(os.environ.get(SUMMARY_URL) or str(ANTHROPIC_API), SUMMARY_URL)
-    return Summariser(Anthropic(api_key=key, base_url=str(url)), os.environ.get(SUMMARY_MODEL))
+    return own_summariser(key, url, os.environ.get(SUMMARY_MODEL))
 
 
 def _share(text: str) -> float:

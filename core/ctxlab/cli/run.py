@@ -6,9 +6,11 @@ import signal
 import subprocess
 import tempfile
 import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -26,9 +28,6 @@ from ctxlab.cli.proxy import (
 from ctxlab.cli.serve import HOST, USUAL_PORTS
 from ctxlab.cli.terminal import tell
 from ctxlab.text import counted
-
-if TYPE_CHECKING:
-    from ctxlab.store import Store
 
 NOT_FOUND, KILLED = 127, 128
 """Exit codes, as a shell gives them."""
@@ -56,47 +55,59 @@ def run(
         tell(f"Error: There is no program {command[0]} on PATH.")
         raise typer.Exit(NOT_FOUND)
     faults: list[str] = []  # held back, as the terminal is the command's
-    ports = iter([port or 0])
-    with (
-        running_proxy(chosen, database_path(db), Faults(faults.append)) as proxy,
-        tempfile.TemporaryDirectory(prefix="ctxlab-") as folder,
-    ):
-        launch = Launch(
-            [program, *command[1:]],
-            {name: value for name, value in os.environ.items() if name != SUMMARY_KEY},
-            Path(folder),
-            lambda target: proxy.listen(target, next(ports, 0)),
-            origin,
-        )
-        set_up(launch)
-        status = _wait_for(subprocess.Popen(launch.command, env=launch.env))
-    for fault in faults:
-        tell(fault)
-    try:
-        tell(_summary(open_store(db), list(proxy.sessions.launched), chosen.policy is not None))
-    except Exception as error:  # whatever it is, the exit code stays the command's
-        tell(f"ctxlab could not sum up the session: {error}")
+    ports, status = iter([port or 0]), -signal.SIGINT.value
+    with suppress(KeyboardInterrupt):
+        with (
+            ExitStack() as until_stored,
+            running_proxy(chosen, database_path(db), Faults(faults.append)) as proxy,
+            tempfile.TemporaryDirectory(prefix="ctxlab-") as folder,
+        ):
+            launch = Launch(
+                [program, *command[1:]],
+                {name: value for name, value in os.environ.items() if name != SUMMARY_KEY},
+                Path(folder),
+                lambda target: proxy.listen(target, next(ports, 0)),
+                origin,
+            )
+            set_up(launch)
+            process = subprocess.Popen(launch.command, env=launch.env)
+            until_stored.enter_context(_signals_left_to(process))
+            status = process.wait()
+        with suppress(OSError):  # whatever happens, the exit code stays the command's
+            for fault in faults:
+                tell(fault)
+            try:
+                tell(_summary(db, list(proxy.sessions.launched), chosen.policy is not None))
+            except Exception as error:
+                tell(f"ctxlab could not sum up the session: {error}")
     raise typer.Exit(status if status >= 0 else KILLED - status)
 
 
-def _wait_for(process: subprocess.Popen[bytes]) -> int:
-    """The terminal sends Ctrl+C to the command itself. A signal to end ctxlab alone is passed on."""
+@contextmanager
+def _signals_left_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    """The terminal sends Ctrl+C to the command itself. A signal to end ctxlab alone is passed on.
+
+    Agents quit at a repeated Ctrl+C, so the first one after the command's end does not stop ctxlab either.
+    """
     actions = {"SIGINT": False, "SIGQUIT": False, "SIGTERM": True, "SIGHUP": True}
     passed_on = {getattr(signal, name): passes for name, passes in actions.items() if hasattr(signal, name)}
 
     def handle(number: int, _: object) -> None:
         if passed_on[number]:
             process.send_signal(number)
+        elif process.returncode is not None:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            tell("ctxlab is storing the session. Ctrl+C again leaves that for the proxy's next start.")
 
     previous = {number: signal.signal(number, handle) for number in passed_on}
     try:
-        return process.wait()
+        yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
 
 
-def _summary(store: "Store", session_ids: list[str], has_policy: bool) -> str:
+def _summary(db: Db, session_ids: list[str], has_policy: bool) -> str:
     """Returns one line: the cost, what `recommended` would have changed, and where to see the session."""
     from ctxlab.assembler.policy_files import load_policy
     from ctxlab.assembler.proxy_policy import proxy_policy
@@ -104,8 +115,11 @@ def _summary(store: "Store", session_ids: list[str], has_policy: bool) -> str:
     from ctxlab.replay import Replayer
     from ctxlab.replay.results import Totals
 
-    if not (session_ids := list(filter(store.resolve, session_ids))):
+    if not session_ids:
         return "ctxlab: no model call was recorded."
+    store = open_store(db)
+    if not (session_ids := list(filter(store.resolve, session_ids))):
+        return "ctxlab: no model call reached the database."
     policy, prices = proxy_policy(load_policy("recommended"))[0], store.prices()
     baselines, results = [], []
     for session_id in session_ids:

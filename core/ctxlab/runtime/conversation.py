@@ -70,7 +70,8 @@ def window_limit(policy: Policy, model: str, limit: int | None) -> int | None:
     limit = limit or Prices().window(model)
     if not limit and policy.compaction and isinstance(policy.compaction.threshold, str):
         raise CtxlabError(
-            f"The policy compacts at a share of {model}'s window, which is unknown. Give limit."
+            f"The policy compacts at a share of {model}'s window, which is unknown. "
+            "Give the threshold in tokens, or a Context its limit."
         )
     return limit
 

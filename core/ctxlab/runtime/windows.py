@@ -55,12 +55,13 @@ class ThreadAssembler:
     def assemble(self, turn: Turn, may_edit: bool = True) -> AssembledTurn:
         """Applies the policy to a turn whose parent has been committed."""
         missing: list[SummaryRequest] = []
+        summaries, sizer = self._summaries, self._sizer  # the step is kept, so `self` would make a cycle
 
         def summary(entries: Sequence[Entry], tokens: int) -> Block | None:
             request = SummaryRequest.of(entries, tokens)
-            if tokens and request.key not in self._summaries:
+            if tokens and request.key not in summaries:
                 missing.append(request)
-            return self._summaries.get(request, self._sizer)
+            return summaries.get(request, sizer)
 
         step = Step(
             limit=turn.limit,

@@ -10,7 +10,7 @@ from ctxlab.integrations.launch.launch import Launch
 from ctxlab.integrations.launch.settings_files import read_settings
 from ctxlab.integrations.proxy.upstream import ANTHROPIC_API, parse_url
 from ctxlab.json_text import decoded
-from ctxlab.wire.parsing import field
+from ctxlab.wire.parsing import field, mapping
 
 BASE_URL = "ANTHROPIC_BASE_URL"
 CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
@@ -28,7 +28,7 @@ def set_up(launch: Launch) -> None:
     given = _given_settings(launch)
     managed = read_settings(Path(MANAGED.get(sys.platform, "/etc/claude-code")) / "managed-settings.json")
     layers = [*map(read_settings, _settings_paths(launch)), given, managed]
-    from_files = {name: str(value) for layer in layers for name, value in (layer.get("env") or {}).items()}
+    from_files = {name: str(value) for layer in layers for name, value in mapping(layer.get("env")).items()}
     env = launch.env | from_files
     if field(managed, "env", BASE_URL):
         raise CtxlabError(f"Claude Code's managed settings fix {BASE_URL}, so no proxy can be put before it.")
@@ -40,7 +40,7 @@ def set_up(launch: Launch) -> None:
     if previous.host == ANTHROPIC_API.host:
         launch.env = AS_DIRECT | launch.env
     if BASE_URL in from_files:
-        settings = given | {"env": (given.get("env") or {}) | {BASE_URL: launch.env[BASE_URL]}}
+        settings = given | {"env": mapping(given.get("env")) | {BASE_URL: launch.env[BASE_URL]}}
         _replace_settings(launch, launch.file("settings.json", json.dumps(settings)))
 
 
@@ -64,8 +64,8 @@ def _given_settings(launch: Launch) -> dict[str, Any]:
 
 
 def _replace_settings(launch: Launch, path: str) -> None:
-    if not (given := launch.values("--settings")):
+    if given := launch.values_at("--settings"):
+        at = max(given)
+        launch.command[at] = launch.command[at].removesuffix(given[at]) + path
+    else:
         launch.prepend("--settings", path)
-        return
-    spellings = {given[-1]: path, f"--settings={given[-1]}": f"--settings={path}"}
-    launch.command = [spellings.get(word, word) for word in launch.command]

@@ -33,8 +33,7 @@ def set_up(launch: Launch) -> None:
         raise CtxlabError("Codex's provider has no base_url in config.toml, so the proxy cannot chain to it.")
     override = f"{key}={json.dumps(launch.proxied(previous, key))}"
     # Options after a subcommand replace all of those before it, and the last of a key wins.
-    given = [at for at, word in enumerate(launch.command) if word in ("-c", "--config")]
-    at = given[-1] + 2 if given else 1
+    at = max(launch.values_at("-c", "--config"), default=0) + 1
     launch.command[at:at] = ["-c", override]
 
 

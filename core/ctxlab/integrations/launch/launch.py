@@ -8,6 +8,7 @@ from pathlib import Path
 
 from yarl import URL
 
+from ctxlab.errors import CtxlabError
 from ctxlab.integrations.proxy.upstream import LOOPBACK, parse_url
 from ctxlab.private_files import write_private
 
@@ -39,9 +40,19 @@ class Launch:
 
     def values(self, *flags: str) -> list[str]:
         """Returns the values that the command line gives these options, in order."""
+        return list(self.values_at(*flags).values())
+
+    def values_at(self, *flags: str) -> dict[int, str]:
+        """Returns each value by the index of the word that holds it, as in `--flag=value` or `-fvalue`."""
         words = self.command[: self.command.index("--")] if "--" in self.command else self.command
-        words = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
-        return [value for flag, value in pairwise(words) if flag in flags]
+        joined = [f"{flag}=" if flag.startswith("--") else flag for flag in flags]
+        found = {}
+        for at, (before, word) in enumerate(pairwise(words), 1):
+            if before in flags:
+                found[at] = word
+            elif word not in flags and (opening := next(filter(word.startswith, joined), None)):
+                found[at] = word.removeprefix(opening).removeprefix("=")
+        return found
 
     def prepend(self, *arguments: str) -> None:
         self.command[1:1] = arguments
@@ -53,12 +64,16 @@ class Launch:
 
     def ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         """Runs the program with other arguments, to learn its settings."""
-        return subprocess.run(
-            [self.command[0], *arguments],
-            env=self.env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=QUERY_SECONDS,
-        )
+        try:
+            return subprocess.run(
+                [self.command[0], *arguments],
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=QUERY_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            asked = " ".join([Path(self.command[0]).name, *arguments])
+            raise CtxlabError(f"Cannot tell where the client sends its calls: `{asked}` hangs.") from None

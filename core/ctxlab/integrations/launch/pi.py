@@ -6,7 +6,7 @@ from pathlib import Path
 from ctxlab.integrations.launch.launch import Launch
 from ctxlab.integrations.launch.settings_files import read_settings
 from ctxlab.integrations.proxy.upstream import ANTHROPIC_API, GEMINI_API, OPENAI_API
-from ctxlab.wire.parsing import field
+from ctxlab.wire.parsing import field, mapping
 
 DEFAULTS = {"anthropic": ANTHROPIC_API, "openai": OPENAI_API / "v1", "google": GEMINI_API / "v1beta"}
 EXTENSION = """export default (pi) => {{
@@ -17,7 +17,7 @@ EXTENSION = """export default (pi) => {{
 
 def set_up(launch: Launch) -> None:
     home = Path(launch.env.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
-    providers = read_settings(home / "models.json").get("providers") or {}
+    providers = mapping(read_settings(home / "models.json").get("providers"))
     urls = {
         name: launch.proxied(previous, f"providers.{name}.baseUrl")
         for name in {**DEFAULTS, **providers}

@@ -47,10 +47,11 @@ class Caller(NamedTuple):
 
 def caller_of(headers: Mapping[str, str]) -> Caller:
     def first(names: tuple[str, ...]) -> str:
-        return next((headers[name] for name in names if headers.get(name)), "")
+        value = next((headers[name] for name in names if headers.get(name)), "")
+        return value.encode(errors="backslashreplace").decode()  # bytes that are not UTF-8 cannot be stored
 
     program = headers.get("user-agent", "").lower()
-    codex_purpose = field(decoded(headers.get("x-codex-turn-metadata")), "request_kind")
+    codex_purpose = field(decoded(first(("x-codex-turn-metadata",))), "request_kind")
     return Caller(
         next((agent for opening, agent in AGENTS.items() if program.startswith(opening)), ""),
         first(SESSION_HEADERS),

@@ -1,5 +1,6 @@
 """One model call through the proxy. A fault in here is reported, and never fails the call."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,19 +16,20 @@ from ctxlab.runtime.call import call_of
 from ctxlab.runtime.log import logger
 from ctxlab.runtime.manager import Manager, Pending
 from ctxlab.wire.protocols import counted_protocol, ends_stream, protocol_at, read_reply
-from ctxlab.wire.sse import EventStream
-from ctxlab.wire.types import Request, WireError
+from ctxlab.wire.sse import EventStream, events_in
+from ctxlab.wire.types import Json, Reply, Request, WireError
+
+CHAT_END = re.compile(rb"[\r\n]data: ?\[DONE\]\s*$")
 
 
 class Exchange:
-    """Under a policy, call `edited` before sending. Then `begin_reply`, `feed` each chunk, and `record`."""
+    """Under a policy, call `edited` before sending. Then `begin_reply`, `feed` each chunk, `record` once."""
 
     def __init__(self, sessions: Sessions, path: str, headers: Mapping[str, str], body: bytes) -> None:
         self._sessions, self._path, self._headers, self._body = sessions, path, headers, body
         self._started = time.time()
         self.is_billed = protocol_at(path) is not None
         """False for a token count."""
-        self.is_recorded = False
         self._pending: tuple[Manager, Pending] | None = None
         self._reply, self._events = bytearray(), EventStream()
         self._reply_encoding, self._reply_length = "", -1
@@ -66,33 +68,43 @@ class Exchange:
         self._reply_encoding, self._reply_length = encoding, length or -1
 
     def feed(self, chunk: bytes) -> bool:
-        """Returns whether the chunk ends a reply that has yet to be recorded."""
-        if self.is_recorded or len(self._reply) > MAX_BODY_BYTES:
+        """Returns whether the chunk ends the reply."""
+        if len(self._reply) > MAX_BODY_BYTES:
             return False
         self._reply += chunk
-        if len(self._reply) == self._reply_length or self._reply[-20:].rstrip().endswith(b"data: [DONE]"):
+        if len(self._reply) == self._reply_length or CHAT_END.search(self._reply[-32:]):
             return True
-        return any(map(ends_stream, self._events.feed(chunk)))
+        with _reporting("follow a reply"):
+            return any(map(ends_stream, self._events.feed(chunk)))
+        return False
 
     def record(self) -> None:
         """Records the call with as much of its reply as has come."""
-        if self.is_recorded:
-            return
-        self.is_recorded = True
         with _reporting("record a call"):
             if len(self._reply) > MAX_BODY_BYTES:
                 raise ValueError(f"the reply is larger than {MAX_BODY_BYTES >> 20} MB")
             request = self._request
-            reply = read_reply(unpacked(bytes(self._reply), self._reply_encoding), request)
-            if self._pending:
-                manager, pending = self._pending
-                manager.commit(pending, reply)
-            elif isinstance(handler := self._session.handler(), Manager):
-                unedited = handler.prepare(request, may_edit=False)
-                handler.commit(handler.stop_editing(unedited), reply)
+            if not (reply := _reply_in(unpacked(bytes(self._reply), self._reply_encoding), request)):
+                return
+            if isinstance(handler := self._session.handler(), Manager):
+                handler.commit(self._as_sent(handler), reply)
             else:
                 handler.record(call_of(request, reply, self._body, self._started))
-            self._sessions.note_reply(self._session, self._caller, [*request.blocks, *reply.blocks])
+            self._sessions.note_reply(self._session, self._caller, request, reply)
+
+    def _as_sent(self, manager: Manager) -> Pending:
+        """Returns the call as `manager` must commit it. If editing failed, that is without any edits."""
+        if not self._pending:
+            return manager.stop_editing(manager.prepare(self._request, may_edit=False))
+        preparer, pending = self._pending
+        if preparer is manager:
+            return pending
+        # The recording was deleted, or extended by another proxy, so the call's block ids are out of date.
+        may_edit, is_subagent = pending.draft.supplied.may_edit, self._caller.is_subagent
+        again = manager.prepare(self._request, may_edit=may_edit, is_subagent=is_subagent)
+        if again.params != pending.params:
+            raise ValueError("another process changed its recording meanwhile")
+        return again
 
     def _hold(self, manager: Manager, pending: Pending) -> bytes | None:
         body = None if pending.params is self._request.body else msgspec.json.encode(pending.params)
@@ -116,7 +128,22 @@ class Exchange:
 
     @cached_property
     def _session(self) -> HeldSession:
-        return self._sessions.find(self._caller, self._request.blocks)
+        return self._sessions.find(self._caller, self._request)
+
+
+def _reply_in(body: bytes, request: Request) -> Reply | None:
+    """Returns None for a stream that failed or was dropped before its reply began, which is no fault."""
+    try:
+        return read_reply(body, request)
+    except WireError:
+        is_stream = body.startswith((b"data:", b"event:", b":")) or not body
+        if is_stream and all(map(_is_error_or_ping, events_in(body))):
+            return None
+        raise
+
+
+def _is_error_or_ping(event: Json) -> bool:
+    return "error" in event or event.get("type") in ("error", "ping")
 
 
 @contextmanager

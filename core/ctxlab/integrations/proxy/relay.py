@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 
 from aiohttp import ClientError, ClientResponse, ClientSession, StreamReader, web
 from multidict import CIMultiDict
@@ -11,7 +12,7 @@ from yarl import URL
 from ctxlab.integrations.proxy.bodies import MAX_BODY_BYTES
 from ctxlab.integrations.proxy.exchange import Exchange
 from ctxlab.integrations.proxy.sessions import Sessions
-from ctxlab.integrations.proxy.upstream import LOOPBACK, provider_origin
+from ctxlab.integrations.proxy.upstream import LOOPBACK, environment_proxy, provider_origin
 from ctxlab.wire.protocols import counted_protocol, protocol_at
 
 HOP_BY_HOP = (
@@ -26,6 +27,7 @@ class Relay:
 
     def __init__(self, sessions: Sessions, client: ClientSession, upstream: URL | None) -> None:
         self._sessions, self._client, self._upstream = sessions, client, upstream
+        self._forward_proxy = cache(environment_proxy)
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
         origin = self._upstream or provider_origin(request.path, request.headers)
@@ -35,7 +37,9 @@ class Relay:
             return _error(426, "ctxlab's proxy does not carry WebSockets. Use HTTP.")  # Codex then does
         if not origin:
             return _error(404, "ctxlab's proxy cannot tell which provider this is for. Give it --upstream.")
-        url = URL(f"{origin}{request.rel_url.raw_path_qs}", encoded=True)
+        if not (target := request.rel_url.raw_path_qs).startswith("/"):  # or it would run on from the host
+            return _error(400, "ctxlab's proxy relays requests for a path.")
+        url = URL(f"{origin}{target}", encoded=True)
         if request.headers.get("expect", "").lower() == "100-continue":
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             request.writer.output_size = 0  # or the server takes the response to have begun
@@ -73,8 +77,9 @@ class Relay:
         self, request: web.BaseRequest, url: URL, headers: CIMultiDict[str], body: bytes | StreamReader | None
     ) -> ClientResponse:
         headers.popall("x-ctxlab-session", None)
+        proxy = self._forward_proxy(url.origin())
         return await self._client.request(
-            request.method, url, headers=headers, data=body, allow_redirects=False
+            request.method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy
         )
 
 
@@ -89,16 +94,22 @@ async def _answer(
         await response.prepare(request)
         async for chunk in answer.content.iter_any():
             if exchange and exchange.feed(chunk):
-                await asyncio.to_thread(exchange.record)
+                ended, exchange = exchange, None
+                await _record(ended)
             await response.write(chunk)
     except (ClientError, ConnectionError):
         if request.transport:
             request.transport.close()  # without the last chunk, so the client sees that the reply broke off
     finally:
         answer.release()
-        if exchange and not exchange.is_recorded:
-            await asyncio.shield(asyncio.to_thread(exchange.record))
+        if exchange:
+            await _record(exchange)
     return response
+
+
+async def _record(exchange: Exchange) -> None:
+    """Hands the call to a worker at once. Neither a hang-up nor a shutdown can then stop its recording."""
+    await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, exchange.record))
 
 
 async def _read(request: web.BaseRequest) -> bytes | None:

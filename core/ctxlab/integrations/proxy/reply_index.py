@@ -4,59 +4,85 @@ import hashlib
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ctxlab.errors import CtxlabError
 from ctxlab.model import Block
 from ctxlab.private_files import OWNER_ONLY
 from ctxlab.runtime.tracker import MIN_DISTINCT_ID, MIN_DISTINCT_TEXT
+from ctxlab.wire.types import Reply, Request
 
 FORMAT_VERSION = 1
 REPLIES_TRIED = 20
 
 
 class ReplyIndex:
-    """Digests of replies, with the session of each. It is on disk, so it outlasts a restart."""
+    """Digests of replies, with the session of each. It is on disk, so it outlasts a restart.
 
-    def __init__(self, path: Path, scope: str) -> None:
-        """Only sessions of the same `scope` are found."""
-        self._scope, self._lock = scope, threading.Lock()
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        path.touch(OWNER_ONLY)
-        self._database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        if self._database.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
-            raise CtxlabError(f"{path} was written by a newer ctxlab.")
-        self._database.executescript(f"""
-            PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA user_version = {FORMAT_VERSION};
-            CREATE TABLE IF NOT EXISTS replies (digest BLOB PRIMARY KEY, session TEXT NOT NULL) WITHOUT ROWID
-        """)
+    A reply is found only in the `scope` in which it was added.
+    """
 
-    def find(self, history: Iterable[Block]) -> str | None:
-        """Prefers the newest reply, and a whole history that matches to a reply that does."""
-        replies = list(self._digests(history))[-REPLIES_TRIED:]
-        with self._lock:
+    def __init__(self, path: Path) -> None:
+        self._path, self._lock = path, threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+
+    def find(self, scope: str, request: Request) -> str | None:
+        """Prefers the reply that the request names, then the newest, and a whole history to a reply alone."""
+        replies = list(_digests(scope, request.blocks))[-REPLIES_TRIED:]
+        replies += [[_id_digest(scope, request.continues)]] if request.continues else []
+        with self._database() as database:
             for digest in (digest for digests in reversed(replies) for digest in digests):
                 query = "SELECT session FROM replies WHERE digest = ?"
-                if row := self._database.execute(query, [digest]).fetchone():
+                if row := database.execute(query, [digest]).fetchone():
                     return str(row[0])
         return None
 
-    def add(self, history: Iterable[Block], session_id: str) -> None:
-        """Files the reply with which the history ends."""
-        rows = [(digest, session_id) for digests in list(self._digests(history))[-1:] for digest in digests]
-        with self._lock:
-            self._database.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?)", rows)
+    def add(self, scope: str, request: Request, reply: Reply, session_id: str) -> None:
+        *_, digests = [], *_digests(scope, [*request.blocks, *reply.blocks])
+        digests += [_id_digest(scope, reply.id)] if reply.can_be_continued else []
+        with self._database() as database:
+            rows = [(digest, session_id) for digest in digests]
+            database.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?)", rows)
 
-    def _digests(self, history: Iterable[Block]) -> Iterator[list[bytes]]:
-        """For each block of a reply: a digest of all up to it and, if it is distinctive, one of it alone."""
-        so_far = hashlib.sha256(self._scope.encode())
-        for block in history:
-            if block.kind in ("system", "tool_schema", "thinking", "chunk"):
-                continue  # clients change these from call to call
-            has_id = block.kind == "tool_call" and block.call_id
-            identity = (block.call_id if has_id else block.text).encode()
-            so_far.update(identity + b"\0")
-            if block.kind in ("assistant", "tool_call"):
-                is_distinct = len(identity) >= (MIN_DISTINCT_ID if has_id else MIN_DISTINCT_TEXT)
-                alone = [hashlib.sha256(self._scope.encode() + identity).digest()[:16]] * is_distinct
-                yield [so_far.digest()[:16], *alone]
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        """Lends the connection to one thread at a time. The file is made when it is first needed."""
+        try:
+            with self._lock:
+                self._connection = self._connection or _connect(self._path)
+                yield self._connection
+        except sqlite3.Error as error:
+            raise CtxlabError(f"{self._path}: {error}") from error
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    path.touch(OWNER_ONLY)
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    if connection.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
+        raise CtxlabError(f"{path} was written by a newer ctxlab.")
+    connection.executescript(f"""
+        PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA user_version = {FORMAT_VERSION};
+        CREATE TABLE IF NOT EXISTS replies (digest BLOB PRIMARY KEY, session TEXT NOT NULL) WITHOUT ROWID
+    """)
+    return connection
+
+
+def _digests(scope: str, history: Iterable[Block]) -> Iterator[list[bytes]]:
+    """For each block of a reply: a digest of all up to it and, if it is distinctive, one of it alone."""
+    so_far = hashlib.sha256(scope.encode())
+    for block in history:
+        if block.kind in ("system", "tool_schema", "thinking", "chunk"):
+            continue  # clients change these from call to call
+        has_id = block.kind == "tool_call" and block.call_id
+        identity = (block.call_id if has_id else block.text).encode()
+        so_far.update(identity + b"\0")
+        if block.kind in ("assistant", "tool_call"):
+            is_distinct = len(identity) >= (MIN_DISTINCT_ID if has_id else MIN_DISTINCT_TEXT)
+            alone = [hashlib.sha256(scope.encode() + identity).digest()[:16]] if is_distinct else []
+            yield [so_far.digest()[:16], *alone]
+
+
+def _id_digest(scope: str, reply_id: str) -> bytes:
+    return hashlib.sha256(f"{scope}\0{reply_id}".encode()).digest()[:16]

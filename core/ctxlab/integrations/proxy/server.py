@@ -14,7 +14,7 @@ from yarl import URL
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.proxy.relay import Relay
 from ctxlab.integrations.proxy.sessions import Sessions
-from ctxlab.integrations.proxy.upstream import LOOPBACK, environment_proxy
+from ctxlab.integrations.proxy.upstream import LOOPBACK
 
 T = TypeVar("T")
 HOST = "127.0.0.1"
@@ -69,7 +69,6 @@ class Proxy:
             cookie_jar=DummyCookieJar(),
             auto_decompress=False,
             skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
-            proxy=environment_proxy(upstream),
             max_field_size=MAX_HEADER_BYTES,
         )
         server = web.Server(

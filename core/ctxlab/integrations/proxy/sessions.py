@@ -4,8 +4,8 @@ import random
 import threading
 import uuid
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -18,13 +18,14 @@ from ctxlab.integrations.proxy.callers import Caller
 from ctxlab.integrations.proxy.reply_index import ReplyIndex
 from ctxlab.integrations.resuming import resume_manager, resume_recorder
 from ctxlab.json_text import decoded
-from ctxlab.model import Block
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.runtime.log import Log, logger
 from ctxlab.runtime.manager import Manager
 from ctxlab.runtime.recorder import Recorder
 from ctxlab.runtime.summaries import Summariser
 from ctxlab.wire import parsing
+from ctxlab.wire.protocols import GEMINI
+from ctxlab.wire.types import Reply, Request
 
 MAX_HELD_SESSIONS = 64
 ARM, CONTROL = "arm", "control"
@@ -43,6 +44,11 @@ class Settings:
     launch: str = ""
     """Set by `ctxlab run`. It names the session of a coding agent that names none itself."""
 
+    @cached_property
+    def scope(self) -> str:
+        """A conversation that goes on under another policy is another session."""
+        return policy_toml(self.policy) if self.policy else ""
+
 
 class Sessions:
     def __init__(self, files: ProxyFiles, settings: Settings) -> None:
@@ -51,45 +57,45 @@ class Sessions:
         """Set by each call that is recorded."""
         self.launched: dict[str, None] = {}
         """Under `ctxlab run`, the ids of the sessions that were recorded, in order."""
-        self._scope = policy_toml(settings.policy) if settings.policy else ""
-        """A conversation that goes on under another policy is another session."""
+        self._recording_only = replace(settings, policy=None, control=0)
+        self._index = ReplyIndex(files.reply_index)
         self._lock = threading.Lock()
         self._recent: OrderedDict[str, HeldSession] = OrderedDict()
         self._alive: WeakValueDictionary[str, HeldSession] = WeakValueDictionary()
         """The recent ones, and those with a call in flight."""
 
-    def find(self, caller: Caller, history: Iterable[Block]) -> "HeldSession":
+    def find(self, caller: Caller, request: Request) -> "HeldSession":
         """Returns the session that the caller names, or that the history continues, or a new one."""
-        session_id = None if caller.session else self._index.find(history)
-        name = caller.session or (caller.agent and self.settings.launch)
-        session_id = session_id or (_derived_id(self._scope, name) if name else str(uuid.uuid4()))
+        settings = self.settings
+        if settings.policy and request.protocol is GEMINI:
+            logger.warning("Gemini calls are only recorded. The policy is not applied to them.")
+            settings = self._recording_only
+        session_id = None if caller.session else self._index.find(settings.scope, request)
+        name = caller.session or (caller.agent and settings.launch)
+        session_id = session_id or (_derived_id(settings.scope, name) if name else str(uuid.uuid4()))
         with self._lock:
-            session = self._alive.setdefault(session_id, HeldSession(session_id, caller, self))
+            new = HeldSession(session_id, caller.agent, self.files, settings)
+            session = self._alive.setdefault(session_id, new)
             self._recent[session_id] = session
             self._recent.move_to_end(session_id)
             if len(self._recent) > MAX_HELD_SESSIONS:
                 self._recent.popitem(last=False)
         return session
 
-    def note_reply(self, session: "HeldSession", caller: Caller, history: Iterable[Block]) -> None:
-        """Takes note of a recorded call, whose reply ends the history."""
+    def note_reply(self, session: "HeldSession", caller: Caller, request: Request, reply: Reply) -> None:
+        """Takes note of a recorded call, so that it is imported and the next one finds its session."""
         self.changed.set()
         if self.settings.launch:
             self.launched[session.recording_id] = None
         if not caller.session:
-            self._index.add(history, session.id)
-
-    @cached_property
-    def _index(self) -> ReplyIndex:
-        return ReplyIndex(self.files.reply_index, self._scope)
+            self._index.add(session.settings.scope, request, reply, session.id)
 
 
 class HeldSession:
-    def __init__(self, session_id: str, caller: Caller, sessions: Sessions) -> None:
-        self.id, self._agent = session_id, caller.agent
+    def __init__(self, session_id: str, agent: str, files: ProxyFiles, settings: Settings) -> None:
+        self.id, self.settings, self._agent, self._files = session_id, settings, agent, files
         self.recording_id = session_id
         """Differs from `id` if the first recording could not be resumed."""
-        self._files, self._settings = sessions.files, sessions.settings
         self._lock = threading.Lock()
         self._handler: Manager | Recorder | None = None
 
@@ -110,7 +116,7 @@ class HeldSession:
             return self._open(_derived_id(session_id))
 
     def _start(self, path: Path) -> Manager | Recorder:
-        settings, labels = self._settings, dict(self._settings.labels)
+        settings, labels = self.settings, dict(self.settings.labels)
         is_control = random.random() < settings.control
         if settings.control:
             labels[ARM] = CONTROL if is_control else "policy"
@@ -125,11 +131,11 @@ class HeldSession:
             is_control = parsing.field(decoded(file.readline()), "labels", ARM) == CONTROL
         if is_control or not (policy := self._policy()):
             return resume_recorder(path)
-        return resume_manager(path, policy, scratch={}, summariser=self._settings.summariser)
+        return resume_manager(path, policy, scratch={}, summariser=self.settings.summariser)
 
     def _policy(self) -> Policy | None:
         """The policy, with this session's own folder for what it prunes."""
-        policy, recall = self._settings.policy, Recall(folder=str(self._files.pruned(self.recording_id)))
+        policy, recall = self.settings.policy, Recall(folder=str(self._files.pruned(self.recording_id)))
         return policy.model_copy(update={"recall": recall}) if policy and policy.recall else policy
 
 

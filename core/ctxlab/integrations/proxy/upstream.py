@@ -47,11 +47,12 @@ def provider_origin(path: str, headers: Mapping[str, str]) -> URL | None:
     return OPENAI_API if protocol or "OpenAI" in headers.get("user-agent", "") else None
 
 
-def environment_proxy(upstream: URL | None) -> str | None:
+def environment_proxy(origin: URL) -> str | None:
     """Returns the forward proxy that HTTPS_PROXY and NO_PROXY choose, as the client would have used it.
 
     The HTTP client can read these itself, but would then add the credentials in ~/.netrc too.
     """
-    origin = upstream or ANTHROPIC_API
-    is_direct = origin.host in LOOPBACK or proxy_bypass(str(origin.host))
-    return None if is_direct else getproxies().get(origin.scheme)
+    if origin.host in LOOPBACK or proxy_bypass(str(origin.host)):
+        return None
+    proxy = getproxies().get(origin.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
