@@ -190,18 +190,21 @@ def _report(findings: "SearchResult", as_json: bool) -> None:
     if chosen:
         say(f"Recommended: {wording.described(chosen.data)}.")
         rows.append(("the export", *_cells(findings.figures(chosen), cohort)))
-        beside = (it for it in findings.references if it.policy == chosen.policy)
-        rows += [(f"  {it.reference}, at its budget", *_cells(findings.figures(it), cohort)) for it in beside]
+        beside = (ref for ref in findings.references if ref.policy == chosen.policy)
+        rows += [
+            (f"  {ref.reference}, at its budget", *_cells(findings.figures(ref), cohort)) for ref in beside
+        ]
     if unseen:
         rows.append((f"check on held-out {wording.held_out_unit(findings)}", *_cells(unseen.figures, cohort)))
     rows += [
-        (f"preset {name}", *_cells(findings.figures(it), cohort)) for name, it in findings.presets.items()
+        (f"preset {name}", *_cells(findings.figures(trial), cohort))
+        for name, trial in findings.presets.items()
     ]
     say()
     print_table(["", *COLUMNS], rows, words=[""])
-    frontier = [it for it in findings.frontier if is_near_limit(findings, it)]
+    frontier = [trial for trial in findings.frontier if is_near_limit(findings, trial)]
     shown = frontier[:: math.ceil(len(frontier) / FRONTIER_ROWS) or 1]
-    points = [(findings.figures(it), wording.described(it.data)) for it in shown]
+    points = [(findings.figures(trial), wording.described(trial.data)) for trial in shown]
     say()
     print_table(
         ["Change", "Missed", "Edited lines", "Along the frontier"],
@@ -273,8 +276,8 @@ def _json(findings: "SearchResult") -> dict[str, Any]:
         "frontier": [point(trial) for trial in findings.frontier],
         "presets": {name: point(trial) for name, trial in findings.presets.items()},
         "references": [
-            {"reference": it.reference, "budget_of": it.data, **asdict(findings.figures(it))}
-            for it in findings.references
+            {"reference": trial.reference, "budget_of": trial.data, **asdict(findings.figures(trial))}
+            for trial in findings.references
         ],
     }
 
@@ -309,14 +312,18 @@ def _report_sweep(result: "Sweep", cohort: "Cohort", as_json: bool) -> None:
     keys = [axis.key for axis in result.axes]
     if as_json:
         cells = [
-            {"settings": dict(zip(keys, it.values, strict=True)), "policy": it.policy, **asdict(it.figures)}
-            for it in result.cells
+            {
+                "settings": dict(zip(keys, cell.values, strict=True)),
+                "policy": cell.policy,
+                **asdict(cell.figures),
+            }
+            for cell in result.cells
         ]
         print_json({"logged": asdict(result.logged), "sweep": cells, **_pricing(cohort)})
         return
     logged = ("as logged", *[""] * (len(keys) - 1), *_cells(result.logged, cohort))
     print_table(
         [*keys, *COLUMNS],
-        [logged, *((*it.values, *_cells(it.figures, cohort)) for it in result.cells)],
+        [logged, *((*cell.values, *_cells(cell.figures, cohort)) for cell in result.cells)],
         words=keys,
     )

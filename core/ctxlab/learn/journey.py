@@ -50,9 +50,9 @@ def journey(replayer: Replayer) -> Journey:
     kept = {entry.block.id for entry in result.window(turn)}
     logged = {block.id for block in result.thread.window(turn)}
     tiles = []
-    for block, entry in sorted(entries.items(), key=lambda it: it[1].position):
+    for block, entry in sorted(entries.items(), key=lambda pair: pair[1].position):
         if block in kept | logged:
             stages = ("", *MOVES)
-            sizes = (sum(changes[block][it] for it in stages[: at + 1]) for at in range(len(stages)))
+            sizes = (sum(changes[block][stage] for stage in stages[: at + 1]) for at in range(len(stages)))
             tiles.append(Tile(entry.component, tuple(sizes)))
     return Journey(turn, tiles)

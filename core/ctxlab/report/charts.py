@@ -44,7 +44,7 @@ class Axes:
 
     def value_ticks(self, label: Callable[[float], str], finest: float) -> list[Tick]:
         step = max(finest, _round_step(self.highest / 5))
-        return [Tick(self.y(it * step), label(it * step)) for it in range(int(self.highest / step) + 1)]
+        return [Tick(self.y(at * step), label(at * step)) for at in range(int(self.highest / step) + 1)]
 
     def marks(self, turns: Iterable[int]) -> list[float]:
         """At most one to a pixel."""
@@ -65,7 +65,7 @@ def _round_step(rough: float) -> float:
     if rough <= 0:
         return 1
     power = 10.0 ** math.floor(math.log10(rough))
-    return next(it * power for it in (1, 2, 5, 10) if it * power >= rough)
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)
 
 
 def _columns(turns: Sequence[TurnResult]) -> list[Sequence[TurnResult]]:
@@ -78,9 +78,9 @@ def stacked_areas(turns: Sequence[TurnResult], axes: Axes) -> list[tuple[Compone
     outlines: dict[Component, list[str]] = {component: [] for component in COLOURS}
     used = {name for turn in turns for name, tokens in turn.assembly.components.items() if tokens}
     for column in _columns(turns):
-        sizes = max(column, key=lambda it: it.assembly.tokens).assembly.components
+        sizes = max(column, key=lambda turn: turn.assembly.tokens).assembly.components
         start, end = axes.x(column[0].number), axes.x(column[-1].number + 1)
-        for component, top in zip(COLOURS, accumulate(sizes[it] for it in COLOURS), strict=True):
+        for component, top in zip(COLOURS, accumulate(sizes[part] for part in COLOURS), strict=True):
             outlines[component].append(f"{start:g},{axes.y(top):g} {end:g},{axes.y(top):g}")
     return [
         (component, f"{LEFT},{BOTTOM} {' '.join(outline)} {RIGHT},{BOTTOM}")
@@ -93,6 +93,7 @@ def running_cost(turns: Sequence[TurnResult], axes: Axes) -> str:
     columns = _columns(turns)
     sums = accumulate(sum(turn.cost_usd or 0 for turn in column) for column in columns)
     points = (
-        f"{axes.x(it[-1].number + 1):g},{axes.y(cost):g}" for it, cost in zip(columns, sums, strict=True)
+        f"{axes.x(column[-1].number + 1):g},{axes.y(cost):g}"
+        for column, cost in zip(columns, sums, strict=True)
     )
     return f"{LEFT},{BOTTOM} {' '.join(points)}"

@@ -62,7 +62,7 @@ def html_report(
     before, after = replay.baseline.totals, replay.result.totals
     audited, children = audit(replayer, usable_window=usable_window), lanes(replayer)
     stays = lifetimes(replay.baseline.holding(session.main.id), replayer.prices)
-    costliest = sorted(stays, key=lambda it: (-(it.cost_usd or 0), -it.token_turns))[:MAX_ROWS]
+    costliest = sorted(stays, key=lambda stay: (-(stay.cost_usd or 0), -stay.token_turns))[:MAX_ROWS]
     models = {turn.model for thread in session.threads for turn in thread.turns}
     hindsight = hindsight_notes(replayer, replay.result)
     style = _resource("report.css")
@@ -83,7 +83,7 @@ def html_report(
         ],
         basis="Estimated" if session.estimated else "Logged",
         audit=audited,
-        occurrences=[_leading(it.occurrences) for it in audited.lossless_first],
+        occurrences=[_leading(finding.occurrences) for finding in audited.lossless_first],
         costliest=costliest,
         lanes=children,
         misses=_misses(replay.result, session.main.id),
@@ -109,12 +109,12 @@ def policy_name(policy: Policy) -> str:
 
 
 def _leading(occurrences: Sequence[Occurrence]) -> tuple[Occurrence, ...]:
-    chosen = sorted(occurrences, key=lambda it: (-(it.cost_usd or 0), -it.tokens))[:MAX_ROWS]
-    return tuple(sorted(chosen, key=lambda it: it.turn))
+    chosen = sorted(occurrences, key=lambda case: (-(case.cost_usd or 0), -case.tokens))[:MAX_ROWS]
+    return tuple(sorted(chosen, key=lambda case: case.turn))
 
 
 def _misses(outcome: Outcome, thread_id: str) -> list[Miss]:
-    return [it for it in outcome.holding(thread_id).misses if not it.need.in_prose][:MAX_ROWS]
+    return [miss for miss in outcome.holding(thread_id).misses if not miss.need.in_prose][:MAX_ROWS]
 
 
 def _quotes(
@@ -126,13 +126,13 @@ def _quotes(
 ) -> Quotes:
     session = replayer.session
     models = dict.fromkeys(turn.model for turn in session.main.turns)
-    blocks = (it.entry.block for it in costliest)
+    blocks = (stay.entry.block for stay in costliest)
     about = agent_name(session.agent, session.format), session.project, *models, session.id
     return Quotes(
         title=session.title or session.id,
         about=[fact for fact in about if fact],
         messages=[finding.message for finding in audited.lossless_first],
-        notes=[[it.note for it in _leading(finding.occurrences)] for finding in audited.lossless_first],
+        notes=[[case.note for case in _leading(finding.occurrences)] for finding in audited.lossless_first],
         blocks=[f"{tool_name(block.tool)} {block.text and quoted(block.text)}".strip() for block in blocks],
         lanes=[lane.title or lane.thread for lane in children],
         missed=[miss.need.value for miss in _misses(replay.result, session.main.id)],
@@ -140,15 +140,15 @@ def _quotes(
 
 
 def _charts(replay: Replay, thread_id: str, audited: Audit) -> dict[str, Any] | None:
-    logged, replayed = (_own_turns(it, thread_id) for it in (replay.baseline, replay.result))
+    logged, replayed = (_own_turns(outcome, thread_id) for outcome in (replay.baseline, replay.result))
     if not logged:
         return None
     peak = max(turn.assembly.tokens for turn in (*logged, *replayed))
     sizes = charts.Axes(logged[0].number, logged[-1].number, peak * 1.05)
     bills = [total(turn.cost_usd for turn in turns) for turns in (logged, replayed)]
-    costs = replace(sizes, highest=1.05 * max(it or 0 for it in bills))
+    costs = replace(sizes, highest=1.05 * max(bill or 0 for bill in bills))
     result = replay.result.holding(thread_id)
-    missed = [result.turns[it.need.turn - 1] for it in result.misses if not it.need.in_prose]
+    missed = [result.turns[miss.need.turn - 1] for miss in result.misses if not miss.need.in_prose]
     areas = [charts.stacked_areas(turns, sizes) for turns in (logged, replayed)]
     return {
         "turn_ticks": sizes.turn_ticks(),
@@ -156,10 +156,10 @@ def _charts(replay: Replay, thread_id: str, audited: Audit) -> dict[str, Any] | 
         "cost_ticks": costs.value_ticks(text.money, 0.01),
         "usable": sizes.y(audited.usable_window) if audited.usable_window <= sizes.highest else None,
         "areas": areas,
-        "components": [it for it in palette.COLOURS if any(it in dict(layers) for layers in areas)],
-        "findings": sizes.badges([it.turn for it in audited.lossless_first]),
+        "components": [part for part in palette.COLOURS if any(part in dict(layers) for layers in areas)],
+        "findings": sizes.badges([finding.turn for finding in audited.lossless_first]),
         "misses": sizes.marks(turn.number for turn in missed if turn.thread == thread_id),
-        "costs": [charts.running_cost(it, costs) for it in (logged, replayed)] if all(bills) else None,
+        "costs": [charts.running_cost(turns, costs) for turns in (logged, replayed)] if all(bills) else None,
     }
 
 

@@ -30,9 +30,9 @@ def _redacted(value: Any, choices: Collection[str]) -> Any:
     if isinstance(value, BaseModel):
         return _redacted_table(value)
     if isinstance(value, dict):
-        return {f"{WITHHELD}-{number}": _redacted(it, ()) for number, it in enumerate(value.values(), 1)}
+        return {f"{WITHHELD}-{number}": _redacted(item, ()) for number, item in enumerate(value.values(), 1)}
     if isinstance(value, tuple):
-        return [_redacted(it, choices) for it in value]
+        return [_redacted(item, choices) for item in value]
     if isinstance(value, str) and value not in choices and not HARMLESS.fullmatch(value):
         return WITHHELD
     return value

@@ -53,7 +53,7 @@ class Sweep:
     @property
     def notes(self) -> list[str]:
         swept = [axis.key for axis in self.axes]
-        fixed = [f"{key}={it}" for key, it in _flat(self.base) if key not in swept]
+        fixed = [f"{key}={value}" for key, value in _flat(self.base) if key not in swept]
         return [f"Held fixed: {', '.join(fixed)}."] * bool(fixed)
 
 
@@ -77,7 +77,7 @@ def grid(base: Data, axes: Sequence[Axis]) -> dict[tuple[str, ...], Trial]:
 
 def sweep(scorer: Scorer, base: Data, axes: Sequence[Axis]) -> Sweep:
     logged = scorer.scores([AS_LOGGED])[AS_LOGGED]
-    base = _started(base, axes, Scale(max(it.peak_prompt_tokens for it in logged) // 2))
+    base = _started(base, axes, Scale(max(totals.peak_prompt_tokens for totals in logged) // 2))
     trials = grid(base, axes)
     scores = scorer.scores(trials.values())
     cells = [
@@ -99,5 +99,5 @@ def _started(base: Data, axes: Sequence[Axis], scale: Scale) -> Data:
 
 
 def _flat(data: Data, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, it in data.items():
-        yield from _flat(it, f"{prefix}{key}.") if isinstance(it, dict) else [(prefix + key, it)]
+    for key, value in data.items():
+        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]

@@ -186,11 +186,11 @@ def _pieces(thread: Thread, block: Block) -> list[tuple[str, str | None]]:
         return [(block.text, language)]
     if block.kind != "tool_call" or isinstance(value, list):
         return [(json.dumps(value, indent=2, ensure_ascii=False), "json")]
-    code = {key: it for key, it in value.items() if isinstance(it, str) and "\n" in it}
+    code = {key: item for key, item in value.items() if isinstance(item, str) and "\n" in item}
     rest = json.dumps(value | dict.fromkeys(code, "(below)"), indent=2, ensure_ascii=False)
     return [
         (rest, "json"),
-        *((it, "bash" if key in ("command", "cmd") else language) for key, it in code.items()),
+        *((source, "bash" if key in ("command", "cmd") else language) for key, source in code.items()),
     ]
 
 

@@ -68,8 +68,8 @@ class Library:
 
     @cached_property
     def samples(self) -> dict[str, Summary]:
-        found = sorted(summaries(sample_store(), self.prices), key=lambda it: it.id != FIRST_SAMPLE)
-        return {it.id: it for it in found if it.id not in self.own}
+        found = sorted(summaries(sample_store(), self.prices), key=lambda row: row.id != FIRST_SAMPLE)
+        return {row.id: row for row in found if row.id not in self.own}
 
     @property
     def all(self) -> dict[str, Summary]:
@@ -183,6 +183,6 @@ def opened(first: Callable[[Library], str] = lambda shelf: next(iter(shelf.all))
     if problem:
         chosen.notify(problem)
     thread = thread_of(replayer.session, place.thread) or replayer.session.main
-    turn = place.turn or max(replayer.baseline.turns(thread.id), key=lambda it: it.assembly.tokens).number
+    turn = place.turn or max(replayer.baseline.turns(thread.id), key=lambda row: row.assembly.tokens).number
     chosen.thread, chosen.turn, chosen.block, chosen.text = place.thread, turn, place.block, place.text
     return Opened(shelf, replayer, thread, turn)

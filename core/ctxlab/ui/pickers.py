@@ -18,7 +18,7 @@ def session_box(
     label: str, sessions: Mapping[str, Summary], value: str | None, on_change: Callable[[str], object]
 ) -> None:
     # The browser reports a choice by its name, so the id keeps sessions with one title apart.
-    names = {it.id: f"{it.title} · {counted(it.turns, 'turn')} · {it.id}" for it in sessions.values()}
+    names = {row.id: f"{row.title} · {counted(row.turns, 'turn')} · {row.id}" for row in sessions.values()}
 
     st.selectbox(
         label,

@@ -104,7 +104,7 @@ class Selection:
             self.notify(f"The link's {name}={shown} {reason}, and was ignored.")
 
     def as_query(self) -> dict[str, str]:
-        values = {it.name: getattr(self, it.name) for it in fields(self) if it.name not in UNLISTED}
+        values = {slot.name: getattr(self, slot.name) for slot in fields(self) if slot.name not in UNLISTED}
         values["policy"] = None if self.policy is None else preset_of(self.policy) or compact(self.policy)
         values["pins"] = compact(self.pins) if self.pins else None
         values["wrong"] = ",".join(map(str, self.wrong))

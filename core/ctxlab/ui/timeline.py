@@ -49,7 +49,7 @@ class Panel:
 def show_timeline(thread: Thread, panels: Sequence[Panel], key: str, height: int) -> None:
     """A lone panel shows the log itself, so its largest jumps are marked, and listed below it."""
     chosen, jumps = selection(), largest_jumps(thread) if len(panels) == 1 else []
-    scrubber = {"first": 1, "last": len(thread.turns), "rows": [_readout(thread, it) for it in panels]}
+    scrubber = {"first": 1, "last": len(thread.turns), "rows": [_readout(thread, panel) for panel in panels]}
     figure = timeline(panels, thread, jumps)
     show_chart(figure, key, height, scrubber=scrubber, turn=chosen.turn or 1, on_turn=chosen.go_to)
     show_jumps(jumps, thread)
@@ -59,7 +59,10 @@ def timeline(panels: Sequence[Panel], thread: Thread | None = None, jumps: Seque
     """Panels share one scale. With a `thread`, its abandoned and inherited turns are shaded."""
     peak = max(turn.assembly.tokens for panel in panels for turn in panel.turns)
     limits = [
-        it.limit for panel in panels for it in panel.turns if it.limit and it.limit <= LIMIT_IN_VIEW * peak
+        turn.limit
+        for panel in panels
+        for turn in panel.turns
+        if turn.limit and turn.limit <= LIMIT_IN_VIEW * peak
     ]
     top = 1.12 * max([1, peak, *limits])
     length = max(len(panel.turns) for panel in panels)
@@ -126,10 +129,10 @@ def stack(turns: Sequence[TurnResult]) -> list[dict[str, Any]]:
 
 def _lines(panel: Panel, top: float) -> list[dict[str, Any]]:
     turns, ends = panel.turns, [0.5, len(panel.turns) + 0.5]
-    changes = [it for at, it in enumerate(turns) if not at or it.limit != turns[at - 1].limit]
+    changes = [turn for at, turn in enumerate(turns) if not at or turn.limit != turns[at - 1].limit]
     steps = {
-        "x": [it.number - 0.5 for it in changes] + ends[1:],
-        "y": [it.limit for it in (*changes, turns[-1])],
+        "x": [turn.number - 0.5 for turn in changes] + ends[1:],
+        "y": [turn.limit for turn in (*changes, turns[-1])],
     }
     lines = [
         steps
@@ -215,7 +218,7 @@ def _cost_caption(panels: Sequence[Panel]) -> str:
     keys = zip(panels, (NEUTRAL, SERIES[0]), strict=False) if len(panels) > 1 else ()
     scale = ", log scale" if "type" in _cost_scale(panels) else ""
     return f"<b>Cost per turn</b>{scale}" + "".join(
-        f'   <span style="color:{colour}">━</span> {it.label}' for it, colour in keys
+        f'   <span style="color:{colour}">━</span> {line.label}' for line, colour in keys
     )
 
 
@@ -271,7 +274,7 @@ def _readout(thread: Thread, panel: Panel) -> dict[str, Any]:
     causes = {rewrite.turn: f"cache rewrite: {cause_in_words(rewrite)}" for rewrite in panel.rewrites}
     for turn in turns:
         said = [name.lower() for name, _ in _events(turn)] + [
-            aside[it] for it in [turn.number] if it in aside
+            aside[at] for at in [turn.number] if at in aside
         ]
         said += ["over budget"] * bool(turn.assembly.over_budget) + ["beyond the window"] * turn.is_infeasible
         said += [causes[turn.number]] if turn.number in causes else []

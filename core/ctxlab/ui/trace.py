@@ -121,7 +121,7 @@ def _answer(
         depth = f"{percent(here.depth)} of the way into the window"
         return f"**Yes, the model {saw} it on turn {number:,}**, {depth}.{copies}"
     no = f"**No, the model {did_not} it on turn {number:,}.**"
-    if gone := [(it.left, it.reason) for it in sightings if it.left and it.left <= here.turn]:
+    if gone := [(seen.left, seen.reason) for seen in sightings if seen.left and seen.left <= here.turn]:
         left, reason = max(gone)
         if "ummarised" in reason and any(map(_is_unread_summary, result.window(here.turn))):
             no = f"**On turn {number:,}, only if the summary kept it**, and its text is not known."
@@ -135,7 +135,7 @@ def _is_unread_summary(entry: Entry) -> bool:
 
 def _depths(places: Sequence[TextPosition], index: int) -> Figure:
     absent = -0.25
-    depths = [absent if it.depth is None else it.depth for it in places]
+    depths = [absent if place.depth is None else place.depth for place in places]
     shown = thinned(depths)
     trace = {
         "mode": "markers",

@@ -5,10 +5,10 @@ from ctxlab.text import percent, size
 
 def play(replayer: Replayer, cap: int) -> Scene:
     thread = replayer.session.main
-    results = [(thread.blocks[it], turn.number) for turn in thread.turns for it in turn.added]
+    results = [(thread.blocks[at], turn.number) for turn in thread.turns for at in turn.added]
     results = [(block, turn) for block, turn in results if block.kind == "tool_result"]
-    dump, turn = max(results, key=lambda it: it[0].tokens, default=(None, 0))
-    requests = [it for it in thread.window(turn) if it.kind == "user"]
+    dump, turn = max(results, key=lambda pair: pair[0].tokens, default=(None, 0))
+    requests = [block for block in thread.window(turn) if block.kind == "user"]
     if not dump or not requests:
         raise UnsuitableSession("This lesson needs a request and a tool result.")
     request, run = requests[-1], Run(replayer, cap_tool_output={"tokens": cap, "keep": "both"})

@@ -7,9 +7,9 @@ from ctxlab.text import counted, size
 def play(replayer: Replayer, advertised: int, usable: int) -> Scene:
     run = Run(replayer, logged_edits="undo")
     turns = run.result.turns
-    overflow = next((it.number for it in turns if it.assembly.tokens > advertised), None)
-    quiet = [it.number for it in turns[: overflow and overflow - 1] if it.assembly.tokens > usable]
-    past = next((it.number for it in turns if it.assembly.tokens > usable), None)
+    overflow = next((turn.number for turn in turns if turn.assembly.tokens > advertised), None)
+    quiet = [turn.number for turn in turns[: overflow and overflow - 1] if turn.assembly.tokens > usable]
+    past = next((turn.number for turn in turns if turn.assembly.tokens > usable), None)
     before = " before that" * bool(overflow)
     rot = (
         f"for {counted(len(quiet), 'turn')}{before} the agent works past the {size(usable)} that you trust"

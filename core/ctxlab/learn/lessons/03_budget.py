@@ -33,7 +33,7 @@ def play(replayer: Replayer, tool_output: int) -> Scene:
         ],
         chart=Bars(
             {
-                name: {NAMES[it]: parts[it] for it in NAMES}
+                name: {NAMES[part]: parts[part] for part in NAMES}
                 for name, parts in (("As logged", was), ("Within 32k", now))
             },
             "The average turn's window",

@@ -7,9 +7,9 @@ def play(replayer: Replayer, over: int) -> Scene:
     if not any(block.kind == "tool_result" for block in replayer.session.main.blocks):
         raise UnsuitableSession("This lesson needs tool results.")
     run = Run(replayer, scratch={"over": over, "preview_tokens": 40})
-    edits = [(it, turn.number) for turn in run.result.turns for it in turn.assembly.changes]
+    edits = [(edit, turn.number) for turn in run.result.turns for edit in turn.assembly.changes]
     stored = [(edit, turn) for edit, turn in edits if edit.action == "stored"]
-    largest, turn = max(stored, key=lambda it: it[0].tokens_removed, default=(None, None))
+    largest, turn = max(stored, key=lambda pair: pair[0].tokens_removed, default=(None, None))
     was, now = run.peaks
     effect = (
         f"With {counted(len(stored), 'result')} stored, the peak is {size(now)} against {size(was)}"

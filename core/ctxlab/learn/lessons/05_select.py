@@ -11,10 +11,10 @@ def play(replayer: Replayer, chunks: int, tools: int) -> Scene:
     if not any(block.kind in ("chunk", "tool_schema") for block in thread.blocks):
         raise UnsuitableSession("This lesson needs retrieved chunks or tool schemas.")
     run = Run(replayer, retrieval={"max_chunks": chunks}, select_tools={"keep": tools})
-    turn = max(run.baseline.turns(thread.id), key=lambda it: it.assembly.components["retrieved"]).number
+    turn = max(run.baseline.turns(thread.id), key=lambda row: row.assembly.components["retrieved"]).number
     results = {"As logged": run.baseline.holding(thread.id), "Selected": run.result}
-    was, now = (Counter(entry.block.kind for entry in it.window(turn)) for it in results.values())
-    before, after = (size(it.turns[turn - 1].assembly.tokens) for it in results.values())
+    was, now = (Counter(entry.block.kind for entry in result.window(turn)) for result in results.values())
+    before, after = (size(result.turns[turn - 1].assembly.tokens) for result in results.values())
     unloaded = run.now.unloaded_tool_calls
     return Scene(
         facts={"chunks": chunks, "tools": tools, "had_chunks": was["chunk"], "had_tools": was["tool_schema"]}
@@ -29,8 +29,8 @@ def play(replayer: Replayer, chunks: int, tools: int) -> Scene:
         ],
         chart=Bars(
             {
-                name: {NAMES[part]: it.turns[turn - 1].assembly.components[part] for part in NAMES}
-                for name, it in results.items()
+                name: {NAMES[part]: result.turns[turn - 1].assembly.components[part] for part in NAMES}
+                for name, result in results.items()
             },
             f"The window on turn {turn:,}",
         ),

@@ -8,8 +8,8 @@ def play(replayer: Replayer, threshold: int, keep_recent: int) -> Scene:
     blocks, now = run.result.thread.blocks, run.now
     # What a person said cannot be read again, and the longer ago it was, the more it surprises.
     gravest = max(
-        (it for it in run.result.misses if not it.need.in_prose),
-        key=lambda it: (blocks[it.need.origin].kind == "user", it.need.turn - it.removed_on),
+        (miss for miss in run.result.misses if not miss.need.in_prose),
+        key=lambda miss: (blocks[miss.need.origin].kind == "user", miss.need.turn - miss.removed_on),
         default=None,
     )
     if any(turn.compactions for turn in run.result.turns):

@@ -12,26 +12,28 @@ FALSE_CLAIM = "RAW_TTL_395D"
 
 def play(replayer: Replayer, inlined: int) -> Scene:
     main = replayer.session.main.id
-    trails = [it for it in lanes(replayer) if it.parent == main and it.launched_turn][:3]
+    trails = [lane for lane in lanes(replayer) if lane.parent == main and lane.launched_turn][:3]
     if not trails:
         raise UnsuitableSession("This lesson needs a session with sub-agents.")
     chosen = trails[:inlined]
-    run = Run(replayer, isolate={"inline": [it.thread for it in chosen]})
+    run = Run(replayer, isolate={"inline": [lane.thread for lane in chosen]})
     isolated, (was, now) = run.baseline.holding(main), run.peaks
     figures = [
         Figure("Main window's peak", size(now), f"{size(was)} when isolated"),
         Figure(
             "Conclusions",
-            size(sum(it.returned_tokens for it in trails)),
+            size(sum(lane.returned_tokens for lane in trails)),
             f"tokens from {counted(len(trails), 'trail')}",
         ),
         run.cost,
     ]
     errors = "A wrong claim that a sub-agent reads reaches the main window only if its conclusion repeats it"
-    is_poisoned = any(FALSE_CLAIM in block.text for it in replayer.session.threads for block in it.blocks)
+    is_poisoned = any(
+        FALSE_CLAIM in block.text for thread in replayer.session.threads for block in thread.blocks
+    )
     if is_poisoned:
         before, after = (
-            sum(at.present for at in positions(it, FALSE_CLAIM)) for it in (isolated, run.result)
+            sum(at.present for at in positions(result, FALSE_CLAIM)) for result in (isolated, run.result)
         )
         figures.append(Figure("Turns with a false claim", f"{after:,}", f"{before:,} when isolated"))
         if after > before:

@@ -19,7 +19,7 @@ def play(replayer: Replayer, place: str) -> Scene:
     text = _instruction(thread)
     run = Run(replayer, placement={"pin": [text], "pinned": PLACES[place], "best_chunk": "as-is"})
     was, now = (
-        [it.depth for it in positions(result, text)]
+        [found.depth for found in positions(result, text)]
         for result in (run.baseline.holding(thread.id), run.result)
     )
     seen = [
@@ -52,8 +52,8 @@ def play(replayer: Replayer, place: str) -> Scene:
 
 def _instruction(thread: Thread) -> str:
     """The start of the last pinned message, or else of the middle human one."""
-    said = [it for it in thread.blocks if it.kind == "user" and it.text.strip()]
-    if not (chosen := [it for it in said if it.pinned][-1:] or said[len(said) // 2 :]):
+    said = [block for block in thread.blocks if block.kind == "user" and block.text.strip()]
+    if not (chosen := [block for block in said if block.pinned][-1:] or said[len(said) // 2 :]):
         raise UnsuitableSession("This lesson needs a message from a person.")
     return chosen[0].text.strip()[:60]
 

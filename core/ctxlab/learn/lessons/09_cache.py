@@ -29,7 +29,7 @@ def play(replayer: Replayer, at_least: int) -> Scene:
         for (name, turns), totals in zip(sides.items(), (run.was, run.now), strict=True)
     }
     edits = sum(
-        any(it.rule == "clear_tool_results" for it in turn.assembly.changes) for turn in run.result.turns
+        any(edit.rule == "clear_tool_results" for edit in turn.assembly.changes) for turn in run.result.turns
     )
     effect = (
         f"editing on {counted(edits, 'turn')} leaves {now} read from the cache, against {was}"
@@ -59,7 +59,9 @@ def _bill_so_far(turns: list[TurnResult], totals: Totals) -> list[float]:
 
 
 def _read_share(turns: list[TurnResult]) -> str:
-    return percent(sum(it.usage.cache_read for it in turns) / max(1, sum(it.usage.prompt for it in turns)))
+    return percent(
+        sum(turn.usage.cache_read for turn in turns) / max(1, sum(turn.usage.prompt for turn in turns))
+    )
 
 
 LESSON = Lesson(

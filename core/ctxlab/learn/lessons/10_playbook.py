@@ -55,9 +55,9 @@ def play(replayer: Replayer, tasks: int) -> Scene:
     kept: dict[str, list[float | None]] = {"Rewrites": [], "Small edits": []}
     for task in TASKS[:tasks]:
         changes = edited.apply(task.edits)
-        rewritten.apply([*(Remove(it.id) for it in rewritten.bullets), *map(Add, task.rewrite)])
+        rewritten.apply([*(Remove(bullet.id) for bullet in rewritten.bullets), *map(Add, task.rewrite)])
         for counts, playbook in zip(kept.values(), (rewritten, edited), strict=True):
-            counts.append(sum(it.detail in playbook.text for it in TASKS))
+            counts.append(sum(done.detail in playbook.text for done in TASKS))
     by_rewrites, by_edits = (counts[-1] or 0 for counts in kept.values())
     return Scene(
         facts={"tasks": counted(tasks, "task"), "details": counted(tasks, "detail")}
@@ -74,7 +74,7 @@ def play(replayer: Replayer, tasks: int) -> Scene:
                 f"{by_rewrites}",
                 f"{counted(len(rewritten.bullets), 'bullet')}, {rewritten.tokens} tokens",
             ),
-            Figure("The last task's edits", f"{len(changes)}", ", ".join(it.action for it in changes)),
+            Figure("The last task's edits", f"{len(changes)}", ", ".join(edit.action for edit in changes)),
         ],
         chart=Lines(kept, "Details that are still there word for word, by task"),
         link=Link(view="Transcript", turn=task.turn),

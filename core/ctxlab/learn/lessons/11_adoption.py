@@ -25,9 +25,10 @@ def play(replayer: Replayer, last: str) -> Scene:
         policy |= settings
         runs[f"+ {name}"] = Run(replayer, **policy)
     fullest = {
-        name: max(run.result.turns, key=lambda it: it.assembly.tokens).assembly for name, run in runs.items()
+        name: max(run.result.turns, key=lambda turn: turn.assembly.tokens).assembly
+        for name, run in runs.items()
     }
-    peaks = [it.tokens for it in fullest.values()]
+    peaks = [window.tokens for window in fullest.values()]
     falls = [before - after for before, after in pairwise(peaks)]
     shown, run = list(runs)[: list(STEPS).index(last) + 2], runs[f"+ {last}"]
     run.compare_with(runs[UNCUT], "with nothing cut")
@@ -42,7 +43,7 @@ def play(replayer: Replayer, last: str) -> Scene:
             run.cost,
         ],
         chart=Bars(
-            {name: {NAMES[it]: fullest[name].components[it] for it in NAMES} for name in shown},
+            {name: {NAMES[part]: fullest[name].components[part] for part in NAMES} for name in shown},
             "The main thread's fullest window, step by step",
         ),
         link=Link(run.policy),

@@ -52,13 +52,13 @@ def _keep(data: Data) -> None:
 def _score(trial: Trial) -> None:
     goals = challenge.score(trial.outcome)
     marks = {True: ":green[:material/check_circle:]", False: ":red[:material/cancel:]"}
-    figures(*((f"{marks[it.is_met]} {it.name}", it.reached, f"goal: {it.target}") for it in goals))
+    figures(*((f"{marks[goal.is_met]} {goal.name}", goal.reached, f"goal: {goal.target}") for goal in goals))
     main = trial.view.thread.id
     turns = (trial.outcome.turns(main), trial.baseline.turns(main))
     show_chart(
         figure_of(Windows("Your window by turn", *turns, {"Goal": challenge.PEAK})), "challenge-chart", 310
     )
-    met = sum(it.is_met for it in goals)
+    met = sum(goal.is_met for goal in goals)
     with st.container(border=True, key="takeaway"):
         solved = ":green[**Solved.**] Every goal is met, with re-fetching in the cost."
         st.markdown(

@@ -18,7 +18,7 @@ LEGEND = {
     "yanchor": "bottom",
     "traceorder": "normal",
 }
-NAMED_COLOURS = {NAMES[it]: colour for it, colour in COLOURS.items()} | {
+NAMED_COLOURS = {NAMES[part]: colour for part, colour in COLOURS.items()} | {
     "The request": COLOURS["history"],
     "One tool result": COLOURS["tool_output"],
 }
@@ -88,7 +88,7 @@ def _bars(chart: Bars) -> Figure:
 
 def _lines(chart: Lines) -> Figure:
     series = zip(chart.series.items(), (NEUTRAL, *SERIES), strict=False)
-    ticks = {"tickvals": list(chart.ticks), "ticktext": [f"{it} " for it in chart.ticks.values()]}
+    ticks = {"tickvals": list(chart.ticks), "ticktext": [f"{text} " for text in chart.ticks.values()]}
     axis: dict[str, Any]
     if chart.ticks:
         axis = ticks | {"range": [-0.05, 1.05]}
@@ -118,7 +118,7 @@ def _end_labels(lines: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _line(name: str, values: Sequence[float | None], colour: str) -> dict[str, Any]:
-    shown = thinned([it or 0 for it in values])
+    shown = thinned([value or 0 for value in values])
     points = {"x": [at + 1 for at in shown], "y": [values[at] for at in shown], "hoverinfo": "skip"}
     mode = "lines+markers" if len(values) < MAX_MARKERS else "lines"
     return points | {"name": name, "mode": mode, "line": {"color": colour, "width": 2.5}}

@@ -27,7 +27,7 @@ def course_bar(titles: Mapping[str, str], asking: Container[str]) -> str:
     at = names.index(name)
 
     def go(to: str) -> None:
-        kept = {key: it for key, it in options.items() if key in ("present", "on", "attempt")}
+        kept = {key: value for key, value in options.items() if key in ("present", "on", "attempt")}
         options.clear()
         options.update(kept, lesson=to)
 
@@ -43,7 +43,7 @@ def course_bar(titles: Mapping[str, str], asking: Container[str]) -> str:
         with st.container(key="remote", width="content"):
             _keys()()
     st.button("Previous", "previous", shortcut="Left", disabled=at == 0, on_click=lambda: go(names[at - 1]))
-    labels = {it: f"{number}. {title}" for number, (it, title) in enumerate(titles.items(), 1)}
+    labels = {value: f"{number}. {title}" for number, (value, title) in enumerate(titles.items(), 1)}
     # This and the switch get a new key when used, and so lose the focus, which swallows the arrow keys.
     st.selectbox(
         "Lesson",

@@ -26,9 +26,9 @@ def show_journey(shelf: Library) -> None:
     headline(f"Four moves take one turn from {size(found.totals[0])} tokens to {size(found.totals[-1])}.")
     used = {tile.component for tile in found.tiles}
     keys = "".join(
-        f'<span><i style="background:{colour}"></i>{NAMES[it]}</span>'
-        for it, colour in COLOURS.items()
-        if it in used
+        f'<span><i style="background:{colour}"></i>{NAMES[component]}</span>'
+        for component, colour in COLOURS.items()
+        if component in used
     )
     st.html(f"<style>{asset('journey.css')}</style>")
     rows = "".join(_row(found, at) for at in range(len(STAGES)))

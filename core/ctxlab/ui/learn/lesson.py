@@ -113,7 +113,7 @@ def _slider(control: Control) -> None:
     st.select_slider(
         control.label,
         control.options,
-        format_func=lambda it: size(it) if isinstance(it, int) else it,
+        format_func=lambda value: size(value) if isinstance(value, int) else value,
         **kept(control.name, control.default, control.options),
     )
 
@@ -140,6 +140,6 @@ def _own_session(shelf: Library) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         own = options["on"] if options.get("on") in shelf.all else None
         session_box(
-            "Take the lessons on another session", shelf.all, own, lambda it: options.update(on=it or "")
+            "Take the lessons on another session", shelf.all, own, lambda key: options.update(on=key or "")
         )
         st.button("Back to the samples", disabled=not own, on_click=lambda: options.update(on=""))

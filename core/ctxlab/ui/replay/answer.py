@@ -39,7 +39,7 @@ def show_answer(view: Opened) -> None:
         f"{fullest.number:,}, {percent(parts[largest] / max(1, peak))} of it {NAMES[largest].lower()}."
     )
     own = [turn.usage for result in threads for turn in result.turns if not turn.inherited]
-    cached = sum(it.cache_read for it in own) / max(1, sum(it.prompt for it in own))
+    cached = sum(usage.cache_read for usage in own) / max(1, sum(usage.prompt for usage in own))
     source = f"{'simulated' if is_simulated else 'logged'} usage at {_whose_prices(view)} prices"
     logged = view.thread.turn(fullest.number)
     assumed = "assumed " * bool(view.replayer.prices.limits(logged.model, logged.limit).assumed_from)

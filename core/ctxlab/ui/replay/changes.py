@@ -19,10 +19,10 @@ def show_changes(view: Opened) -> None:
     parent = view.thread.turn(view.turn).parent
     since = chosen.since if chosen.since in range(1, len(result.turns) + 1) else None
     earlier = parent if since is None else since
-    before = {it.block.id: it for it in result.window(earlier)}
-    now = {it.block.id: it for it in result.window(view.turn)}
-    entered = [it for block, it in now.items() if block not in before]
-    left = [it for block, it in before.items() if block not in now]
+    before = {entry.block.id: entry for entry in result.window(earlier)}
+    now = {entry.block.id: entry for entry in result.window(view.turn)}
+    entered = [entry for block, entry in now.items() if block not in before]
+    left = [entry for block, entry in before.items() if block not in now]
     with st.container(horizontal=True, vertical_alignment="center"):
         start = f"From turn {earlier:,} to" if earlier else "On"
         rewound = (
@@ -65,7 +65,7 @@ def _row(entry: Entry, has_entered: bool, reasons: Mapping[tuple[int, bool], str
 
 
 def _amount(entries: Sequence[Entry]) -> str:
-    tokens = size(sum(it.tokens for it in entries))
+    tokens = size(sum(entry.tokens for entry in entries))
     return f"{counted(len(entries), 'block')} ({tokens} tokens)" if entries else "nothing"
 
 

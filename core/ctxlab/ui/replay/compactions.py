@@ -15,7 +15,7 @@ from ctxlab.ui.widgets import controlled, kept, table
 
 
 def show_compactions(view: Opened) -> None:
-    found = {it.turn: it for it in _compactions(view, view.key)}
+    found = {event.turn: event for event in _compactions(view, view.key)}
     if not found:
         st.caption("The log holds nothing of what the agent compacted.")
         return
@@ -58,12 +58,13 @@ def _compactions(_view: Opened, key: str) -> Sequence[LoggedCompaction]:
 
 
 def _has_summary(view: Opened, compaction: LoggedCompaction) -> bool:
-    return any(view.thread.blocks[it].text for it in compaction.summary)
+    return any(view.thread.blocks[at].text for at in compaction.summary)
 
 
 def _kept(view: Opened, compaction: LoggedCompaction) -> None:
     absent = "lost" if _has_summary(view, compaction) else "unknown"
-    fates = [(it, absent) for it in compaction.lost_values] + [(it, "kept") for it in compaction.kept_values]
+    fates = [(value, absent) for value in compaction.lost_values]
+    fates += [(value, "kept") for value in compaction.kept_values]
     fates.sort(key=lambda fate: fate[0] not in compaction.later_used)
 
     def trace(row: int) -> None:
@@ -72,7 +73,10 @@ def _kept(view: Opened, compaction: LoggedCompaction) -> None:
 
     values, summary = st.columns(2, gap="medium")
     with values:
-        rows = [{"Fate": fate, "Used later": it in compaction.later_used, "Value": it} for it, fate in fates]
+        rows = [
+            {"Fate": fate, "Used later": value in compaction.later_used, "Value": value}
+            for value, fate in fates
+        ]
         if rows:
             table(
                 rows,
@@ -90,15 +94,18 @@ def _kept(view: Opened, compaction: LoggedCompaction) -> None:
 
 
 def _went_in(view: Opened, compaction: LoggedCompaction) -> None:
-    blocks = [view.thread.blocks[it] for it in compaction.removed]
-    block_browser(view.thread, sorted(blocks, key=lambda it: -it.tokens), f"went-in-{compaction.turn}")
+    blocks = [view.thread.blocks[at] for at in compaction.removed]
+    block_browser(view.thread, sorted(blocks, key=lambda block: -block.tokens), f"went-in-{compaction.turn}")
 
 
 def _read_again(view: Opened, compaction: LoggedCompaction) -> None:
     if not compaction.rereads:
         st.caption("The agent read nothing again that this compaction removed.")
         return
-    blocks = [view.thread.blocks[it.result] for it in compaction.rereads]
+    blocks = [view.thread.blocks[reread.result] for reread in compaction.rereads]
     block_browser(
-        view.thread, blocks, f"rereads-{compaction.turn}", [{"Turn": it.turn} for it in compaction.rereads]
+        view.thread,
+        blocks,
+        f"rereads-{compaction.turn}",
+        [{"Turn": read.turn} for read in compaction.rereads],
     )

@@ -28,11 +28,13 @@ def show_comparison(view: Opened) -> None:
     sides = dict(zip(SIDES, (view.replayer, view.library.replayer(other)), strict=True))
     chart, numbers = st.columns([3, 2], gap="medium")
     with chart:
-        panels = [Panel(name, it.baseline.turns(it.session.main.id)) for name, it in sides.items()]
+        panels = [Panel(name, side.baseline.turns(side.session.main.id)) for name, side in sides.items()]
         show_chart(timeline(panels), "comparison", 400)
     with numbers:
-        columns = {name: _figures(it) for name, it in sides.items()}
-        rows = [{" ": row} | {name: it[row] for name, it in columns.items()} for row in columns[SIDES[0]]]
+        columns = {name: _figures(side) for name, side in sides.items()}
+        rows = [
+            {" ": row} | {name: cells[row] for name, cells in columns.items()} for row in columns[SIDES[0]]
+        ]
         table([row for row in rows if any(row[name] for name in SIDES)], most_rows=14)
         st.caption("The chart shows main threads. The figures cover all threads.")
         for note in sides[SIDES[1]].baseline.price_notes:  # this session's are at the top of the page
@@ -48,7 +50,8 @@ def _figures(replayer: Replayer) -> dict[str, str]:
             if not turn.inherited:
                 parts.update(turn.assembly.components)
     shares = {
-        f"  {name}": percent(parts[it] / parts.total()) if parts[it] else "" for it, name in NAMES.items()
+        f"  {name}": percent(parts[part] / parts.total()) if parts[part] else ""
+        for part, name in NAMES.items()
     }
     return {
         "Figures": "estimated" if replayer.session.estimated else "logged",

@@ -26,7 +26,7 @@ STATUSES = {
 
 def audit_of(view: Opened) -> Audit:
     chosen = selection()
-    wrong = tuple(it for it in chosen.wrong if 0 <= it < len(view.thread.blocks))
+    wrong = tuple(block for block in chosen.wrong if 0 <= block < len(view.thread.blocks))
     return _audited(view, view.key, chosen.usable if (chosen.usable or 0) > 0 else None, wrong)
 
 
@@ -59,13 +59,14 @@ def _scope(view: Opened) -> str:
     whole = view.replayer.baseline
     if view.thread.role != "main" or whole.totals.turns == view.result.totals.turns:
         return "{}"
-    main, subagents = view.result.totals.cost_usd, total(it.totals.cost_usd for it in whole.threads[1:])
+    main = view.result.totals.cost_usd
+    subagents = total(thread.totals.cost_usd for thread in whole.threads[1:])
     if whole.totals.cost_usd is None or main is None or subagents is None:
         return "In the main thread, {}"
     summarisers = whole.totals.cost_usd + whole.totals.guessed_cost_usd - main - subagents
     others = {"Sub-agents": subagents, "Summariser calls": summarisers}
     return "In the main thread, {}" + "".join(
-        f" {name} cost another {money(it)}." for name, it in others.items() if it > 1e-6
+        f" {name} cost another {money(cost)}." for name, cost in others.items() if cost > 1e-6
     )
 
 
@@ -116,8 +117,8 @@ def link_to(finding: Finding, seen: Occurrence) -> tuple[Location, str]:
 
 def _other_fixes(finding: Finding, key: str) -> None:
     """Those that lose least come first. One that raises the bill is not offered."""
-    others = [it for it in finding.tried if it != finding.fix and it.is_saving]
-    others.sort(key=lambda it: -(it.saving_usd or 0))
+    others = [other for other in finding.tried if other != finding.fix and other.is_saving]
+    others.sort(key=lambda other: -(other.saving_usd or 0))
     if others and finding.fix and (others[0].saving_usd or 0) > 1.5 * (finding.fix.saving_usd or 0):
         _fix(others.pop(0), f"{key}-cheapest", "secondary")
     if others:
@@ -145,7 +146,10 @@ def _evidence(finding: Finding, key: str) -> None:
         follow(*link_to(finding, seen[row]))
 
     if seen:
-        rows = [{"Turn": it.turn, "Tokens": it.tokens, "Cost": it.cost_usd, "What": it.note} for it in seen]
+        rows = [
+            {"Turn": case.turn, "Tokens": case.tokens, "Cost": case.cost_usd, "What": case.note}
+            for case in seen
+        ]
         what = st.column_config.TextColumn(width=700)
         table(
             rows,

@@ -19,7 +19,7 @@ def follow_switch(view: Opened) -> None:
     store, session_id = view.library.store, view.replayer.session.id
     if not store or session_id not in view.library.own:
         return
-    paths = [it for it in _source_paths(store, view.session_key, session_id) if it.exists()]
+    paths = [path for path in _source_paths(store, view.session_key, session_id) if path.exists()]
     tip = "Rereads the log as the agent writes it" if paths else "Needs a log that was imported from a path"
     if st.toggle("Follow", help=tip, disabled=not paths, **kept("follow", False)) and paths:
         _watch(store, view)

@@ -26,7 +26,7 @@ def show_lifetimes(view: Opened) -> None:
         st.caption("This thread's windows are empty.")
         return
     drawn, listed = stays[:MOST_DRAWN], stays[:MOST_LISTED]
-    share = sum(it.token_turns for it in drawn) / max(1, sum(it.token_turns for it in stays))
+    share = sum(stay.token_turns for stay in drawn) / max(1, sum(stay.token_turns for stay in stays))
     st.markdown(
         md(
             f"A block is paid for on every turn that carries it. These {len(drawn):,} of "
@@ -35,7 +35,7 @@ def show_lifetimes(view: Opened) -> None:
         )
     )
     show_chart(_bars(view, drawn), "lifetimes", 280, on_pick=selection().show_block)
-    rows = [{"From": it.entered, "Turns": it.turns_carried, "Cost": it.cost_usd} for it in listed]
+    rows = [{"From": stay.entered, "Turns": stay.turns_carried, "Cost": stay.cost_usd} for stay in listed]
     columns = {"From": turn_column(), "Turns": turn_column(), "Cost": dollars_column()}
     blocks = [stay.entry.block for stay in listed]
     readable = next((block for block in blocks if block.text), None)
@@ -45,12 +45,12 @@ def show_lifetimes(view: Opened) -> None:
 @st.cache_resource(max_entries=4, show_spinner="Pricing each block")
 def _costliest_first(_view: Opened, key: str) -> list[Lifetime]:
     stays = lifetimes(_view.result, _view.replayer.prices)
-    return sorted(stays, key=lambda it: (-(it.cost_usd or 0), -it.token_turns))
+    return sorted(stays, key=lambda stay: (-(stay.cost_usd or 0), -stay.token_turns))
 
 
 def _bars(view: Opened, stays: Sequence[Lifetime]) -> Figure:
     """Stacked in order of entry, so that a bar's area is its tokens over all turns."""
-    stays, end = sorted(stays, key=lambda it: (it.entered, it.block)), len(view.thread.turns) + 1
+    stays, end = sorted(stays, key=lambda bar: (bar.entered, bar.block)), len(view.thread.turns) + 1
     middles, height = [], 0
     for stay in stays:
         middles.append(height + stay.tokens / 2)
@@ -59,19 +59,19 @@ def _bars(view: Opened, stays: Sequence[Lifetime]) -> Figure:
         "type": "bar",
         "orientation": "h",
         "y": middles,
-        "width": [it.tokens for it in stays],
-        "base": [it.entered - 0.5 for it in stays],
-        "x": [(it.left or end) - it.entered for it in stays],
-        "customdata": [it.block for it in stays],
+        "width": [bar.tokens for bar in stays],
+        "base": [bar.entered - 0.5 for bar in stays],
+        "x": [(bar.left or end) - bar.entered for bar in stays],
+        "customdata": [bar.block for bar in stays],
         "marker": {
-            "color": [COLOURS[it.entry.component] for it in stays],
+            "color": [COLOURS[bar.entry.component] for bar in stays],
             "line": {"color": "#fff9", "width": 0.7},
         },
         "hoverinfo": "text",
         "hovertext": [
-            label(f"{name_of(it.entry.block)}, {size(it.tokens)} tokens, {money(it.cost_usd)}")
-            + f"<br>{label(preview(it.entry.block, view.thread))}"
-            for it in stays
+            label(f"{name_of(bar.entry.block)}, {size(bar.tokens)} tokens, {money(bar.cost_usd)}")
+            + f"<br>{label(preview(bar.entry.block, view.thread))}"
+            for bar in stays
         ],
     }
     layout = {

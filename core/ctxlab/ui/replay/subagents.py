@@ -37,7 +37,8 @@ def show_subagents(view: Opened) -> None:
             selection().open(selection().session, ids[row])
 
     row = kept_row("agent", ids)
-    consumed, returned = sum(it.prompt_tokens for it in found), sum(it.returned_tokens for it in found)
+    consumed = sum(lane.prompt_tokens for lane in found)
+    returned = sum(lane.returned_tokens for lane in found)
     st.markdown(
         f"{counted(len(found), 'sub-agent')} read {size(consumed)} tokens and returned {size(returned)}."
     )
@@ -46,9 +47,9 @@ def show_subagents(view: Opened) -> None:
     listing, detail = st.columns([3, 2], gap="medium")
     with listing:
         rows = [
-            {"Sub-agent": it.title or it.thread, "Launched": it.launched_turn, "Turns": it.turns}
-            | {"Consumed": it.prompt_tokens, "Returned": it.returned_tokens, "Cost": it.cost_usd}
-            for it in found
+            {"Sub-agent": lane.title or lane.thread, "Launched": lane.launched_turn, "Turns": lane.turns}
+            | {"Consumed": lane.prompt_tokens, "Returned": lane.returned_tokens, "Cost": lane.cost_usd}
+            for lane in found
         ]
         columns = {
             "Sub-agent": st.column_config.TextColumn(width=240),
@@ -112,12 +113,16 @@ def _lanes(_view: Opened, session: str) -> list[Lane]:
 
 def _chart(view: Opened, found: Sequence[Lane], opened: int) -> Figure:
     """Draws each sub-agent's own window over its turns, on one scale. The `opened` row stands out."""
-    peak = max(1, *(it.peak_prompt_tokens for it in found))
+    peak = max(1, *(child.peak_prompt_tokens for child in found))
     traces, notes = [], []
     for row, lane in enumerate(found):
         sizes = [turn.assembly.tokens for turn in view.replayer.baseline.turns(lane.thread)]
         traces.append(
-            {"type": "bar", "x": list(range(1, len(sizes) + 1)), "y": [0.85 * it / peak for it in sizes]}
+            {
+                "type": "bar",
+                "x": list(range(1, len(sizes) + 1)),
+                "y": [0.85 * tokens / peak for tokens in sizes],
+            }
             | {
                 "base": -row,
                 "customdata": [row] * len(sizes),
@@ -137,8 +142,8 @@ def _chart(view: Opened, found: Sequence[Lane], opened: int) -> Figure:
                 "showarrow": False,
             }
         )
-    ticks = [f"{label(one_line(it.title or it.thread, 36))} " for it in found]
-    longest = max(len(view.replayer.baseline.turns(it.thread)) for it in found)
+    ticks = [f"{label(one_line(child.title or child.thread, 36))} " for child in found]
+    longest = max(len(view.replayer.baseline.turns(child.thread)) for child in found)
     layout = {
         "margin": {"l": 48, "r": 8, "t": 0, "b": 42},
         "xaxis": {

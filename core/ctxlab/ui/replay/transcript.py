@@ -28,7 +28,7 @@ BACKGROUND = ("system", "tool_schema", "overhead", "earlier", "residual")
 
 def show_transcript(view: Opened) -> None:
     thread = view.thread
-    requests = [it for it in thread.window(view.turn) if it.kind == "user"]
+    requests = [block for block in thread.window(view.turn) if block.kind == "user"]
     if requests and requests[-1].id not in thread.turn(view.turn).entered:
         st.text(f"Working on: {one_line(requests[-1].text, 300)}")
     for turn in thread.turns[view.turn - 1 :][:TURNS_SHOWN]:
@@ -53,8 +53,8 @@ def show_transcript(view: Opened) -> None:
 def _arrivals(thread: Thread, turn: Turn) -> list[Block]:
     """What the model was given that it had not written itself."""
     own = thread.turn(turn.parent).output if turn.parent else ()
-    blocks = (thread.blocks[it] for it in sorted(turn.entered) if it not in own)
-    return [it for it in blocks if it.kind not in BACKGROUND and it.replaces is None]
+    blocks = (thread.blocks[at] for at in sorted(turn.entered) if at not in own)
+    return [block for block in blocks if block.kind not in BACKGROUND and block.replaces is None]
 
 
 def _show_blocks(view: Opened, turn: Turn, blocks: Sequence[Block], rest: str) -> None:

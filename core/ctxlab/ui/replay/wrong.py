@@ -16,7 +16,7 @@ def wrong_switch(view: Opened, block: Block) -> None:
     chosen = selection()
 
     def mark(is_wrong: bool) -> None:
-        chosen.wrong = [it for it in chosen.wrong if it != block.id] + [block.id] * is_wrong
+        chosen.wrong = [other for other in chosen.wrong if other != block.id] + [block.id] * is_wrong
 
     switch = controlled("wrong", block.id in chosen.wrong, mark)
     if not block.text or not st.toggle("This block is wrong: show where it spread", **switch):
@@ -27,8 +27,12 @@ def wrong_switch(view: Opened, block: Block) -> None:
         return
     st.caption(f"Its values were repeated {counted(len(repeats), 'time')}. Findings now includes this.")
     rows = [
-        {"Turn": it.turn, "In": name_of(view.thread.blocks[it.block]), "Values": ", ".join(it.values)}
-        for it in repeats
+        {
+            "Turn": repeat.turn,
+            "In": name_of(view.thread.blocks[repeat.block]),
+            "Values": ", ".join(repeat.values),
+        }
+        for repeat in repeats
     ]
     places = [at_turn(view.result, repeat.turn, repeat.block, repeat.values[0]) for repeat in repeats]
     table(rows, f"spread-{block.id}", lambda row: follow(places[row]), 5, Turn=turn_column())

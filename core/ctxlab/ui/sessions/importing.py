@@ -27,7 +27,7 @@ def import_panel(store: Store) -> None:
             "Upload a folder", accept_multiple_files="directory", key=f"folder-{generation}"
         ),
     ]
-    logs += [LogFile.uploaded(it.name, it.getvalue()) for it in uploads]
+    logs += [LogFile.uploaded(upload.name, upload.getvalue()) for upload in uploads]
     with local:
         typed = st.text_input(
             "Import a file or folder on this machine",
@@ -96,7 +96,7 @@ def show_last_import() -> None:
             for problem in report.problems:
                 quoted(f"{problem.path}: {problem.reason}", "warning")
         elif report.problems:
-            table([{"Cause": it.reason, "File": it.path} for it in report.problems], most_rows=6)
+            table([{"Cause": fault.reason, "File": fault.path} for fault in report.problems], most_rows=6)
         if report.unknown_records:
             kinds = ", ".join(f"{name} ({count:,})" for name, count in report.unknown_records.most_common(10))
             quoted(f"Records of unknown types were passed over: {kinds}")

@@ -34,16 +34,16 @@ def overview(sessions: Sequence[Summary], has_own: bool) -> str:
         return "No session matches."
     if not has_own:
         return f"{counted(len(sessions), 'scripted sample')}. Open one to see what filled its window."
-    turns, tokens = sum(it.turns for it in sessions), sum(it.prompt_tokens for it in sessions)
-    costs = [it.cost_usd for it in sessions if it.cost_usd is not None]
+    turns, tokens = sum(row.turns for row in sessions), sum(row.prompt_tokens for row in sessions)
+    costs = [row.cost_usd for row in sessions if row.cost_usd is not None]
     counts = {
-        "estimated": sum(it.is_approximate for it in sessions),
+        "estimated": sum(row.is_approximate for row in sessions),
         "at assumed prices": sum(map(has_assumed_price, sessions)),
-        "partly priced": sum(it.cost_is_partial for it in sessions),
+        "partly priced": sum(row.cost_is_partial for row in sessions),
         "unpriced": len(sessions) - len(costs) if costs else 0,
     }
     doubts = [f"{count:,} {doubt}" for doubt, count in counts.items() if count]
-    if guessed := sum(it.guessed_turns for it in sessions):
+    if guessed := sum(row.guessed_turns for row in sessions):
         doubts.append(f"{counted(guessed, 'turn')} without usage left out")
     cost = money(sum(costs) if costs else None, at_least=bool(counts["partly priced"] or counts["unpriced"]))
     sentence = f"{counted(len(sessions), 'session')}: {counted(turns, 'turn')}, {size(tokens)} prompt tokens"
@@ -86,11 +86,11 @@ def actions(shelf: Library, sessions: Sequence[Summary], ticked: Sequence[Summar
     first = (ticked or sessions)[0]
     if st.button("Open" if ticked else "Open the first", type="primary", icon=":material/play_circle:"):
         open_session(first)
-    own = [it for it in ticked if it.id in shelf.own]
+    own = [row for row in ticked if row.id in shelf.own]
     if shelf.store and shelf.own and st.button("Delete", icon=":material/delete:", disabled=not own):
         _confirm_delete(shelf.store, own)
     with st.popover("Export", icon=":material/download:"):
-        logs = partial(_native_logs, shelf, [it.id for it in ticked])
+        logs = partial(_native_logs, shelf, [row.id for row in ticked])
         st.download_button("Ticked sessions, native format", logs, "sessions.jsonl", disabled=not ticked)
         store = shelf.holder(first.id)
         st.download_button("All tables, Parquet", partial(_zipped, store, "parquet"), "ctxlab-parquet.zip")
@@ -99,8 +99,8 @@ def actions(shelf: Library, sessions: Sequence[Summary], ticked: Sequence[Summar
 
 @dialog("Delete from ctxlab?")
 def _confirm_delete(store: Store, sessions: Sequence[Summary]) -> None:
-    session_ids = [it.id for it in sessions]
-    st.text("\n".join(it.title or it.id for it in sessions[:5]) + "\n…" * (len(sessions) > 5))
+    session_ids = [row.id for row in sessions]
+    st.text("\n".join(row.title or row.id for row in sessions[:5]) + "\n…" * (len(sessions) > 5))
     st.markdown(
         f"{counted(len(session_ids), 'session')} will be removed, with the answers of any live runs. "
         "The log files are left alone."
@@ -117,7 +117,7 @@ def _confirm_delete(store: Store, sessions: Sequence[Summary]) -> None:
 
 
 def _native_logs(shelf: Library, session_ids: Sequence[str]) -> bytes:
-    return b"".join(line for it in session_ids for line in write_native(shelf.holder(it).load(it)))
+    return b"".join(line for key in session_ids for line in write_native(shelf.holder(key).load(key)))
 
 
 def _zipped(store: Store, table_format: TableFormat) -> bytes:

@@ -19,7 +19,7 @@ OTHERS = {"output": "Model output", "side_calls": "Side calls", "server_tools": 
 
 
 def show_spending(shelf: Library, sessions: Sequence[Summary]) -> None:
-    rows = _spending(shelf, shelf.revision, tuple(it.id for it in sessions))
+    rows = _spending(shelf, shelf.revision, tuple(session.id for session in sessions))
     measure = st.segmented_control(
         "Measure",
         MEASURES,
@@ -49,7 +49,7 @@ def show_spending(shelf: Library, sessions: Sequence[Summary]) -> None:
 @st.cache_resource(max_entries=4, show_spinner="Adding up")
 def _spending(_shelf: Library, revision: str, session_ids: tuple[str, ...]) -> list[Spending]:
     groups = ((_shelf.store, _shelf.own), (sample_store(), _shelf.samples))
-    chosen = [(store, [it for it in session_ids if it in held]) for store, held in groups]
+    chosen = [(store, [key for key in session_ids if key in held]) for store, held in groups]
     return [row for store, ids in chosen if store and ids for row in spending(store, _shelf.prices, ids)]
 
 

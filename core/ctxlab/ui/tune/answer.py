@@ -94,7 +94,7 @@ def _export(findings: SearchResult, is_complete: bool) -> None:
         st.caption(f"Keep your settings as they are. {advice}")
     else:
         said = f"{wording.described(chosen.data)}."
-        st.caption(md(said), help=next((RULE_HELP[it] for it in chosen.data if it in RULE_HELP), None))
+        st.caption(md(said), help=next((RULE_HELP[rule] for rule in chosen.data if rule in RULE_HELP), None))
         with st.container(horizontal=True, gap="xsmall"):
             st.download_button("Download", text, target.file_name, type="primary", on_click="ignore")
             st.button("By session", on_click=open_point, args=(chosen.data,))

@@ -21,7 +21,7 @@ from ctxlab.ui.widgets import controlled, kept
 
 T = TypeVar("T")
 MISS_RATES = [0, 0.0025, 0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.1, 0.2]
-PEAKS = [0, *(1_000 * it for it in (16, 32, 50, 64, 100, 128, 150, 200, 272, 400))]
+PEAKS = [0, *(1_000 * thousands for thousands in (16, 32, 50, 64, 100, 128, 150, 200, 272, 400))]
 TRIALS = [20, 60, 200, 500, 1_000]
 SAMPLE_TRIALS = 60
 COSTLIEST = 20
@@ -49,23 +49,27 @@ class Choices:
 
 
 def choose(shelf: Library) -> Choices:
-    offered = dict(sorted((shelf.own or shelf.samples).items(), key=lambda it: -(it[1].cost_usd or 0)))
+    offered = dict(sorted((shelf.own or shelf.samples).items(), key=lambda pair: -(pair[1].cost_usd or 0)))
     default = Plan()
-    name = option("Run it with", "target", list(TARGETS), default.target.name, lambda it: TARGETS[it].title)
+    name = option("Run it with", "target", list(TARGETS), default.target.name, lambda key: TARGETS[key].title)
     st.caption("Only settings that this can express are tried.")
     sessions = _sessions(offered, "sessions" if shelf.own else "samples")
     rate = option(
-        "Needs missed, at most", "misses", MISS_RATES, default.limits.miss_rate, lambda it: f"{100 * it:g}%"
+        "Needs missed, at most",
+        "misses",
+        MISS_RATES,
+        default.limits.miss_rate,
+        lambda share: f"{100 * share:g}%",
     )
     peak = option(
-        "Peak window, at most", "peak", PEAKS, 0, lambda it: size(it) if it else "The model's window"
+        "Peak window, at most", "peak", PEAKS, 0, lambda cap: size(cap) if cap else "The model's window"
     )
     with st.container(horizontal=True, wrap=False):
         trials = option(
             "Policies to try", "trials", TRIALS, default.trials if shelf.own else SAMPLE_TRIALS, str
         )
         seed = option("Seed", "seed", range(10), default.seed, str)
-    prices_button(model for it in sessions.values() for model in it.models)
+    prices_button(model for session in sessions.values() for model in session.models)
     return Choices(shelf, sessions, Plan(TARGETS[name], Limits(rate, peak or None), trials, seed))
 
 
@@ -95,7 +99,7 @@ def _sessions(offered: Mapping[str, Summary], noun: str) -> dict[str, Summary]:
     if is_many and not picked:
         switch = controlled("tune-all", takes_all, lambda on: keep("sessions", EVERY_SESSION * on))
         st.toggle(f"Use all {len(offered):,}", **switch)
-    return {it: offered[it] for it in picked or list(offered)[: None if takes_all else COSTLIEST]}
+    return {key: offered[key] for key in picked or list(offered)[: None if takes_all else COSTLIEST]}
 
 
 def _label(session: Summary) -> str:

@@ -50,19 +50,20 @@ class _Plot:
 
     def traces(self) -> list[Trace]:
         findings = self.findings
-        tried = [it for it in findings.candidates if not self._edge(it)]
+        tried = [trial for trial in findings.candidates if not self._edge(trial)]
         traces = [self._points("Tried", tried, {"color": NEUTRAL, "size": 5, "opacity": 0.3})]
         for name, colour, symbol in zip(REFERENCES, SERIES[1:], ("square", "x", "cross"), strict=False):
-            trials = [it for it in findings.references if it.reference == name]
+            trials = [trial for trial in findings.references if trial.reference == name]
             lines = [
-                f"{name.capitalize()}, at the budget of:<br>{wording.described(it.data)}" for it in trials
+                f"{name.capitalize()}, at the budget of:<br>{wording.described(trial.data)}"
+                for trial in trials
             ]
             traces.append(
                 self._points(name.capitalize(), trials, {"color": colour, "size": 8, "symbol": symbol}, lines)
             )
         frontier = self._points(
             "Frontier",
-            [it for it in findings.frontier if not self._edge(it)],
+            [trial for trial in findings.frontier if not self._edge(trial)],
             {"color": SERIES[0], "size": 7},
         )
         traces += [frontier | {"mode": "lines+markers", "line": {"width": 2}}, self._presets()]
@@ -81,8 +82,8 @@ class _Plot:
             "xaxis": {
                 "title": {"text": "Missed: needs or edited lines, whichever is higher"},
                 "range": [-0.03 * self.right, self.right],
-                "tickvals": [math.sqrt(it) for it in MISS_TICKS],
-                "ticktext": [f"{100 * it:g}%" for it in MISS_TICKS],
+                "tickvals": [math.sqrt(rate) for rate in MISS_TICKS],
+                "ticktext": [f"{100 * rate:g}%" for rate in MISS_TICKS],
             },
             "yaxis": {
                 "title": {"text": f"Cost against {wording.baseline_name(self.findings)}"},
@@ -103,7 +104,7 @@ class _Plot:
         marker = {
             "color": SERIES[4],
             "size": 9,
-            "symbol": [self._edge(it) or "diamond" for it in presets.values()],
+            "symbol": [self._edge(trial) or "diamond" for trial in presets.values()],
         }
         trace = self._points(
             "Presets", list(presets.values()), marker, [f"Preset {name}" for name in presets]

@@ -64,9 +64,9 @@ def _rounded_change(change: float) -> str:
 
 
 MEASURES = (
-    Measure("Cost against the log", lambda it: it.cost_change, _rounded_change, "+.0%"),
-    Measure("Peak window", lambda it: it.peak_prompt_tokens, size, "~s"),
-    Measure("Needs or edited lines missed", lambda it: it.higher_miss_rate, percent, ".1~%"),
+    Measure("Cost against the log", lambda figures: figures.cost_change, _rounded_change, "+.0%"),
+    Measure("Peak window", lambda figures: figures.peak_prompt_tokens, size, "~s"),
+    Measure("Needs or edited lines missed", lambda figures: figures.higher_miss_rate, percent, ".1~%"),
 )
 
 
@@ -154,7 +154,7 @@ def _standings(result: Sweep, limits: Limits) -> Iterator[str]:
 
 
 def _hover(result: Sweep) -> list[str]:
-    return [f"{label(', '.join(it.values))}: {wording.outcome(it.figures)}" for it in result.cells]
+    return [f"{label(', '.join(cell.values))}: {wording.outcome(cell.figures)}" for cell in result.cells]
 
 
 def _layout(result: Sweep, measure: Measure) -> dict[str, Any]:
@@ -218,7 +218,7 @@ def _heat_map(result: Sweep, measure: Measure, limits: Limits) -> Figure:
     values = [measure.of(cell.figures) for cell in result.cells]
 
     # One very expensive cell must not wash out the differences among the rest.
-    spread = min(COLOURED_CHANGE if logged == 0 else logged, max(abs(it - logged) for it in values)) or 1
+    spread = min(COLOURED_CHANGE if logged == 0 else logged, max(abs(cell - logged) for cell in values)) or 1
 
     def cells(corner: Any, flat: Sequence[Any], blank: Any = None) -> list[list[Any]]:
         rows = [[blank, *flat[row :: len(down.values)]] for row in range(len(down.values))]

@@ -30,8 +30,8 @@ def show_comparison(findings: SearchResult) -> None:
     rows: list[Row] = []
     if chosen := findings.recommended:
         rows.append(("The export", findings.figures(chosen), chosen))
-        beside = (it for it in findings.references if it.policy == chosen.policy)
-        rows += [(f"Reference at its budget: {it.reference}", findings.figures(it), None) for it in beside]
+        beside = (ref for ref in findings.references if ref.policy == chosen.policy)
+        rows += [(f"Reference at its budget: {ref.reference}", findings.figures(ref), None) for ref in beside]
     if findings.held_out:
         rows.append((f"Check on held-out {wording.held_out_unit(findings)}", findings.held_out.figures, None))
     presets = [(name, findings.figures(trial), trial) for name, trial in findings.presets.items()]
@@ -40,7 +40,9 @@ def show_comparison(findings: SearchResult) -> None:
 
 
 def show_frontier_rows(findings: SearchResult) -> None:
-    rows: list[Row] = [(wording.described(it.data), findings.figures(it), it) for it in findings.frontier]
+    rows: list[Row] = [
+        (wording.described(trial.data), findings.figures(trial), trial) for trial in findings.frontier
+    ]
     if rows:
         _policies(rows, "tune-frontier", 580, hidden=("Median", "Worst", "Without largest", "Peak"))
         st.caption("Click a row to see the whole policy, and its figures for each session.")

@@ -23,7 +23,7 @@ TOTAL = "Total"
 
 def show_cost(trial: Trial) -> None:
     prices = trial.view.replayer.prices
-    (was_tokens, was), (now_tokens, now) = (_bill(it, prices) for it in (trial.baseline, trial.outcome))
+    (was_tokens, was), (now_tokens, now) = (_bill(side, prices) for side in (trial.baseline, trial.outcome))
     baseline, totals = trial.baseline.totals, trial.outcome.totals
     rows = [
         {"Paid for": name, "Logged tokens": was_tokens.get(name), "What-if tokens": now_tokens.get(name)}
@@ -72,12 +72,12 @@ def _bill(outcome: Outcome, prices: Prices) -> tuple[dict[str, int], dict[str, f
     tokens: Counter[str] = Counter()
     dollars = dict.fromkeys([*_parts(Usage()), SIDE], 0.0)
     for result in outcome.threads:
-        for turn, it in zip(result.thread.turns, result.turns, strict=True):
+        for turn, replayed in zip(result.thread.turns, result.turns, strict=True):
             pricing = prices.pricing_of(turn)
-            dollars[SIDE] += 0 if it.inherited else it.side_cost_usd
-            for name, part in _parts(Usage() if it.inherited else it.usage).items():
+            dollars[SIDE] += 0 if replayed.inherited else replayed.side_cost_usd
+            for name, part in _parts(Usage() if replayed.inherited else replayed.usage).items():
                 tokens[name] += part.prompt + part.output
-                dollars[name] += pricing.rates(it.usage.prompt).cost(part) if pricing else 0
+                dollars[name] += pricing.rates(replayed.usage.prompt).cost(part) if pricing else 0
     totals = outcome.totals
     if totals.cost_usd is None or totals.full_cost_usd is None:
         return tokens, {}

@@ -37,7 +37,7 @@ def show_cuts(trial: Trial) -> None:
         for turn, edit in cuts
     ]
     blocks = [edit.entry.block for _, edit in cuts]
-    originals = [thread.blocks[it.id] if it.id >= 0 else it for it in blocks]
+    originals = [thread.blocks[block.id] if block.id >= 0 else block for block in blocks]
     made = {edit.entry.block.id: edit.entry for _, edit in cuts if edit.entry.block.id < 0}
 
     def show(block: Block) -> None:
@@ -70,12 +70,12 @@ def _cuts(path: Sequence[TurnResult]) -> list[tuple[TurnResult, Edit]]:
 def _jumps(trial: Trial) -> None:
     here = trial.view.turn
     edited = [
-        it.number
-        for it in trial.outcome.turns(trial.view.thread.id)
-        if any(map(_is_cut, it.assembly.changes))
+        row.number
+        for row in trial.outcome.turns(trial.view.thread.id)
+        if any(map(_is_cut, row.assembly.changes))
     ]
-    earlier = max((it for it in edited if it < here), default=None)
-    later = min((it for it in edited if it > here), default=None)
+    earlier = max((number for number in edited if number < here), default=None)
+    later = min((number for number in edited if number > here), default=None)
     for label, icon, turn in (("Previous cut", "skip_previous", earlier), ("Next cut", "skip_next", later)):
         st.button(
             label, icon=f":material/{icon}:", disabled=not turn, on_click=selection().go_to, args=(turn,)

@@ -38,10 +38,10 @@ def policy_editor(
     idle = trial.idle if trial else {}
     form = Form(read, write, *_facts(view, view.session_key), _budget_use(trial) if trial else {})
     _preset_box(form)
-    in_form_order = [it for rule in Policy.model_fields for it in STRATEGIES if it.rule == rule]
+    in_form_order = [kind for rule in Policy.model_fields for kind in STRATEGIES if kind.rule == rule]
     for move in get_args(Move):
         st.markdown(f"###### {move}")
-        for strategy in (it for it in in_form_order if it.move == move):
+        for strategy in (kind for kind in in_form_order if kind.move == move):
             _technique(view, form, strategy, idle.get(strategy.rule))
     st.markdown("###### Replay")
     more = section("Model, cache and logged edits", "more-replay")
@@ -58,7 +58,7 @@ def _facts(_view: Opened, session: str) -> tuple[int, list[str], list[str]]:
     agents = _view.replayer.session.agents
     largest = max(thread.tokens(range(len(thread.blocks))) for thread in agents)
     tools = sorted({block.tool for thread in agents for block in thread.blocks if block.tool})
-    return max(2000, round(1.25 * largest)), tools, ["*", *(it.id for it in agents[1:])]
+    return max(2000, round(1.25 * largest)), tools, ["*", *(agent.id for agent in agents[1:])]
 
 
 def _budget_use(trial: Trial) -> dict[str, str]:

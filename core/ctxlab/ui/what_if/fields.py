@@ -74,7 +74,7 @@ class Form:
         with suppress(PolicyError):
             self.write(with_setting(self.read(), key, value))
 
-    def bound(self, key: str, shown: Any, parse: Callable[[Any], Any] = lambda it: it) -> dict[str, Any]:
+    def bound(self, key: str, shown: Any, parse: Callable[[Any], Any] = lambda raw: raw) -> dict[str, Any]:
         return controlled(f"policy-{key}", shown, lambda value: self.set(key, parse(value)))
 
     def fields(self, table: str, model: type[BaseModel], names: Sequence[str]) -> None:
@@ -109,7 +109,7 @@ class Form:
         about: dict[str, Any] = {"label": self._label(key), "help": md(f"`{key}`: {info.description or ''}")}
         choices = choices_of(info.annotation)
         if key in TOKEN_SLIDERS and type(value) is int:
-            steps = [it for it in ROUND_SIZES if self.largest / 400 <= it <= self.largest]
+            steps = [step for step in ROUND_SIZES if self.largest / 400 <= step <= self.largest]
             self._slider(key, value, steps, about)
         elif key in COUNT_SLIDERS and type(value) is int:
             self._slider(key, value, COUNTS, about)
@@ -143,7 +143,7 @@ class Form:
 
     def _slider(self, key: str, value: int, steps: Sequence[int], about: dict[str, Any]) -> None:
         # The browser reports a step by its name, so a value between the steps is spelled out.
-        names = {it: size(it) if it in ROUND_SIZES else f"{it:,}" for it in sorted({*steps, value})}
+        names = {step: size(step) if step in ROUND_SIZES else f"{step:,}" for step in sorted({*steps, value})}
         st.select_slider(
             options=list(names), format_func=names.__getitem__, **about, **self.bound(key, value)
         )
@@ -183,7 +183,7 @@ def _is_list(info: FieldInfo) -> bool:
 
 def _as_text(value: Any) -> str:
     if isinstance(value, dict):
-        pairs = ", ".join(f"{json.dumps(name)} = {json.dumps(it)}" for name, it in value.items())
+        pairs = ", ".join(f"{json.dumps(name)} = {json.dumps(item)}" for name, item in value.items())
         return pairs and f"{{{pairs}}}"
     return (
         "" if value in (None, (), []) else f"{value:,}" if type(value) is int and value > 999 else str(value)

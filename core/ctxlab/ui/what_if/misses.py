@@ -83,7 +83,7 @@ def _summary(now: Totals, was: Totals) -> None:
 
 
 def _row(result: ThreadResult, miss: Miss, entered: int) -> dict[str, object]:
-    came, removed, used = (result.turns[it - 1].number for it in (entered, miss.removed_on, miss.need.turn))
+    came, removed, used = (result.turns[at - 1].number for at in (entered, miss.removed_on, miss.need.turn))
     user = result.thread.blocks[miss.need.used_in]
     return {
         "Value": miss.need.value,

@@ -45,8 +45,10 @@ def show_pins(trial: Trial, current: Data) -> None:
         _pin_row(letter, data, verdict, is_open=data == current)
     if current not in pins:
         outcomes["Current"] = trial.outcome
-    columns = {name: verdicts.figures(it.totals) for name, it in outcomes.items()}
-    table([{" ": row} | {name: it[row] for name, it in columns.items()} for row in columns["As logged"]])
+    columns = {name: verdicts.figures(outcome.totals) for name, outcome in outcomes.items()}
+    table(
+        [{" ": row} | {name: cells[row] for name, cells in columns.items()} for row in columns["As logged"]]
+    )
     show_chart(_windows(outcomes, trial.view.thread.id), "pinned-windows", 220)
 
 
@@ -58,7 +60,7 @@ def _pin_row(letter: str, data: Data, verdict: str, is_open: bool) -> None:
             st.markdown(md(verdict))
             st.text(preset_of(data) or ", ".join(_settings(data)))
         st.button("Open", f"open-{letter}", disabled=is_open, on_click=setattr, args=(chosen, "policy", data))
-        others = [it for it in chosen.pins if it is not data]
+        others = [pin for pin in chosen.pins if pin is not data]
         st.button("Unpin", f"unpin-{letter}", on_click=setattr, args=(chosen, "pins", others))
 
 
