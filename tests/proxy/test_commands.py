@@ -7,13 +7,13 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 from typer.testing import CliRunner
 
 from ctxlab.cli import app, following
-from ctxlab.cli.run import _signals_left_to
+from ctxlab.cli.run import _signals_left_to, _status_of
 from ctxlab.errors import CtxlabError
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.store import Store
@@ -22,27 +22,40 @@ from tests.live.server import API_KEY, Fault
 from tests.proxy.agent import CLEARS, Agent, read_next
 
 CTXLAB = [sys.executable, "-m", "ctxlab"]
+PATIENCE_SECONDS = 180
 AGENT = """
-import json, os, signal, sys, urllib.request
+import json, os, signal, sys, time, urllib.request
 body = {"model": "claude-sonnet-4-6", "max_tokens": 9, "messages": [{"role": "user", "content": input()}]}
 url, key = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", "Bearer " + sys.argv[1]
 reply = urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), {"authorization": key}))
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
 print(json.load(reply)["content"][0]["text"], "CTXLAB_SUMMARY_KEY" in os.environ, flush=True)
-signal.pause()
+while True:
+    time.sleep(0.02)
 """
 
 
 @contextmanager
 def started(*arguments, **env):
+    """Ends the process and its children after a time, so that no wait for it or its output can hang."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    command = [*CTXLAB, *map(str, arguments)]
     with subprocess.Popen(
-        [*CTXLAB, *map(str, arguments)], env=os.environ | env, text=True, **pipes
+        command, env=os.environ | env, text=True, start_new_session=True, **pipes
     ) as process:
+
+        def end():
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+        watchdog = threading.Timer(PATIENCE_SECONDS, end)
+        watchdog.start()
         try:
             yield process
         finally:
-            process.kill()
+            watchdog.cancel()
+            if process.poll() is None:
+                end()
 
 
 def stored_turns(database):
@@ -96,12 +109,19 @@ def test_run_chains_to_the_gateway_lends_its_terminal_and_exits_as_the_command_d
     )
 
 
+def test_a_signal_that_another_thread_takes_is_passed_on():
+    elsewhere = threading.Timer(0.1, signal.raise_signal, [signal.SIGTERM])
+    with subprocess.Popen(["sleep", "60"]) as process, _signals_left_to(process):
+        elsewhere.start()
+        assert _status_of(process) == -signal.SIGTERM
+
+
 def test_ctrl_c_is_the_commands_and_only_the_second_after_its_end_stops_ctxlab(capsys):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process, _signals_left_to(process):
         for _ in range(3):
             signal.raise_signal(signal.SIGINT)
         process.stdin.close()
-        assert process.wait() == 0
+        assert process.wait(PATIENCE_SECONDS) == 0
         assert not capsys.readouterr().err
         signal.raise_signal(signal.SIGINT)
         assert "storing the session" in capsys.readouterr().err

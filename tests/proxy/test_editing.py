@@ -25,6 +25,7 @@ from tests.live.server import API_KEY, Fault, Server, tool_use
 from tests.proxy.agent import (
     CLEARS,
     MODEL,
+    TOOLS,
     Agent,
     ledger,
     policy_of,
@@ -247,6 +248,50 @@ def test_gemini_calls_are_only_recorded_and_join_no_arm(upstream, tmp_path, capl
     assert "Gemini calls are only recorded" in caplog.text
     (path,) = tmp_path.rglob("*.jsonl")
     assert not json.loads(path.read_text().partition("\n")[0])["labels"]
+
+
+def test_instructions_tools_and_what_only_the_provider_understands_stay_in_place(upstream, tmp_path):
+    def exchange(name, result, *said):
+        call = {"type": "tool_use", "id": name, "name": "Read", "input": {}}
+        answer = {"type": "tool_result", "tool_use_id": name, "content": result}
+        return [{"role": "assistant", "content": [*said, call]}, {"role": "user", "content": [answer]}]
+
+    found = [{"type": "web_search_result", "url": "tides.example", "encrypted_content": ledger("tides")}]
+    search = [
+        {"type": "server_tool_use", "id": "srv_1", "name": "web_search", "input": {"query": "tides"}},
+        {"type": "web_search_tool_result", "tool_use_id": "srv_1", "content": found},
+    ]
+    body = {
+        "model": MODEL,
+        "safeguards": [{"kind": "unheard of"}],
+        "system": [{"type": "text", "text": text} for text in ("Sent by: desk 4", "Keep the books.")],
+        "tools": [*TOOLS, {"name": "Weigh", "input_schema": {}, "defer_loading": True}],
+        "messages": [
+            {"role": "user", "content": "Check the fees."},
+            *exchange("loads", [{"type": "tool_reference", "tool_name": "Weigh"}], *search),
+            *exchange("long", ledger("long")),
+            {"role": "system", "content": "The office closes soon."},
+            *exchange("short", "Paid."),
+        ],
+    }
+    with proxy_to(upstream.url, tmp_path, policy=policy_of("cap_tool_output.tokens=200")) as url:
+        post(f"{url}/v1/messages", json=body)
+    sent = json.loads(upstream.seen[0].body)
+    result = sent["messages"][4]["content"][0]
+    result["content"] = Path(POINTER.search(result["content"])[1]).read_text()
+    assert sent == body
+
+
+def test_the_client_can_compact_a_history_that_has_outgrown_the_window(server, tmp_path):
+    server.window = 8000
+    with proxy_to(server.url, tmp_path, policy=POLICY) as url:
+        agent = Agent(server, url, headers=CLAUDE_CODE)
+        agent.run(12)
+        assert server.count(agent.request()) > server.window
+        server.script("Twelve ledgers were read.")
+        purpose = {"x-claude-code-request-class": "compaction"}
+        summary = agent.client.messages.create(max_tokens=99, extra_headers=purpose, **agent.request())
+    assert summary.content[0].text == "Twelve ledgers were read."
 
 
 def test_an_edited_body_loses_its_old_encoding(upstream, tmp_path):

@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import sys
-import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ctxlab.runtime.summaries import Summariser
 
 DEFAULT_PORT = 8790
+POLL_SECONDS = 0.05
 SUMMARY_KEY, SUMMARY_URL, SUMMARY_MODEL = "CTXLAB_SUMMARY_KEY", "CTXLAB_SUMMARY_URL", "CTXLAB_SUMMARY_MODEL"
 Port = Annotated[int | None, option("--port", "N", "The port to listen on.", min=1, max=65535)]
 Upstream = Annotated[
@@ -54,7 +55,7 @@ def proxy(
         work = "applies the policy" if chosen.policy else "records"
         tell(f"The proxy {work} at {address} (Ctrl+C stops it). Point a client at it:")
         tell(f"  ANTHROPIC_BASE_URL={address}  OPENAI_BASE_URL={address}/v1")
-        threading.Event().wait()
+        wait_until(lambda: False)
 
 
 def proxy_settings(
@@ -97,6 +98,12 @@ def running_proxy(settings: "sessions.Settings", database: Path, faults: "Faults
     logger.addHandler(faults)
     with importing(held.files.recordings, database, held.changed), Proxy(held) as server:
         yield server
+
+
+def wait_until(is_over: Callable[[], bool]) -> None:
+    """Polls, as a signal that the system hands to another thread would not wake a blocked main thread."""
+    while not is_over():
+        time.sleep(POLL_SECONDS)
 
 
 class Faults(logging.Handler):

@@ -24,6 +24,7 @@ from ctxlab.cli.proxy import (
     Upstream,
     proxy_settings,
     running_proxy,
+    wait_until,
 )
 from ctxlab.cli.serve import HOST, USUAL_PORTS
 from ctxlab.cli.terminal import tell
@@ -72,7 +73,7 @@ def run(
             set_up(launch)
             process = subprocess.Popen(launch.command, env=launch.env)
             until_stored.enter_context(_signals_left_to(process))
-            status = process.wait()
+            status = _status_of(process)
         with suppress(OSError):  # whatever happens, the exit code stays the command's
             for fault in faults:
                 tell(fault)
@@ -81,6 +82,11 @@ def run(
             except Exception as error:
                 tell(f"ctxlab could not sum up the session: {error}")
     raise typer.Exit(status if status >= 0 else KILLED - status)
+
+
+def _status_of(process: subprocess.Popen[bytes]) -> int:
+    wait_until(lambda: process.poll() is not None)
+    return process.returncode
 
 
 @contextmanager
