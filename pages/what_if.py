@@ -20,13 +20,13 @@ from ctxlab.ui.what_if.pins import pin_button, show_pins
 from ctxlab.ui.what_if.policy_file import show_policy_file
 from ctxlab.ui.what_if.proxy import show_proxy_command
 from ctxlab.ui.what_if.start import first_session, starting_note
-from ctxlab.ui.what_if.trial import Trial, chosen_policy, trial_of
+from ctxlab.ui.what_if.trial import WhatIfTrial, chosen_policy, trial_of
 from ctxlab.ui.widgets import views
 from ctxlab.ui.window import show_window
 
 view = opened(first_session)
 data = chosen_policy(view)
-trial: Trial | None = None
+trial: WhatIfTrial | None = None
 
 with st.container(horizontal=True):
     session_and_thread(view)

@@ -19,7 +19,7 @@ from ctxlab.tune.cohort import Cohort
 from ctxlab.tune.figures import Figures
 from ctxlab.tune.folds import split
 from ctxlab.tune.replaying import AS_LOGGED, Trial
-from ctxlab.tune.results import Plan, SearchResult
+from ctxlab.tune.results import SearchPlan, SearchResult
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.search import searched
 from ctxlab.tune.spaces import THINNING, Family
@@ -77,7 +77,7 @@ def refitted(scorer, sampled, seed):
         candidates = [Trial.of(data | {"thin": data["thin"] | weights}) for data in GRID]
         folds.append(replace(fold, candidates=candidates))
     scores |= scorer.scores([trial for fold in folds for trial in fold.candidates])
-    return SearchResult(Plan(seed=seed), scorer.cohort, scores, {}, [], folds, parts.groups)
+    return SearchResult(SearchPlan(seed=seed), scorer.cohort, scores, {}, [], folds, parts.groups)
 
 
 def held_out_rows(result):
@@ -147,7 +147,7 @@ def report_thinning(scorer, sessions, seeds):
 
 def report_search(scorer, target, seeds):
     # The preset was chosen on these logs, so it may not compete on them.
-    plans = [Plan(TARGETS[target], seed=seed, tries_recommended=False) for seed in range(seeds)]
+    plans = [SearchPlan(TARGETS[target], seed=seed, tries_recommended=False) for seed in range(seeds)]
     rows = [line for plan in plans for line in held_out_rows(searched(scorer, plan))]
     show(f"The search for {target}, with the shipped weights: cost against its baseline", COLUMNS, rows)
 

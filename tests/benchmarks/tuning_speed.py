@@ -6,7 +6,7 @@ import time
 from ctxlab.prices import Prices
 from ctxlab.store import Store
 from ctxlab.tune.cohort import Cohort
-from ctxlab.tune.results import Plan
+from ctxlab.tune.results import SearchPlan
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.search import searched
 from ctxlab.tune.workers import workers
@@ -19,7 +19,7 @@ def timed_search(sessions, policies=POLICIES):
     """From loaded sessions and an empty database to the last reference, starting the workers included."""
     start, used = time.perf_counter(), sum(os.times()[:4])
     with workers(CORES) as executor, Scorer(Cohort.of(sessions, Prices()), executor, Store()) as scorer:
-        result = searched(scorer, Plan(trials=policies))
+        result = searched(scorer, SearchPlan(trials=policies))
     seconds, used = time.perf_counter() - start, sum(os.times()[:4]) - used
     replayed = scorer.replays // len(sessions)
     return f"{seconds:.0f}", TARGET_SECONDS, f"{used:.0f}", len(result.candidates), replayed

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import ctxlab
 from ctxlab.memory.learner import CURATOR, REFLECTOR, episodes
-from ctxlab.memory.playbook import Add, Bullet, Mark, Remove, Update
+from ctxlab.memory.playbook import Add, Bullet, MarkBullet, Remove, Update
 from ctxlab.paths import sample_logs
 from tests.formats.reading import read_file
 from tests.integrations.test_context import MODEL
@@ -32,7 +32,12 @@ def filled(budget=2_000):
 
 def test_edits_touch_only_their_bullets():
     playbook = filled()
-    edits = [Mark(1, "helpful"), Update(1, "Run\nthe linter."), Remove(3), {"op": "add", "text": ADVICE[3]}]
+    edits = [
+        MarkBullet(1, "helpful"),
+        Update(1, "Run\nthe linter."),
+        Remove(3),
+        {"op": "add", "text": ADVICE[3]},
+    ]
     assert actions(playbook.apply(edits)) == ["marked", "updated", "removed", "added"]
     assert playbook.bullets == (
         Bullet(1, "Run the linter.", helpful=1),
@@ -59,7 +64,12 @@ def test_senseless_edits_are_refused():
 def test_duplicates_merge_and_opposites_do_not():
     playbook = filled()
     edits = [
-        *(Mark(1, "helpful"), Mark(2, "harmful"), Add("Before committing, run tests."), Update(2, ADVICE[0])),
+        *(
+            MarkBullet(1, "helpful"),
+            MarkBullet(2, "harmful"),
+            Add("Before committing, run tests."),
+            Update(2, ADVICE[0]),
+        ),
         *(Add("Do not run the tests before committing."), Add("Run the tests after committing.")),
     ]
     assert actions(playbook.apply(edits))[2:] == ["merged", "merged", "added", "added"]
@@ -68,7 +78,7 @@ def test_duplicates_merge_and_opposites_do_not():
 
 def test_the_most_harmful_is_pruned_first():
     playbook = filled(filled().tokens + 3)
-    changes = playbook.apply([Mark(2, "harmful"), Add(ADVICE[3])])
+    changes = playbook.apply([MarkBullet(2, "harmful"), Add(ADVICE[3])])
     assert (changes[-1].action, changes[-1].bullet.id) == ("pruned", 2)
     assert [bullet.id for bullet in playbook.bullets] == [1, 3, 4]
 
@@ -78,7 +88,7 @@ edit = st.one_of(
     st.builds(Add, texts, texts),
     st.builds(Update, ids, texts),
     st.builds(Remove, ids),
-    st.builds(Mark, ids, st.sampled_from(["helpful", "harmful"])),
+    st.builds(MarkBullet, ids, st.sampled_from(["helpful", "harmful"])),
 )
 
 
@@ -94,7 +104,7 @@ def test_it_keeps_to_its_budget_without_duplicates(edits, budget):
 
 def test_the_file(tmp_path):
     playbook, path = filled(), tmp_path / "playbook.json"
-    playbook.apply([Mark(1, "harmful"), Remove(3)])
+    playbook.apply([MarkBullet(1, "harmful"), Remove(3)])
     playbook.save(path)
     loaded = ctxlab.Playbook.load(path)
     assert loaded.bullets == playbook.bullets

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ctxlab.prices import Prices
 from ctxlab.tune.cohort import Cohort
-from ctxlab.tune.results import Plan
+from ctxlab.tune.results import SearchPlan
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.search import searched
 from ctxlab.tune.workers import workers
@@ -32,4 +32,4 @@ def scoring(sessions, executor, store=None, prices=None, **options):
 
 def tuned(sessions, store=None, prices=None, **plan):
     with workers(1) as executor, scoring(sessions, executor, store, prices) as scorer:
-        return searched(scorer, Plan(**{"trials": 12} | plan))
+        return searched(scorer, SearchPlan(**{"trials": 12} | plan))

@@ -10,14 +10,14 @@ from ctxlab.store.trials import saved_scores
 from ctxlab.tune import cohort
 from ctxlab.tune.cohort import PackedSession
 from ctxlab.tune.replaying import AS_LOGGED, score
-from ctxlab.tune.results import Plan
+from ctxlab.tune.results import SearchPlan
 from ctxlab.tune.scorer import Stopped
 from ctxlab.tune.search import searched
 from ctxlab.tune.workers import workers
 from tests.replay.scripts import SONNET
 from tests.tune.libraries import coding, library, scoring
 
-PLAN = Plan(trials=16)
+PLAN = SearchPlan(trials=16)
 
 
 def run(store, **options):

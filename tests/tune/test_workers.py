@@ -7,7 +7,7 @@ import pytest
 from ctxlab.errors import CtxlabError
 from ctxlab.tune import workers as module
 from ctxlab.tune.replaying import Trial
-from ctxlab.tune.results import Plan
+from ctxlab.tune.results import SearchPlan
 from ctxlab.tune.search import searched
 from ctxlab.tune.workers import workers
 from tests.browser.driving import free_port
@@ -24,7 +24,7 @@ def test_processes_give_the_same_results_and_do_not_run_the_main_script_again(tm
     page.__file__ = str(tmp_path / "page.py")
     monkeypatch.setitem(sys.modules, "__main__", page)
     with workers(2) as executor, scoring(library(2), executor) as scorer:
-        assert searched(scorer, Plan(trials=12)).scores == tuned(library(2)).scores
+        assert searched(scorer, SearchPlan(trials=12)).scores == tuned(library(2)).scores
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_a_cluster_that_loses_a_busy_worker_gives_the_local_results(cluster):
         workers(scheduler=address) as executor,
         scoring(library(5), executor, progress=kill_one_midway) as scorer,
     ):
-        remote = searched(scorer, Plan(trials=12))
+        remote = searched(scorer, SearchPlan(trials=12))
     local = tuned(library(5))
     assert [it["name"] for it in client.scheduler_info()["workers"].values()] == list(
         {"a", "b"} - {killed[0]}

@@ -95,14 +95,14 @@ def tune(
     from ctxlab.tune.axes import Axis
     from ctxlab.tune.cohort import Cohort
     from ctxlab.tune.figures import Limits
-    from ctxlab.tune.results import Plan
+    from ctxlab.tune.results import SearchPlan
     from ctxlab.tune.scorer import Scorer
     from ctxlab.tune.search import searched
     from ctxlab.tune.sweep import grid, sweep
     from ctxlab.tune.targets import target_named
     from ctxlab.tune.workers import workers
 
-    plan = Plan(target_named(target), Limits(_share(max_miss_rate), _peak(max_peak)), trials, seed)
+    plan = SearchPlan(target_named(target), Limits(_share(max_miss_rate), _peak(max_peak)), trials, seed)
     axes = [Axis.parse(text) for text in swept or ()]
     base = policy_data(load_policy(preset_or_file or AS_LOGGED, settings or ()))
     if axes:

@@ -21,7 +21,7 @@ POLICY = {
 
 
 @dataclass(frozen=True)
-class Tile:
+class JourneyTile:
     component: Component
     sizes: tuple[int, ...]
     """Tokens as it came, and after each move."""
@@ -30,7 +30,7 @@ class Tile:
 @dataclass(frozen=True)
 class Journey:
     turn: int
-    tiles: list[Tile]
+    tiles: list[JourneyTile]
 
     @property
     def totals(self) -> list[int]:
@@ -54,5 +54,5 @@ def journey(replayer: Replayer) -> Journey:
         if block in kept | logged:
             stages = ("", *MOVES)
             sizes = (sum(changes[block][stage] for stage in stages[: at + 1]) for at in range(len(stages)))
-            tiles.append(Tile(entry.component, tuple(sizes)))
+            tiles.append(JourneyTile(entry.component, tuple(sizes)))
     return Journey(turn, tiles)

@@ -35,7 +35,7 @@ class Figure(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Windows:
+class WindowChart:
     """A chart of the window by component over all turns, with the logged one in outline."""
 
     title: str
@@ -83,7 +83,7 @@ class Scene:
     answer: int
     """Which of the lesson's guesses came true."""
     figures: Sequence[Figure]
-    chart: Windows | Bars | Lines
+    chart: WindowChart | Bars | Lines
     link: Link | None
     exhibit: str = ""
     warnings: Sequence[str] = ()
@@ -178,8 +178,8 @@ class Run:
     def warnings(self) -> list[str]:
         return verdicts.warnings(self.was, self.now)
 
-    def windows(self, title: str, **levels: int) -> Windows:
-        return Windows(title, self.outcome.turns(self._main), self.baseline.turns(self._main), levels)
+    def windows(self, title: str, **levels: int) -> WindowChart:
+        return WindowChart(title, self.outcome.turns(self._main), self.baseline.turns(self._main), levels)
 
 
 def moves(change: float) -> str:

@@ -11,7 +11,7 @@ from ctxlab.wire.types import Json
 Agreement = Literal["same call", "same tool", "other tool", "no call", "new call", "both in words"]
 
 
-class ToolCall(NamedTuple):
+class ComparedCall(NamedTuple):
     tool: str
     arguments: Json
 
@@ -25,10 +25,12 @@ class Argument(NamedTuple):
     is_same: bool
 
 
-def calls_in(blocks: Sequence[Block]) -> list[ToolCall]:
+def calls_in(blocks: Sequence[Block]) -> list[ComparedCall]:
     """In the form in which the model was shown them."""
     return [
-        ToolCall(valid_name(block.tool), call_input(block)) for block in blocks if block.kind == "tool_call"
+        ComparedCall(valid_name(block.tool), call_input(block))
+        for block in blocks
+        if block.kind == "tool_call"
     ]
 
 
@@ -51,7 +53,7 @@ def arguments(logged: Sequence[Block], rerun: Sequence[Block]) -> list[Argument]
     return rows
 
 
-def _paired(logged: list[ToolCall], rerun: list[ToolCall]) -> list[tuple[str, Json, Json]]:
+def _paired(logged: list[ComparedCall], rerun: list[ComparedCall]) -> list[tuple[str, Json, Json]]:
     """Calls of one tool, the most alike first. A call without a partner gets an empty one."""
     candidates = [
         (

@@ -27,7 +27,7 @@ Write = Callable[[SummaryRequest], StoredSummary | None]
 
 
 @dataclass(frozen=True)
-class Fold:
+class SummaryFold:
     """A summary in a replay, and where it was made."""
 
     thread: str
@@ -39,13 +39,13 @@ class Fold:
         return self.entry.state != "stand-in"
 
 
-def folds(outcome: Outcome) -> Iterator[Fold]:
+def folds(outcome: Outcome) -> Iterator[SummaryFold]:
     seen: set[Entry] = set()  # a summary that is set aside for a sub-agent's errand is added again
     for turn in (turn for result in outcome.threads for turn in result.turns):
         for change in turn.assembly.changes:
             if not change.before and (entry := change.entry).covers and entry not in seen:
                 seen.add(entry)
-                yield Fold(turn.thread, turn.number, entry)
+                yield SummaryFold(turn.thread, turn.number, entry)
 
 
 def replay_with(

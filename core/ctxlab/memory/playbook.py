@@ -48,12 +48,12 @@ class Remove(Struct, frozen=True, tag="remove", tag_field="op"):
     id: int
 
 
-class Mark(Struct, frozen=True, tag="mark", tag_field="op"):
+class MarkBullet(Struct, frozen=True, tag="mark", tag_field="op"):
     id: int
     verdict: Literal["helpful", "harmful"]
 
 
-Edit = Add | Update | Remove | Mark
+Edit = Add | Update | Remove | MarkBullet
 
 
 class Change(NamedTuple):

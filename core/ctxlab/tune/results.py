@@ -19,7 +19,7 @@ Status = Literal["validated", "too few sessions", "nothing beats the log", "limi
 
 
 @dataclass(frozen=True)
-class Plan:
+class SearchPlan:
     target: Target = CTXLAB
     limits: Limits = field(default_factory=Limits)
     trials: int = 200
@@ -40,7 +40,7 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class SearchResult:
-    plan: Plan
+    plan: SearchPlan
     cohort: Cohort
     scores: Mapping[Trial, Scores]
     presets: Mapping[str, Trial]

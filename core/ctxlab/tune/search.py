@@ -11,7 +11,7 @@ from ctxlab.assembler.policy_files import load_policy, policy_data, presets, wit
 from ctxlab.tune.folds import MIN_SESSIONS, repository_of, split
 from ctxlab.tune.references import REFERENCES
 from ctxlab.tune.replaying import AS_LOGGED, Trial
-from ctxlab.tune.results import Plan, SearchResult, figures_on
+from ctxlab.tune.results import SearchPlan, SearchResult, figures_on
 from ctxlab.tune.samplers import Goal, Point, Sampler, cheapest_within, random_trials, whole_frontier
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.spaces import Scale
@@ -25,7 +25,7 @@ OWN_POLICY_DRAWS = 15
 """How many of ctxlab's own policies are tried when another target has no recommendation."""
 
 
-def search(scorer: Scorer, plan: Plan) -> Iterator[SearchResult]:
+def search(scorer: Scorer, plan: SearchPlan) -> Iterator[SearchResult]:
     """Yields all that is known after each round. The last has the references too. Raises Stopped.
 
     The rounds do not depend on the workers or on what is saved, so a seed always gives the same result.
@@ -40,12 +40,12 @@ def search(scorer: Scorer, plan: Plan) -> Iterator[SearchResult]:
     yield replace(result, scores=dict(state.scores), is_final=True)
 
 
-def searched(scorer: Scorer, plan: Plan) -> SearchResult:
+def searched(scorer: Scorer, plan: SearchPlan) -> SearchResult:
     return deque(search(scorer, plan), maxlen=1).pop()
 
 
 class _Search:
-    def __init__(self, scorer: Scorer, plan: Plan) -> None:
+    def __init__(self, scorer: Scorer, plan: SearchPlan) -> None:
         if len(scorer.cohort.sessions) < MIN_SESSIONS:
             # With so few sessions the standard error is unreliable.
             plan = replace(plan, limits=replace(plan.limits, margin=0))

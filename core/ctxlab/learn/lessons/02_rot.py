@@ -1,4 +1,4 @@
-from ctxlab.learn.lesson import Control, Figure, Lesson, Link, Run, Scene, Windows, band
+from ctxlab.learn.lesson import Control, Figure, Lesson, Link, Run, Scene, WindowChart, band
 from ctxlab.learn.published import CONTEXT_ROT
 from ctxlab.replay import Replayer
 from ctxlab.text import counted, size
@@ -29,7 +29,7 @@ def play(replayer: Replayer, advertised: int, usable: int) -> Scene:
             Figure("Overflow", f"turn {overflow:,}" if overflow else "never", "gives an error"),
             Figure("Turns in between", f"{len(quiet):,}", f"of {len(turns):,}"),
         ],
-        chart=Windows(
+        chart=WindowChart(
             "The window by turn, with nothing cut", turns, levels={"Usable": usable, "Advertised": advertised}
         ),
         link=Link(run.policy, "Window", past),

@@ -2,7 +2,17 @@ from msgspec.structs import replace
 
 from ctxlab.audit.lanes import lanes
 from ctxlab.audit.tracing import positions
-from ctxlab.learn.lesson import Control, Figure, Lesson, Link, Run, Scene, UnsuitableSession, Windows, band
+from ctxlab.learn.lesson import (
+    Control,
+    Figure,
+    Lesson,
+    Link,
+    Run,
+    Scene,
+    UnsuitableSession,
+    WindowChart,
+    band,
+)
 from ctxlab.replay import Replayer
 from ctxlab.text import counted, size
 
@@ -57,7 +67,7 @@ def play(replayer: Replayer, inlined: int) -> Scene:
         },
         answer=band(now / max(1, was), 1.5, 3),
         figures=figures,
-        chart=Windows(
+        chart=WindowChart(
             "The main window by turn" + ", with the trails in it" * bool(chosen), merged, isolated.turns
         ),
         link=Link(run.policy, "Trace", len(isolated.turns), find=FALSE_CLAIM)

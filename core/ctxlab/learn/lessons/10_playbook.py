@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 from ctxlab.learn.lesson import Control, Figure, Lesson, Lines, Link, Scene, band
 from ctxlab.learn.published import CONTEXT_COLLAPSE
-from ctxlab.memory.playbook import Add, Edit, Mark, Playbook, Remove, Update
+from ctxlab.memory.playbook import Add, Edit, MarkBullet, Playbook, Remove, Update
 from ctxlab.replay import Replayer
 from ctxlab.text import counted
 
@@ -25,7 +25,7 @@ TASKS = [
     Task(
         31,
         "uniq -d",
-        [Add("Find repeated events with sort | uniq -d on the first column."), Mark(2, "harmful")],
+        [Add("Find repeated events with sort | uniq -d on the first column."), MarkBullet(2, "harmful")],
         [WAIT, "Find repeated events with uniq -d."],
     ),
     Task(50, "period_for", [Add(PERIODS), Remove(2)], [WAIT, "Check the events for repeats.", PERIODS]),
@@ -38,13 +38,16 @@ TASKS = [
     Task(
         70,
         "pytest -q",
-        [Add(QUIET), Add(f"{WAIT[:-1]} it."), Mark(4, "helpful")],
+        [Add(QUIET), Add(f"{WAIT[:-1]} it."), MarkBullet(4, "helpful")],
         ["Mind slow services, repeated events and period boundaries.", QUIET],
     ),
     Task(
         116,
         "--snapshot",
-        [Add("Take final figures from ledgerctl pull --snapshot, never from live data."), Mark(5, "helpful")],
+        [
+            Add("Take final figures from ledgerctl pull --snapshot, never from live data."),
+            MarkBullet(5, "helpful"),
+        ],
         ["Check data and boundaries carefully, and test often.", "Use --snapshot for final figures."],
     ),
 ]

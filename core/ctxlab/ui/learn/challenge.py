@@ -4,7 +4,7 @@ import streamlit as st
 
 from ctxlab.assembler.policy_files import Data, PolicyError
 from ctxlab.learn import challenge
-from ctxlab.learn.lesson import Link, Windows
+from ctxlab.learn.lesson import Link, WindowChart
 from ctxlab.text import money, size
 from ctxlab.ui.chart import show_chart
 from ctxlab.ui.learn.charts import figure_of
@@ -13,7 +13,7 @@ from ctxlab.ui.library import Library, Opened
 from ctxlab.ui.selection import compact, decoded, selection
 from ctxlab.ui.text import figures, headline, quoted
 from ctxlab.ui.what_if.editor import policy_editor
-from ctxlab.ui.what_if.trial import Trial, trial_of
+from ctxlab.ui.what_if.trial import WhatIfTrial, trial_of
 
 
 def show_challenge(shelf: Library) -> None:
@@ -49,14 +49,16 @@ def _keep(data: Data) -> None:
     selection().here["attempt"] = compact(data)
 
 
-def _score(trial: Trial) -> None:
+def _score(trial: WhatIfTrial) -> None:
     goals = challenge.score(trial.outcome)
     marks = {True: ":green[:material/check_circle:]", False: ":red[:material/cancel:]"}
     figures(*((f"{marks[goal.is_met]} {goal.name}", goal.reached, f"goal: {goal.target}") for goal in goals))
     main = trial.view.thread.id
     turns = (trial.outcome.turns(main), trial.baseline.turns(main))
     show_chart(
-        figure_of(Windows("Your window by turn", *turns, {"Goal": challenge.PEAK})), "challenge-chart", 310
+        figure_of(WindowChart("Your window by turn", *turns, {"Goal": challenge.PEAK})),
+        "challenge-chart",
+        310,
     )
     met = sum(goal.is_met for goal in goals)
     with st.container(border=True, key="takeaway"):

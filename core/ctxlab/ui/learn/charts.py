@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ctxlab.learn.lesson import Bars, Lines, Windows
+from ctxlab.learn.lesson import Bars, Lines, WindowChart
 from ctxlab.palette import ALERT, COLOURS, NAMES, NEUTRAL, SERIES
 from ctxlab.text import money, size
 from ctxlab.ui.chart import Figure, whole_ticks
@@ -24,10 +24,10 @@ NAMED_COLOURS = {NAMES[part]: colour for part, colour in COLOURS.items()} | {
 }
 
 
-def figure_of(chart: Windows | Bars | Lines) -> Figure:
+def figure_of(chart: WindowChart | Bars | Lines) -> Figure:
     figure = (
         _windows(chart)
-        if isinstance(chart, Windows)
+        if isinstance(chart, WindowChart)
         else _bars(chart)
         if isinstance(chart, Bars)
         else _lines(chart)
@@ -39,7 +39,7 @@ def figure_of(chart: Windows | Bars | Lines) -> Figure:
     return figure
 
 
-def _windows(chart: Windows) -> Figure:
+def _windows(chart: WindowChart) -> Figure:
     traces = stack(chart.turns)
     if chart.logged:
         sizes = [turn.assembly.tokens for turn in chart.logged]

@@ -14,7 +14,7 @@ from ctxlab.ui.live.sending import send_button
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.status import run_to_show, show_status, watched
 from ctxlab.ui.text import headline, quoted
-from ctxlab.ui.what_if.trial import Trial
+from ctxlab.ui.what_if.trial import WhatIfTrial
 from ctxlab.ui.widgets import table, tokens_column, turn_column
 
 MAX_TURNS = 50
@@ -27,7 +27,7 @@ EXPLANATION = (
 )
 
 
-def show_counts(trial: Trial, setup: Setup) -> None:
+def show_counts(trial: WhatIfTrial, setup: Setup) -> None:
     view, saved = trial.view, setup.preferences
     plan = Counting(
         windows_of(trial, setup), spread(len(view.thread.turns), saved.get("counted", 5), view.turn)

@@ -17,17 +17,17 @@ from ctxlab.ui.labels import name_of
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import quoted
-from ctxlab.ui.what_if.trial import Trial
+from ctxlab.ui.what_if.trial import WhatIfTrial
 from ctxlab.ui.widgets import controlled, section, turn_column
 
 
-def _edits_name(trial: Trial) -> str:
+def _edits_name(trial: WhatIfTrial) -> str:
     """Names the edits' preference. A summary's block id means something only under one policy."""
     policy = json.dumps(trial.policy.model_dump(exclude_defaults=True), sort_keys=True)
     return f"edits {trial.view.thread.id} {policy}"
 
 
-def windows_of(trial: Trial, setup: Setup) -> Windows:
+def windows_of(trial: WhatIfTrial, setup: Setup) -> Windows:
     saved = setup.preferences
     try:
         tools = parse_tools(saved.get("tools", ""))
@@ -46,7 +46,7 @@ def windows_of(trial: Trial, setup: Setup) -> Windows:
     )
 
 
-def show_editors(trial: Trial, setup: Setup, windows: Windows) -> None:
+def show_editors(trial: WhatIfTrial, setup: Setup, windows: Windows) -> None:
     saved = setup.preferences
 
     def save(edits: HandEdits) -> None:
@@ -65,7 +65,7 @@ def show_editors(trial: Trial, setup: Setup, windows: Windows) -> None:
         right.text_area("Tool schemas, as JSON", height=200, placeholder=tip, **saved.field("tools", ""))
 
 
-def _blocks(trial: Trial, windows: Windows, save: Callable[[HandEdits], None]) -> None:
+def _blocks(trial: WhatIfTrial, windows: Windows, save: Callable[[HandEdits], None]) -> None:
     edits, turn = windows.edits, trial.view.turn
     entries = [entry for entry in windows.assembled(turn) if entry.block.component != "unlogged"][::-1]
     if not entries:

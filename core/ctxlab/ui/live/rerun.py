@@ -18,7 +18,7 @@ from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.status import run_to_show, show_status, watched
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import figures, headline, quoted
-from ctxlab.ui.what_if.trial import Trial
+from ctxlab.ui.what_if.trial import WhatIfTrial
 
 MAX_TURNS = 50
 MAX_SAMPLES = 20
@@ -26,7 +26,7 @@ MAX_VALUES_NAMED = 4
 MAX_TURNS_NAMED = 12
 
 
-def show_rerun(trial: Trial, setup: Setup) -> None:
+def show_rerun(trial: WhatIfTrial, setup: Setup) -> None:
     turn, windows, saved = trial.view.turn, windows_of(trial, setup), setup.preferences
     request = windows.request(turn)
     of_thread = [
@@ -63,7 +63,7 @@ def show_rerun(trial: Trial, setup: Setup) -> None:
     request_section("The exact request", f"turn-{turn}", lambda: request.params)
 
 
-def next_miss_button(trial: Trial) -> None:
+def next_miss_button(trial: WhatIfTrial) -> None:
     """The turns most worth a rerun are those whose logged call used something that the policy had cut."""
     result, view = trial.result, trial.view
     used = (result.turns[miss.need.turn - 1] for miss in result.misses if not miss.need.in_prose)
@@ -94,7 +94,11 @@ def _elsewhere(runs: list[LiveRun]) -> str:
 
 
 def _answer(
-    trial: Trial, windows: Windows, estimate: CostEstimate, run: LiveRun | None, earlier: EarlierRun | None
+    trial: WhatIfTrial,
+    windows: Windows,
+    estimate: CostEstimate,
+    run: LiveRun | None,
+    earlier: EarlierRun | None,
 ) -> None:
     view = trial.view
     now = sum(entry.tokens for entry in windows.entries(view.turn))
@@ -122,12 +126,12 @@ def _answer(
     )
 
 
-def _missed(trial: Trial) -> list[str]:
+def _missed(trial: WhatIfTrial) -> list[str]:
     needs = (miss.need for miss in trial.result.misses)
     return [need.value for need in needs if need.turn == trial.index and not need.in_prose]
 
 
-def _missing(trial: Trial) -> list[str]:
+def _missing(trial: WhatIfTrial) -> list[str]:
     values = _missed(trial)
     named = ", ".join(f"“{value[:80]}”" for value in values[:MAX_VALUES_NAMED])
     named += ", …" * (len(values) > MAX_VALUES_NAMED)

@@ -11,7 +11,7 @@ from ctxlab.explain.verdicts import miss_range
 from ctxlab.live.cost_estimate import CostEstimate
 from ctxlab.live.describing import spent
 from ctxlab.live.runs import LiveRun
-from ctxlab.live.summaries import Fold, Summarising, SummarySettings, folds, replay_with
+from ctxlab.live.summaries import Summarising, SummaryFold, SummarySettings, folds, replay_with
 from ctxlab.model import Usage
 from ctxlab.store.summaries import StoredSummary, forget_summaries, save_summaries
 from ctxlab.text import counted, money, size
@@ -21,7 +21,7 @@ from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.status import arriving, show_status, watched
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import figures, headline, quoted
-from ctxlab.ui.what_if.trial import Trial, starting_settings, stored_summaries
+from ctxlab.ui.what_if.trial import WhatIfTrial, starting_settings, stored_summaries
 from ctxlab.ui.widgets import open_row, table, tokens_column, turn_column
 from ctxlab.wire.types import Json
 
@@ -34,7 +34,7 @@ class _Progress:
     cached: list[StoredSummary]
 
 
-def show_summaries(trial: Trial, setup: Setup, data: Data) -> None:
+def show_summaries(trial: WhatIfTrial, setup: Setup, data: Data) -> None:
     view, made = trial.view, list(folds(trial.outcome))
     if not made:
         _offer_compaction(trial, data)
@@ -90,7 +90,7 @@ def _next_request(plan: Summarising) -> Json:
     return next(plan.wanted(), {})
 
 
-def _offer_compaction(trial: Trial, data: Data) -> None:
+def _offer_compaction(trial: WhatIfTrial, data: Data) -> None:
     headline("This policy makes no summary in this session, so there is none to write.")
     compacting = with_setting(data, "compaction", starting_settings(trial.view, "compaction"))
     if compacting != data:
@@ -102,7 +102,7 @@ def _offer_compaction(trial: Trial, data: Data) -> None:
     )
 
 
-def _answer(trial: Trial, made: list[Fold], quote: CostEstimate, run: LiveRun | None) -> None:
+def _answer(trial: WhatIfTrial, made: list[SummaryFold], quote: CostEstimate, run: LiveRun | None) -> None:
     totals, real = trial.outcome.totals, sum(fold.is_written for fold in made)
     missing = f"{miss_range(totals)} of {totals.needs:,} later-used values would have been missing"
     outcome = missing if totals.needs else "there is no evidence on what would have been missing"
@@ -134,7 +134,7 @@ def _show_arriving(setup: Setup, run: LiveRun | None) -> None:
             st.text(arriving(setup, run))
 
 
-def _show_folds(made: list[Fold]) -> None:
+def _show_folds(made: list[SummaryFold]) -> None:
     listing, detail = st.columns([3, 2], gap="medium")
     rows = [
         {

@@ -11,7 +11,7 @@ from ctxlab.store import Store
 from ctxlab.store.queries import Summary
 from ctxlab.text import counted, money, size
 from ctxlab.tune.figures import Limits
-from ctxlab.tune.results import Plan
+from ctxlab.tune.results import SearchPlan
 from ctxlab.tune.targets import TARGETS
 from ctxlab.ui.library import Library
 from ctxlab.ui.options import keep, recall
@@ -34,7 +34,7 @@ class Choices:
     shelf: Library
     sessions: Mapping[str, Summary]
     """The costliest first."""
-    plan: Plan
+    plan: SearchPlan
 
     @property
     def store(self) -> Store:
@@ -50,7 +50,7 @@ class Choices:
 
 def choose(shelf: Library) -> Choices:
     offered = dict(sorted((shelf.own or shelf.samples).items(), key=lambda pair: -(pair[1].cost_usd or 0)))
-    default = Plan()
+    default = SearchPlan()
     name = option("Run it with", "target", list(TARGETS), default.target.name, lambda key: TARGETS[key].title)
     st.caption("Only settings that this can express are tried.")
     sessions = _sessions(offered, "sessions" if shelf.own else "samples")
@@ -70,7 +70,7 @@ def choose(shelf: Library) -> Choices:
         )
         seed = option("Seed", "seed", range(10), default.seed, str)
     prices_button(model for session in sessions.values() for model in session.models)
-    return Choices(shelf, sessions, Plan(TARGETS[name], Limits(rate, peak or None), trials, seed))
+    return Choices(shelf, sessions, SearchPlan(TARGETS[name], Limits(rate, peak or None), trials, seed))
 
 
 def option(label: str, name: str, values: Sequence[T], default: T, shown: Callable[[T], str]) -> T:

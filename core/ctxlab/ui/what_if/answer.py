@@ -13,10 +13,10 @@ from ctxlab.text import size
 from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.text import figures, headline, md, quoted
 from ctxlab.ui.timeline import Panel, show_timeline
-from ctxlab.ui.what_if.trial import Trial
+from ctxlab.ui.what_if.trial import WhatIfTrial
 
 
-def show_answer(trial: Trial) -> None:
+def show_answer(trial: WhatIfTrial) -> None:
     was, now = trial.baseline.totals, trial.outcome.totals
     headline(verdicts.verdict(was, now))
     # A fixed number of elements, so that the chart below keeps its place and is redrawn, not rebuilt.
@@ -59,7 +59,7 @@ def show_answer(trial: Trial) -> None:
     st.caption(md(" ".join(caveats)))
 
 
-def _about_the_model(trial: Trial) -> list[str]:
+def _about_the_model(trial: WhatIfTrial) -> list[str]:
     if not (model := trial.policy.model):
         return []
     if model in unpriced_models(trial.outcome):
@@ -76,7 +76,7 @@ def _misses(totals: Totals) -> tuple[str, str]:
     return verdicts.miss_range(totals), f"of {totals.needs:,}; {totals.name_only:,} name only"
 
 
-def _level(trial: Trial) -> tuple[str, int] | None:
+def _level(trial: WhatIfTrial) -> tuple[str, int] | None:
     """The limit on the whole prompt that the policy works to."""
     policy = trial.policy
     compaction, clearing = policy.compaction, policy.clear_tool_results

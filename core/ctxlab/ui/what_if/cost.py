@@ -12,7 +12,7 @@ from ctxlab.replay.results import Outcome
 from ctxlab.text import counted, money, percent
 from ctxlab.ui.library import Opened
 from ctxlab.ui.text import figures, md
-from ctxlab.ui.what_if.trial import Trial
+from ctxlab.ui.what_if.trial import WhatIfTrial
 from ctxlab.ui.widgets import table, tokens_column
 
 SIDE = "Side calls and server tools"
@@ -21,7 +21,7 @@ REFETCHING = "Re-fetching what is missing"
 TOTAL = "Total"
 
 
-def show_cost(trial: Trial) -> None:
+def show_cost(trial: WhatIfTrial) -> None:
     prices = trial.view.replayer.prices
     (was_tokens, was), (now_tokens, now) = (_bill(side, prices) for side in (trial.baseline, trial.outcome))
     baseline, totals = trial.baseline.totals, trial.outcome.totals

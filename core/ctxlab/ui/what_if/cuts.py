@@ -11,11 +11,11 @@ from ctxlab.text import counted, size
 from ctxlab.ui.blocks import block_browser, show_block
 from ctxlab.ui.labels import one_line, reason_for
 from ctxlab.ui.selection import selection
-from ctxlab.ui.what_if.trial import Trial
+from ctxlab.ui.what_if.trial import WhatIfTrial
 from ctxlab.ui.widgets import table, tokens_column
 
 
-def show_cuts(trial: Trial) -> None:
+def show_cuts(trial: WhatIfTrial) -> None:
     view, thread = trial.view, trial.result.thread
     logged = trial.baseline.turns(view.thread.id)[view.turn - 1].assembly.tokens
     cuts = _cuts(trial.result.path(trial.index))
@@ -67,7 +67,7 @@ def _cuts(path: Sequence[TurnResult]) -> list[tuple[TurnResult, Edit]]:
     return sorted(last.values(), key=lambda cut: (-cut[0].number, -cut[1].tokens_removed))
 
 
-def _jumps(trial: Trial) -> None:
+def _jumps(trial: WhatIfTrial) -> None:
     here = trial.view.turn
     edited = [
         row.number
@@ -82,7 +82,7 @@ def _jumps(trial: Trial) -> None:
         )
 
 
-def _budget_report(trial: Trial) -> None:
+def _budget_report(trial: WhatIfTrial) -> None:
     budget, assembly = trial.policy.budget, trial.turn.assembly
     if not budget or not budget.limits:
         return

@@ -14,7 +14,7 @@ from ctxlab.ui.library import Opened
 from ctxlab.ui.selection import preset_data, preset_of
 from ctxlab.ui.text import md
 from ctxlab.ui.what_if.fields import Form
-from ctxlab.ui.what_if.trial import Trial, starting_settings
+from ctxlab.ui.what_if.trial import WhatIfTrial, starting_settings
 from ctxlab.ui.widgets import controlled, section
 
 CUSTOM = "Your own"
@@ -32,7 +32,7 @@ REPLACED_BY = {"scratch.over": "over_characters", "scratch.preview_tokens": "pre
 
 
 def policy_editor(
-    view: Opened, read: Callable[[], Data], write: Callable[[Data], None], trial: Trial | None
+    view: Opened, read: Callable[[], Data], write: Callable[[Data], None], trial: WhatIfTrial | None
 ) -> None:
     """`trial` is the policy's replay, or None if it cannot run."""
     idle = trial.idle if trial else {}
@@ -61,7 +61,7 @@ def _facts(_view: Opened, session: str) -> tuple[int, list[str], list[str]]:
     return max(2000, round(1.25 * largest)), tools, ["*", *(agent.id for agent in agents[1:])]
 
 
-def _budget_use(trial: Trial) -> dict[str, str]:
+def _budget_use(trial: WhatIfTrial) -> dict[str, str]:
     """What the open turn's window holds of each cap, whether or not the cap is set."""
     if not (budget := trial.policy.budget):
         return {}

@@ -16,7 +16,7 @@ from ctxlab.ui.labels import reason_for
 from ctxlab.ui.links import at_turn, link_button
 from ctxlab.ui.rows import choice_table
 from ctxlab.ui.text import figures
-from ctxlab.ui.what_if.trial import Trial
+from ctxlab.ui.what_if.trial import WhatIfTrial
 from ctxlab.ui.widgets import turn_column
 
 LIMITS = (
@@ -39,7 +39,7 @@ class Stop(NamedTuple):
     note: str = ""
 
 
-def show_misses(trial: Trial) -> None:
+def show_misses(trial: WhatIfTrial) -> None:
     totals, result = trial.outcome.totals, trial.result
     _summary(totals, trial.baseline.totals)
     misses = sorted(result.misses, key=lambda miss: miss.need.in_prose)

@@ -13,7 +13,7 @@ from ctxlab.ui.chart import Figure, show_chart
 from ctxlab.ui.selection import MOST_PINS, preset_of, selection
 from ctxlab.ui.text import md
 from ctxlab.ui.timeline import thinned
-from ctxlab.ui.what_if.trial import Trial, trial_of
+from ctxlab.ui.what_if.trial import WhatIfTrial, trial_of
 from ctxlab.ui.widgets import table
 
 
@@ -31,7 +31,7 @@ def pin_button(data: Data) -> None:
         st.rerun()
 
 
-def show_pins(trial: Trial, current: Data) -> None:
+def show_pins(trial: WhatIfTrial, current: Data) -> None:
     pins = selection().pins
     if not pins:
         st.caption(f"Pin up to {MOST_PINS} policies with the button at the top, and they appear here.")

@@ -8,12 +8,12 @@ from ctxlab.explain import verdicts
 from ctxlab.explain.proxy_command import proxy_notes, run_command
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import md, quoted
-from ctxlab.ui.what_if.trial import Trial, trial_of
+from ctxlab.ui.what_if.trial import WhatIfTrial, trial_of
 
 MEASURE = "Editing can change what the agent does. To measure the saving, add `--control 50%`."
 
 
-def show_proxy_command(trial: Trial) -> None:
+def show_proxy_command(trial: WhatIfTrial) -> None:
     view, agent = trial.view, trial.view.summary.agent_name
     data = policy_data(proxy_policy(trial.policy)[0])
     verdict = verdicts.verdict(trial.baseline.totals, trial_of(view, data).outcome.totals)

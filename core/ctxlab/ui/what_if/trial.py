@@ -75,7 +75,7 @@ def _saves(logged: Totals, replayed: Totals) -> bool:
 
 
 @dataclass(frozen=True)
-class Trial:
+class WhatIfTrial:
     """One policy on the open session."""
 
     view: Opened
@@ -110,11 +110,11 @@ class Trial:
         return self.result.turns[self.index - 1]
 
 
-def trial_of(view: Opened, data: Data) -> Trial:
+def trial_of(view: Opened, data: Data) -> WhatIfTrial:
     """Raises PolicyError. Uses the real summaries that are stored, and never has one written."""
     policy, stored = validated(data), stored_summaries(view)
     key = f"{view.session_key} {hash(stored)} {json.dumps(data, sort_keys=True)}"
-    return Trial(view, *_replayed(view, policy, stored, key), key)
+    return WhatIfTrial(view, *_replayed(view, policy, stored, key), key)
 
 
 def summary_store(view: Opened) -> Store:
