@@ -5,9 +5,9 @@ import random
 import pytest
 
 from ctxlab.tokens.sizing import sized_thread
-from tests.agent.sending import send_every_preset
 from tests.formats.reading import read_file
 from tests.live.server import Server
+from tests.runtime.sending import send_every_preset
 
 FOLDERS = (
     *("api-captures", "atif", "claude-code", "codex", "gemini-cli", "langfuse", "messages"),

@@ -15,9 +15,9 @@ import pytest
 import ctxlab
 from ctxlab.assembler.policy_files import presets
 from ctxlab.runtime import conversation
-from tests.agent.test_requests import picture
 from tests.formats.reading import read_file
 from tests.live.server import Fault, redacted_thinking, text, thinking, tool_use
+from tests.runtime.test_requests import picture
 
 MODEL = "claude-sonnet-5-5"
 TOOLS = [{"name": "read", "input_schema": {"type": "object"}}]

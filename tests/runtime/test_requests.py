@@ -20,10 +20,10 @@ from ctxlab.runtime.requests import blank_request, logged_request, write_window
 from ctxlab.tokens.sizing import sized_thread
 from ctxlab.wire.protocols import ANTHROPIC, CHAT
 from ctxlab.wire.tools import derived_tools
-from tests.agent.sending import MODEL, send_every_preset, windows
 from tests.formats.reading import read_file
 from tests.live.request_rules import Signatures, check, positions
 from tests.replay.generated import policies, threads
+from tests.runtime.sending import MODEL, send_every_preset, windows
 
 OLDER = "claude-sonnet-4-6"
 FIXTURES = sorted((sample_logs()[0].parents[1] / "tests" / "formats" / "fixtures").iterdir())

@@ -1,7 +1,0 @@
-import pytest
-
-
-@pytest.fixture
-def client(server):
-    with server.client() as client:
-        yield client
