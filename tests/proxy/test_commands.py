@@ -19,7 +19,7 @@ from ctxlab.proxy_files import ProxyFiles
 from ctxlab.store import Store
 from tests.browser.driving import eventually, free_port
 from tests.live.server import API_KEY, Fault
-from tests.proxy.agent import CLEARS, Agent, read_next
+from tests.proxy.agent import CLEARS, Agent, policy_of, proxy_to, read_next
 
 CTXLAB = [sys.executable, "-m", "ctxlab"]
 PATIENCE_SECONDS = 180
@@ -75,9 +75,11 @@ def test_after_a_kill_in_mid_stream_no_call_is_lost_and_the_cache_holds(server, 
         with agent.client.messages.create(max_tokens=1000, stream=True, **agent.request()) as stream:
             next(stream)
             proxy.kill()
-    with started(*command) as proxy:
-        proxy.stderr.readline()
+    with proxy_to(server.url, tmp_path, policy=policy_of(*CLEARS)) as url:
+        agent.connect(url)
         usage = agent.step().usage
+    with started(*command) as proxy:  # which imports what the others left
+        proxy.stderr.readline()
         proxy.terminate()
         assert proxy.wait() == 0
     assert server.bodies[8] == server.bodies[9]

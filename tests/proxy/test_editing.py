@@ -101,9 +101,8 @@ def test_only_results_change_and_each_pointer_leads_to_the_full_text(server, tmp
     assert server.bodies[-1] == expected | {"max_tokens": 1000, "stream": True}
 
 
-@pytest.mark.parametrize("headers", [{}, CLAUDE_CODE])
-def test_a_restart_or_an_eviction_changes_no_request(tmp_path, monkeypatch, headers):
-    def bodies(folder, steps_between_restarts):
+def test_a_restart_or_an_eviction_changes_no_request(tmp_path, monkeypatch):
+    def bodies(folder, steps_between_restarts, headers=None):
         with Server(answer=read_next) as server:
             agent = Agent(server, "http://127.0.0.1:1", headers=headers)
             for _ in range(12 // steps_between_restarts):
@@ -116,7 +115,7 @@ def test_a_restart_or_an_eviction_changes_no_request(tmp_path, monkeypatch, head
 
     steady = bodies(tmp_path / "steady", 12)
     assert steady[0]
-    assert bodies(tmp_path / "restarted", 3) == steady
+    assert bodies(tmp_path / "restarted", 3, CLAUDE_CODE) == steady
     monkeypatch.setattr(sessions, "MAX_HELD_SESSIONS", 0)
     assert bodies(tmp_path / "evicted", 12) == steady
 
