@@ -15,6 +15,7 @@ import zstandard
 from ctxlab.assembler.strategies.clear_tool_results import ClearToolResults
 from ctxlab.cli.proxy import proxy_settings
 from ctxlab.integrations.proxy import sessions
+from ctxlab.integrations.proxy.exchange import Exchange
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.replay.cache import CacheSettings
 from ctxlab.replay.loop import simulate
@@ -120,17 +121,25 @@ def test_a_restart_or_an_eviction_changes_no_request(tmp_path, monkeypatch):
     assert bodies(tmp_path / "evicted", 12) == steady
 
 
-def test_an_evicted_session_is_freed_without_the_garbage_collector(server, tmp_path, monkeypatch):
-    def held():
+def test_an_evicted_session_is_freed_without_the_garbage_collector(tmp_path, monkeypatch):
+    def assemblers():
         return {id(held) for held in gc.get_objects() if type(held) is ThreadAssembler}
 
-    monkeypatch.setattr(sessions, "MAX_HELD_SESSIONS", 0)
+    def call(name):
+        body = json.dumps({"model": MODEL, "messages": [{"role": "user", "content": "Go."}]}).encode()
+        exchange = Exchange(held, "/v1/messages", {"x-session-id": name}, body)
+        exchange.edited()
+        exchange.feed(b'{"content": []}')
+        exchange.record()
+
+    monkeypatch.setattr(sessions, "MAX_HELD_SESSIONS", 2)
+    held = sessions.Sessions(ProxyFiles(tmp_path / "db"), sessions.Settings(policy_of(preset="recommended")))
     gc.disable()  # as the proxy runs it rarely
     try:
-        before = held()
-        with proxy_to(server.url, tmp_path, policy=policy_of(preset="recommended")) as url:
-            Agent(server, url).run(3)
-        assert held() <= before
+        before = assemblers()
+        for name in "abcde":
+            call(name)
+        assert len(assemblers() - before) == 2
     finally:
         gc.enable()
 
