@@ -24,7 +24,7 @@ SUMMARIES = f"""
 WITH totals AS (
     SELECT session_id, count(*) AS turns,
         sum(COLUMNS('^(input|cache_write|cache_read|output|prompt)_tokens$')) FILTER (NOT is_guess),
-        max(prompt_tokens) AS peak_prompt_tokens,
+        max(prompt_tokens) FILTER (role != 'summariser') AS peak_prompt_tokens,
         sum(COLUMNS('^side_.*_tokens$')) FILTER (NOT is_guess),
         round(coalesce(sum(cost_usd) FILTER (NOT is_guess), 0), 8) AS known_usd,
         sum(unpriced_calls) AS unpriced_calls,
@@ -32,7 +32,8 @@ WITH totals AS (
         count(*) FILTER (is_guess) AS guessed_turns,
         sum(prompt_tokens) FILTER (is_guess) AS guessed_prompt_tokens,
         round(sum(cost_usd) FILTER (is_guess), 8) AS guessed_cost_usd
-    FROM priced_turns GROUP BY session_id
+    FROM priced_turns JOIN (SELECT session_id, thread, role FROM threads) USING (session_id, thread)
+    GROUP BY session_id
 ), named AS (
     SELECT session_id, list_sort(list(DISTINCT name) FILTER (name != '')) AS models
     FROM (SELECT session_id, {BILLED_MODEL} AS name FROM calls WHERE NOT inherited) GROUP BY session_id
