@@ -107,9 +107,12 @@ class SearchResult:
 
     @cached_property
     def has_nothing_to_tune(self) -> bool:
-        """Whether every policy that was tried leaves every session as the baseline has it."""
-        unchanged = self.scores[self.baseline]
-        return bool(self.candidates) and all(self.scores[trial] == unchanged for trial in self.candidates)
+        """Whether no policy that was tried changes a prompt, or saves by the cache's lifetime alone."""
+        return bool(self.candidates) and all(
+            tried.prompt_tokens == unchanged.prompt_tokens and tried.cost_usd >= unchanged.cost_usd
+            for trial in self.candidates
+            for tried, unchanged in zip(self.scores[trial], self.scores[self.baseline], strict=True)
+        )
 
     @property
     def recommended(self) -> Trial | None:
