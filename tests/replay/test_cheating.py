@@ -55,20 +55,22 @@ def rewriting(rewrite):
 def summarising(rewrite, tokens=None):
     def cheat(window, entry):
         text = rewrite(entry.block.text)
-        window.take_all([entry], "cheat", "summarised")
-        window.make("cheat", Block("summary", text, tokens=tokens or len(text)), entry.position, "whole", ())
+        window.take_all([entry], Reason("cheat"), "summarised")
+        window.make(
+            Reason("cheat"), Block("summary", text, tokens=tokens or len(text)), entry.position, "whole", ()
+        )
 
     return cheat
 
 
 def moving_names_to_the_call(window, entry):
     call = window.by_id[entry.block.answers]
-    window.rewrite(call, "cheat", listed(entry.block.text), 50, "trimmed", "trimmed")
+    window.rewrite(call, Reason("cheat"), listed(entry.block.text), 50, "trimmed", "trimmed")
     window.rewrite(entry, Reason("cheat"), "", 1, "cleared", "cleared")
 
 
 def entering_again_as_names(window, entry):
-    window.change("dropped", "cheat", entry, None)
+    window.change("dropped", Reason("cheat"), entry, None)
     window.enter(replace(entry.block, text=listed(entry.block.text)), entry.component)
 
 
@@ -144,6 +146,7 @@ HARSH = {
         ["prune.keep_recent=1", "prune.patience=0", "prune.at_least=0", f"prune.pointer_percent={percent}"]
         for percent in (0, 20, 50)
     ],
+    "recall": [["recall.folder=pruned", "clear_tool_results.keep=0"]],
     "retrieval": [["components.retrieved=List", "retrieval.tokens=10"]],
     "rolling_summary": [["rolling_summary.at=4", "rolling_summary.keep_recent=1"]],
     "scratch": [["scratch.over=10", f"scratch.preview_tokens={tokens}"] for tokens in (0, 30, 50)],
