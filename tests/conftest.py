@@ -1,4 +1,6 @@
+import gc
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -20,6 +22,8 @@ AGENT_FOLDERS = (
     "QWEN_RUNTIME_DIR",
 )
 
+gc.set_threshold(200_000)  # as the product sets it; the default spends much of the run on full collections
+signal.signal(signal.SIGINT, signal.default_int_handler)  # which a shell ignores for a background job
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
