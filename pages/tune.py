@@ -24,7 +24,7 @@ job = job_for("search", choices, choices.plan, partial(search, plan=choices.plan
 # In this order: the job may finish in between, and must not then seem to have stopped short.
 is_running, is_complete, findings = job.is_running, job.is_complete, job.result
 
-headline("Tuning could not finish." if job.error else sentence(choices, findings, is_complete))
+headline("Tuning could not finish." if job.error else sentence(choices, findings, is_complete, is_running))
 with st.container():
     show_progress("search", job, findings, is_running)
 

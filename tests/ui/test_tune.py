@@ -85,6 +85,7 @@ def test_a_search_can_be_stopped_and_resumed(own, monkeypatch):
     app.button(key="stop-search").click().run()
     gate.set()
     assert "Stopped at" in words(finished(app)) and not app.code
+    assert app.subheader[0].value == "The search for the best policy for 2 sessions has not finished."
     assert finished(app.button(key="resume-search").click().run()).code
 
 

@@ -20,12 +20,13 @@ RULE_HELP = {"prune": wording.PRUNING, "thin": wording.THINNING}
 LANGUAGES = {".toml": "toml", ".json": "json", ".py": "python"}
 
 
-def sentence(choices: Choices, findings: SearchResult | None, is_complete: bool) -> str:
+def sentence(choices: Choices, findings: SearchResult | None, is_complete: bool, is_running: bool) -> str:
     if findings and is_complete:
         return wording.verdict(findings)
     if findings and findings.best and findings.best != findings.baseline:
         return f"The best so far is {wording.outcome(findings.figures(findings.best))}."
-    return f"Looking for the best policy for {counted(len(choices.sessions), 'session')}."
+    goal = f"the best policy for {counted(len(choices.sessions), 'session')}"
+    return f"Looking for {goal}." if is_running else f"The search for {goal} has not finished."
 
 
 def show_answer(choices: Choices, findings: SearchResult, is_complete: bool) -> None:
