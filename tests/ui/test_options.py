@@ -1,7 +1,8 @@
 import pytest
 
 from ctxlab.ui.options import keep, recall
-from ctxlab.ui.selection import Selection
+from ctxlab.ui.selection import NOTHING_SELECTED, Selection
+from tests.ui.app import checked, run
 
 
 @pytest.fixture
@@ -64,3 +65,12 @@ def test_a_damaged_parameter_is_named(query):
     chosen, [(name, text)] = Selection.from_query("Replay", query), query.items()
     assert chosen.notices == [f"The link's {name}={text} is damaged or unknown, and was ignored."]
     assert chosen.as_query() == {}
+
+
+def test_back_can_undo_the_first_search_and_the_menu_does_not(database):
+    app = run("sessions", search="no such words")
+    app.query_params.clear()
+    assert checked(app.run()).subheader[0].value == "No session matches."
+    app.query_params = dict(NOTHING_SELECTED)
+    assert checked(app.run()).subheader[0].value != "No session matches."
+    assert list(app.query_params) == list(NOTHING_SELECTED)

@@ -17,6 +17,8 @@ NUMBERS = ("turn", "block", "row", "since", "usable")
 UNLISTED = ("page", "options", "linked", "notices")
 MOST_PINS = 4
 MAX_QUOTED = 60
+NOTHING_SELECTED = {"session": ""}
+"""What back_button.js puts in place of an empty query, so that Back can return to it."""
 OTHER_PAGES_OPTION = re.compile(r"([A-Z][\w-]*)\.(.+)")
 
 
@@ -167,7 +169,7 @@ def read_url(page: str) -> None:
 def write_url() -> None:
     """Runs after every page. A fragment that changes the selection must call it too."""
     query = st.session_state["written_query"] = selection().as_query()
-    if query != st.query_params.to_dict():
+    if st.query_params.to_dict() not in (query, query or NOTHING_SELECTED):
         st.query_params.from_dict(query)
 
 
