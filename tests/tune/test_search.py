@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from random import Random
 
@@ -290,3 +291,10 @@ def test_references_are_replayed_but_are_never_policies(findings):
     assert not any(it.reference for it in (*findings.candidates, *findings.frontier))
     with pytest.raises(PolicyError):
         validated(Trial.of({"eviction": {}}).data)
+
+
+def test_a_preset_that_beats_an_empty_search_is_named(findings):
+    presets = {"as-logged": AS_LOGGED, "thrifty": findings.best}
+    empty = replace(findings, candidates=[], folds=[], presets=presets)
+    assert re.match(r"The search found nothing .* the preset thrifty is \d+% cheaper", wording.verdict(empty))
+    assert wording.verdict(replace(empty, presets={})).startswith("Nothing beats the log")

@@ -122,7 +122,16 @@ class SearchResult:
     @property
     def own_alternative(self) -> Trial | None:
         """The cheapest of `own_policies` within the limits, if it beats the log."""
-        tried = {trial: self.against_log(trial) for trial in self.own_policies}
+        return self._cheapest_saver(self.own_policies)
+
+    @property
+    def cheapest_preset(self) -> str | None:
+        """The cheapest preset within the limits, if it beats the log. Only ctxlab can run them all."""
+        names = {trial: name for name, trial in self.presets.items()} if self.plan.target is CTXLAB else {}
+        return names[trial] if (trial := self._cheapest_saver(list(names))) else None
+
+    def _cheapest_saver(self, trials: Sequence[Trial]) -> Trial | None:
+        tried = {trial: self.against_log(trial) for trial in trials}
         savers = [
             trial
             for trial in tried

@@ -74,6 +74,9 @@ def verdict(result: SearchResult) -> str:
         return "No recommendation: no tool call here uses an earlier value, so losses cannot be measured."
     if best is None:
         return f"No policy that was tried stays within {within}, and within the model's window."
+    if best == result.baseline and (name := result.cheapest_preset):
+        saving = outcome(result.figures(result.presets[name]), baseline)
+        return f"The search found nothing within {within}, but the preset {name} is {saving}."
     if best == result.baseline:
         return f"Nothing beats {baseline} {'safely ' * bool(limits.margin)}within {within}."
     if result.status == "nothing beats the log":
