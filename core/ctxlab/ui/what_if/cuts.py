@@ -1,6 +1,7 @@
 """What the policy cut from one turn's window, and why."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import streamlit as st
 
@@ -9,7 +10,7 @@ from ctxlab.model import Block
 from ctxlab.replay.results import TurnResult
 from ctxlab.text import counted, size
 from ctxlab.ui.blocks import block_browser, show_block
-from ctxlab.ui.labels import one_line, reason_for
+from ctxlab.ui.labels import one_line, reason_for, title_of
 from ctxlab.ui.selection import selection
 from ctxlab.ui.what_if.trial import WhatIfTrial
 from ctxlab.ui.widgets import table, tokens_column
@@ -45,8 +46,15 @@ def show_cuts(trial: WhatIfTrial) -> None:
             st.text(f"What stays, {size(rest.tokens)} tokens: {one_line(rest.block.text, 160)}")
         show_block(thread, block, made.get(block.id), height=300 if rest else 360)
 
-    why = st.column_config.TextColumn(width=175)
-    block_browser(thread, originals, f"cuts-{view.turn}", rows, show, Tokens=tokens_column("Cut"), Why=why)
+    # There is no room for a block's content beside these columns, so its name says what it is.
+    titled = [{"Block": title_of(block, thread)} | row for block, row in zip(originals, rows, strict=True)]
+    columns: dict[str, Any] = {
+        "Block": st.column_config.TextColumn(width=230),
+        "Tokens": tokens_column("Cut"),
+        "Why": st.column_config.TextColumn(width=175),
+        "Content": None,
+    }
+    block_browser(thread, originals, f"cuts-{view.turn}", titled, show, **columns)
 
 
 def _is_cut(edit: Edit) -> bool:
