@@ -7,8 +7,9 @@ from tests.browser.driving import Dashboard, browser_path, chromium, serving
 BROWSER_IS_REQUIRED = bool(os.environ.get("CTXLAB_REQUIRE_BROWSER"))
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
+    """Playwright holds an event loop while it runs, in which no other test could call `asyncio.run`."""
     if not browser_path():
         (pytest.fail if BROWSER_IS_REQUIRED else pytest.skip)("needs Chromium or Chrome on PATH")
     with chromium() as launched:

@@ -66,15 +66,15 @@ def test_log_text_stays_text_even_without_the_security_policy(browser, address, 
     app.page.close()
 
 
-def test_the_security_policy_stops_a_foreign_image(app):
-    app.open()
-    blocked = app.page.evaluate(
-        """url => new Promise((done) => {
-            document.addEventListener("securitypolicyviolation", (event) => done(event.blockedURI));
-            new Image().src = url;
-        })""",
-        f"{ELSEWHERE}/image.png",
-    )
+def test_the_security_policy_stops_a_foreign_image(browser, address):
+    with Dashboard(browser, address) as app:
+        blocked = app.open().page.evaluate(
+            """url => new Promise((done) => {
+                document.addEventListener("securitypolicyviolation", (event) => done(event.blockedURI));
+                new Image().src = url;
+            })""",
+            f"{ELSEWHERE}/image.png",
+        )
     assert blocked.startswith(ELSEWHERE)
 
 

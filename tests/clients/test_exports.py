@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from ctxlab.assembler.policy_files import validated
 from tests.browser.conftest import browser  # noqa: F401 (a fixture)
 from tests.browser.driving import Dashboard, serving
+from tests.browser.test_tune import open_first_row
 from tests.clients.availability import require
 from tests.clients.long_task import Trail, assert_as_predicted, observed, predicted
 from tests.clients.programs import CLAUDE_CODE, CODEX
@@ -63,7 +64,7 @@ def follow(app, run):
     (run.folder / "subagent-4").touch()
     turns = len(run.wait().billed("main", "subagent"))
     expect(app.headline).to_contain_text(f"{turns} turns in 2 threads cost $")
-    expect(app.page.get_by_label("Turn number")).to_have_value(str(len(run.billed("main"))))
+    expect(app.page.get_by_label("Turn number")).to_have_attribute("max", str(len(run.billed("main"))))
     app.settle()
 
 
@@ -82,7 +83,7 @@ def tune(app, target):
     ).to_be_visible()
     export = app.settle().download("Download").decode()
     cost = DOLLARS.search(app.main.get_by_test_id("stMetric").first.inner_text())[0]
-    app.click("Open in What-if")
+    open_first_row(app.click("By session"))
     expect(app.main.get_by_test_id("stMetricValue").first).to_have_text(cost)
     return export, validated(json.loads(app.settle().query["policy"]))
 
