@@ -20,6 +20,7 @@ def audited(corpus):
     return [(replayer, audit(replayer)) for replayer in map(Replayer, sessions)]
 
 
+@pytest.mark.slow
 def test_long_logs_give_a_handful_of_findings_and_no_false_alarm(audited):
     for replayer, found in audited:
         print(f"\n{replayer.session.id}: {found.bill}", *(it.message for it in found.findings), sep="\n  ")

@@ -62,6 +62,7 @@ def assert_match(found, entry):
     assert {key: found[key] for key in stated} == stated
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPECTED)
 def test_totals(name, corpus, monkeypatch):
     entry, path, read = dict(EXPECTED[name]), corpus / name, partial(figures, monkeypatch=monkeypatch)
@@ -75,6 +76,7 @@ def test_totals(name, corpus, monkeypatch):
         assert_match(read([path]), together | {"subagent_threads": subagents})
 
 
+@pytest.mark.slow
 def test_a_quantity_has_one_value_everywhere_and_export_loses_nothing(corpus):
     import_logs(store := Store(), [corpus])
     found, prices = summaries(store, store.prices()), store.prices()

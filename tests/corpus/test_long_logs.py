@@ -17,6 +17,7 @@ EXPECTED = json.loads(LISTING.read_text()) if LISTING.exists() else {"absent": {
 PROVENANCE = {"repo", "commit", "path", "model", "date"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPECTED)
 def test_totals_and_that_no_policy_gets_unearned_credit(name):
     imported = import_logs(store := Store(), [shared_folder("long-logs") / name])

@@ -19,6 +19,7 @@ def replayers(corpus):
     return [Replayer(session) for session in every_session()]
 
 
+@pytest.mark.slow
 def test_as_logged_gives_each_billed_prompt_and_the_bill_to_the_cent(replayers):
     priced = 0
     for replayer in replayers:
@@ -65,6 +66,7 @@ def test_a_slight_edit_makes_a_slight_difference(replayers):
         assert totals.cost_usd == pytest.approx(replayer.baseline.totals.cost_usd, rel=0.002)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", presets())
 def test_every_preset_runs_on_every_log(replayers, preset):
     policy = load_policy(preset, ["apply_to=all"])

@@ -22,6 +22,7 @@ def test_every_format_is_listed(corpus):
     assert {it.name for it in corpus.iterdir() if it.is_dir()} - {"LICENSES"} == set(FOLDERS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_requests_are_accepted(corpus, folder):
     chance = random.Random(folder)

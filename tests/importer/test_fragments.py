@@ -36,6 +36,7 @@ def test_heads_tails_and_middles_change_no_total(name, whole_first, store):
     assert all(store.load(session_id) for session_id in imported.session_ids)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOGS)
 @settings(max_examples=5, phases=[Phase.generate])  # shrinking would take minutes
 @given(st.data())

@@ -20,6 +20,7 @@ def test_every_kind_of_link_opens_its_text_in_the_samples():
     assert set(follow_links(sample_logs())) == KINDS
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("empty_store")
 def test_every_kind_of_link_opens_its_text_in_long_logs():
     paths = [
