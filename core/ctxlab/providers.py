@@ -29,6 +29,13 @@ CLAUDE_CACHE_MINIMUMS: dict[str, dict[Version, int]] = {
     "sonnet": {(0, 0): 1024, (5, 5): 512},
     "haiku": {(0, 0): 2048, (4, 5): 4096, (5, 5): 512},
 }
+# From this version of a family on, a cache read costs this share of the input price. Before, it costs 0.1.
+CLAUDE_CHEAP_READS: dict[str, tuple[Version, float]] = {
+    "opus": ((5, 5), 0.05),
+    "sonnet": ((5, 5), 0.05),
+    "fable": ((5, 1), 0.025),
+    "mythos": ((5, 1), 0.025),
+}
 CLAUDE_KEEPS_THINKING: dict[str, Version] = {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 5)}
 CLAUDE_BINDS_THINKING: dict[str, Version] = {"fable": (5, 1), "mythos": (5, 1)}
 
@@ -124,9 +131,10 @@ def _claude(family: str, version: Version) -> ModelTraits:
     minimums = CLAUDE_CACHE_MINIMUMS.get(family, {(0, 0): 512})
     minimum = minimums[max(since for since in minimums if since <= version)]
     is_new = version >= (4, 7)
+    cheap_since, cheap_read = CLAUDE_CHEAP_READS.get(family, ((0, 0), 0.1))
+    read = cheap_read if version >= cheap_since else 0.1
     return ModelTraits(
-        # Reads cost from 0.025 to 0.1 of input, by model. The dearest is assumed.
-        CacheRules(minimum, lookback=20, offered=(300, HOUR), factors=(0.1, 1.25, 2)),
+        CacheRules(minimum, lookback=20, offered=(300, HOUR), factors=(read, 1.25, 2)),
         prose_ratio=1.49 if is_new else 1.10,
         code_ratio=1.52 if is_new else 1.20,
         tool_framing=30,

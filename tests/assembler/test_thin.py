@@ -130,6 +130,14 @@ def test_it_waits_longer_where_a_rewrite_costs_more():
     assert by_hour[0] > batches(main_of(script, "thin.patience=23", "cache.lifetime=5m"))[0]
 
 
+@pytest.mark.parametrize(("model", "reads"), [("claude-sonnet-5-5", 24), ("claude-fable-5-1", 49)])
+def test_it_waits_longer_where_reads_are_cheap(model, reads):
+    usual, cheap = (Script(name).user().calls(250).say() for name in ("claude-sonnet-5", model))
+    patient = batches(main_of(cheap, "thin.patience=23"))
+    assert patient[0] == batches(main_of(usual, f"thin.patience={2 * reads}"))[0]
+    assert patient[0] > batches(main_of(usual, "thin.patience=23"))[0]
+
+
 def test_a_human_message_brings_a_batch_forward():
     script = Script().user().calls(12).say().user().calls(60).say()
     hasty, patient = (batches(main_of(script, f"thin.request_percent={it}"))[0] for it in (10, 100))

@@ -8,15 +8,21 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.assembler.proxy_policy import proxy_policy
+from ctxlab.prices import Override, Prices
 from ctxlab.replay import Replayer
 from tests.benchmarks.logs import LONG_LOG_TURNS, sessions_in, shared, show
 from tests.clients.install import ROOT
 from tests.clients.sandbox import UNSHARE
 
 MODEL = "claude-sonnet-5-5"
+PRICES = {
+    "the referee's: a read is 0.1 of input": Prices({MODEL: Override(1, 5, 0.1, 1.25)}),
+    "the model's list prices: a read is 0.05": Prices(),
+}
 ADDRESSES = "--port {port} --upstream {upstream}"
 PEERS = {
     "llmslim": f"proxy {ADDRESSES}",
@@ -55,12 +61,27 @@ def judged(command, logs, home, vocabularies=None):
     return json.loads(output)
 
 
-def predicted_change(home):
+def recordings(home):
+    """By length, so that two runs' sessions of the same log come in the same place."""
+    sessions = sessions_in(*home.rglob("sessions/*.jsonl"))
+    return sorted(sessions, key=lambda session: sum(len(thread.turns) for thread in session.threads))
+
+
+def changes(before, after):
+    each = [new / old - 1 for old, new in zip(before, after, strict=True)]
+    return [f"{change:+.1%}" for change in (sum(after) / sum(before) - 1, median(each), max(each))]
+
+
+def prediction_rows(recorded, edited):
     """Without re-fetching, which the referee's agent never does."""
     policy = proxy_policy(load_policy("recommended"))[0]
-    replays = [Replayer(session).replay(policy) for session in sessions_in(*home.rglob("sessions/*.jsonl"))]
-    before = sum(replay.baseline.totals.cost_usd for replay in replays)
-    return sum(replay.result.totals.cost_usd for replay in replays) / before - 1
+    for name, prices in PRICES.items():
+        replays = [Replayer(session, prices).replay(policy) for session in recorded]
+        before = [replay.baseline.totals.cost_usd for replay in replays]
+        predicted = [replay.result.totals.cost_usd for replay in replays]
+        billed = [Replayer(session, prices).baseline.totals.cost_usd for session in edited]
+        yield name, "predicted", *changes(before, predicted)
+        yield name, "billed", *changes(before, billed)
 
 
 def row(name, verdict):
@@ -84,12 +105,12 @@ def main():
             commands[peer] = f"{program} {arguments}"
         else:
             print(f"{peer} was not found, so it is left out. Name it with --{peer}.")
-    verdicts = {}
+    verdicts, runs = {}, []
     for name, command in commands.items():
         with tempfile.TemporaryDirectory() as home:
             verdicts[name] = judged(command, logs, home, options.vocabularies)
-            if command == ours:
-                predicted = predicted_change(Path(home))
+            if command.startswith(ours):
+                runs.append(recordings(Path(home)))
     columns = ["proxy", "cost", "median log", "worst log", "names missing", "edited lines missing", "refused"]
     calls = verdicts[name]["calls"]
     show(
@@ -97,7 +118,11 @@ def main():
         [*columns, "delay: median, p99"],
         (row(name, verdict) for name, verdict in verdicts.items()),
     )
-    print(f"\nReplaying the record-only sessions under `recommended` predicts {predicted:+.1%}.")
+    show(
+        "`recommended`, as predicted from the record-only sessions and as billed with the policy",
+        ["prices", "", "cost", "median log", "worst log"],
+        prediction_rows(*runs),
+    )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx2
 import psutil
 
 from tests.benchmarks.logs import show
@@ -19,7 +18,7 @@ SHOWN_ROUNDS = (2, 5, 10, 15, 20)
 
 def resident_megabytes(options):
     """After each round of new conversations."""
-    port, shared = free_port(), httpx2.Client()
+    port = free_port()
     with tempfile.TemporaryDirectory() as home, Server(answer=read_next) as server:
         command = [sys.executable, "-m", "ctxlab", "proxy", "--port", str(port), "--upstream", server.url]
         with (
@@ -30,7 +29,7 @@ def resident_megabytes(options):
                 proxy.stderr.readline()
                 for number in range(ROUNDS):
                     agents = (
-                        Agent(server, f"http://127.0.0.1:{port}", f"task{number}-{at}", http_client=shared)
+                        Agent(server, f"http://127.0.0.1:{port}", f"task{number}-{at}")
                         for at in range(CONVERSATIONS)
                     )
                     list(pool.map(lambda agent: agent.run(STEPS), agents))

@@ -9,6 +9,7 @@ from pytest import approx
 
 from ctxlab.model import Session, Thread, Turn, Usage
 from ctxlab.prices import Override, Prices
+from ctxlab.prices.rates import Rates
 from ctxlab.replay import Replayer
 
 DAY = date(2026, 12, 1)
@@ -82,7 +83,7 @@ def test_an_override_changes_only_what_it_names():
 
 
 def test_cache_prices_that_nobody_gives_follow_the_providers_multiples():
-    assert rates("claude-opus-9", input=4, output=20) == approx((4, 20, 0.4, 5, 8))
+    assert rates("claude-opus-9", input=4, output=20) == approx((4, 20, 0.2, 5, 8))  # as on Opus 5.5
     assert rates("gpt-5.6")[-2:] == (6.25, 12.5)
 
 
@@ -99,3 +100,14 @@ def test_the_window_is_the_users_else_the_logs_else_the_tables():
     assert Prices().window(model) == 200_000
     assert Prices().window(model, billed=300_000) == 1_000_000
     assert Prices().window("home-made", billed=300_000) is None
+
+
+@pytest.mark.parametrize(
+    "name", ["opus-4-8", "opus-5", "opus-5-5", "sonnet-5", "sonnet-5-5", "haiku-5-5", "fable-5", "fable-5-1"]
+)
+def test_a_read_that_is_derived_from_the_input_price_costs_what_the_table_lists(name):
+    model = f"claude-{name}"
+    listed = Prices().pricing(model, DAY).rates(0)
+    assert Rates.completed(model, {"input": listed.input, "output": 0}).cache_read == approx(
+        listed.cache_read
+    )

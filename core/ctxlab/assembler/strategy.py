@@ -85,7 +85,7 @@ class Step:
     """The model's window size."""
     cache_is_cold: bool = False
     rewrite_factor: float = 1
-    """The cost of rewriting the cache, as a multiple of that cost at the provider's default lifetime."""
+    """What rewriting the cache costs in reads, as a multiple of the usual 11.5."""
     binds_thinking: bool = False
     may_edit: bool = True
     """If False, earlier edits stay, and the policy makes no new one."""

@@ -16,6 +16,8 @@ from ctxlab.providers import HOUR, CacheRules, traits
 SECONDS = {"5m": 300, "30m": 1800, "1h": HOUR, "12h": 12 * HOUR, "24h": 24 * HOUR}
 RUNS = ("tool_call", "tool_result")
 MAX_BREAKPOINTS = 4
+USUAL_READS_PER_REWRITE = (1.25 - 0.1) / 0.1
+"""How many reads of a token cost as much as writing it again, on most models that charge for writes."""
 NEVER = [-float("inf")]
 IDENTITY, TOKENS = attrgetter("identity"), attrgetter("tokens")
 Prefix = tuple[int, int]
@@ -122,11 +124,13 @@ class PromptCache:
         return bool(self._last_used) and now - self._last_used.get(model, -float("inf")) > lifetime
 
     def rewrite_factor(self, model: str) -> float:
-        """Returns how much more a rewrite costs at this cache's lifetime than at the default one."""
+        """Returns what a rewrite costs, in reads, on this model and lifetime, against the usual price."""
         rules = traits(model).cache
         read, write, long_write = rules.factors
-        is_long = long_write > write and rules.granted(self.settings.lifetime) >= HOUR
-        return (long_write - read) / (write - read) if is_long else 1
+        if write == 1:
+            return 1  # such caches list their read prices only in the price table
+        price = long_write if rules.granted(self.settings.lifetime) >= HOUR else write
+        return (price - read) / read / USUAL_READS_PER_REWRITE
 
     def call(self, window: Window, model: str, now: float, output: int = 0, writes: bool = True) -> Usage:
         """Bills one request on the window, and leaves the entries that it would leave."""

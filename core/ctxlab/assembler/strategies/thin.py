@@ -66,7 +66,7 @@ class Thin(Strategy):
     """Keeps a line if it is expected to be used this often, per 1,000 tokens, in the next 40 turns."""
     patience: Number = 20
     """Thins once the old tokens, summed over turns, are this many times those it would cache again.
-    A long cache lifetime raises it in step with the price of a rewrite."""
+    It rises with what a rewrite costs in reads: at a long cache lifetime, and where reads are cheap."""
     keep_recent: Annotated[Number, Field(ge=1, le=10_000)] = 3
     """How many of the newest turns to leave whole. Older thinking is dropped."""
     edit_weight: Annotated[float, Field(ge=0, le=1000, strict=True)] = 12.0
