@@ -15,7 +15,7 @@ from tests.browser.driving import Dashboard, chromium, free_port, listening, ser
 from tests.browser.logs import write_log
 
 REAL_LOG = SHARED / "corpus" / "claude-code" / "git-sync"
-CHANGES, STEPS, OPENINGS = 9, 40, 5
+ROUNDS, CHANGES, STEPS, OPENINGS = 5, 9, 40, 5
 PAINTED = "await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));"
 SCRUB = f"""async () => {{
     const start = performance.now(), before = document.querySelector(".ctx-cursor").style.left;
@@ -93,13 +93,17 @@ def main():
         def home():
             return Path(tempfile.mkdtemp(dir=folder))
 
-        bare = bare_ms(browser, home())
-        rows = []
         logs = {"generated": write_log(home() / "long.jsonl", 5000, lines=8)}
         if REAL_LOG.is_dir():
             logs = {"git-sync": REAL_LOG} | logs
-        for name, log in logs.items():
-            turns, step, slowest, change = feel(browser, home(), log)
+        # The yardstick varies by a third from one server to the next, so all take turns.
+        bares, rounds, rows = [], [], []
+        for _ in range(ROUNDS):
+            bares.append(bare_ms(browser, home()))
+            rounds.append({name: feel(browser, home(), log) for name, log in logs.items()})
+        bare = median(bares)
+        for name in logs:
+            turns, step, slowest, change = map(median, zip(*(each[name] for each in rounds), strict=True))
             rows.append([name, f"{turns:,}", *map(_ms, (step, slowest, change)), f"{change / bare:.2f}×"])
         columns = [
             "Log",

@@ -68,16 +68,18 @@ def block_table(
     **columns: Any,
 ) -> None:
     """`extra` has each block's further cells. They come before its content, and may replace its size."""
-    rows = [
-        {"Block": name_of(block), "Tokens": block.tokens} | dict(more) | {"Content": preview(block, thread)}
-        for block, more in zip(blocks, extra or [{}] * len(blocks), strict=True)
-    ]
     chosen = selection()
     columns = {
         "Block": st.column_config.TextColumn(width=125),
         "Tokens": tokens_column(),
         "Content": st.column_config.TextColumn(width=260),
     } | columns
+    rows = [
+        {"Block": name_of(block), "Tokens": block.tokens}
+        | dict(more)
+        | ({"Content": preview(block, thread)} if columns["Content"] else {})
+        for block, more in zip(blocks, extra or [{}] * len(blocks), strict=True)
+    ]
     row = next((at for at, block in enumerate(blocks) if opened and block.id == opened.id), None)
     marked_table(rows, key, row, lambda picked: chosen.show_block(blocks[picked].id), max_rows, **columns)
 
