@@ -20,7 +20,7 @@ from tests.clients.wire import URL, Reply
 
 POLICY = ["--policy", "recommended", "--set", "thin.patience=1"]
 POINTER = re.compile(r"\[full text: (.+?)\]")
-READS = 9
+READS = 12
 RUNS = [(client, has_policy) for client in CLIENTS.values() for has_policy in (False, True)]
 RUNS.remove((GEMINI_CLI, True))
 
