@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Literal, TypeVar
 
 CLAUDE_NAME = re.compile(
     r"(?P<family>opus|sonnet|haiku|fable|mythos)-(?P<major>\d)(?:[-.](?P<minor>\d\d?)(?!\d))?(?!\d)"
@@ -15,6 +15,7 @@ OLD_GPT_NAME = re.compile(r"gpt-3\.5|gpt-4(?![o.])")
 GEMINI_NAME = re.compile(r"gemini-(?P<major>\d+)(?:\.(?P<minor>\d+))?")
 GEMINI_MEDIA_NAME = re.compile(r"image|tts|live|transcribe|audio")
 Version = tuple[int, int]
+T = TypeVar("T")
 HOUR = 3600
 GEMINI_WINDOW = 1_048_576
 GPT_OUTPUT_RESERVE = 128_000
@@ -29,12 +30,12 @@ CLAUDE_CACHE_MINIMUMS: dict[str, dict[Version, int]] = {
     "sonnet": {(0, 0): 1024, (5, 5): 512},
     "haiku": {(0, 0): 2048, (4, 5): 4096, (5, 5): 512},
 }
-# From this version of a family on, a cache read costs this share of the input price. Before, it costs 0.1.
-CLAUDE_CHEAP_READS: dict[str, tuple[Version, float]] = {
-    "opus": ((5, 5), 0.05),
-    "sonnet": ((5, 5), 0.05),
-    "fable": ((5, 1), 0.025),
-    "mythos": ((5, 1), 0.025),
+# A cache read as a share of the input price, from each version of a family on.
+CLAUDE_READ_FACTORS: dict[str, dict[Version, float]] = {
+    "opus": {(5, 5): 0.05},
+    "sonnet": {(5, 5): 0.05},
+    "fable": {(5, 1): 0.025},
+    "mythos": {(5, 1): 0.025},
 }
 CLAUDE_KEEPS_THINKING: dict[str, Version] = {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 5)}
 CLAUDE_BINDS_THINKING: dict[str, Version] = {"fable": (5, 1), "mythos": (5, 1)}
@@ -127,12 +128,16 @@ def _version(name: re.Match[str]) -> Version:
     return int(name["major"]), int(name["minor"] or 0)
 
 
+def _in_force(values: dict[Version, T], version: Version, default: T) -> T:
+    """Returns the value of the latest version that is not after this one."""
+    earlier = [since for since in values if since <= version]
+    return values[max(earlier)] if earlier else default
+
+
 def _claude(family: str, version: Version) -> ModelTraits:
-    minimums = CLAUDE_CACHE_MINIMUMS.get(family, {(0, 0): 512})
-    minimum = minimums[max(since for since in minimums if since <= version)]
+    minimum = _in_force(CLAUDE_CACHE_MINIMUMS.get(family, {}), version, default=512)
+    read = _in_force(CLAUDE_READ_FACTORS.get(family, {}), version, default=0.1)
     is_new = version >= (4, 7)
-    cheap_since, cheap_read = CLAUDE_CHEAP_READS.get(family, ((0, 0), 0.1))
-    read = cheap_read if version >= cheap_since else 0.1
     return ModelTraits(
         CacheRules(minimum, lookback=20, offered=(300, HOUR), factors=(read, 1.25, 2)),
         prose_ratio=1.49 if is_new else 1.10,

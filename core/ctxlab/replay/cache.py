@@ -128,7 +128,7 @@ class PromptCache:
         rules = traits(model).cache
         read, write, long_write = rules.factors
         if write == 1:
-            return 1  # such caches list their read prices only in the price table
+            return 1  # where writes are not charged, the read factor is often unknown
         price = long_write if rules.granted(self.settings.lifetime) >= HOUR else write
         return (price - read) / read / USUAL_READS_PER_REWRITE
 
