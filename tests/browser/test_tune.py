@@ -47,6 +47,9 @@ def test_from_choosing_sessions_to_an_export_and_its_sessions(app, server):
     expect(app.main.locator("code").filter(has_text="AUTO_COMPACT")).to_be_visible()
     app.settle().see("the same 2 sessions")
     assert app.query["sessions"] == "alpha,gamma"
+    notes = app.page.get_by_test_id("stMetricDelta").locator("*")
+    clipped = notes.evaluate_all("all => all.map((it) => it.scrollWidth > it.clientWidth)")
+    assert clipped and not any(clipped)
 
     window = int(json.loads(app.download("Download"))["env"]["CLAUDE_CODE_AUTO_COMPACT_WINDOW"])
     assert 100_000 <= window <= 200_000

@@ -11,6 +11,8 @@ from ctxlab.ui.selection import selection
 
 T = TypeVar("T")
 ROW_HEIGHT = 30
+WRAPPING_ROW_HEIGHT = 62
+"""Streamlit wraps a cell's text only in rows that are taller than 4 rem."""
 
 
 def controlled(key: str, value: Any, on_change: Callable[[Any], object]) -> dict[str, Any]:
@@ -66,6 +68,7 @@ def table(
     key: str = "",
     on_pick: Callable[[int], object] | None = None,
     most_rows: int = 12,
+    row_height: int = ROW_HEIGHT,
     **columns: Any,
 ) -> None:
     """`on_pick` gets the index of a clicked row. `columns` configures columns by name."""
@@ -81,8 +84,8 @@ def table(
         pa.Table.from_pylist(list(rows)),
         hide_index=True,
         column_config=columns,
-        row_height=ROW_HEIGHT,
-        height=min(len(rows), most_rows) * ROW_HEIGHT + 36,
+        row_height=row_height,
+        height=min(len(rows), most_rows) * row_height + 36,
         placeholder="",
         **clicks,
     )

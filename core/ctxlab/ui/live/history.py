@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import streamlit as st
 
@@ -50,7 +51,9 @@ def show_history(setup: Setup) -> None:
         for run in runs.values()
     ]
     widths = {"Started": 115, "Run": 290, "Session": 170, "Status": 85, "Answers": 75, "Spent": 70}
-    columns = {name: st.column_config.TextColumn(width=width) for name, width in widths.items()}
+    columns: dict[str, Any] = {
+        name: st.column_config.TextColumn(width=width) for name, width in widths.items()
+    }
     table(rows, "live-history", lambda row: here.update(left=list(runs)[row]), 6, **columns)
     with st.container(horizontal=True, vertical_alignment="center"):
         _export("Export all", list(runs.values()), "runs")

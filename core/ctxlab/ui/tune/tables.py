@@ -10,9 +10,17 @@ from ctxlab.tune.figures import Figures
 from ctxlab.tune.replaying import Trial
 from ctxlab.tune.results import SearchResult
 from ctxlab.ui.tune.points import Point, open_point, session_rows
-from ctxlab.ui.widgets import change_column, dollars_column, rate_column, table, tokens_column
+from ctxlab.ui.widgets import (
+    ROW_HEIGHT,
+    WRAPPING_ROW_HEIGHT,
+    change_column,
+    dollars_column,
+    rate_column,
+    table,
+    tokens_column,
+)
 
-MAX_ROWS = 22
+MAX_HEIGHT = 660
 COLUMNS = {
     "Cost": dollars_column(),
     "Change": change_column(),
@@ -44,7 +52,8 @@ def show_frontier_rows(findings: SearchResult) -> None:
         (wording.described(trial.data), findings.figures(trial), trial) for trial in findings.frontier
     ]
     if rows:
-        _policies(rows, "tune-frontier", 580, hidden=("Median", "Worst", "Without largest", "Peak"))
+        hidden = ("Median", "Worst", "Without largest", "Peak")
+        _policies(rows, "tune-frontier", 580, hidden, WRAPPING_ROW_HEIGHT)
         st.caption("Click a row to see the whole policy, and its figures for each session.")
     else:
         st.caption("No policy that was tried stays within the peak window.")
@@ -57,7 +66,9 @@ def show_sessions(findings: SearchResult) -> None:
         st.caption("Held out: under the policy that was searched for and chosen without that session.")
 
 
-def _policies(rows: Sequence[Row], key: str, name_width: int, hidden: Collection[str] = ()) -> None:
+def _policies(
+    rows: Sequence[Row], key: str, name_width: int, hidden: Collection[str] = (), row_height: int = ROW_HEIGHT
+) -> None:
     """Leaves out the `hidden` columns, and those that are empty."""
 
     def pick(row: int) -> None:
@@ -67,7 +78,14 @@ def _policies(rows: Sequence[Row], key: str, name_width: int, hidden: Collection
     cells = [{"Policy": name} | _cells(figures) for name, figures, _ in rows]
     shown = [name for name in cells[0] if name not in hidden and any(row[name] is not None for row in cells)]
     columns = COLUMNS | {"Policy": st.column_config.TextColumn(width=name_width)}
-    table([{name: row[name] for name in shown} for row in cells], key, pick, MAX_ROWS, **columns)
+    table(
+        [{name: row[name] for name in shown} for row in cells],
+        key,
+        pick,
+        MAX_HEIGHT // row_height,
+        row_height,
+        **columns,
+    )
 
 
 def _cells(figures: Figures) -> dict[str, Any]:
