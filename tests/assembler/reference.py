@@ -22,7 +22,8 @@ def keys(model):
         default = field.get_default(call_default_factory=True)
         shown = "unset" if default is None else f"`{json.dumps(default)}`"
         choices = ", ".join(f"`{choice}`" for choice in choices_of(field.annotation))
-        rows.append(f"| `{name}` | {shown} | {field.description}{choices and f' Values: {choices}.'} |")
+        meaning = " ".join(field.description.split())  # a line break would end the table's row
+        rows.append(f"| `{name}` | {shown} | {meaning}{choices and f' Values: {choices}.'} |")
     return "\n".join(rows), tables
 
 

@@ -67,7 +67,10 @@ def block_table(
     opened: Block | None = None,
     **columns: Any,
 ) -> None:
-    """`extra` has each block's further cells. They come before its content, and may replace its size."""
+    """`extra` has each block's further cells. They come before its content, and may replace its size.
+
+    With `Content=None` the content is left out.
+    """
     chosen = selection()
     columns = {
         "Block": st.column_config.TextColumn(width=125),
