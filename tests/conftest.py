@@ -9,6 +9,18 @@ from hypothesis import HealthCheck, settings
 from tests.live.server import Server
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+PRIVATE_PREFIXES = (
+    "ANTHROPIC_",
+    "CTXLAB_",
+    "GEMINI_",
+    "GOOGLE_",
+    "LANGCHAIN_",
+    "LANGFUSE_",
+    "LANGSMITH_",
+    "OPENAI_",
+    "OTEL_",
+    "XDG_",
+)
 AGENT_FOLDERS = (
     "CLAUDE_CONFIG_DIR",
     "CODEX_HOME",
@@ -36,7 +48,7 @@ def private_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("ANTHROPIC_", "CTXLAB_", "XDG_")) or name in AGENT_FOLDERS:
+            if name.startswith(PRIVATE_PREFIXES) or name in AGENT_FOLDERS:
                 patch.delenv(name)
         for name in ("HOME", "USERPROFILE", "LOCALAPPDATA"):
             patch.setenv(name, str(home))

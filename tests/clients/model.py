@@ -12,12 +12,12 @@ from itertools import count
 import msgspec
 import zstandard
 
-from tests.clients.apis import anthropic, gemini, openai
+from tests.clients.apis import anthropic, chat, gemini, openai
 from tests.clients.rules import Rules
 from tests.clients.wire import FRAMING_TOKENS, PORT, Bill, Reply, Request, as_json, count_tokens
 from tests.live.request_rules import Invalid
 
-APIS = {"/messages": anthropic, "/responses": openai, "/models/": gemini}
+APIS = {"/messages": anthropic, "/responses": openai, "/chat/completions": chat, "/models/": gemini}
 
 
 class PromptCache:
@@ -45,8 +45,8 @@ class PromptCache:
 class Model(ThreadingHTTPServer):
     """Answers each request with the next reply of its role's script, and appends it to `saved`."""
 
-    def __init__(self, client, script, saved, pause=0.0, is_strict=False):
-        super().__init__(("127.0.0.1", PORT), _Handler)
+    def __init__(self, client, script, saved, pause=0.0, is_strict=False, port=PORT):
+        super().__init__(("127.0.0.1", port), _Handler)
         self._client, self._saved, self._pause = client, saved, pause
         self._rules = Rules() if is_strict else None
         self._script = {role: deque(replies) for role, replies in script.items()}

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 
-from tests.clients.apis import anthropic, openai
+from tests.clients.apis import anthropic, chat, openai
 from tests.live.request_rules import (
     BINDS_THINKING,
     as_parts,
@@ -24,7 +24,9 @@ class Rules:
         if api is anthropic:
             self._check_messages(request)
         elif api is openai:
-            _check_items(request.body["input"])
+            _check_items(openai.items(request.body))
+        elif api is chat:
+            _check_chat(request.body["messages"])
 
     def sign(self, request):
         if request.reply.thinking:
@@ -63,3 +65,14 @@ def _check_items(items):
     for kind, following in zip(kinds, [*items[1:], {}], strict=True):
         is_written = following.get("role") == "assistant" or following.get("type", "").endswith("_call")
         require(kind != "reasoning" or is_written, "reasoning lacks the item that followed it")
+
+
+def _check_chat(messages):
+    waiting = []
+    for message in [*messages, {"role": "assistant"}]:
+        if message["role"] == "tool":
+            require(message["tool_call_id"] in waiting, "a tool message answers no call before it")
+            waiting.remove(message["tool_call_id"])
+        else:
+            require(not waiting, "tool calls are not followed by their results")
+            waiting = [call["id"] for call in message.get("tool_calls") or []]

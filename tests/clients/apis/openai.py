@@ -1,5 +1,7 @@
 """OpenAI's Responses API, over HTTP."""
 
+import time
+
 from tests.clients.wire import Part, as_json, decrypt, encrypt
 
 CACHES_AUTOMATICALLY = True
@@ -14,7 +16,11 @@ def parts(body):
     found = [Part("tools", as_json(tool)) for tool in body.get("tools") or []]
     if body.get("instructions"):
         found.append(Part("system", body["instructions"]))
-    return found + [part for item in body["input"] for part in _item_parts(item)]
+    return found + [part for item in items(body) for part in _item_parts(item)]
+
+
+def items(body):
+    return [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
 
 
 def _item_parts(item):
@@ -44,7 +50,7 @@ def _texts(content):
 
 def _output(request, key):
     reply = request.reply
-    if any(item.get("type") == "compaction_trigger" for item in request.body["input"]):
+    if any(item.get("type") == "compaction_trigger" for item in items(request.body)):
         yield {"type": "compaction", "id": f"cmp_{key}", "encrypted_content": encrypt(reply.text)}
         return
     if reply.thinking:
@@ -56,7 +62,13 @@ def _output(request, key):
         }
     if reply.text:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
-        yield {"type": "message", "id": f"msg_{key}", "role": "assistant", "content": content}
+        yield {
+            "type": "message",
+            "id": f"msg_{key}",
+            "role": "assistant",
+            "status": "completed",
+            "content": content,
+        }
     for index, call in enumerate(reply.calls):
         item = {"call_id": f"call_{key}{index}", "name": call.tool, "status": "completed"}
         item |= {"namespace": call.namespace} if call.namespace else {}
@@ -71,6 +83,7 @@ def _output(request, key):
 
 
 def response(request, key):
+    """The answer: a list of events if the client asked for a stream."""
     bill, output = request.bill, list(_output(request, key))
     usage = {
         "input_tokens": bill.prompt,
@@ -79,16 +92,40 @@ def response(request, key):
         "output_tokens_details": {"reasoning_tokens": bill.reasoning},
         "total_tokens": bill.prompt + bill.output,
     }
-    head = {"id": f"resp_{key}", "object": "response", "model": request.model}
+    head = {"id": f"resp_{key}", "object": "response", "created_at": int(time.time()), "model": request.model}
+    head |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+    whole = head | {"status": "completed", "output": output, "usage": usage}
+    if not request.body.get("stream"):
+        return whole
+    events = [
+        {"type": "response.created", "response": head | {"status": "in_progress", "output": []}},
+        *(event | {"output_index": index} for index, item in enumerate(output) for event in _events(item)),
+        {"type": "response.completed", "response": whole},
+    ]
+    return [event | {"sequence_number": number} for number, event in enumerate(events)]
+
+
+def _events(item):
+    opening, deltas = item, []
+    if item["type"] == "message":
+        part, place = item["content"][0], {"item_id": item["id"], "content_index": 0}
+        opening = item | {"content": []}
+        deltas = [
+            place | {"type": "response.content_part.added", "part": part | {"text": ""}},
+            place | {"type": "response.output_text.delta", "delta": part["text"], "logprobs": []},
+            place | {"type": "response.output_text.done", "text": part["text"], "logprobs": []},
+        ]
+    elif item["type"] == "function_call":
+        opening = item | {"arguments": ""}
+        deltas = [
+            {
+                "type": "response.function_call_arguments.delta",
+                "item_id": item["id"],
+                "delta": item["arguments"],
+            }
+        ]
     return [
-        {"type": "response.created", "response": head | {"status": "in_progress"}},
-        *(
-            {"type": f"response.output_item.{stage}", "output_index": index, "item": item}
-            for index, item in enumerate(output)
-            for stage in ("added", "done")
-        ),
-        {
-            "type": "response.completed",
-            "response": head | {"status": "completed", "output": output, "usage": usage},
-        },
+        {"type": "response.output_item.added", "item": opening},
+        *deltas,
+        {"type": "response.output_item.done", "item": item},
     ]
