@@ -1,6 +1,7 @@
-"""The local pool of workers, which imports and the tuner share."""
+"""Where work runs: threads, the local cores, or a Dask cluster. Each is a standard executor."""
 
 import gc
+import hashlib
 import multiprocessing
 import os
 import signal
@@ -8,7 +9,9 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from pathlib import Path
 
 import loky  # type: ignore[import-untyped]
 
@@ -19,6 +22,46 @@ WORKER_ENV = {
     "OPENBLAS_NUM_THREADS": "1",  # the other cores have workers of their own
 }
 WORKER_ENDED = "A worker ended, perhaps for lack of memory. Try again to go on from what was saved."
+OTHER_VERSION = (
+    "A worker runs another version of ctxlab. Restart ctxlab; on a cluster, first install the same version "
+    "everywhere."
+)
+CONNECT_SECONDS = 10
+
+
+def workers(count: int | None = None, scheduler: str | None = None) -> AbstractContextManager[Executor]:
+    """Returns an executor: by default one process for each usable core, started on first use."""
+    return _cluster(scheduler) if scheduler else local_pool(count or usable_cores())
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise CtxlabError("--scheduler needs Dask. In ctxlab's clone: pip install '.[cluster]'.") from error
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise CtxlabError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=6 * CONNECT_SECONDS)
+        except TimeoutError as error:
+            raise CtxlabError(f"The Dask scheduler at {address} has no workers.") from error
+        try:
+            # Not pure, or Dask would hash every packed session to name its task.
+            yield client.get_executor(pure=False)  # type: ignore[no-untyped-call]
+        except KilledWorker as error:
+            raise CtxlabError(WORKER_ENDED) from error
+
+
+@cache
+def code_version(*patterns: str) -> str:
+    """Hashes these files of the package, so that a change to them invalidates what they computed."""
+    files = sorted(file for pattern in patterns for file in Path(__file__).parent.glob(pattern))
+    code = "".join(file.read_text(encoding="utf-8") for file in files)
+    return hashlib.sha256(code.encode()).hexdigest()[:16]
 
 
 def usable_cores() -> int:

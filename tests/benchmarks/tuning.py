@@ -25,7 +25,7 @@ from ctxlab.tune.search import searched
 from ctxlab.tune.spaces import THINNING, Family
 from ctxlab.tune.targets import TARGETS
 from ctxlab.tune.wording import signed
-from ctxlab.tune.workers import workers
+from ctxlab.workers import workers
 from tests.benchmarks.logs import long_logs, show
 from tests.benchmarks.reuse import fitted, samples
 

@@ -9,7 +9,7 @@ from ctxlab.tune.cohort import Cohort
 from ctxlab.tune.results import SearchPlan
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.search import searched
-from ctxlab.tune.workers import workers
+from ctxlab.workers import workers
 from tests.benchmarks.logs import long_logs, show
 
 POLICIES, CORES, TARGET_SECONDS = 200, 2, 120

@@ -9,7 +9,7 @@ from ctxlab.prices import Prices
 from ctxlab.store import Store
 from ctxlab.tune.cohort import PackedSession
 from ctxlab.tune.replaying import AS_LOGGED, score
-from ctxlab.tune.workers import workers
+from ctxlab.workers import workers
 from tests.browser.driving import free_port
 from tests.prices.serving import price_server, table
 from tests.prices.sessions import call, session_of, stored

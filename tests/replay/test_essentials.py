@@ -5,7 +5,7 @@ from ctxlab.model import Block
 from ctxlab.store import Store
 from ctxlab.tune.figures import Figures, Limits
 from ctxlab.tune.replaying import AS_LOGGED, Trial
-from ctxlab.tune.workers import workers
+from ctxlab.workers import workers
 from tests.replay.scripts import Script, replayed
 from tests.tune.libraries import scoring
 

@@ -7,7 +7,7 @@ from ctxlab.tune.cohort import Cohort
 from ctxlab.tune.results import SearchPlan
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.search import searched
-from ctxlab.tune.workers import workers
+from ctxlab.workers import workers
 from tests.replay.scripts import SONNET, Script
 
 

@@ -13,7 +13,7 @@ from ctxlab.tune.replaying import AS_LOGGED, score
 from ctxlab.tune.results import SearchPlan
 from ctxlab.tune.scorer import Stopped
 from ctxlab.tune.search import searched
-from ctxlab.tune.workers import workers
+from ctxlab.workers import workers
 from tests.replay.scripts import SONNET
 from tests.tune.libraries import coding, library, scoring
 

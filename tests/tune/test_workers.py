@@ -4,12 +4,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from ctxlab import workers as module
 from ctxlab.errors import CtxlabError
-from ctxlab.tune import workers as module
 from ctxlab.tune.replaying import Trial
 from ctxlab.tune.results import SearchPlan
 from ctxlab.tune.search import searched
-from ctxlab.tune.workers import workers
+from ctxlab.workers import workers
 from tests.browser.driving import free_port
 from tests.tune.libraries import library, scoring, tuned
 

@@ -31,6 +31,10 @@ PresetOrFile = Annotated[str, option("--policy", "PRESET_OR_FILE", "The policy. 
 Settings = Annotated[list[str] | None, option("--set", "KEY.PATH=VALUE", "Set a policy key. Repeatable.")]
 ThreadId = Annotated[str | None, option("--thread", "ID", "The thread, by id. Default: the main thread.")]
 Labels = Annotated[list[str] | None, option("--label", "KEY=VALUE", "Label the sessions. Repeatable.")]
+Workers = Annotated[int | None, option("--workers", "N", "Processes. Default: one a core.", min=1, max=512)]
+Scheduler = Annotated[
+    str | None, option("--scheduler", "ADDRESS", "Run on this Dask cluster, which is sent the sessions.")
+]
 Log = Annotated[
     str, typer.Argument(metavar="LOG", help="A stored session's id, the start of one, or a path.")
 ]

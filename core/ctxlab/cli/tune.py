@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ctxlab.cli.options import Db, Json, find_session, run_import, store_for
+from ctxlab.cli.options import Db, Json, Scheduler, Workers, find_session, run_import, store_for
 from ctxlab.cli.terminal import print_json, print_table, progress_bar, say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.text import money, percent, size
@@ -79,14 +79,8 @@ def tune(
         list[str] | None,
         typer.Option("--set", metavar="KEY.PATH=VALUE", help="Change one key of that policy."),
     ] = None,
-    worker_count: Annotated[
-        int | None,
-        typer.Option("--workers", min=1, max=512, metavar="N", help="Processes. Default: one a core."),
-    ] = None,
-    scheduler: Annotated[
-        str | None,
-        typer.Option(metavar="ADDRESS", help="Run on this Dask cluster, which is sent the sessions."),
-    ] = None,
+    worker_count: Workers = None,
+    scheduler: Scheduler = None,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
@@ -100,7 +94,7 @@ def tune(
     from ctxlab.tune.search import searched
     from ctxlab.tune.sweep import grid, sweep
     from ctxlab.tune.targets import target_named
-    from ctxlab.tune.workers import workers
+    from ctxlab.workers import workers
 
     plan = SearchPlan(target_named(target), Limits(_share(max_miss_rate), _peak(max_peak)), trials, seed)
     axes = [Axis.parse(text) for text in swept or ()]

@@ -58,16 +58,30 @@ class Store:
         return ids[0] if ids else None
 
     def load(self, session_id: str) -> Session:
-        chosen, of_it = [session_id], "WHERE session_id = ? ORDER BY thread"
-        with self.database.reading() as connection:
-            about = rows_of(connection, "SELECT * FROM sessions WHERE id = ?", chosen)
-            threads = rows_of(connection, f"SELECT * FROM threads {of_it}", chosen)
-            turns = rows_of(connection, f"SELECT * FROM turns {of_it}, number", chosen)
-            blocks = connection.execute(f"SELECT thread, {BLOCK_COLUMNS} FROM blocks {of_it}, id", chosen)
-            block_rows = blocks.fetchall()
-        if not about:
+        if not (found := self.load_many([session_id])):
             raise CtxlabError(f"No stored session has the id {session_id!r}.")
-        return session_from_rows(about[0], threads, block_rows, turns)
+        return found[0]
+
+    def load_many(self, session_ids: Sequence[str]) -> list[Session]:
+        """Loads those of one or more sessions that are stored, reading each table once."""
+        # Listed one by one, the ids let DuckDB skip the row groups that hold none of them.
+        chosen, listed = list(session_ids), f"IN ({', '.join('?' * len(session_ids))})"
+        of_them = f"WHERE session_id {listed} ORDER BY thread"
+        with self.database.reading() as connection:
+            about = rows_of(connection, f"SELECT * FROM sessions WHERE id {listed}", chosen)
+            threads = rows_of(connection, f"SELECT * FROM threads {of_them}", chosen)
+            turns = rows_of(connection, f"SELECT * FROM turns {of_them}, number", chosen)
+            query = f"SELECT session_id, thread, {BLOCK_COLUMNS} FROM blocks {of_them}, id"
+            blocks = connection.execute(query, chosen).fetchall()
+        return [
+            session_from_rows(
+                session,
+                [row for row in threads if row["session_id"] == session["id"]],
+                (row[1:] for row in blocks if row[0] == session["id"]),
+                [row for row in turns if row["session_id"] == session["id"]],
+            )
+            for session in about
+        ]
 
     def source_paths(self, session_id: str) -> list[Path]:
         """Returns the files that the session was imported from and that still exist. Uploads have none."""

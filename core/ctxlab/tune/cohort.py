@@ -4,8 +4,6 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
 
 import msgspec
 import zstandard
@@ -15,20 +13,17 @@ from ctxlab.model import Session
 from ctxlab.names import agent_name
 from ctxlab.prices import Prices
 from ctxlab.prices.notes import PriceNote, model_uses, price_notes
+from ctxlab.workers import code_version
 
-PACKAGE = Path(__file__).parents[1]
 ENGINE = (
     *("assembler/**/*.py", "assembler/**/*.toml", "replay/*.py", "tune/replaying.py", "tune/references.py"),
     *("model.py", "prices/*.py", "providers.py", "tool_calls.py"),
 )
 
 
-@cache
 def engine_version() -> str:
     """Hashes the code that decides a score, so that any change to it invalidates saved scores."""
-    files = sorted(file for pattern in ENGINE for file in PACKAGE.glob(pattern))
-    code = "".join(file.read_text(encoding="utf-8") for file in files)
-    return hashlib.sha256(code.encode()).hexdigest()[:16]
+    return code_version(*ENGINE)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from ctxlab.replay import Replayer
 from ctxlab.replay.results import Outcome
 from ctxlab.tune.cohort import PackedSession, engine_version
 from ctxlab.tune.references import Reference, replay_reference
+from ctxlab.workers import OTHER_VERSION
 
 PREPARED_SESSIONS = 48
 """How many sessions a worker keeps ready. Preparing one takes about as long as five replays."""
@@ -58,10 +59,7 @@ class Score(NamedTuple):
 
 def score(session: PackedSession, trials: Sequence[Trial]) -> list[Score]:
     if session.engine != engine_version():
-        raise CtxlabError(
-            "A worker runs another version of ctxlab. Restart ctxlab; on a cluster, first install the same "
-            "version everywhere."
-        )
+        raise CtxlabError(OTHER_VERSION)
     replayer = _replayer(session)
 
     @lru_cache(1)  # a policy's references come one after another

@@ -15,10 +15,10 @@ from ctxlab.store import Store
 from ctxlab.store.jobs import JobRecord, delete_job
 from ctxlab.tune.cohort import Cohort
 from ctxlab.tune.scorer import Scorer, Stopped
-from ctxlab.tune.workers import workers
 from ctxlab.ui.jobs import show_job_progress
 from ctxlab.ui.text import quoted
 from ctxlab.ui.tune.choices import Choices
+from ctxlab.workers import workers
 
 T = TypeVar("T")
 MAX_RESULTS = 12
