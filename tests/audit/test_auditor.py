@@ -28,7 +28,8 @@ def test_fine_on_turn_3_and_lost_later():
 
 def test_why_did_this_cost_so_much():
     found = by_rule("coding")
-    assert {"oversized-output", "cache-miss", "context-rot", "repeated-reads", "retry-loop"} == set(found)
+    costs = {"oversized-output", "cache-miss", "repeated-reads"}
+    assert costs | {"context-rot", "retry-loop", "fetched-again"} == set(found)
     assert (found["oversized-output"].turn, found["retry-loop"].turn) == (23, 13)
     assert found["oversized-output"].fix.is_saving
 

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from ctxlab.assembler.policy import Policy
 from ctxlab.replay.cache import CacheSettings
-from ctxlab.replay.compactions import REREAD_SHARE
 from ctxlab.replay.loop import is_undoable, simulate
 from ctxlab.replay.misses import find_misses
 from ctxlab.replay.needs import Evidence
 from ctxlab.replay.refetching import EXTRA_CALLS
+from ctxlab.replay.rereads import REREAD_SHARE
 from ctxlab.replay.values import long_lines
 from tests.benchmarks.logs import long_logs, show
 

@@ -98,4 +98,6 @@ def test_rereads_follow_their_compaction_and_name_a_block_that_it_removed(replay
     found = [it for replayer in replayers for it in logged_compactions(replayer, replayer.session.main.id)]
     rereads = [(compaction, reread) for compaction in found for reread in compaction.rereads]
     assert rereads
-    assert all(it.turn >= compaction.turn and it.original in compaction.removed for compaction, it in rereads)
+    assert all(
+        it.turn >= compaction.turn and it.drop.block in compaction.removed for compaction, it in rereads
+    )

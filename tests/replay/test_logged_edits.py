@@ -89,7 +89,7 @@ def test_a_logged_compaction_shows_what_went_in_what_was_kept_and_what_was_read_
     assert compaction.later_used == {"timeout_ms"}
     (reread,) = compaction.rereads
     assert (reread.turn, reread.tokens, blocks[reread.call].tool) == (3, 700, "Bash")
-    assert (blocks[reread.original].text, blocks[reread.result].answers) == (CONFIG, reread.call)
+    assert (blocks[reread.drop.block].text, blocks[reread.result].answers) == (CONFIG, reread.call)
 
 
 def test_rereads_end_at_the_next_compaction_and_exclude_calls_that_act():

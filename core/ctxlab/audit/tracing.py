@@ -5,6 +5,8 @@ Turns are numbered as in `ThreadResult.window`, and every `block` is an id.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import attrgetter
 
 from ctxlab.assembler.window import Edit, Entry
 from ctxlab.audit.block_costs import Lifetime, priced_lifetimes, turn_rates
@@ -49,6 +51,16 @@ class TextPosition:
     """The block that holds that copy."""
     copies: int
     """Blocks that hold the text."""
+
+
+@dataclass(frozen=True)
+class Absence:
+    """An unbroken run of turns whose windows lacked a text that had come in before."""
+
+    first: int
+    last: int
+    has_unknown_summary: bool
+    """Whether the first of those windows held a summary that may have kept the text."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +124,20 @@ def positions(result: ThreadResult, text: str) -> list[TextPosition]:
         depth = layout.depth(last, search.within(last.block.text) or 0) if last else None
         found.append(TextPosition(number, bool(last), depth, last.block.id if last else None, len(holders)))
     return found
+
+
+def absences(result: ThreadResult, text: str) -> list[Absence]:
+    """Returns the runs of turns that lacked the text, from when it first came in."""
+    if not (sightings := trace(result, text)):
+        return []
+    since = positions(result, text)[sightings[0].entered - 1 :]
+    runs = (list(run) for is_present, run in groupby(since, attrgetter("present")) if not is_present)
+    return [Absence(run[0].turn, run[-1].turn, has_unknown_summary(result, run[0].turn)) for run in runs]
+
+
+def has_unknown_summary(result: ThreadResult, turn: int) -> bool:
+    """Whether a window holds a summary without text: a simulated one, or one that the log hides."""
+    return any(entry.block.kind == "summary" and not entry.block.text for entry in result.window(turn))
 
 
 def lifetimes(result: ThreadResult, prices: Prices | None = None) -> list[Lifetime]:

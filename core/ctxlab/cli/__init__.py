@@ -4,7 +4,21 @@ import sys
 
 import typer
 
-from ctxlab.cli import audit, library, price, proxy, replay, rerun, run, runs, serve, sessions, startup, tune
+from ctxlab.cli import (
+    audit,
+    library,
+    price,
+    proxy,
+    replay,
+    rerun,
+    run,
+    runs,
+    serve,
+    sessions,
+    startup,
+    trace,
+    tune,
+)
 from ctxlab.cli.terminal import tell
 from ctxlab.errors import CtxlabError
 
@@ -21,6 +35,7 @@ app.command("sessions")(sessions.sessions)
 app.command("replay")(replay.replay)
 app.command("fidelity")(replay.fidelity)
 app.command("audit")(audit.audit)
+app.command("trace")(trace.trace)
 app.command("startup")(startup.startup)
 app.command("report")(audit.report)
 app.command("tune")(tune.tune)

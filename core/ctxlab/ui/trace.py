@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from ctxlab.assembler.window import Entry
-from ctxlab.audit.tracing import Sighting, TextPosition, positions, trace
+from ctxlab.audit.tracing import Sighting, TextPosition, has_unknown_summary, positions, trace
 from ctxlab.location import Location, holders, thread_name
 from ctxlab.model import Session, Thread
 from ctxlab.palette import ALERT, NEUTRAL, SERIES
@@ -123,14 +122,10 @@ def _answer(
     no = f"**No, the model {did_not} it on turn {number:,}.**"
     if gone := [(seen.left, seen.reason) for seen in sightings if seen.left and seen.left <= here.turn]:
         left, reason = max(gone)
-        if "ummarised" in reason and any(map(_is_unread_summary, result.window(here.turn))):
+        if "ummarised" in reason and has_unknown_summary(result, here.turn):
             no = f"**On turn {number:,}, only if the summary kept it**, and its text is not known."
         return f"{no} It left on turn {left:,}: {reason[0].lower()}{reason[1:]}."
     return f"{no} It first came in on turn {sightings[0].entered:,}."
-
-
-def _is_unread_summary(entry: Entry) -> bool:
-    return entry.block.kind == "summary" and not entry.block.text
 
 
 def _depths(places: Sequence[TextPosition], index: int) -> Figure:

@@ -6,6 +6,7 @@ from ctxlab.audit.rules import (
     compaction_thrash,
     context_rot,
     duplicate_chunks,
+    fetched_again,
     lost_in_the_middle,
     marked_wrong,
     overflow,
@@ -22,6 +23,7 @@ from ctxlab.audit.rules import (
 RULES: tuple[Rule, ...] = (
     marked_wrong.RULE,
     silent_truncation.RULE,
+    fetched_again.RULE,
     overflow.RULE,
     poisoning.RULE,
     context_rot.RULE,

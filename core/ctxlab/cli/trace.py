@@ -1,0 +1,83 @@
+"""`ctxlab trace`: where a text entered the window, and where and why it left."""
+
+from typing import Annotated, Any
+
+import typer
+
+from ctxlab.cli.options import Db, Json, Log, PresetOrFile, Settings, ThreadId, open_log, tell_caveats
+from ctxlab.cli.terminal import print_json, print_table, say
+from ctxlab.errors import CtxlabError
+from ctxlab.text import counted
+
+
+def trace(
+    log: Log,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="An id, a path, a few words. Case is ignored.")],
+    preset_or_file: PresetOrFile = "as-logged",
+    settings: Settings = None,
+    thread_id: ThreadId = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Show where a text entered the window, and where and why it left."""
+    from ctxlab.assembler.policy_files import load_policy
+    from ctxlab.audit import tracing
+    from ctxlab.live.summaries import replay_with
+    from ctxlab.location import holders
+    from ctxlab.replay import Replayer
+    from ctxlab.search import Search
+    from ctxlab.store.summaries import written_summaries
+
+    if not (search := Search(text)).text:
+        raise CtxlabError("Give some text to trace.")
+    policy = load_policy(preset_or_file, settings or ())
+    store, session, thread = open_log(db, log, thread_id)
+    replayer = Replayer(session, store.prices())
+    result = replay_with(replayer, policy, written_summaries(store, session.id))[0].holding(thread.id)
+    tell_caveats(replayer)
+    number = [0, *(turn.number for turn in result.turns)]
+    stays = [
+        {
+            "block": sighting.block,
+            "kind": sighting.entry.block.kind,
+            "entered": number[sighting.entered],
+            "left": sighting.left and number[sighting.left],
+            "reason": sighting.reason,
+            "excerpt": search.snippet(sighting.entry.block.text),
+        }
+        for sighting in tracing.trace(result, text)
+    ]
+    absences = [
+        {"first": number[gap.first], "last": number[gap.last], "unknown_summary": gap.has_unknown_summary}
+        for gap in tracing.absences(result, text)
+    ]
+    places = {other.id: holders(session.id, other, search) for other in session.agents}
+    threads = {other: found[0].turn for other, found in places.items() if found}
+    if as_json:
+        about = {"session": session.id, "thread": thread.id, "text": search.text}
+        print_json(about | {"stays": stays, "absences": absences, "threads": threads})
+        return
+    if stays:
+        _print_stays(stays, absences)
+    elif thread.id in threads:
+        say(f"That text is in the log on turn {threads[thread.id]:,}, but no window of this thread held it.")
+    else:
+        say("No window of this thread held that text." + " Try fewer words." * (not threads))
+    for other in sorted(threads.keys() - {thread.id}):
+        say(f"Another thread has it from turn {threads[other]:,}: add --thread {other}")
+
+
+def _print_stays(stays: list[dict[str, Any]], absences: list[dict[str, Any]]) -> None:
+    opening = f"It came in on turn {stays[0]['entered']:,}"
+    say(f"{opening}, and was missing from these windows:" if absences else f"{opening}, and never left.")
+    for gap in absences:
+        turns = f"turn {gap['first']:,}" if gap["first"] == gap["last"] else "turns {first:,} to {last:,}"
+        doubt = ", unless a summary whose text is not known kept it" * gap["unknown_summary"]
+        say(f"  {turns.format(**gap)}{doubt}")
+    say(f"\n{counted(len(stays), 'stay')} in the window:")
+    rows = [
+        (it["block"], it["kind"], f"{it['entered']:,}", f"{it['left']:,}" if it["left"] else "", it["reason"])
+        for it in stays
+    ]
+    columns = ["Block", "Kind", "Entered", "Left", "What became of it"]
+    print_table(columns, rows, words=["Kind", "What became of it"])
