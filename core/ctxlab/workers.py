@@ -17,6 +17,7 @@ import loky  # type: ignore[import-untyped]
 
 from ctxlab.errors import CtxlabError
 
+PACKAGE = Path(__file__).parent
 WORKER_ENV = {
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # or loky would take a worker's caches for a leak, and restart it
     "OPENBLAS_NUM_THREADS": "1",  # the other cores have workers of their own
@@ -59,7 +60,7 @@ def _cluster(address: str) -> Iterator[Executor]:
 @cache
 def code_version(*patterns: str) -> str:
     """Hashes these files of the package, so that a change to them invalidates what they computed."""
-    files = sorted(file for pattern in patterns for file in Path(__file__).parent.glob(pattern))
+    files = sorted(file for pattern in patterns for file in PACKAGE.glob(pattern))
     code = "".join(file.read_text(encoding="utf-8") for file in files)
     return hashlib.sha256(code.encode()).hexdigest()[:16]
 

@@ -13,7 +13,7 @@ from ctxlab.tune.replaying import AS_LOGGED, score
 from ctxlab.tune.results import SearchPlan
 from ctxlab.tune.scorer import Stopped
 from ctxlab.tune.search import searched
-from ctxlab.workers import workers
+from ctxlab.workers import PACKAGE, workers
 from tests.replay.scripts import SONNET
 from tests.tune.libraries import coding, library, scoring
 
@@ -74,7 +74,7 @@ def test_a_score_that_a_release_saved_is_kept_but_not_reused(tmp_path, monkeypat
 
 
 def test_the_engine_s_version_covers_files_that_exist():
-    assert all(any(cohort.PACKAGE.glob(pattern)) for pattern in cohort.ENGINE)
+    assert all(any(PACKAGE.glob(pattern)) for pattern in cohort.ENGINE)
 
 
 def test_a_worker_with_another_engine_refuses():
