@@ -11,6 +11,7 @@ CLAUDE_NAME = re.compile(
     r"|(?P<old_major>\d)(?:[-.](?P<old_minor>\d))?-(?P<old_family>opus|sonnet|haiku)"
 )
 GPT_NAME = re.compile(r"gpt-(?P<major>\d)(?:\.(?P<minor>\d+))?")
+OPENAI_NAME = re.compile(r"gpt-\d|(?:^|/)(?:o\d|codex-)")
 OLD_GPT_NAME = re.compile(r"gpt-3\.5|gpt-4(?![o.])")
 GEMINI_NAME = re.compile(r"gemini-(?P<major>\d+)(?:\.(?P<minor>\d+))?")
 GEMINI_MEDIA_NAME = re.compile(r"image|tts|live|transcribe|audio")

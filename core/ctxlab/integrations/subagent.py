@@ -9,7 +9,7 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.context import Context, ToolCall
-from ctxlab.runtime.clients import Client, Routine, arun, ask, run
+from ctxlab.runtime.clients import Client, Routine, arun, run, sender_for
 from ctxlab.runtime.summaries import cut_to_tokens
 from ctxlab.wire.protocols import read_reply
 
@@ -62,7 +62,7 @@ def _work(
             context.add_user(LAST_CALL)
         request = yield partial(next_request, context)
         forbidden = {"tool_choice": {"type": "none"}} if not left and "tools" in request else {}
-        response = yield from ask(client, request | forbidden)
+        response = yield from sender_for(client).ask(request | forbidden)
         calls, reply = context.add_reply(response), read_reply(response)
         if not left or not (reply.calls or reply.is_paused):
             break

@@ -15,9 +15,8 @@ from ctxlab.live.endpoint import DEFAULT_TIMEOUT, Endpoint
 from ctxlab.live.failures import MAY_BE_BILLED, WORTH_RETRYING, Failure, failure_of, stop_failure
 from ctxlab.model import Block, Usage
 from ctxlab.tokens.counting import count_tokens
-from ctxlab.wire.anthropic.streaming import streamed_text
 from ctxlab.wire.blocks import without
-from ctxlab.wire.protocols import read_reply
+from ctxlab.wire.protocols import ANTHROPIC, read_reply
 from ctxlab.wire.types import Json, Reply
 
 RETRIES = 2
@@ -82,7 +81,7 @@ class AnthropicClient:
             async with await self._sdk.messages.create(**params, stream=True) as stream:
                 async for event in stream:
                     self._events.append(plain_copy(event))
-                    if piece := streamed_text(self._events[-1]):
+                    if piece := ANTHROPIC.streamed_text(self._events[-1]):
                         self._on_text(piece)
 
         failure = self._loop.run(self._until_stopped(read))
@@ -92,7 +91,7 @@ class AnthropicClient:
         elif not failure:
             failure = Failure("broken stream" if self._events else "unreadable")
         answer = Answer(tuple(reply.blocks), failure, reply.usage)
-        written = count_tokens("".join(map(streamed_text, self._events)))
+        written = count_tokens("".join(map(ANTHROPIC.streamed_text, self._events)))
         if reply.usage:
             # The count of the output comes last, so a broken stream lacks it.
             output = max(reply.usage.output, 0 if reply.stop_reason else written)

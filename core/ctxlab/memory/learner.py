@@ -14,11 +14,11 @@ from ctxlab.assembler.window import HEAD_KINDS, make_entry
 from ctxlab.json_text import plain_copy
 from ctxlab.memory.playbook import Bullet, Change, Playbook
 from ctxlab.model import Block, Session, Thread, Turn, Usage
-from ctxlab.runtime.clients import Client, Routine, arun, ask, run
+from ctxlab.runtime.clients import Client, Routine, arun, run, sender_for
 from ctxlab.runtime.prompt import tagged_prompt
 from ctxlab.runtime.requests import DEFAULT_MAX_TOKENS
 from ctxlab.text import encodable
-from ctxlab.wire.protocols import ANTHROPIC, read_reply
+from ctxlab.wire.protocols import read_reply
 from ctxlab.wire.types import Json, Reply
 
 GENERATOR = (
@@ -106,8 +106,9 @@ class Learner:
 
     def _ask(self, role: str, *sections: str) -> Routine[Reply]:
         content = "\n".join([_section("playbook", self.playbook.text or "(empty)"), *sections])
-        params = ANTHROPIC.question(self.model, encodable(content), DEFAULT_MAX_TOKENS) | {"system": role}
-        return read_reply((yield from ask(self.client, params)))
+        sender = sender_for(self.client)
+        params = sender.api.question(self.model, encodable(content), DEFAULT_MAX_TOKENS, role)
+        return read_reply((yield from sender.ask(params)))
 
 
 def episodes(thread: Thread, turns_per_step: int = 10) -> Iterator[tuple[tuple[int, ...], str]]:

@@ -3,26 +3,61 @@
 import inspect
 from collections.abc import Callable, Generator
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from ctxlab.errors import CtxlabError
-from ctxlab.wire.types import Json
+from ctxlab.wire.protocols import ANTHROPIC, CHAT, RESPONSES
+from ctxlab.wire.types import Api, Json
 
 if TYPE_CHECKING:
     from anthropic import Anthropic, AsyncAnthropic
 
+
+class OpenAIClient(Protocol):
+    """A client of the openai SDK, sync or async. The SDK is not a dependency."""
+
+    @property
+    def chat(self) -> Any: ...
+
+    @property
+    def responses(self) -> Any: ...
+
+
+class Sender(NamedTuple):
+    """A function from a request's parameters to a response or its text, and the API that it takes."""
+
+    api: Api
+    send: Callable[[Json], Any]
+
+    def ask(self, params: Json) -> "Routine[Any]":
+        """Sends one request, and returns the response."""
+        return (yield partial(self.send, params))
+
+
 T = TypeVar("T")
-Client: TypeAlias = "Anthropic | AsyncAnthropic | Callable[[Json], Any]"
-"""An Anthropic client, or a function from a request's parameters to a response or its text."""
+Client: TypeAlias = "Anthropic | AsyncAnthropic | OpenAIClient | Sender | Callable[[Json], Any]"
+"""A bare function takes Messages requests."""
 Routine = Generator[Callable[[], Any], Any, T]
 """Yields each action that may have to be waited for, is sent its result, and returns a `T`."""
 
 
-def ask(client: Client, params: Json) -> Routine[Any]:
-    """Sends one request, and returns the response."""
+def sender_for(client: Client, protocol: object = None) -> Sender:
+    """Returns how to call a client. `protocol` is the one that the agent speaks.
+
+    An OpenAI client is sent Responses requests if the agent sends those, and else Chat Completions.
+    """
+    sdk: Any = client
+    if isinstance(client, Sender):
+        return client
     if callable(client):
-        return (yield partial(client, params))
-    return (yield lambda: client.messages.create(**params))
+        return Sender(ANTHROPIC, client)
+    if hasattr(sdk, "messages"):
+        return Sender(ANTHROPIC, lambda params: sdk.messages.create(**params))
+    if protocol is RESPONSES and hasattr(sdk, "responses"):
+        return Sender(RESPONSES, lambda params: sdk.responses.create(**params))
+    if hasattr(sdk, "chat"):
+        return Sender(CHAT, lambda params: sdk.chat.completions.create(**params))
+    raise CtxlabError(f"Expected an Anthropic or OpenAI client, or a function, not {type(client).__name__}.")
 
 
 def run(routine: Routine[T]) -> T:

@@ -18,7 +18,7 @@ from ctxlab.errors import CtxlabError
 from ctxlab.model import Block, Component, Turn
 from ctxlab.prices import Prices
 from ctxlab.runtime.call import Call
-from ctxlab.runtime.clients import Routine, ask
+from ctxlab.runtime.clients import Routine, sender_for
 from ctxlab.runtime.log import log_errors, logger
 from ctxlab.runtime.originals import save_originals
 from ctxlab.runtime.recording import Recording, Supplied
@@ -30,7 +30,7 @@ from ctxlab.runtime.tracker import MatchNote
 from ctxlab.runtime.windows import AssembledTurn, ThreadAssembler
 from ctxlab.wire.protocols import read_reply
 from ctxlab.wire.signatures import ThinkingSignatures
-from ctxlab.wire.types import Part, Reply, Request, WrittenRequest
+from ctxlab.wire.types import Part, Protocol, Reply, Request, WrittenRequest
 
 
 def now() -> datetime:
@@ -141,7 +141,7 @@ class Conversation:
             if not (assembled.missing and self._summariser):
                 break
             # Ask for the first alone: the input of a later one may hold the first one's stand-in.
-            yield from self._summarise(self._summariser, assembled.missing[0], call.model)
+            yield from self._summarise(self._summariser, assembled.missing[0], call.model, request.protocol)
         if self.policy.recall:
             save_originals(self.policy.recall, assembled.assembly.edits)
         if call.continues:
@@ -233,18 +233,20 @@ class Conversation:
         self._history.add(*blocks)
         return tuple(self._history.blocks[first:])
 
-    def _summarise(self, summariser: Summariser, request: SummaryRequest, model: str) -> Routine[None]:
+    def _summarise(
+        self, summariser: Summariser, request: SummaryRequest, model: str, protocol: Protocol
+    ) -> Routine[None]:
         """Asks for a summary, and caches it. After a refusal or an empty answer, a stand-in is used."""
-        params, time = request.params(summariser.model or model, summariser.prompt), now()
-        reply = read_reply((yield from ask(summariser.client, params)))
+        sender, model, time = sender_for(summariser.client, protocol), summariser.model or model, now()
+        reply = read_reply((yield from sender.ask(request.params(model, summariser.prompt, sender.api))))
         text = "" if reply.is_refusal else reply.text.strip()
         with self._lock:
             if request.key not in self._summaries:  # or another draft was quicker, and may have been sent
                 self._summaries.add(request.key, text)
             if self.recording:
                 with log_errors():
-                    shown = self.sizer.sized(Block("user", params["messages"][0]["content"]))
-                    facts = Turn(1, usage=reply.usage, model=params["model"], time=time, call_key=reply.id)
+                    shown = self.sizer.sized(Block("user", request.question(summariser.prompt)))
+                    facts = Turn(1, usage=reply.usage, model=model, time=time, call_key=reply.id)
                     self.recording.summary(facts, shown, self._summaries.get(request, self.sizer))
 
     def _report(self, assembled: AssembledTurn, written: WrittenRequest) -> RequestReport:

@@ -81,10 +81,10 @@ class Manager:
         return run(_drafted(match, conversation, draft.written.request, may_edit=False, stops_editing=True))
 
     def commit(self, pending: Pending, response: Any) -> None:
-        """Makes the call a turn of its conversation. `response` is a `Reply`, or what `read_reply` takes."""
+        """Makes the call a turn of its conversation. `response` is what `read_reply` takes."""
         match, conversation, draft = pending
         request = draft.written.request
-        reply = response if isinstance(response, Reply) else read_reply(response, request)
+        reply = read_reply(response, request)
         call = call_of(request, reply, msgspec.json.encode(request.body), draft.time.timestamp())
         match = replace(match, call=replace(call, messages=match.call.messages))
         turn = conversation.commit(draft, match.call, reply, match.note)

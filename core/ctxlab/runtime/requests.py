@@ -19,7 +19,7 @@ from ctxlab.wire.blocks import tool_schema
 from ctxlab.wire.protocols import ANTHROPIC
 from ctxlab.wire.signatures import ThinkingSignatures
 from ctxlab.wire.tools import derived_tools, tools_in
-from ctxlab.wire.types import OUTPUT_KINDS, Part, Protocol, Request, WrittenRequest
+from ctxlab.wire.types import OUTPUT_KINDS, Api, Part, Protocol, Request, WrittenRequest
 from ctxlab.wire.writing import write
 
 DEFAULT_MAX_TOKENS = 4096
@@ -28,13 +28,16 @@ MAX_UNSTREAMED_TOKENS = 21_333
 MAX_REQUEST_BYTES = 32_000_000
 
 
-def blank_request(
-    protocol: Protocol, model: str, policy: Policy | None = None, max_tokens: int | None = None
-) -> Request:
-    """Returns a request with no content yet. Only Anthropic's needs `max_tokens`."""
+def blank_request(protocol: Protocol, model: str, policy: Policy | None = None) -> Request:
+    """Returns an agent's request with no content yet. Only Anthropic's must limit the answer."""
+    return protocol.request(
+        ANTHROPIC.blank(model, _room_to_answer(policy)) if protocol is ANTHROPIC else {"model": model}
+    )
+
+
+def _room_to_answer(policy: Policy | None) -> int:
     reserve = policy.budget.reserve_for_output if policy and policy.budget else 0
-    limit = {"max_tokens": max_tokens or min(reserve, MAX_UNSTREAMED_TOKENS) or DEFAULT_MAX_TOKENS}
-    return protocol.request({"model": model} | (limit if protocol is ANTHROPIC else {}))
+    return min(reserve, MAX_UNSTREAMED_TOKENS) or DEFAULT_MAX_TOKENS
 
 
 def write_window(
@@ -110,11 +113,12 @@ def logged_request(
     model: str,
     policy: Policy | None = None,
     *,
+    api: Api = ANTHROPIC,
     max_tokens: int | None = None,
     system: str | None = None,
     tools: Iterable[Mapping[str, Any]] = (),
 ) -> WrittenRequest:
-    """Writes a replayed window as an Anthropic request. `system` and `tools` replace the log's.
+    """Writes a replayed window as a request. `system` and `tools` replace the log's.
 
     Schemas that the log lacks are derived from its calls. Tools that a provider would run become plain
     ones, so that sending the request executes nothing.
@@ -137,7 +141,8 @@ def logged_request(
             window.append(replace(entry, block=replace(block, signature="")))
         elif block.kind != "tool_schema" and (system is None or block.kind != "system" or has_replied):
             window.append(entry)
-    written = write_window(blank_request(ANTHROPIC, model, policy, max_tokens), window, policy=policy)
+    blank = api.request(api.blank(model, max_tokens or _room_to_answer(policy)))
+    written = write_window(blank, window, policy=policy)
     notes = []
     if system is None and not any(block.kind == "system" for block in thread.blocks):
         notes.append("The log has no system prompt, so none is sent.")

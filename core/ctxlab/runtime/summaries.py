@@ -16,7 +16,7 @@ from ctxlab.runtime.requests import MAX_UNSTREAMED_TOKENS
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.text import encodable
 from ctxlab.wire.protocols import ANTHROPIC
-from ctxlab.wire.types import Json
+from ctxlab.wire.types import Api, Json
 
 THINKING_ALLOWANCE = 2_000
 """Some models think unasked, and that counts against `max_tokens`."""
@@ -42,12 +42,13 @@ class SummaryRequest(NamedTuple):
         digest = hashlib.sha256(f"{tokens} {transcript}".encode())
         return cls(transcript, tokens, digest.hexdigest()[:16])
 
-    def params(self, model: str, prompt: str) -> Json:
-        """Returns the request. It quotes the history, so the model neither continues it nor calls a tool."""
-        content = f"{self.transcript}\n\n{encodable(prompt)}\nUse at most {self.tokens} tokens."
-        return ANTHROPIC.question(
-            model, content, min(self.tokens + THINKING_ALLOWANCE, MAX_UNSTREAMED_TOKENS)
-        )
+    def question(self, prompt: str) -> str:
+        """Quotes the history, so that the model neither continues it nor calls a tool."""
+        return f"{self.transcript}\n\n{encodable(prompt)}\nUse at most {self.tokens} tokens."
+
+    def params(self, model: str, prompt: str, api: Api = ANTHROPIC) -> Json:
+        longest = min(self.tokens + THINKING_ALLOWANCE, MAX_UNSTREAMED_TOKENS)
+        return api.question(model, self.question(prompt), longest)
 
 
 class SummaryCache:

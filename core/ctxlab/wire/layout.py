@@ -239,9 +239,10 @@ class Layout:
 
     def _renamed(self, call: Block, taken: set[str]) -> Block:
         """Returns the call with an id and a tool name that are valid and unique."""
-        call_id = re.sub(r"[^a-zA-Z0-9_-]", "_", call.call_id)[:64]
+        longest = self.request.protocol.max_call_id
+        call_id = re.sub(r"[^a-zA-Z0-9_-]", "_", call.call_id)[:longest]
         while not call_id or call_id in taken:
-            call_id = f"{call_id or 'call'}_{call.id}"
+            call_id = f"{call_id or 'call'}_{call.id}"[-longest:]
         taken.add(call_id)
         renamed = replace(call, call_id=call_id, tool=valid_name(call.tool))
         self.repairs["renamed"] += renamed != call

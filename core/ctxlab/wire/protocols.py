@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ctxlab.errors import CtxlabError
 from ctxlab.json_text import decoded, plain_copy
 from ctxlab.wire.anthropic.messages import Anthropic
 from ctxlab.wire.anthropic.usage import AnthropicUsage
@@ -12,13 +13,36 @@ from ctxlab.wire.gemini import Gemini
 from ctxlab.wire.openai.chat import Chat
 from ctxlab.wire.openai.responses import LAST_EVENTS, Responses
 from ctxlab.wire.openai.usage import OpenAIUsage
+from ctxlab.wire.parsing import listed
 from ctxlab.wire.sse import events_in
-from ctxlab.wire.types import Billing, Json, Protocol, Reply, Request, WireError
+from ctxlab.wire.types import Api, Billing, Json, Protocol, Reply, Request, WireError
 
 ANTHROPIC, CHAT, RESPONSES, GEMINI = Anthropic(), Chat(), Responses(), Gemini()
 PROTOCOLS: tuple[Protocol, ...] = (ANTHROPIC, CHAT, RESPONSES, GEMINI)
+APIS: dict[str, Api] = {api.name: api for api in (ANTHROPIC, CHAT, RESPONSES)}
 OTHER_PATHS = ("count_tokens", "count-tokens", "countTokens", "input_tokens", "embeddings", "moderations")
 """How the paths end of requests that look like model calls and are none."""
+
+
+def api_named(name: str) -> Api:
+    if name not in APIS:
+        raise CtxlabError(f"The API must be one of: {', '.join(APIS)}.")
+    return APIS[name]
+
+
+def api_of_history(messages: list[Json]) -> Api | None:
+    """Returns the API whose form these messages have, or None if they are plain text, which all accept."""
+    for value in (value for message in messages for value in (message, *listed(message.get("content")))):
+        match value:
+            case {
+                "type": "tool_use" | "tool_result" | "thinking" | "redacted_thinking" | "image" | "document"
+            }:
+                return ANTHROPIC
+            case {"role": "tool"} | {"tool_calls": _} | {"type": "image_url" | "file"}:
+                return CHAT
+            case {"type": "reasoning" | "output_text" | "input_text" | "input_image"} | {"call_id": _}:
+                return RESPONSES
+    return None
 
 
 def protocol_at(path: str) -> Protocol | None:
@@ -84,6 +108,8 @@ def billing_in(usage: Any, model: str) -> Billing:
 
 def read_reply(response: Any, request: Request | None = None) -> Reply:
     """Parses a body, a stream's events, the bytes of either, an SDK's object, a message or text."""
+    if isinstance(response, Reply):
+        return response
     value = None
     if isinstance(response, bytes):
         value = decoded(response.decode("utf-8-sig", errors="replace"))

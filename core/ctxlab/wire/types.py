@@ -24,6 +24,11 @@ Repairs = Counter[str]
 OUTPUT_KINDS = ("assistant", "thinking", "tool_call")
 NATURAL_STOPS = ("", "end_turn", "stop", "completed", "STOP")
 """How each provider says that the model had no more to say. Plain text states no reason."""
+CLIENT_STOPS = ("tool_use", "stop_sequence", "tool_calls", "function_call")
+"""The answer is whole, and ends in a tool call or at the caller's own stop sequence."""
+LENGTH_STOPS = ("max_tokens", "length", "max_output_tokens")
+OPEN_STOPS = ("", "in_progress", "queued", "failed")
+"""What a stream that broke off has for a reason."""
 REFUSALS = ("refusal", "content_filter", "SAFETY")
 
 
@@ -206,6 +211,8 @@ class Protocol(ABC):
     """By a part's type, where its text is."""
     writes_thinking: ClassVar[bool] = False
     """Whether thinking can be written from its text and signature alone."""
+    max_call_id: ClassVar[int] = 64
+    """The longest id of a tool call, in characters."""
 
     @abstractmethod
     def request(self, body: Json, path: str = "") -> Request:
@@ -260,6 +267,42 @@ class Protocol(ABC):
     def repaired(self, history: list[HistoryItem], sources: list[Message], repairs: Repairs) -> list[Json]:
         """Restores this protocol's own rules where edits to the `sources` broke them. Counts in `repairs`."""
         return [sent.json for sent in history]
+
+
+class Api(Protocol):
+    """A protocol in which ctxlab also makes calls of its own."""
+
+    title: ClassVar[str]
+    count_path: ClassVar[str] = ""
+    """What follows a call's path to ask for its prompt's size. Empty if the API cannot tell."""
+    limit_keys: ClassVar[tuple[str, ...]]
+    """The request's keys that may limit the answer's length."""
+
+    def blank(self, model: str, max_tokens: int) -> Json:
+        """Writes a call of ctxlab's own, without its content."""
+        return {"model": model, self.limit_keys[0]: max_tokens}
+
+    def question(self, model: str, text: str, max_tokens: int, system: str = "") -> Json:
+        """Writes a request with one user message."""
+        body = self.blank(model, max_tokens) | {self.history: [{"role": "user", "content": text}]}
+        return self.with_system(body, [self.part(Block("system", system))]) if system else body
+
+    def max_tokens(self, body: Json) -> int:
+        """Returns the limit on the answer to a request that began as `blank`."""
+        limit: int = next(body[key] for key in self.limit_keys if key in body)
+        return limit
+
+    def counted(self, body: Json) -> Json:
+        """Returns the body to send to `count_path`."""
+        return {key: body[key] for key in body if key not in (*self.limit_keys, "store")}
+
+    def streamed(self, body: Json) -> Json:
+        """Returns the body that asks for a stream, and for the bill at its end."""
+        return body | {"stream": True}
+
+    @abstractmethod
+    def streamed_text(self, event: Json) -> str:
+        """Returns the text that an event adds: words, thinking, or a tool's name and arguments."""
 
 
 def _parts_of(messages: Iterable[Message]) -> list[Part]:

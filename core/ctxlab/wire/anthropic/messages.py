@@ -16,16 +16,18 @@ from ctxlab.wire.media import PDF, media_of
 from ctxlab.wire.openai.usage import stated_cost
 from ctxlab.wire.parsing import cache_settings, each, field, objects, since_compaction, with_text_commands
 from ctxlab.wire.tools import call_input, tools_in
-from ctxlab.wire.types import Billing, HistoryItem, Json, Message, Path, Protocol, Repairs, Reply, Request
+from ctxlab.wire.types import Api, Billing, HistoryItem, Json, Message, Path, Repairs, Reply, Request
 
 SPEAKERS: dict[str, Kind] = {"user": "user", "assistant": "assistant", "system": "injected"}
 SCHEMA_COMBINATORS = ("oneOf", "anyOf", "allOf")
 """The API refuses these at the top of a tool's schema."""
 
 
-class Anthropic(Protocol):
-    name = "anthropic"
+class Anthropic(Api):
+    name, title = "anthropic", "Anthropic Messages"
     paths = ("/v1/messages",)
+    count_path = "/count_tokens"
+    limit_keys = ("max_tokens",)
     text_paths: ClassVar[dict[str, Path]] = {
         "text": ("text",),
         "tool_use": ("input",),
@@ -68,9 +70,8 @@ class Anthropic(Protocol):
         loaded = [tool_schema(deferred.pop(name)) for name in names if name in deferred]
         return Message(self, item, [*said, (None, loaded)])
 
-    def question(self, model: str, text: str, max_tokens: int) -> Json:
-        """Writes a request with one user message."""
-        return {"model": model, "max_tokens": max_tokens, "messages": [{"role": "user", "content": text}]}
+    def question(self, model: str, text: str, max_tokens: int, system: str = "") -> Json:
+        return super().question(model, text, max_tokens) | ({"system": system} if system else {})
 
     def reply(self, body: Json, request: Request | None) -> Reply | None:
         if not isinstance(body.get("content"), list):
@@ -124,6 +125,14 @@ class Anthropic(Protocol):
                 part["input"] = decoded(arguments)
         has_started = any(event.get("type") == "message_start" for event in events)
         return body | {"content": list(parts.values()), "usage": usage or None} if has_started else None
+
+    def streamed_text(self, event: Json) -> str:
+        match event:
+            case {"type": "content_block_start", "content_block": dict(part)}:
+                return "\n" * bool(event.get("index")) + f"{part.get('name') or ''} ".lstrip()
+            case {"type": "content_block_delta", "delta": dict(delta)}:
+                return "".join(str(delta.get(name) or "") for name in ("text", "thinking", "partial_json"))
+        return ""
 
     def text_path(self, part: Any) -> Path | None:
         if field(part, "source", "type") == "text":

@@ -3,8 +3,10 @@
 from typing import Any, ClassVar
 
 from ctxlab.model import Block
+from ctxlab.providers import OPENAI_NAME
+from ctxlab.wire.blocks import as_text
 from ctxlab.wire.media import PDF, media_of
-from ctxlab.wire.openai.common import OpenAI, arguments_text, function_of, joined
+from ctxlab.wire.openai.common import OpenAI, arguments_text, as_input, function_of, joined
 from ctxlab.wire.parsing import field, listed, mapping, objects, since_compaction
 from ctxlab.wire.tools import tools_in
 from ctxlab.wire.types import Json, Path, Reply, Request
@@ -19,13 +21,13 @@ STREAMED_TEXTS = {
     "text",
     "summary",
 }
-SDK_FIELDS = ("parsed", "parsed_arguments")
-"""The SDK's helpers add these to a reply, and the API refuses them."""
 
 
 class Chat(OpenAI):
-    name = "openai-chat"
+    name, title = "openai-chat", "OpenAI Chat Completions"
     paths = ("/chat/completions",)
+    limit_keys = ("max_tokens", "max_completion_tokens")
+    max_call_id = 40
     text_paths: ClassVar[dict[str, Path]] = {
         "text": ("text",),
         "tool": ("content",),
@@ -47,7 +49,7 @@ class Chat(OpenAI):
         if body.get("choices") is None:
             return None
         choice = next(iter(objects(body, "choices")), {})
-        item = {"role": "assistant"} | _as_input(mapping(choice.get("message")))
+        item = {"role": "assistant"} | as_input(mapping(choice.get("message")))
         return self._reply(body, request, [item], choice.get("finish_reason"))
 
     def assembled(self, events: list[Json]) -> Json | None:
@@ -66,6 +68,25 @@ class Chat(OpenAI):
         for call in objects(choice["message"], "tool_calls"):
             call.pop("index", None)
         return body | {"choices": [choice]} if body else None
+
+    def blank(self, model: str, max_tokens: int) -> Json:
+        """OpenAI's reasoning models refuse `max_tokens`, and other servers may know no other name for it."""
+        key = "max_completion_tokens" if OPENAI_NAME.search(model) else "max_tokens"
+        return {"model": model, key: max_tokens}
+
+    def streamed(self, body: Json) -> Json:
+        return super().streamed(body) | {"stream_options": {"include_usage": True}}
+
+    def streamed_text(self, event: Json) -> str:
+        delta = mapping(field(next(iter(listed(event.get("choices"))), None), "delta"))
+        pieces = [
+            delta.get("reasoning_content") or delta.get("reasoning"),
+            *map(delta.get, ("content", "refusal")),
+        ]
+        for call in listed(delta.get("tool_calls")):
+            name = field(call, "function", "name")
+            pieces += [name and f"\n{name} ", field(call, "function", "arguments")]
+        return "".join(map(as_text, pieces))
 
     def text_path(self, part: Any) -> Path | None:
         match part:
@@ -112,17 +133,7 @@ class Chat(OpenAI):
         return [*items, {"role": "user", "content": content}] if said else items
 
     def with_system(self, body: Json, parts: list[Json]) -> Json:
-        return body | {"messages": [{"role": "system", "content": joined(parts)}, *body["messages"]]}
-
-
-def _as_input(value: Any) -> Any:
-    """Returns a reply's message without null fields and those that the SDK added."""
-    if isinstance(value, list):
-        return [_as_input(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    kept = (key for key in value if key not in SDK_FIELDS and (value[key] is not None or key == "content"))
-    return {key: _as_input(value[key]) if key in ("tool_calls", "function") else value[key] for key in kept}
+        return body | {"messages": [{"role": "system", "content": joined(parts)}, *objects(body, "messages")]}
 
 
 def _merge(whole: Json, delta: Json) -> None:

@@ -20,12 +20,15 @@ from ctxlab.wire.openai.content import (
     server_tool_uses,
 )
 from ctxlab.wire.openai.usage import OpenAIUsage, stated_cost, tier_of
-from ctxlab.wire.parsing import cache_settings, field, objects, with_text_commands
+from ctxlab.wire.parsing import cache_settings, field, listed, objects, with_text_commands
 from ctxlab.wire.tools import Tool, call_input
-from ctxlab.wire.types import Billing, Json, Message, Protocol, Reply, Request
+from ctxlab.wire.types import Api, Billing, Json, Message, Reply, Request
+
+SDK_FIELDS = ("parsed", "parsed_arguments")
+"""The SDK's helpers add these to a reply, and the API refuses them."""
 
 
-class OpenAI(Protocol):
+class OpenAI(Api):
     content_blocks = staticmethod(content_blocks)
 
     def _request(self, body: Json, messages: list[Message]) -> Request:
@@ -69,13 +72,28 @@ class OpenAI(Protocol):
             messages,
             as_text(body.get("id")),
             billing,
-            as_text(stop_reason),
+            "refusal" if any(map(_refuses, items)) else as_text(stop_reason),
             body.get("created") or body.get("created_at"),
             key=(figures.for_call_key() if body.get("usage") else None, blocks_for_call_key(items)),
             cost_usd=stated_cost(body.get("usage")),
             cache_miss_reason=cache_miss_reason(body.get("diagnostics")),
             seen=as_seen(request, body) if request else None,
         )
+
+
+def _refuses(item: Json) -> bool:
+    """A model that declines stops as usual, and says so in a field or a part of its own."""
+    return any(field(holder, "refusal") for holder in (item, *listed(item.get("content"))))
+
+
+def stream_error(event: Json) -> Json | None:
+    """Returns the body of the error that an event reports, or None if it reports none."""
+    match event:
+        case {"error": error} | {"response": {"error": error}} if error:
+            return {"error": error}
+        case {"type": "error" | "response.failed"}:
+            return event
+    return None
 
 
 def function_of(tool: Tool) -> Json:
@@ -85,6 +103,19 @@ def function_of(tool: Tool) -> Json:
 def arguments_text(call: Block) -> str:
     """Returns a call's arguments as the text of a JSON object, which the API requires."""
     return call.text if isinstance(arguments_of(call), dict) else as_text(call_input(call))
+
+
+def as_input(value: Any) -> Any:
+    """Returns a reply's message or item without null fields and those that the SDK added."""
+    if isinstance(value, list):
+        return [as_input(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = (key for key in value if key not in SDK_FIELDS and (value[key] is not None or key == "content"))
+    return {
+        key: as_input(value[key]) if key in ("tool_calls", "function", "content") else value[key]
+        for key in kept
+    }
 
 
 def joined(parts: list[Json]) -> str:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from ctxlab.model import Block
 from ctxlab.wire.blocks import as_text, without
 from ctxlab.wire.media import PDF, media_of
-from ctxlab.wire.openai.common import OpenAI, arguments_text, function_of, joined
+from ctxlab.wire.openai.common import OpenAI, arguments_text, as_input, function_of, joined
 from ctxlab.wire.parsing import field, objects
 from ctxlab.wire.tools import tools_in
 from ctxlab.wire.types import HistoryItem, Json, Message, Path, Repairs, Reply, Request
@@ -23,8 +23,10 @@ CLIENT_CALLS = (
 
 
 class Responses(OpenAI):
-    name = "openai-responses"
+    name, title = "openai-responses", "OpenAI Responses"
     paths = ("/responses", "/responses/compact")
+    count_path = "/input_tokens"
+    limit_keys = ("max_output_tokens",)
     history = "input"
     text_paths: ClassVar[dict[str, Path]] = {
         "input_text": ("text",),
@@ -48,7 +50,7 @@ class Responses(OpenAI):
         if body.get("output") is None:
             return None
         stop_reason = field(body, "incomplete_details", "reason") or body.get("status")
-        reply = self._reply(body, request, objects(body, "output"), stop_reason)
+        reply = self._reply(body, request, as_input(objects(body, "output")), stop_reason)
         reply.can_be_continued, reply.summarises = True, body.get("object") == "response.compaction"
         return reply
 
@@ -57,6 +59,18 @@ class Responses(OpenAI):
         body = next((event["response"] for event in reversed(events) if field(event, "response")), None)
         items = [event.get("item") for event in events if event.get("type") == "response.output_item.done"]
         return body | {"output": body.get("output") or items} if isinstance(body, dict) else None
+
+    def blank(self, model: str, max_tokens: int) -> Json:
+        """The provider keeps each response unless told not to, and these hold a log's text."""
+        return super().blank(model, max_tokens) | {"store": False}
+
+    def streamed_text(self, event: Json) -> str:
+        match event:
+            case {"type": "response.output_item.added", "item": dict(item)}:
+                return "\n" * bool(event.get("output_index")) + f"{item.get('name') or ''} ".lstrip()
+            case {"delta": str(piece)}:
+                return piece
+        return ""
 
     def awaits_client(self, call: Any) -> bool:
         return field(call, "type") in CLIENT_CALLS or field(call, "execution") == "client"
