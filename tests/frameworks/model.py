@@ -24,6 +24,7 @@ class Model(model.Model):
         folder = mkdtemp()
         weakref.finalize(self, shutil.rmtree, folder)
         super().__init__(_Answers(), {}, Path(folder, "requests.jsonl"), is_strict=True, port=0)
+        self.RequestHandlerClass = _ClosingHandler
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def __enter__(self):
@@ -43,6 +44,12 @@ class Model(model.Model):
     def calls(self):
         """The requests that were answered and billed."""
         return [request for request in self.requests if request.bill]
+
+
+class _ClosingHandler(model._Handler):
+    """Closes each connection. An async client would otherwise keep it open past the end of its event loop."""
+
+    protocol_version = "HTTP/1.0"
 
 
 class _Answers:
