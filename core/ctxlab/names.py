@@ -22,6 +22,12 @@ TOOLS = (
     *("TodoRead", "TodoWrite", "WebFetch", "WebSearch", "Write"),
 )
 """Tools that agents spell in different cases."""
+GENERIC_TITLE = re.compile(
+    r"lang ?graph|runnable\w*|agent ?(executor|workflow|run)?|main|untitled|new (chat|conversation)"
+    r"|(new|child) session( - [\dTZ:.-]+)?",
+    re.IGNORECASE,
+)
+"""What frameworks and agents call a session that nobody named."""
 
 
 def _letters(name: str) -> str:

@@ -47,6 +47,7 @@ app.command("presets")(replay.presets)
 app.command("price")(price.price)
 app.command("export")(library.export)
 app.command("export-tables")(library.export_tables)
+app.command("label")(library.label)
 app.command("delete")(library.delete)
 app.command("rebuild")(library.rebuild)
 

@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from ctxlab.cli.filters import NO_MATCH, with_filters
 from ctxlab.cli.options import (
     Db,
     Json,
+    Labels,
     Log,
     existing_store,
     find_session,
     open_store,
+    option,
     run_import,
     stoppable,
     store_for,
@@ -21,19 +24,33 @@ from ctxlab.cli.options import (
 )
 from ctxlab.cli.terminal import print_json, say, tell
 from ctxlab.errors import CtxlabError
+from ctxlab.filters import Filters
+from ctxlab.labels import parse_labels
 from ctxlab.private_files import write_private
 from ctxlab.text import counted
 
 if TYPE_CHECKING:
     from ctxlab.importer import Imported
+    from ctxlab.store import Store
+
+Ids = Annotated[
+    list[str] | None, typer.Argument(metavar="[ID]...", help="Default: all that pass the filters.")
+]
 
 
 def import_(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...")], db: Db = None, as_json: Json = False
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...")],
+    labels: Labels = None,
+    db: Db = None,
+    as_json: Json = False,
 ) -> None:
     """Import logs from files, folders and archives."""
-    store = open_store(db)
+    from ctxlab.store.labels import add_labels
+
+    given, store = parse_labels(labels), open_store(db)
     imported = run_import(store, paths)
+    if kept := add_labels(store, imported.session_ids, given):
+        tell(f"Left an earlier --label on {counted(len(kept), 'session')}. `ctxlab label` changes it.")
     tell_if_outdated(store)
     found, changed = len(imported.session_ids), len(imported.changed)
     _conclude(imported, as_json, f"{counted(found, 'session')}: {changed:,} new or changed.")
@@ -75,17 +92,50 @@ def _conclude(imported: "Imported", as_json: bool, sentence: str) -> None:
     )
 
 
-def delete(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...")], db: Db = None, as_json: Json = False
-) -> None:
+@with_filters
+def delete(ids: Ids = None, *, filters: Filters, db: Db = None, as_json: Json = False) -> None:
     """Delete stored sessions. Their log files are left alone."""
     store = existing_store(db)
-    resolved = {prefix: store.resolve(prefix) if prefix else None for prefix in ids}
-    if unknown := [prefix for prefix, found in resolved.items() if found is None]:
-        raise CtxlabError(f"No stored session starts with {unknown[0]!r}. Nothing was deleted.")
-    doomed = sorted({found for found in resolved.values() if found})
+    doomed = _chosen(store, ids, filters, "Nothing was deleted.")
     store.delete(doomed)
     print_json({"deleted": doomed}) if as_json else say(f"{counted(len(doomed), 'session')} deleted.")
+
+
+@with_filters
+def label(
+    ids: Ids = None,
+    added: Annotated[list[str] | None, option("--set", "KEY=VALUE", "Give this label. Repeatable.")] = None,
+    removed: Annotated[list[str] | None, option("--remove", "KEY", "Take this one away. Repeatable.")] = None,
+    *,
+    filters: Filters,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Change the labels of stored sessions."""
+    from ctxlab.store.labels import set_labels
+
+    if not (changes := dict.fromkeys(removed or ()) | parse_labels(added)):
+        raise CtxlabError("Say what to change, with --set KEY=VALUE or --remove KEY.")
+    store = existing_store(db)
+    chosen = _chosen(store, ids, filters, "Nothing was changed.")
+    set_labels(store, chosen, changes)
+    print_json({"labelled": chosen}) if as_json else say(f"{counted(len(chosen), 'session')} labelled.")
+
+
+def _chosen(store: "Store", ids: list[str] | None, filters: Filters, outcome: str) -> list[str]:
+    """Returns the sessions that are named, if any are, and that pass the filters."""
+    from ctxlab.store.selecting import session_facts
+
+    if not (ids or filters):
+        raise typer.BadParameter(f"name sessions by their ids, or choose them with filters. {outcome}")
+    resolved = {prefix: store.resolve(prefix) if prefix else None for prefix in ids or ()}
+    if unknown := [prefix for prefix, found in resolved.items() if found is None]:
+        raise CtxlabError(f"No stored session starts with {unknown[0]!r}. {outcome}")
+    named = set(resolved.values())
+    passed = filters.apply(session for session in session_facts(store) if not ids or session.id in named)
+    if not passed:
+        raise CtxlabError(f"{NO_MATCH} {outcome}")
+    return sorted(session.id for session in passed)
 
 
 def export(

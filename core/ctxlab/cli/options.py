@@ -42,13 +42,6 @@ MAX_PROBLEMS_SHOWN = 20
 OPTIONAL_WAIT_SECONDS = 0.9
 
 
-def parse_labels(labels: Sequence[str] | None) -> dict[str, str]:
-    pairs = [[part.strip() for part in label.split("=", 1)] for label in labels or ()]
-    if not all(len(pair) == 2 and all(pair) for pair in pairs):
-        raise CtxlabError("--label takes a key and a value, such as release=1.4.")
-    return {pair[0]: pair[1] for pair in pairs}
-
-
 def open_store(db: Path | None) -> "Store":
     """Opens the user's database for a command that writes, creating it if need be."""
     from ctxlab.store import Store

@@ -11,9 +11,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from ctxlab.cli.options import Db, Labels, Settings, database_path, option, parse_labels
+from ctxlab.cli.options import Db, Labels, Settings, database_path, option
 from ctxlab.cli.terminal import tell
 from ctxlab.errors import CtxlabError
+from ctxlab.labels import ARM, parse_labels
 
 if TYPE_CHECKING:
     from ctxlab.integrations.proxy import sessions
@@ -69,6 +70,8 @@ def proxy_settings(
     from ctxlab.assembler.proxy_policy import NO_SUMMARIES, proxy_policy
     from ctxlab.integrations.proxy import sessions
 
+    if ARM in parse_labels(labels):
+        raise CtxlabError(f"The label {ARM} is set by --control. Choose another key.")
     if not (preset_or_file or settings):
         if control:
             raise CtxlabError("--control needs a policy to compare with. Give --policy too.")
@@ -76,8 +79,6 @@ def proxy_settings(
     summariser = _summariser()
     policy, notes = proxy_policy(load_policy(preset_or_file or AS_LOGGED, settings or ()), bool(summariser))
     chosen = sessions.Settings(policy, _share(control or "0"), parse_labels(labels), summariser)
-    if sessions.ARM in chosen.labels:
-        raise CtxlabError(f"The label {sessions.ARM} is set by --control. Choose another key.")
     for note in notes:
         tell(f"{note} Set {SUMMARY_KEY} to give one." if note == NO_SUMMARIES else note)
     return chosen

@@ -1,34 +1,41 @@
 """`ctxlab sessions`: lists the stored sessions."""
 
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
+from ctxlab.cli.filters import NO_MATCH, with_filters
 from ctxlab.cli.options import Db, Json, existing_store, tell_if_outdated
 from ctxlab.cli.terminal import print_json, print_table, say
+from ctxlab.filters import Filters
 from ctxlab.text import counted, money, size
 
 if TYPE_CHECKING:
     from ctxlab.store.queries import Summary
 
+LABELS_WIDTH = 40
 
-def sessions(db: Db = None, as_json: Json = False) -> None:
+
+@with_filters
+def sessions(*, filters: Filters, db: Db = None, as_json: Json = False) -> None:
     """List the stored sessions, as logged."""
     from ctxlab.prices.notes import note_texts
     from ctxlab.store.queries import summaries
 
     store = existing_store(db)
     tell_if_outdated(store)
-    found = summaries(store, store.prices())
+    found = filters.apply(summaries(store, store.prices()))
     if as_json:
         listed = (vars(session).items() for session in found)
         print_json([{key: value for key, value in row if key != "sparkline"} for row in listed])
     elif not found:
-        say("No sessions yet. Add some with `ctxlab import PATH`.")
+        say(NO_MATCH if filters else "No sessions yet. Add some with `ctxlab import PATH`.")
     else:
         ids = _short_ids([session.id for session in found])
         rows = [_row(session, ids[session.id]) for session in found if not session.is_duplicate]
-        columns = [name for name in rows[0] if name != "Labels" or any(row[name] for row in rows)]
-        cells = ([row[name] for name in columns] for row in rows)
-        print_table(columns, cells, words=["Id", "Agent", "Labels", "Title"])
+        if rows:
+            columns = [name for name in rows[0] if name != "Labels" or any(row[name] for row in rows)]
+            cells = ([row[name] for name in columns] for row in rows)
+            print_table(columns, cells, words=["Id", "Agent", "Labels", "Title"])
         if duplicates := len(found) - len(rows):
             say(f"Not listed: {counted(duplicates, 'client log')} that the proxy recorded in full.")
         if any(session.estimated for session in found):
@@ -47,7 +54,7 @@ def _row(session: "Summary", short_id: str) -> dict[str, object]:
         "Turns": f"{session.turns:,}",
         "Peak": "~" * session.estimated + size(session.peak_prompt_tokens),
         "Cost": _cost(session),
-        "Labels": session.label_text,
+        "Labels": shorten(session.label_text, LABELS_WIDTH, placeholder="…"),
         "Title": session.title,
     }
 

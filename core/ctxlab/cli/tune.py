@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ctxlab.cli.filters import NO_MATCH, with_filters
 from ctxlab.cli.options import Db, Json, Scheduler, Workers, find_session, run_import, store_for
 from ctxlab.cli.terminal import print_json, print_table, progress_bar, say, tell
 from ctxlab.errors import CtxlabError
+from ctxlab.filters import Filters
 from ctxlab.text import money, percent, size
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ COLUMNS = [
 ]
 
 
+@with_filters
 def tune(
     logs: Annotated[
         list[str] | None,
@@ -81,6 +84,8 @@ def tune(
     ] = None,
     worker_count: Workers = None,
     scheduler: Scheduler = None,
+    *,
+    filters: Filters,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
@@ -108,7 +113,7 @@ def tune(
     if out and (out.expanduser().is_dir() or not out.expanduser().parent.is_dir()):
         raise CtxlabError(f"Cannot write {out}: name a file in a folder that exists.")
     store = store_for(db, *(logs or ()), saves=True)
-    cohort = Cohort.of(_sessions(store, logs or []), store.prices())
+    cohort = Cohort.of(_sessions(store, logs or [], filters), store.prices())
     try:
         with (
             workers(worker_count, scheduler) as executor,
@@ -151,20 +156,24 @@ def _peak(text: str | None) -> int | None:
         raise CtxlabError(f"--max-peak {text}: {error}.") from error
 
 
-def _sessions(store: "Store", logs: Sequence[str]) -> Iterator["Session"]:
+def _sessions(store: "Store", logs: Sequence[str], filters: Filters) -> Iterator["Session"]:
     """Paths are read together, so that a call that two of them hold counts once. They are not stored."""
     from ctxlab.store import Store
+    from ctxlab.store.selecting import selected_ids
 
     if not logs and not store.read_by():
         raise CtxlabError("No session is stored. Import some, name a file or folder, or try sample-coding.")
     paths = [log for log in logs if Path(log).expanduser().is_file()]
     paths += [log for log in logs if Path(log).expanduser().is_dir() and not store.resolve(log)]
-    if paths:
-        passing = Store()
-        yield from map(passing.load, run_import(passing, list(map(Path, paths))).session_ids)
+    if filters and len(paths) < len(logs):
+        raise CtxlabError("Give either sessions' ids or filters, not both.")
     yield from (find_session(store, log) for log in logs if log not in paths)
-    if not logs:
-        yield from map(store.load, store.read_by().keys() - store.unbuilt())
+    if paths or not logs:
+        if paths:
+            run_import(store := Store(), list(map(Path, paths)))
+        if not (ids := selected_ids(store, filters)) and filters:
+            raise CtxlabError(NO_MATCH)
+        yield from map(store.load, ids)
 
 
 def _report(findings: "SearchResult", as_json: bool) -> None:

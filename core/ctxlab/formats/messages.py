@@ -1,21 +1,23 @@
 """Plain message lists: Anthropic, OpenAI Chat or Responses items, bare or inside an object."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.formats.copies import Place
+from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
+from ctxlab.labels import labels_from
 from ctxlab.model import Block, Session
 from ctxlab.wire.blocks import as_text, tool_schema
 from ctxlab.wire.openai.content import content_blocks, is_output, message_blocks
-from ctxlab.wire.parsing import listed
+from ctxlab.wire.parsing import listed, mapping
 from ctxlab.wire.protocols import billing_in
 
 # Where requests, τ-bench runs and Responses item lists keep their messages.
@@ -39,9 +41,10 @@ class MessageList(Reader):
                 }
                 if "task_id" in value:
                     settings["title"] = f"Task {value['task_id']}, trial {value.get('trial', 0)}"
-                yield Source.of(
-                    "", path, (Record(line, item) for item in chain([{"settings": settings}], messages))
-                )
+                source = _source("", path, line, settings, messages)
+                if labels := _labels(value):  # they must not change the id, which comes from the content
+                    source = _source(source.session_id, path, line, settings | {"labels": labels}, messages)
+                yield source
             else:
                 loose.append(Record(line, value))
         count = sum(_is_message(record.value) for record in loose)
@@ -81,14 +84,27 @@ class MessageList(Reader):
                 builder.turn(blocks, **_billing(message, as_text(message.get("model")) or model, place))
         if output:
             builder.turn(output, model=model)
-        return Session(session_id, self.name, (builder.build("main"),), title=settings.get("title", ""))
+        title, labels = settings.get("title", ""), settings.get("labels", {})
+        return Session(session_id, self.name, (builder.build("main"),), title, labels=labels)
 
     def record_keys(self, source: Source) -> Iterable[int]:
         """Includes each run of two and three, since different conversations share single messages."""
         first, *messages = (_canonical(msgspec.json.decode(encoded)) for _, encoded in source.lines())
         keys = [hash(msgspec.json.encode(message, order="sorted")) for message in messages]
-        settings = (hash(msgspec.json.encode(pair, order="sorted")) for pair in first["settings"].items())
+        stated = (pair for pair in first["settings"].items() if pair[0] != "labels")
+        settings = (hash(msgspec.json.encode(pair, order="sorted")) for pair in stated)
         return [*settings, *keys, *map(hash, pairwise(keys)), *map(hash, pairwise(pairwise(keys)))]
+
+
+def _source(session_id: str, path: str, line: int, settings: dict[str, Any], messages: list[Any]) -> Source:
+    return Source.of(session_id, path, (Record(line, item) for item in [{"settings": settings}, *messages]))
+
+
+def _labels(run: Any) -> dict[str, str]:
+    """Returns the labels of a benchmark's run, or of a request with `metadata`."""
+    stated = mapping(run)
+    known = {"task": stated.get("task_id"), "score": stated.get("reward"), "user": stated.get("user")}
+    return labels_from(without_secrets(stated.get("metadata")), **known)
 
 
 def _billing(message: dict[str, Any], model: str, place: Place) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.json_text import fingerprint
+from ctxlab.labels import labels_from
 from ctxlab.model import Block, Session, StatedTotal
 from ctxlab.wire.blocks import as_text, moment, tool_result
 from ctxlab.wire.harness import FENCED_COMMAND, with_command
@@ -97,7 +98,10 @@ class MiniSweAgent(Reader):
         project = as_text(field(run.info, "config", "environment", "cwd"))
         cost = dollars(field(run.info, "model_stats", "instance_cost"))
         stated = (StatedTotal(cost_usd=cost),) if cost else ()
-        return Session(session_id, self.name, threads, title, self.name, project, stated=stated)
+        labels = labels_from(task=run.instance_id, version=field(run.info, "mini_version"))
+        return Session(
+            session_id, self.name, threads, title, self.name, project, stated=stated, labels=labels
+        )
 
 
 def _message(raw: Any, place: Place, name: str) -> MiniSweMessage | None:

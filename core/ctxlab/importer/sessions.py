@@ -22,7 +22,9 @@ from ctxlab.importer.binary import binary_kind, is_binary
 from ctxlab.importer.files import NO_CALL, FilePart, LogFile
 from ctxlab.importer.fragments import current_sources, needed_sources
 from ctxlab.importer.tables import Tables, session_tables, source_tables
+from ctxlab.labels import TRACE
 from ctxlab.model import Session, Thread
+from ctxlab.names import GENERIC_TITLE
 from ctxlab.tokens.sizing import sized_thread
 
 HARNESS_TAG = re.compile(r"</?(?:command|bash)-\w+>")
@@ -180,7 +182,9 @@ def sized(session: Session) -> Session:
         return replace(session, threads=())
     main, *others = main_first(threads)
     titled = (main, *(replace(thread, title=_title(thread.title, thread)) for thread in others))
-    return replace(session, threads=titled, title=_title(session.title, main) or session.id)
+    stated = "" if GENERIC_TITLE.fullmatch(session.title.strip()) else session.title
+    title = _title(stated, main) or session.title.strip() or session.labels.get(TRACE) or session.id
+    return replace(session, threads=titled, title=title)
 
 
 def _title(stated: str, thread: Thread) -> str:

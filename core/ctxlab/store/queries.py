@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 
-import msgspec
-
 from ctxlab.model import Usage
 from ctxlab.names import agent_name
 from ctxlab.prices import Prices
@@ -17,7 +15,7 @@ from ctxlab.prices.notes import ModelUse, PriceNote, price_notes
 from ctxlab.store.database import Connection
 from ctxlab.store.owners import RECORDED_CALLS
 from ctxlab.store.pricing import BILLED_MODEL, USAGE, create_priced_views
-from ctxlab.store.rows import rows_of
+from ctxlab.store.rows import decoded_labels, rows_of
 from ctxlab.store.store import IN_LIST, Store
 
 SUMMARIES = f"""
@@ -54,10 +52,10 @@ SELECT id, format, title, agent, project, scripted, started, threads,
     coalesce(unpriced_calls > 0 AND known_usd > 0, false) AS cost_is_partial,
     coalesce(COLUMNS('^(unpriced_calls|side_.*_tokens|guessed_turns|guessed_prompt_tokens)$'), 0)::BIGINT,
     coalesce(guessed_cost_usd, 0) AS guessed_cost_usd,
-    proxied, labels, coalesce(recorded_as, '') AS recorded_as
+    proxied, session_labels.labels, coalesce(recorded_as, '') AS recorded_as
 FROM sessions JOIN agents ON agents.session_id = id
 LEFT JOIN totals USING (session_id) LEFT JOIN named USING (session_id) LEFT JOIN cuts USING (session_id)
-LEFT JOIN recorded USING (session_id)
+LEFT JOIN recorded USING (session_id) JOIN session_labels USING (session_id)
 ORDER BY started DESC NULLS LAST, id
 """
 
@@ -240,7 +238,7 @@ def summaries(store: Store, prices: Prices) -> list[Summary]:
     for row in rows:
         session = row["id"]
         stated, own_prices = stating.get(session, ((), prices))
-        row["labels"] = msgspec.json.decode(row["labels"])
+        row["labels"] = decoded_labels(row["labels"])
         row["price_notes"] = price_notes(own_prices, uses[session])
         row["agent_total"] = compared(stated, bills[session], own_prices, facts.get(session, LogFacts()))
     return [Summary(**row) for row in rows]

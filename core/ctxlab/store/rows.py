@@ -67,5 +67,9 @@ def session_from_rows(
     for row in threads:
         row["total_usage"] = row["total_usage"] and msgspec.json.decode(row["total_usage"])
         row |= {"blocks": blocks_of[row["thread"]], "turns": turns_of[row["thread"]], "sized": True}
-    decoded = {name: msgspec.json.decode(about[name]) for name in ("stated", "labels")}
+    decoded = {"stated": msgspec.json.decode(about["stated"]), "labels": decoded_labels(about["labels"])}
     return msgspec.convert(about | decoded | {"threads": threads}, Session)
+
+
+def decoded_labels(column: str) -> dict[str, str]:
+    return dict(sorted(msgspec.json.decode(column).items()))

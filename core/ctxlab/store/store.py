@@ -46,7 +46,7 @@ class Store:
         self.database = Database(path, on_wait, max_wait)
 
     def revision(self) -> str:
-        """Returns a digest of the sessions, prices and summaries. Jobs and scores do not change it."""
+        """Returns a digest of the sessions, labels, prices and summaries, but not of jobs and scores."""
         return str(self.database.rows(REVISION)[0][0])
 
     def resolve(self, prefix: str) -> str | None:
@@ -68,7 +68,7 @@ class Store:
         chosen, listed = list(session_ids), f"IN ({', '.join('?' * len(session_ids))})"
         of_them = f"WHERE session_id {listed} ORDER BY thread"
         with self.database.reading() as connection:
-            about = rows_of(connection, f"SELECT * FROM sessions WHERE id {listed}", chosen)
+            about = rows_of(connection, f"{LABELLED_SESSIONS} WHERE id {listed}", chosen)
             threads = rows_of(connection, f"SELECT * FROM threads {of_them}", chosen)
             turns = rows_of(connection, f"SELECT * FROM turns {of_them}, number", chosen)
             query = f"SELECT session_id, thread, {BLOCK_COLUMNS} FROM blocks {of_them}, id"
@@ -194,6 +194,10 @@ SELECT call_key FROM turns WHERE call_key != '' AND session_id {IN_LIST}
 UNION ALL SELECT call_key FROM ({RECORDED_CALLS})
 """
 """The calls whose owner may change with these sessions. A recording's have other keys in a client's log."""
+LABELLED_SESSIONS = """
+SELECT sessions.* REPLACE (session_labels.labels AS labels)
+FROM sessions JOIN session_labels ON session_id = id
+"""
 TABLES_BY_SESSION = """
 SELECT table_name FROM duckdb_tables() JOIN duckdb_columns() USING (database_name, schema_name, table_name)
 WHERE column_name = 'session_id' AND NOT temporary
@@ -205,10 +209,14 @@ WHERE list_has_any(session_ids, $old)
 REDIRECT_ROWS = """
 UPDATE {} SET session_id = $new[list_position($old, session_id)] WHERE list_contains($old, session_id)
 """
+DROP_OLDER_LABELS = """
+DELETE FROM user_labels WHERE rowid NOT IN (SELECT max(rowid) FROM user_labels GROUP BY session_id, key)
+"""
 REVISION = """
 SELECT hash(
     (SELECT sum(hash(sessions)) FROM sessions),
     (SELECT sum(hash(session_id, digest, reader, reader_version)) FROM sources),
+    (SELECT sum(hash(user_labels)) FROM user_labels),
     (SELECT sum(hash(model_overrides)) FROM model_overrides),
     (SELECT max(fetched) FROM price_table),
     (SELECT sum(hash(summaries)) FROM summaries)
@@ -237,7 +245,8 @@ def _delete(connection: Connection, session_ids: list[str]) -> None:
 def _redirect(connection: Connection, new_ids: Mapping[str, str]) -> None:
     ids = {"old": list(new_ids), "new": list(new_ids.values())}
     connection.execute(REDIRECT_FILES, ids)
-    for table in ("summaries", "jobs", "job_entries"):  # these were paid for
+    for table in ("summaries", "jobs", "job_entries", "user_labels"):  # these cannot be made again
         connection.execute(REDIRECT_ROWS.format(table), ids)
+    connection.execute(DROP_OLDER_LABELS)
     for table in ("tuning_scores", "preferences"):
         connection.execute(f"DELETE FROM {table} WHERE session_id {IN_LIST}", [ids["old"]])

@@ -48,7 +48,7 @@ class PackedSession:
 
     @classmethod
     def of(cls, session: Session, prices: Prices) -> "PackedSession":
-        content = msgspec.msgpack.encode(session)
+        content = msgspec.msgpack.encode(msgspec.structs.replace(session, labels={}))  # no score uses them
         turns = [turn for thread in session.threads for turn in thread.turns]
         own = prices.for_session(session)
         # The prices that apply, not the overrides: the price table changes too, and so does today's date.

@@ -18,20 +18,27 @@ EMPTY = "\u2205"
 """Stands for an emptied box whose default is not empty."""
 
 
-def recall(name: str, default: T, options: Collection[Any] | None = None, limits: Limits | None = None) -> T:
+def recall(
+    name: str,
+    default: T,
+    options: Collection[Any] | None = None,
+    limits: Limits | None = None,
+    page: str = "",
+) -> T:
     """The option's value, of the same type as `default`. An invalid one gives `default`, and a notice.
 
     A list's items come from `options`, or are strings. Those, and a default of None, take the type of
-    `limits` if there are any.
+    `limits` if there are any. `page` is as in `keep`.
     """
     chosen = selection()
-    if not (text := chosen.here.get(name)):
+    held = chosen.options.get(page or chosen.page, {})
+    if not (text := held.get(name)):
         return default
     try:
         value: T = _decode("" if text == EMPTY else text, default, options, limits)
     except (ValueError, KeyError, msgspec.ValidationError):
         chosen.reject(name, text)
-        del chosen.here[name]
+        del held[name]
         return default
     return value
 

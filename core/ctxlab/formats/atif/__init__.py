@@ -16,6 +16,7 @@ from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.json_text import fingerprint
+from ctxlab.labels import labels_from
 from ctxlab.model import Role, Session, StatedTotal, Thread
 from ctxlab.wire.blocks import as_text
 
@@ -55,7 +56,13 @@ class Atif(Reader):
         extra = agent.extra or AgentExtra()
         project = extra.cwd or min(extra.cwds or [""], key=len)
         return Session(
-            session_id, self.name, run.threads(), agent=agent.name, project=project, stated=_stated(files)
+            session_id,
+            self.name,
+            run.threads(),
+            agent=agent.name,
+            project=project,
+            stated=_stated(files),
+            labels=labels_from(branch=extra.branch, version=agent.version),
         )
 
     def companions(self, path: Path, session_id: str) -> Iterable[Path]:

@@ -166,10 +166,20 @@ class AgentExtra(Struct):
     continuation_index: Count | None = 0
     cwd: str | None = None
     cwds: list[str] | None = None
+    git: Any = None
+    git_branches: Any = None
+
+    @property
+    def branch(self) -> Any:
+        match self.git, self.git_branches:
+            case ({"branch": branch}, _) | (_, [branch, *_]):
+                return branch
+        return None
 
 
 class Agent(Struct):
     name: str = ""
+    version: Any = None
     model_name: str | None = None
     model: str | None = None
     tool_definitions: list[dict[str, Any]] | None = None

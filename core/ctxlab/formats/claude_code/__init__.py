@@ -22,6 +22,7 @@ from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record, read_records
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
+from ctxlab.labels import labels_from
 from ctxlab.model import Role, Session, Thread
 
 ROLES = ("main", "subagent", "summariser")
@@ -78,6 +79,7 @@ class ClaudeCode(Reader):
         threads = sorted(_threads(chains, bills), key=lambda thread: ROLES.index(thread.role))
         titles = [line.custom_title for line in lines if line.custom_title]
         titles = titles or [line.ai_title for line in lines if line.ai_title]
+        first = next((line for line in lines if line.cwd and not line.is_copy), None)
         return Session(
             session_id,
             self.name,
@@ -86,6 +88,7 @@ class ClaudeCode(Reader):
             agent="Claude Code",
             project=next((line.cwd for line in lines if line.cwd), ""),
             stated=bills.stated(),
+            labels=labels_from(branch=first.git_branch, version=first.version) if first else {},
         )
 
 

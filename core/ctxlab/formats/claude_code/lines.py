@@ -80,6 +80,7 @@ class Envelope(Struct, rename="camel", eq=False, gc=False):
     agent_id: str | None = None
     timestamp: datetime | None = None
     cwd: str | None = None
+    git_branch: Any = None
     is_sidechain: bool | None = None
     is_meta: bool | None = False
     is_compact_summary: bool | None = False
@@ -171,7 +172,7 @@ def read_lines(source: Source, report: Report) -> Iterator[ClaudeLine]:
             continue
         line.type, line.cwd, line.session_id = same[line.type], same[line.cwd], same[line.session_id]
         line.uuid, line.parent_uuid = same[line.uuid], same[line.parent_uuid]
-        line.version = same[as_text(line.version)]
+        line.version, line.git_branch = same[as_text(line.version)], same[as_text(line.git_branch)]
         if line.is_call:
             line.message_id, line.request_id = same[line.message_id], same[line.request_id]
             line.model, line.billing = same[line.model], same[line.billing]

@@ -20,7 +20,9 @@ from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
+from ctxlab.labels import labels_from
 from ctxlab.model import Session, StatedTotal, Usage
+from ctxlab.wire.parsing import field
 
 LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "token_usage_record")
 
@@ -70,8 +72,11 @@ class Codex(Reader):
         title = next((rollout.title for rollout in reversed(top) if rollout.title), "")
         totals = [total for history in histories.values() if (total := history.stated)]
         stated = (StatedTotal(usage=sum(totals, Usage())),) if totals else ()
-        project = top[0].meta.cwd or ""
-        return Session(session_id, self.name, main_first(threads), title, "Codex CLI", project, stated=stated)
+        meta, ordered = top[0].meta, main_first(threads)
+        labels = labels_from(branch=field(meta.git, "branch"), version=meta.cli_version)
+        return Session(
+            session_id, self.name, ordered, title, "Codex CLI", meta.cwd or "", stated=stated, labels=labels
+        )
 
     def companions(self, path: Path, session_id: str) -> Iterable[Path]:
         return (other for other in files_of_session(path, session_id) if other != path)

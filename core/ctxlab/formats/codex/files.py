@@ -46,6 +46,8 @@ class Meta(Struct):
     history_mode: Any = None
     history_base: HistoryBase | None = None
     cwd: str | None = None
+    git: Any = None
+    cli_version: Any = None
     base_instructions: Instructions | str | None = None
     dynamic_tools: list[dict[str, Any]] | dict[str, Any] | None = None
     source: Any = None

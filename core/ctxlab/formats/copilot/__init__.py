@@ -7,13 +7,14 @@ from typing import Any
 
 from ctxlab.formats.builder import main_first
 from ctxlab.formats.copies import merged
-from ctxlab.formats.copilot.events import FAMILIES, READ_TYPES, CopilotEvent, stated_totals
+from ctxlab.formats.copilot.events import FAMILIES, READ_TYPES, CopilotContext, CopilotEvent, stated_totals
 from ctxlab.formats.copilot.history import CopilotHistory
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
+from ctxlab.labels import labels_from
 from ctxlab.model import Session, Thread
 from ctxlab.wire.blocks import as_text
 
@@ -51,11 +52,17 @@ class CopilotCli(Reader):
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         events = [event for _, event in merged(sources, CopilotEvent, report)]
         start = next((event for event in events if event.type == "session.start"), None)
-        project = start.data.context.cwd if start and start.data.context else None
+        context = (start and start.data.context) or CopilotContext()
         threads = _threads(events, starts_midway=start is None)
         stated = stated_totals(events)
         return Session(
-            session_id, self.name, threads, agent="Copilot CLI", project=project or "", stated=stated
+            session_id,
+            self.name,
+            threads,
+            agent="Copilot CLI",
+            project=context.cwd or "",
+            stated=stated,
+            labels=labels_from(branch=context.branch),
         )
 
 

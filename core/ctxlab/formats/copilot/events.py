@@ -109,6 +109,7 @@ class CopilotOutcome(Struct, rename="camel"):
 
 class CopilotContext(Struct):
     cwd: str | None = None
+    branch: Any = None
 
 
 class Data(Struct, rename="camel"):

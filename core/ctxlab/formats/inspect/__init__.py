@@ -18,6 +18,7 @@ from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.json_text import fingerprint
+from ctxlab.labels import labels_from
 from ctxlab.model import Session, StatedTotal, Thread
 from ctxlab.runtime.call import Call
 from ctxlab.wire.blocks import as_text
@@ -52,7 +53,13 @@ class Inspect(Reader):
         question = next((block.text for block in threads[0].blocks if block.kind == "user"), "")
         title = f"Sample {as_text(sample.id)}, epoch {as_text(sample.epoch)}: {question[:200]}"
         return Session(
-            session_id, self.name, threads, title, "Inspect", stated=tuple(_stated(sample, events))
+            session_id,
+            self.name,
+            threads,
+            title,
+            "Inspect",
+            stated=tuple(_stated(sample, events)),
+            labels=labels_from(task=sample.id, score=sample.score),
         )
 
 

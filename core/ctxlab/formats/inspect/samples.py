@@ -17,6 +17,8 @@ OTHER_EVENTS = (
     *("interrupt", "logger", "review", "sample_init", "sample_limit", "sandbox", "score", "score_edit"),
     *("sentinel", "span_end", "state", "store", "subtask", "swarm", "tool"),
 )
+GRADES = {"C": 1, "P": 0.5, "I": 0, "N": 0}
+"""Correct, partly correct, incorrect and no answer."""
 
 
 class InspectToolCall(Struct):
@@ -73,6 +75,7 @@ class Sample(Struct):
     message_pool: list[InspectMessage] = []
     attachments: dict[str, str] = {}
     model_usage: dict[str, dict[str, Any]] = {}
+    score: Any = None
 
 
 def storable(sample: dict[str, Any], report: Report) -> dict[str, Any]:
@@ -92,7 +95,14 @@ def storable(sample: dict[str, Any], report: Report) -> dict[str, Any]:
         "message_pool": pool,
         "attachments": {key: attachments[key] for key in sorted(used & attachments.keys())},
         "model_usage": sample.get("model_usage") or {},
+        "score": _score(sample),
     }
+
+
+def _score(sample: dict[str, Any]) -> Any:
+    """Returns the first scorer's value, with a grade as the number that Inspect takes it for."""
+    value = next((mapping(score).get("value") for score in mapping(sample.get("scores")).values()), None)
+    return GRADES.get(value, value) if isinstance(value, str) else value
 
 
 def resolved(value: Any, attachments: dict[str, str]) -> Any:

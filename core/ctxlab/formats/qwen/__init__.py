@@ -14,6 +14,7 @@ from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
+from ctxlab.labels import labels_from
 from ctxlab.model import Session, Thread
 from ctxlab.wire.blocks import as_text
 
@@ -48,7 +49,8 @@ class QwenCode(Reader):
         entries = list({entry.uuid: entry for _, entry in merged(sources, QwenEntry, report)}.values())
         title = next(filter(None, (entry.system_payload.custom_title for entry in reversed(entries))), "")
         project = next((entry.cwd for entry in entries if entry.cwd), "")
-        return Session(session_id, self.name, _threads(entries), title, "Qwen Code", project)
+        labels = labels_from(branch=entries[0].git_branch, version=entries[0].version) if entries else {}
+        return Session(session_id, self.name, _threads(entries), title, "Qwen Code", project, labels=labels)
 
     def companions(self, path: Path, session_id: str) -> Iterable[Path]:
         """Returns the sub-agents' files, from the folder named after the file and not its content."""

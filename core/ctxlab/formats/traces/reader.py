@@ -21,6 +21,7 @@ from ctxlab.formats.traces.events import merged_attributes
 from ctxlab.formats.traces.spans import TraceSpan
 from ctxlab.formats.traces.vocabulary import head_of, input_of, output_of
 from ctxlab.json_text import fingerprint
+from ctxlab.labels import labels_from
 from ctxlab.model import Block, Session, StatedTotal, Usage
 from ctxlab.runtime.call import Call
 from ctxlab.wire.blocks import moment, text_blocks, tool_result
@@ -66,7 +67,8 @@ class TraceReader(Reader):
         calls = list(tree.calls())
         # Events wait, as a session without threads, for the file that has their spans.
         threads = threads_of(calls) if calls or tree.spans else ()
-        return Session(session_id, self.name, threads, root.name, agent, stated=tree.stated())
+        labels = labels_from(trace=root.name)
+        return Session(session_id, self.name, threads, agent=agent, stated=tree.stated(), labels=labels)
 
 
 def _session_id(spans: Sequence[TraceSpan]) -> str:

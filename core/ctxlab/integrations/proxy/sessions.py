@@ -18,6 +18,7 @@ from ctxlab.integrations.proxy.callers import Caller
 from ctxlab.integrations.proxy.reply_index import ReplyIndex
 from ctxlab.integrations.resuming import resume_manager, resume_recorder
 from ctxlab.json_text import decoded
+from ctxlab.labels import ARM, CONTROL
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.runtime.log import Log, logger
 from ctxlab.runtime.manager import Manager
@@ -28,7 +29,6 @@ from ctxlab.wire.protocols import GEMINI
 from ctxlab.wire.types import Reply, Request
 
 MAX_HELD_SESSIONS = 64
-ARM, CONTROL = "arm", "control"
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.search import open_session
 from ctxlab.ui.selection import selection
 from ctxlab.ui.sessions.columns import COLUMNS, has_assumed_price, sort_by, sort_order
+from ctxlab.ui.sessions.labelling import label_button
 from ctxlab.ui.text import quoted
 
 ROW_HEIGHT = 34
@@ -87,6 +88,8 @@ def actions(shelf: Library, sessions: Sequence[Summary], ticked: Sequence[Summar
     if st.button("Open" if ticked else "Open the first", type="primary", icon=":material/play_circle:"):
         open_session(first)
     own = [row for row in ticked if row.id in shelf.own]
+    if shelf.store and shelf.own:
+        label_button(shelf.store, own)
     if shelf.store and shelf.own and st.button("Delete", icon=":material/delete:", disabled=not own):
         _confirm_delete(shelf.store, own)
     with st.popover("Export", icon=":material/download:"):

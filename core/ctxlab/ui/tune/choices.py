@@ -7,12 +7,14 @@ from typing import TypeVar
 
 import streamlit as st
 
+from ctxlab.errors import CtxlabError
 from ctxlab.store import Store
 from ctxlab.store.queries import Summary
 from ctxlab.text import counted, money, size
 from ctxlab.tune.figures import Limits
 from ctxlab.tune.results import SearchPlan
 from ctxlab.tune.targets import TARGETS
+from ctxlab.ui.filters import filter_menu
 from ctxlab.ui.library import Library
 from ctxlab.ui.options import keep, recall
 from ctxlab.ui.prices import prices_button
@@ -49,7 +51,9 @@ class Choices:
 
 
 def choose(shelf: Library) -> Choices:
-    offered = dict(sorted((shelf.own or shelf.samples).items(), key=lambda pair: -(pair[1].cost_usd or 0)))
+    if not (passed := filter_menu(shelf, (shelf.own or shelf.samples).values())):
+        raise CtxlabError("No session passes the filters.")
+    offered = {session.id: session for session in sorted(passed, key=lambda row: -(row.cost_usd or 0))}
     default = SearchPlan()
     name = option("Run it with", "target", list(TARGETS), default.target.name, lambda key: TARGETS[key].title)
     st.caption("Only settings that this can express are tried.")

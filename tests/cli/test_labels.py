@@ -1,0 +1,115 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from ctxlab.store import Store
+from ctxlab.store.queries import summaries
+from ctxlab.store.selecting import SessionFacts, session_facts
+from tests.compare.logs import write_session
+
+NOW = datetime.now(UTC)
+
+
+@pytest.fixture
+def logs(tmp_path, run):
+    folder = tmp_path / "logs"
+    write_session(
+        folder, "a", {"release": "1", "tags": "eu,prod"}, agent="claude-cli", project="/work/shop",
+        time=datetime(2026, 1, 31, 23, 30, tzinfo=UTC),
+    )  # fmt: skip
+    write_session(
+        folder, "b", {"release": "2", "user": "u[1]"}, model="gpt-5", project="C:\\code\\blog", time=NOW
+    )
+    write_session(folder, "c", {"release": "2"}, model="gpt-5-mini", time=NOW - timedelta(days=9))
+    write_session(folder, "d", {})
+    assert run("import", folder)[0] == 0
+    return folder
+
+
+def listed(run, *filters):
+    code, out, _ = run("sessions", "--json", *filters)
+    assert code == 0
+    return {row["id"]: row["labels"] for row in json.loads(out)}
+
+
+def test_each_filter_chooses_its_sessions(run, logs):
+    expected = {
+        "--label release=2": "bc",
+        "--label release=1 --label release=2": "abc",
+        "--label release=2 --label user=u[1]": "b",
+        "--label release=*": "abc",
+        "--label tags=prod": "a",
+        "--agent claudecode": "a",
+        "--model gpt-5": "b",
+        "--model GPT-5*": "bc",
+        "--project shop --project blog": "ab",
+        "--project /work/*": "a",
+        "--since 7d": "b",
+        "--since 2026-01-31 --until 2026-01-31": "a",
+        "--until 2026-02-01T01:00+02:00": "",
+    }
+    assert {text: "".join(sorted(listed(run, *text.split()))) for text in expected} == expected
+
+
+def test_a_sample_is_the_same_each_time_and_a_larger_one_holds_it(run, logs):
+    two, three = (listed(run, "--sample", count).keys() for count in (2, 3))
+    assert len(two) == 2
+    assert two == listed(run, "--sample", 2).keys() < three
+
+
+def test_the_light_query_agrees_with_the_summaries(tmp_path, logs):
+    store = Store(tmp_path / "db")
+    full = summaries(store, store.prices())
+    names = SessionFacts.__dataclass_fields__
+    assert session_facts(store) == [SessionFacts(*(getattr(row, name) for name in names)) for row in full]
+
+
+def test_a_users_labels_outlast_a_changed_log_and_a_rebuild(run, logs):
+    assert run("label", "a", "--set", "release=1.1", "--set", "team=x", "--remove", "tags")[0] == 0
+    write_session(logs, "a", {"release": "1", "tags": "eu", "branch": "new"}, prompts=(900, 1900))
+    assert "1 new or changed" in run("import", logs)[1]
+    run("rebuild", "--all")
+    labels = {"branch": "new", "release": "1.1", "team": "x"}
+    assert listed(run)["a"] == labels
+    assert json.loads(run("export", "a")[1].splitlines()[0])["labels"] == labels
+
+
+def test_importing_a_grown_folder_under_a_new_label_leaves_the_earlier_sessions(run, logs):
+    run("import", logs, "--label", "release=before")
+    write_session(logs, "e", {})
+    assert "Left an earlier --label on 4 sessions" in run("import", logs, "--label", "release=after")[2]
+    releases = {key: labels["release"] for key, labels in listed(run).items()}
+    assert releases == dict.fromkeys("abcd", "before") | {"e": "after"}
+
+
+def test_delete_takes_filters_and_the_labels_go_too(run, logs):
+    run("label", "--label", "release=2", "--set", "note=private")
+    assert run("delete")[0] == 2
+    assert run("delete", "--label", "release=9")[0] == 1
+    assert json.loads(run("delete", "--label", "note=private", "--json")[1]) == {"deleted": ["b", "c"]}
+    assert listed(run).keys() == {"a", "d"}
+    run("import", logs)
+    assert listed(run)["c"] == {"release": "2"}
+
+
+def test_tune_takes_filters(run, logs):
+    sweep = ("--sweep", "budget.total=9k", "--workers", 1, "--json")
+    code, out, _ = run("tune", *sweep, "--model", "gpt-5")
+    cost = json.loads(run("sessions", "--json", "--model", "gpt-5")[1])[0]["cost_usd"]
+    assert (code, json.loads(out)["logged"]["cost_usd"]) == (0, pytest.approx(cost))
+    assert "No session passes" in run("tune", logs, *sweep, "--model", "none")[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["sessions", "--label", "release"], "a key and a value"),
+        (["sessions", "--since", "yesterday"], "is not a time"),
+        (["import", "logs", "--label", "a=\x1b[2J"], "printable"),
+        (["label", "a"], "Say what to change"),
+    ],
+)
+def test_bad_input_is_named(run, arguments, cause):
+    code, _, errors = run(*arguments)
+    assert (code, cause in errors) == (1, True)
