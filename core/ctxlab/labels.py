@@ -12,6 +12,8 @@ TASK, SCORE = "task", "score"
 """`compare` pairs the sessions of one task, and averages a score that is a number."""
 ARM, CONTROL = "arm", "control"
 """The proxy's draw, and the arm that it leaves untouched."""
+ASSUMED_MODEL = "assumed_model"
+"""What `import --model` gave to the calls that name no model."""
 MAX_LABELS = 50
 MAX_CHARACTERS = 200
 

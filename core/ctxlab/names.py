@@ -3,12 +3,17 @@
 import re
 
 AGENTS = {
+    "ADK": ("google-adk",),
+    "Agents SDK": ("openai-agents",),
     "Claude Code": ("claude-cli",),
     "Codex": ("Codex CLI", "codex_cli_rs", "codex_exec"),
     "Copilot CLI": ("github-copilot-cli",),
     "Cursor": ("cursor-cli", "cursor-agent"),
     "Gemini CLI": (),
     "Inspect": ("inspect_ai",),
+    "LangChain": (),
+    "LangGraph": (),
+    "LangSmith": (),
     "mini-SWE-agent": (),
     "OpenCode": (),
     "OpenHands": ("openhands-sdk",),

@@ -87,3 +87,5 @@ class StoredSources:
     reader: str
     reader_version: int
     sources: tuple[Source, ...]
+    assumed_model: str = ""
+    """The model that the user named for the calls that name none."""

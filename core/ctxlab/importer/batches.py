@@ -64,14 +64,24 @@ def read_files(
 
 
 def read_stored(
-    store: Store, session_ids: Sequence[str], report: Report, progress: Progress, processes: bool
+    store: Store,
+    session_ids: Sequence[str],
+    report: Report,
+    progress: Progress,
+    processes: bool,
+    model: str = "",
 ) -> list[str]:
-    """Returns the ids of the sessions that were built. One that cannot be stays as it is."""
+    """Returns the ids of the sessions that were built. One that cannot be stays as it is.
+
+    A `model` is assumed, from now on, for their calls that name none.
+    """
     changed: list[str] = []
     fragments, has_calls = Fragments(store), set().union(*store.session_ids_by_reader().values())
     with local_pool(WORKERS, processes and len(session_ids) > REBUILT_TOGETHER) as pool:
         for start in range(0, len(session_ids), REBUILT_TOGETHER):
             stored = store.sources_of(session_ids[start : start + REBUILT_TOGETHER])
+            if model:
+                stored = {key: replace(kept, assumed_model=model) for key, kept in stored.items()}
             builds = {key: pool.submit(build, kept.reader, kept, ()) for key, kept in stored.items()}
             results = {session_id: pending.result() for session_id, pending in builds.items()}
             for session_id, result in results.items():

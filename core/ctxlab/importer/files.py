@@ -19,10 +19,10 @@ from ctxlab.formats.sqlite import WAL_SUFFIX, ReadWal, wal_bytes, wal_of
 from ctxlab.importer.binary import ZIP
 
 LOG_SUFFIXES = (
-    *(".jsonl", ".ndjson", ".json", ".traj", ".har", ".yaml", ".yml", ".eval", ".db"),
-    *(".gz", ".zst", ".zstd", ".zip"),
+    *(".jsonl", ".ndjson", ".json", ".traj", ".har", ".yaml", ".yml", ".eval"),
+    *(".db", ".sqlite", ".sqlite3", ".gz", ".zst", ".zstd", ".zip"),
     # These are not read, but may hold logs, so the user is told.
-    *(".sqlite", ".sqlite3", ".vscdb", ".pb", ".binpb", ".parquet", ".tar", ".tgz", ".xz", ".bz2", ".7z"),
+    *(".vscdb", ".pb", ".binpb", ".parquet", ".tar", ".tgz", ".xz", ".bz2", ".7z"),
 )
 NOT_LOGS = re.compile(
     r"\.(meta|runtime|worktree|pr)\.json$|\.ledger\.jsonl$|-(wal|shm)$|(^|/)(tool-results/|\._)"

@@ -22,7 +22,7 @@ from ctxlab.importer.binary import binary_kind, is_binary
 from ctxlab.importer.files import NO_CALL, FilePart, LogFile
 from ctxlab.importer.fragments import current_sources, needed_sources
 from ctxlab.importer.tables import Tables, session_tables, source_tables
-from ctxlab.labels import TRACE
+from ctxlab.labels import ASSUMED_MODEL, TRACE
 from ctxlab.model import Session, Thread
 from ctxlab.names import GENERIC_TITLE
 from ctxlab.tokens.sizing import sized_thread
@@ -117,8 +117,8 @@ def build(reader_name: str, stored: StoredSources | None, found: Sequence[Source
         return result
     try:
         sources = _without_old_versions(reader, sources, found)
-        kept = StoredSources(reader.name, reader.version, sources)
-        tables = _tables(reader, sources, result.report, is_new=bool(found))
+        kept = StoredSources(reader.name, reader.version, sources, stored.assumed_model if stored else "")
+        tables = _tables(reader, sources, result.report, bool(found), kept.assumed_model)
         if not tables and found and (reader.snapshots or sources[0].digest.startswith(sources[0].session_id)):
             raise UnreadableError(NO_CALL)  # no other file can bring one, and a stored session must stay
         result.tables, result.kept = source_tables(kept) | tables, kept if tables else None
@@ -140,12 +140,23 @@ def _fails(reader: Reader, source: Source) -> bool:
     return False
 
 
-def _tables(reader: Reader, sources: tuple[Source, ...], report: Report, is_new: bool = True) -> Tables:
+def _tables(
+    reader: Reader, sources: tuple[Source, ...], report: Report, is_new: bool = True, model: str = ""
+) -> Tables:
     session = reader.read(sources[0].session_id, sources, report)
     if is_new:  # whatever an earlier release stored must still rebuild
         check_session(session, sources)
-    session = sized(session)
+    session = sized(_on_model(session, model) if model else session)
     return session_tables(session) if session.threads else {}
+
+
+def _on_model(session: Session, model: str) -> Session:
+    """Gives `model` to the turns that name none, and keeps it in a label for later builds."""
+    threads = tuple(
+        replace(thread, turns=tuple(replace(turn, model=turn.model or model) for turn in thread.turns))
+        for thread in session.threads
+    )
+    return replace(session, threads=threads, labels=session.labels | {ASSUMED_MODEL: model})
 
 
 def _without_old_versions(

@@ -13,6 +13,7 @@ import msgspec
 from ctxlab.errors import CtxlabError
 from ctxlab.formats.report import Problem
 from ctxlab.formats.source import Source, StoredSources
+from ctxlab.labels import ASSUMED_MODEL
 from ctxlab.model import Session
 from ctxlab.prices import Override, Prices
 from ctxlab.prices.table import Download
@@ -140,7 +141,10 @@ class Store:
         return {reader: set(ids) for reader, ids in self.database.rows(query)}
 
     def sources_of(self, session_ids: Collection[str]) -> dict[str, StoredSources]:
-        query = f"SELECT * FROM sources WHERE session_id {IN_LIST}"
+        query = f"""
+            SELECT sources.*, coalesce(labels->>'{ASSUMED_MODEL}', '') AS assumed_model
+            FROM sources LEFT JOIN sessions ON id = session_id WHERE session_id {IN_LIST}
+        """
         with self.database.reading() as connection:
             rows = rows_of(connection, query, [list(session_ids)])
         rows.sort(key=itemgetter("session_id", "digest", "piece"))
@@ -150,8 +154,12 @@ class Store:
         ):
             pieces = list(group)
             source = Source(session_id, path, digest, count, tuple(piece["data"] for piece in pieces))
-            sources[source.session_id, pieces[0]["reader"], pieces[0]["reader_version"]].append(source)
-        return {key[0]: StoredSources(key[1], key[2], tuple(group)) for key, group in sources.items()}
+            read_as = itemgetter("reader", "reader_version", "assumed_model")(pieces[0])
+            sources[session_id, *read_as].append(source)
+        return {
+            session_id: StoredSources(reader, version, tuple(group), model)
+            for (session_id, reader, version, model), group in sources.items()
+        }
 
     def read_by(self) -> dict[str, tuple[str, int]]:
         """Returns the name and version of the reader that built each session."""

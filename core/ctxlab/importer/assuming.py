@@ -1,0 +1,29 @@
+"""Gives a model to stored sessions whose logs name none, so that they can be priced."""
+
+from collections.abc import Collection
+
+from ctxlab.formats.report import Report
+from ctxlab.importer.importer import Imported
+from ctxlab.labels import ASSUMED_MODEL
+from ctxlab.store.store import IN_LIST, Store
+
+LACKING = f"""
+SELECT id FROM sessions WHERE id {IN_LIST}
+AND ((labels->>'{ASSUMED_MODEL}') != ? OR id IN (SELECT session_id FROM turns WHERE model = '')) ORDER BY id
+"""
+
+
+def sessions_without_model(store: Store, session_ids: Collection[str]) -> int:
+    """Counts those of the sessions in which no call names a model."""
+    query = f"SELECT 1 FROM turns WHERE session_id {IN_LIST} GROUP BY session_id HAVING max(model) = ''"
+    return len(store.database.rows(query, [list(session_ids)]))
+
+
+def assume_model(store: Store, imported: Imported, model: str) -> None:
+    """Builds the imported sessions that lack a model again, since token counts and caching depend on it."""
+    from ctxlab.importer.batches import read_stored  # loads the tokenizer, NumPy and Arrow
+
+    with store.database.exclusive():
+        ids = [session for (session,) in store.database.rows(LACKING, [imported.session_ids, model])]
+        built = read_stored(store, ids, Report(), lambda _: None, True, model)
+    imported.changed = list(dict.fromkeys([*imported.changed, *built]))
