@@ -76,3 +76,19 @@ def test_parallel_calls_share_the_turn_that_asked():
     script.add("tool_result", ORDER, 40, call_id="list_orders").add("tool_result", "Noon", call_id="get_time")
     finding = refunded(script).finding("fetched-again")
     assert finding.cost_usd == pytest.approx(script.logged().turns[10].cost_usd / 2 + 40 * WRITE)
+
+
+def test_a_read_inside_a_script_counts():
+    script = Script().user().call("read", {"path": "a.txt"}, FILE, 900).chat(2).compact().user()
+    source = 'const r = await tools.exec_command({cmd: "cat a.txt"}); text(r.output);'
+    script.turn(Block("tool_call", source, tokens=20, tool="exec", call_id="script"))
+    assert script.add("tool_result", FILE, 900, call_id="script").say().finding("fetched-again")
+
+
+def test_a_constant_that_another_file_shares_is_not_fetched():
+    assert not refunded(summarised().call("read", {"path": "fixtures.py"}, ORDER)).finding("fetched-again")
+
+
+def test_a_guess_at_what_left_supports_no_finding():
+    script = Script().user().call("read", {"path": "a.txt"}, FILE, 900).chat(2).drop("line a", "shrink")
+    assert not script.chat(1).call("read", {"path": "a.txt"}, FILE, 900).say().finding("fetched-again")

@@ -50,7 +50,7 @@ def test_a_shrink_counts_if_it_is_large_and_took_conversation(kind, tokens, fire
         Script().add(kind, "Old.", tokens).chat(3).drop("Old.", "shrink").chat(2).finding("silent-truncation")
     )
     assert bool(finding) == fires
-    assert not finding or "inferred" in finding.evidence
+    assert not finding or ("inferred" in finding.evidence and "does not say what" in finding.summary)
 
 
 def test_context_rot_prices_only_the_tokens_beyond_the_usable_window():
@@ -115,10 +115,21 @@ def test_a_corrected_value_that_is_still_repeated():
         ("If QX-204 is cancelled, we will write.", ["Board QX-204."] * 3),
         ("QX-204 is on time, and the bus is cancelled.", ["Board QX-204."] * 3),
         ("For QX-204 bookings this is wrong.", ["Board QX-204."] * 3),
+        ("@@ -1 +1,2 @@\n Flights\n+QX-204 is cancelled.", ["Board QX-204."] * 3),
+        ("12→ rebook() // QX-204 is cancelled", ["Board QX-204."] * 3),
     ],
 )
 def test_near_misses_of_a_correction(notice, answers):
     assert not timetable(notice, *answers).finding("poisoning")
+
+
+@pytest.mark.parametrize("line", ["Flight QX-204 is cancelled.", 'Flight "QX-204" is cancelled.'])
+@pytest.mark.parametrize("is_own", [True, False])
+def test_the_agents_own_writing_does_not_correct_it(line, is_own):
+    script = Script().user().call("search", {}, "Take flight QX-204.")
+    script.call("write", {"path": "notice.txt", "text": line if is_own else "Draft"})
+    script.call("read", {"path": "notice.txt"}, line).say("Board QX-204.").user().say("QX-204 is at nine.")
+    assert bool(script.finding("poisoning")) != is_own
 
 
 @pytest.mark.parametrize("is_made", [False, True])

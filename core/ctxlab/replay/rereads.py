@@ -11,7 +11,7 @@ from ctxlab.model import UNDOABLE, Block, Cause, Thread, Turn, along_branches, f
 from ctxlab.replay.needs import Evidence
 from ctxlab.replay.values import long_lines
 from ctxlab.subjects import subject_of_call
-from ctxlab.tool_calls import reading_of
+from ctxlab.tool_calls import READING_COMMAND, reading_of
 
 RESULTS = ("tool_result", "chunk")
 REREAD_SHARE = 0.5
@@ -105,16 +105,19 @@ def _reread(
 ) -> Reread | None:
     """Decides whether a result, which brings `back` these dropped parts, was fetched for their sake."""
     sources = {part: drop for part, drop in back.items() if thread.blocks[drop.block].kind in RESULTS}
-    is_same_lookup = not subject_of_call(call).command and any(
+    subject = subject_of_call(call)
+    is_same_lookup = not subject.command and any(
         _is_answer_to(thread, drop.block, call) for drop in set(sources.values())
     )
-    is_read = call.kind == "tool_call" and reading_of(call) is not None
-    ids: tuple[str, ...] = ()
-    if is_read or is_same_lookup or result.kind == "user":
-        ids = _used_ids(thread, evidence, turn, back)
+    # A script that runs a command shows it only in its subject.
+    is_read = call.kind == "tool_call" and bool(reading_of(call) or READING_COMMAND.match(subject.command))
     lines = _lines(result)
     repeated = sorted(lines & sources.keys())
     is_repeat = bool(repeated) and len(repeated) >= REREAD_SHARE * len(lines)
+    ids: tuple[str, ...] = ()
+    # Files share constants by chance, so only their lines show that they were read again.
+    if result.kind == "user" or ((is_read or is_same_lookup) and not (subject.file or subject.command)):
+        ids = _used_ids(thread, evidence, turn, back)
     if not (ids or (is_repeat and is_read and (is_same_lookup or result.tokens >= MIN_READ_TOKENS))):
         return None
     drop = Counter(back[part] for part in (repeated if is_repeat else ids)).most_common(1)[0][0]

@@ -14,7 +14,7 @@ from ctxlab.replay.rereads import REREAD_SHARE, Reread, find_rereads
 from ctxlab.replay.results import ThreadResult
 from ctxlab.text import percent, size
 
-HOW_IT_LEFT = {"compaction": "summarised", "clearing": "cleared", "shrink": "probably dropped"}
+HOW_IT_LEFT = {"compaction": "summarised", "clearing": "cleared"}
 
 
 def find(context: AuditContext) -> DraftFinding | None:
@@ -22,7 +22,10 @@ def find(context: AuditContext) -> DraftFinding | None:
     rereads = [
         reread
         for reread in find_rereads(thread, context.evidence)
-        if reread.result in context.stays and not thread.turn(reread.turn).inherited
+        if reread.result in context.stays
+        and not thread.turn(reread.turn).inherited
+        # Where only the bill shrank, which blocks left is a guess.
+        and reread.drop.cause != "shrink"
     ]
     if not rereads:
         return None

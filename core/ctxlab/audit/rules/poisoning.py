@@ -1,5 +1,6 @@
 """Finds values that the model kept using after they were corrected or rejected, or came from a failure."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,6 +38,8 @@ DOUBT = re.compile(
 )
 DATUM = re.compile(r"[\w-]*\d{3}[\w-]*")
 """An id or an amount. The names and paths in a traceback are what an agent should be working on."""
+DIFF = re.compile(r"^(?:@@ |diff --git |\*\*\* (?:Add|Update) File: )", re.MULTILINE)
+COMMENT = re.compile(r"(?://|/\*|(?<!#)#)\s")
 SENTENCE_END = re.compile(r"[.!?] |\n")
 
 
@@ -103,7 +106,8 @@ def _poisons(context: AuditContext) -> Iterator[_Poison]:
         for value, words in _denials(ABSENCE, block) if block.is_error else ():
             refusals[value][block.answers] = block, words
         for value, words in _denials(RETRACTION, block):
-            retracted.setdefault(value, (block, words))
+            if _is_news(context, block, words):
+                retracted.setdefault(value, (block, words))
         confirmed.update(() if block.is_error else holds[block.id])
     for value, needs in uses.items():
         if value in retracted:
@@ -126,6 +130,16 @@ def _denials(pattern: re.Pattern[str], block: Block) -> Iterator[tuple[str, str]
             subject = before[before.rindex(values[-1]) :]
             if AFTER_SUBJECT.fullmatch(subject, len(values[-1])):
                 yield values[-1], subject + match[0]
+
+
+def _is_news(context: AuditContext, block: Block, words: str) -> bool:
+    """Whether the words tell the agent something, unlike a diff, a comment in code or its own writing."""
+    before = block.text[: block.text.index(words)]
+    if DIFF.search(before) or COMMENT.search(before.rpartition("\n")[2]):
+        return False
+    written = words, json.dumps(words, ensure_ascii=False)[1:-1]
+    calls = (call for call in context.thread.blocks[: block.id] if call.kind == "tool_call")
+    return block.kind == "user" or not any(form in call.text for call in calls for form in written)
 
 
 def _refused_again(needs: Sequence[Need], refusals: Mapping[int | None, tuple[Block, str]]) -> _Poison:

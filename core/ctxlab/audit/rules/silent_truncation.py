@@ -43,18 +43,21 @@ def find(context: AuditContext) -> DraftFinding | None:
         found.append(Occurrence(number, block.id, note, *impact, text=rules.get(block.id, "")))
     lead = next((loss for loss in found if loss.block in rules), found[0])
     tokens = sum(block.tokens for lost in losses.values() for block in lost)
-    summary = (
-        f"{size(tokens)} tokens of conversation left the window with no summary or marker, on "
-        f"{counted(len(found), 'turn')} from turn {found[0].turn:,}"
-    )
-    summary += f", taking {counted(len(typed), 'user message')} with them." if typed else "."
+    when = f"on {counted(len(found), 'turn')} from turn {found[0].turn:,}"
     is_inferred = any(context.thread.turn(number).removed_by("shrink") for number in losses)
+    if is_inferred:
+        summary = f"About {size(tokens)} tokens left the window {when}, and the log does not say what or why."
+    else:
+        summary = f"{size(tokens)} tokens of conversation left the window with no summary or marker, {when}"
+        summary += f", taking {counted(len(typed), 'user message')} with them." if typed else "."
     return DraftFinding(
         summary=summary,
-        detail=f"From turn {lead.turn:,}, the model no longer saw {quoted(rules[lead.block])}."
+        detail=f"From turn {lead.turn:,}, the model {'probably ' * is_inferred}no longer saw "
+        f"{quoted(rules[lead.block])}."
         if lead.block in rules
         else "",
-        evidence="The billed prompt shrank; which blocks left is inferred."
+        evidence="The billed prompt shrank. Which blocks left is inferred, and the agent may have put a "
+        "marker in their place."
         if is_inferred
         else "The log shows these blocks in one window and not in the next, with nothing in their place. "
         "It cannot show whether their loss changed an answer.",
