@@ -127,7 +127,7 @@ class Conversation:
         apply. A call whose history the provider holds is never edited; see `restate` for `previous_head`.
         With `stops_editing` no edit applies, and once the draft is committed none ever will.
         """
-        time, may_edit = now(), may_edit and not (call.continues or call.summarises)
+        time, may_edit = call.time or now(), may_edit and not (call.continues or call.summarises)
         with self._lock:
             if stops_editing or self._has_stopped:
                 may_edit, parent = False, parent if parent in self._untouched else 0

@@ -33,12 +33,12 @@ def turn_line(turn: Turn, **extra: Any) -> bytes:
 
 
 @contextmanager
-def log_errors() -> Iterator[None]:
-    """Turns a failure to record into a warning, so that it never reaches the agent."""
+def log_errors(work: str = "record a call") -> Iterator[None]:
+    """Turns a failure into a warning, so that it never reaches the agent."""
     try:
         yield
     except Exception as error:
-        logger.warning("ctxlab could not record a call: %s: %s", type(error).__name__, error)
+        logger.warning("ctxlab could not %s: %s: %s", work, type(error).__name__, error)
 
 
 class Log:
@@ -69,9 +69,9 @@ class Log:
 
     @property
     def is_current(self) -> bool:
-        """False once someone else has appended to the file, or deleted it."""
+        """False once someone else has written to the file, or deleted it."""
         with self._lock:
-            return self._size is None or (self.path.exists() and self.path.stat().st_size == self._size)
+            return (self.path.stat().st_size if self.path.exists() else 0) == (self._size or 0)
 
     def thread_id(self, role: str) -> str:
         return f"{role}-{next(self._numbers)}"

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, MutableMapping
 from dataclasses import replace
+from datetime import datetime
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -58,13 +59,21 @@ class Manager:
         self._lock = threading.Lock()
         self._conversations: WeakKeyDictionary[TrackedThread, Conversation] = WeakKeyDictionary()
 
-    def prepare(self, request: Request, *, may_edit: bool = True, is_subagent: bool = False) -> Pending:
+    def prepare(
+        self,
+        request: Request,
+        *,
+        may_edit: bool = True,
+        is_subagent: bool = False,
+        time: datetime | None = None,
+    ) -> Pending:
         """Patches the request with its conversation's earlier edits and, if `may_edit`, with new ones.
 
         Requests with different `thread_id`s never share a conversation. Unless the policy applies to all
-        threads, it spares one that a tool call launched, or that opens with `is_subagent`.
+        threads, it spares one that a tool call launched, or that opens with `is_subagent`. The call's `time`,
+        by default now, shows whether the cache has expired.
         """
-        return run(self._prepare(request, may_edit, is_subagent))
+        return run(self._prepare(request, may_edit, is_subagent, time))
 
     async def aprepare(
         self, request: Request, *, may_edit: bool = True, is_subagent: bool = False
@@ -99,8 +108,10 @@ class Manager:
         )
         return self._conversations[thread]
 
-    def _prepare(self, request: Request, may_edit: bool, is_subagent: bool) -> Routine[Pending]:
-        call = replace(call_of(request, Reply(), b""), model=request.model)
+    def _prepare(
+        self, request: Request, may_edit: bool, is_subagent: bool, time: datetime | None = None
+    ) -> Routine[Pending]:
+        call = replace(call_of(request, Reply(), b""), model=request.model, time=time)
         with self._lock:
             match = self.tracker.match(call)
             if not (conversation := self._conversations.get(thread := match.thread)):

@@ -2,8 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cached_property
 
 import msgspec
@@ -13,7 +12,7 @@ from ctxlab.integrations.proxy.callers import Caller, caller_of
 from ctxlab.integrations.proxy.sessions import HeldSession, Sessions
 from ctxlab.json_text import parse_json
 from ctxlab.runtime.call import call_of
-from ctxlab.runtime.log import logger
+from ctxlab.runtime.log import log_errors, logger
 from ctxlab.runtime.manager import Manager, Pending
 from ctxlab.wire.protocols import counted_protocol, ends_stream, protocol_at, read_reply
 from ctxlab.wire.sse import EventStream, events_in
@@ -39,7 +38,7 @@ class Exchange:
 
         If new edits fail, as when a summary does, the earlier ones alone keep the cache intact.
         """
-        with _reporting("edit a call, so it was sent as it came"):
+        with log_errors("edit a call, so it was sent as it came"):
             request, caller = self._request, self._caller
             if not isinstance(manager := self._session.handler(), Manager):
                 return None
@@ -47,7 +46,7 @@ class Exchange:
             has_tools = any(block.kind == "tool_schema" for block in request.blocks)
             is_side_call = caller.is_side_call or (caller.agent and not has_tools) or not self.is_billed
             if not is_side_call:
-                with _reporting("make new edits"):
+                with log_errors("make new edits"):
                     return self._hold(manager, manager.prepare(request, is_subagent=caller.is_subagent))
             return self._hold(
                 manager, manager.prepare(request, may_edit=False, is_subagent=caller.is_subagent)
@@ -58,7 +57,7 @@ class Exchange:
         """Returns the body without the edits that were refused. If this succeeds, no more are made."""
         refused, self._pending = self._pending, None
         logger.warning("The provider refused an edited request, so it was sent again without the edits.")
-        with _reporting("record a call"):
+        with log_errors():
             assert refused
             manager, pending = refused
             return self._hold(manager, manager.stop_editing(pending))
@@ -74,13 +73,13 @@ class Exchange:
         self._reply += chunk
         if len(self._reply) == self._reply_length or CHAT_END.search(self._reply[-32:]):
             return True
-        with _reporting("follow a reply"):
+        with log_errors("follow a reply"):
             return any(map(ends_stream, self._events.feed(chunk)))
         return False
 
     def record(self) -> None:
         """Records the call with as much of its reply as has come."""
-        with _reporting("record a call"):
+        with log_errors():
             if len(self._reply) > MAX_BODY_BYTES:
                 raise ValueError(f"the reply is larger than {MAX_BODY_BYTES >> 20} MB")
             request = self._request
@@ -144,11 +143,3 @@ def _reply_in(body: bytes, request: Request) -> Reply | None:
 
 def _is_error_or_ping(event: Json) -> bool:
     return "error" in event or event.get("type") in ("error", "ping")
-
-
-@contextmanager
-def _reporting(work: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        logger.warning("ctxlab could not %s: %s: %s", work, type(error).__name__, error)

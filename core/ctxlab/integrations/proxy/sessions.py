@@ -43,6 +43,10 @@ class Settings:
     project: str = ""
     launch: str = ""
     """Set by `ctxlab run`. It names the session of a coding agent that names none itself."""
+    limit: int | None = None
+    """The model's window, if the price table lacks it."""
+    proxied: bool = True
+    """False for a framework's adapter, which keeps its sessions as the proxy does."""
 
     @cached_property
     def scope(self) -> str:
@@ -121,17 +125,19 @@ class HeldSession:
         if settings.control:
             labels[ARM] = CONTROL if is_control else "policy"
         facts = {"agent": self._agent, "project": settings.project, "labels": labels}
-        log = Log(path, id=self.recording_id, tracked=True, proxied=True, **facts)
+        log = Log(path, id=self.recording_id, tracked=True, proxied=settings.proxied, **facts)
         if is_control or not (policy := self._policy()):
             return Recorder(log)
-        return Manager(policy, scratch={}, summariser=settings.summariser, log=log)
+        return Manager(policy, scratch={}, summariser=settings.summariser, log=log, limit=settings.limit)
 
     def _resume(self, path: Path) -> Manager | Recorder:
         with path.open(encoding="utf-8", errors="replace") as file:
             is_control = parsing.field(decoded(file.readline()), "labels", ARM) == CONTROL
         if is_control or not (policy := self._policy()):
             return resume_recorder(path)
-        return resume_manager(path, policy, scratch={}, summariser=self.settings.summariser)
+        return resume_manager(
+            path, policy, scratch={}, summariser=self.settings.summariser, limit=self.settings.limit
+        )
 
     def _policy(self) -> Policy | None:
         """The policy, with this session's own folder for what it prunes."""

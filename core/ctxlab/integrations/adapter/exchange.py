@@ -1,0 +1,178 @@
+"""An adapter's settings, and one model call through it. A fault in here never fails the call."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, Generic, TypedDict, TypeVar
+
+import anyio
+
+from ctxlab.assembler.policy import Cache, Policy
+from ctxlab.assembler.policy_files import load_policy
+from ctxlab.errors import CtxlabError
+from ctxlab.integrations.adapter.pieces import ModelCall, Window, request_of, window_of
+from ctxlab.integrations.adapter.recomputed import Recomputed
+from ctxlab.integrations.adapter.recordings import RecordedCall, sessions_in
+from ctxlab.integrations.proxy.callers import Caller
+from ctxlab.integrations.proxy.sessions import Settings
+from ctxlab.labels import parse_labels
+from ctxlab.runtime.log import log_errors, logger
+from ctxlab.runtime.manager import Manager, Pending
+from ctxlab.runtime.summaries import Summariser
+from ctxlab.wire.types import Json, Reply
+
+INVALID_REQUEST = (400, 422)
+Asked = TypeVar("Asked")
+Answer = TypeVar("Answer")
+T = TypeVar("T")
+PolicyChoice = Policy | str | Path | None
+_exchange: ContextVar["Exchange[Any, Any]"] = ContextVar("exchange")
+"""The call that is being prepared. Its model writes any summary."""
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of every adapter; see docs/adapters.md."""
+
+    record: str | Path | None
+    labels: Mapping[str, str]
+    control: float
+    limit: int | None
+
+
+class Adapter:
+    """A policy and the conversations under it. It may be shared between threads and tasks."""
+
+    def __init__(
+        self,
+        framework: str,
+        policy: PolicyChoice,
+        *,
+        record: str | Path | None = None,
+        labels: Mapping[str, str] | None = None,
+        control: float = 0,
+        limit: int | None = None,
+    ) -> None:
+        if policy is None and not record:
+            raise CtxlabError("Give a policy, a folder to `record` in, or both.")
+        if (control or labels) and not record:
+            raise CtxlabError("`control` and `labels` are kept in recordings. Give a folder to `record` in.")
+        if not 0 <= control <= 1 or (control and policy is None):
+            raise CtxlabError("`control` is the share of conversations, from 0 to 1, that a policy spares.")
+        folder = Path(record).expanduser().absolute() if record else None
+        if folder and (folder.suffix == ".jsonl" or folder.is_file()):
+            raise CtxlabError(f"`record` is a folder, which gets a file for each conversation, not {record}.")
+        rules = None if policy is None else _for_adapters(policy)
+        tags = parse_labels(f"{key}={value}" for key, value in (labels or {}).items())
+        settings = Settings(rules, control, tags, Summariser(_summarise), limit=limit, proxied=False)
+        self.framework = framework
+        self.recomputed = Recomputed(rules, _summarise, limit) if rules else None
+        self.sessions = sessions_in(folder, settings) if folder else None
+
+
+class Exchange(ABC, Generic[Asked, Answer]):
+    """Send what `prepare` returns. After an error, send what `retry` returns, if anything. Then `record`."""
+
+    def __init__(self, adapter: Adapter, request: Asked) -> None:
+        self.request, self._adapter = request, adapter
+        self._sent = request
+        self._pending: tuple[Manager, Pending] | None = None
+        self._recorded: RecordedCall | None = None
+        self._summary_error: Exception | None = None
+
+    @abstractmethod
+    def read(self) -> ModelCall:
+        """Describes `request`."""
+
+    @abstractmethod
+    def write(self, window: Window) -> Asked:
+        """Returns a copy of `request` that holds the window. Nothing of the original may change."""
+
+    @abstractmethod
+    def reply(self, answer: Answer) -> Reply:
+        """Describes an answer as `read` will when it has become history."""
+
+    @abstractmethod
+    def ask(self, question: str) -> Answer:
+        """Puts a question to the request's model, with no tools and no history."""
+
+    def prepare(self) -> Asked:
+        """Returns the request under the policy."""
+        token = _exchange.set(self)
+        with log_errors("edit a call, so it was sent as it came"):
+            self._call = self.read()
+            self._send(self._prepared())
+        _exchange.reset(token)
+        return self._sent
+
+    def retry(self, error: Exception) -> Asked | None:
+        """Returns the request without its edits if the provider refused it with them, and else None."""
+        is_refusal = getattr(error, "status_code", None) in INVALID_REQUEST
+        if not (is_refusal and self._pending and self._sent is not self.request):
+            return None
+        manager, pending = self._pending
+        if pending.draft.supplied.stops_editing:
+            return None
+        logger.warning("The provider refused an edited request, so it was sent again without the edits.")
+        self._sent, self._pending = self.request, None
+        with log_errors("take the edits out of a call"):
+            self._send((manager, manager.stop_editing(pending)))
+        return self._sent
+
+    def record(self, answer: Answer) -> None:
+        if self._recorded:
+            with log_errors():
+                self._recorded.record(self._pending, self.reply(answer))
+
+    def summarise(self, question: str) -> Reply:
+        """Asks for a summary. After one has failed, this call asks for no more."""
+        if self._summary_error:
+            raise self._summary_error
+        try:
+            return self.reply(self.ask(question))
+        except Exception as error:
+            self._summary_error = error
+            raise
+
+    def _prepared(self) -> tuple[Manager, Pending] | None:
+        adapter, call = self._adapter, self._call
+        request = request_of(call)
+        if call.continues and adapter.recomputed:
+            logger.warning("The provider holds this conversation's history, so the policy cannot edit it.")
+        if adapter.sessions:
+            with log_errors():
+                recorded = RecordedCall(
+                    adapter.sessions, Caller(adapter.framework, call.conversation), request
+                )
+                pending, self._recorded = recorded.prepare(), recorded
+                return pending
+        if adapter.recomputed and not call.continues:
+            return adapter.recomputed.prepare(request, call.conversation)
+        return None
+
+    def _send(self, prepared: tuple[Manager, Pending] | None) -> None:
+        if prepared:
+            params, request = prepared[1].params, prepared[1].draft.written.request
+            if params is not request.body:
+                self._sent = self.write(window_of(self._call, request, params))
+        self._pending = prepared
+
+
+async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """Keeps file locks and long histories off the event loop.
+
+    The thread may wait for a summary, so it is not taken from the pool that the application shares.
+    """
+    return await anyio.to_thread.run_sync(function, *arguments, limiter=anyio.CapacityLimiter(1))
+
+
+def _summarise(params: Json) -> Reply:
+    return _exchange.get().summarise(params["messages"][0]["content"])
+
+
+def _for_adapters(policy: Policy | str | Path) -> Policy:
+    """An adapter applies to each agent that it is added to, and leaves cache markers to the framework."""
+    rules = policy if isinstance(policy, Policy) else load_policy(policy)
+    if rules.cache != Cache():
+        logger.warning("An adapter ignores the policy's `cache` table. Set up caching in the framework.")
+    return rules.model_copy(update={"apply_to": "all", "cache": Cache()})

@@ -1,0 +1,12 @@
+"""Says which extra to install when a framework is missing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(f"This adapter needs an extra: pip install 'ctxlab[{extra}]' ({error})") from error

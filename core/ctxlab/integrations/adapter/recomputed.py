@@ -1,0 +1,94 @@
+"""Applies a policy without a recording, so that its edits depend on the history alone.
+
+Any process gets the same edits by running the policy over the history's earlier calls. Bills and the clock
+are no part of the history, so they are not used. Only summaries cannot be made again, and are kept in files.
+"""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from itertools import groupby
+
+import msgspec
+from msgspec.structs import replace
+
+from ctxlab.assembler.policy import Policy
+from ctxlab.json_text import fingerprint
+from ctxlab.memory.scratch import ScratchStore
+from ctxlab.paths import default_database
+from ctxlab.runtime.log import log_errors
+from ctxlab.runtime.manager import Manager, Pending
+from ctxlab.runtime.summaries import Summariser
+from ctxlab.runtime.tracker import MAX_LIVE_THREADS
+from ctxlab.wire.types import Json, Reply, Request
+
+ALWAYS = datetime(2000, 1, 1, tzinfo=UTC)
+"""The time of every call, so that the cache never seems to have expired."""
+
+
+class Recomputed:
+    """Keeps recent conversations in memory, which saves work and changes no edit."""
+
+    def __init__(self, policy: Policy, summarise: Callable[[Json], Reply], limit: int | None) -> None:
+        self._policy, self._summarise, self._limit = policy, summarise, limit
+        self._summaries = ScratchStore(default_database().with_suffix(".summaries"))
+        self._managers: dict[bytes, Manager] = {}
+        """By a digest of the history that each has gone through. The least recently used comes first."""
+        self._lock = threading.Lock()
+
+    def prepare(self, request: Request, conversation: str) -> tuple[Manager, Pending]:
+        replies = list(_replies(request, conversation))
+        manager, done = self._take([digest for *_, digest in replies])
+        for start, end, _ in replies[done:]:
+            body = request.body | {"input": request.body["input"][:start]}
+            earlier = replace(request, body=body, messages=request.messages[:start])
+            manager.commit(prepared(manager, earlier, ALWAYS), Reply(request.messages[start:end]))
+        pending = prepared(manager, request, ALWAYS)
+        if replies:
+            self._keep(replies[-1][-1], manager)
+        return manager, pending
+
+    def _take(self, digests: list[bytes]) -> tuple[Manager, int]:
+        """Returns a manager that no other call is using, and how many of the replies it has gone through."""
+        with self._lock:
+            for done in range(len(digests), 0, -1):
+                if manager := self._managers.pop(digests[done - 1], None):
+                    return manager, done
+        return Manager(self._policy, scratch={}, summariser=Summariser(self._summary), limit=self._limit), 0
+
+    def _keep(self, digest: bytes, manager: Manager) -> None:
+        with self._lock:
+            self._managers[digest] = manager
+            if len(self._managers) > MAX_LIVE_THREADS:
+                del self._managers[next(iter(self._managers))]
+
+    def _summary(self, params: Json) -> str:
+        key = fingerprint(params)
+        with log_errors("read a saved summary"):
+            if (saved := self._summaries.get(key)) is not None:
+                return saved
+        reply = self._summarise(params)
+        text = "" if reply.is_refusal else reply.text
+        with log_errors("save a summary"):
+            return self._summaries.setdefault(key, text)  # another process may have been quicker
+        return text
+
+
+def prepared(manager: Manager, request: Request, time: datetime | None = None) -> Pending:
+    """If new edits fail, as when a summary does, the earlier ones alone keep the cache intact."""
+    with log_errors("make new edits"):
+        return manager.prepare(request, time=time)
+    return manager.prepare(request, may_edit=False, time=time)
+
+
+def _replies(request: Request, conversation: str) -> Iterator[tuple[int, int, bytes]]:
+    """Yields where each earlier call's reply starts and ends, and a digest of the history up to its end."""
+    digest = hashlib.sha256(ascii((conversation, request.model)).encode())
+    spoken = [(at, message) for at, message in enumerate(request.messages) if message.blocks]
+    runs = [list(run) for _, run in groupby(spoken, lambda pair: pair[1].is_reply)]
+    for number, run in enumerate(runs[:-1]):
+        blocks = [block for _, message in run for block in message.blocks if block.kind != "system"]
+        digest.update(msgspec.json.encode(blocks))
+        if number and run[0][1].is_reply:
+            yield run[0][0], run[-1][0] + 1, digest.digest()
