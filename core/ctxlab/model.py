@@ -312,6 +312,22 @@ class Thread(Struct, frozen=True, omit_defaults=True):
         return {turn.number for turn in self.turns} - kept
 
 
+Missing = Literal[
+    "content",  # the text of some messages, so no policy can be replayed and few findings checked
+    "usage",  # some calls or their token counts, so the cost and the peak are lower bounds
+    "cache",  # how much was read from the cache, so the cost is an upper bound
+    "other",  # worth a warning, but no figure depends on it
+]
+
+
+class Gap(Struct, frozen=True):
+    """Something that a log lacks, which its producer could have recorded."""
+
+    missing: Missing
+    message: str
+    """Says what is missing, and names the setting that records it. Never quotes the log."""
+
+
 class Session(Struct, frozen=True, omit_defaults=True):
     """A main thread, listed first, and the threads that worked for it."""
 
@@ -327,6 +343,10 @@ class Session(Struct, frozen=True, omit_defaults=True):
     proxied: bool = False
     """Recorded by the proxy, so that its windows are exactly what the model got."""
     labels: dict[str, str] = {}
+    gaps: tuple[Gap, ...] = ()
+
+    def lacks(self, missing: Missing) -> bool:
+        return any(gap.missing == missing for gap in self.gaps)
 
     @property
     def main(self) -> Thread:

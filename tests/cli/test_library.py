@@ -51,6 +51,7 @@ def test_import_reports_what_it_found_changed_and_skipped(ctxlab, log, tmp_path)
         "ids": ["abc-1"],
         "skipped": [{"path": str(tmp_path / "gone"), "reason": "No such file or directory"}],
         "unknown_records": {},
+        "warnings": [],
     }
     assert "Skipped" in first.err
     assert ctxlab("import", log) == Result(0, "1 session: 0 new or changed.\n", "")

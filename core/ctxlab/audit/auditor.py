@@ -7,6 +7,7 @@ from ctxlab.audit.checklist import checklist
 from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Audit, CacheRewrite, Finding
 from ctxlab.audit.fixes import try_fixes
+from ctxlab.audit.gaps import NO_CONTENT, can_check
 from ctxlab.audit.rewrites import find_rewrites
 from ctxlab.audit.rule import DraftFinding, Rule, impact_of
 from ctxlab.audit.rules import RULES
@@ -41,26 +42,39 @@ def audit(
         raise CtxlabError("The usable window must be at least 1 token.")
     context = AuditContext(replayer, result, usable_window, tuple(dict.fromkeys(wrong)), evaluated_at)
     findings, minor = [], []
+    session = replayer.session
+    unchecked = tuple(rule.id for rule in RULES if not can_check(session, rule.id))
     for rule in RULES:
-        if not (draft := rule.find(context)):
+        if rule.id in unchecked or not (draft := rule.find(context)):
             continue
         finding, share = _finding(context, rule, draft), context.share_of_bill(impact_of(draft.occurrences))
         if rule.concern == "cost" and not rule.is_always_shown and share < MIN_SHARE:
             minor.append(finding)
+        elif session.lacks("content") or session.lacks("cache"):  # a fix's saving would be a guess
+            findings.append(finding)
         else:
             findings.append(_with_fix(context, finding, draft))
     is_priced = bool(result.totals.cost_usd)
     findings.sort(key=lambda finding: -((finding.cost_usd or 0) if is_priced else finding.tokens))
     practices = checklist(context, findings, minor)
+    if session.lacks("content"):
+        practices = tuple(
+            replace(each, status="unknown", evidence=NO_CONTENT, turn=None) for each in practices
+        )
+    bill, rewrites = _bill(context), _rewrites(context)
     return Audit(
-        tuple(findings), practices, usable_window, _bill(context), tuple(minor), find_rewrites(context)
+        tuple(findings), practices, usable_window, bill, tuple(minor), rewrites, session.gaps, unchecked
     )
 
 
 def cache_rewrites(replayer: Replayer, thread_id: str | None = None) -> tuple[CacheRewrite, ...]:
     """Returns an audit's `cache_rewrites` alone, which is much faster than a whole audit."""
     result = _result(replayer, thread_id or replayer.session.main.id)
-    return find_rewrites(AuditContext(replayer, result, default_usable_window(result)))
+    return _rewrites(AuditContext(replayer, result, default_usable_window(result)))
+
+
+def _rewrites(context: AuditContext) -> tuple[CacheRewrite, ...]:
+    return find_rewrites(context) if can_check(context.replayer.session, "cache-miss") else ()
 
 
 def default_usable_window(result: ThreadResult) -> int:

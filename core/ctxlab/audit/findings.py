@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ctxlab.assembler.policy import Policy
-from ctxlab.model import Component
+from ctxlab.model import Component, Gap
 
 Concern = Literal["quality", "cost"]
 Status = Literal["pass", "fail", "unknown"]
@@ -133,6 +133,15 @@ class Audit:
     """Cost findings too small to rank. No fix is simulated for them."""
     cache_rewrites: tuple[CacheRewrite, ...] = ()
     """The occurrences of the `cache-miss` finding, each with its cause."""
+    gaps: tuple[Gap, ...] = ()
+    """What the session's log lacks."""
+    unchecked: tuple[str, ...] = ()
+    """The rules that were not run, because they depend on one of the `gaps`."""
+
+    @property
+    def incomplete(self) -> str:
+        """Why some rules were not run, or nothing if all were."""
+        return " ".join(gap.message for gap in self.gaps if gap.missing != "other")
 
     @property
     def lossless_first(self) -> list[Finding]:

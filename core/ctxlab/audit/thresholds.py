@@ -45,6 +45,7 @@ class Thresholds:
         if _exceeds(totals.peak_prompt_tokens, self.max_peak):
             peak = f"{totals.peak_prompt_tokens:,}"
             yield Breach("max-peak", f"The prompt peaked at {peak} tokens; the limit is {self.max_peak:,}.")
+        yield from self._unproven(audit)
         for finding in audit.findings:
             if {ANY, finding.rule} & set(self.rules):
                 yield Breach("fail-on", f"{finding.rule}: {finding.summary}")
@@ -54,6 +55,19 @@ class Thresholds:
         for practice in audit.checklist:
             if practice.status == "fail" and {ANY, practice.id} & set(self.practices):
                 yield Breach("fail-on-practice", f"{practice.id}: {practice.evidence}")
+
+    def _unproven(self, audit: Audit) -> Iterator[Breach]:
+        """Yields each limit that cannot pass, because it depends on something that the log lacks."""
+        missing = {gap.missing for gap in audit.gaps}
+        unproven = {
+            "max-cost": self.max_cost is not None and "usage" in missing,
+            "max-peak": self.max_peak is not None and "usage" in missing,
+            "fail-on": audit.unchecked and {ANY, *audit.unchecked} & set(self.rules),
+            "max-finding-cost": self.max_finding_cost is not None and audit.unchecked,
+            "fail-on-practice": self.practices and missing & {"content", "usage"},
+        }
+        for threshold in filter(unproven.get, unproven):
+            yield Breach(threshold, f"It cannot be checked on this log. {audit.incomplete}")
 
 
 def _exceeds(amount: float | None, limit: float | None) -> bool:

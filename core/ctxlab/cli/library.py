@@ -53,7 +53,7 @@ def import_(
         tell(f"Left an earlier --label on {counted(len(kept), 'session')}. `ctxlab label` changes it.")
     tell_if_outdated(store)
     found, changed = len(imported.session_ids), len(imported.changed)
-    _conclude(imported, as_json, f"{counted(found, 'session')}: {changed:,} new or changed.")
+    _conclude(store, imported, as_json, f"{counted(found, 'session')}: {changed:,} new or changed.")
     if not found:
         raise typer.Exit(1)
 
@@ -74,10 +74,16 @@ def rebuild(
     tell_problems(rebuilt.report)
     if left := importer.outdated(store):
         tell(f"Left as stored, because this version cannot read them: {', '.join(left)}")
-    _conclude(rebuilt, as_json, f"{counted(len(rebuilt.changed), 'session')} rebuilt.")
+    _conclude(store, rebuilt, as_json, f"{counted(len(rebuilt.changed), 'session')} rebuilt.")
 
 
-def _conclude(imported: "Imported", as_json: bool, sentence: str) -> None:
+def _conclude(store: "Store", imported: "Imported", as_json: bool, sentence: str) -> None:
+    from ctxlab.explain.gaps import gap_warnings
+    from ctxlab.store.gaps import gaps_of
+
+    warnings = gap_warnings(gaps_of(store, imported.session_ids).values())
+    for warning in warnings:
+        tell(warning)
     if not as_json:
         say(sentence)
         return
@@ -88,6 +94,7 @@ def _conclude(imported: "Imported", as_json: bool, sentence: str) -> None:
             "ids": imported.session_ids,
             "skipped": imported.report.problems,
             "unknown_records": imported.report.unknown_records,
+            "warnings": warnings,
         }
     )
 

@@ -18,6 +18,7 @@ LABELS_WIDTH = 40
 @with_filters
 def sessions(*, filters: Filters, db: Db = None, as_json: Json = False) -> None:
     """List the stored sessions, as logged."""
+    from ctxlab.explain.gaps import gap_warnings
     from ctxlab.prices.notes import note_texts
     from ctxlab.store.queries import summaries
 
@@ -40,6 +41,8 @@ def sessions(*, filters: Filters, db: Db = None, as_json: Json = False) -> None:
             say(f"Not listed: {counted(duplicates, 'client log')} that the proxy recorded in full.")
         if any(session.estimated for session in found):
             say("~ The log lacks usage: tokens are estimated and cost is simulated.")
+        for warning in gap_warnings(session.gaps for session in found):
+            say(f"! {warning}")
         priced = [session for session in found if session.cost_usd is not None]
         if notes := note_texts(note for session in priced for note in session.price_notes):
             say("\n".join(f"* {note}" for note in notes))
@@ -55,7 +58,7 @@ def _row(session: "Summary", short_id: str) -> dict[str, object]:
         "Peak": "~" * session.estimated + size(session.peak_prompt_tokens),
         "Cost": _cost(session),
         "Labels": shorten(session.label_text, LABELS_WIDTH, placeholder="…"),
-        "Title": session.title,
+        "Title": "! " * bool(session.gaps) + session.title,
     }
 
 

@@ -24,7 +24,7 @@ TOOL_KEYS = (
 def idle_rules(session: Session, outcome: Outcome) -> dict[str, str]:
     """Returns each rule that is on but changed nothing, with the reason."""
     policy = outcome.policy
-    if ran_under(session.main, policy):
+    if ran_under(session.main, policy) or session.lacks("content"):
         return {}
     active = outcome.active_rules()
     if len(outcome.threads) < len(session.agents):

@@ -10,6 +10,7 @@ from ctxlab.text import counted, money, percent, size
 ASSUMPTION = "Replay assumes that the agent would have acted as it did in the log."
 BASELINE = "The log counts as missing nothing, because its bill already includes any re-reading."
 CACHE_SETTINGS = "The cache's settings are inferred from the whole log, unless the policy sets them."
+NO_CONTENT = "Cannot tell: the log lacks content, so no policy is replayed on it."
 STUB_NOTICE = 0.02
 THRASHING = 0.5
 
@@ -30,6 +31,8 @@ def break_even_sentence(more_turns: int, turns: int) -> str:
 
 def verdict(baseline: Totals, result: Totals) -> str:
     """Sums up cost, peak and missing values. If the agent could not have run, it says that first."""
+    if result == baseline and baseline.turns_without_content:
+        return NO_CONTENT
     if result == baseline:
         return "No difference from the log."
     peak, was = size(result.peak_prompt_tokens), size(baseline.peak_prompt_tokens)
@@ -147,7 +150,7 @@ def figures(totals: Totals) -> dict[str, str]:
 
 def caveats(session: Session, prices: Prices) -> list[str]:
     """Returns a sentence for each thing that the log itself leaves uncertain."""
-    found = []
+    found = [gap.message for gap in session.gaps]
     if session.scripted:
         found.append("This session is scripted, not recorded: tokens are estimated and cost is simulated.")
     elif guessed := _guessed_sizes(session):

@@ -44,7 +44,7 @@ def session_tables(session: Session) -> Tables:
     times = [_naive(turn.time) for thread in session.threads for turn in thread.turns if turn.time]
     span = {"started": min(times, default=None), "ended": max(times, default=None)}
     about = asdict(session) | span | {"threads": (), "sparkline": _sparkline(session.main.prompt_sizes())}
-    about |= {name: msgspec.json.encode(about[name]).decode() for name in ("stated", "labels")}
+    about |= {name: msgspec.json.encode(about[name]).decode() for name in ("stated", "labels", "gaps")}
     tables: Tables = defaultdict(list, sessions=[_row(about)])
     for position, thread in enumerate(session.threads):
         total = thread.total_usage and msgspec.json.encode(thread.total_usage).decode()

@@ -69,6 +69,9 @@ class Replayer:
         self.baseline = self._outcome(AS_LOGGED, list(self._logged.values()))
 
     def replay(self, policy: Policy, summarise: Summarise | None = None) -> Replay:
+        """Replays the session under a policy. A log that lacks content stays as it is."""
+        if self.session.lacks("content"):
+            return Replay(self.baseline, replace(self.baseline, policy=policy))
         results = dict(self._logged)
         remaining = without_own_caps(self.session, policy)
         for thread in target_threads(self.session, policy):
@@ -199,7 +202,10 @@ class Replayer:
         if totals.unpriced_calls and (cost or 0) < NO_COST:
             cost = None
         peak = max(result.totals.peak_prompt_tokens for result in agents)  # a summariser is no agent's turn
-        totals = replace(totals, cost_usd=cost, peak_prompt_tokens=peak)
+        without_content = totals.turns * self.session.lacks("content")
+        totals = replace(
+            totals, cost_usd=cost, peak_prompt_tokens=peak, turns_without_content=without_content
+        )
         uses = {use for result in results for use in self._model_uses(result.thread)}
         return Outcome(policy, agents, totals, price_notes(self.prices, uses))
 

@@ -71,6 +71,8 @@ class Totals:
     of `prompt_tokens` and `cost_usd`. A single thread's totals count them there instead."""
     cut_system_prompt_turns: int = 0
     """Turns on which the policy had trimmed or dropped any of the system prompt."""
+    turns_without_content: int = 0
+    """The turns of sessions whose logs lack content. No policy is replayed on these."""
 
     @property
     def essential_losses(self) -> int:

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from ctxlab.model import Usage
+from ctxlab.model import Gap, Usage
 from ctxlab.names import agent_name
 from ctxlab.prices import Prices
 from ctxlab.prices.book import billed_as
 from ctxlab.prices.comparison import AgentTotal, LogFacts, ModelBill, compared
 from ctxlab.prices.notes import ModelUse, PriceNote, price_notes
 from ctxlab.store.database import Connection
+from ctxlab.store.gaps import decoded_gaps
 from ctxlab.store.owners import RECORDED_CALLS
 from ctxlab.store.pricing import BILLED_MODEL, USAGE, create_priced_views
 from ctxlab.store.rows import decoded_labels, rows_of
@@ -52,7 +53,7 @@ SELECT id, format, title, agent, project, scripted, started, threads,
     coalesce(unpriced_calls > 0 AND known_usd > 0, false) AS cost_is_partial,
     coalesce(COLUMNS('^(unpriced_calls|side_.*_tokens|guessed_turns|guessed_prompt_tokens)$'), 0)::BIGINT,
     coalesce(guessed_cost_usd, 0) AS guessed_cost_usd,
-    proxied, session_labels.labels, coalesce(recorded_as, '') AS recorded_as
+    proxied, gaps, session_labels.labels, coalesce(recorded_as, '') AS recorded_as
 FROM sessions JOIN agents ON agents.session_id = id
 LEFT JOIN totals USING (session_id) LEFT JOIN named USING (session_id) LEFT JOIN cuts USING (session_id)
 LEFT JOIN recorded USING (session_id) JOIN session_labels USING (session_id)
@@ -173,6 +174,7 @@ class Summary:
     labels: dict[str, str] = field(default_factory=dict)
     recorded_as: str = ""
     """For a client's own log, the id of the proxy's recording that owns some or all of its calls."""
+    gaps: tuple[Gap, ...] = ()
 
     @property
     def is_duplicate(self) -> bool:
@@ -238,7 +240,7 @@ def summaries(store: Store, prices: Prices) -> list[Summary]:
     for row in rows:
         session = row["id"]
         stated, own_prices = stating.get(session, ((), prices))
-        row["labels"] = decoded_labels(row["labels"])
+        row["labels"], row["gaps"] = decoded_labels(row["labels"]), decoded_gaps(row["gaps"])
         row["price_notes"] = price_notes(own_prices, uses[session])
         row["agent_total"] = compared(stated, bills[session], own_prices, facts.get(session, LogFacts()))
     return [Summary(**row) for row in rows]

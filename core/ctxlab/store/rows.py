@@ -67,7 +67,8 @@ def session_from_rows(
     for row in threads:
         row["total_usage"] = row["total_usage"] and msgspec.json.decode(row["total_usage"])
         row |= {"blocks": blocks_of[row["thread"]], "turns": turns_of[row["thread"]], "sized": True}
-    decoded = {"stated": msgspec.json.decode(about["stated"]), "labels": decoded_labels(about["labels"])}
+    decoded = {name: msgspec.json.decode(about[name]) for name in ("stated", "gaps")}
+    decoded["labels"] = decoded_labels(about["labels"])
     return msgspec.convert(about | decoded | {"threads": threads}, Session)
 
 

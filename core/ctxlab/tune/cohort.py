@@ -131,6 +131,9 @@ def _reason_to_leave_out(session: Session, prices: Prices) -> str:
     owned = [turn for thread in session.threads for turn in thread.turns if not turn.inherited]
     if not owned:
         return "every call is billed in another session"
+    # Without the cache counts, the bill that a saving is measured against is too high.
+    if gap := next((gap for gap in session.gaps if gap.missing in ("content", "cache")), None):
+        return gap.message.removesuffix(".")
     # A sub-agent may be unpriced, but savings on the main thread are what tuning is for.
     own, main = prices.for_session(session), [turn for turn in session.main.turns if not turn.inherited]
     unpriced = sorted(

@@ -67,11 +67,14 @@ def show_answer(view: Opened) -> None:
         ),
     )
     with st.container(gap="xsmall"):
+        for gap in session.gaps:
+            quoted(gap.message, "warning")
         show_price_notes(view.replayer.baseline.price_notes, prices=view.replayer.prices)
         if is_main and view.summary.agent_total:
             quoted(view.summary.agent_total.sentence)
     show_timeline(view.thread, [Panel("Window", turns, rewrites=rewrites_of(view))], "replay-timeline", 270)
-    notes = [*view.caveats, *[FRAMING if session.proxied else UNLOGGED] * bool(parts["unlogged"])]
+    notes = view.caveats[len(session.gaps) :]  # the gaps come first, and are shown above
+    notes += [FRAMING if session.proxied else UNLOGGED] * bool(parts["unlogged"])
     notes += [SHRINK] * any(edit.cause == "shrink" for turn in view.thread.turns for edit in turn.edits)
     if notes:
         st.caption(md(" ".join(notes)))

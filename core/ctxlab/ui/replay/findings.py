@@ -38,7 +38,9 @@ def _audited(_view: Opened, key: str, usable: int | None, wrong: tuple[int, ...]
 def show_findings(view: Opened) -> None:
     found = audit_of(view)
     st.markdown(md(_scope(view).format(found.bill)))
-    if not found.findings:
+    if found.unchecked:
+        st.markdown(md(f"Not checked, as the log lacks what they need: {', '.join(found.unchecked)}."))
+    elif not found.findings:
         st.markdown("No rule found anything worth fixing in this thread.")
     for finding in found.lossless_first:
         _card(finding)
