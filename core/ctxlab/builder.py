@@ -22,6 +22,7 @@ from ctxlab.model import (
     window_ids,
 )
 from ctxlab.wire.blocks import moment
+from ctxlab.wire.types import OUTPUT_KINDS
 
 CONVERSATION = ("history", "tool_output")
 Settings = Mapping[str, object]
@@ -48,6 +49,8 @@ class ThreadBuilder:
         self._settings: list[Settings] = [{}]
         """By turn number."""
         self._messages = 0
+        self._reply_start = 0
+        """The first message of the latest reply. The Responses API makes a message of each call."""
         self._compactions = 0
         self._summarisers: list[ThreadBuilder] = []
         self._known_window: tuple[int, set[int]] = (0, set())
@@ -189,7 +192,7 @@ class ThreadBuilder:
         return self._known_window[1]
 
     def _register_message(self, blocks: Sequence[Block]) -> tuple[int, ...]:
-        self._messages += 1
+        self._reply_start = self._messages = self._messages + 1
         return tuple([self._register(replace(block, message=self._messages)) for block in blocks])
 
     def _register(self, block: Block, position: Position = ()) -> int:
@@ -203,13 +206,13 @@ class ThreadBuilder:
 
     def _await_result(self, call: Block) -> None:
         waiting = self._calls.get(call.call_id)
-        if waiting and waiting[-1].message == call.message:
+        if waiting and waiting[-1].message >= self._reply_start:
             waiting.append(call)
         else:
             self._calls[call.call_id] = deque([call])
 
     def _paired(self, result: Block) -> Block:
-        """Links a result to its call. Calls of one message with the same id are answered in order."""
+        """Links a result to its call. Calls of one reply with the same id are answered in order."""
         if not (waiting := self._calls.get(result.call_id)):
             return result
         call = waiting.popleft() if len(waiting) > 1 and result.kind == "tool_result" else waiting[0]
@@ -224,10 +227,12 @@ class ThreadBuilder:
             ceilings.append(match.sort_key if match else ceilings[-1])
         cleared = {block.answers: block for block in left if block.kind == "tool_result"}
         floor: Position = ()
-        first_message, new = self._messages + 1, []
+        first_message, new, in_reply = self._messages + 1, [], False
         for (index, block), match in zip(stated, matches, strict=True):
             ceiling = ceilings.pop()
-            self._messages = first_message + index
+            if self._messages < first_message + index and not in_reply:
+                self._reply_start = first_message + index
+            self._messages, in_reply = first_message + index, block.kind in OUTPUT_KINDS
             if match:
                 floor = match.sort_key
                 if match.kind == "tool_call":

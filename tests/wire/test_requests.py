@@ -193,3 +193,19 @@ def test_half_an_emoji_is_repaired_before_any_strategy_meets_it(tmp_path):
         text = json.dumps(sent, ensure_ascii=False).encode().decode()
         assert "half \ufffd" in text
         assert "stored under the key" in text
+
+
+@pytest.mark.parametrize("call_id", ["call_0", ""])
+def test_parallel_responses_calls_that_share_an_id_survive_an_edit(call_id):
+    def step(*pages):
+        calls = [{"type": "function_call", "name": "read", "arguments": f'{{"page":{n}}}'} for n in pages]
+        results = [{"type": "function_call_output", "output": f"Page {n}. " * 200} for n in pages]
+        return [item | {"call_id": call_id} for item in (*calls, *results)]
+
+    items = [{"role": "user", "content": "Go."}, *step(1, 2, 3), *step(4, 5)]
+    request = RESPONSES.request({"model": "gpt-5", "input": items})
+    written, _ = under_policy(request, validated({"cap_tool_output": {"tokens": 60}}))
+    sent = written.params["input"]
+    assert [item.get("arguments") for item in sent] == [item.get("arguments") for item in items]
+    assert [item["output"][:6] for item in sent if "output" in item] == [f"Page {n}" for n in range(1, 6)]
+    assert len(json.dumps(sent)) < len(json.dumps(items)) / 2
