@@ -5,7 +5,7 @@ import re
 
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.live.cost_estimate import Cap
-from ctxlab.live.endpoint import Endpoint
+from ctxlab.live.endpoint import Endpoint, checked_url
 from ctxlab.live.runner import Runner
 from ctxlab.live.runs import LiveRun
 from ctxlab.live.windows import Windows
@@ -38,7 +38,8 @@ def started(plan, server, store=None, run=None, timeout=20, key=API_KEY, **cap):
     """Starts a new run of the plan, or resumes `run`."""
     pricing = Prices().pricing(plan.settings.model, None)
     run = run or LiveRun.new(tickets(), plan.settings, len(plan.calls()), bool(pricing))
-    return Runner(Endpoint(server.url, key), pricing, Cap(**cap), timeout).start(store or Store(), run, plan)
+    endpoint = Endpoint(checked_url(server.url, run.api), key, api=run.api)
+    return Runner(endpoint, pricing, Cap(**cap), timeout).start(store or Store(), run, plan)
 
 
 def ended(job, seconds=600):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ctxlab.live.client import RETRIES, AnthropicClient
+from ctxlab.live.client import RETRIES, EndpointClient
 from ctxlab.live.cost_estimate import CostEstimate, max_usage
 from ctxlab.live.describing import possibly_billed
 from ctxlab.live.endpoint import Endpoint
@@ -25,7 +25,7 @@ def three_samples(**options):
 
 
 def answer_from(server, **options):
-    with AnthropicClient(Endpoint(server.url, API_KEY), 20, **options) as client:
+    with EndpointClient(Endpoint(server.url, API_KEY), 20, **options) as client:
         return client.send(HELLO)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from ctxlab.errors import CtxlabError
 from ctxlab.live.endpoint import ANTHROPIC_URL, DEFAULT_MODEL, NO_KEY, default_model, find_endpoint
+from ctxlab.wire.protocols import ANTHROPIC
 from tests.live.server import API_KEY, Server
 
 GATEWAY = "https://gateway.invalid"
@@ -94,4 +95,4 @@ def test_only_a_remote_plain_connection_gets_a_caution():
 
 def test_the_default_model_is_the_logged_one_if_anthropic_offers_it():
     assert default_model("claude-haiku-4-5") == "claude-haiku-4-5"
-    assert default_model("gpt-5") == DEFAULT_MODEL
+    assert default_model("claude-2.1") == default_model("gpt-5", ANTHROPIC) == DEFAULT_MODEL

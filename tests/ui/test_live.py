@@ -8,6 +8,7 @@ from ctxlab.live.runs import stored_runs
 from ctxlab.store import Store
 from tests.browser.logs import write_log
 from tests.live.asking import learning, recalling
+from tests.live.openai_server import OpenAIServer
 from tests.live.server import API_KEY, Fault, Server, tool_use
 from tests.ui.app import checked, run, words
 
@@ -177,3 +178,16 @@ def test_a_look_at_a_preset_does_not_lose_the_users_own_policy():
     before = app.subheader[0].value
     assert checked(named(app.selectbox, "Policy").select("as-logged").run()).subheader[0].value != before
     assert checked(named(app.selectbox, "Policy").select("Your own").run()).subheader[0].value == before
+
+
+def test_a_local_server_on_chat_completions_needs_no_key_and_history_is_in_utc(database):
+    with OpenAIServer() as model:
+        app = live(model="local")
+        named(app.selectbox, "API").select("openai-chat").run()
+        named(app.text_input, "Base URL").set_value(model.url).run()
+        assert "no call" in words(sent(app, "Rerun…"))
+        assert [call.path for call in model.requests] == ["/v1/chat/completions"]
+    counts = live("Token counts")
+    assert "has no way to count it" in words(counts) and named(counts.button, "Count").disabled
+    (stored,) = stored_runs(Store(database))
+    assert live("History").dataframe[0].value["Started"][0] == f"{stored.job.started:%b %d, %H:%M:%S} UTC"

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from ctxlab.store import Store
 
 MAX_ARGUMENT_CHARACTERS = 48
+API_HELP = "anthropic, openai-responses or openai-chat. Default: by the model."
 
 
 def rerun(
@@ -60,7 +61,8 @@ def rerun(
     system: Annotated[Path | None, option("--system", "FILE", "The real system prompt.")] = None,
     tools: Annotated[Path | None, option("--tools", "FILE", "The real tool schemas, as JSON.")] = None,
     summarise: Annotated[bool, option("--summarise", None, "First write the missing summaries.")] = False,
-    model: Annotated[str | None, option("--model", "M", "Default: the logged Claude model.")] = None,
+    model: Annotated[str | None, option("--model", "M", "Default: the logged model.")] = None,
+    api_name: Annotated[str, option("--api", "API", API_HELP)] = "",
     base_url: BaseUrl = "",
     key_env: KeyEnv = "",
     max_tokens: Annotated[int | None, option("--max-tokens", "N", "The longest answer.", min=1)] = None,
@@ -75,7 +77,7 @@ def rerun(
     """Send a turn's window under a policy to a model, and compare the answer with the log's."""
     from ctxlab.assembler.policy_files import load_policy
     from ctxlab.live.cost_estimate import CostEstimate
-    from ctxlab.live.endpoint import default_model
+    from ctxlab.live.endpoint import default_api, default_model
     from ctxlab.live.reruns import Rerun
     from ctxlab.live.runs import LiveRun
     from ctxlab.live.summaries import Summarising, replay_with
@@ -83,12 +85,13 @@ def rerun(
     from ctxlab.prices.notes import ModelUse, price_notes
     from ctxlab.replay import Replayer
     from ctxlab.store.summaries import written_summaries
+    from ctxlab.wire.protocols import api_named
 
     if export and summarise:
         raise CtxlabError(
             "--export sends nothing, so it cannot write summaries. It uses those that are stored."
         )
-    policy = load_policy(preset_or_file, settings or ())
+    policy, api = load_policy(preset_or_file, settings or ()), api_named(api_name) if api_name else None
     if summarise:
         store = open_store(db)
     elif log.startswith("sample-") and not export:
@@ -99,12 +102,13 @@ def rerun(
     thread, turns = find_thread(session, thread_id), range(turn, (last or turn) + 1)
     if not turns or turns[-1] > len(thread.turns):
         raise CtxlabError(f"Choose turns from 1 to {len(thread.turns):,}, with --to not before --turn.")
-    model = model or policy.model or default_model(thread.turn(turn).model)
+    model = model or policy.model or default_model(thread.turn(turn).model, api)
+    api = api or default_api(model)
     replayer = Replayer(session, prices)
     outcome, _ = replay_with(replayer, policy, written_summaries(store, session.id))
     supplied = _read(system) if system else None, parse_tools(_read(tools)) if tools else ()
     edits = HandEdits(frozenset(without or ()))
-    windows = Windows(thread, replayer.baseline, outcome, model, max_tokens, *supplied, edits)
+    windows = Windows(thread, replayer.baseline, outcome, model, max_tokens, *supplied, edits, api)
     if absent := edits.off - {entry.block.id for number in turns for entry in windows.assembled(number)}:
         raise CtxlabError(f"Block {min(absent)} is not in the window.")
     plan = Rerun(windows, turns, samples, control)
@@ -116,8 +120,8 @@ def rerun(
         _export(plan, export)
         return
 
-    runner = make_runner(prices, model, base_url, key_env, cap, cap_tokens, timeout)
-    summaries = Summarising(replayer, policy, store, model, until=(thread.id, turns[-1]))
+    runner = make_runner(prices, model, api, base_url, key_env, cap, cap_tokens, timeout)
+    summaries = Summarising(replayer, policy, store, model, until=(thread.id, turns[-1]), api=api)
     summary_calls, calls, is_priced = (
         summaries.calls() if summarise else [],
         plan.calls(),

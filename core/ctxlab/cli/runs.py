@@ -66,7 +66,7 @@ def runs(
         delete_job(store, run.job)
     elif resume:
         prices = store.prices()
-        runner = make_runner(prices, run.settings.model, base_url, key_env, cap, cap_tokens, timeout)
+        runner = make_runner(prices, run.settings.model, run.api, base_url, key_env, cap, cap_tokens, timeout)
         if not run.job.session_id.startswith("sample-") and not store.resolve(run.job.session_id):
             raise CtxlabError("This run's session is not stored. `ctxlab import` its log, and resume again.")
         plan = run.settings.plan(Replayer(find_session(store, run.job.session_id), prices), store)
@@ -97,8 +97,8 @@ def _list(store: "Store", session: str, as_json: bool) -> None:
         print_json([run_json(run) for run in found])
         return
     if found:
-        columns = ["Id", "Started", "Session", "Status", "Answers", "Spent", "Run"]
-        print_table(columns, map(_row, found), words=["Id", "Started", "Session", "Status", "Run"])
+        columns = ["Id", "Started, UTC", "Session", "Status", "Answers", "Spent", "Run"]
+        print_table(columns, map(_row, found), words=["Id", "Started, UTC", "Session", "Status", "Run"])
     else:
         say("No live runs are stored. `ctxlab rerun` and the Live page make them.")
     if any(map(possibly_billed, found)):
@@ -111,7 +111,7 @@ def _row(run: "LiveRun") -> list[str]:
     from ctxlab.live.describing import possibly_billed, spent
 
     started, answers = (
-        f"{run.job.started.astimezone():%Y-%m-%d %H:%M}",
+        f"{run.job.started:%Y-%m-%d %H:%M}",
         f"{len(run.answers):,}/{run.header.requests:,}",
     )
     cost = spent(run) + " *" * bool(possibly_billed(run))

@@ -16,8 +16,11 @@ if TYPE_CHECKING:
     from ctxlab.live.runs import LiveRun, Plan
     from ctxlab.prices import Prices
     from ctxlab.store import Store
+    from ctxlab.wire.types import Api
 
-BaseUrl = Annotated[str, option("--base-url", "URL", "Default: ANTHROPIC_BASE_URL, or Anthropic.")]
+BaseUrl = Annotated[
+    str, option("--base-url", "URL", "Default: ANTHROPIC_BASE_URL or OPENAI_BASE_URL, or the provider's.")
+]
 KeyEnv = Annotated[str, option("--key-env", "NAME", "The variable with this server's key.")]
 CapDollars = Annotated[float, option("--cap", "DOLLARS", "Stop before spending more.", min=0)]
 CapTokens = Annotated[int, option("--cap-tokens", "N", "The cap if unpriced.", min=0)]
@@ -26,18 +29,29 @@ Yes = Annotated[bool, option("--yes", None, "Send without asking.")]
 
 
 def make_runner(
-    prices: "Prices", model: str, base_url: str, key_env: str, cap: float, cap_tokens: int, timeout: float
+    prices: "Prices",
+    model: str,
+    api: "Api",
+    base_url: str,
+    key_env: str,
+    cap: float,
+    cap_tokens: int,
+    timeout: float,
 ) -> "Runner":
     from ctxlab.live.cost_estimate import Cap
-    from ctxlab.live.endpoint import find_endpoint
+    from ctxlab.live.endpoint import ANTHROPIC_PROVIDER, find_endpoint, provider_of
     from ctxlab.live.runner import Runner
 
     if key_env and not os.environ.get(key_env):
         # Not quoted: it may be a key, given by mistake.
         raise CtxlabError("The variable that --key-env names is not set.")
-    endpoint = find_endpoint(base_url, os.environ.get(key_env, ""), key_env)
+    provider = provider_of(api)
+    # The log can choose OpenAI, and must not thereby choose where a named key goes.
+    if provider is not ANTHROPIC_PROVIDER and not base_url and key_env not in ("", *provider.key_names):
+        raise CtxlabError(f"Requests are in {api.title}. Say with --base-url which server this key is for.")
+    endpoint = find_endpoint(base_url, os.environ.get(key_env, ""), key_env, api=api)
     if not endpoint.can_send:
-        lacking = endpoint.withheld or "ANTHROPIC_API_KEY is not set."
+        lacking = endpoint.withheld or f"{provider.key_names[0]} is not set."
         raise CtxlabError(f"{lacking} Name a key with --key-env, or see the request with `rerun --export -`.")
 
     def echo(piece: str) -> None:

@@ -1,4 +1,4 @@
-"""The one interface through which live/ calls a model, and its implementation on the anthropic SDK."""
+"""The one interface through which live/ calls a model, and its implementation for an endpoint."""
 
 import asyncio
 import threading
@@ -9,15 +9,15 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.json_text import plain_copy
+from ctxlab.live.connections import connect
 from ctxlab.live.cost_estimate import max_usage
 from ctxlab.live.endpoint import DEFAULT_TIMEOUT, Endpoint
 from ctxlab.live.failures import MAY_BE_BILLED, WORTH_RETRYING, Failure, failure_of, stop_failure
 from ctxlab.model import Block, Usage
 from ctxlab.tokens.counting import count_tokens
-from ctxlab.wire.blocks import without
+from ctxlab.wire.blocks import text_blocks
 from ctxlab.wire.protocols import ANTHROPIC, read_reply
-from ctxlab.wire.types import Json, Reply
+from ctxlab.wire.types import OPEN_STOPS, Json, Reply
 
 RETRIES = 2
 MAX_WAIT_SECONDS = 60
@@ -44,7 +44,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
 
 
 class ModelClient(Protocol):
-    """Takes requests in the form of the Messages API. A call that fails returns its `Answer.failure`."""
+    """Takes requests in the form of the run's API. A call that fails returns its `Answer.failure`."""
 
     def send(self, params: Json) -> Answer: ...
 
@@ -52,7 +52,7 @@ class ModelClient(Protocol):
         """Asks for the size of the request's prompt, which is not billed."""
 
 
-class AnthropicClient:
+class EndpointClient:
     """Streams each answer to `on_text`. Setting `stop` closes the connection at once. Use it in a `with`."""
 
     def __init__(
@@ -63,49 +63,56 @@ class AnthropicClient:
         on_text: Callable[[str], object] = lambda _: None,
     ) -> None:
         self._key, self._stop, self._on_text = endpoint.key, stop or threading.Event(), on_text
-        # The async client, because a blocking read cannot be cancelled.
-        self._sdk, self._loop = endpoint.client(timeout), asyncio.Runner()
+        # Asynchronous, because a blocking read cannot be cancelled.
+        self._api, self._connection, self._loop = endpoint.api, connect(endpoint, timeout), asyncio.Runner()
         self._events: list[Json] = []
         """What the server has streamed in the current call."""
         self._is_in_flight = False
 
-    def __enter__(self) -> "AnthropicClient":
+    def __enter__(self) -> "EndpointClient":
         return self
 
     def __exit__(self, *_: object) -> None:
         with self._loop:
-            self._loop.run(self._sdk.close())
+            self._loop.run(self._connection.close())
 
     def send(self, params: Json) -> Answer:
+        pieces = []
+
         async def read() -> None:
-            async with await self._sdk.messages.create(**params, stream=True) as stream:
-                async for event in stream:
-                    self._events.append(plain_copy(event))
-                    if piece := ANTHROPIC.streamed_text(self._events[-1]):
-                        self._on_text(piece)
+            async for event in self._connection.events(params):
+                self._events.append(event)
+                if piece := self._api.streamed_text(event):
+                    pieces.append(piece)
+                    self._on_text(piece)
 
         failure = self._loop.run(self._until_stopped(read))
-        reply = _reply(self._events)
-        if reply.stop_reason:  # the answer is whole, whatever became of the connection afterwards
+        reply, streamed = _reply(self._events), "".join(pieces)
+        blocks, has_ended = reply.blocks, reply.stop_reason not in OPEN_STOPS
+        if has_ended:  # the answer is whole, whatever became of the connection afterwards
             failure = stop_failure(reply.stop_reason)
-        elif not failure:
-            failure = Failure("broken stream" if self._events else "unreadable")
-        answer = Answer(tuple(reply.blocks), failure, reply.usage)
-        written = count_tokens("".join(map(ANTHROPIC.streamed_text, self._events)))
+        else:
+            failure = failure or Failure("broken stream" if self._events else "unreadable")
+            if not any(block.text for block in blocks):  # a Responses stream gives only whole items
+                blocks = text_blocks("assistant", streamed)
+        answer, written = Answer(tuple(blocks), failure, reply.usage), count_tokens(streamed)
         if reply.usage:
             # The count of the output comes last, so a broken stream lacks it.
-            output = max(reply.usage.output, 0 if reply.stop_reason else written)
+            output = max(reply.usage.output, 0 if has_ended else written)
             return replace(answer, usage=replace(reply.usage, output=output))
+        highest = max_usage(params, self._api)
         if self._events:
-            return replace(answer, possible_usage=replace(max_usage(params), output=written))
+            # OpenAI's models bill reasoning that they do not stream.
+            output = written if self._api is ANTHROPIC else highest.output
+            return replace(answer, possible_usage=replace(highest, output=output))
         may_be_billed = self._is_in_flight or (failure and failure.kind in MAY_BE_BILLED)
-        return replace(answer, possible_usage=max_usage(params) if may_be_billed else None)
+        return replace(answer, possible_usage=highest if may_be_billed else None)
 
     def count(self, params: Json) -> Answer:
-        prompt, counts = without(params, "max_tokens"), []
+        counts = []
 
         async def ask() -> None:
-            counts.append(int((await self._sdk.messages.count_tokens(**prompt)).input_tokens))
+            counts.append(await self._connection.count(params))
 
         failure = self._loop.run(self._until_stopped(ask))
         return Answer(failure=failure, counted=None if failure else counts[0])

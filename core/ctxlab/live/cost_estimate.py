@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from ctxlab.live.endpoint import Endpoint
 from ctxlab.model import Usage
 from ctxlab.prices import Pricing
+from ctxlab.providers import OPENAI_NAME
 from ctxlab.replay.results import total
 from ctxlab.runtime.sizes import Sizer, estimates
 from ctxlab.text import counted, money, size
 from ctxlab.wire.anthropic.cache import marker_lifetimes
 from ctxlab.wire.protocols import ANTHROPIC
-from ctxlab.wire.types import Json
+from ctxlab.wire.types import Api, Json
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,22 @@ class Cap:
         return money(self.dollars) if self.dollars >= 0.01 else f"${self.dollars:f}".rstrip("0").rstrip(".")
 
 
-def max_usage(params: Json) -> Usage:
+def max_usage(params: Json, api: Api = ANTHROPIC) -> Usage:
     """The request's bill if nothing is read from the cache and the answer is as long as it may be."""
-    request = ANTHROPIC.request(params)
+    request, output = api.request(params), api.max_tokens(params)
     blocks, lifetimes = request.blocks, marker_lifetimes(request)
     has_tools = any(block.kind == "tool_schema" for block in blocks)
     prompt = math.ceil(sum(estimates(blocks, request.model))) + Sizer(request.model, has_tools).hidden
     if not lifetimes:
-        return Usage(input=prompt, output=params["max_tokens"])
-    return Usage(cache_write=prompt, output=params["max_tokens"], cache_write_1h=prompt * ("1h" in lifetimes))
+        return unmarked_usage(request.model, prompt, output)
+    return Usage(cache_write=prompt, output=output, cache_write_1h=prompt * ("1h" in lifetimes))
+
+
+def unmarked_usage(model: str, prompt: int, output: int) -> Usage:
+    """The bill of a request without cache markers. OpenAI caches it anyway, and may charge for that."""
+    if OPENAI_NAME.search(model):
+        return Usage(cache_write=prompt, output=output)
+    return Usage(input=prompt, output=output)
 
 
 @dataclass(frozen=True)
@@ -77,6 +85,7 @@ class CostEstimate:
         """What the user agrees to."""
         terms = {
             "Goes to": endpoint.url,
+            "API": endpoint.api.title,
             "Key": f"from {endpoint.key_source}" if endpoint.key else "none",
             "Model": model,
             "Sends": f"{counted(self.calls, 'request')}, about {size(self.prompt_tokens)} prompt tokens",

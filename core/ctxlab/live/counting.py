@@ -27,6 +27,10 @@ class CountSettings(Struct, frozen=True, tag="counts"):
         return self.window.model
 
     @property
+    def api(self) -> str:
+        return self.window.api
+
+    @property
     def title(self) -> str:
         return f"Token counts of {counted(len(self.turns), 'turn')}, {self.window.title}"
 
@@ -69,7 +73,7 @@ class Counting:
             turn,
             sum(entry.tokens for entry in entries),
             sum(entry.tokens for entry in entries if _is_sent(entry, sent)),
-            max_usage(request.params).prompt,
+            max_usage(request.params, self.windows.api).prompt,
         )
 
     def calls(self) -> list[Usage]:

@@ -68,6 +68,7 @@ def run_json(run: LiveRun) -> dict[str, Any]:
         "session": run.job.session_id,
         "title": run.settings.title,
         "model": run.settings.model,
+        "api": run.settings.api,
         "base_url": run.sent_calls[-1].sent.url if run.sent_calls else None,
         "started": run.job.started.isoformat(timespec="seconds"),
         "status": run.job.status,

@@ -2,25 +2,54 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
-from typing import TYPE_CHECKING, get_args
+from itertools import permutations
+from typing import TYPE_CHECKING, NamedTuple, get_args
 from urllib.parse import urlsplit
 
 from ctxlab.errors import CtxlabError
+from ctxlab.providers import OPENAI_NAME
+from ctxlab.wire.protocols import ANTHROPIC, RESPONSES
+from ctxlab.wire.types import Api
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
 
-ANTHROPIC_URL = "https://api.anthropic.com"
-URL_NAME = "ANTHROPIC_BASE_URL"
-KEY_NAMES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+
+class Provider(NamedTuple):
+    """A provider's own server, and the variables that name another server and hold a key."""
+
+    name: str
+    url: str
+    url_name: str
+    key_names: tuple[str, ...]
+    key_prefixes: tuple[str, ...]
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.url_name, *self.key_names
+
+
+ANTHROPIC_URL, OPENAI_URL = "https://api.anthropic.com", "https://api.openai.com/v1"
+PROVIDERS = ANTHROPIC_PROVIDER, OPENAI_PROVIDER = (
+    Provider(
+        "Anthropic",
+        ANTHROPIC_URL,
+        "ANTHROPIC_BASE_URL",
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        ("sk-ant-",),
+    ),
+    Provider(
+        "OpenAI", OPENAI_URL, "OPENAI_BASE_URL", ("OPENAI_API_KEY",), ("sk-proj-", "sk-svcacct-", "sk-admin-")
+    ),
+)
 DEFAULT_MODEL = "claude-sonnet-5-5"
 DEFAULT_TIMEOUT = 120
 NO_KEY = "no-key"
-"""The SDK insists on a key, and a local server ignores it."""
+"""The anthropic SDK insists on a key, and a local server ignores it."""
 PLAIN_URL = re.compile(
     r"https?://(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\])(?::\d{1,5})?(?:/[\w./~%-]*)?", re.ASCII
 )
@@ -33,6 +62,7 @@ class Endpoint:
     key_source: str = ""
     withheld: str = ""
     """Why a key that is at hand is not used."""
+    api: Api = ANTHROPIC
 
     @property
     def is_local(self) -> bool:
@@ -50,18 +80,20 @@ class Endpoint:
         is_exposed = self.url.startswith("http:") and not self.is_local
         return [*filter(None, [self.withheld]), *["This connection is not encrypted."] * is_exposed]
 
-    def client(self, timeout: float = DEFAULT_TIMEOUT) -> "AsyncAnthropic":
-        """It follows no redirect and never retries, so each request goes once, to where the user was told."""
-        import anthropic
-
+    def require_key(self) -> None:
         if not self.can_send:
             raise CtxlabError(f"There is no key for {self.url}. {self.withheld}".strip())
+
+    def client(self, timeout: float = DEFAULT_TIMEOUT) -> "AsyncAnthropic":
+        """Returns an Anthropic client that follows no redirect and never retries."""
+        import anthropic
+
+        self.require_key()
         key = self.key or NO_KEY
         # The SDK would add these to a request for any host, and they often hold a gateway's credentials.
         lines = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n")
-        foreign = (
-            [] if _is_meant_for(self.url, os.environ) else [line.partition(":")[0].strip() for line in lines]
-        )
+        is_own = _is_meant_for(self.url, ANTHROPIC_PROVIDER, os.environ)
+        foreign = [] if is_own else [line.partition(":")[0].strip() for line in lines]
         headers = {name: anthropic.omit for name in foreign if name}
         return anthropic.AsyncAnthropic(
             base_url=self.url,
@@ -76,42 +108,55 @@ class Endpoint:
         )
 
 
+def provider_of(api: Api) -> Provider:
+    return ANTHROPIC_PROVIDER if api is ANTHROPIC else OPENAI_PROVIDER
+
+
 def find_endpoint(
-    url: str = "", key: str = "", key_source: str = "", secrets: Mapping[str, str] | None = None
+    url: str = "",
+    key: str = "",
+    key_source: str = "",
+    secrets: Mapping[str, str] | None = None,
+    api: Api = ANTHROPIC,
 ) -> Endpoint:
     """A `key` that is given goes to `url`. One from the secrets or the environment goes only to its own."""
-    secrets = secrets or {}
-    url = checked_url(url.strip() or default_url(secrets))
+    secrets, provider = secrets or {}, provider_of(api)
+    url = checked_url(url.strip() or default_url(secrets, api), api)
     if key.strip():
-        return Endpoint(url, _checked_key(key, key_source), key_source)
+        return Endpoint(url, _checked_key(key, key_source, url), key_source, api=api)
     withheld = ""
     # Streamlit copies its secrets into the environment, where they would meet the environment's URL.
     environment = {
         name: value
         for name, value in os.environ.items()
-        if name not in KEY_NAMES or value != secrets.get(name)
+        if name not in provider.key_names or value != secrets.get(name)
     }
     for place, values in (("Streamlit's secrets", secrets), ("the environment", environment)):
-        if name := next((variable for variable in KEY_NAMES if values.get(variable, "").strip()), None):
+        if name := next((name for name in provider.key_names if values.get(name, "").strip()), None):
             source = f"{name} in {place}"
-            if _is_meant_for(url, values):
-                return Endpoint(url, _checked_key(values[name], source), source)
+            if _is_meant_for(url, provider, values):
+                return Endpoint(url, _checked_key(values[name], source, url), source, api=api)
             withheld = f"{source} is meant for another server, so it is not sent to this one."
-    return Endpoint(url, withheld=withheld)
+    return Endpoint(url, withheld=withheld, api=api)
 
 
-def default_url(secrets: Mapping[str, str]) -> str:
-    return secrets.get(URL_NAME) or os.environ.get(URL_NAME) or ANTHROPIC_URL
+def default_url(secrets: Mapping[str, str], api: Api) -> str:
+    provider = provider_of(api)
+    return _setting(provider.url_name, secrets) or provider.url
 
 
-def checked_url(url: str) -> str:
-    """The message does not quote the URL, which may hold a password."""
+def checked_url(url: str, api: Api) -> str:
+    """Returns the URL to which the API's path is added. The message does not quote it: it may be a key."""
     if not origin(url):
         raise CtxlabError(
             "The base URL must look like https://host or http://127.0.0.1:8080, with no user name, password "
             "or query."
         )
-    return url.rstrip("/").removesuffix("/v1")  # the SDK adds that
+    url = url.rstrip("/")
+    url = url.removesuffix(api.paths[0]) if urlsplit(url).path.endswith(api.paths[0]) else url
+    if api is ANTHROPIC:
+        return url.removesuffix("/v1")  # the SDK adds that
+    return url if urlsplit(url).path else f"{url}/v1"
 
 
 def origin(url: str) -> str:
@@ -131,17 +176,46 @@ def known_models() -> list[str]:
     return [name for names in get_args(Model) for name in get_args(names)]
 
 
-def default_model(logged: str) -> str:
-    """The logged model, if the SDK still lists it."""
+def default_model(logged: str, api: Api | None = None, secrets: Mapping[str, str] | None = None) -> str:
+    """Returns the logged model if the API may know it, and else a Claude model.
+
+    With no `api` chosen, an OpenAI model is kept unless only Anthropic's variables are set.
+    """
+    name = logged.removeprefix("openai/")
+    if api and api is not ANTHROPIC:
+        return (name if OPENAI_NAME.match(name) else logged) or DEFAULT_MODEL
+    if not api and OPENAI_NAME.match(name) and not _has_only(ANTHROPIC_PROVIDER.variables, secrets or {}):
+        return name
     return logged if logged in known_models() else DEFAULT_MODEL
 
 
-def _is_meant_for(url: str, values: Mapping[str, str]) -> bool:
-    return origin(url) == origin(values.get(URL_NAME) or ANTHROPIC_URL)
+def default_api(model: str, secrets: Mapping[str, str] | None = None) -> Api:
+    """Returns Responses for OpenAI's models, unless the only server set up is a Messages gateway."""
+    has_gateway = _has_only([ANTHROPIC_PROVIDER.url_name], secrets or {})
+    return RESPONSES if OPENAI_NAME.search(model) and not has_gateway else ANTHROPIC
 
 
-def _checked_key(key: str, source: str) -> str:
-    """The HTTP library's own complaint would quote the key."""
-    if not re.fullmatch(r"[!-~]+", key.strip()):
+def _setting(name: str, secrets: Mapping[str, str]) -> str:
+    return secrets.get(name) or os.environ.get(name, "")
+
+
+def _has_only(names: Iterable[str], secrets: Mapping[str, str]) -> bool:
+    """Whether one of these variables is set, and none of OpenAI's."""
+    has_openai = any(_setting(name, secrets) for name in OPENAI_PROVIDER.variables)
+    return not has_openai and any(_setting(name, secrets) for name in names)
+
+
+def _is_meant_for(url: str, provider: Provider, values: Mapping[str, str]) -> bool:
+    return origin(url) == origin(values.get(provider.url_name) or provider.url)
+
+
+def _checked_key(key: str, source: str, url: str) -> str:
+    """Refuses a key that is malformed, or is another provider's. No message quotes it."""
+    key = key.strip()
+    if not re.fullmatch(r"[!-~]+", key):
         raise CtxlabError(f"The key from {source} holds spaces or characters that no key has.")
-    return key.strip()
+    for owner, other in permutations(PROVIDERS):
+        is_owners = key.startswith(owner.key_prefixes) or source in owner.key_names
+        if is_owners and origin(url) == origin(other.url):
+            raise CtxlabError(f"The key from {source} is {owner.name}'s, so it is not sent to {other.name}.")
+    return key

@@ -2,13 +2,21 @@
 
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from ctxlab.errors import CtxlabError
 from ctxlab.jobs import StoppedError
 from ctxlab.text import encodable
+from ctxlab.wire.parsing import field
+from ctxlab.wire.types import CLIENT_STOPS, LENGTH_STOPS, NATURAL_STOPS, REFUSALS
+
+if TYPE_CHECKING:
+    from httpx2 import Response
 
 MAX_DETAIL = 300
 OVERFLOW = re.compile(r"too long|context (size|length|window)|exceed_context", re.IGNORECASE)
+MASKED_KEY = re.compile(r"[\w-]+\*{3,}[\w-]*")
+"""OpenAI quotes both ends of a key that it refuses."""
 ADVICE = {
     "rate limit": "The server's rate limit was reached. Wait a minute, or send less at a time.",
     "overload": "The server is overloaded. Try again later.",
@@ -25,11 +33,11 @@ ADVICE = {
     "unfinished": "The model stopped before the end of its answer.",
     "key": "The server did not accept the key.",
     "billing": "The account has no credit for this request.",
-    "not found": "The server knows no such model or path. Check the model's name and the base URL.",
+    "not found": "The server knows no such model or path. Check the model's name, the API and the base URL.",
     "redirect": "The server redirects elsewhere, which is not followed. Give the final address as the base "
     "URL.",
     "rejected": "The server rejected the request.",
-    "unreadable": "The answer is not in the form of the Messages API. Check the base URL.",
+    "unreadable": "The answer is not in the form of the chosen API. Check the API and the base URL.",
     "stopped": "Stopped, as you asked.",
     "interrupted": "Interrupted: the process that ran this has ended.",
 }
@@ -38,10 +46,10 @@ OF_ONE_ANSWER = ("overflow", "window full", "refusal", "cut off", "schema failur
 WORTH_RETRYING = ("rate limit", "overload")
 MAY_BE_BILLED = ("time-out", "hung up")
 """The server had the request, and did not say what became of it."""
-WHOLE_ANSWER = ("end_turn", "tool_use", "stop_sequence")
+WHOLE_ANSWER = (*NATURAL_STOPS, *CLIENT_STOPS)
 STOP_REASONS = {
-    "refusal": "refusal",
-    "max_tokens": "cut off",
+    **dict.fromkeys(REFUSALS, "refusal"),
+    **dict.fromkeys(LENGTH_STOPS, "cut off"),
     "model_context_window_exceeded": "window full",
     "schema_enforcement_failed": "schema failure",
 }
@@ -49,6 +57,13 @@ STATUSES = {
     **{401: "key", 402: "billing", 403: "key", 404: "not found", 408: "time-out", 413: "overflow"},
     **{429: "rate limit", 503: "overload", 504: "time-out", 529: "overload"},
 }
+
+
+class ServerError(Exception):
+    """An error status, or an error event in a stream. It has the fields of the anthropic SDK's."""
+
+    def __init__(self, response: "Response", body: Any) -> None:
+        self.response, self.status_code, self.body = response, response.status_code, body
 
 
 @dataclass(frozen=True)
@@ -78,21 +93,24 @@ def failure_of(error: Exception, has_begun: bool, key: str) -> Failure:
     import anthropic
     import httpx2
 
-    if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+    unreachable = httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError
+    if isinstance(error, unreachable) or isinstance(error.__cause__, unreachable):
         return Failure("unreachable")
     if isinstance(error, anthropic.APITimeoutError | httpx2.TimeoutException):
         return Failure("time-out")
-    if not isinstance(error, anthropic.APIStatusError):
+    if not isinstance(error, anthropic.APIStatusError | ServerError):
         is_network = isinstance(error, anthropic.APIConnectionError | httpx2.TransportError)
         return Failure("broken stream" if has_begun else "hung up" if is_network else "unreadable")
     said = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
     detail = " ".join(str((said.get("message") if isinstance(said, dict) else said) or "").split())
-    detail = encodable(detail.replace(key, "[key]") if key else detail)[:MAX_DETAIL]
+    detail = MASKED_KEY.sub("[key]", encodable(detail.replace(key, "[key]") if key else detail)[:MAX_DETAIL])
     status = error.status_code
-    if has_begun or status < 300:
-        return Failure("broken stream", detail)
-    if status < 400:
+    if 300 <= status < 400:
         return Failure("redirect")
+    if field(said, "code") == "insufficient_quota":  # OpenAI gives it the status of a rate limit
+        return Failure("billing", detail)
     if status not in STATUSES and OVERFLOW.search(detail):
         return Failure("overflow", detail)
+    if has_begun or status < 300:
+        return Failure("broken stream", detail)
     return Failure(STATUSES.get(status, "server error" if status >= 500 else "rejected"), detail)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from ctxlab.live.client import ModelClient
-from ctxlab.live.cost_estimate import max_usage
+from ctxlab.live.cost_estimate import max_usage, unmarked_usage
 from ctxlab.live.windows import thread_of
 from ctxlab.memory.learner import Growth, Learner
 from ctxlab.memory.playbook import Playbook
@@ -19,7 +19,8 @@ from ctxlab.replay import Replayer
 from ctxlab.runtime.requests import DEFAULT_MAX_TOKENS
 from ctxlab.store import Store
 from ctxlab.text import counted, size
-from ctxlab.wire.types import Json
+from ctxlab.wire.protocols import ANTHROPIC, api_named
+from ctxlab.wire.types import Api, Json
 
 CURATOR_TOKENS = 600
 """Its instructions, and the lessons that it is given."""
@@ -31,6 +32,7 @@ class PlaybookSettings(Struct, frozen=True, tag="playbook"):
     steps: int
     turns_per_step: int
     budget: int
+    api: str = ANTHROPIC.name
 
     @property
     def title(self) -> str:
@@ -38,7 +40,7 @@ class PlaybookSettings(Struct, frozen=True, tag="playbook"):
 
     def plan(self, replayer: Replayer, store: Store) -> "Learning":
         thread = thread_of(replayer.session, self.thread)
-        return Learning(thread, self.model, self.steps, self.turns_per_step, self.budget)
+        return Learning(thread, self.model, self.steps, self.turns_per_step, self.budget, api_named(self.api))
 
 
 class PlaybookStep(Struct, frozen=True, tag="stage"):
@@ -67,19 +69,22 @@ class Learning:
     steps: int
     turns_per_step: int = 10
     budget: int = 2_000
+    api: Api = ANTHROPIC
 
     @property
     def settings(self) -> PlaybookSettings:
-        return PlaybookSettings(self.thread.id, self.model, self.steps, self.turns_per_step, self.budget)
+        sizes = self.steps, self.turns_per_step, self.budget
+        return PlaybookSettings(self.thread.id, self.model, *sizes, self.api.name)
 
     def first_request(self) -> Json:
         return self._opening_requests(1)[0]
 
     def calls(self) -> list[Usage]:
         """A reflector and a curator for each step, each reading a playbook that may be full."""
-        curator = Usage(input=self.budget + CURATOR_TOKENS, output=DEFAULT_MAX_TOKENS)
+        curator = unmarked_usage(self.model, self.budget + CURATOR_TOKENS, DEFAULT_MAX_TOKENS)
         reflectors = [
-            max_usage(params) + Usage(input=self.budget) for params in self._opening_requests(self.steps)
+            max_usage(params, self.api) + unmarked_usage(self.model, self.budget, 0)
+            for params in self._opening_requests(self.steps)
         ]
         return [call for reflector in reflectors for call in (reflector, curator)]
 
@@ -110,7 +115,7 @@ class Learning:
         return requests
 
     def _grown(self, playbook: Playbook, ask: Callable[[Json], str], steps: int) -> Iterator[Growth]:
-        learner = Learner(playbook, ask, model=self.model)
+        learner = Learner(playbook, ask, model=self.model, api=self.api.name)
         return islice(learner.learn_from(Session("", threads=(self.thread,)), self.turns_per_step), steps)
 
 

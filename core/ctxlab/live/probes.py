@@ -9,14 +9,14 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from ctxlab.live.client import Answer, ModelClient
-from ctxlab.live.cost_estimate import max_usage
+from ctxlab.live.cost_estimate import max_usage, unmarked_usage
 from ctxlab.live.haystack import Haystack
 from ctxlab.model import Usage
 from ctxlab.replay import Replayer
 from ctxlab.runtime.summaries import THINKING_ALLOWANCE
 from ctxlab.store import Store
 from ctxlab.text import size
-from ctxlab.wire.protocols import ANTHROPIC
+from ctxlab.wire.protocols import ANTHROPIC, api_named
 from ctxlab.wire.types import Json
 
 Design = Literal["facts", "history", "words"]
@@ -81,6 +81,7 @@ class Probe(Struct, frozen=True, tag="probe"):
     distractors: Sequence[int] = (0,)
     samples: int = 1
     answer_tokens: int = THINKING_ALLOWANCE
+    api: str = ANTHROPIC.name
 
     @property
     def trials(self) -> list[ProbeTrial]:
@@ -136,13 +137,13 @@ class Probing:
         most = self.settings.answer_tokens + (
             TOKENS_PER_WORD * trial.length if self.settings.design == "words" else 0
         )
-        return ANTHROPIC.question(self.settings.model, text, most), expected
+        return api_named(self.settings.api).question(self.settings.model, text, most), expected
 
     def calls(self) -> list[Usage]:
         return [
-            max_usage(self.question(trial)[0])
+            max_usage(self.question(trial)[0], api_named(self.settings.api))
             if trial.is_focused or self.settings.design == "words"
-            else Usage(input=trial.length, output=self.settings.answer_tokens)
+            else unmarked_usage(self.settings.model, trial.length, self.settings.answer_tokens)
             for trial in self.settings.trials
         ]
 

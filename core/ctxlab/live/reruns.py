@@ -38,6 +38,10 @@ class RerunSettings(Struct, frozen=True, tag="rerun"):
         return self.window.model
 
     @property
+    def api(self) -> str:
+        return self.window.api
+
+    @property
     def title(self) -> str:
         first, last = self.turns[0].number, self.turns[-1].number
         turns = f"turn {first:,}" if first == last else f"turns {first:,} to {last:,}"
@@ -91,7 +95,8 @@ class Rerun:
         return ((turn, arm, self.windows.request(turn, arm)) for turn in self.turns for arm in arms)
 
     def calls(self) -> list[Usage]:
-        usages = {(turn, arm): max_usage(request.params) for turn, arm, request in self.requests()}
+        api = self.windows.api
+        usages = {(turn, arm): max_usage(request.params, api) for turn, arm, request in self.requests()}
         return [usages[turn, arm] for turn, arm, _ in sending_order(self.turns, self.samples, self.control)]
 
     def carry_out(self, client: ModelClient, keep: Callable[[Attempt], object]) -> None:

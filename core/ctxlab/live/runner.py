@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ctxlab.errors import CtxlabError
 from ctxlab.jobs import Job, StoppedError
-from ctxlab.live.client import Answer, AnthropicClient, ModelClient
+from ctxlab.live.client import Answer, EndpointClient, ModelClient
 from ctxlab.live.cost_estimate import Cap, CostEstimate, max_usage
 from ctxlab.live.endpoint import DEFAULT_TIMEOUT, Endpoint
 from ctxlab.live.failures import OF_ONE_ANSWER, Failure
@@ -58,7 +58,7 @@ class Runner:
                 job.preview += piece
                 self.on_text(piece)
 
-            with AnthropicClient(self.endpoint, self.timeout, job.stop, stream) as client:
+            with EndpointClient(self.endpoint, self.timeout, job.stop, stream) as client:
                 recording = _RecordingClient(self, client, job, earlier)
                 plan.carry_out(recording, recording.keep)
                 recording.raise_if_ended()
@@ -119,7 +119,7 @@ class _RecordingClient:
         self._expected.discard(key)
         if key in self._answers:
             return self._answers[key]
-        estimate = max_usage(params) if is_billed else None
+        estimate = max_usage(params, self._runner.endpoint.api) if is_billed else None
         if estimate:
             self._check_cap(estimate)
         self._job.preview = ""

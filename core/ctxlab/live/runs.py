@@ -20,6 +20,8 @@ from ctxlab.live.summaries import SummarySettings, WrittenSummary
 from ctxlab.model import Session, Usage
 from ctxlab.store import Store
 from ctxlab.store.jobs import JobRecord, load_jobs
+from ctxlab.wire.protocols import api_named
+from ctxlab.wire.types import Api
 
 VERSION = 1
 Settings: TypeAlias = RerunSettings | SummarySettings | CountSettings | Probe | PlaybookSettings
@@ -101,6 +103,10 @@ class LiveRun:
     @property
     def settings(self) -> Any:
         return self.header.settings
+
+    @property
+    def api(self) -> Api:
+        return api_named(self.settings.api)
 
     @cached_property
     def entries(self) -> list[RunEntry]:

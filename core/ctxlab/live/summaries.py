@@ -21,7 +21,8 @@ from ctxlab.runtime.summaries import SummaryCache, SummaryRequest
 from ctxlab.store import Store
 from ctxlab.store.summaries import StoredSummary, save_summaries, written_summaries
 from ctxlab.tokens.counting import count_tokens
-from ctxlab.wire.types import Json
+from ctxlab.wire.protocols import ANTHROPIC, api_named
+from ctxlab.wire.types import Api, Json
 
 Write = Callable[[SummaryRequest], StoredSummary | None]
 
@@ -87,13 +88,15 @@ class SummarySettings(Struct, frozen=True, tag="summaries"):
     model: str
     prompt: str
     until: tuple[str, int] | None
+    api: str = ANTHROPIC.name
 
     @property
     def title(self) -> str:
         return "Summaries" + ", own prompt" * (self.prompt != SUMMARY_PROMPT)
 
     def plan(self, replayer: Replayer, store: Store) -> "Summarising":
-        return Summarising(replayer, validated(self.policy), store, self.model, self.prompt, self.until)
+        policy, api = validated(self.policy), api_named(self.api)
+        return Summarising(replayer, policy, store, self.model, self.prompt, self.until, api)
 
 
 class WrittenSummary(Struct, frozen=True, tag="summary"):
@@ -114,17 +117,18 @@ class Summarising:
     prompt: str = SUMMARY_PROMPT
     until: tuple[str, int] | None = None
     """A thread and a turn. Only the summaries made there by then are written."""
+    api: Api = ANTHROPIC
 
     @property
     def settings(self) -> SummarySettings:
-        return SummarySettings(policy_data(self.policy), self.model, self.prompt, self.until)
+        return SummarySettings(policy_data(self.policy), self.model, self.prompt, self.until, self.api.name)
 
     def cached(self) -> list[StoredSummary]:
         stored = written_summaries(self.store, self.replayer.session.id)
         return [summary for summary in stored if (summary.model, summary.prompt) == (self.model, self.prompt)]
 
     def params(self, request: SummaryRequest) -> Json:
-        return request.params(self.model, self.prompt)
+        return request.params(self.model, self.prompt, self.api)
 
     def wanted(self) -> Iterator[Json]:
         """The first request is exact. Later ones hold a stand-in where they will hold a real summary."""
@@ -138,7 +142,7 @@ class Summarising:
                 yield SummaryRequest.of(fold.entry.covers, fold.entry.tokens)
 
     def calls(self) -> list[Usage]:
-        return [max_usage(params) for params in self.wanted()]
+        return [max_usage(params, self.api) for params in self.wanted()]
 
     def carry_out(self, client: ModelClient, keep: Callable[[WrittenSummary], object]) -> None:
         session = self.replayer.session.id

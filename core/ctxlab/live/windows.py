@@ -22,7 +22,8 @@ from ctxlab.runtime.sizes import Sizer
 from ctxlab.store import Store
 from ctxlab.store.summaries import written_summaries
 from ctxlab.text import counted, size
-from ctxlab.wire.types import Json, WrittenRequest
+from ctxlab.wire.protocols import ANTHROPIC, api_named
+from ctxlab.wire.types import Api, Json, WrittenRequest
 
 Arm = Literal["policy", "control"]
 """The control is the window as it was logged."""
@@ -70,6 +71,7 @@ class WindowSettings(Struct, frozen=True):
     system: str | None
     tools: tuple[Json, ...]
     edits: HandEdits
+    api: str = ANTHROPIC.name
 
     @property
     def title(self) -> str:
@@ -91,6 +93,7 @@ class WindowSettings(Struct, frozen=True):
             self.system,
             self.tools,
             self.edits,
+            api_named(self.api),
         )
 
 
@@ -106,6 +109,7 @@ class Windows:
     system: str | None = None
     tools: Sequence[Json] = ()
     edits: HandEdits = field(default_factory=HandEdits)
+    api: Api = ANTHROPIC
 
     def edits_on(self, *turns: int) -> HandEdits:
         """Returns the edits that change the window of any of these turns."""
@@ -116,7 +120,7 @@ class Windows:
     def settings(self) -> WindowSettings:
         policy = self.outcome.policy
         name = next((name for name in presets() if load_policy(name) == policy), "own policy")
-        changes = self.max_tokens, self.system, tuple(self.tools), self.edits
+        changes = self.max_tokens, self.system, tuple(self.tools), self.edits, self.api.name
         return WindowSettings(self.thread.id, self.model, policy_data(policy), name, *changes)
 
     def assembled(self, turn: int, arm: Arm = "policy") -> list[Entry]:
@@ -133,6 +137,7 @@ class Windows:
             self.entries(turn, arm),
             self.model,
             self.outcome.policy,  # so that both arms have the same breakpoints and room to answer
+            api=self.api,
             max_tokens=self.max_tokens,
             system=self.system,
             tools=self.tools,
@@ -140,7 +145,7 @@ class Windows:
 
     def control_note(self, turn: int) -> str:
         logged = sum(entry.tokens for entry in self.entries(turn, "control"))
-        sent = max_usage(self.request(turn, "control").params).prompt
+        sent = max_usage(self.request(turn, "control").params, self.api).prompt
         return (
             f"The control is the logged window of {size(logged)} tokens, without what the log lacks or the "
             f"model would refuse. About {size(sent)} are sent."

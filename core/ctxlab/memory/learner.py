@@ -14,7 +14,7 @@ from ctxlab.assembler.window import HEAD_KINDS, make_entry
 from ctxlab.json_text import plain_copy
 from ctxlab.memory.playbook import Bullet, Change, Playbook
 from ctxlab.model import Block, Session, Thread, Turn, Usage
-from ctxlab.runtime.clients import Client, Routine, arun, run, sender_for
+from ctxlab.runtime.clients import Client, Routine, arun, run, sender_in
 from ctxlab.runtime.prompt import tagged_prompt
 from ctxlab.runtime.requests import DEFAULT_MAX_TOKENS
 from ctxlab.text import encodable
@@ -60,8 +60,8 @@ class Growth:
 class Learner:
     """Grows a playbook with a model. A step that raises leaves the playbook as it was."""
 
-    def __init__(self, playbook: Playbook, client: Client, *, model: str) -> None:
-        self.playbook, self.client, self.model = playbook, client, model
+    def __init__(self, playbook: Playbook, client: Client, *, model: str, api: str | None = None) -> None:
+        self.playbook, self.client, self.model, self.api = playbook, client, model, api
 
     def generate(self, task: str) -> str:
         """Attempts a task with the playbook. An agent with tools adds `playbook.text` as a note instead."""
@@ -106,7 +106,7 @@ class Learner:
 
     def _ask(self, role: str, *sections: str) -> Routine[Reply]:
         content = "\n".join([_section("playbook", self.playbook.text or "(empty)"), *sections])
-        sender = sender_for(self.client)
+        sender = sender_in(self.api, self.client, self.model)
         params = sender.api.question(self.model, encodable(content), DEFAULT_MAX_TOKENS, role)
         return read_reply((yield from sender.ask(params)))
 

@@ -6,7 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from ctxlab.errors import CtxlabError
-from ctxlab.wire.protocols import ANTHROPIC, CHAT, RESPONSES
+from ctxlab.providers import OPENAI_NAME
+from ctxlab.wire.protocols import ANTHROPIC, CHAT, RESPONSES, api_named
 from ctxlab.wire.types import Api, Json
 
 if TYPE_CHECKING:
@@ -41,10 +42,11 @@ Routine = Generator[Callable[[], Any], Any, T]
 """Yields each action that may have to be waited for, is sent its result, and returns a `T`."""
 
 
-def sender_for(client: Client, protocol: object = None) -> Sender:
+def sender_for(client: Client, protocol: object = None, model: str = "") -> Sender:
     """Returns how to call a client. `protocol` is the one that the agent speaks.
 
-    An OpenAI client is sent Responses requests if the agent sends those, and else Chat Completions.
+    An OpenAI client follows the agent if that speaks one of OpenAI's APIs. Otherwise OpenAI's own models are
+    sent Responses, which some of them require, and any other Chat Completions, which every server has.
     """
     sdk: Any = client
     if isinstance(client, Sender):
@@ -53,11 +55,24 @@ def sender_for(client: Client, protocol: object = None) -> Sender:
         return Sender(ANTHROPIC, client)
     if hasattr(sdk, "messages"):
         return Sender(ANTHROPIC, lambda params: sdk.messages.create(**params))
-    if protocol is RESPONSES and hasattr(sdk, "responses"):
+    if not hasattr(sdk, "chat"):
+        raise CtxlabError(
+            f"Expected an Anthropic or OpenAI client, or a function, not {type(client).__name__}."
+        )
+    if protocol is RESPONSES or (protocol is not CHAT and OPENAI_NAME.search(model)):
         return Sender(RESPONSES, lambda params: sdk.responses.create(**params))
-    if hasattr(sdk, "chat"):
-        return Sender(CHAT, lambda params: sdk.chat.completions.create(**params))
-    raise CtxlabError(f"Expected an Anthropic or OpenAI client, or a function, not {type(client).__name__}.")
+    return Sender(CHAT, lambda params: sdk.chat.completions.create(**params))
+
+
+def sender_in(api: str | None, client: Client, model: str) -> Sender:
+    """Returns how to call a client in the API that the user named, or by default if they named none."""
+    if not api:
+        return sender_for(client, model=model)
+    named = api_named(api)
+    sender = Sender(named, client) if callable(client) else sender_for(client, named, model)
+    if sender.api is not named:
+        raise CtxlabError(f"A client of type {type(client).__name__} does not speak {named.title}.")
+    return sender
 
 
 def run(routine: Routine[T]) -> T:

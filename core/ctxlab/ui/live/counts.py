@@ -22,8 +22,7 @@ EXPLANATION = (
     "Window is replay's size, fitted to the log's bills. Sendable leaves out what no request can hold: "
     "unlogged tokens, and thinking that this model would not accept. It is in the logged model's tokens, "
     "and has neither derived schemas nor your own system prompt. Estimate is the request itself, from the "
-    "chosen model's known ratios; prices are quoted from it. Counted is the answer of the server's "
-    "count_tokens."
+    "chosen model's known ratios; prices are quoted from it. Counted is the server's own count."
 )
 
 
@@ -34,17 +33,18 @@ def show_counts(trial: WhatIfTrial, setup: Setup) -> None:
     )
     runs = [run for run in setup.runs_of(CountSettings) if run.settings.window == plan.settings.window]
     run, here = run_to_show(runs), plan.estimate(view.turn)
+    can_count = bool(setup.api.count_path)
     if run and run.answers:
         headline(count_verdict(run.results))
     else:
         headline(
-            f"We estimate turn {view.turn:,}'s request at {size(here.estimated)} tokens. The server can "
-            "count it."
+            f"We estimate turn {view.turn:,}'s request at {size(here.estimated)} tokens. "
+            + ("The server can count it." if can_count else f"{setup.api.title} has no way to count it.")
         )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         tip = "The open turn, and others spread evenly over the thread"
         st.number_input("Turns to count", 1, MAX_TURNS, help=tip, width=140, **saved.field("counted", 5))
-        send_button("Count", setup, CountSettings, plan)
+        send_button("Count", setup, CountSettings, plan if can_count else None)
     show_status(setup, runs)
     watched(setup, run, partial(_show_counts, here))
     st.caption(EXPLANATION)

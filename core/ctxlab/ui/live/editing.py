@@ -43,6 +43,7 @@ def windows_of(trial: WhatIfTrial, setup: Setup) -> Windows:
         saved.get("system", "").strip() or None,
         tools,
         msgspec.convert(saved.get(_edits_name(trial), {}), HandEdits, str_keys=True),
+        setup.api,
     )
 
 

@@ -50,7 +50,7 @@ def show_history(setup: Setup) -> None:
         | {"Answers": f"{len(run.answers):,} of {run.header.requests:,}", "Spent": spent(run)}
         for run in runs.values()
     ]
-    widths = {"Started": 115, "Run": 290, "Session": 170, "Status": 85, "Answers": 75, "Spent": 70}
+    widths = {"Started": 145, "Run": 270, "Session": 170, "Status": 85, "Answers": 75, "Spent": 70}
     columns: dict[str, Any] = {
         name: st.column_config.TextColumn(width=width) for name, width in widths.items()
     }

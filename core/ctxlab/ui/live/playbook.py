@@ -38,7 +38,9 @@ def show_playbook(view: Opened, setup: Setup) -> None:
         budget = st.number_input(
             "Budget, tokens", 50, 100_000, step=500, width=140, **saved.field("budget", 2_000)
         )
-        plan = Learning(view.thread, setup.model, min(steps, math.ceil(turns / stretch)), stretch, budget)
+        plan = Learning(
+            view.thread, setup.model, min(steps, math.ceil(turns / stretch)), stretch, budget, setup.api
+        )
         send_button("Learn", setup, PlaybookSettings, plan)
         stages: list[PlaybookStep] = run.results if run and not run.is_running else []
         if stages:

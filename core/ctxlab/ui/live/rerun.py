@@ -38,11 +38,13 @@ def show_rerun(trial: WhatIfTrial, setup: Setup) -> None:
         run_to_show(runs),
         _earlier([other for other in of_turn if other not in runs], windows, turn),
     )
-    _answer(trial, windows, CostEstimate.of([max_usage(request.params)], setup.pricing), run, earlier)
+    _answer(
+        trial, windows, CostEstimate.of([max_usage(request.params, setup.api)], setup.pricing), run, earlier
+    )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         count = st.number_input("Turns from here", 1, MAX_TURNS, width=125, **saved.field("turns", 1))
         samples = st.number_input("Samples", 1, MAX_SAMPLES, width=125, **saved.field("samples", 1))
-        longest = saved.field("max_tokens", request.params["max_tokens"])
+        longest = saved.field("max_tokens", setup.api.max_tokens(request.params))
         st.number_input("Longest answer", 1, 128_000, step=1024, width=140, **longest)
         control = st.toggle("Full-window control", **saved.field("control", False))
         turns = range(turn, min(turn + count, len(windows.thread.turns) + 1))

@@ -33,6 +33,8 @@ def resume_button(setup: Setup, run: LiveRun, key: str = "live-resume") -> None:
     library, kind, session_id = setup.view.library, type(run.settings), run.job.session_id
     if session_id not in library.all:
         st.caption("Import its session to resume this run.")
+    elif run.api is not setup.api:
+        st.caption(f"Choose {run.api.title} as the API to resume this run.")
     elif _button("Resume", setup, kind, session_id, True, key=key):
         try:
             with st.spinner("Pricing"):

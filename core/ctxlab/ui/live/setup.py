@@ -11,9 +11,9 @@ from ctxlab.errors import CtxlabError
 from ctxlab.live.cost_estimate import Cap
 from ctxlab.live.endpoint import (
     DEFAULT_TIMEOUT,
-    KEY_NAMES,
-    URL_NAME,
+    PROVIDERS,
     Endpoint,
+    default_api,
     default_model,
     default_url,
     find_endpoint,
@@ -31,8 +31,11 @@ from ctxlab.ui.selection import preset_data, preset_of, selection
 from ctxlab.ui.text import md, quoted
 from ctxlab.ui.what_if.trial import summary_store
 from ctxlab.ui.widgets import controlled
+from ctxlab.wire.protocols import APIS
+from ctxlab.wire.types import Api
 
 OWN_POLICY = "Your own"
+BY_MODEL = "By the model"
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Setup:
     endpoint: Endpoint | None
     """None while the base URL or the key is not valid."""
     model: str
+    api: Api
     cap: Cap
     timeout: float
 
@@ -77,10 +81,12 @@ def setup_form(view: Opened, data: Data) -> Setup:
     saved = Preferences.load(store, session_id)
     _policy_box(data)
     st.markdown("###### Where requests go")
-    model, prices = _model_box(view, data), view.library.prices
+    chosen = APIS.get(saved.get("api", BY_MODEL))
+    model, prices = _model_box(view, data, chosen), view.library.prices
     notes = price_notes(prices, [ModelUse(model, needs_window=True)])
     show_price_notes((note for note in notes if note.kind != "unpriced"), in_sidebar=True)
-    endpoint = _endpoint_fields(saved)
+    api = _api_box(saved, default_api(model, _secrets()))
+    endpoint = _endpoint_fields(saved, api)
     st.markdown("###### Limits")
     if prices.pricing(model, None):
         st.number_input("Cap for one run, $", 0.0, 1e6, step=1.0, **saved.field("cap", Cap.dollars))
@@ -93,7 +99,7 @@ def setup_form(view: Opened, data: Data) -> Setup:
     timeout = st.number_input(
         "Time-out, seconds", 1, 3600, step=30, **saved.field("timeout", DEFAULT_TIMEOUT)
     )
-    return Setup(view, saved, page_runs(store, session_id), endpoint, model, cap, timeout)
+    return Setup(view, saved, page_runs(store, session_id), endpoint, model, api, cap, timeout)
 
 
 def _policy_box(data: Data) -> None:
@@ -111,12 +117,12 @@ def _policy_box(data: Data) -> None:
         st.code(tomli_w.dumps(policy_data(validated(data))).strip(), "toml")
 
 
-def _model_box(view: Opened, data: Data) -> str:
-    here = selection().here
-    model = here.get("model") or str(data.get("model") or default_model(view.thread.turn(view.turn).model))
+def _model_box(view: Opened, data: Data, api: Api | None) -> str:
+    here, logged = selection().here, view.thread.turn(view.turn).model
+    model = here.get("model") or str(data.get("model") or default_model(logged, api, _secrets()))
     st.selectbox(
         "Model",
-        list(dict.fromkeys([*known_models(), model])),
+        list(dict.fromkeys([*filter(None, [logged]), *known_models(), model])),
         accept_new_options=True,
         help="Type any other name that your server knows.",
         **controlled("live-model", model, lambda name: here.update(model=(name or "").strip())),
@@ -124,7 +130,18 @@ def _model_box(view: Opened, data: Data) -> str:
     return model
 
 
-def _endpoint_fields(saved: Preferences) -> Endpoint | None:
+def _api_box(saved: Preferences, default: Api) -> Api:
+    titles = {BY_MODEL: BY_MODEL} | {name: api.title for name, api in APIS.items()}
+    tip = "Most local servers and gateways speak Chat Completions."
+    name = st.selectbox(
+        "API", titles, format_func=titles.__getitem__, help=tip, **saved.field("api", BY_MODEL)
+    )
+    if name not in APIS:
+        st.caption(f"Requests are in {default.title}.")
+    return APIS.get(name, default)
+
+
+def _endpoint_fields(saved: Preferences, api: Api) -> Endpoint | None:
     secrets, memory = _secrets(), tab_memory()
 
     def change_url(text: str) -> None:
@@ -136,16 +153,16 @@ def _endpoint_fields(saved: Preferences) -> Endpoint | None:
     url = memory.get("invalid url") or saved.get("url", "")
     st.text_input(
         "Base URL",
-        placeholder=_placeholder(default_url(secrets)),
-        help="Any server that speaks the Messages API, such as llama.cpp at `http://127.0.0.1:8080`.",
+        placeholder=_placeholder(default_url(secrets, api)),
+        help="Any server that speaks this API, such as llama.cpp at `http://127.0.0.1:8080`.",
         **controlled("live-url", url, change_url),
     )
     # A field for each server, so that a key does not follow a change of address.
-    name = f"key {origin(url or default_url(secrets))}"
+    name = f"key {origin(url or default_url(secrets, api))}"
     field = controlled(f"live-{name}", memory.get(name, ""), lambda key: memory.update({name: key}))
     key = st.text_input("API key", type="password", autocomplete="off", **field) or ""
     try:
-        endpoint = find_endpoint(url, key, "the password field", secrets)
+        endpoint = find_endpoint(url, key, "the password field", secrets, api)
     except CtxlabError as error:
         quoted(str(error), "error")
         return None
@@ -167,5 +184,6 @@ def _placeholder(url: str) -> str:
 
 def _secrets() -> dict[str, str]:
     with suppress(FileNotFoundError):
-        return {name: str(st.secrets[name]) for name in (URL_NAME, *KEY_NAMES) if name in st.secrets}
+        names = (name for provider in PROVIDERS for name in provider.variables)
+        return {name: str(st.secrets[name]) for name in names if name in st.secrets}
     return {}

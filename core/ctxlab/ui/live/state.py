@@ -10,7 +10,7 @@ from ctxlab.store import Store
 from ctxlab.store.preferences import EVERY_SESSION, load_preferences, save_preference
 from ctxlab.ui.widgets import controlled
 
-FOR_EVERY_SESSION = ("url", "cap", "token cap", "timeout")
+FOR_EVERY_SESSION = ("api", "url", "cap", "token cap", "timeout")
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def arriving(setup: Setup, run: LiveRun) -> str:
 
 
 def started(run: LiveRun) -> str:
-    return f"{run.job.started.astimezone():%b %d, %H:%M:%S}"
+    return f"{run.job.started:%b %d, %H:%M:%S} UTC"
 
 
 def _activity(job: JobRecord) -> str:

@@ -41,8 +41,8 @@ def show_summaries(trial: WhatIfTrial, setup: Setup, data: Data) -> None:
         return
     store, session, saved = setup.store, setup.session_id, setup.preferences
     prompt = saved.get("prompt", "").strip() or SUMMARY_PROMPT
-    plan = Summarising(view.replayer, trial.policy, store, setup.model, prompt)
-    progress = _progress(plan, trial.key, plan.model, prompt)
+    plan = Summarising(view.replayer, trial.policy, store, setup.model, prompt, api=setup.api)
+    progress = _progress(plan, trial.key, plan.model, prompt, plan.api.name)
     # The results are in the summary cache, so only the latest run matters.
     run = next((run for run in setup.runs_of(SummarySettings) if run.settings == plan.settings), None)
     _answer(trial, made, CostEstimate.of(progress.calls, setup.pricing), run)
@@ -82,7 +82,7 @@ def show_summaries(trial: WhatIfTrial, setup: Setup, data: Data) -> None:
 
 
 @st.cache_resource(max_entries=4, show_spinner="Pricing the summaries")
-def _progress(_plan: Summarising, trial: str, model: str, prompt: str) -> _Progress:
+def _progress(_plan: Summarising, trial: str, model: str, prompt: str, api: str) -> _Progress:
     return _Progress(_plan.calls(), replay_with(_plan.replayer, _plan.policy, _plan.cached())[1])
 
 

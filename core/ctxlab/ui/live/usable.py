@@ -112,7 +112,7 @@ def _form(haystack: Haystack, setup: Setup, design: Design) -> tuple[Probing | N
         samples = st.number_input("Samples", 1, 20, width=125, **saved.field("probe samples", 1))
         field = saved.field("accuracy", round(100 * DEFAULT_ACCURACY))
         accuracy = st.number_input("Must reach, %", 1, 100, step=5, width=125, **field)
-        probe = Probe(setup.model, design, lengths, depths, distractors, samples)
+        probe = Probe(setup.model, design, lengths, depths, distractors, samples, api=setup.api.name)
         plan = Probing(probe, haystack) if probe.trials else None
         send_button("Run the test", setup, Probe, plan)
     return plan, accuracy / 100
