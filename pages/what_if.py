@@ -3,9 +3,11 @@ from functools import partial
 import streamlit as st
 
 from ctxlab.assembler.policy_files import PolicyError
+from ctxlab.ranking.models import NotAskedError
 from ctxlab.ui.library import opened
 from ctxlab.ui.pickers import session_and_thread
 from ctxlab.ui.prices import prices_button
+from ctxlab.ui.ranking import ask_to_run
 from ctxlab.ui.report import report_button
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import headline, quoted
@@ -37,8 +39,12 @@ with st.container(horizontal=True):
 try:
     trial = trial_of(view, data)
 except PolicyError as error:
-    headline("This policy cannot run.")
-    quoted(str(error), "error")
+    if isinstance(error, NotAskedError):
+        headline(f"This policy needs its {error.model.kind} to run first.")
+        ask_to_run(error.model, [view.replayer.session.id])
+    else:
+        headline("This policy cannot run.")
+        quoted(str(error), "error")
     show_timeline(view.thread, [Panel("As logged", view.result.turns)], "logged-timeline", 300)
 else:
     show_answer(trial)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from ctxlab.assembler.ranking_models import Embedder, Reranker
 from ctxlab.assembler.strategies.budget import Budget
 from ctxlab.assembler.strategies.cap_tool_output import CapToolOutput
 from ctxlab.assembler.strategies.clear_superseded import ClearSuperseded
@@ -69,6 +70,8 @@ class Policy(PolicyTable):
     """Whether the provider makes the edits, in which case they do not invalidate signed thinking."""
     components: Components = Components()
     cache: Cache = Cache()
+    embedder: Embedder | None = None
+    reranker: Reranker | None = None
 
     budget: Budget | None = None
     scratch: Scratch | None = None

@@ -60,16 +60,27 @@ def cosine(a: Sequence[float], b: Sequence[float]) -> float:
     return float(np.dot(a, b) / lengths) if lengths else 0.0
 
 
-def chunk_scores(window: Window, chunks: Sequence[Entry]) -> tuple[list[float], bool]:
-    """Returns logged scores, else embedding cosines, else BM25; and whether `min_score` applies."""
+def supplied_scores(window: Window, chunks: Sequence[Entry]) -> list[float]:
+    """Returns the chunks' own scores, else the cosines of their own embeddings, else nothing."""
     logged = [chunk.block.score for chunk in chunks]
     if None not in logged:
-        return [score or 0.0 for score in logged], True
+        return [score or 0.0 for score in logged]
     request = window.current_request()
     wanted = request.block.embedding if request else ()
     if wanted and all(len(chunk.block.embedding) == len(wanted) for chunk in chunks):
-        return [cosine(wanted, chunk.block.embedding) for chunk in chunks], True
-    return bm25(query_of(window), [chunk.block.text for chunk in chunks]).tolist(), False
+        return [cosine(wanted, chunk.block.embedding) for chunk in chunks]
+    return []
+
+
+class Ranker:
+    """Scores texts for the strategies that select, without a model. Higher is better."""
+
+    def scores(self, query: str, texts: Sequence[str]) -> Scores:
+        return bm25(query, texts)
+
+    def chunk_scores(self, window: Window, chunks: Sequence[Entry]) -> list[float]:
+        texts = [chunk.block.text for chunk in chunks]
+        return supplied_scores(window, chunks) or list(self.scores(query_of(window), texts))
 
 
 def overlap(a: str, b: str) -> float:

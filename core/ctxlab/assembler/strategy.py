@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
+from ctxlab.assembler.relevance import Ranker
 from ctxlab.assembler.window import Entry, Reason, Window
 from ctxlab.model import Block
 
@@ -96,6 +97,8 @@ class Step:
     ask: Callable[[Purpose, Window, Sequence[Entry], int], Block | None] = no_model
     """Asks a model to summarise the entries in so many tokens. If it returns None, a stand-in is used."""
     scratch: MutableMapping[str, str] = field(default_factory=dict)
+    ranker: Ranker = field(default_factory=Ranker)
+    """Scores blocks against the query. A policy that names a model needs a ranker that runs it."""
 
 
 class PolicyTable(BaseModel):

@@ -6,6 +6,7 @@ import typer
 
 from ctxlab.cli import (
     audit,
+    download,
     library,
     price,
     proxy,
@@ -44,6 +45,7 @@ app.command("runs")(runs.runs)
 app.command("run", context_settings={"allow_interspersed_args": False})(run.run)
 app.command("proxy")(proxy.proxy)
 app.command("presets")(replay.presets)
+app.command("download")(download.download)
 app.command("price")(price.price)
 app.command("export")(library.export)
 app.command("export-tables")(library.export_tables)

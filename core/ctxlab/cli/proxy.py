@@ -69,6 +69,7 @@ def proxy_settings(
     from ctxlab.assembler.policy_files import AS_LOGGED, load_policy
     from ctxlab.assembler.proxy_policy import NO_SUMMARIES, proxy_policy
     from ctxlab.integrations.proxy import sessions
+    from ctxlab.ranking.cache import require_models
 
     if ARM in parse_labels(labels):
         raise CtxlabError(f"The label {ARM} is set by --control. Choose another key.")
@@ -78,6 +79,7 @@ def proxy_settings(
         return sessions.Settings(labels=parse_labels(labels))
     summariser = _summariser()
     policy, notes = proxy_policy(load_policy(preset_or_file or AS_LOGGED, settings or ()), bool(summariser))
+    require_models(policy)
     chosen = sessions.Settings(policy, _share(control or "0"), parse_labels(labels), summariser)
     for note in notes:
         tell(f"{note} Set {SUMMARY_KEY} to give one." if note == NO_SUMMARIES else note)

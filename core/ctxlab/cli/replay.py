@@ -40,10 +40,11 @@ def replay(
     from ctxlab.replay.recorded import compare_windows
     from ctxlab.replay.savings import break_even_turns
     from ctxlab.store.summaries import written_summaries
+    from ctxlab.store.vectors import stored_vectors
 
     policy = load_policy(preset_or_file, settings or ())
     store, session, thread = open_log(db, log, thread_id)
-    replayer = Replayer(session, store.prices())
+    replayer = Replayer(session, store.prices(), stored_vectors(store, session.id))
     outcome, written = replay_with(replayer, policy, written_summaries(store, session.id))
     before, after = replayer.baseline.totals, outcome.totals
     turns = [turn for turn in outcome.turns(thread.id) if not turn.inherited]

@@ -85,6 +85,7 @@ def rerun(
     from ctxlab.prices.notes import ModelUse, price_notes
     from ctxlab.replay import Replayer
     from ctxlab.store.summaries import written_summaries
+    from ctxlab.store.vectors import stored_vectors
     from ctxlab.wire.protocols import api_named
 
     if export and summarise:
@@ -104,7 +105,7 @@ def rerun(
         raise CtxlabError(f"Choose turns from 1 to {len(thread.turns):,}, with --to not before --turn.")
     model = model or policy.model or default_model(thread.turn(turn).model, api)
     api = api or default_api(model)
-    replayer = Replayer(session, prices)
+    replayer = Replayer(session, prices, stored_vectors(store, session.id))
     outcome, _ = replay_with(replayer, policy, written_summaries(store, session.id))
     supplied = _read(system) if system else None, parse_tools(_read(tools)) if tools else ()
     edits = HandEdits(frozenset(without or ()))

@@ -44,6 +44,6 @@ def _windows(thread: RecordedThread, policy: Policy) -> Iterator[list[Entry]]:
             answers = block.answers and block.answers // step
             blocks[block.id // step] = replace(block, id=block.id // step, answers=answers)
         blocks.update((block.id, block) for block in supplied.corrections)
-        assembled = windows.assemble(supplied.turn(logged), supplied.may_edit)
+        assembled = windows.assemble(supplied.turn(logged), supplied.may_edit, supplied.rankings)
         windows.commit(assembled, logged.number, logged.usage)
         yield list(assembled.entries)

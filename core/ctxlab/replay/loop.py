@@ -15,6 +15,8 @@ from ctxlab.assembler.strategy import Purpose, Step
 from ctxlab.assembler.window import RECORDED, Edit, Entry, Reason, Window
 from ctxlab.model import UNDOABLE, Block, Cause, LoggedEdit, Session, Thread, Turn, Usage, along_branches
 from ctxlab.providers import traits
+from ctxlab.ranking.cache import VectorCache
+from ctxlab.ranking.ranker import ModelRanker
 from ctxlab.replay.cache import CacheSettings, PromptCache
 
 INSTRUCTION_TOKENS = 80
@@ -50,6 +52,7 @@ def simulate(
     limits: Sequence[int | None] = (),
     delegated: Collection[int] = (),
     summarise: Summarise | None = None,
+    vectors: VectorCache | None = None,
 ) -> list[SimulatedTurn]:
     """Replays a thread. `limits` has each turn's window size, and `delegated` the turns to isolate."""
     cache, blocks = PromptCache(settings), thread.blocks
@@ -66,7 +69,8 @@ def simulate(
         bill(purpose, window, written.tokens if written else tokens)
         return written
 
-    step = Step(reinjected=reinjected_tokens(thread), ask=ask)
+    ranker = ModelRanker(policy, vectors or VectorCache())
+    step = Step(reinjected=reinjected_tokens(thread), ask=ask, ranker=ranker)
     simulated = []
     for turn, assembler in along_branches(thread.turns, Assembler(policy), Assembler.fork):
         if turn.model != model:

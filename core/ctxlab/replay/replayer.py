@@ -10,6 +10,7 @@ from ctxlab.model import Session, Thread, Usage
 from ctxlab.prices import Prices, Pricing, WindowLimits
 from ctxlab.prices.notes import ModelUse, model_uses, price_notes
 from ctxlab.providers import traits
+from ctxlab.ranking.cache import VectorCache
 from ctxlab.replay.billing import anchored, resized_side_calls, turn_cost
 from ctxlab.replay.cache import CacheSettings
 from ctxlab.replay.loop import SimulatedTurn, Summarise, ran_under, simulate, target_threads, undone_edits
@@ -57,7 +58,10 @@ class _Prepared:
 class Replayer:
     """Replays a session. Assumes that the agent would have acted as logged, whatever its window held."""
 
-    def __init__(self, session: Session, prices: Prices | None = None) -> None:
+    def __init__(
+        self, session: Session, prices: Prices | None = None, vectors: VectorCache | None = None
+    ) -> None:
+        self._vectors = vectors or VectorCache()
         self.session, self.prices = session, (prices or Prices()).for_session(session)
         self._uses = {thread.id: model_uses([thread]) for thread in session.threads}
         has_usage = {
@@ -82,7 +86,10 @@ class Replayer:
                 for absorbed, _ in prepared.origins:
                     if absorbed != thread.id:
                         results.pop(absorbed, None)
-                results[thread.id] = self._run(prepared, remaining, summarise)
+                try:
+                    results[thread.id] = self._run(prepared, remaining, summarise)
+                finally:
+                    self._vectors.save()  # also after a failure, so that another try goes on from there
         return Replay(self.baseline, self._outcome(policy, list(results.values())))
 
     def evidence(self, thread_id: str) -> Evidence:
@@ -130,6 +137,7 @@ class Replayer:
                 prepared.input_limits,
                 delegated,
                 summarise,
+                self._vectors,
             )
         turns = [
             self._billed(prepared, policy, index, simulated[index], usage)

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import choices_of, policy_toml, validated
+from ctxlab.assembler.ranking_models import PLAIN_URL
 
 WITHHELD = "withheld"
 HARMLESS = re.compile(r"\*|[\d.]+%")
@@ -33,6 +34,8 @@ def _redacted(value: Any, choices: Collection[str]) -> Any:
         return {f"{WITHHELD}-{number}": _redacted(item, ()) for number, item in enumerate(value.values(), 1)}
     if isinstance(value, tuple):
         return [_redacted(item, choices) for item in value]
+    if isinstance(value, str) and PLAIN_URL.fullmatch(value):
+        return f"https://{WITHHELD}"  # the result must still be a valid policy
     if isinstance(value, str) and value not in choices and not HARMLESS.fullmatch(value):
         return WITHHELD
     return value

@@ -1,5 +1,6 @@
 """Model calls, written once for sync and async code: a routine yields each thing to wait for."""
 
+import asyncio
 import inspect
 from collections.abc import Callable, Generator
 from functools import partial
@@ -40,6 +41,10 @@ Client: TypeAlias = "Anthropic | AsyncAnthropic | OpenAIClient | Sender | Callab
 """A bare function takes Messages requests."""
 Routine = Generator[Callable[[], Any], Any, T]
 """Yields each action that may have to be waited for, is sent its result, and returns a `T`."""
+
+
+class Blocking(partial[Any]):
+    """A slow, synchronous action. Async code runs it in a thread, so that its other tasks go on."""
 
 
 def sender_for(client: Client, protocol: object = None, model: str = "") -> Sender:
@@ -95,7 +100,8 @@ async def arun(routine: Routine[T], may_await: bool = True) -> T:
             result: T = finished.value
             return result
         try:
-            advance, value = routine.send, action()
+            is_threaded = may_await and isinstance(action, Blocking)
+            advance, value = routine.send, asyncio.to_thread(action) if is_threaded else action()
             value = await value if may_await and inspect.isawaitable(value) else value
         except Exception as error:
             advance, value = routine.throw, error

@@ -17,8 +17,9 @@ from ctxlab.builder import Mark, ThreadBuilder
 from ctxlab.errors import CtxlabError
 from ctxlab.model import Block, Component, Turn
 from ctxlab.prices import Prices
+from ctxlab.ranking.cache import require_models
 from ctxlab.runtime.call import Call
-from ctxlab.runtime.clients import Routine, sender_for
+from ctxlab.runtime.clients import Blocking, Routine, sender_for
 from ctxlab.runtime.log import log_errors, logger
 from ctxlab.runtime.originals import save_originals
 from ctxlab.runtime.recording import Recording, Supplied
@@ -100,6 +101,7 @@ class Conversation:
         recording: Recording | None = None,
         summaries: Iterable[Block] = (),
     ) -> None:
+        require_models(policy)
         self.policy, self.recording = policy, recording
         self.sizer, self._signatures = Sizer(), ThinkingSignatures()
         self._history, self._summariser, self._summaries = history, summariser, SummaryCache(summaries)
@@ -135,9 +137,15 @@ class Conversation:
             blocks, mark = self._history.window(), self._history.mark
         supplied = Supplied(corrections, mark.edits, may_edit, id_step=1, stops_editing=stops_editing)
         turn = supplied.turn(Turn(0, mark.parent, mark.added, model=call.model, time=time, limit=call.limit))
-        while True:
+
+        def assemble() -> AssembledTurn:
             with self._lock:
-                assembled = self._windows.assemble(turn, may_edit)
+                return self._windows.assemble(turn, may_edit)
+
+        while True:
+            assembled = (
+                (yield Blocking(assemble)) if self.policy.embedder or self.policy.reranker else assemble()
+            )
             if not (assembled.missing and self._summariser):
                 break
             # Ask for the first alone: the input of a later one may hold the first one's stand-in.
@@ -173,7 +181,13 @@ class Conversation:
             self._signatures.note(draft.written, reply)
             turn, known = history.turns[-1], self._signatures.signed
             signed = {key: known[key] for block in reply.blocks if (key := block.signature) in known}
-            supplied = replace(draft.supplied, learned=learned, scale=self.sizer.scale, signed=signed)
+            supplied = replace(
+                draft.supplied,
+                learned=learned,
+                scale=self.sizer.scale,
+                signed=signed,
+                rankings=assembled.rankings,
+            )
             self._keep(turn, assembled, supplied)
             if self.recording:
                 with log_errors():
@@ -183,7 +197,7 @@ class Conversation:
     def restore(self, logged: Turn, supplied: Supplied, blocks: Mapping[int, Block]) -> None:
         """Assembles a recorded turn again, to go on from it. The history must hold it already."""
         turn = self._history.turns[logged.number - 1]
-        assembled = self._windows.assemble(supplied.turn(logged), supplied.may_edit)
+        assembled = self._windows.assemble(supplied.turn(logged), supplied.may_edit, supplied.rankings)
         self._keep(turn, assembled, supplied)
         self._signatures.signed |= supplied.signed
         self.sizer.scale = supplied.scale

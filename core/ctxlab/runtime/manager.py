@@ -11,6 +11,7 @@ import msgspec
 
 from ctxlab.assembler.policy import Policy
 from ctxlab.model import Block
+from ctxlab.ranking.cache import require_models
 from ctxlab.runtime.call import call_of
 from ctxlab.runtime.clients import Routine, arun, run
 from ctxlab.runtime.conversation import Conversation, Draft, RequestReport, window_limit
@@ -54,6 +55,7 @@ class Manager:
         log: Log | None = None,
         limit: int | None = None,
     ) -> None:
+        require_models(policy)
         self.policy, self.log, self.tracker = policy, log, Tracker(MAX_LIVE_THREADS)
         self._scratch, self._summariser, self._limit = scratch, summariser, limit
         self._lock = threading.Lock()

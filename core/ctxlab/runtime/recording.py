@@ -17,6 +17,7 @@ from ctxlab.assembler.policy_files import policy_toml
 from ctxlab.assembler.summaries import text_of
 from ctxlab.assembler.window import Edit, Entry
 from ctxlab.model import Block, Cause, LoggedEdit, Thread, Turn
+from ctxlab.ranking.ranker import Rankings
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.tracker import MatchNote
 
@@ -40,6 +41,8 @@ class Supplied(Struct, frozen=True, omit_defaults=True):
     signed: dict[str, tuple[str, str]] = {}
     """What this turn added to the `ThinkingSignatures`."""
     stops_editing: bool = False
+    rankings: Rankings = {}
+    """The scores that the policy's embedder and reranker gave, so that neither is needed again."""
 
     def turn(self, logged: Turn) -> Turn:
         """Returns a logged turn as it was given to the assembler."""

@@ -10,12 +10,16 @@ from ctxlab.assembler.strategy import Step
 from ctxlab.assembler.window import Entry
 from ctxlab.model import Block, Turn, Usage
 from ctxlab.providers import HOUR, traits
+from ctxlab.ranking.cache import VectorCache
+from ctxlab.ranking.ranker import ModelRanker, Rankings
 from ctxlab.replay.cache import CacheSettings, PromptCache
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.runtime.summaries import SummaryCache, SummaryRequest
 
 MAX_SNAPSHOTS = 4
 """How many recent turns keep their assembler. A rewind to any other runs its lineage again."""
+VECTORS = VectorCache(limit=20_000)
+"""Shared by the process's conversations, which mostly have the same tools."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class AssembledTurn:
     assembly: Assembly
     missing: tuple[SummaryRequest, ...]
     """The summaries that the cache lacked, in order. The window has a stand-in for each."""
+    rankings: Rankings
 
     @property
     def entries(self) -> list[Entry]:
@@ -52,8 +57,9 @@ class ThreadAssembler:
         self._turns: dict[int, tuple[Turn, Step]] = {}
         self._snapshots: dict[int, Assembler] = {}
 
-    def assemble(self, turn: Turn, may_edit: bool = True) -> AssembledTurn:
-        """Applies the policy to a turn whose parent has been committed."""
+    def assemble(self, turn: Turn, may_edit: bool = True, rankings: Rankings | None = None) -> AssembledTurn:
+        """Applies the policy to a turn whose parent has been committed, with any recorded `rankings`."""
+        ranker = ModelRanker(self._policy, VECTORS, rankings)
         missing: list[SummaryRequest] = []
         summaries, sizer = self._summaries, self._sizer  # the step is kept, so `self` would make a cycle
 
@@ -71,10 +77,11 @@ class ThreadAssembler:
             may_edit=may_edit,
             ask=lambda purpose, window, entries, tokens: summary(entries, tokens),
             scratch=self._scratch,
+            ranker=ranker,
         )
         assembler = self._after(turn.parent)
         assembly = self._apply(assembler, turn, step)
-        return AssembledTurn(turn, step, assembler, assembly, tuple(missing))
+        return AssembledTurn(turn, step, assembler, assembly, tuple(missing), ranker.rankings)
 
     def commit(self, assembled: AssembledTurn, number: int, usage: Usage | None) -> None:
         """Keeps a window that was sent and answered, so that later turns can continue it as turn `number`."""

@@ -256,5 +256,5 @@ def _redirect(connection: Connection, new_ids: Mapping[str, str]) -> None:
     for table in ("summaries", "jobs", "job_entries", "user_labels"):  # these cannot be made again
         connection.execute(REDIRECT_ROWS.format(table), ids)
     connection.execute(DROP_OLDER_LABELS)
-    for table in ("tuning_scores", "preferences"):
+    for table in ("tuning_scores", "preferences", "vectors"):
         connection.execute(f"DELETE FROM {table} WHERE session_id {IN_LIST}", [ids["old"]])

@@ -17,7 +17,7 @@ from ctxlab.workers import code_version
 
 ENGINE = (
     *("assembler/**/*.py", "assembler/**/*.toml", "replay/*.py", "tune/replaying.py", "tune/references.py"),
-    *("model.py", "prices/*.py", "providers.py", "tool_calls.py"),
+    *("model.py", "prices/*.py", "providers.py", "ranking/*.py", "tool_calls.py"),
 )
 
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ctxlab.assembler.policy_files import Data, validated
 from ctxlab.errors import CtxlabError
+from ctxlab.ranking.cache import VectorCache
+from ctxlab.ranking.models import KINDS
 from ctxlab.replay import Replayer
 from ctxlab.replay.results import Outcome
 from ctxlab.tune.cohort import PackedSession, engine_version
@@ -34,6 +36,11 @@ class Trial(NamedTuple):
         data: Data = json.loads(self.policy)
         return data
 
+    @property
+    def names_model(self) -> bool:
+        """Whether the policy has an embedder or a reranker."""
+        return not self.data.keys().isdisjoint(KINDS)
+
 
 AS_LOGGED = Trial.of({})
 
@@ -57,10 +64,10 @@ class Score(NamedTuple):
     essential_losses: int = 0
 
 
-def score(session: PackedSession, trials: Sequence[Trial]) -> list[Score]:
+def score(session: PackedSession, trials: Sequence[Trial], vectors: VectorCache | None = None) -> list[Score]:
     if session.engine != engine_version():
         raise CtxlabError(OTHER_VERSION)
-    replayer = _replayer(session)
+    replayer = _replayer(session, vectors)
 
     @lru_cache(1)  # a policy's references come one after another
     def replayed(policy: str) -> Outcome:
@@ -80,5 +87,5 @@ def score(session: PackedSession, trials: Sequence[Trial]) -> list[Score]:
 
 
 @lru_cache(PREPARED_SESSIONS)
-def _replayer(session: PackedSession) -> Replayer:
-    return Replayer(session.unpacked(), session.prices)
+def _replayer(session: PackedSession, vectors: VectorCache | None) -> Replayer:
+    return Replayer(session.unpacked(), session.prices, vectors)

@@ -2,11 +2,15 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from functools import cache
 
+from ctxlab.ranking.cache import VectorCache
+from ctxlab.ranking.models import Model
 from ctxlab.store import Store
 from ctxlab.store.trials import Row, save_scores, saved_scores
+from ctxlab.store.vectors import stored_vectors
 from ctxlab.tune.cohort import Cohort, PackedSession
 from ctxlab.tune.replaying import PREPARED_SESSIONS, Score, Trial, score
 
@@ -34,12 +38,21 @@ class Scorer:
         store: Store | None = None,
         progress: Callable[[float], object] = lambda _: None,
         stop: threading.Event | None = None,
+        asked: Callable[[str], Container[Model] | None] = lambda session_id: None,
     ) -> None:
-        """`progress` gets the share done of `expected` trials. Without a store, nothing is kept."""
+        """`progress` gets the share done of `expected` trials. Without a store, nothing is kept.
+
+        `asked` gives the embedders and rerankers that may run on a session. See `VectorCache`.
+        """
         self.cohort, self.expected = cohort, 0
         self.replays = 0
         """How many scores came from a replay, and not from the store."""
         self._executor, self._store, self._progress = executor, store, progress
+        self._model_thread = ThreadPoolExecutor(1)
+        """Runs the trials that name a model, since workers have neither the vectors nor the user's keys."""
+        self._vectors = cache(
+            lambda name: stored_vectors(store, name, asked(name)) if store else VectorCache()
+        )
         self._stop = stop or threading.Event()
         self._asked: set[Trial] = set()
         self._running: dict[Future[list[Score]], Task] = {}
@@ -58,6 +71,7 @@ class Scorer:
         """Cancels pending tasks and saves the finished scores, however the work ended."""
         for future in self._running:
             future.cancel()
+        self._model_thread.shutdown(wait=False)
         self._save()
 
     def start(self, trials: Iterable[Trial]) -> None:
@@ -75,8 +89,10 @@ class Scorer:
     def _submit(self, trials: Iterable[Trial]) -> None:
         new = [trial for trial in dict.fromkeys(trials) if trial not in self._asked]
         self._asked.update(new)
-        for task in self._tasks(new):
+        for task in self._tasks([trial for trial in new if not trial.names_model]):
             self._running[self._executor.submit(score, *task)] = task
+        for task in self._tasks([trial for trial in new if trial.names_model]):
+            self._running[self._model_thread.submit(score, *task, self._vectors(task[0].id))] = task
 
     def _save(self) -> None:
         if self._store:

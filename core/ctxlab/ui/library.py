@@ -17,10 +17,12 @@ from ctxlab.location import resolve, thread_of
 from ctxlab.model import Thread
 from ctxlab.paths import default_database, sample_logs
 from ctxlab.prices import Prices
+from ctxlab.ranking.models import Model
 from ctxlab.replay import Replayer
 from ctxlab.replay.results import ThreadResult
 from ctxlab.store import Store
 from ctxlab.store.queries import Summary, summaries
+from ctxlab.store.vectors import stored_vectors
 from ctxlab.ui.selection import selection
 
 FIRST_SAMPLE = "sample-coding"
@@ -84,7 +86,15 @@ class Library:
 
 @st.cache_resource(max_entries=4, show_spinner="Loading the session")
 def _replayer(_library: Library, session_id: str, revision: str) -> Replayer:
-    return Replayer(_library.holder(session_id).load(session_id), _library.prices)
+    store = _library.holder(session_id)
+    vectors = stored_vectors(store, session_id, asked_models(session_id))
+    return Replayer(store.load(session_id), _library.prices, vectors)
+
+
+@st.cache_resource(show_spinner=False)
+def asked_models(session_id: str) -> set[Model]:
+    """The embedders and rerankers that the user has allowed to run on a session, until the server stops."""
+    return set()
 
 
 def library() -> Library:

@@ -1,6 +1,5 @@
 from typing import Literal
 
-from ctxlab.assembler.relevance import chunk_scores
 from ctxlab.assembler.strategy import Step, Strategy, Texts
 from ctxlab.assembler.window import HEAD_KINDS, Entry, Window
 from ctxlab.model import FAR, Position, position_before, position_between
@@ -26,7 +25,7 @@ class Placement(Strategy):
         new = window.new_entries()
         chunks = [entry for entry in new if entry.block.kind == "chunk" and not entry.block.pinned]
         if len(chunks) > 1 and self.best_chunk != "as-is":
-            self._place_best(window, chunks)
+            self._place_best(window, chunks, step.ranker.chunk_scores(window, chunks))
         for entry in (entry for entry in new if entry.block.pinned):
             if entry.block.kind in (*HEAD_KINDS, "tool_call") or entry.block.answers is not None:
                 continue  # the head is first already, and a call and its result must stay together
@@ -35,8 +34,7 @@ class Placement(Strategy):
             elif self.pinned == "first":
                 self._move_first(window, entry)
 
-    def _place_best(self, window: Window, chunks: list[Entry]) -> None:
-        scores, _ = chunk_scores(window, chunks)
+    def _place_best(self, window: Window, chunks: list[Entry], scores: list[float]) -> None:
         best = chunks[scores.index(max(scores))]
         if self.best_chunk == "first" and best is not chunks[0]:
             window.move(best, self.reason, position_before(chunks[0].position))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from ctxlab.assembler.clearing import clear
-from ctxlab.assembler.relevance import chunk_scores, cosine, overlap
+from ctxlab.assembler.relevance import cosine, overlap, supplied_scores
 from ctxlab.assembler.strategy import Number, Step, Strategy, Tokens
 from ctxlab.assembler.window import Entry, Reason, Window
 
@@ -20,7 +20,7 @@ class Retrieval(Strategy):
     title = "Rerank retrieved chunks"
 
     min_score: float = Field(0.72, strict=True)
-    """The minimum logged score or cosine similarity. Not applied to BM25, which is used without those."""
+    """The minimum logged score, or cosine of logged embeddings. Not applied to BM25 or a model's scores."""
     max_per_source: Number = 2
     """The maximum number of chunks from one source."""
     duplicate_similarity: float = Field(0.8, gt=0, le=1, strict=True)
@@ -35,14 +35,12 @@ class Retrieval(Strategy):
 
     def apply(self, window: Window, step: Step) -> None:
         chunks = _new_chunks(window)
-        scores, has_floor = chunk_scores(window, chunks)
+        scores = step.ranker.chunk_scores(window, chunks)
+        supplied = zip(supplied_scores(window, chunks), chunks, strict=False)
+        too_low = {chunk for score, chunk in supplied if score < self.min_score}
         admitted: list[Entry] = []
-        for score, chunk in sorted(zip(scores, chunks, strict=True), key=lambda pair: -pair[0]):
-            objection = (
-                "score below the floor"
-                if has_floor and score < self.min_score
-                else self._objection(chunk, admitted)
-            )
+        for _, chunk in sorted(zip(scores, chunks, strict=True), key=lambda pair: -pair[0]):
+            objection = "score below the floor" if chunk in too_low else self._objection(chunk, admitted)
             if not objection or window.is_protected(chunk):
                 admitted.append(chunk)
             elif chunk.block.kind == "tool_result" or window.is_sole_answer(chunk):

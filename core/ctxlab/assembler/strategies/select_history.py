@@ -4,14 +4,14 @@ import numpy as np
 from pydantic import Field
 
 from ctxlab.assembler.history import old_entries
-from ctxlab.assembler.relevance import Scores, bm25, query_of
+from ctxlab.assembler.relevance import Scores, query_of
 from ctxlab.assembler.strategy import Number, Step, Strategy, Tokens
 from ctxlab.assembler.summaries import text_of
 from ctxlab.assembler.window import Entry, Window
 
 
 class SelectHistory(Strategy):
-    """Keeps the old blocks that best match the current step, by BM25, and drops the rest permanently."""
+    """Keeps the old blocks that best match the current step, and drops the rest permanently."""
 
     rule = "select_history"
     move = "Select"
@@ -35,7 +35,7 @@ class SelectHistory(Strategy):
         if sum(sizes) <= self.tokens:
             return
         texts = ["\n".join(text_of(entry) for entry in group) for group in groups]
-        scores = self._smoothed(bm25(query_of(window), texts))
+        scores = self._smoothed(step.ranker.scores(query_of(window), texts))
         room = self.tokens
         for index in sorted(range(len(groups)), key=lambda index: (-scores[index], -index)):
             if sizes[index] <= room:

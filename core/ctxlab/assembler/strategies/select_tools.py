@@ -1,6 +1,6 @@
 from typing import Literal
 
-from ctxlab.assembler.relevance import bm25, query_of
+from ctxlab.assembler.relevance import query_of
 from ctxlab.assembler.strategy import Names, Number, Step, Strategy, is_named
 from ctxlab.assembler.window import POSITION, Window
 
@@ -13,7 +13,7 @@ class SelectTools(Strategy):
     title = "Load only relevant tools"
 
     keep: Number = 3
-    """How many schemas to load, ranked by BM25."""
+    """How many schemas to load, ranked by BM25 or the `[embedder]`."""
     always: Names = ()
     """Tools that are always loaded, on top of those."""
     every: Literal["request", "turn"] = "request"
@@ -30,7 +30,7 @@ class SelectTools(Strategy):
         unpinned = (entry for entry in schemas if not entry.block.pinned)
         optional = [entry for entry in unpinned if not is_named(entry.block.tool, self.always)]
         texts = [entry.block.text for entry in optional]
-        scores = dict(zip(optional, bm25(query_of(window), texts), strict=True))
+        scores = dict(zip(optional, step.ranker.scores(query_of(window), texts), strict=True))
         # On a tie, what is loaded stays, which spares the cache.
         ranked = sorted(optional, key=lambda entry: (-scores[entry], entry not in loaded))
         for rank, entry in enumerate(ranked):

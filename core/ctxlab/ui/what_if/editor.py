@@ -1,14 +1,15 @@
 """The policy as a form, grouped by move. A technique shows its settings only while it is on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import get_args
 
 import streamlit as st
 
 from ctxlab.assembler.policy import STRATEGIES, Cache, Components, Policy
 from ctxlab.assembler.policy_files import Data, presets
+from ctxlab.assembler.ranking_models import Embedder, Reranker
 from ctxlab.assembler.strategies.budget import CAPPED
-from ctxlab.assembler.strategy import Move, Strategy
+from ctxlab.assembler.strategy import Move, PolicyTable
 from ctxlab.text import size
 from ctxlab.ui.library import Opened
 from ctxlab.ui.selection import preset_data, preset_of
@@ -24,6 +25,8 @@ MAIN_SETTINGS = {
     "budget": ("total", *CAPS, "reserve_for_output"),
     "clear_tool_results": ("trigger", "keep", "at_least"),
     "compaction": ("threshold", "keep_recent", "summary_tokens"),
+    "embedder": ("model", "weight"),
+    "reranker": ("model",),
     "isolate": ("tools", "inline"),
     "scratch": ("over",),
     "select_tools": ("keep",),
@@ -42,7 +45,10 @@ def policy_editor(
     for move in get_args(Move):
         st.markdown(f"###### {move}")
         for strategy in (kind for kind in in_form_order if kind.move == move):
-            _technique(view, form, strategy, idle.get(strategy.rule))
+            _technique(view, form, strategy.rule, strategy.title, strategy, idle)
+        if move == "Select":
+            _technique(view, form, "embedder", "Rank by meaning", Embedder, idle)
+            _technique(view, form, "reranker", "Rank chunks with a reranker", Reranker, idle)
     st.markdown("###### Replay")
     more = section("Model, cache and logged edits", "more-replay")
     if more.open:
@@ -85,26 +91,28 @@ def _preset_box(form: Form) -> None:
         st.caption(md(presets()[name]))
 
 
-def _technique(view: Opened, form: Form, strategy: type[Strategy], idle: str | None) -> None:
-    rule, is_on = strategy.rule, isinstance(form.value(strategy.rule), dict)
+def _technique(
+    view: Opened, form: Form, rule: str, title: str, table: type[PolicyTable], idle: Mapping[str, str]
+) -> None:
+    is_on = isinstance(form.value(rule), dict)
     switch = form.bound(rule, is_on, lambda on: starting_settings(view, rule) if on else None)
-    st.toggle(strategy.title, help=strategy.__doc__, **switch)
+    st.toggle(title, help=table.__doc__, **switch)
     if not is_on:
         return
-    names = {name: _in_force(form, rule, name) for name in strategy.model_fields}
+    names = {name: _in_force(form, rule, name) for name in table.model_fields}
     main = [names[name] for name in MAIN_SETTINGS.get(rule, tuple(names)[:2])]
     rest = [name for name in dict.fromkeys(names.values()) if name not in main]
     with st.container(border=True, gap="xsmall"):
-        if idle:
-            st.caption(f":orange[:material/info:] {md(idle)}")
-        form.fields(rule, strategy, main)
+        if rule in idle:
+            st.caption(f":orange[:material/info:] {md(idle[rule])}")
+        form.fields(rule, table, main)
         if rest:
             changed = sum(form.value(f"{rule}.{name}") is not None for name in rest)
-            title = f"More settings ({changed} set)" if changed else "More settings"
-            more = section(title, f"more-{rule}", type="compact")
+            label = f"More settings ({changed} set)" if changed else "More settings"
+            more = section(label, f"more-{rule}", type="compact")
             if more.open:
                 with more:
-                    form.fields(rule, strategy, rest)
+                    form.fields(rule, table, rest)
 
 
 def _in_force(form: Form, rule: str, name: str) -> str:

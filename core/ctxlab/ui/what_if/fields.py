@@ -23,6 +23,11 @@ TOKEN_SLIDERS = {
     *("clear_tool_results.trigger", "select_history.trigger", "select_history.tokens"),
 }
 COUNT_SLIDERS = {"compaction.keep_recent", "clear_tool_results.keep", "select_tools.keep"}
+TEXTS = {
+    *("embedder.model", "embedder.url", "embedder.query_prefix", "embedder.text_prefix"),
+    *("reranker.model", "reranker.url"),
+}
+"""Taken as typed, since a prefix ends in a space and a model's name may look like a number."""
 UNSET = "default"
 COUNTS = [*range(13), 15, 20, 25, 30, 40, 50]
 TOOL_LISTS = ("tools", "always", "exempt", "retrieved", "memory")
@@ -46,6 +51,9 @@ LABELS = {
     "cache.breakpoints": "Cache breakpoints",
     "isolate.tools": "Delegate runs of",
     "isolate.inline": "Inline sub-agents",
+    "embedder.url": "Endpoint",
+    "embedder.weight": "Weight against BM25",
+    "reranker.url": "Endpoint",
     "placement.pin": "Pin messages that hold",
 }
 
@@ -86,7 +94,7 @@ class Form:
                 st.caption(f"{self._label(key)}: {md(info.description or '')}")
                 self.fields(key, inner, list(inner.model_fields))
                 row = None
-            elif key in TOKEN_SLIDERS | COUNT_SLIDERS or _is_list(info) or table in ("", "cache"):
+            elif key in TOKEN_SLIDERS | COUNT_SLIDERS | TEXTS or _is_list(info) or table in ("", "cache"):
                 self.field(key, info)
                 row = None
             else:
@@ -127,7 +135,8 @@ class Form:
             st.checkbox(**about, **self.bound(key, value is True))
         else:
             hint = _as_text(default) or "off"
-            st.text_input(placeholder=hint, **about, **self.bound(key, _as_text(given), parse_value))
+            parse = (lambda text: text or None) if key in TEXTS else parse_value
+            st.text_input(placeholder=hint, **about, **self.bound(key, _as_text(given), parse))
 
     def _label(self, key: str) -> str:
         table, _, name = key.rpartition(".")

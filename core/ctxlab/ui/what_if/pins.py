@@ -8,6 +8,7 @@ import streamlit as st
 from ctxlab.assembler.policy_files import Data, PolicyError
 from ctxlab.explain import verdicts
 from ctxlab.palette import NEUTRAL, SERIES
+from ctxlab.ranking.models import NotAskedError
 from ctxlab.replay.results import Outcome
 from ctxlab.ui.chart import Figure, show_chart
 from ctxlab.ui.selection import MOST_PINS, preset_of, selection
@@ -40,6 +41,8 @@ def show_pins(trial: WhatIfTrial, current: Data) -> None:
         try:
             outcomes[letter] = trial_of(trial.view, data).outcome
             verdict = verdicts.verdict(trial.baseline.totals, outcomes[letter].totals)
+        except NotAskedError as error:
+            verdict = f"Open this policy to run its {error.model.kind}."
         except PolicyError:
             verdict = "This policy is not valid."
         _pin_row(letter, data, verdict, is_open=data == current)

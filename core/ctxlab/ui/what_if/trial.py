@@ -1,6 +1,7 @@
 """The chosen policy, and its replay."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -13,6 +14,7 @@ from ctxlab.assembler.policy_files import Data, validated
 from ctxlab.assembler.strategies.compaction import Compaction
 from ctxlab.explain.policy_warnings import idle_rules
 from ctxlab.live.summaries import replay_with
+from ctxlab.ranking.models import models_of
 from ctxlab.replay.results import Outcome, ThreadResult, Totals, TurnResult
 from ctxlab.replay.savings import NOTICEABLE
 from ctxlab.store import Store
@@ -114,7 +116,10 @@ def trial_of(view: Opened, data: Data) -> WhatIfTrial:
     """Raises PolicyError. Uses the real summaries that are stored, and never has one written."""
     policy, stored = validated(data), stored_summaries(view)
     key = f"{view.session_key} {hash(stored)} {json.dumps(data, sort_keys=True)}"
-    return WhatIfTrial(view, *_replayed(view, policy, stored, key), key)
+    with (
+        st.spinner("Ranking with the policy's model", show_time=True) if models_of(policy) else nullcontext()
+    ):
+        return WhatIfTrial(view, *_replayed(view, policy, stored, key), key)
 
 
 def summary_store(view: Opened) -> Store:
