@@ -1,5 +1,6 @@
 """Figures in words, the same on every page and in the terminal, and text that can be sent."""
 
+import math
 import re
 
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -29,6 +30,22 @@ def percent(share: float | None) -> str:
     if share is None:
         return "unknown"
     return f"{share:.1%}" if abs(share) < 0.0995 else f"{share:.0%}"
+
+
+def signed(change: float | None) -> str:
+    """Formats a relative change, such as +4.0% or −12.5%."""
+    if change is None:
+        return "–"
+    return f"{change:+.1%}".replace("-", "−") if abs(change) >= 0.0005 else "0.0%"
+
+
+def parse_share(text: str) -> float:
+    """Reads 0.25 or 25%. Anything else gives NaN, which fails every check of its range."""
+    text = text.strip()
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        return math.nan
 
 
 def counted(number: int, noun: str) -> str:

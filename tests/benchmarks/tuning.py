@@ -13,7 +13,7 @@ from ctxlab.prices import Prices
 from ctxlab.providers import traits
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
-from ctxlab.text import percent, size
+from ctxlab.text import percent, signed, size
 from ctxlab.tokens.counting import count_tokens
 from ctxlab.tune.cohort import Cohort
 from ctxlab.tune.figures import Figures
@@ -24,7 +24,6 @@ from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.search import searched
 from ctxlab.tune.spaces import THINNING, Family
 from ctxlab.tune.targets import TARGETS
-from ctxlab.tune.wording import signed
 from ctxlab.workers import workers
 from tests.benchmarks.logs import long_logs, show
 from tests.benchmarks.reuse import fitted, samples

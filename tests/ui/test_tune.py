@@ -7,8 +7,9 @@ from ctxlab.assembler.policy_files import parse_policy
 from ctxlab.formats.native import write_native
 from ctxlab.importer import import_logs
 from ctxlab.store import Store
+from ctxlab.text import signed
 from ctxlab.tune import scorer, workers
-from ctxlab.tune.wording import cheaper, signed
+from ctxlab.tune.wording import cheaper
 from ctxlab.ui.tune import jobs
 from tests.tune.libraries import coding, library
 from tests.ui.app import checked, run, words

@@ -15,6 +15,7 @@ from ctxlab.cli.options import Db, Labels, Settings, database_path, option
 from ctxlab.cli.terminal import tell
 from ctxlab.errors import CtxlabError
 from ctxlab.labels import ARM, parse_labels
+from ctxlab.text import parse_share
 
 if TYPE_CHECKING:
     from ctxlab.integrations.proxy import sessions
@@ -138,8 +139,6 @@ def _summariser() -> "Summariser | None":
 
 
 def _share(text: str) -> float:
-    with suppress(ValueError):
-        share = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
-        if 0 <= share <= 1:
-            return share
+    if 0 <= (share := parse_share(text)) <= 1:
+        return share
     raise CtxlabError("--control must be a share from 0% to 100%, such as 50% or 0.5.")

@@ -14,7 +14,7 @@ from ctxlab.cli.options import Db, Json, Scheduler, Workers, find_session, run_i
 from ctxlab.cli.terminal import print_json, print_table, progress_bar, say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
-from ctxlab.text import money, percent, size
+from ctxlab.text import money, parse_share, percent, signed, size
 
 if TYPE_CHECKING:
     from ctxlab.model import Session
@@ -138,11 +138,7 @@ def tune(
 
 
 def _share(text: str) -> float:
-    try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        share = math.nan
-    if not 0 <= share <= 1:
+    if not 0 <= (share := parse_share(text)) <= 1:
         raise CtxlabError(f"--max-miss-rate {text}: give a share between 0 and 1, such as 0.02 or 2%.")
     return share
 
@@ -211,7 +207,7 @@ def _report(findings: "SearchResult", as_json: bool) -> None:
     say()
     print_table(
         ["Change", "Missed", "Edited lines", "Along the frontier"],
-        [(wording.signed(figures.cost_change), *_miss_cells(figures), line) for figures, line in points],
+        [(signed(figures.cost_change), *_miss_cells(figures), line) for figures, line in points],
         words=["Along the frontier"],
     )
     if offer := wording.proxy_offer(findings):
@@ -221,8 +217,6 @@ def _report(findings: "SearchResult", as_json: bool) -> None:
 
 
 def _cells(figures: "Figures", cohort: "Cohort") -> list[str]:
-    from ctxlab.tune.wording import signed
-
     changes = (figures.cost_change, figures.median_cost_change, figures.worst_cost_change)
     return [
         money(figures.cost_usd, cohort.cost_is_partial),

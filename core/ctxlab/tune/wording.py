@@ -10,7 +10,7 @@ from ctxlab.explain.proxy_command import PROGRAMS, proxy_notes, run_command
 from ctxlab.explain.verdicts import break_even_sentence
 from ctxlab.providers import traits
 from ctxlab.replay.savings import NOTICEABLE
-from ctxlab.text import counted, percent, size
+from ctxlab.text import counted, percent, signed, size
 from ctxlab.tune.figures import Figures
 from ctxlab.tune.folds import FOLDS, MIN_SESSIONS
 from ctxlab.tune.replaying import AS_LOGGED
@@ -36,12 +36,6 @@ REFERENCES = (
     "The references evict whole blocks to match a policy's window on every turn: the oldest, at random, or "
     "what is needed furthest ahead. Hindsight sees the future, so no agent can run it."
 )
-
-
-def signed(change: float | None) -> str:
-    if change is None:
-        return "–"
-    return f"{change:+.1%}".replace("-", "−") if abs(change) >= 0.0005 else "0.0%"
 
 
 def cheaper(change: float) -> str:

@@ -5,7 +5,7 @@ from pathlib import PurePath
 import streamlit as st
 
 from ctxlab.explain.verdicts import ASSUMPTION
-from ctxlab.text import counted, money, percent
+from ctxlab.text import counted, money, percent, signed
 from ctxlab.tune import wording
 from ctxlab.tune.replaying import AS_LOGGED
 from ctxlab.tune.results import SearchResult
@@ -62,17 +62,17 @@ def _figures(findings: SearchResult, is_complete: bool) -> None:
     figures(
         (
             "Total cost, simulated",
-            wording.signed(shown.cost_change),
+            signed(shown.cost_change),
             f"{tuned} for {was} {'as logged' if findings.baseline == AS_LOGGED else 'at the defaults'}",
         ),
         (
             "Median session",
-            wording.signed(shown.median_cost_change),
-            "the only one" if without is None else f"total without the largest: {wording.signed(without)}",
+            signed(shown.median_cost_change),
+            "the only one" if without is None else f"total without the largest: {signed(without)}",
         ),
         (
             "Worst session",
-            wording.signed(shown.worst_cost_change),
+            signed(shown.worst_cost_change),
             f"most missed: {percent(shown.worst_miss_rate)}",
         ),
         ("Needs missed", percent(shown.miss_rate), f"{shown.misses:,} of {shown.needs:,}"),
