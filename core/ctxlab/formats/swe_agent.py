@@ -16,6 +16,7 @@ from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.json_text import decoded, fingerprint
+from ctxlab.labels import labels_from
 from ctxlab.model import Block, Count, Session, StatedTotal, Thread, Usage
 from ctxlab.wire.blocks import as_text, tool_result
 from ctxlab.wire.harness import with_command
@@ -92,7 +93,10 @@ class SweAgent(Reader):
         ]
         cost = dollars(sum(dollars(_stats(attempt, place).instance_cost) or 0 for attempt in attempts))
         stated = (StatedTotal(cost_usd=cost),) if cost else ()
-        return Session(session_id, self.name, main_first(threads), agent="SWE-agent", stated=stated)
+        labels = labels_from(task=field(attempts[0].replay_config, "problem_statement", "id"))
+        return Session(
+            session_id, self.name, main_first(threads), agent="SWE-agent", stated=stated, labels=labels
+        )
 
 
 def _run_id(run: SweTrajectory) -> str:

@@ -1,12 +1,12 @@
 """Raw captures of the Anthropic Messages, OpenAI Chat Completions, OpenAI Responses and Gemini APIs."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
 
-from ctxlab.formats.capture.containers import CapturedExchange, exchanges_in, is_capture
+from ctxlab.formats.capture.containers import CapturedExchange, exchanges_in, is_capture, labels_of
 from ctxlab.formats.charges import summed_by_model
 from ctxlab.formats.conversations import threads_of
 from ctxlab.formats.copies import Place, merged
@@ -45,8 +45,11 @@ class ApiCapture(Reader):
         if len(sources) > 1:
             exchanges = sorted(exchanges, key=lambda pair: (pair[1].time or 0, len(pair[1].request)))
         stated: list[StatedTotal] = []
-        threads = threads_of(_calls(exchanges, stated))
-        return Session(session_id, self.name, threads, stated=summed_by_model(stated))
+        exchanges = iter(exchanges)
+        first = list(islice(exchanges, 1))
+        labels = next((it.labels or labels_of(msgspec.json.decode(it.request)) for _, it in first), {})
+        threads = threads_of(_calls(chain(first, exchanges), stated))
+        return Session(session_id, self.name, threads, stated=summed_by_model(stated), labels=labels)
 
 
 def _calls(exchanges: Iterable[tuple[Place, CapturedExchange]], stated: list[StatedTotal]) -> Iterator[Call]:

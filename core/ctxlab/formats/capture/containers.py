@@ -14,6 +14,7 @@ from ctxlab.formats.compression import GZIP, ZSTANDARD, decompressed
 from ctxlab.formats.copies import Place
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.json_text import decoded
+from ctxlab.labels import labels_from
 from ctxlab.model import Count, Dollars
 from ctxlab.wire.blocks import as_text, moment
 from ctxlab.wire.openai.responses import socket_exchanges
@@ -41,6 +42,8 @@ class CapturedExchange(Struct, omit_defaults=True):
     """Recorded from HTTP traffic, and not by a library that logs each call by itself."""
     cost: Dollars | None = None
     """As the library that logged the call states it."""
+    labels: dict[str, str] = {}
+    """From the log's entry. A request that was recorded on the wire holds its own."""
 
 
 def is_capture(value: Any) -> bool:
@@ -87,7 +90,17 @@ def _logged(log: dict[str, Any], response: dict[str, Any]) -> CapturedExchange:
     limit = log.get("context_window")
     # LiteLLM logs 0 for a model that it has no price for.
     cost = dollars(log.get("response_cost") or log.get("cost")) or None
-    return _exchange(request, response, time=time, limit=limit if isinstance(limit, int) else None, cost=cost)
+    limit = limit if isinstance(limit, int) else None
+    return _exchange(request, response, time=time, limit=limit, cost=cost, labels=labels_of(log))
+
+
+def labels_of(entry: dict[str, Any]) -> dict[str, str]:
+    """Returns what the caller said about a request, a stored completion or a LiteLLM call."""
+    metadata = mapping(entry.get("metadata"))
+    if any(key.startswith("user_api_key") for key in metadata):  # LiteLLM's own records, around the caller's
+        metadata = mapping(metadata.get("requester_metadata"))
+    user = entry.get("user") or entry.get("end_user")
+    return labels_from(without_secrets(metadata), user=user, tags=entry.get("request_tags"))
 
 
 def _recorded(record: dict[str, Any], request: dict[str, Any], place: Place) -> Iterator[CapturedExchange]:
