@@ -41,14 +41,24 @@ Ids = Annotated[
 def import_(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...")],
     labels: Labels = None,
+    model: Annotated[
+        str, option("--model", "M", "The model of the calls for which the log names none.")
+    ] = "",
     db: Db = None,
     as_json: Json = False,
 ) -> None:
     """Import logs from files, folders and archives."""
+    from ctxlab.importer.assuming import assume_model, sessions_without_model
     from ctxlab.store.labels import add_labels
 
     given, store = parse_labels(labels), open_store(db)
     imported = run_import(store, paths)
+    if model := model.strip():
+        assume_model(store, imported, model)
+        if not store.prices().pricing(model, None):
+            tell(f"{model} is unpriced. `ctxlab price MODEL --input N --output N` sets a model's prices.")
+    elif unnamed := sessions_without_model(store, imported.session_ids):
+        tell(f"No model is named in {counted(unnamed, 'session')}. For costs, import again with --model M.")
     if kept := add_labels(store, imported.session_ids, given):
         tell(f"Left an earlier --label on {counted(len(kept), 'session')}. `ctxlab label` changes it.")
     tell_if_outdated(store)

@@ -3,13 +3,14 @@
 import shutil
 import sqlite3
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, ClassVar
+from typing import IO, Any, ClassVar
 
 from ctxlab.formats.reader import Reader
+from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 
@@ -30,6 +31,13 @@ class DatabaseReader(Reader):
 
     tables: ClassVar[frozenset[str]]
     """The tables that `split_database` may read. SQLite refuses it any other, such as one of credentials."""
+
+    def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
+        """A format that also comes as JSON overrides this and `split`."""
+        return False
+
+    def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
+        return ()
 
     @abstractmethod
     def recognises_database(self, schema: Schema) -> bool:

@@ -29,7 +29,7 @@ NOT_LOGS = re.compile(
     r"|(^|/)((sessions-index|tracking|meta|extract-cursor)\.json|workspace\.yaml|session\.db|\.DS_Store)$"
 )
 """Side files of agents and operating systems. Nothing is said if they hold no log."""
-SKIPPED_FOLDERS = {".git", "node_modules", "tool-results", "__MACOSX"}
+SKIPPED_FOLDERS = {".ctxlab", ".git", "node_modules", "tool-results", "__MACOSX"}
 MAX_UNPACKED_BYTES = 4 << 30
 MAX_EXPANSION = 200
 """Logs compress about fivefold, and captures that repeat their history up to a hundredfold."""

@@ -66,9 +66,10 @@ def apportion(total: int, weights: Sequence[float]) -> list[int]:
 
 
 def _with_shared_usage(thread: Thread, total: Usage) -> Thread:
-    prompts = apportion(total.prompt, thread.prompt_sizes())
+    sizes = thread.prompt_sizes()
+    prompts = (apportion(part, sizes) for part in (total.input, total.cache_write, total.cache_read))
     outputs = apportion(total.output, [thread.tokens(turn.output) for turn in thread.turns])
-    usages = (Usage(input=prompt, output=output) for prompt, output in zip(prompts, outputs, strict=True))
+    usages = map(Usage, *prompts, outputs)
     return replace(thread, turns=tuple(replace(turn, usage=next(usages)) for turn in thread.turns))
 
 
