@@ -33,8 +33,12 @@ CHUNKS = ["Can I get free postage?", WANTED, "Reset your password here."]
 """BM25 prefers the first, which shares words with the question."""
 
 
+def support_script():
+    return Script().given(*(Block("chunk", it, tokens=100) for it in CHUNKS)).user(QUESTION).say()
+
+
 def support_session():
-    return Script().given(*(Block("chunk", it, tokens=100) for it in CHUNKS)).user(QUESTION).say().session()
+    return support_script().session()
 
 
 def write_model(folder, kind="embedder", **settings):

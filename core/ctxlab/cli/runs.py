@@ -50,6 +50,7 @@ def runs(
     from ctxlab.live.runs import find_run
     from ctxlab.replay import Replayer
     from ctxlab.store.jobs import delete_job
+    from ctxlab.store.vectors import stored_vectors
 
     if stop + resume + delete > (run_id is not None):
         raise CtxlabError("Give a run's id, and only one of --stop, --resume and --delete.")
@@ -69,7 +70,8 @@ def runs(
         runner = make_runner(prices, run.settings.model, run.api, base_url, key_env, cap, cap_tokens, timeout)
         if not run.job.session_id.startswith("sample-") and not store.resolve(run.job.session_id):
             raise CtxlabError("This run's session is not stored. `ctxlab import` its log, and resume again.")
-        plan = run.settings.plan(Replayer(find_session(store, run.job.session_id), prices), store)
+        logged = find_session(store, run.job.session_id)
+        plan = run.settings.plan(Replayer(logged, prices, stored_vectors(store, logged.id)), store)
         is_free = isinstance(run.settings, CountSettings)
         confirm(
             runner, run, CostEstimate.of(remaining_calls(run, plan), runner.pricing, is_free), prices, yes

@@ -13,6 +13,10 @@ from ctxlab.replay.values import is_json
 from ctxlab.text import counted
 
 NEED_RESULTS = ("scratch", "cap_tool_output", "clear_tool_results", "clear_superseded", "clear_when_cold")
+RANKING_RULES = {
+    "embedder": ("retrieval", "select_tools", "select_history", "placement"),
+    "reranker": ("retrieval", "placement"),
+}
 TOOL_KEYS = (
     *(("components", key) for key in ("retrieved", "memory")),
     *((table, "tools") for table in ("scratch", "json_fields", "clear_superseded", "isolate")),
@@ -38,7 +42,11 @@ def idle_rules(session: Session, outcome: Outcome) -> dict[str, str]:
     rules = [strategy.rule for strategy in policy.strategies()]
     applied = rules if is_own_preset(session, session.main, policy) else own_caps(session, policy)
     lacking |= dict.fromkeys(applied, "It is the agent's own rule, which the log shows already applied.")
-    return {rule: lacking.get(rule, "It never acts on this log.") for rule in rules if rule not in active}
+    idle = {rule: lacking.get(rule, "It never acts on this log.") for rule in rules if rule not in active}
+    for kind, users in RANKING_RULES.items():
+        if getattr(policy, kind) and not set(users) & set(rules):
+            idle[kind] = f"Nothing ranks with it. Switch on one of {', '.join(users)}."
+    return idle
 
 
 def _leaves_paths(outcome: Outcome) -> bool:

@@ -82,6 +82,10 @@ class VectorCache:
             assert self._save
             self._save(model, vectors)
 
+    def stop(self) -> None:
+        """Lets no model run from now on. Another thread's work ends after its present batch."""
+        self._asked = ()
+
     def _run(self, model: Model, texts: Sequence[str], query: str) -> list[Vector]:
         if self._asked is not None and model not in self._asked:
             raise NotAskedError(model)

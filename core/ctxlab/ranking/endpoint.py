@@ -37,7 +37,7 @@ class _Reranking(msgspec.Struct):
 
 
 class Endpoint:
-    """Speaks OpenAI's `/embeddings`, and the `/rerank` of llama.cpp, vLLM, Cohere and Jina."""
+    """Speaks OpenAI's `/embeddings`, and the `/rerank` that llama.cpp shares with other servers."""
 
     def __init__(self, model: Model) -> None:
         self._model, self._prefix = model, f"CTXLAB_{model.kind.upper()}"

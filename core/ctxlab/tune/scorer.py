@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from functools import cache
 
 from ctxlab.ranking.cache import VectorCache
 from ctxlab.ranking.models import Model
@@ -50,9 +49,10 @@ class Scorer:
         self._executor, self._store, self._progress = executor, store, progress
         self._model_thread = ThreadPoolExecutor(1)
         """Runs the trials that name a model, since workers have neither the vectors nor the user's keys."""
-        self._vectors = cache(
-            lambda name: stored_vectors(store, name, asked(name)) if store else VectorCache()
-        )
+        self._vectors = {
+            name: stored_vectors(store, name, asked(name)) if store else VectorCache(asked=asked(name))
+            for name in (session.id for session in cohort.sessions)
+        }
         self._stop = stop or threading.Event()
         self._asked: set[Trial] = set()
         self._running: dict[Future[list[Score]], Task] = {}
@@ -71,6 +71,8 @@ class Scorer:
         """Cancels pending tasks and saves the finished scores, however the work ended."""
         for future in self._running:
             future.cancel()
+        for vectors in self._vectors.values():
+            vectors.stop()
         self._model_thread.shutdown(wait=False)
         self._save()
 
@@ -92,7 +94,7 @@ class Scorer:
         for task in self._tasks([trial for trial in new if not trial.names_model]):
             self._running[self._executor.submit(score, *task)] = task
         for task in self._tasks([trial for trial in new if trial.names_model]):
-            self._running[self._model_thread.submit(score, *task, self._vectors(task[0].id))] = task
+            self._running[self._model_thread.submit(score, *task, self._vectors[task[0].id])] = task
 
     def _save(self) -> None:
         if self._store:

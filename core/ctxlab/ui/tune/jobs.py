@@ -1,7 +1,7 @@
 """Searches and sweeps as jobs of the store. Their scores are stored, and their results follow from those."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,11 +11,13 @@ import msgspec
 import streamlit as st
 
 from ctxlab.jobs import AlreadyRunningError, Job, StoppedError, find_job, local_job
+from ctxlab.ranking.models import Model
 from ctxlab.store import Store
 from ctxlab.store.jobs import JobRecord, delete_job
 from ctxlab.tune.cohort import Cohort
 from ctxlab.tune.scorer import Scorer, Stopped
 from ctxlab.ui.jobs import show_job_progress
+from ctxlab.ui.library import asked_models
 from ctxlab.ui.text import quoted
 from ctxlab.ui.tune.choices import Choices
 from ctxlab.workers import workers
@@ -72,7 +74,8 @@ def job_for(kind: str, choices: Choices, about: object, work: Callable[[Scorer],
 
     def start() -> None:
         with suppress(AlreadyRunningError):
-            job = Job(store, JobRecord(job_id, "tune", settings=kind), partial(_run, choices, work))
+            asked = {session_id: asked_models(session_id) for session_id in choices.sessions}
+            job = Job(store, JobRecord(job_id, "tune", settings=kind), partial(_run, choices, asked, work))
             jobs[job_id] = job
             for oldest in list(jobs)[:-MAX_RESULTS]:
                 jobs.pop(oldest, None)
@@ -109,10 +112,15 @@ def _recent_jobs() -> dict[str, Job]:
     return {}
 
 
-def _run(choices: Choices, work: Callable[[Scorer], Iterable[T]], job: Job) -> None:
+def _run(
+    choices: Choices, asked: Mapping[str, set[Model]], work: Callable[[Scorer], Iterable[T]], job: Job
+) -> None:
     cohort = Cohort.of(map(job.store.load, choices.sessions), choices.shelf.prices)
     try:
-        with workers() as executor, Scorer(cohort, executor, job.store, job.report, job.stop) as scorer:
+        with (
+            workers() as executor,
+            Scorer(cohort, executor, job.store, job.report, job.stop, asked.__getitem__) as scorer,
+        ):
             for result in work(scorer):
                 job.preview = result
     except Stopped:

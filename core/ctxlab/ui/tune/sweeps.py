@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import streamlit as st
 
-from ctxlab.assembler.policy_files import Data
+from ctxlab.assembler.policy_files import Data, validated
 from ctxlab.errors import CtxlabError
 from ctxlab.palette import ALERT, NEUTRAL, SERIES
+from ctxlab.ranking.models import models_of
 from ctxlab.store.queries import Summary
 from ctxlab.text import percent, size
 from ctxlab.tune import wording
@@ -19,7 +20,9 @@ from ctxlab.tune.results import SearchResult
 from ctxlab.tune.spaces import PRUNING, RESULTS_KEPT
 from ctxlab.tune.sweep import Sweep, grid, sweep
 from ctxlab.ui.chart import Figure, label, show_chart
-from ctxlab.ui.selection import preset_data
+from ctxlab.ui.library import asked_models
+from ctxlab.ui.ranking import ask_to_run
+from ctxlab.ui.selection import preset_data, selection
 from ctxlab.ui.text import md, quoted
 from ctxlab.ui.tune.choices import Choices, option
 from ctxlab.ui.tune.jobs import job_for, show_progress
@@ -27,6 +30,7 @@ from ctxlab.ui.tune.points import CELL, Point, open_numbered, show_open_point
 from ctxlab.ui.widgets import kept
 
 NOTHING, RECOMMENDATION, LOG = "nothing else", "the recommendation", "log"
+WHAT_IF = "the policy in What-if"
 COLOURED_CHANGE = 0.5
 LEGEND = (
     "Click a value to see its sessions. A star marks the best. A hollow point or ! marks one that is not "
@@ -72,8 +76,11 @@ MEASURES = (
 
 def show_sweep(choices: Choices, findings: SearchResult, recommended: Data | None) -> None:
     suggested = _suggested(choices.sessions.values())
+    if "embedder" in (selection().policy or {}):
+        suggested["embedder.weight"] = "0.25, 0.5, 0.75, 1"
+    own = {RECOMMENDATION: recommended, WHAT_IF: selection().policy}
     bases: dict[str, Data] = (
-        {NOTHING: {}} | ({RECOMMENDATION: recommended} if recommended else {}) | preset_data()
+        {NOTHING: {}} | {name: data for name, data in own.items() if data} | preset_data()
     )
     across, down, beneath = st.columns(3)
     try:
@@ -84,10 +91,14 @@ def show_sweep(choices: Choices, findings: SearchResult, recommended: Data | Non
         with beneath:
             base = bases[option("On top of", "base", list(bases), NOTHING, str)]
         swept = [axis for axis in axes if axis]
-        grid(base, swept)
+        trials = grid(base, swept).values()
     except CtxlabError as error:
         quoted(str(error), "error")
         return
+    for model in (model for trial in trials for model in models_of(validated(trial.data)).values()):
+        if any(model not in asked_models(session_id) for session_id in choices.sessions):
+            ask_to_run(model, choices.sessions)
+            return
     job = job_for("sweep", choices, (base, swept), lambda scorer: [sweep(scorer, base, swept)])
     is_running, result = job.is_running, job.result
     with st.container():
@@ -117,6 +128,9 @@ def _suggested(sessions: Collection[Summary]) -> dict[str, str]:
         "clear_tool_results.at_least": [size(tokens) for tokens in sizes_between(growth / 50, growth / 3)],
         "cap_tool_output.tokens": ["1k", "2k", "4k", "8k", "16k"],
         "budget.total": levels,
+        "retrieval.max_chunks": [1, 2, 3, 5, 10],
+        "select_tools.keep": [1, 2, 3, 5, 10],
+        "select_history.tokens": [size(tokens) for tokens in sizes_between(growth / 20, growth / 2)],
         "cache.lifetime": ["5m", "1h"],
     }
     return {

@@ -1,0 +1,67 @@
+"""A policy's model inside a running agent."""
+
+import asyncio
+import json
+import threading
+
+import pytest
+
+import ctxlab
+from ctxlab.ranking.endpoint import Endpoint
+from ctxlab.runtime import windows
+from tests.ranking.models import CHUNKS, QUESTION, WANTED
+from tests.replay.scripts import SONNET, texts
+
+
+def context_with(tmp_path, *settings, **options):
+    policy = ctxlab.load_policy("as-logged", ["retrieval.max_chunks=1", *settings])
+    context = ctxlab.Context(policy, model=SONNET, scratch=tmp_path, **options)
+    context.add_chunks(CHUNKS)
+    context.add_user(QUESTION)
+    return context
+
+
+def chunks_in(request):
+    return [chunk for chunk in CHUNKS if chunk in json.dumps(request)]
+
+
+@pytest.mark.parametrize("kind", ["embedder", "reranker"])
+def test_a_request_holds_the_chunk_that_the_local_model_chose(tmp_path, folders, kind):
+    weight = ["embedder.weight=1"] * (kind == "embedder")
+    assert chunks_in(context_with(tmp_path).request()) == CHUNKS[:1]
+    assert chunks_in(context_with(tmp_path, f"{kind}.model={folders[kind]}", *weight).request()) == [WANTED]
+
+
+def test_a_model_that_may_not_run_is_refused_at_the_start(tmp_path, endpoint, hub, run):
+    with pytest.raises(ctxlab.CtxlabError, match="CTXLAB_RERANKER_URL"):
+        context_with(tmp_path, f"reranker.url={endpoint.url}")
+    with pytest.raises(ctxlab.CtxlabError, match="ctxlab download acme/tiny"):
+        context_with(tmp_path, "embedder.model=acme/tiny")
+    code, _, errors = run("run", "--set", f"embedder.url={endpoint.url}", "--", "true")
+    assert code and "CTXLAB_EMBEDDER_URL" in errors
+    assert not endpoint.requests and not hub.fetched
+
+
+def test_a_request_whose_model_failed_can_be_asked_for_again(tmp_path, allowed):
+    allowed.answers[1] = 503, {}
+    context = context_with(tmp_path, f"reranker.url={allowed.url}")
+    with pytest.raises(ctxlab.CtxlabError, match="HTTP 503"):
+        context.request()
+    assert chunks_in(context.request()) == [WANTED]
+
+
+def test_async_code_runs_the_model_off_its_event_loop(tmp_path, allowed, monkeypatch):
+    threads, rerank = [], Endpoint.rerank
+    monkeypatch.setattr(Endpoint, "rerank", lambda *it: threads.append(threading.get_ident()) or rerank(*it))
+    request = asyncio.run(context_with(tmp_path, f"reranker.url={allowed.url}").arequest())
+    assert chunks_in(request) == [WANTED]
+    assert threads and threading.get_ident() not in threads
+
+
+def test_a_recording_replays_without_the_model(tmp_path, allowed, monkeypatch):
+    context = context_with(tmp_path, f"reranker.url={allowed.url}", log=tmp_path / "run.jsonl")
+    context.request()
+    context.add_reply("Yes.")
+    monkeypatch.setattr(windows, "VECTORS", windows.VectorCache(asked=()))
+    [window] = ctxlab.replay_recording(tmp_path / "run.jsonl")
+    assert texts(window, "chunk") == [WANTED] and len(allowed.requests) == 1
