@@ -20,6 +20,7 @@ DEFAULT_USABLE_WINDOW = 100_000
 """A default until the user gives their own. It is not a measured property of any model."""
 MIN_SHARE = 0.005
 """The share of the thread's bill below which a cost finding is minor."""
+NOTHING_HELPED = " No policy that was tried would have helped on this log."
 
 
 def audit(
@@ -120,7 +121,7 @@ def _with_fix(context: AuditContext, finding: Finding, draft: DraftFinding) -> F
     fix, tried = try_fixes(context, draft.candidates)
     advice = finding.advice
     if tried and not fix:
-        advice += " No policy that was tried would have helped on this log."
+        advice += NOTHING_HELPED
     return replace(finding, fix=fix, tried=tried, advice=advice)
 
 

@@ -1,5 +1,6 @@
 """What an audit gives. Only the fields that say so may quote the log, so that the rest can be shared."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -141,9 +142,14 @@ class Audit:
     @property
     def incomplete(self) -> str:
         """Why some rules were not run, or nothing if all were."""
-        return " ".join(gap.message for gap in self.gaps if gap.missing != "other")
+        return why_incomplete(self.gaps)
 
     @property
     def lossless_first(self) -> list[Finding]:
         """The findings in the order in which to act on them: those whose fix loses nothing, then the rest."""
         return sorted(self.findings, key=lambda finding: not (finding.fix and finding.fix.is_lossless))
+
+
+def why_incomplete(gaps: Iterable[Gap]) -> str:
+    """Explains the gaps that an audit depends on. Empty if there are none."""
+    return " ".join(gap.message for gap in gaps if gap.missing != "other")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ctxlab.audit.block_costs import Lifetime
+from ctxlab.audit.context import Impact
 from ctxlab.audit.listings import Item, ItemKind, count_uses, listed_in, server_of
 from ctxlab.audit.tracing import lifetimes
 from ctxlab.audit.wording import times
@@ -75,7 +76,7 @@ class StartupItem:
 
 
 @dataclass(frozen=True)
-class _Share:
+class Share:
     """An item's part of one block, for one stay in the window."""
 
     stay: Lifetime
@@ -84,6 +85,11 @@ class _Share:
     @property
     def fraction(self) -> float:
         return self.tokens / max(1, self.stay.tokens)
+
+    @property
+    def impact(self) -> Impact:
+        cost = self.stay.cost_usd
+        return Impact(round(self.stay.token_turns * self.fraction), cost and cost * self.fraction)
 
 
 def startup_items(
@@ -94,8 +100,9 @@ def startup_items(
     Pass the thread's `stays`, in order of entry, if they are already priced.
     """
     agents = replayer.session.agents
-    own = _shares(_stays(replayer, thread) if stays is None else stays)
-    others = [_shares(_stays(replayer, child)) for child in agents[1:]] if thread.id == agents[0].id else []
+    own = item_shares(_stays(replayer, thread) if stays is None else stays)
+    children = agents[1:] if thread.id == agents[0].id else ()
+    others = [item_shares(_stays(replayer, child)) for child in children]
     uses = sum(
         (count_uses(_own_blocks(agent), own) + _file_uses(replayer, agent) for agent in agents), Counter()
     )
@@ -111,9 +118,7 @@ def startup_items(
                 blocks=tuple(dict.fromkeys(share.stay.block for share in shares)),
                 uses=uses[item] if item.name else None,
                 saving_tokens=round(sum(share.stay.token_turns * share.fraction for share in carried)),
-                saving_usd=total(
-                    share.stay.cost_usd and share.stay.cost_usd * share.fraction for share in carried
-                ),
+                saving_usd=total(share.impact.cost_usd for share in carried),
             )
         )
     return sorted(items, key=lambda item: (-(item.saving_usd or 0), -item.saving_tokens))
@@ -151,7 +156,7 @@ def _stays(replayer: Replayer, thread: Thread) -> list[Lifetime]:
     return lifetimes(replayer.baseline.holding(thread.id), replayer.prices)
 
 
-def _shares(stays: Sequence[Lifetime]) -> dict[Item, list[_Share]]:
+def item_shares(stays: Sequence[Lifetime]) -> dict[Item, list[Share]]:
     """Returns each item's shares of blocks, in order of entry."""
     stays = [stay for stay in stays if stay.tokens and stay.entry.block.kind in KIND_OF_BLOCK]
     blocks = {stay.block: stay.entry.block for stay in stays}
@@ -163,7 +168,7 @@ def _shares(stays: Sequence[Lifetime]) -> dict[Item, list[_Share]]:
         for item, tokens in zip(parts, apportion(stay.tokens, list(parts.values())), strict=True):
             # Later reminders and notes are part of the conversation.
             if tokens and (item.kind != "injected" or stay.entered == 1):
-                shares[item].append(_Share(stay, tokens))
+                shares[item].append(Share(stay, tokens))
     return shares
 
 

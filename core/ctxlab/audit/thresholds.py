@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from ctxlab.audit.checklist import PRACTICES
 from ctxlab.audit.findings import Audit
+from ctxlab.audit.results import SavedAudit
 from ctxlab.audit.rules import RULES
 from ctxlab.errors import CtxlabError
 from ctxlab.replay import Totals
+from ctxlab.store.queries import Summary
 from ctxlab.text import money
 
 ANY = "any"
@@ -37,7 +39,11 @@ class Thresholds:
         if any(limit is not None and not limit >= 0 for limit in (self.max_cost, self.max_finding_cost)):
             raise CtxlabError("A limit on cost must be a number of dollars, 0 or more.")
 
-    def breaches(self, audit: Audit, totals: Totals) -> Iterator[Breach]:
+    def __bool__(self) -> bool:
+        limits = self.max_cost, self.max_peak, self.max_finding_cost
+        return bool(self.rules or self.practices) or any(limit is not None for limit in limits)
+
+    def breaches(self, audit: Audit | SavedAudit, totals: Totals | Summary) -> Iterator[Breach]:
         """Yields each limit that is exceeded. A cost that is even partly unknown exceeds any limit."""
         if _exceeds(None if totals.cost_is_partial else totals.cost_usd, self.max_cost):
             cost = money(totals.cost_usd, at_least=totals.cost_is_partial)
@@ -56,7 +62,7 @@ class Thresholds:
             if practice.status == "fail" and {ANY, practice.id} & set(self.practices):
                 yield Breach("fail-on-practice", f"{practice.id}: {practice.evidence}")
 
-    def _unproven(self, audit: Audit) -> Iterator[Breach]:
+    def _unproven(self, audit: Audit | SavedAudit) -> Iterator[Breach]:
         """Yields each limit that cannot pass, because it depends on something that the log lacks."""
         missing = {gap.missing for gap in audit.gaps}
         unproven = {

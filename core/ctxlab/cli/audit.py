@@ -9,9 +9,26 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ctxlab.cli.options import Db, Json, Log, PresetOrFile, Settings, ThreadId, open_log, option, tell_caveats
+from ctxlab.cli.filters import with_filters
+from ctxlab.cli.options import (
+    Db,
+    Json,
+    Log,
+    PresetOrFile,
+    Scheduler,
+    Settings,
+    ThreadId,
+    Workers,
+    find_thread,
+    open_log,
+    option,
+    optional_store,
+    tell_caveats,
+)
+from ctxlab.cli.overview import LINE, audit_many, read_logs, say_indented, set_arguments
 from ctxlab.cli.terminal import print_json, print_table, say, tell
 from ctxlab.errors import CtxlabError
+from ctxlab.filters import Filters
 from ctxlab.private_files import write_private
 from ctxlab.text import money, size
 
@@ -21,7 +38,6 @@ if TYPE_CHECKING:
 BREACHED = 3
 """The exit code when a threshold is passed. 1 is an error, and 2 a wrong command line."""
 STATUS = {"pass": "pass", "fail": "FAIL", "unknown": "cannot tell"}
-LINE = 100
 
 
 UsableWindow = Annotated[
@@ -30,8 +46,14 @@ UsableWindow = Annotated[
 ]
 
 
+@with_filters
 def audit(
-    log: Log,
+    log: Annotated[
+        str | None, typer.Argument(metavar="LOG", help="A stored session's id, a log, or a folder of logs.")
+    ] = None,
+    everything: Annotated[
+        bool, option("--all", None, "Audit every stored session, or every one in LOG, and add them up.")
+    ] = False,
     thread_id: ThreadId = None,
     usable_window: UsableWindow = None,
     wrong: Annotated[
@@ -40,7 +62,7 @@ def audit(
     evaluated_at: Annotated[
         str | None, option("--evaluated-at", "TOKENS", "The longest prompt that you have evaluated.")
     ] = None,
-    max_cost: Annotated[float | None, option("--max-cost", "USD", "Fail if the session cost more.")] = None,
+    max_cost: Annotated[float | None, option("--max-cost", "USD", "Fail if a session cost more.")] = None,
     max_peak: Annotated[str | None, option("--max-peak", "TOKENS", "Fail if any prompt was larger.")] = None,
     max_finding_cost: Annotated[
         float | None, option("--max-finding-cost", "USD", "Fail if any finding cost more.")
@@ -50,18 +72,38 @@ def audit(
         list[str] | None,
         option("--fail-on-practice", "PRACTICE", "Fail if this checklist item fails, or `any`."),
     ] = None,
+    *,
+    filters: Filters,
+    worker_count: Workers = None,
+    scheduler: Scheduler = None,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
-    """Find what went wrong in a session and what would fix it. Exits with 3 if a limit is exceeded."""
+    """Find what went wrong in one session or many, and what fixes it. Exits with 3 if a limit is exceeded."""
     from ctxlab import audit as auditing
+    from ctxlab.audit.results import AuditOptions
     from ctxlab.audit.thresholds import Thresholds
     from ctxlab.replay import Replayer
 
+    if not (log or everything or filters):
+        raise typer.BadParameter("name a session, a log or a folder, or give --all.")
     peak = _tokens("--max-peak", max_peak)
     thresholds = Thresholds(max_cost, peak, max_finding_cost, _names(rules), _names(practices))
     usable, evaluated = _tokens("--usable-window", usable_window), _tokens("--evaluated-at", evaluated_at)
-    store, session, thread = open_log(db, log, thread_id)
+    logs = read_logs(db, log)
+    if log and not (logs or everything or filters):
+        store, session, thread = open_log(db, log, thread_id)
+    elif logs and len(logs.imported.session_ids) == 1 and not (everything or filters):
+        store, session = optional_store(db), logs.store.load(logs.imported.session_ids[0])
+        thread = find_thread(session, thread_id)
+    elif log and not logs:
+        raise CtxlabError(f"{log} is not a file or a folder. A session's id takes no --all and no filters.")
+    elif thread_id or wrong:
+        raise CtxlabError("--thread and --wrong are for one session.")
+    else:
+        options = AuditOptions(usable, evaluated)
+        breached = audit_many(db, logs, filters, options, thresholds, worker_count, scheduler, as_json)
+        raise typer.Exit(BREACHED if breached else 0)
     replayer = Replayer(session, store.prices())
     if unknown := [block for block in wrong or () if not 0 <= block < len(thread.blocks)]:
         raise CtxlabError(f"There is no block {unknown[0]}. Ids run from 0 to {len(thread.blocks) - 1}.")
@@ -121,39 +163,23 @@ def _finding_json(finding: "Finding") -> dict[str, Any]:
 def _fix_json(fix: "Fix") -> dict[str, Any]:
     from ctxlab.assembler.policy_files import policy_data
 
-    return vars(fix) | {"policy": policy_data(fix.policy), "arguments": _arguments(fix)}
-
-
-def _arguments(fix: "Fix") -> list[str]:
-    """Returns the `--set` arguments with which `ctxlab replay` or `ctxlab report` tries the fix."""
-    from ctxlab.assembler.policy_files import policy_data
-
-    settings = []
-    for name, table in policy_data(fix.policy).items():
-        if isinstance(table, dict):
-            values = {f"{name}.{key}": value for key, value in table.items()}
-        else:
-            values = {name: table}
-        written = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
-        settings += written or [f"{name}=on"]
-    return [word for setting in settings for word in ("--set", setting)]
+    policy = policy_data(fix.policy)
+    return vars(fix) | {"policy": policy, "arguments": set_arguments(policy)}
 
 
 def _print(found: "Audit") -> None:
+    from ctxlab.assembler.policy_files import policy_data
     from ctxlab.explain.verdicts import ASSUMPTION
-
-    def paragraph(text: str) -> None:
-        say(textwrap.fill(text, LINE, initial_indent="   ", subsequent_indent="   ", break_on_hyphens=False))
 
     say(textwrap.fill(found.bill, LINE))
     for rank, finding in enumerate(found.lossless_first, 1):
         cost, tokens = finding.cost_usd, size(finding.tokens)
         stake = f"{tokens} tokens at stake" if cost is None else f"{money(cost)} {finding.stake}"
         say(f"\n{rank}. {finding.title} ({finding.rule}, turn {finding.turn:,}): {stake}")
-        paragraph(f"{finding.message} {finding.advice}")
+        say_indented(f"{finding.message} {finding.advice}")
         if fix := finding.fix:
-            paragraph(f"Fix{' that loses nothing' * fix.is_lossless}: {fix.label}. {fix.effect}")
-            say(f"   {shlex.join(_arguments(fix))}")
+            say_indented(f"Fix{' that loses nothing' * fix.is_lossless}: {fix.label}. {fix.effect}")
+            say(f"   {shlex.join(set_arguments(policy_data(fix.policy)))}")
     say("" if found.findings else "\nNo findings.\n")
     if found.cache_rewrites:
         _print_rewrites(found.cache_rewrites)

@@ -34,6 +34,7 @@ from ctxlab.formats.sqlite import SQLITE, ReadWal, split_database
 from ctxlab.formats.swe_agent import SweAgent
 
 # Enough to get past the titles and snapshots with which some agents open a log.
+NOT_A_LOG = "not a log format that ctxlab knows"
 HEAD_RECORDS = 200
 HEAD_BYTES = 16 << 20
 """The head is held in memory, and one record can be a tool output of many megabytes."""
@@ -85,7 +86,7 @@ def split_file(
     reader = next((known for known in readers().values() if objects and known.recognises(objects)), None)
     if reader is None:
         damage = f"; {own.problems[0].reason}" if own.problems else ""
-        raise UnreadableError(f"not a log format that ctxlab knows{damage}")
+        raise UnreadableError(f"{NOT_A_LOG}{damage}")
     records = chain(head, records)
     if isinstance(reader, MessageList):
         records = without_usage_beside_messages(path, records, own)

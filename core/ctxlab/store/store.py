@@ -123,6 +123,9 @@ class Store:
             tables = self.database.rows(TABLES_BY_SESSION)
             conditions = {table: f"session_id {IN_LIST}" for (table,) in tables}
             conditions |= {"sessions": f"id {IN_LIST}", "files": "list_has_any(session_ids, ?)"}
+            conditions["audits"] += (
+                " OR NOT is_stored"  # a folder's audits have no session to be deleted with
+            )
             with self.database.erasing(conditions, [list(session_ids)]) as connection:
                 connection.execute(
                     "CREATE OR REPLACE TEMP TABLE touched_calls AS SELECT call_key FROM turns WHERE inherited"
@@ -256,5 +259,5 @@ def _redirect(connection: Connection, new_ids: Mapping[str, str]) -> None:
     for table in ("summaries", "jobs", "job_entries", "user_labels"):  # these cannot be made again
         connection.execute(REDIRECT_ROWS.format(table), ids)
     connection.execute(DROP_OLDER_LABELS)
-    for table in ("tuning_scores", "preferences", "vectors"):
+    for table in ("tuning_scores", "audits", "preferences", "vectors"):
         connection.execute(f"DELETE FROM {table} WHERE session_id {IN_LIST}", [ids["old"]])

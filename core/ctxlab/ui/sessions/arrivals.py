@@ -1,4 +1,4 @@
-"""Draws the list of sessions again when the proxy adds to it.
+"""Draws the page again when the database changes, as it does while the proxy records or an audit runs.
 
 The browser polls a route, and not a fragment, so that an idle page runs no script.
 """
@@ -12,7 +12,6 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
 from ctxlab.paths import default_database
-from ctxlab.proxy_files import ProxyFiles
 from ctxlab.ui.chart import asset
 from ctxlab.ui.library import file_stamp, is_demo
 
@@ -35,10 +34,8 @@ def watch_arrivals() -> None:
 
 
 def _stamp() -> str:
-    """Changes with the database. Empty until a proxy has recorded for it."""
-    if is_demo() or not ProxyFiles(path := default_database()).recordings.exists():
-        return ""
-    return file_stamp(path.resolve())
+    """Changes with the database."""
+    return "" if is_demo() else file_stamp(default_database().resolve())
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import streamlit as st
 
+from ctxlab.audit.bills import has_assumed_price
 from ctxlab.palette import COLOURS
 from ctxlab.store.queries import Summary
 from ctxlab.ui.options import keep, recall
@@ -17,10 +18,6 @@ NEWEST_FIRST = "-Started"
 class Column(NamedTuple):
     of: Callable[[Summary], Any]
     config: Mapping[str, Any]
-
-
-def has_assumed_price(session: Summary) -> bool:
-    return any(note.kind == "assumed" for note in session.price_notes)
 
 
 def _provenance(session: Summary) -> str:

@@ -16,39 +16,18 @@ from ctxlab.formats.native import write_native
 from ctxlab.store import Store
 from ctxlab.store.export import TableFormat, export_tables
 from ctxlab.store.queries import Summary
-from ctxlab.text import counted, money, size
+from ctxlab.text import counted
 from ctxlab.ui.dialogs import dialog
 from ctxlab.ui.library import Library
 from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.search import open_session
 from ctxlab.ui.selection import selection
-from ctxlab.ui.sessions.columns import COLUMNS, has_assumed_price, sort_by, sort_order
+from ctxlab.ui.sessions.columns import COLUMNS, sort_by, sort_order
 from ctxlab.ui.sessions.labelling import label_button
 from ctxlab.ui.text import quoted
 
 ROW_HEIGHT = 34
 MAX_ROWS = 11
-
-
-def overview(sessions: Sequence[Summary], has_own: bool) -> str:
-    if not sessions:
-        return "No session matches."
-    if not has_own:
-        return f"{counted(len(sessions), 'scripted sample')}. Open one to see what filled its window."
-    turns, tokens = sum(row.turns for row in sessions), sum(row.prompt_tokens for row in sessions)
-    costs = [row.cost_usd for row in sessions if row.cost_usd is not None]
-    counts = {
-        "estimated": sum(row.is_approximate for row in sessions),
-        "at assumed prices": sum(map(has_assumed_price, sessions)),
-        "partly priced": sum(row.cost_is_partial for row in sessions),
-        "unpriced": len(sessions) - len(costs) if costs else 0,
-    }
-    doubts = [f"{count:,} {doubt}" for doubt, count in counts.items() if count]
-    if guessed := sum(row.guessed_turns for row in sessions):
-        doubts.append(f"{counted(guessed, 'turn')} without usage left out")
-    cost = money(sum(costs) if costs else None, at_least=bool(counts["partly priced"] or counts["unpriced"]))
-    sentence = f"{counted(len(sessions), 'session')}: {counted(turns, 'turn')}, {size(tokens)} prompt tokens"
-    return f"{sentence}, {cost}" + (f" ({', '.join(doubts)})." if doubts else ".")
 
 
 def session_table(sessions: Sequence[Summary]) -> list[Summary]:

@@ -1,87 +1,89 @@
 """Where tokens and money go across some sessions."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import streamlit as st
 
-from ctxlab.names import tool_name
-from ctxlab.palette import COLOURS, NAMES, NEUTRAL
-from ctxlab.store.queries import Spending, Summary, spending
+from ctxlab.audit.overview import Overview
+from ctxlab.audit.spending import DIMENSIONS, Dimension, Spending
+from ctxlab.palette import ALERT, COLOURS, NEUTRAL
 from ctxlab.text import money, size
 from ctxlab.ui.chart import Figure, label, show_chart
-from ctxlab.ui.library import Library, sample_store
-from ctxlab.ui.widgets import kept
+from ctxlab.ui.widgets import sub_views
 
+HEIGHT = 215
 MAX_BARS = 8
-MEASURES = ("Money", "Tokens")
-OTHERS = {"output": "Model output", "side_calls": "Side calls", "server_tools": "Server tools"}
+MAX_LABEL = 36
+NOTES: dict[Dimension, tuple[str, str]] = {
+    "component": ("Tokens count once for each turn that carried them.", "No call was billed."),
+    "tool": ("A tool's calls, results and schema, on every turn that carried them.", "No tool was used."),
+    "file_or_command": (
+        "Calls and their results, by the file that they name, or else by the command.",
+        "No call names a file or a command.",
+    ),
+    "mcp_server": (
+        "A server's schemas and instructions, with the calls to it and their results.",
+        "The logs name no MCP server.",
+    ),
+    "cache_rewrite": (
+        "What the main threads paid again for cached tokens, beyond the price of reading them.",
+        "No cache rewrite was found.",
+    ),
+}
+"""For each dimension, what its bars count, and what to say if there are none."""
+BAR_COLOURS = {"mcp_server": COLOURS["tools"], "cache_rewrite": ALERT}
 
 
-def show_spending(shelf: Library, sessions: Sequence[Summary]) -> None:
-    rows = _spending(shelf, shelf.revision, tuple(session.id for session in sessions))
-    measure = st.segmented_control(
-        "Measure",
-        MEASURES,
-        **kept("measure", MEASURES[0], MEASURES),
-        required=True,
-        label_visibility="collapsed",
-    )
-    by_money = measure == "Money" and any(row.cost_usd for row in rows)
-    names = {str(component): name for component, name in NAMES.items()} | OTHERS
-    by_component, by_tool = st.columns(2, gap="medium")
-    with by_component:
-        st.markdown("**By component**")
-        figure = _bars(rows, lambda row: names[row.component], by_money)
-        show_chart(figure, "spending-components", 250)
-    with by_tool:
-        st.markdown("**By tool**: its calls, results and schema")
-        if tools := [row for row in rows if row.tool]:
-            show_chart(_bars(tools, lambda row: tool_name(row.tool), by_money), "spending-tools", 250)
-        else:
-            st.caption("These sessions use no tools.")
-    st.caption(
-        "Tokens count once for each turn that carried them. What a turn paid outside the cache falls on "
-        "its new blocks first. Unpriced turns add tokens but no money."
-    )
+def show_spending(overview: Overview, by_money: bool) -> None:
+    tabs = {f"By {name}": partial(_show, overview, key, by_money) for key, name in DIMENSIONS.items()}
+    sub_views(tabs, "by")
 
 
-@st.cache_resource(max_entries=4, show_spinner="Adding up")
-def _spending(_shelf: Library, revision: str, session_ids: tuple[str, ...]) -> list[Spending]:
-    groups = ((_shelf.store, _shelf.own), (sample_store(), _shelf.samples))
-    chosen = [(store, [key for key in session_ids if key in held]) for store, held in groups]
-    return [row for store, ids in chosen if store and ids for row in spending(store, _shelf.prices, ids)]
+def _show(overview: Overview, dimension: Dimension, by_money: bool) -> None:
+    parts, (counts, if_empty) = overview.spending[dimension], NOTES[dimension]
+    show_chart(_bars(parts, by_money), "spending", HEIGHT)
+    is_whole = not (overview.coverage.pending or overview.coverage.problems)
+    st.caption(f"{counts if parts else if_empty * is_whole} {overview.coverage_in_words * (not is_whole)}")
 
 
-def _bars(rows: Sequence[Spending], name_of: Callable[[Spending], str], by_money: bool) -> Figure:
-    tokens: Counter[str] = Counter()
-    costs: dict[str, float] = {}
-    for row in rows:
-        tokens[name_of(row)] += row.tokens
-        if row.cost_usd is not None:
-            costs[name_of(row)] = costs.get(name_of(row), 0) + row.cost_usd
-    partial = {name_of(row) for row in rows if row.unpriced_tokens}
-    values = {name: costs.get(name, 0) if by_money else tokens[name] for name in tokens}
-    names = sorted(values, key=values.__getitem__)[-MAX_BARS:]
-    colours = {NAMES[component]: colour for component, colour in COLOURS.items()} | dict.fromkeys(
-        OTHERS.values(), NEUTRAL
-    )
+def _bars(parts: Sequence[Spending], by_money: bool) -> Figure:
+    def value(part: Spending) -> float:
+        return (part.cost_usd or 0) if by_money else part.tokens
+
+    # Every component is shown, so that they add up to the bill.
+    rows = max(MAX_BARS, sum(part.dimension == "component" for part in parts))
+    shown = sorted(parts, key=value, reverse=True)[:rows]
     trace = {
         "type": "bar",
         "orientation": "h",
-        "x": [values[name] for name in names],
+        "x": list(map(value, shown)),
         "text": [
-            f"{money(costs.get(name), name in partial)} · {size(tokens[name])} tokens" for name in names
+            money(part.cost_usd, part.cost_is_partial) + f" · {size(part.tokens)} tokens" * bool(part.tokens)
+            for part in shown
         ],
         "textposition": "outside",
         "cliponaxis": False,
-        "hoverinfo": "skip",
-        "marker": {"color": [colours.get(name, COLOURS["tool_output"]) for name in names]},
+        "hovertext": [label(part.shown_name) for part in shown],
+        "hoverinfo": "text",
+        "marker": {"color": list(map(_colour, shown))},
     }
-    ticks = {"tickvals": list(range(len(names))), "ticktext": [f"{label(name[:28])} " for name in names]}
+    ticks = {"tickvals": list(range(len(shown))), "ticktext": [f"{label(_short(part))} " for part in shown]}
     layout = {
-        "margin": {"l": 90, "r": 180 if partial else 140, "t": 0, "b": 0},
+        "margin": {"l": 90, "r": 190 if any(part.cost_is_partial for part in shown) else 150, "t": 0, "b": 0},
         "xaxis": {"visible": False},
-        "yaxis": ticks | {"showgrid": False, "range": [len(names) - MAX_BARS - 0.5, len(names) - 0.5]},
+        "yaxis": ticks | {"showgrid": False, "range": [rows - 0.5, -0.5]},
     }
     return {"data": [trace], "layout": layout}
+
+
+def _short(part: Spending) -> str:
+    """Keeps a long name's end, which is what tells files apart."""
+    name = part.shown_name
+    return name if len(name) <= MAX_LABEL else f"…{name[1 - MAX_LABEL :]}"
+
+
+def _colour(part: Spending) -> str:
+    if part.dimension == "component":
+        return next((colour for name, colour in COLOURS.items() if name == part.name), NEUTRAL)
+    return BAR_COLOURS.get(part.dimension, COLOURS["tool_output"])

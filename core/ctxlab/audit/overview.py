@@ -1,0 +1,150 @@
+"""What many sessions cost, where it went, and what to fix first."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from ctxlab.audit.findings import Concern, why_incomplete
+from ctxlab.audit.library import Coverage, LibraryAudit
+from ctxlab.audit.spending import DIMENSIONS, Dimension, Spending
+from ctxlab.explain.verdicts import ASSUMPTION
+from ctxlab.store.audits import audit_totals
+from ctxlab.store.queries import Summary
+from ctxlab.text import counted, money, size
+
+WORST_SESSIONS = 3
+MAX_NAMES = 20
+"""How many tools, files and so on are kept: the most expensive, and those with the most tokens."""
+METHOD = (
+    "Findings are those of each session's main thread. They overlap, so their costs do not add up. Where "
+    f"answers are at risk, the amount is what was spent under the fault, not a saving. {ASSUMPTION}"
+)
+
+
+@dataclass(frozen=True)
+class WorstSession:
+    session: str
+    turn: int
+    summary: str
+    tokens: int
+    cost_usd: float | None
+
+
+@dataclass(frozen=True)
+class SharedFix:
+    """A fix, with what replaying it showed on all the sessions that it was tried on."""
+
+    label: str
+    is_lossless: bool
+    sessions: int
+    saving_usd: float | None
+    """With re-fetching counted, and with the sessions whose bill it raises."""
+    misses: int
+    """Of the `needs`, if simulated summaries keep nothing."""
+    needs: int
+    session: str
+    """The session with the most at stake among those that offer it."""
+    policy: dict[str, Any]
+    """As that session offers it. May quote the log."""
+
+    @property
+    def effect(self) -> str:
+        if self.saving_usd is None:
+            cost = "has an unknown cost"
+        elif self.saving_usd < 0:
+            cost = f"adds {money(-self.saving_usd)}"
+        else:
+            cost = f"saves {money(self.saving_usd)}"
+        replayed = f"Replayed on {counted(self.sessions, 'session')}, it {cost}"
+        if self.is_lossless:
+            return f"{replayed}."
+        if not self.needs:
+            return f"{replayed}; the logs have no evidence of what is lost."
+        missing = f"up to {self.misses:,}" if self.misses else "none"
+        return f"{replayed}; {missing} of {self.needs:,} later-used values would have been missing."
+
+
+@dataclass(frozen=True)
+class SharedFinding:
+    """One rule's findings, added up over the sessions."""
+
+    rule: str
+    title: str
+    concern: Concern
+    sessions: int
+    tokens: int
+    cost_usd: float | None
+    cost_is_partial: bool
+    stake: str
+    advice: str
+    worst: list[WorstSession]
+    fix: SharedFix | None
+
+    @property
+    def worth(self) -> str:
+        return worth(self.tokens, self.cost_usd, self.cost_is_partial)
+
+
+@dataclass(frozen=True)
+class Overview:
+    """The findings and the spending are those of the sessions in `coverage.audited`."""
+
+    coverage: Coverage
+    findings: list[SharedFinding]
+    """The most at stake first."""
+    spending: dict[Dimension, list[Spending]]
+    """The most expensive first."""
+
+    @property
+    def incomplete(self) -> list[Summary]:
+        """The audited sessions whose logs lack something that some rules need."""
+        return [session for session in self.coverage.audited if session.gaps and why_incomplete(session.gaps)]
+
+    @property
+    def coverage_in_words(self) -> str:
+        audited, pending, problems = map(len, self.coverage)
+        words = f"Audited {audited:,} of {counted(audited + pending + problems, 'session')}"
+        words += f"; {problems:,} could not be audited" * bool(problems)
+        if incomplete := len(self.incomplete):
+            words += f"; {incomplete:,} only in part, as the log is incomplete"
+        return f"{words}."
+
+    def answer(self, opening: str) -> str:
+        """Completes a sentence about the bill with what to fix first."""
+        if self.findings:
+            return (
+                f"{opening}; {'so far, ' * bool(self.coverage.pending)}fix “{self.findings[0].title}” first."
+            )
+        is_whole = not (self.coverage.pending or self.coverage.problems or self.incomplete)
+        return f"{opening}{', and no rule finds anything to fix' * is_whole}."
+
+
+def overview(audits: LibraryAudit, sessions: Sequence[Summary]) -> Overview:
+    """Adds up the audits that are saved. It audits nothing."""
+    coverage = audits.coverage(sessions)
+    fingerprints = [audits.fingerprints[session.id] for session in coverage.audited]
+    totals = audit_totals(audits.results, fingerprints, WORST_SESSIONS, MAX_NAMES)
+    findings = [finding | {"fix": _best_fix(finding, totals["fixes"])} for finding in totals["findings"]]
+    spending = msgspec.convert(totals["spending"], list[Spending])
+    return Overview(
+        coverage,
+        msgspec.convert(findings, list[SharedFinding]),
+        {dimension: [part for part in spending if part.dimension == dimension] for dimension in DIMENSIONS},
+    )
+
+
+def worth(tokens: int, cost_usd: float | None, at_least: bool = False) -> str:
+    """Gives an amount in dollars or, if it is unpriced, in tokens."""
+    return f"{size(tokens)} tokens" if cost_usd is None else money(cost_usd, at_least)
+
+
+def _best_fix(finding: dict[str, Any], fixes: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
+    """Picks the fix that the sessions with the most at stake offer. One for cost must save in all."""
+    for fix in fixes:
+        does_harm = finding["concern"] == "cost" and (fix["saving_usd"] or 0) < 0
+        if fix["rule"] == finding["rule"] and not does_harm:
+            return fix | {"policy": json.loads(fix["policy"])}
+    return None

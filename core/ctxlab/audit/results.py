@@ -1,0 +1,149 @@
+"""Audits sessions on a worker, and reduces each audit to what is stored of it."""
+
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from ctxlab.assembler.policy_files import policy_data
+from ctxlab.audit.auditor import DEFAULT_USABLE_WINDOW, NOTHING_HELPED, audit
+from ctxlab.audit.context import AuditContext
+from ctxlab.audit.findings import Concern, Finding, Status, why_incomplete
+from ctxlab.audit.rules import fetched_again, repeated_reads
+from ctxlab.audit.spending import Spending, spending
+from ctxlab.errors import CtxlabError
+from ctxlab.model import Gap, Session
+from ctxlab.prices import Prices
+from ctxlab.replay import Replayer
+from ctxlab.workers import OTHER_VERSION, code_version
+
+AUDIT_CODE = (
+    *("audit/**/*.py", "assembler/**/*.py", "assembler/**/*.toml", "replay/*.py", "prices/*.py"),
+    *("tokens/*.py", "explain/verdicts.py", "model.py", "names.py", "providers.py", "search.py"),
+    *("shell.py", "subjects.py", "text.py", "tool_calls.py"),
+)
+REREADS = (fetched_again.RULE, repeated_reads.RULE)
+
+
+def audit_version() -> str:
+    """Hashes the code that decides an audit, so that a changed rule invalidates the saved ones."""
+    return code_version(*AUDIT_CODE)
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    """The arguments of `audit` that make sense for many sessions at once."""
+
+    usable_window: int | None = None
+    evaluated_at: int | None = None
+
+
+@dataclass(frozen=True)
+class SavedFinding:
+    rule: str
+    title: str
+    concern: Concern
+    summary: str
+    advice: str
+    stake: str
+    turn: int
+    tokens: int
+    cost_usd: float | None
+
+
+@dataclass(frozen=True)
+class SavedFix:
+    rule: str
+    label: str
+    policy: str
+    """As JSON."""
+    is_offered: bool
+    is_lossless: bool
+    saving_usd: float | None
+    misses: int
+    needs: int
+
+
+@dataclass(frozen=True)
+class SavedPractice:
+    id: str
+    status: Status
+    evidence: str
+
+
+@dataclass(frozen=True)
+class SavedAudit:
+    """The audit of a session's main thread, with the spending of all its threads."""
+
+    session_id: str
+    problem: str = ""
+    """Why the session could not be audited."""
+    findings: Sequence[SavedFinding] = ()
+    fixes: Sequence[SavedFix] = ()
+    checklist: Sequence[SavedPractice] = ()
+    """Only the practices that failed."""
+    spending: Sequence[Spending] = ()
+    gaps: Sequence[Gap] = ()
+    unchecked: Sequence[str] = ()
+    rereads: int | None = None
+    """Reads of what a window held or had dropped, in all threads. None if the log cannot show them."""
+
+    @property
+    def incomplete(self) -> str:
+        return why_incomplete(self.gaps)
+
+
+def audit_packed(packed: bytes, prices: Prices, options: AuditOptions, version: str) -> list[SavedAudit]:
+    """Audits a MessagePack list of sessions. A session that fails does not stop the others."""
+    if version != audit_version():
+        raise CtxlabError(OTHER_VERSION)
+    results = []
+    for session in msgspec.msgpack.decode(packed, type=list[Session]):
+        try:
+            results.append(_audited(session, prices, options))
+        except CtxlabError as error:
+            results.append(SavedAudit(session.id, str(error)))
+        except Exception as error:
+            logging.exception("An audit failed")
+            results.append(SavedAudit(session.id, f"It hit a fault in ctxlab ({type(error).__name__})."))
+    return results
+
+
+def _audited(session: Session, prices: Prices, options: AuditOptions) -> SavedAudit:
+    replayer = Replayer(session, prices)
+    found = audit(replayer, usable_window=options.usable_window, evaluated_at=options.evaluated_at)
+    failed = [practice for practice in found.checklist if practice.status == "fail"]
+    needs = replayer.baseline.totals.needs
+    return SavedAudit(
+        session.id,
+        findings=list(map(_finding, found.findings)),
+        fixes=[fix for finding in found.findings for fix in _fixes(finding, needs)],
+        checklist=[SavedPractice(practice.id, practice.status, practice.evidence) for practice in failed],
+        spending=spending(replayer, found.cache_rewrites),
+        gaps=found.gaps,
+        unchecked=found.unchecked,
+        rereads=None if any(rule.id in found.unchecked for rule in REREADS) else _rereads(replayer),
+    )
+
+
+def _rereads(replayer: Replayer) -> int:
+    contexts = (AuditContext(replayer, result, DEFAULT_USABLE_WINDOW) for result in replayer.baseline.threads)
+    drafts = (rule.find(context) for context in contexts for rule in REREADS)
+    return sum(len(draft.occurrences) for draft in drafts if draft)
+
+
+def _finding(finding: Finding) -> SavedFinding:
+    fields = {name: getattr(finding, name) for name in SavedFinding.__dataclass_fields__}
+    return SavedFinding(**fields | {"advice": finding.advice.removesuffix(NOTHING_HELPED)})
+
+
+def _fixes(finding: Finding, needs: int) -> Iterator[SavedFix]:
+    """Yields one fix for each label, since sessions' fixes are added up by label."""
+    by_label = {fix.label: fix for fix in (*finding.tried, *filter(None, [finding.fix]))}
+    for label, fix in by_label.items():
+        policy, is_offered = json.dumps(policy_data(fix.policy)), fix is finding.fix
+        yield SavedFix(
+            finding.rule, label, policy, is_offered, fix.is_lossless, fix.saving_usd, fix.misses, needs
+        )

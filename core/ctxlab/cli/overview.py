@@ -1,0 +1,246 @@
+"""`ctxlab audit` on many sessions: what they cost, where it went, and what to fix first."""
+
+import json
+import os
+import shlex
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ctxlab.cli.filters import NO_MATCH
+from ctxlab.cli.options import (
+    MAX_PROBLEMS_SHOWN,
+    existing_store,
+    optional_store,
+    run_import,
+    stoppable,
+    tell_if_outdated,
+)
+from ctxlab.cli.terminal import print_json, print_table, say, tell
+from ctxlab.errors import CtxlabError
+from ctxlab.filters import Filters
+from ctxlab.text import counted, money, size
+
+if TYPE_CHECKING:
+    from ctxlab.audit.library import LibraryAudit
+    from ctxlab.audit.overview import Overview, SharedFinding
+    from ctxlab.audit.results import AuditOptions
+    from ctxlab.audit.thresholds import Thresholds
+    from ctxlab.formats.report import Problem
+    from ctxlab.importer import Imported
+    from ctxlab.store import Store
+    from ctxlab.store.queries import Summary
+
+LINE = 100
+MAX_FINDINGS_IN_FULL = 5
+MAX_NAMES_SHOWN = 8
+MAX_PERIODS_SHOWN = 12
+
+
+class Logs(NamedTuple):
+    """A file or a folder, read into a store in memory."""
+
+    store: "Store"
+    imported: "Imported"
+
+
+def read_logs(db: Path | None, log: str | None) -> Logs | None:
+    """Reads `log` if it is a path. As in every command, a stored session's id wins over a folder's name."""
+    from ctxlab.store import Store
+
+    if not log or not os.path.exists(path := os.path.expanduser(log)):  # noqa: PTH110, PTH111 (never raise)
+        return None
+    if Path(path).is_dir() and optional_store(db).resolve(log):
+        return None
+    imported = run_import(store := Store(), [Path(log)])
+    if not imported.session_ids:
+        raise CtxlabError(f"{log} holds 0 sessions.")
+    return Logs(store, imported)
+
+
+def run_audits(
+    audits: "LibraryAudit", sessions: Sequence["Summary"], worker_count: int | None, scheduler: str | None
+) -> int:
+    """Audits the sessions that need it, showing progress. Returns how many did."""
+    from ctxlab.audit.library import is_quick
+    from ctxlab.workers import workers
+
+    if not (pending := audits.coverage(sessions).pending):
+        return 0
+    with (
+        workers(worker_count or (1 if is_quick(pending) else None), scheduler) as executor,
+        stoppable(audits.results, "Auditing") as progress,
+    ):
+        return audits.run(pending, executor, progress)
+
+
+def audit_many(
+    db: Path | None,
+    logs: Logs | None,
+    filters: Filters,
+    options: "AuditOptions",
+    thresholds: "Thresholds",
+    worker_count: int | None,
+    scheduler: str | None,
+    as_json: bool,
+) -> bool:
+    """Prints the overview of the logs, or else of the stored sessions. Returns whether a limit failed."""
+    from ctxlab.audit.library import LibraryAudit
+    from ctxlab.audit.overview import overview
+    from ctxlab.explain.gaps import gap_warnings
+    from ctxlab.prices.notes import note_texts
+    from ctxlab.store.queries import summaries
+
+    if options.usable_window is not None and options.usable_window < 1:
+        raise CtxlabError("The usable window must be at least 1 token.")
+    results = optional_store(db, creates=True) if logs else existing_store(db)
+    store, prices = logs.store if logs else results, results.prices()
+    tell_if_outdated(store)
+    if not (stored := [session for session in summaries(store, prices) if not session.is_duplicate]):
+        raise CtxlabError("No session is stored. Import some, or name a folder of logs.")
+    if not (sessions := filters.apply(stored)):
+        raise CtxlabError(NO_MATCH)
+    audits = LibraryAudit(store, sessions, prices, options, results)
+    audited_now = run_audits(audits, sessions, worker_count, scheduler)
+    found = overview(audits, sessions)
+    breaches = [{"session": key, **vars(breach)} for key, breach in audits.breaches(sessions, thresholds)]
+    if logs and thresholds:
+        unread = {"session": None, "threshold": "not-audited"}
+        breaches += [unread | {"message": f"{file.path}: {file.reason}"} for file in _unreadable(logs)]
+    notes = note_texts(note for session in sessions for note in session.price_notes)
+    for note in (*gap_warnings(session.gaps for session in sessions), *notes):
+        tell(note)
+    if as_json:
+        skipped = logs.imported.report.problems if logs else []
+        more = {"newly_audited": audited_now, "skipped": skipped, "breaches": breaches}
+        print_json(_json(sessions, found) | more)
+    else:
+        _print(sessions, found, is_stored=not logs)
+    _tell_some([f"Could not audit {key}: {reason}" for key, reason in found.coverage.problems.items()])
+    _tell_some([_failure(**breach) for breach in breaches])
+    return bool(breaches)
+
+
+def set_arguments(policy: Mapping[str, Any]) -> list[str]:
+    """Returns the `--set` arguments with which `ctxlab replay` or `ctxlab report` tries a policy."""
+    settings = []
+    for name, table in policy.items():
+        if isinstance(table, dict):
+            values = {f"{name}.{key}": value for key, value in table.items()}
+        else:
+            values = {name: table}
+        written = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
+        settings += written or [f"{name}=on"]
+    return [word for setting in settings for word in ("--set", setting)]
+
+
+def say_indented(text: str) -> None:
+    say(textwrap.fill(text, LINE, initial_indent="   ", subsequent_indent="   ", break_on_hyphens=False))
+
+
+def _unreadable(logs: Logs) -> list["Problem"]:
+    """Returns a problem for each file that may be a log, and from which no session could be read."""
+    from ctxlab.formats.registry import NOT_A_LOG
+    from ctxlab.importer.files import NO_CALL
+
+    read = {file.path for file in logs.store.seen_files().values() if file.session_ids}
+    problems = (problem for problem in logs.imported.report.problems if problem.path not in read)
+    return list({each.path: each for each in problems if each.reason not in (NOT_A_LOG, NO_CALL)}.values())
+
+
+def _failure(session: str | None, threshold: str, message: str) -> str:
+    limit = "for lack of an audit" if threshold == "not-audited" else f"--{threshold}"
+    return f"Failed {limit}: {f'{session}: ' if session else ''}{message}"
+
+
+def _tell_some(lines: Sequence[str]) -> None:
+    for line in lines[:MAX_PROBLEMS_SHOWN]:
+        tell(line)
+    if more := len(lines[MAX_PROBLEMS_SHOWN:]):
+        tell(f"... and {more:,} more; --json lists them all.")
+
+
+def _json(sessions: Sequence["Summary"], found: "Overview") -> dict[str, Any]:
+    from ctxlab.audit.bills import Bill, over_time
+
+    unit, periods = over_time(sessions)
+    return vars(Bill.of(sessions)) | {
+        "audited": len(found.coverage.audited),
+        "not_audited": [{"session": key, "reason": why} for key, why in found.coverage.problems.items()],
+        "incomplete": [session.id for session in found.incomplete],
+        "period": unit,
+        "over_time": periods,
+        "spending": found.spending,
+        "findings": [
+            vars(finding) | {"fix": fix and vars(fix) | {"arguments": set_arguments(fix.policy)}}
+            for finding in found.findings
+            for fix in [finding.fix]
+        ],
+    }
+
+
+def _print(sessions: Sequence["Summary"], found: "Overview", is_stored: bool) -> None:
+    from ctxlab.audit.bills import Bill
+    from ctxlab.audit.overview import METHOD
+
+    bill = Bill.of(sessions)
+    say(found.answer(bill.in_words))
+    if bill.caveats:
+        say(f"The cost: {', '.join(bill.caveats)}.")
+    say(found.coverage_in_words)
+    titles = {session.id: session.title for session in sessions}
+    for rank, finding in enumerate(found.findings[:MAX_FINDINGS_IN_FULL], 1):
+        _print_finding(rank, finding, titles)
+    if rest := found.findings[MAX_FINDINGS_IN_FULL:]:
+        say()
+        rows = [(f"{each.title} ({each.rule})", f"{each.sessions:,}", each.worth) for each in rest]
+        print_table(["Other findings", "Sessions", "At stake"], rows, words=["Other findings"])
+    _print_over_time(sessions)
+    _print_spending(found)
+    opening = "`ctxlab audit ID` shows one session" + ("." if is_stored else ", once it is imported.")
+    say(f"\n{textwrap.fill(f'{METHOD} {opening}', LINE)}")
+
+
+def _print_finding(rank: int, finding: "SharedFinding", titles: Mapping[str, str]) -> None:
+    from ctxlab.audit.overview import worth
+
+    where = f"{finding.rule}, {counted(finding.sessions, 'session')}"
+    say(f"\n{rank}. {finding.title} ({where}): {finding.worth} {finding.stake}")
+    say_indented(finding.advice)
+    if fix := finding.fix:
+        say_indented(f"Fix{' that loses nothing' * fix.is_lossless}: {fix.label}. {fix.effect}")
+        say(f"   {shlex.join(set_arguments(fix.policy))}")
+    for worst in finding.worst:
+        title = textwrap.shorten(titles[worst.session], 45, placeholder="…")
+        say(f"   {worth(worst.tokens, worst.cost_usd):>10}  {worst.session}  {title}")
+
+
+def _print_over_time(sessions: Sequence["Summary"]) -> None:
+    from ctxlab.audit.bills import over_time
+
+    unit, periods = over_time(sessions)
+    heading = f"By {unit}, UTC" + f" (the last {MAX_PERIODS_SHOWN})" * (len(periods) > MAX_PERIODS_SHOWN)
+    rows = [
+        (
+            f"{period.start:%Y-%m-%d %H:%M}" if unit == "hour" else period.start.date(),
+            f"{period.sessions:,}",
+            size(period.prompt_tokens),
+            money(period.cost_usd, period.cost_is_partial),
+        )
+        for period in periods[-MAX_PERIODS_SHOWN:]
+    ]
+    if rows:
+        say()
+        print_table([heading, "Sessions", "Tokens", "Cost"], rows, words=[heading])
+
+
+def _print_spending(found: "Overview") -> None:
+    from ctxlab.audit.spending import DIMENSIONS
+
+    for dimension, name in DIMENSIONS.items():
+        shown = found.spending[dimension][: None if dimension == "component" else MAX_NAMES_SHOWN]
+        rows = [(row.shown_name, size(row.tokens), money(row.cost_usd, row.cost_is_partial)) for row in shown]
+        if rows:
+            say()
+            print_table([f"By {name}", "Tokens", "Cost"], rows, words=[f"By {name}"])
