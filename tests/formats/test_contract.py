@@ -18,7 +18,9 @@ CREDENTIAL = b"sk-not-a-real-key"
 # These have no place for headers. Every other fixture holds the credential where its format would.
 WITHOUT_HEADERS = ("cursor", "messages", "native")
 
-pytestmark = pytest.mark.parametrize("name", [reader.name for reader in BUILT_IN])
+ONLY_SQLITE = ("langgraph", "openai-agents")
+
+pytestmark = pytest.mark.parametrize("name", [each.name for each in BUILT_IN if each.name not in ONLY_SQLITE])
 
 
 def values(name):

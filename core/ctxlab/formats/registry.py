@@ -14,6 +14,12 @@ from ctxlab.formats.claude_code import ClaudeCode
 from ctxlab.formats.codex import Codex
 from ctxlab.formats.copilot import CopilotCli
 from ctxlab.formats.cursor import Cursor
+from ctxlab.formats.frameworks.adk import Adk
+from ctxlab.formats.frameworks.agents_sdk import AgentsSdk
+from ctxlab.formats.frameworks.langchain import LangChain
+from ctxlab.formats.frameworks.langgraph import LangGraph
+from ctxlab.formats.frameworks.langsmith import LangSmith
+from ctxlab.formats.frameworks.pydantic_ai import PydanticAi
 from ctxlab.formats.gemini_cli import GeminiCli
 from ctxlab.formats.inspect import Inspect
 from ctxlab.formats.langfuse import Langfuse
@@ -56,6 +62,12 @@ BUILT_IN: tuple[type[Reader], ...] = (
     SweAgent,
     MiniSweAgent,
     OpenHands,
+    LangChain,
+    LangGraph,
+    LangSmith,
+    PydanticAi,
+    AgentsSdk,
+    Adk,
     OpenTelemetry,
     Langfuse,
     ApiCapture,
