@@ -141,7 +141,7 @@ def test_batches_and_worker_processes_make_no_difference(store, tmp_path, monkey
         agent(f"x{at}", f"s{at % 2}").talk(50 + at).save(tmp_path / f"{at}.jsonl")
     import_logs(store, [tmp_path, *sample_logs()[:1]])
     monkeypatch.setattr(batches, "BATCH_SESSIONS", 1)
-    monkeypatch.setattr(batches, "WORTH_PROCESSES", 0)
+    monkeypatch.setattr(batches, "LARGE_BYTES", 0)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     shares = []
     import_logs(batched := Store(), [tmp_path, *sample_logs()[:1]], shares.append, processes=True)

@@ -49,12 +49,13 @@ def logs(tmp_path):
     first = Log("a").talk(100, 200)
     first.save(tmp_path / "logs/a.jsonl")
     first.continued_as("b", 10).talk(400).save(tmp_path / "logs/b.jsonl")
+    os.utime(tmp_path / "logs/a.jsonl", (0, 0))
     return tmp_path / "logs"
 
 
 @pytest.mark.parametrize(
     ("steps", "left"),
-    [(1, {}), (4, {}), (9, {"a": 300}), (15, {"a": 300})],
+    [(1, {}), (4, {}), (9, {"b": 700}), (15, {"b": 700})],
     ids=["creating", "within the first save", "between saves", "before the last commit"],
 )
 def test_a_killed_import_leaves_whole_sessions_and_a_rerun_finishes(steps, left, logs, tmp_path, store):

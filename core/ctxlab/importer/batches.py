@@ -1,8 +1,9 @@
-"""Reads and saves in batches. Each is one transaction, so a killed import leaves only whole sessions."""
+"""Reads and saves in batches. Each is one transaction, so a session is listed whole or not at all."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -12,19 +13,21 @@ from ctxlab.formats.source import Source, StoredSources
 from ctxlab.importer.files import NO_CALL, LogFile
 from ctxlab.importer.fragments import Fragments
 from ctxlab.importer.misread import FORMER_READER, FORMER_VERSION, as_message_lists, misread_files
+from ctxlab.importer.order import newest_first
 from ctxlab.importer.sessions import BuiltSession, SplitFile, build, split
 from ctxlab.importer.tracking import FileTracker, Progress
 from ctxlab.store.store import SeenFile, Store
 from ctxlab.workers import local_pool, usable_cores
 
+FIRST_BATCH_BYTES = 100_000
 BATCH_BYTES = 32 << 20
 BATCH_SESSIONS = 500
 REBUILT_TOGETHER = 50
 FILES_AHEAD = 32
 WORKERS = min(8, usable_cores())
 """With more than eight, the one process that writes to the database is the limit."""
-WORTH_PROCESSES = 16 << 20
-"""Bytes, apart from the largest file, which one worker has to read alone."""
+LARGE_BYTES = 16 << 20
+"""What is worth starting processes for, apart from the largest file, which one worker reads alone."""
 Results = dict[str, BuiltSession]
 Problems = dict[str, list[Problem]]
 """By path."""
@@ -37,21 +40,32 @@ class _Batch:
     size: int = 0
     builds: dict[str, Future[BuiltSession]] = field(default_factory=dict)
 
-    @property
-    def is_full(self) -> bool:
-        return self.size >= BATCH_BYTES or len(self.session_ids) >= BATCH_SESSIONS
+    def is_full(self, limit: int) -> bool:
+        return self.size >= limit or len(self.session_ids) >= BATCH_SESSIONS
 
 
 def read_files(
-    store: Store, files: FileTracker, unread: Sequence[LogFile], progress: Progress, processes: bool
+    store: Store,
+    files: FileTracker,
+    unread: Sequence[LogFile],
+    progress: Progress,
+    processes: bool,
+    on_first: Callable[[], object] = lambda: None,
 ) -> list[str]:
-    """Returns the ids of the sessions that changed."""
-    sizes = [file.size for file in unread]
-    with local_pool(WORKERS, processes and sum(sizes) - max(sizes) >= WORTH_PROCESSES) as pool:
-        run = _BatchImporter(store, files, Fragments(store), pool, progress, sum(sizes))
-        waiting = _Batch()
+    """Stores the files' sessions, newest first, and returns the ids of those that changed."""
+    is_large, queue = is_large_import(unread), deque(newest_first(unread))
+    with (
+        store.database.importing() if is_large else nullcontext(),
+        local_pool(WORKERS, processes and is_large) as pool,
+    ):
+        run = _BatchImporter(store, files, Fragments(store), pool, progress, sum(file.size for file in queue))
+        batches, waiting = run.batches(queue, FIRST_BATCH_BYTES if is_large else BATCH_BYTES), _Batch()
+        if is_large:  # the user is waiting for something to open, so nothing goes ahead of this batch
+            run.start(first := next(batches))
+            run.save(first)
+            on_first()
         # The workers build one batch while the one before it is saved.
-        for batch in run.batches(deque(unread)):
+        for batch in batches:
             if batch.session_ids & waiting.session_ids:
                 run.save(waiting)
                 waiting = _Batch()
@@ -61,6 +75,11 @@ def read_files(
         pool.shutdown(wait=False)  # ending takes the workers a while, so they do it during the last save
         run.save(waiting)
     return run.changed
+
+
+def is_large_import(files: Sequence[LogFile]) -> bool:
+    sizes = [file.size for file in files]
+    return sum(sizes) - max(sizes, default=0) >= LARGE_BYTES
 
 
 def read_stored(
@@ -121,12 +140,15 @@ class _BatchImporter:
     done_bytes: float = 0
     changed: list[str] = field(default_factory=list)
 
-    def batches(self, queue: deque[LogFile]) -> Iterator[_Batch]:
-        """Splits the files and groups them in batches. One session's neighbouring files stay together."""
+    def batches(self, queue: deque[LogFile], limit: int) -> Iterator[_Batch]:
+        """Splits the files and groups them in batches. One session's neighbouring files stay together.
+
+        The first batch is full at `limit` bytes.
+        """
         batch = _Batch()
         ahead: deque[tuple[LogFile, Future[SplitFile]]] = deque()
         while queue or ahead:
-            while queue and len(ahead) < FILES_AHEAD:
+            while queue and len(ahead) < (FILES_AHEAD if limit == BATCH_BYTES else 1):
                 ahead.append((file := queue.popleft(), self.pool.submit(split, file)))
             file, pending = ahead.popleft()
             found = pending.result()
@@ -135,9 +157,9 @@ class _BatchImporter:
                 for companion in self.files.unread_companions(file, reader, ids):
                     ahead.appendleft((companion, self.pool.submit(split, companion)))
                     self.total_bytes += companion.size
-            if batch.is_full and not ids & batch.session_ids:
+            if batch.is_full(limit) and ids and not ids & batch.session_ids:
                 yield batch
-                batch = _Batch()
+                batch, limit = _Batch(), BATCH_BYTES
             batch.splits.append((file, found))
             batch.session_ids |= ids
             batch.size += file.size

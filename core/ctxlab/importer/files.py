@@ -62,6 +62,8 @@ class LogFile:
     """A file that was named by itself brings its sub-agents' files. A folder is taken as it is."""
     wal: bytes = b""
     """The write-ahead log that was uploaded with a SQLite database."""
+    modified: float = 0
+    """In seconds since 1970. Zero for an upload."""
 
     @classmethod
     def at(cls, path: Path, is_expected: bool = True, brings_companions: bool = False) -> "LogFile":
@@ -70,7 +72,8 @@ class LogFile:
         with suppress(OSError):  # a SQLite database in use changes only in this file
             wal = wal_of(path).stat()
             stamp += f":{wal.st_size}:{wal.st_mtime_ns}"
-        return cls(printable(path.resolve()), path, status.st_size, stamp, is_expected, brings_companions)
+        name = printable(path.resolve())
+        return cls(name, path, status.st_size, stamp, is_expected, brings_companions, b"", status.st_mtime)
 
     @classmethod
     def uploaded(cls, name: str, data: bytes) -> "LogFile":

@@ -1,6 +1,6 @@
 """Imports, refreshes and rebuilds sessions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,10 +29,12 @@ def import_logs(
     logs: Iterable[Path | LogFile],
     progress: Progress = lambda _: None,
     processes: bool = False,
+    on_first: Callable[[], object] = lambda: None,
 ) -> Imported:
-    """Imports files, folders and uploads. `progress` gets the share of the bytes that is done.
+    """Imports files, folders and uploads, newest first. `progress` gets the share of the bytes that is done.
 
-    With `processes`, a large import runs in worker processes. Threads can share only the tokenising.
+    A large import calls `on_first` once its first sessions are stored. With `processes`, it runs in worker
+    processes. Threads can share only the tokenising.
     """
     files, logs, changed = FileTracker(store), list(logs), []
     on_disk = find_files((log for log in logs if isinstance(log, Path)), files.report)
@@ -41,9 +43,10 @@ def import_logs(
         from ctxlab.importer.batches import read_files  # loads the tokenizer, NumPy and Arrow
 
         with store.database.exclusive():
-            changed = read_files(store, files, unread, progress, processes)
+            changed = read_files(store, files, unread, progress, processes, on_first)
     progress(1.0)
     unbuilt, report = store.unbuilt(), files.report
+    files.seen.sort(key=lambda file: files.met[file.path])
     for file in files.seen:
         report.problems += file.problems
         if file.session_ids and unbuilt.issuperset(file.session_ids):

@@ -25,7 +25,8 @@ class FileTracker:
         self.report = Report()
         self.wholes: dict[str, str] = {}
         """For each session that proved to be a fragment, the session that holds it."""
-        self._met: set[str] = set()
+        self.met: dict[str, int] = {}
+        """Each file's place in the order in which they were found."""
         self._versions = fingerprint([(name, reader.version) for name, reader in readers().items()])[:8]
 
     def stamp(self, file: LogFile) -> str:
@@ -34,9 +35,9 @@ class FileTracker:
 
     def unread(self, files: Iterable[LogFile]) -> Iterator[LogFile]:
         for file in files:
-            if file.stamp and file.name in self._met:
+            if file.stamp and file.name in self.met:
                 continue
-            self._met.add(file.name)
+            self.met.setdefault(file.name, len(self.met))
             seen = self.before.get(file.name)
             if file.stamp and seen and seen.stamp == self.stamp(file):
                 self.seen.append(seen)

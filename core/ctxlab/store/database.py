@@ -129,6 +129,21 @@ class Database:
         """Locks out other imports, from reading what is stored until writing what follows from it."""
         return self._locked("lock", "another import, rebuild or delete") if self.path else self._memory_lock
 
+    def importing(self) -> AbstractContextManager[object]:
+        """Shows to `is_importing`, in any process, that a long import is under way. A kill ends that too."""
+        return self._locked("import.lock", "another import") if self.path else ExitStack()
+
+    def is_importing(self) -> bool:
+        from filelock import FileLock, Timeout
+
+        if not self.path or not (path := Path(f"{self.path}.import.lock")).exists():
+            return False
+        try:
+            with FileLock(path, timeout=0, mode=0o600):
+                return False
+        except Timeout:
+            return True
+
     def _sole_writer(self) -> AbstractContextManager[object]:
         """Locks out other writers. DuckDB's own lock would let one write to a file that is being replaced."""
         return self._locked("write.lock", "another ctxlab process") if self.path else ExitStack()

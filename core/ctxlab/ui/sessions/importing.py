@@ -6,12 +6,14 @@ from pathlib import Path
 import streamlit as st
 
 from ctxlab.formats.report import Report
-from ctxlab.importer import import_logs, rebuild
+from ctxlab.importer import Imported, rebuild
 from ctxlab.importer.files import LogFile
 from ctxlab.paths import agent_folders, agent_logs
 from ctxlab.store import Store
 from ctxlab.text import counted
+from ctxlab.ui.library import library
 from ctxlab.ui.selection import selection
+from ctxlab.ui.sessions.import_job import follow_imports, start_import
 from ctxlab.ui.text import quoted
 from ctxlab.ui.widgets import table
 
@@ -44,13 +46,12 @@ def import_panel(store: Store) -> None:
                 ):
                     logs += agent_logs(agent, logs_folder) or [logs_folder]
     if logs:
-        _run(store, logs)
+        st.session_state["uploads"] += 1
+        start_import(store, logs)
+        st.rerun()
 
 
-def _run(store: Store, logs: Sequence[Path | LogFile]) -> None:
-    bar = st.progress(0.0, "Importing")
-    imported = import_logs(store, logs, lambda share: bar.progress(share, "Importing"))
-    st.session_state["uploads"] += 1
+def _conclude(imported: Imported) -> None:
     if imported.session_ids:
         selection().open(imported.session_ids[0])
     if len(imported.session_ids) == 1 and not imported.report.problems:
@@ -60,7 +61,6 @@ def _run(store: Store, logs: Sequence[Path | LogFile]) -> None:
     )
     outcome = found if imported.session_ids else "Nothing could be imported."
     st.session_state["imported"] = outcome, imported.report
-    st.rerun()
 
 
 def offer_rebuild(store: Store, outdated: Sequence[str]) -> None:
@@ -83,7 +83,9 @@ def offer_rebuild(store: Store, outdated: Sequence[str]) -> None:
 
 
 def show_last_import() -> None:
-    """Shows what the last import or rebuild did."""
+    """Shows the imports that are under way, and what the last import or rebuild did."""
+    if (store := library().store) and (imported := follow_imports(store)):
+        _conclude(imported)
     last: tuple[str, Report] | None = st.session_state.get("imported")
     if not last:
         return

@@ -1,0 +1,80 @@
+"""A large import lists its newest sessions first, each whole, and ends as a small one does."""
+
+import os
+from itertools import permutations
+
+import pytest
+
+from ctxlab.formats.report import Report
+from ctxlab.importer import batches, import_logs
+from ctxlab.importer.files import find_files
+from ctxlab.importer.order import newest_first
+from ctxlab.store import Store
+from tests.formats.claude_logs import Log
+from tests.importer.stored import contents, prompt_totals
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """Makes any import a large one, with a batch for each session."""
+    monkeypatch.setattr(batches, "LARGE_BYTES", 0)
+    monkeypatch.setattr(batches, "BATCH_SESSIONS", 1)
+
+
+def age(folder, *names):
+    """Dates the files in this order, the oldest first."""
+    for second, name in enumerate(names):
+        os.utime(folder / name, (second, second))
+
+
+def test_the_newest_session_can_be_opened_before_an_older_one_is_stored(large, tmp_path):
+    for name, prompt in {"a": 100, "b": 200, "c": 300}.items():
+        Log(name).talk(prompt).save(tmp_path / f"logs/{name}.jsonl")
+    age(tmp_path / "logs", "c.jsonl", "a.jsonl", "b.jsonl")
+    store, other, seen = Store(tmp_path / "db"), Store(tmp_path / "db"), []
+
+    def look():
+        seen.append((prompt_totals(other), other.load("b"), other.database.is_importing()))
+
+    imported = import_logs(store, [tmp_path / "logs"], on_first=look)
+    assert seen == [({"b": 200}, store.load("b"), True)]
+    assert imported.changed == ["b", "a", "c"]
+    assert imported.session_ids == ["a", "b", "c"]
+    assert not other.database.is_importing()
+
+
+def test_a_small_import_is_one_transaction(store, tmp_path):
+    for name in "ab":
+        Log(name).talk(100).save(tmp_path / f"{name}.jsonl")
+    seen = []
+    import_logs(store, [tmp_path], lambda _: seen.append(len(prompt_totals(store))), on_first=pytest.fail)
+    assert seen == [0, 0, 2]
+
+
+def test_sub_agents_files_stay_with_their_session(tmp_path):
+    owners = {
+        "a.jsonl": "a",
+        "agent-1.jsonl": "b",
+        "c.jsonl": "c",
+        "b.jsonl": "b",
+        "a/subagents/agent-2.jsonl": "a",
+    }
+    for name, session in owners.items():
+        Log(session).talk(100).save(tmp_path / name)
+    age(tmp_path, *owners)
+    ordered = newest_first(list(find_files([tmp_path], Report())))
+    assert [owners[file.content.relative_to(tmp_path).as_posix()] for file in ordered] == list("aabbc")
+
+
+def test_the_files_dates_do_not_change_what_is_stored(request, store, tmp_path):
+    first = Log("a").talk(100, 200)
+    first.save(tmp_path / "a.jsonl")
+    first.continued_as("b", 10).talk(400).save(tmp_path / "b.jsonl")
+    first.continued_as("c", 20).talk(500).save(tmp_path / "c.jsonl")
+    import_logs(store, [tmp_path])
+    assert prompt_totals(store) == {"a": 300, "b": 400, "c": 500}
+    request.getfixturevalue("large")
+    for names in permutations(["a.jsonl", "b.jsonl", "c.jsonl"]):
+        age(tmp_path, *names)
+        import_logs(other := Store(), [tmp_path])
+        assert contents(other) == contents(store)
