@@ -10,6 +10,7 @@ from ctxlab.importer import batches, import_logs
 from ctxlab.importer.files import find_files
 from ctxlab.importer.order import newest_first
 from ctxlab.store import Store
+from ctxlab.store.database import is_importing
 from tests.formats.claude_logs import Log
 from tests.importer.stored import contents, prompt_totals
 
@@ -34,13 +35,13 @@ def test_the_newest_session_can_be_opened_before_an_older_one_is_stored(large, t
     store, other, seen = Store(tmp_path / "db"), Store(tmp_path / "db"), []
 
     def look():
-        seen.append((prompt_totals(other), other.load("b"), other.database.is_importing()))
+        seen.append((prompt_totals(other), other.load("b"), is_importing(tmp_path / "db")))
 
     imported = import_logs(store, [tmp_path / "logs"], on_first=look)
     assert seen == [({"b": 200}, store.load("b"), True)]
     assert imported.changed == ["b", "a", "c"]
     assert imported.session_ids == ["a", "b", "c"]
-    assert not other.database.is_importing()
+    assert not is_importing(tmp_path / "db")
 
 
 def test_a_small_import_is_one_transaction(store, tmp_path):

@@ -57,6 +57,19 @@ def migrations() -> list[str]:
     return [script.read_text(encoding="utf-8") for script in sorted(MIGRATIONS.glob("*.sql"))]
 
 
+def is_importing(database: Path | None) -> bool:
+    """Whether any process is running a large import into the database. It does not open the file."""
+    from filelock import FileLock, Timeout
+
+    if not database or not (lock := Path(f"{database.resolve()}.import.lock")).exists():
+        return False
+    try:
+        with FileLock(lock, timeout=0, mode=0o600):
+            return False
+    except Timeout:
+        return True
+
+
 class Database:
     """A file, or without a path a private database in memory."""
 
@@ -130,19 +143,8 @@ class Database:
         return self._locked("lock", "another import, rebuild or delete") if self.path else self._memory_lock
 
     def importing(self) -> AbstractContextManager[object]:
-        """Shows to `is_importing`, in any process, that a long import is under way. A kill ends that too."""
+        """Shows to `is_importing`, in any process, that a large import is under way. A kill ends that too."""
         return self._locked("import.lock", "another import") if self.path else ExitStack()
-
-    def is_importing(self) -> bool:
-        from filelock import FileLock, Timeout
-
-        if not self.path or not (path := Path(f"{self.path}.import.lock")).exists():
-            return False
-        try:
-            with FileLock(path, timeout=0, mode=0o600):
-                return False
-        except Timeout:
-            return True
 
     def _sole_writer(self) -> AbstractContextManager[object]:
         """Locks out other writers. DuckDB's own lock would let one write to a file that is being replaced."""

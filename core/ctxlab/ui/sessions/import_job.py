@@ -11,6 +11,7 @@ from ctxlab.importer import Imported, import_logs
 from ctxlab.importer.files import LogFile
 from ctxlab.jobs import Job, StoppedError, local_job
 from ctxlab.store import Store
+from ctxlab.store.database import is_importing
 from ctxlab.store.jobs import JobRecord, delete_job, load_jobs
 from ctxlab.ui.jobs import show_job_progress
 from ctxlab.ui.text import quoted
@@ -60,7 +61,7 @@ def follow_imports(store: Store) -> Imported | None:
             delete_job(store, record)
         else:
             _offer_to_continue(store, record)
-    if not running and store.database.is_importing():
+    if not running and is_importing(store.database.path):
         st.info(ELSEWHERE)
     job: Job | None = st.session_state.get(FOLLOWED)
     if not job or (job.record.id in running and not job.wait(0)):
