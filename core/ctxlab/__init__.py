@@ -16,7 +16,7 @@ _HOMES = {
     "ToolCall": "integrations.context",
     "arun_subagent": "integrations.subagent",
     "load_policy": "assembler.policy_files",
-    "record": "integrations.anthropic_sdk",
+    "record": "integrations.record",
     "replay_recording": "integrations.replaying",
     "run_subagent": "integrations.subagent",
 }
@@ -25,10 +25,10 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from ctxlab.assembler.policy_files import load_policy as load_policy
     from ctxlab.errors import CtxlabError as CtxlabError
-    from ctxlab.integrations.anthropic_sdk import record as record
     from ctxlab.integrations.context import Chunk as Chunk
     from ctxlab.integrations.context import Context as Context
     from ctxlab.integrations.context import ToolCall as ToolCall
+    from ctxlab.integrations.record import record as record
     from ctxlab.integrations.replaying import replay_recording as replay_recording
     from ctxlab.integrations.subagent import arun_subagent as arun_subagent
     from ctxlab.integrations.subagent import run_subagent as run_subagent

@@ -20,6 +20,7 @@ from ctxlab.live.summaries import Summarising, folds, replay_with
 from ctxlab.live.windows import Windows
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
+from ctxlab.wire.protocols import APIS
 from tests.browser.driving import free_port, listening
 from tests.live.asking import finished, tickets, windows_of
 from tests.proxy.agent import policy_of, proxy_to, recorded
@@ -28,6 +29,7 @@ from tests.replay.scripts import Script
 GGUF, PROGRAM = os.environ.get("LLAMA_GGUF"), shutil.which("llama-server")
 MODEL, WINDOW = "local", 1024
 pytestmark = pytest.mark.skipif(not (GGUF and PROGRAM), reason="needs llama-server on PATH, and LLAMA_GGUF")
+each_api = pytest.mark.parametrize("api", APIS.values(), ids=APIS)
 
 
 @pytest.fixture(scope="module")
@@ -47,38 +49,44 @@ def finish(llama):
     return lambda plan: finished(plan, SimpleNamespace(url=llama), key="", timeout=300)
 
 
-def test_a_summary_is_written_and_a_rerun_reads_it(finish):
+@each_api
+def test_a_summary_is_written_and_a_rerun_reads_it(finish, api):
     script = Script(system=10).user("My booking is ZX_4471. I fly to Oslo on Friday.").say("Noted.")
     session = (
         script.user("I want a window seat.").say("Done.").user("Where do I fly?").say("To Oslo.").session()
     )
     settings = ("compaction.threshold=300", "compaction.keep_recent=1", "compaction.summary_tokens=40")
     replayer, policy = Replayer(session), load_policy("as-logged", settings)
-    plan = Summarising(replayer, policy, Store(), MODEL)
+    plan = Summarising(replayer, policy, Store(), MODEL, api=api)
     written = finish(plan)
     assert (written.job.problem, len(written.results)) == ("", 1)
     outcome, _ = replay_with(replayer, policy, plan.cached())
     assert [it.is_written for it in folds(outcome)] == [True]
 
-    windows = Windows(session.main, replayer.baseline, outcome, MODEL, max_tokens=40)
-    assert (
-        written.results[0].text.split()[0] in windows.request(3).params["messages"][0]["content"][0]["text"]
-    )
+    windows = Windows(session.main, replayer.baseline, outcome, MODEL, max_tokens=40, api=api)
+    assert written.results[0].text.split()[0] in api.request(windows.request(3).params).blocks[1].text
     rerun = finish(Rerun(windows, [3], control=True))
     assert not rerun.job.problem
     assert [bool(it.answer.text) for it in rerun.results] == [True, True]
-    assert finish(Counting(windows, [3])).results[0].exact == rerun.results[0].answer.usage.prompt
+    if api.count_path:
+        assert finish(Counting(windows, [3])).results[0].exact == rerun.results[0].answer.usage.prompt
 
 
-def test_a_window_with_tool_calls_is_accepted(finish):
-    run = finish(Rerun(windows_of(tickets(), model=MODEL, max_tokens=12), [2]))
+@each_api
+def test_a_window_with_tool_calls_is_accepted(finish, api):
+    run = finish(Rerun(windows_of(tickets(), model=MODEL, max_tokens=12, api=api), [2]))
     assert not run.job.problem
     assert run.results[0].answer.usage.output > 0
 
 
-def test_a_small_probe_is_answered_and_one_beyond_the_window_overflows(finish):
+@each_api
+def test_a_small_probe_is_answered_and_one_beyond_the_window_overflows(finish, api):
     haystack = Haystack.of(tickets(), MODEL)
-    run = finish(Probing(Probe(MODEL, "facts", [150, 3 * WINDOW], depths=[0.5], answer_tokens=40), haystack))
+    run = finish(
+        Probing(
+            Probe(MODEL, "facts", [150, 3 * WINDOW], depths=[0.5], answer_tokens=40, api=api.name), haystack
+        )
+    )
     short, long = run.results
     assert not run.job.problem
     assert short.is_correct is not None

@@ -3,26 +3,29 @@
 import base64
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from platformdirs import user_data_path
 
 from ctxlab.assembler.history import is_conversation
 from ctxlab.assembler.policy import Policy
-from ctxlab.assembler.policy_files import load_policy
+from ctxlab.assembler.policy_files import load_policy, parse_policy, policy_toml
 from ctxlab.assembler.summaries import SUMMARY_PROMPT
 from ctxlab.assembler.window import make_entry
 from ctxlab.builder import ThreadBuilder
 from ctxlab.errors import CtxlabError
+from ctxlab.integrations.context_file import ContextSettings, OpenRequest, SavedContext
+from ctxlab.integrations.context_history import HeldMessage, read_history, unanswered
 from ctxlab.json_text import plain_copy
 from ctxlab.memory.scratch import ScratchStore
 from ctxlab.model import Block, Thread
 from ctxlab.runtime.call import Call
-from ctxlab.runtime.clients import Client, Routine, arun, run
+from ctxlab.runtime.clients import Client, Routine, Sender, arun, run
 from ctxlab.runtime.conversation import Conversation, Draft, RequestReport, window_limit
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.prompt import tagged_prompt
@@ -33,9 +36,9 @@ from ctxlab.runtime.tracker import MatchNote
 from ctxlab.text import encodable
 from ctxlab.wire.blocks import as_text, image, tool_schema
 from ctxlab.wire.media import media_type
-from ctxlab.wire.protocols import ANTHROPIC, CHAT, read_reply
+from ctxlab.wire.protocols import ANTHROPIC, CHAT, RESPONSES, api_named, read_reply
 from ctxlab.wire.tools import call_input
-from ctxlab.wire.types import Json, Part, Reply, Request
+from ctxlab.wire.types import Api, Json, Part, Reply, Request
 
 READ_SCRATCH = ScratchStore.tool["name"]
 
@@ -57,7 +60,8 @@ class ToolCall(NamedTuple):
 class Context:
     """Keeps an agent's history, and gives each request under a policy. Not to be shared between threads.
 
-    `policy` is a preset's name, a TOML file or a `Policy`.
+    `policy` is a preset's name, a TOML file or a `Policy`. `api` is that of `request`: "anthropic",
+    "openai-responses" or "openai-chat". `history` is the conversation so far, in any provider's form.
     `summariser` writes the policy's summaries. Without one they are extracts chosen by rule. `scratch` is
     the store's folder, `log` a file or folder to record to, and `limit` the model's window if it is unlisted.
     """
@@ -67,8 +71,10 @@ class Context:
         policy: Policy | str | Path,
         *,
         model: str,
+        api: str = ANTHROPIC.name,
         system: str | Iterable[Mapping[str, Any]] | None = "",
         tools: Iterable[Mapping[str, Any]] = (),
+        history: Iterable[Any] = (),
         summariser: "Client | None" = None,
         summary_model: str | None = None,
         summary_prompt: str = SUMMARY_PROMPT,
@@ -77,38 +83,68 @@ class Context:
         limit: int | None = None,
     ) -> None:
         self.policy = policy if isinstance(policy, Policy) else load_policy(policy)
-        self.model = model
-        if not (summariser is None or callable(summariser) or hasattr(summariser, "messages")):
-            raise CtxlabError("summariser must be a client or a function. Name its model with summary_model.")
+        self.model, self._api = model, api_named(api)
+        self._settings = ContextSettings(
+            model,
+            api,
+            _system_parts(system),
+            plain_copy(list(tools)),
+            summary_model,
+            summary_prompt,
+            window_limit(self.policy, model, limit),
+        )
+        self._summariser = _summariser(summariser, self._api, self._settings)
         self.scratch = ScratchStore(scratch or user_data_path("ctxlab", appauthor=False) / "scratch")
-        definitions = plain_copy([*tools, *([ScratchStore.tool] if self.policy.scratch else [])])
-        names = [tool_schema(tool).tool for tool in definitions]
-        if len(set(names)) < len(names):
-            raise CtxlabError(f"Two tools share a name: {', '.join(names)}.")
-        self._opening = _opening(blank_request(ANTHROPIC, model, self.policy), definitions, system)
-        self._limit = window_limit(self.policy, model, limit)
+        self._set_head(
+            [*self._settings.tools, *plain_copy([ScratchStore.tool] if self.policy.scratch else [])]
+        )
         if isinstance(log, str | PathLike):
             log = Recording(Log(log), Thread("main"), self.policy)
-        writer = None if summariser is None else Summariser(summariser, summary_model, summary_prompt)
-        self.conversation = Conversation(self.policy, ThreadBuilder(), self.scratch, writer, log)
-        shown = [tool_schema(tool) for tool in definitions if not tool.get("defer_loading")]
-        self._deferred = [tool_schema(tool) for tool in definitions if tool.get("defer_loading")]
-        self._head = [
-            *(
-                replace(block, pinned=bool(self.policy.scratch) and block.tool == READ_SCRATCH)
-                for block in shown
-            ),
-            *(block for block in self._opening.blocks if block.kind == "system"),
-        ]
-        self._messages: list[list[Block]] = []
-        self._parts: list[Sequence[Part | None]] = []
-        """For each message, where its blocks are in a reply."""
-        self._turn = 0
+        self.conversation = Conversation(self.policy, ThreadBuilder(), self.scratch, self._summariser, log)
+        self._messages = read_history(history, self._api)
+        self._unanswered = unanswered(self._messages)
         self._draft: Draft | None = None
-        self._drafted = 0
-        """How many messages the draft holds."""
+        self._drafted: OpenRequest | None = None
+        """What the draft was made from."""
         self._report = RequestReport()
-        self._unanswered: list[str] = []
+
+    def save(self, path: str | Path) -> None:
+        """Writes all that `load` needs to go on, at any point. No client or key is saved."""
+        conversation, drafted = self.conversation, self._drafted
+        SavedContext(
+            policy_toml(self.policy),
+            self._settings,
+            bool(self._summariser),
+            self._messages,
+            self._unanswered,
+            conversation.saved(drafted.blocks if drafted else None),
+            drafted,
+            conversation.recording.log.end() if conversation.recording else None,
+        ).write(Path(path).expanduser())
+
+    @classmethod
+    def load(
+        cls,
+        path: str | Path,
+        *,
+        summariser: "Client | None" = None,
+        scratch: str | Path | None = None,
+        log: str | Path | None = None,
+    ) -> Self:
+        """Returns the saved context, whose next request is the one that it would have made.
+
+        `log` goes on where it ended. If it has changed since, the conversation is written to it anew.
+        """
+        try:
+            saved = SavedContext.read(Path(path).expanduser())
+            if saved.has_summariser and summariser is None:
+                raise CtxlabError(f"{path} was saved with a summariser. Pass one to load.")
+            policy = parse_policy(saved.policy.encode())
+            context = cls(policy, **asdict(saved.settings), summariser=summariser, scratch=scratch)
+            context._resume(saved, log)
+        except (ValueError, LookupError) as error:
+            raise CtxlabError(f"{path} is damaged: {error}") from error
+        return context
 
     def add_user(
         self,
@@ -169,7 +205,7 @@ class Context:
         return [call for call in made if call not in own]
 
     def request(self) -> Json:
-        """Returns the parameters for `client.messages.create`. They stay the same until more is added."""
+        """Returns the parameters for the `create` of the context's API. They stay until more is added."""
         return copy.deepcopy(run(self._prepare()).written.params)
 
     async def arequest(self) -> Json:
@@ -178,10 +214,11 @@ class Context:
 
     def openai_request(self) -> Json:
         """Returns the same window as parameters for `client.chat.completions.create`."""
-        draft, request = run(self._prepare()), blank_request(CHAT, self.model)
-        # Chat Completions has no tool search, so deferred tools are declared like the others.
-        deferred = [make_entry(replace(block, id=-(10**6) - at)) for at, block in enumerate(self._deferred)]
-        return copy.deepcopy(self.conversation.write(request, draft.assembled, draft.parts, deferred).params)
+        return self._written_in(CHAT)
+
+    def responses_request(self) -> Json:
+        """Returns the same window as parameters for `client.responses.create`."""
+        return self._written_in(RESPONSES)
 
     def prompt(self) -> str:
         """Returns the same window as one text in tagged sections."""
@@ -192,32 +229,84 @@ class Context:
         """What the policy made of the latest request."""
         return self._report
 
+    def _set_head(self, definitions: list[Json]) -> None:
+        """Sets the blocks of the tools and the system prompt, and the request that they are written into."""
+        schemas = [tool_schema(tool) for tool in definitions]
+        if len({block.tool for block in schemas}) < len(schemas):
+            raise CtxlabError(f"Two tools share a name: {', '.join(block.tool for block in schemas)}.")
+        is_anthropic, self._deferred = self._api is ANTHROPIC, []
+        self._head: list[Block] = []
+        for tool, block in zip(definitions, schemas, strict=True):
+            if is_anthropic and tool.get("defer_loading"):
+                self._deferred.append(block)
+            else:
+                self._head.append(
+                    replace(block, pinned=bool(self.policy.scratch) and block.tool == READ_SCRATCH)
+                )
+        opening = _opening(
+            blank_request(ANTHROPIC, self.model, self.policy),
+            definitions * is_anthropic,
+            self._settings.system,
+        )
+        self._head += (block for block in opening.blocks if block.kind == "system")
+        self._opening = opening if is_anthropic else blank_request(self._api, self.model)
+        self._head_parts: Sequence[Part | None] = opening.parts if is_anthropic else [None] * len(self._head)
+
+    def _resume(self, saved: SavedContext, log: str | Path | None) -> None:
+        continued = Log.continued(log, saved.log) if log and saved.log else None
+        recording = Recording(continued or Log(log), Thread("main"), self.policy) if log else None
+        self.conversation = Conversation.resumed(
+            saved.conversation,
+            self.policy,
+            self.scratch,
+            self._summariser,
+            recording,
+            is_recorded=bool(continued),
+        )
+        self._messages, self._unanswered = saved.messages, saved.unanswered
+        if saved.request:
+            run(self._make_draft(saved.request.messages, saved.request.time))
+
+    def _written_in(self, api: Api) -> Json:
+        draft, request = run(self._prepare()), blank_request(api, self.model)
+        # Anthropic's tool search does not carry over, so its deferred tools are declared like the others.
+        deferred = [make_entry(replace(block, id=-(10**6) - at)) for at, block in enumerate(self._deferred)]
+        return copy.deepcopy(self.conversation.write(request, draft.assembled, draft.parts, deferred).params)
+
     def _add(self, *message: Block) -> None:
-        self._messages.append(_encodable(message))
-        self._parts.append([None] * len(message))
+        self._messages.append(HeldMessage(_encodable(message)))
 
     def _prepare(self) -> Routine[Draft]:
         """Returns the draft, which is made anew if a message was added since, or while it was being made."""
-        while not self._draft or self._drafted != len(self._messages):
-            call = Call(self._head, list(self._messages), [], model=self.model, limit=self._limit)
-            origins = list(chain(self._opening.parts, *self._parts))
-            draft = yield from self.conversation.prepare(call, self._turn, self._opening, origins)
-            if not self._turn and not any(map(is_conversation, draft.report.window)):
-                raise CtxlabError("There is nothing to answer yet. Add a user message first.")
-            self._draft, self._drafted, self._report = draft, len(call.messages), draft.report
+        while not (self._draft and self._drafted and self._drafted.messages == len(self._messages)):
+            yield from self._make_draft(len(self._messages))
         return self._draft
 
+    def _make_draft(self, count: int, time: datetime | None = None) -> Routine[None]:
+        """Drafts the request that holds the first `count` messages."""
+        conversation, messages = self.conversation, self._messages[:count]
+        blocks, first_id = [message.blocks for message in messages], conversation.next_id
+        call = Call(self._head, blocks, [], time, model=self.model, limit=self._settings.limit)
+        origins = list(chain(self._head_parts, *(message.parts for message in messages)))
+        draft = yield from conversation.prepare(call, conversation.turns, self._opening, origins)
+        if not conversation.turns and not any(map(is_conversation, draft.report.window)):
+            raise CtxlabError("There is nothing to answer yet. Add a user message first.")
+        self._draft, self._drafted, self._report = (
+            draft,
+            OpenRequest(count, first_id, draft.time),
+            draft.report,
+        )
+
     def _commit(self, reply: Reply) -> None:
-        """Adds a reply. Without a request before it, it is earlier history, as in a resumed conversation."""
-        draft = self._draft
-        at = self._drafted if draft else len(self._messages)  # before any message that came during the call
-        self._messages.insert(at, reply.blocks)
-        # Some servers give a call no id. It is written anew, with one that its result can name.
-        self._parts.insert(at, [None if _lacks_id(part.block) else part for part in reply.parts])
+        """Adds a reply. Without a request before it, it is earlier history."""
+        draft, drafted = self._draft, self._drafted
+        at = drafted.messages if drafted else len(self._messages)  # before any that came during the call
+        self._messages[at:at] = [HeldMessage.of(message) for message in reply.messages]
         if draft:
             key = reply.id and f"{reply.id} {draft.time}"  # local servers reuse ids
             call = Call([], [], reply.blocks, usage=reply.usage, call_key=key)
-            self._draft, self._turn = None, self.conversation.commit(draft, call, reply, MatchNote())
+            self.conversation.commit(draft, call, reply, MatchNote())
+            self._draft = self._drafted = None
 
     def _answer(self, call_id: str) -> None:
         if call_id not in self._unanswered:
@@ -236,21 +325,29 @@ class Context:
         return not is_stored and all(result.tokens <= limit for limit in limits if limit is not None)
 
 
-def _lacks_id(block: Block) -> bool:
-    return block.kind == "tool_call" and not block.call_id
+def _summariser(client: "Client | None", api: Api, settings: ContextSettings) -> Summariser | None:
+    """A function is given requests in the context's own API."""
+    if client is None:
+        return None
+    if callable(client):
+        client = Sender(api, client)
+    elif not (isinstance(client, Sender) or hasattr(client, "messages") or hasattr(client, "chat")):
+        raise CtxlabError("summariser must be a client or a function. Name its model with summary_model.")
+    return Summariser(client, settings.summary_model, settings.summary_prompt)
 
 
 def _encodable(blocks: Iterable[Block]) -> list[Block]:
     return [replace(block, text=encodable(block.text), source=encodable(block.source)) for block in blocks]
 
 
-def _opening(blank: Request, tools: list[Json], system: str | Iterable[Mapping[str, Any]] | None) -> Request:
-    """Returns a request with the caller's tools and system prompt as given, and no messages."""
+def _system_parts(system: str | Iterable[Mapping[str, Any]] | None) -> list[Json]:
     parts = [ANTHROPIC.part(Block("system", system))] if isinstance(system, str) else list(system or ())
-    head = {
-        "tools": [ANTHROPIC.tools(tool, "")[0] for tool in tools],
-        "system": [{"type": "text"} | part for part in plain_copy(parts) if part["text"].strip()],
-    }
+    return [{"type": "text"} | part for part in plain_copy(parts) if part["text"].strip()]
+
+
+def _opening(blank: Request, tools: list[Json], system: list[Json]) -> Request:
+    """Returns an Anthropic request with the caller's tools and system prompt as given, and no messages."""
+    head = {"tools": [ANTHROPIC.tools(tool, "")[0] for tool in tools], "system": system}
     return ANTHROPIC.request(blank.body | {key: value for key, value in head.items() if value})
 
 

@@ -9,7 +9,7 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.context import Context, ToolCall
-from ctxlab.runtime.clients import Client, Routine, arun, run, sender_for
+from ctxlab.runtime.clients import Client, Routine, Sender, arun, run, sender_in
 from ctxlab.runtime.summaries import cut_to_tokens
 from ctxlab.wire.protocols import read_reply
 
@@ -23,6 +23,8 @@ LAST_CALL = "There are no turns left. Give your conclusion now."
 
 class Options(TypedDict):
     model: str
+    api: NotRequired[str]
+    """As for a `Context`. By default the client and the model decide."""
     system: NotRequired[str]
     tools: NotRequired[Iterable[Mapping[str, Any]]]
     execute: NotRequired[Callable[[ToolCall], Any]]
@@ -55,14 +57,17 @@ def _work(
     turns, tokens = options.get("max_turns", 20), options.get("conclusion_tokens", 400)
     if min(turns, tokens) < 1:
         raise CtxlabError("max_turns and conclusion_tokens must be 1 or more.")
-    context = _clean_context(client, options, tokens)
+    if not (known := Options.__annotations__.keys()) >= options.keys() or "model" not in options:
+        raise TypeError(f"A sub-agent needs model, and takes only {', '.join(known)}.")
+    sender = sender_in(options.get("api"), client, options["model"])
+    context = _clean_context(sender, options, tokens)
     context.add_user(brief)
     for left in reversed(range(turns)):
         if not left and turns > 1:
             context.add_user(LAST_CALL)
         request = yield partial(next_request, context)
-        forbidden = {"tool_choice": {"type": "none"}} if not left and "tools" in request else {}
-        response = yield from sender_for(client).ask(request | forbidden)
+        forbidden = {"tool_choice": sender.api.no_tools} if not left and "tools" in request else {}
+        response = yield from sender.ask(request | forbidden)
         calls, reply = context.add_reply(response), read_reply(response)
         if not left or not (reply.calls or reply.is_paused):
             break
@@ -79,9 +84,7 @@ def _work(
     return conclusion if reply.is_finished else f"{conclusion}\n[unfinished: {reply.stop_reason}]"
 
 
-def _clean_context(client: Client, options: Options, tokens: int) -> Context:
-    if not (known := Options.__annotations__.keys()) >= options.keys() or "model" not in options:
-        raise TypeError(f"A sub-agent needs model, and takes only {', '.join(known)}.")
+def _clean_context(sender: Sender, options: Options, tokens: int) -> Context:
     if options.get("tools") and "execute" not in options:
         raise TypeError("A sub-agent with tools needs execute.")
     parent, policy = options.get("parent"), options.get("policy", Policy())
@@ -90,9 +93,10 @@ def _clean_context(client: Client, options: Options, tokens: int) -> Context:
     return Context(
         policy,
         model=options["model"],
+        api=sender.api.name,
         system=f"{options.get('system', '')}\n\n{INSTRUCTIONS.format(tokens=tokens)}".lstrip(),
         tools=options.get("tools", ()),
-        summariser=client,
+        summariser=sender,
         scratch=parent.scratch.folder if parent else None,
         log=recording.for_subagent(policy, options.get("call_id", "")) if recording else None,
     )

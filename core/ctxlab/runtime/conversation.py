@@ -8,12 +8,14 @@ from collections.abc import Collection, Iterable, Mapping, MutableMapping, Seque
 from dataclasses import dataclass, field
 from dataclasses import replace as replace_fields
 from datetime import UTC, datetime
+from typing import Self
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.window import Entry
-from ctxlab.builder import Mark, ThreadBuilder
+from ctxlab.builder import Mark, ThreadBuilder, restored_builder
 from ctxlab.errors import CtxlabError
 from ctxlab.model import Block, Component, Turn
 from ctxlab.prices import Prices
@@ -66,6 +68,16 @@ class Draft:
     report: RequestReport
 
 
+class SavedConversation(Struct, frozen=True):
+    """What a conversation needs to assemble its turns again. Saved contexts hold one."""
+
+    blocks: list[Block]
+    turns: list[tuple[Turn, Supplied]]
+    summaries: list[Block]
+    summary_calls: dict[str, Turn]
+    """By the summary's key."""
+
+
 def window_limit(policy: Policy, model: str, limit: int | None) -> int | None:
     """Returns the model's window size. Raises `CtxlabError` if it is unknown and the policy needs it."""
     limit = limit or Prices().window(model)
@@ -106,12 +118,63 @@ class Conversation:
         self.sizer, self._signatures = Sizer(), ThinkingSignatures()
         self._history, self._summariser, self._summaries = history, summariser, SummaryCache(summaries)
         self._windows = ThreadAssembler(policy, history.blocks, self._summaries, self.sizer, scratch)
-        self._corrections: dict[int, tuple[Block, ...]] = {}
-        """By turn: the unlogged blocks for what its bill showed beyond the estimate."""
+        self._supplied: dict[int, Supplied] = {}
+        """By turn."""
+        self._summary_calls: dict[str, Turn] = {}
         self._untouched = {0}
         """The turns in whose whole lineage the policy was never allowed to edit."""
         self._has_stopped = False
         self._lock = threading.Lock()
+
+    @classmethod
+    def resumed(
+        cls,
+        saved: SavedConversation,
+        policy: Policy,
+        scratch: MutableMapping[str, str],
+        summariser: Summariser | None,
+        recording: Recording | None,
+        *,
+        is_recorded: bool,
+    ) -> Self:
+        """Goes on from `saved`, calling no model. Unless it `is_recorded` already, it is written out."""
+        history = restored_builder(saved.blocks, ((turn, {}) for turn, _ in saved.turns))
+        conversation = cls(policy, history, scratch, summariser, None, saved.summaries)
+        conversation._summary_calls = saved.summary_calls
+        for turn, supplied in saved.turns:
+            assembly = conversation.restore(turn, supplied, {}).assembly
+            if policy.recall:
+                save_originals(policy.recall, assembly.edits)
+            if recording and is_recorded:
+                recording.skip(turn, assembly)
+            elif recording:
+                with log_errors():
+                    recording.turn(turn, assembly, history.blocks, supplied, MatchNote())
+        if recording and not is_recorded:
+            with log_errors():
+                for summary in saved.summaries:
+                    facts = saved.summary_calls[summary.source]
+                    shown = Block("earlier", tokens=facts.usage.prompt if facts.usage else 0)
+                    recording.summary(facts, shown, summary if summary.text else None)
+        conversation.recording = recording
+        return conversation
+
+    def saved(self, blocks: int | None = None) -> SavedConversation:
+        """Returns the committed turns. `blocks` is an earlier `next_id`, to leave out a draft's blocks."""
+        with self._lock:
+            turns = [(turn, self._supplied[turn.number]) for turn in self._history.turns]
+            return SavedConversation(
+                self._history.blocks[:blocks], turns, self._summaries.blocks, dict(self._summary_calls)
+            )
+
+    @property
+    def turns(self) -> int:
+        return len(self._history.turns)
+
+    @property
+    def next_id(self) -> int:
+        """The id that the next new block gets."""
+        return self._history.next_id
 
     def prepare(
         self,
@@ -194,7 +257,7 @@ class Conversation:
                     self.recording.turn(turn, assembled.assembly, history.blocks, supplied, note)
         return turn.number
 
-    def restore(self, logged: Turn, supplied: Supplied, blocks: Mapping[int, Block]) -> None:
+    def restore(self, logged: Turn, supplied: Supplied, blocks: Mapping[int, Block]) -> AssembledTurn:
         """Assembles a recorded turn again, to go on from it. The history must hold it already."""
         turn = self._history.turns[logged.number - 1]
         assembled = self._windows.assemble(supplied.turn(logged), supplied.may_edit, supplied.rankings)
@@ -204,6 +267,7 @@ class Conversation:
         self.sizer.is_billed |= bool(turn.usage and turn.usage.prompt)
         if self.recording:
             self.recording.restore(turn, assembled.assembly, logged, blocks)
+        return assembled
 
     def _compacted_by_provider(self, draft: Draft, call: Call) -> Draft:
         """Returns the draft with the window that the model answered from, which the bill is for."""
@@ -218,7 +282,7 @@ class Conversation:
 
     def _keep(self, turn: Turn, assembled: AssembledTurn, supplied: Supplied) -> None:
         self._windows.commit(assembled, turn.number, turn.usage)
-        self._corrections[turn.number] = supplied.learned
+        self._supplied[turn.number] = supplied
         self._has_stopped |= supplied.stops_editing
         if self._is_untouched(assembled):
             self._untouched.add(turn.number)
@@ -231,7 +295,7 @@ class Conversation:
         history, sizer = self._history, self.sizer
         sizer.model, sizer.has_tools = call.model, any(block.kind == "tool_schema" for block in call.head)
         overhead = [Block("overhead", tokens=sizer.hidden)] if sizer.hidden else []
-        unlogged = self._corrections[parent] if parent else self._register(overhead)
+        unlogged = self._supplied[parent].learned if parent else self._register(overhead)
         first_new = history.next_id
         restate(history, call, parent, previous_head)
         _pair_results_again(history)
@@ -251,16 +315,18 @@ class Conversation:
         self, summariser: Summariser, request: SummaryRequest, model: str, protocol: Protocol
     ) -> Routine[None]:
         """Asks for a summary, and caches it. After a refusal or an empty answer, a stand-in is used."""
-        sender, model, time = sender_for(summariser.client, protocol), summariser.model or model, now()
+        model = summariser.model or model
+        sender, time = sender_for(summariser.client, protocol, model), now()
         reply = read_reply((yield from sender.ask(request.params(model, summariser.prompt, sender.api))))
         text = "" if reply.is_refusal else reply.text.strip()
+        facts = Turn(1, usage=reply.usage, model=model, time=time, call_key=reply.id)
         with self._lock:
             if request.key not in self._summaries:  # or another draft was quicker, and may have been sent
                 self._summaries.add(request.key, text)
+                self._summary_calls[request.key] = facts
             if self.recording:
                 with log_errors():
                     shown = self.sizer.sized(Block("user", request.question(summariser.prompt)))
-                    facts = Turn(1, usage=reply.usage, model=model, time=time, call_key=reply.id)
                     self.recording.summary(facts, shown, self._summaries.get(request, self.sizer))
 
     def _report(self, assembled: AssembledTurn, written: WrittenRequest) -> RequestReport:

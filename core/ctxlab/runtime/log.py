@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -41,6 +41,15 @@ def log_errors(work: str = "record a call") -> Iterator[None]:
         logger.warning("ctxlab could not %s: %s: %s", work, type(error).__name__, error)
 
 
+class LogEnd(msgspec.Struct, frozen=True):
+    """How far a session had been written: enough for another process to go on with it."""
+
+    id: str
+    size: int
+    threads: int
+    """No thread's id has a higher number."""
+
+
 class Log:
     """Appends one session to a file, or to a file of its own in a folder.
 
@@ -61,6 +70,22 @@ class Log:
         """Goes on with a session that fills the file's first `size` bytes, and cuts off what follows."""
         os.truncate(self.path, size)
         self._unwritten, self._size, self._numbers = bytearray(), size, count(threads + 1)
+
+    def end(self) -> LogEnd | None:
+        """Returns None unless all of the session is in the file."""
+        with self._lock:
+            is_whole = self._size and not self._unwritten
+            return LogEnd(str(self.header["id"]), self._size or 0, next(self._numbers)) if is_whole else None
+
+    @classmethod
+    def continued(cls, path: str | Path, end: LogEnd) -> Self | None:
+        """Returns a log that goes on from `end`, or None if the file no longer ends there."""
+        log = cls(path, id=str(uuid.UUID(end.id)))  # checked, as it may become a file's name
+        content = log.path.read_bytes() if log.path.is_file() else b""
+        if len(content) != end.size or native_line(**log.header) not in content:
+            return None
+        log.resume(end.size, end.threads)
+        return log
 
     @property
     def path(self) -> Path:

@@ -77,10 +77,14 @@ class Recording:
         thread = replace(self.thread, policy=self._policy if turn.number == 1 else "")
         self.log.append(thread, new + copies, replace(turn, edits=edits), assembly.components, supplied, note)
 
+    def skip(self, turn: Turn, assembly: Assembly) -> tuple[tuple[LoggedEdit, ...], list[Block]]:
+        """Passes over a turn that the log has already. Returns the edits and copies that it would have."""
+        self._written.update(turn.entered, turn.output)
+        return self._edits(turn, assembly.edits)
+
     def restore(self, turn: Turn, assembly: Assembly, logged: Turn, blocks: Mapping[int, Block]) -> None:
         """Takes up a turn that the log has already. Raises `ValueError` if its edits there are different."""
-        self._written.update(turn.entered, turn.output)
-        edits, copies = self._edits(turn, assembly.edits)
+        edits, copies = self.skip(turn, assembly)
         if edits != logged.edits or any(blocks[copy.id] != copy for copy in copies):
             raise ValueError(f"turn {turn.number} of {self.thread.id} would now be edited differently")
 

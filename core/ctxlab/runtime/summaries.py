@@ -63,6 +63,10 @@ class SummaryCache:
     def __contains__(self, key: str) -> bool:
         return key in self._blocks
 
+    @property
+    def blocks(self) -> list[Block]:
+        return list(self._blocks.values())
+
     def add(self, key: str, text: str) -> None:
         self._blocks[key] = Block("summary", text, source=key)
 

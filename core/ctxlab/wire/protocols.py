@@ -30,17 +30,21 @@ def api_named(name: str) -> Api:
     return APIS[name]
 
 
-def api_of_history(messages: list[Json]) -> Api | None:
-    """Returns the API whose form these messages have, or None if they are plain text, which all accept."""
+def protocol_of_history(messages: list[Json]) -> Protocol | None:
+    """Returns the protocol whose form these messages have, or None if they are plain text."""
     for value in (value for message in messages for value in (message, *listed(message.get("content")))):
         match value:
-            case {
-                "type": "tool_use" | "tool_result" | "thinking" | "redacted_thinking" | "image" | "document"
-            }:
+            case {"parts": _}:
+                return GEMINI
+            case {"type": "tool_use" | "tool_result" | "server_tool_use" | "thinking" | "redacted_thinking"}:
+                return ANTHROPIC
+            case {"type": "image" | "document"} | {"type": "compaction", "content": _}:
                 return ANTHROPIC
             case {"role": "tool"} | {"tool_calls": _} | {"type": "image_url" | "file"}:
                 return CHAT
-            case {"type": "reasoning" | "output_text" | "input_text" | "input_image"} | {"call_id": _}:
+            case {"type": "reasoning" | "output_text" | "input_text" | "input_image" | "input_file"}:
+                return RESPONSES
+            case {"call_id": _} | {"encrypted_content": _}:
                 return RESPONSES
     return None
 

@@ -277,6 +277,8 @@ class Api(Protocol):
     """What follows a call's path to ask for its prompt's size. Empty if the API cannot tell."""
     limit_keys: ClassVar[tuple[str, ...]]
     """The request's keys that may limit the answer's length."""
+    no_tools: ClassVar[Json | str] = "none"
+    """The `tool_choice` that forbids a call."""
 
     def blank(self, model: str, max_tokens: int) -> Json:
         """Writes a call of ctxlab's own, without its content."""

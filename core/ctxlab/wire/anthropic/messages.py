@@ -28,6 +28,7 @@ class Anthropic(Api):
     paths = ("/v1/messages",)
     count_path = "/count_tokens"
     limit_keys = ("max_tokens",)
+    no_tools: ClassVar[Json] = {"type": "none"}
     text_paths: ClassVar[dict[str, Path]] = {
         "text": ("text",),
         "tool_use": ("input",),

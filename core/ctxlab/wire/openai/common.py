@@ -111,7 +111,8 @@ def as_input(value: Any) -> Any:
         return [as_input(item) for item in value]
     if not isinstance(value, dict):
         return value
-    kept = (key for key in value if key not in SDK_FIELDS and (value[key] is not None or key == "content"))
+    nullable = None if value.get("type") == "reasoning" else "content"
+    kept = (key for key in value if key not in SDK_FIELDS and (value[key] is not None or key == nullable))
     return {
         key: as_input(value[key]) if key in ("tool_calls", "function", "content") else value[key]
         for key in kept
