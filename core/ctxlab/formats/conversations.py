@@ -8,8 +8,8 @@ from ctxlab.runtime.call import Call
 from ctxlab.runtime.threads import sort_calls
 
 
-def threads_of(calls: Iterable[Call]) -> tuple[Thread, ...]:
+def threads_of(calls: Iterable[Call], keeps_unbilled: bool = False) -> tuple[Thread, ...]:
     """Calls come in the order in which they were made. The heaviest conversation is the main thread."""
-    if not (threads := sort_calls(calls)):
+    if not (threads := sort_calls(calls, keeps_unbilled)):
         raise UnreadableError("holds no model call that was answered")
     return threads

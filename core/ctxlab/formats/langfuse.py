@@ -1,8 +1,9 @@
-"""Langfuse exports: a trace with its observations, or a list of observations."""
+"""Langfuse: an exported trace with its observations, a list of observations, and the SDK's attributes."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from ctxlab.formats.copies import Place
@@ -11,9 +12,10 @@ from ctxlab.formats.traces.bills import RATES, USAGE_PREFIXES, per_million
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import TraceSpan, safe_attributes
 from ctxlab.json_text import decoded
+from ctxlab.labels import SCORE
 from ctxlab.model import Count, Usage
 from ctxlab.wire.blocks import as_text, moment
-from ctxlab.wire.parsing import field, mapping
+from ctxlab.wire.parsing import field, listed, mapping
 
 TYPES = (
     "generation",
@@ -30,6 +32,17 @@ TYPES = (
 # LangChain puts the service tier in the names of its counts.
 TIERS = ("priority", "flex")
 RATED = ("input", "cache_write", "cache_write_1h", "cache_read", "output")
+OBSERVATION = "langfuse.observation."
+SDK_FIELDS = {
+    "type": "type",
+    "input": "input",
+    "output": "output",
+    "model.name": "model",
+    "model.parameters": "modelParameters",
+    "usage_details": "usageDetails",
+    "cost_details": "costDetails",
+}
+"""An observation's fields, by the attribute in which the SDK sends each."""
 
 
 class LangfuseObservation(Struct, rename="camel"):
@@ -68,6 +81,37 @@ class Langfuse(TraceReader):
                 yield _span(observation, trace)
 
 
+def sdk_attributes(attributes: dict[str, Any], place: Place) -> dict[str, Any]:
+    """Translates the attributes of a span of the SDK. Any other span's come back as they are."""
+    if f"{OBSERVATION}type" not in attributes:
+        return attributes
+    sent = {name: attributes.get(OBSERVATION + key) for key, name in SDK_FIELDS.items()}
+    stated = {name: decoded(value) for name, value in sent.items()} | {"id": ""}
+    observation = place.parse(stated, LangfuseObservation, "Langfuse's attributes")
+    metadata = {
+        name.partition(".metadata.")[2]: _unquoted(value)
+        for name, value in attributes.items()
+        if name.startswith("langfuse.trace.metadata.")
+    }
+    trace = {"metadata": metadata, "tags": attributes.get("langfuse.trace.tags")}
+    translated = _span(observation, trace).attributes if observation else {}
+    if attributes.get(f"{OBSERVATION}level") == "ERROR":
+        translated["error"] = True
+    replaced = OBSERVATION, "langfuse.trace.metadata"
+    others = {name: value for name, value in attributes.items() if not name.startswith(replaced)}
+    if others.keys() & {"openinference.span.kind", "gen_ai.operation.name"}:  # another library's span
+        translated.pop("openinference.span.kind", None)
+    return others | translated | {f"{OBSERVATION}type": sent["type"]}
+
+
+def _unquoted(value: Any) -> Any:
+    """Some versions of the SDK send every value of the metadata as JSON."""
+    try:
+        return msgspec.json.decode(value, type=str)
+    except (TypeError, msgspec.DecodeError):
+        return decoded(value)
+
+
 def _is_observation(value: Any) -> bool:
     return isinstance(value, dict) and {"id", "type", "traceId", "startTime"} <= value.keys()
 
@@ -75,14 +119,14 @@ def _is_observation(value: Any) -> bool:
 def _unwrapped(value: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
     """Each observation with its trace. The list inside `trace` is a copy, used only if there is no other."""
     match value:
-        case {"trace": dict(trace), "observations": [_, *_] as listed} | {
-            "trace": {"observations": list(listed)} as trace
+        case {"trace": dict(trace), "observations": [_, *_] as items} | {
+            "trace": {"observations": list(items)} as trace
         }:
-            yield from ((item, trace) for item in listed)
-        case {"observations": list(listed)}:
-            yield from ((item, value) for item in listed)
-        case {"data": list(listed)}:
-            for item in listed:
+            yield from ((item, trace) for item in items)
+        case {"observations": list(items)}:
+            yield from ((item, value) for item in items)
+        case {"data": list(items)}:
+            for item in items:
                 yield from _unwrapped(item)
         case _:
             yield value, {}
@@ -104,6 +148,11 @@ def _span(observation: LangfuseObservation, trace: dict[str, Any]) -> TraceSpan:
         "gen_ai.retrieval.documents": observation.output if kind == "retriever" else None,
         "input.value": given,
         "output.value": observation.output,
+        "metadata": _scores(trace) | mapping(decoded(trace.get("metadata"))) or None,
+        "user.id": trace.get("userId"),
+        "tag.tags": trace.get("tags") or None,
+        "langfuse.release": trace.get("release"),
+        "langfuse.environment": None if trace.get("environment") == "default" else trace.get("environment"),
     }
     counts = observation.usage_details or _older_counts(observation.usage or {})
     if kind == "generation" and counts:
@@ -119,6 +168,12 @@ def _span(observation: LangfuseObservation, trace: dict[str, Any]) -> TraceSpan:
         failed=observation.level == "ERROR",
         attributes=safe_attributes(attributes.items()),
     )
+
+
+def _scores(trace: dict[str, Any]) -> dict[str, Any]:
+    """Returns a trace's scores by name. An only score is the session's too."""
+    scores = {as_text(field(score, "name")): field(score, "value") for score in listed(trace.get("scores"))}
+    return scores | ({SCORE: next(iter(scores.values()))} if len(scores) == 1 else {})
 
 
 def _older_counts(usage: dict[str, Any]) -> dict[str, int | None]:

@@ -1,12 +1,20 @@
-"""OpenTelemetry traces: OTLP JSON, Tempo and Jaeger exports, span lists dumped by an SDK, and log records."""
+"""OpenTelemetry traces: OTLP and its log records, Tempo, Jaeger and Phoenix exports, and SDKs' dumps."""
 
 import base64
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+from msgspec.structs import replace
+
 from ctxlab.formats.copies import Place
+from ctxlab.formats.langfuse import sdk_attributes
 from ctxlab.formats.traces.events import event_attributes, merged_attributes
+from ctxlab.formats.traces.naming import KNOWN_LABELS, LABEL
+from ctxlab.formats.traces.phoenix import row_attributes, rows_by_column
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import TraceSpan, safe_attributes
 from ctxlab.wire.blocks import as_text, moment
@@ -25,20 +33,36 @@ EVENT_TIMES = (
     *("timeUnixNano", "time_unix_nano", "timestamp"),
     *("observedTimeUnixNano", "observed_time_unix_nano", "observed_timestamp"),
 )
+DROPPED_COUNTS = ("droppedAttributesCount", "dropped_attributes_count", "dropped_attributes")
+DEFAULT_ATTRIBUTE_LIMIT = 128
+RESOURCE_ATTRIBUTES = ("service.name", *(name for names in KNOWN_LABELS.values() for name in names), LABEL)
+"""The starts of the names that a span takes over from its resource."""
+COLLECTED, COLLECTED_VERSION = "ctxlab_span", 1
+"""The field that marks a `TraceSpan` as `ctxlab collect` saves it, and its value."""
 
 
 class OpenTelemetry(TraceReader):
     name = "otel"
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
-        return any(_is_span(span) or _is_genai_event(span) for value in head for span, _ in _unwrapped(value))
+        spans = (span for value in head for span, _ in _unwrapped(value))
+        return COLLECTED in head[0] or any(_is_span(span) or _is_genai_event(span) for span in spans)
 
     def spans(self, value: Any, place: Place) -> Iterator[TraceSpan]:
-        for span, service in _unwrapped(value):
+        if version := mapping(value).get(COLLECTED):
+            if version != COLLECTED_VERSION:
+                place.skip("collected by a newer ctxlab")
+            elif collected := place.parse(value, TraceSpan):
+                yield collected
+            return
+        repeats: Counter[bytes] = Counter()
+        for span, resource in _unwrapped(value):
             if _is_span(span):
-                yield _span(span, service)
+                yield _span(span, resource, place)
             elif _is_genai_event(span):
-                yield _event(span, service)
+                event = _event(span, resource)
+                repeats[encoded := msgspec.json.encode(event)] += 1
+                yield replace(event, repeat=repeats[encoded] - 1)
             elif isinstance(span, dict):
                 place.report.unknown(
                     span.get("type") or _event_name(span) or next(iter(span), "empty record")
@@ -62,7 +86,7 @@ def _event_name(record: dict[str, Any]) -> str:
     return as_text(named or _attributes(record.get("attributes")).get("event.name"))
 
 
-def _event(record: dict[str, Any], service: Any) -> TraceSpan:
+def _event(record: dict[str, Any], resource: dict[str, Any]) -> TraceSpan:
     body = record.get("body")
     is_wrapped = isinstance(body, dict) and all(key.endswith("Value") for key in body)
     stated = _attributes(record.get("attributes"))
@@ -72,36 +96,42 @@ def _event(record: dict[str, Any], service: Any) -> TraceSpan:
         _hex(_first(record, TRACE_IDS)),
         _hex(_first(record, SPAN_IDS)),
         start=next((time.timestamp() for time in times if time), 0),
-        attributes=safe_attributes((({"service.name": service} if service else {}) | attributes).items()),
+        attributes=safe_attributes((resource | attributes).items()),
         is_event=True,
+        is_limited=_is_limited(record, stated),
     )
 
 
-def _unwrapped(value: Any, service: Any = None) -> Iterator[tuple[Any, Any]]:
-    """Each span in an envelope, with the name of the service that it came from."""
-    if isinstance(value, dict) and isinstance(resource := value.get("resource"), dict):
-        service = _attributes(resource.get("attributes")).get("service.name", service)
+def _unwrapped(value: Any, resource: dict[str, Any] | None = None) -> Iterator[tuple[Any, Any]]:
+    """Each span in an envelope, with the attributes that it takes over from its resource."""
+    if isinstance(value, dict) and isinstance(own := value.get("resource"), dict):
+        stated = _attributes(own.get("attributes")).items()
+        resource = {name: item for name, item in stated if item and name.startswith(RESOURCE_ATTRIBUTES)}
     inner = value if isinstance(value, list) else None
-    if isinstance(value, dict) and not _is_span(value):
+    if isinstance(value, dict) and (rows := rows_by_column(value)) is not None:
+        inner = rows
+    elif isinstance(value, dict) and not _is_span(value):
         inner = next((value[key] for key in ENVELOPES if isinstance(value.get(key), list)), None)
     if inner is None:
-        yield value, service
+        yield value, resource or {}
     for item in inner or ():
-        yield from _unwrapped(item, service)
+        yield from _unwrapped(item, resource)
 
 
-def _span(span: dict[str, Any], service: Any) -> TraceSpan:
+def _span(span: dict[str, Any], resource: dict[str, Any], place: Place) -> TraceSpan:
     context, parent = span.get("context"), span.get("parent")
     match span:
         case {"references": [reference, *_]}:
             parent = reference
-    attributes = {"service.name": service} if service else {}
-    attributes |= merged_attributes(
+    attributes = resource | merged_attributes(
         event_attributes(event["name"], _attributes(event.get("attributes")))
         for event in listed(span.get("events"))
         if isinstance(event, dict) and as_text(event.get("name")).startswith("gen_ai.")
     )
-    attributes |= _attributes(span.get("attributes") or span.get("tags"))
+    stated = _attributes(span.get("attributes") or span.get("tags")) or row_attributes(span)
+    attributes |= sdk_attributes(stated, place)
+    if kind := span.get("span_kind"):  # Phoenix takes it out of the attributes
+        attributes.setdefault("openinference.span.kind", kind)
     start = moment(_first(span, START_TIMES))
     status = as_text(_first(span.get("status"), ("code", "status_code")) or span.get("status_code"))
     return TraceSpan(
@@ -112,7 +142,16 @@ def _span(span: dict[str, Any], service: Any) -> TraceSpan:
         start.timestamp() if start else 0,
         failed=status == "2" or "error" in status.lower() or attributes.get("error") is True,
         attributes=safe_attributes(attributes.items()),
+        is_limited=_is_limited(span, stated),
     )
+
+
+def _is_limited(span: dict[str, Any], attributes: dict[str, Any]) -> bool:
+    """Whether the SDK dropped attributes. Dumps and Phoenix do not say, but then the first are absent."""
+    if _first(span, DROPPED_COUNTS) not in (None, "0"):
+        return True
+    is_full = len(attributes) == DEFAULT_ATTRIBUTE_LIMIT and "startTimeUnixNano" not in span
+    return is_full and not {"input.value", "output.value"} <= attributes.keys()
 
 
 def _first(value: Any, keys: Sequence[str]) -> Any:
@@ -122,6 +161,8 @@ def _first(value: Any, keys: Sequence[str]) -> Any:
 def _hex(value: Any) -> str:
     """Returns an id as hex. Exporters write hex, base64 or a number."""
     text = f"{value:x}" if isinstance(value, int) else as_text(value).removeprefix("0x")
+    if re.fullmatch(r"([0-9A-F]{16}){1,2}", text):  # OTLP's JSON allows either case
+        return text.lower()
     if text.endswith("="):
         with suppress(ValueError):
             return base64.b64decode(text, validate=True).hex()

@@ -55,7 +55,7 @@ def _without(messages: Iterable[Sequence[Block]], hashes: Collection[int]) -> li
     return [[block for block in message if hash(content(block)) not in hashes] for message in messages]
 
 
-def sort_calls(calls: Iterable[Call]) -> tuple[Thread, ...]:
+def sort_calls(calls: Iterable[Call], keeps_unbilled: bool = False) -> tuple[Thread, ...]:
     """Sorts calls into threads. They must come in the order in which they were made."""
     tracker, notes, threads = Tracker(), {}, {}
     for call in calls:
@@ -66,13 +66,16 @@ def sort_calls(calls: Iterable[Call]) -> tuple[Thread, ...]:
         renumbered(replace(header, blocks=tuple(history.blocks), turns=tuple(history.turns)))
         for header, history in threads.values()
     )
-    return settle(list(built), notes)
+    return settle(list(built), notes, keeps_unbilled)
 
 
-def settle(threads: Sequence[Thread], notes: Mapping[TurnKey, MatchNote]) -> tuple[Thread, ...]:
+def settle(
+    threads: Sequence[Thread], notes: Mapping[TurnKey, MatchNote], keeps_unbilled: bool = False
+) -> tuple[Thread, ...]:
     """Gives summarisers threads of their own, drops calls that were not billed, and picks the main thread.
 
     In a log with bills, a call billed as zero gets a thread of its own, or sizing would empty its window.
+    `keeps_unbilled` is for logs in which a call without usage is known to have been answered.
     """
     declared = {key: key for key, note in notes.items() if note.summarises}
     quoted = {note.summarised_by: key for key, note in notes.items() if note.summarised_by}
@@ -95,7 +98,8 @@ def settle(threads: Sequence[Thread], notes: Mapping[TurnKey, MatchNote]) -> tup
                 free_calls.append(replace(_single_turn_thread(thread, turn), title=thread.title))
             else:
                 turns.append(turn)
-        turns = [_without_zeros(turn) for turn in list(filter(_is_billed, turns)) or turns]
+        billed = [turn for turn in turns if keeps_unbilled or _is_billed(turn)]
+        turns = [_without_zeros(turn) for turn in billed or turns]
         if turns:
             kept = _keep_turns(thread, turns)
             made = (turn for turn in thread.turns if (thread.id, turn.number) not in compacted_at)

@@ -16,7 +16,7 @@ MIN_LENGTH = 16
 
 
 class RetrievedDocuments:
-    """The documents that a trace has retrieved so far."""
+    """The documents that a session has retrieved so far."""
 
     def __init__(self) -> None:
         self._by_text: dict[str, list[Block]] = {}
@@ -101,6 +101,6 @@ def document_chunk(document: Any) -> Block:
     metadata = decoded(fields.get("metadata"))
     source = metadata.get("source") or metadata.get("file_name") if isinstance(metadata, dict) else None
     text = as_text(fields.get("content") or fields.get("page_content") or fields.get("text")).strip()
-    score = fields.get("score")
+    score = fields.get("score", metadata.get("score") if isinstance(metadata, dict) else None)
     score = float(score) if isinstance(score, int | float) and abs(score) < 1e30 else None
     return Block("chunk", text, source=as_text(source or fields.get("id")), score=score)

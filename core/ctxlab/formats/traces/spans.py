@@ -12,6 +12,9 @@ from ctxlab.wire.blocks import as_text
 
 # These hold a request's settings, credentials included, as JSON inside a string.
 SETTINGS = re.compile(r"(invocation_parameters|llm_request|input\.value|metadata|request_data)$")
+MODEL_KINDS = ("llm", "chat", "call_llm", "completion", "text_completion", "generate_content")
+TOOL_KINDS = ("tool", "execute_tool")
+SpanKey = tuple[str, str]
 
 
 class TraceSpan(Struct, omit_defaults=True):
@@ -24,6 +27,19 @@ class TraceSpan(Struct, omit_defaults=True):
     attributes: dict[str, Any] = {}
     is_event: bool = False
     """A log record, whose attributes belong to the span with the same id."""
+    is_limited: bool = False
+    """The SDK dropped some of its attributes."""
+    repeat: int = 0
+    """For a log record, how many just like it came before in its batch. Resending leaves this the same."""
+
+    @property
+    def key(self) -> SpanKey:
+        return self.trace, self.id
+
+    @property
+    def order(self) -> tuple[float, str]:
+        """Sorts spans by their start, however they arrived. Spans without a time keep their order."""
+        return self.start, self.id if self.start else ""
 
     def first(self, *names: str) -> Any:
         """The first of some attributes that is set, since each vocabulary has its own name for a thing."""

@@ -1,5 +1,6 @@
 """A span's messages and tools, in the terms of GenAI old and new, OpenInference or the AI SDK."""
 
+import re
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,6 +18,12 @@ from ctxlab.wire.parsing import field, listed, mapping
 
 ROLES: dict[str, Kind] = SPEAKERS | {"model": "assistant"}
 MEDIA = ("image", "audio", "video", "file", "document")
+INPUTS = ("gen_ai.input.messages", events.INPUT, "ai.prompt.messages", "gen_ai.prompt", "llm.prompts")
+HIDDEN = "__REDACTED__"
+"""What OpenInference puts in the place of content that it is told to hide."""
+MESSAGES_START = re.compile(r'[\[\s]*\{\s*"(role|parts|content|messages|model|contents|generations|choices)"')
+OVERSIZED = "<truncated due to size exceeding limit>"
+"""What Langfuse puts in the place of a large input."""
 
 
 def head_of(span: TraceSpan) -> list[Block]:
@@ -39,9 +46,40 @@ def input_of(span: TraceSpan) -> list[list[Block]]:
 
 
 def _input_messages(span: TraceSpan) -> list[Any]:
-    names = ("gen_ai.input.messages", events.INPUT, "ai.prompt.messages", "gen_ai.prompt", "llm.prompts")
     flattened = _flattened(span, "llm.input_messages", "gen_ai.prompt")
-    return flattened or _unwrapped(span.first(*names, "input.value"))
+    return flattened or _unwrapped(span.first(*INPUTS, "input.value"))
+
+
+def lost_its_start(span: TraceSpan) -> bool:
+    """Whether the first of the flattened messages are absent. Python's SDK drops the oldest attributes."""
+    names = (name.split(".", 3) for name in span.attributes if name.startswith("llm.input_messages."))
+    # The Agents SDK's instrumentation keeps 0 for the instructions.
+    return min((int(name[2]) for name in names if name[2].isdecimal() and len(name[2]) < 10), default=0) > 1
+
+
+def is_truncated(span: TraceSpan) -> bool:
+    """Whether a limit on the length of attributes cut a message."""
+    whole, reply = span.first(*INPUTS, "input.value"), span.first("gen_ai.output.messages")
+    if not _is_cut_json(whole):
+        return _is_cut_json(reply)
+    # The raw input repeats the flattened messages, and its length is the limit.
+    lengths = [
+        len(value)
+        for name, value in span.attributes.items()
+        if name.startswith(("llm.input_messages.", "llm.output_messages.")) and isinstance(value, str)
+    ]
+    return not span.indexed("llm.input_messages") or len(whole) in lengths
+
+
+def _is_cut_json(value: Any) -> bool:
+    is_json = isinstance(value, str) and (MESSAGES_START.match(value) or value.strip('"') == OVERSIZED)
+    return bool(is_json) and decoded(value) is value
+
+
+def response_of(span: TraceSpan) -> dict[str, Any]:
+    """Returns the Responses API response that is the span's output, or nothing."""
+    response = mapping(decoded(span.first("output.value")))
+    return response if response.get("object") == "response" else {}
 
 
 def _is_schema(message: Any) -> bool:
@@ -107,7 +145,7 @@ def _unwrapped(value: Any) -> list[Any]:
             return [message]
         case {"output": list(items)} | list(items):
             return items
-    return [] if value is None else [opened]
+    return [] if value is None or _is_cut_json(value) else [opened]
 
 
 def _flattened(span: TraceSpan, *prefixes: str) -> list[dict[str, Any]]:
@@ -195,6 +233,8 @@ def _part(part: Any, speaker: Kind) -> list[Block]:
             return text_blocks("thinking", text)
         case {"type": "reasoning", "reasoning": text}:
             return text_blocks("thinking", text)
+        case {"type": "reasoning", "summary": list()}:  # a Responses item, which LangChain keeps as a part
+            return message_blocks(part) or []
         case {"type": "tool_call" | "function_call"}:
             arguments = part.get("arguments", part.get("args"))
             return [tool_call(part.get("name"), arguments, part.get("call_id") or part.get("id"))]
