@@ -1,7 +1,7 @@
-"""The folder in which the proxy keeps its recordings and the text that it pruned."""
+"""The folder of the proxy's recordings, the text that it pruned, and the collector's spans."""
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 
@@ -11,10 +11,13 @@ class ProxyFiles:
     def __init__(self, database: Path) -> None:
         self.folder = database.resolve().with_suffix(".proxy")
         self.recordings = self.folder / "sessions"
+        self.traces = self.folder / "traces"
+        self.waiting = self.folder / "waiting"
+        """Traces that have no model call yet."""
         self.reply_index = self.folder / "replies.sqlite"
 
     def create(self) -> None:
-        for folder in (self.folder, self.recordings):
+        for folder in (self.folder, self.recordings, self.traces, self.waiting):
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
 
     def recording(self, session_id: str) -> Path:
@@ -24,8 +27,13 @@ class ProxyFiles:
         """The model reads this path in every pointer, so it is short."""
         return self.folder / session_id[:8]
 
-    def delete(self, session_ids: Collection[str]) -> None:
-        """Ids come from logs, so they are compared with the files' names and never made into a path."""
+    def delete(self, session_ids: Collection[str], sources: Iterable[Path] = ()) -> None:
+        """Deletes the sessions' recordings, and those of their `sources` that the collector wrote.
+
+        Ids come from logs, so they are compared with the files' names and never made into a path.
+        """
+        for trace in (path for path in sources if path.parent == self.traces):
+            trace.unlink(missing_ok=True)
         for recording in self.recordings.glob("*.jsonl"):
             if recording.stem in session_ids:
                 shutil.rmtree(self.pruned(recording.stem), ignore_errors=True)

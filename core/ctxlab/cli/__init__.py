@@ -20,6 +20,7 @@ from ctxlab.cli import (
     trace,
     tune,
 )
+from ctxlab.cli import collect
 from ctxlab.cli.terminal import tell
 from ctxlab.errors import CtxlabError
 
@@ -44,6 +45,7 @@ app.command("rerun")(rerun.rerun)
 app.command("runs")(runs.runs)
 app.command("run", context_settings={"allow_interspersed_args": False})(run.run)
 app.command("proxy")(proxy.proxy)
+app.command("collect")(collect.collect)
 app.command("presets")(replay.presets)
 app.command("download")(download.download)
 app.command("price")(price.price)

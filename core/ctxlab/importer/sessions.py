@@ -18,6 +18,8 @@ from ctxlab.formats.registry import readers, split_file
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source, StoredSources
 from ctxlab.formats.sqlite import SQLITE
+from ctxlab.formats.traces.phoenix import is_span_table
+from ctxlab.formats.traces.protobuf import is_protobuf
 from ctxlab.importer.binary import binary_kind, is_binary
 from ctxlab.importer.files import NO_CALL, FilePart, LogFile
 from ctxlab.importer.fragments import current_sources, needed_sources
@@ -68,7 +70,7 @@ def split(file: LogFile) -> SplitFile:
 def _split_part(part: FilePart, result: SplitFile) -> None:
     stream = part.open()
     opening = stream.peek(512)
-    if not part.is_expected and not opening.lstrip().startswith(LOG_OPENINGS):
+    if not (part.is_expected or opening.lstrip().startswith(LOG_OPENINGS) or is_span_table(opening)):
         return
     if kind := binary_kind(part.name, opening):
         raise UnreadableError(kind)
@@ -76,7 +78,7 @@ def _split_part(part: FilePart, result: SplitFile) -> None:
     try:
         reader, sources = split_file(part.name, stream, result.report, part.read_wal)
     except UnreadableError as error:
-        if is_binary(opening):
+        if is_binary(opening) and not (is_span_table(opening) or is_protobuf(opening)):
             raise UnreadableError("a binary file, not a log that ctxlab knows") from error
         raise
     result.sources += [(reader.name, source) for source in sources]

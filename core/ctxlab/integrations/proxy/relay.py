@@ -2,17 +2,17 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache
 
 from aiohttp import ClientError, ClientResponse, ClientSession, StreamReader, web
 from multidict import CIMultiDict
 from yarl import URL
 
+from ctxlab.integrations.loopback import invite_body, is_local, read_body
 from ctxlab.integrations.proxy.bodies import MAX_BODY_BYTES
 from ctxlab.integrations.proxy.exchange import Exchange
 from ctxlab.integrations.proxy.sessions import Sessions
-from ctxlab.integrations.proxy.upstream import LOOPBACK, environment_proxy, provider_origin
+from ctxlab.integrations.proxy.upstream import environment_proxy, provider_origin
 from ctxlab.wire.protocols import counted_protocol, protocol_at
 
 HOP_BY_HOP = (
@@ -31,7 +31,7 @@ class Relay:
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
         origin = self._upstream or provider_origin(request.path, request.headers)
-        if not _is_local(request):
+        if not is_local(request):
             return _error(403, "ctxlab's proxy serves programs on this machine, by a loopback name.")
         if request.headers.get("upgrade", "").lower() == "websocket":
             return _error(426, "ctxlab's proxy does not carry WebSockets. Use HTTP.")  # Codex then does
@@ -40,9 +40,7 @@ class Relay:
         if not (target := request.rel_url.raw_path_qs).startswith("/"):  # or it would run on from the host
             return _error(400, "ctxlab's proxy relays requests for a path.")
         url = URL(f"{origin}{target}", encoded=True)
-        if request.headers.get("expect", "").lower() == "100-continue":
-            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            request.writer.output_size = 0  # or the server takes the response to have begun
+        await invite_body(request)
         try:
             if request.method == "POST" and (protocol_at(request.path) or counted_protocol(request.path)):
                 return await self._model_call(request, url)
@@ -52,7 +50,7 @@ class Relay:
             return _error(502, f"ctxlab's proxy got no answer from {origin} ({type(error).__name__}).")
 
     async def _model_call(self, request: web.BaseRequest, url: URL) -> web.StreamResponse:
-        if (body := await _read(request)) is None:
+        if (body := await read_body(request, MAX_BODY_BYTES)) is None:
             return _error(413, f"ctxlab's proxy takes model requests of up to {MAX_BODY_BYTES >> 20} MB.")
         exchange = Exchange(self._sessions, request.path, request.headers, body)
 
@@ -110,26 +108,6 @@ async def _answer(
 async def _record(exchange: Exchange) -> None:
     """Hands the call to a worker at once. Neither a hang-up nor a shutdown can then stop its recording."""
     await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, exchange.record))
-
-
-async def _read(request: web.BaseRequest) -> bytes | None:
-    """Returns the body, or None if it is over the limit."""
-    if (request.content_length or 0) > MAX_BODY_BYTES:
-        return None
-    chunks, size = [], 0
-    async for chunk in request.content.iter_any():
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > MAX_BODY_BYTES:
-            return None
-    return b"".join(chunks)
-
-
-def _is_local(request: web.BaseRequest) -> bool:
-    """A web page can reach a loopback port, but only under its own host name or with its own origin."""
-    with suppress(ValueError):
-        origin = request.headers.get("origin", "http://localhost")
-        return URL(f"http://{request.host}").host in LOOPBACK and URL(origin).host in LOOPBACK
-    return False
 
 
 def _passed_on(headers: Mapping[str, str]) -> CIMultiDict[str]:
