@@ -66,12 +66,18 @@ def sessions_in(files):
 
 def test_the_conversation_that_the_other_tests_expect():
     assert (EXPECTED.id, windows(EXPECTED.main), prompts(EXPECTED.main)) == (SESSION, WINDOWS, [20, 40])
-    assert (EXPECTED.agent, EXPECTED.labels, EXPECTED.gaps) == ("tides", {"release": "1.4", "trace": "run"}, ())
+    assert (EXPECTED.agent, EXPECTED.labels, EXPECTED.gaps) == (
+        "tides",
+        {"release": "1.4", "trace": "run"},
+        (),
+    )
 
 
 @pytest.mark.parametrize("encoding", PACKERS)
 @pytest.mark.parametrize(("content_type", "success"), [(PROTOBUF, b""), (JSON, b"{}")])
-def test_every_encoding_gives_the_session_that_an_import_gives(content_type, success, encoding, client, files):
+def test_every_encoding_gives_the_session_that_an_import_gives(
+    content_type, success, encoding, client, files
+):
     for records in (SPANS, EVENTS):
         answer = send(client, records, content_type, encoding)
         assert (answer.status_code, answer.content) == (200, success)
@@ -145,7 +151,9 @@ def test_a_trace_without_a_model_call_is_not_imported_and_is_deleted_after_a_day
     ],
     ids=lambda value: "" if isinstance(value, bytes) else None,
 )
-def test_a_refusal_has_a_status_message_and_keeps_nothing(path, headers, body, status, client, files, monkeypatch):
+def test_a_refusal_has_a_status_message_and_keeps_nothing(
+    path, headers, body, status, client, files, monkeypatch
+):
     for module in (receiver, bodies):
         monkeypatch.setattr(module, "MAX_BODY_BYTES", 4000)
     answer = client.post(path, content=body, headers={"content-type": PROTOBUF} | headers)

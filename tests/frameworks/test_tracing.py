@@ -1,4 +1,4 @@
-"""Each framework's stock tracing, sent by the stock exporter to `ctxlab collect`, gives what the model saw."""
+"""Each framework's stock tracing, sent by the stock exporter to the collector, gives what the model saw."""
 
 import asyncio
 from functools import partial
@@ -107,7 +107,7 @@ def uninstrument():
 
 @pytest.fixture(scope="module")
 def collected(tmp_path_factory):
-    """Runs every set-up against one collector. Gives each one's session and the calls that the model billed."""
+    """Runs every set-up against one collector. Gives each one's session, and the model's calls."""
     database, calls = tmp_path_factory.mktemp("tracing") / "db.duckdb", {}
     runs = WHOLE | {name: run for name, (run, _) in INCOMPLETE.items()}
     with collecting(database, "--label", "suite=tracing") as (process, address):
@@ -143,7 +143,9 @@ def bills(calls, role):
 
 
 def usages(thread):
-    return [turn.usage and (turn.usage.prompt, turn.usage.cache_read, turn.usage.output) for turn in thread.turns]
+    return [
+        turn.usage and (turn.usage.prompt, turn.usage.cache_read, turn.usage.output) for turn in thread.turns
+    ]
 
 
 @pytest.mark.parametrize("name", WHOLE)
@@ -192,7 +194,7 @@ def test_an_incomplete_trace_keeps_its_turns_and_threads_and_names_the_setting(n
     assert session.gaps[0].message in collected.said
     for thread, role in zip(session.threads, ["main", "subagent"], strict=True):
         for usage, (prompt, cached, output) in zip(usages(thread), bills(calls, role), strict=True):
-            if usage is None:
+            if not (usage and usage[-1]):
                 assert session.lacks("usage")
             else:
                 assert usage == (prompt, 0 if session.lacks("cache") else cached, output)

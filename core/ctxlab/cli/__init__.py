@@ -6,6 +6,7 @@ import typer
 
 from ctxlab.cli import (
     audit,
+    collect,
     download,
     library,
     price,
@@ -20,7 +21,6 @@ from ctxlab.cli import (
     trace,
     tune,
 )
-from ctxlab.cli import collect
 from ctxlab.cli.terminal import tell
 from ctxlab.errors import CtxlabError
 

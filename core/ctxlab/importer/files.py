@@ -20,9 +20,9 @@ from ctxlab.importer.binary import ZIP
 
 LOG_SUFFIXES = (
     *(".jsonl", ".ndjson", ".json", ".traj", ".har", ".yaml", ".yml", ".eval"),
-    *(".db", ".sqlite", ".sqlite3", ".gz", ".zst", ".zstd", ".zip"),
+    *(".db", ".sqlite", ".sqlite3", ".pb", ".binpb", ".parquet", ".gz", ".zst", ".zstd", ".zip"),
     # These are not read, but may hold logs, so the user is told.
-    *(".vscdb", ".pb", ".binpb", ".parquet", ".tar", ".tgz", ".xz", ".bz2", ".7z"),
+    *(".vscdb", ".tar", ".tgz", ".xz", ".bz2", ".7z"),
 )
 NOT_LOGS = re.compile(
     r"\.(meta|runtime|worktree|pr)\.json$|\.ledger\.jsonl$|-(wal|shm)$|(^|/)(tool-results/|\._)"

@@ -50,7 +50,8 @@ class TracedCalls:
         self._documents = RetrievedDocuments()
         self._by_response: dict[str, str] = {}
         """Calls' ids, by the id of their response or of the conversation that the provider holds."""
-        self._tool_calls: set[str] = set()
+        self._seen: set[Hashable] = set()
+        """All that the agents have `seen`. They may share a history."""
         agents: dict[tuple[str, str], _Agent] = defaultdict(_Agent)
         spans = []
         for span in tree.spans:
@@ -85,10 +86,13 @@ class TracedCalls:
             self._gaps[gaps.DROPPED if is_cut else gaps.TRUNCATED] = None
         elif is_hidden or not (_has_text(call.messages) or (call.continues and call.output and not blocks)):
             self._gaps[gaps.no_content(told)] = None
-        if not call.usage and (is_cut or self._tree.usage):
-            self._gaps[gaps.DROPPED_USAGE if is_cut else gaps.NO_USAGE] = None
-        agent.seen.update(map(_identity, (*blocks, *call.output)))
-        self._tool_calls.update(block.call_id for block in (*blocks, *call.output))
+        if is_cut and not (call.usage and call.usage.output):
+            self._gaps[gaps.DROPPED_USAGE] = None
+        elif self._tree.usage and not call.usage:
+            self._gaps[gaps.NO_USAGE] = None
+        identities = set(map(_identity, (*blocks, *call.output)))
+        agent.seen |= identities
+        self._seen |= identities
         call.head, *call.messages = map(self._documents.split, (call.head, *call.messages))
         agent.latest, agent.tool_runs = call, []
         self.calls.append(call)
@@ -135,7 +139,7 @@ class TracedCalls:
         reply = {_identity(block) for block in previous.output if block.kind != "thinking"}
         end = max((at for at, block in enumerate(prompt) if _identity(block) in reply), default=len(prompt))
         return any(
-            block.kind == "tool_call" and block.call_id not in self._tool_calls for block in prompt[end:]
+            block.kind == "tool_call" and _identity(block) not in self._seen for block in prompt[end:]
         )
 
     def _gaps_of_the_whole(self, spans: Sequence[TraceSpan]) -> Iterable[Gap]:

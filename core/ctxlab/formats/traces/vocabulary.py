@@ -22,6 +22,8 @@ INPUTS = ("gen_ai.input.messages", events.INPUT, "ai.prompt.messages", "gen_ai.p
 HIDDEN = "__REDACTED__"
 """What OpenInference puts in the place of content that it is told to hide."""
 MESSAGES_START = re.compile(r'[\[\s]*\{\s*"(role|parts|content|messages|model|contents|generations|choices)"')
+MADE_UP_ID = re.compile(r".+_\d{1,2}")
+"""Where Gemini gives no id, ADK logs the tool's name and the part's place, which its result does not share."""
 OVERSIZED = "<truncated due to size exceeding limit>"
 """What Langfuse puts in the place of a large input."""
 
@@ -42,7 +44,7 @@ def head_of(span: TraceSpan) -> list[Block]:
 
 def input_of(span: TraceSpan) -> list[list[Block]]:
     messages = (message for message in _input_messages(span) if not _is_schema(message))
-    return _with_result_ids([attributed(_normalised(_message(message, "user"))) for message in messages])
+    return _with_result_ids([attributed(_normalised(_message(said, "user"), span)) for said in messages])
 
 
 def _input_messages(span: TraceSpan) -> list[Any]:
@@ -120,11 +122,13 @@ def output_of(span: TraceSpan) -> list[Block]:
         calls = _listed(span.first("ai.response.toolCalls"))
         parts = [call | {"type": "tool-call"} for call in calls if isinstance(call, dict)]
         blocks += _parts(parts, "assistant")
-    return _normalised(blocks)
+    return _normalised(blocks, span)
 
 
-def _normalised(blocks: list[Block]) -> list[Block]:
+def _normalised(blocks: list[Block], span: TraceSpan) -> list[Block]:
     """Makes calls' arguments compact JSON, as one producer spaces them in inputs but not in outputs."""
+    if span.first("gcp.vertex.agent.event_id"):
+        blocks = [replace(block, call_id="") if MADE_UP_ID.fullmatch(block.call_id) else block for block in blocks]
     return [
         replace(block, text=as_text(decoded(block.text))) if block.kind == "tool_call" else block
         for block in blocks
