@@ -11,7 +11,9 @@ from ctxlab.replay import Replayer
 from ctxlab.store import Store
 from tests.conftest import SHARED, shared_folder
 
-CASES = sorted(path.name for path in (SHARED / "cases" / "logs").glob("*")) or ["absent"]
+CASES = sorted(
+    f"{kind}/{path.name}" for kind in ("logs", "frameworks") for path in (SHARED / "cases" / kind).glob("*")
+) or ["absent"]
 
 
 class Library:
@@ -41,6 +43,9 @@ class Library:
     def findings(self):
         return [finding["rule"] for finding in self.json("audit", self.session().id)["findings"]]
 
+    def warnings(self):
+        return self.run("audit", self.session().id).stderr
+
     def figure(self, name):
         rows = self.sessions()
         match name:
@@ -50,6 +55,8 @@ class Library:
                 return all(row["cost_usd"] for row in rows)
             case "estimated":
                 return any(row["estimated"] for row in rows)
+            case "logged_edits":
+                return sum(len(turn.edits) for thread in self.session().threads for turn in thread.turns)
             case "window":
                 return Replayer(self.session()).baseline.threads[0].turns[-1].limit
             case "last_turn_history" | "last_turn_tool_output":
@@ -71,6 +78,12 @@ def check(library, key, value, log_text):
             assert rule in library.findings()
         case "no_finding", rule:
             assert rule not in library.findings()
+        case "warning", "content was not recorded, and how to record it":
+            assert "content was not recorded" in library.warnings()
+            assert "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT" in library.warnings()
+        case "warning_names", setting:
+            assert setting in library.warnings()
+            assert library.run("audit", library.session().id, "--max-cost", 100).exit_code == 3
         case "tune", "runs":
             assert library.json("tune", "--trials", 4, library.session().id)
         case "schemas_are", "tools":
@@ -94,7 +107,7 @@ def check(library, key, value, log_text):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_log(name, library):
-    folder = shared_folder("cases") / "logs" / name
+    folder = shared_folder("cases") / name
     logs = [path for path in folder.iterdir() if path.name != "expected.json"]
     imported = library.json("import", *logs)
     assert (imported["skipped"], imported["unknown_records"]) == ([], {})

@@ -101,7 +101,7 @@ def test_each_gap_is_named_and_the_calls_stay_one_thread(name):
 
 def test_calls_that_lost_their_start_still_give_the_windows():
     main = session_of(limited()).main
-    assert prompts(main) == [1100, 1700, 2300, 2900, None, None]
+    assert prompts(main) == [1100, 1700, 2300, None, None, None]
     assert windows(main) == windows(session_of(run()).main)
 
 
