@@ -57,6 +57,8 @@ def labels_of(spans: Sequence[TraceSpan], root: TraceSpan) -> dict[str, str]:
         known |= {key: decoded(value) for key, names in KNOWN_LABELS.items() if (value := span.first(*names))}
         metadata |= mapping(span.first("metadata")) | _prefixed(span, *METADATA_PREFIXES)
     own = {key: value for key, value in sorted(metadata.items()) if not BOOKKEEPING.match(key)}
+    if "user_id" in own:
+        known.setdefault("user", own.pop("user_id"))
     if "release" in own:  # set for this run, and so ahead of the service's version
         known.pop("release", None)
     return labels_from(own, **{"trace": root.name} | known | given)
