@@ -119,3 +119,22 @@ def test_langchains_tool_schemas_and_calls(schema, content):
 def test_older_exports_have_only_usage(unit, expected):
     older = generation(1, usageDetails=None, usage={"input": 30, "output": 5, "total": 35, "unit": unit})
     assert session_of([older]).main.turns[0].usage == expected
+
+
+def test_a_traces_metadata_and_scores_are_labels():
+    trace = {
+        "id": TRACE,
+        "userId": "clerk",
+        "release": "v2",
+        "tags": ["beta", "eu"],
+        "metadata": {"team": "gates", "api_key": "sk-SEKRET", "ls_provider": "openai"},
+        "scores": [{"name": "solved", "value": 1}],
+    }
+    assert session_of({"trace": trace, "observations": [generation(1)]}).labels == {
+        "release": "v2",
+        "score": "1",
+        "solved": "1",
+        "tags": "beta,eu",
+        "team": "gates",
+        "user": "clerk",
+    }

@@ -117,7 +117,9 @@ def test_calls_whose_history_the_provider_holds_are_one_thread(link):
         response = {"object": "response", "id": f"resp_{turn}", "instructions": "Be brief.", link: earlier}
         said = message(0, "input", "system", "Be brief.") | message(1, "input", "user", f"Question {turn}")
         answer = message(0, "output", "assistant", "Yes") | {"output.value": json.dumps(response)}
-        return span | {"attributes": without("llm.in", "llm.out", "llm.tools")(span["attributes"]) | said | answer}
+        return span | {
+            "attributes": without("llm.in", "llm.out", "llm.tools")(span["attributes"]) | said | answer
+        }
 
     session = session_of([chained(turn, span) for turn, span in enumerate(run()[1:3])])
     first = ["Be brief.", "Question 0"]
@@ -126,7 +128,9 @@ def test_calls_whose_history_the_provider_holds_are_one_thread(link):
 
 def test_a_short_conversation_id_joins_only_the_traces_of_one_release():
     def trace(name, release):
-        return changed(lambda it: it | {"session.id": "chat-1", "service.version": release}, run(1, name * 32))
+        return changed(
+            lambda it: it | {"session.id": "chat-1", "service.version": release}, run(1, name * 32)
+        )
 
     sessions, _ = read([*trace("a", "1"), *trace("b", "1"), *trace("c", "2")])
     turns = [sum(len(thread.turns) for thread in session.threads) for session in sessions]

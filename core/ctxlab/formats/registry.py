@@ -38,6 +38,8 @@ from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.formats.sqlite import SQLITE, ReadWal, split_database
 from ctxlab.formats.swe_agent import SweAgent
+from ctxlab.formats.traces.phoenix import is_span_table, table_rows
+from ctxlab.formats.traces.protobuf import is_protobuf, protobuf_records
 
 # Enough to get past the titles and snapshots with which some agents open a log.
 NOT_A_LOG = "not a log format that ctxlab knows"
@@ -89,7 +91,7 @@ def split_file(
     if stream.peek(len(SQLITE)).startswith(SQLITE):
         return split_database(path, stream, readers().values(), report, read_wal)
     own = Report()
-    records = read_records(path, stream, own)
+    records = _records(path, stream, own)
     head = _head(records)
     if not head:
         raise UnreadableError(own.problems[0].reason if own.problems else "the file is empty")
@@ -105,6 +107,13 @@ def split_file(
     sources = list(reader.split(path, records, own))
     report.merge(own)
     return reader, sources
+
+
+def _records(path: str, stream: io.BufferedReader, report: Report) -> Iterator[Record]:
+    """Returns a file's records as JSON values. Spans also come in tables and in protobuf."""
+    if is_span_table(opening := stream.peek(1)):
+        return table_rows(path, stream, report)
+    return (protobuf_records if is_protobuf(opening) else read_records)(path, stream, report)
 
 
 def _head(records: Iterator[Record]) -> list[Record]:

@@ -119,6 +119,7 @@ class Store:
     def delete(self, session_ids: Collection[str]) -> None:
         """Erases sessions from the file. Calls that they owned pass to the next session that holds them."""
         with self.database.exclusive():
+            files = self.database.rows(FILES_OF, [list(session_ids)])
             # Not only the session's own tables: what was worked out from a session may quote it.
             tables = self.database.rows(TABLES_BY_SESSION)
             conditions = {table: f"session_id {IN_LIST}" for (table,) in tables}
@@ -132,7 +133,7 @@ class Store:
                 )
                 connection.execute(ASSIGN_OWNERS)
             if self.database.path:
-                ProxyFiles(self.database.path).delete(session_ids)
+                ProxyFiles(self.database.path).delete(session_ids, [Path(path) for (path,) in files])
 
     def unbuilt(self) -> set[str]:
         """Returns the ids that have sources but no model call yet. Another file may bring one."""
@@ -209,6 +210,7 @@ LABELLED_SESSIONS = """
 SELECT sessions.* REPLACE (session_labels.labels AS labels)
 FROM sessions JOIN session_labels ON session_id = id
 """
+FILES_OF = "SELECT path FROM files WHERE list_has_any(session_ids, ?)"
 TABLES_BY_SESSION = """
 SELECT table_name FROM duckdb_tables() JOIN duckdb_columns() USING (database_name, schema_name, table_name)
 WHERE column_name = 'session_id' AND NOT temporary

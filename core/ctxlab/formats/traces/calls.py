@@ -138,9 +138,7 @@ class TracedCalls:
         """Whether the prompt has, after the previous reply, a tool call that no span produced."""
         reply = {_identity(block) for block in previous.output if block.kind != "thinking"}
         end = max((at for at, block in enumerate(prompt) if _identity(block) in reply), default=len(prompt))
-        return any(
-            block.kind == "tool_call" and _identity(block) not in self._seen for block in prompt[end:]
-        )
+        return any(block.kind == "tool_call" and _identity(block) not in self._seen for block in prompt[end:])
 
     def _gaps_of_the_whole(self, spans: Sequence[TraceSpan]) -> Iterable[Gap]:
         first, last = self.calls[0], self.calls[-1]

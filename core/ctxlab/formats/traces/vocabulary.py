@@ -23,7 +23,7 @@ HIDDEN = "__REDACTED__"
 """What OpenInference puts in the place of content that it is told to hide."""
 MESSAGES_START = re.compile(r'[\[\s]*\{\s*"(role|parts|content|messages|model|contents|generations|choices)"')
 MADE_UP_ID = re.compile(r".+_\d{1,2}")
-"""Where Gemini gives no id, ADK logs the tool's name and the part's place, which its result does not share."""
+"""Where Gemini gives no id, ADK logs the tool's name and the part's index. Its result has another."""
 OVERSIZED = "<truncated due to size exceeding limit>"
 """What Langfuse puts in the place of a large input."""
 
@@ -128,7 +128,9 @@ def output_of(span: TraceSpan) -> list[Block]:
 def _normalised(blocks: list[Block], span: TraceSpan) -> list[Block]:
     """Makes calls' arguments compact JSON, as one producer spaces them in inputs but not in outputs."""
     if span.first("gcp.vertex.agent.event_id"):
-        blocks = [replace(block, call_id="") if MADE_UP_ID.fullmatch(block.call_id) else block for block in blocks]
+        blocks = [
+            replace(block, call_id="") if MADE_UP_ID.fullmatch(block.call_id) else block for block in blocks
+        ]
     return [
         replace(block, text=as_text(decoded(block.text))) if block.kind == "tool_call" else block
         for block in blocks
