@@ -1,0 +1,92 @@
+"""Times the Sessions page in Chromium, with 4 audited sessions and with 10,000."""
+
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+import pyarrow
+
+from ctxlab.audit.library import LibraryAudit
+from ctxlab.audit.results import AuditOptions
+from ctxlab.importer import import_logs
+from ctxlab.store import Store
+from ctxlab.store.queries import summaries
+from ctxlab.store.rows import SESSION_TABLES
+from tests.benchmarks.logs import show
+from tests.browser.driving import Dashboard, chromium, serving
+from tests.browser.logs import write_log
+from tests.overview.libraries import run_audits
+
+SIZES, ORIGINALS, TURNS = (4, 10_000), 4, 40
+ROUNDS, LATER_VISITS = 3, 3
+IS_OPEN = """(audited) =>
+    document.querySelector("[data-testid=stDataFrame] tbody tr") &&
+    document.querySelector("[class*=st-key-top-finding-]") &&
+    document.querySelectorAll(".js-plotly-plot .barlayer .trace").length === 2 &&
+    document.body.textContent.includes(audited)
+"""
+CHANGES = {
+    "sessions": "id || '-' || copy AS id, started - INTERVAL (copy * 3) HOUR AS started",
+    "turns": "session_id || '-' || copy AS session_id, call_key || copy AS call_key, "
+    "reply_id || copy AS reply_id, time - INTERVAL (copy * 3) HOUR AS time",
+    "audits": """session_id || '-' || copy AS session_id, [
+        struct_update(part, name := part.name || if(part.dimension = 'file_or_command', copy % 100 || '', ''))
+        FOR part IN spending] AS spending""",
+}
+"""What sets a copy apart, where that is more than its `session_id`. Copies span ten months and 4,000 files."""
+
+
+def make_library(home, size):
+    """Imports and audits four sessions, and copies their rows until there are `size`."""
+    for number in range(ORIGINALS):
+        write_log(home / "logs" / f"{number}.jsonl", TURNS, session=f"s{number}", lines=200 + 40 * number)
+    import_logs(store := Store(home / "ctxlab.duckdb"), [home / "logs"])
+    run_audits(store)
+    with store.database.writing() as connection:
+        for table in (*(name for name in SESSION_TABLES if name != "blocks"), "audits"):
+            changes = CHANGES.get(table, "session_id || '-' || copy AS session_id")
+            copies = f"range(1, {size // ORIGINALS}) AS copies(copy), {table}"
+            connection.execute(f"INSERT INTO {table} SELECT {table}.* REPLACE ({changes}) FROM {copies}")
+    audits = LibraryAudit(store, summaries(store, store.prices()), store.prices(), AuditOptions())
+    with store.database.writing() as connection:
+        ids, fingerprints = zip(*audits.fingerprints.items(), strict=True)
+        connection.register("new", pyarrow.table({"id": ids, "fingerprint": fingerprints}))
+        connection.execute("UPDATE audits SET fingerprint = new.fingerprint FROM new WHERE id = session_id")
+    store.database.vacuum()
+
+
+def visit_ms(browser, address, size):
+    """From entering the address in a new tab until the findings, both charts and the list are drawn."""
+    with Dashboard(browser, address) as app:
+        start = time.perf_counter()
+        app.page.goto(address)
+        app.page.wait_for_function(IS_OPEN, arg=f"Audited {size:,} of {size:,} sessions.", polling=20)
+        return 1000 * (time.perf_counter() - start)
+
+
+def main():
+    first, later = ({size: [] for size in SIZES} for _ in range(2))
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        homes = {size: Path(folder, str(size)) for size in SIZES}
+        for size, home in homes.items():
+            make_library(home, size)
+        for _ in range(ROUNDS):  # the sizes take turns, so that a busy moment falls on both
+            with ExitStack() as servers:
+                addresses = {}
+                for size in SIZES:
+                    addresses[size] = servers.enter_context(serving(homes[size]))
+                    first[size].append(visit_ms(browser, addresses[size], size))
+                for size in SIZES * LATER_VISITS:
+                    later[size].append(visit_ms(browser, addresses[size], size))
+    few, many = ([median(times[size]) for times in (first, later)] for size in SIZES)
+    rows = [
+        [name, f"{small:,.0f} ms", f"{large:,.0f} ms", f"{large / small:.2f}×"]
+        for name, small, large in zip(["First after a start", "Later"], few, many, strict=True)
+    ]
+    show("Opening the overview, medians", ["Visit", *(f"{size:,} sessions" for size in SIZES), "Ratio"], rows)
+
+
+if __name__ == "__main__":
+    main()
