@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
@@ -15,7 +14,7 @@ from tests.browser.driving import Dashboard, chromium, free_port, listening, ser
 from tests.browser.logs import write_log
 
 REAL_LOG = SHARED / "corpus" / "claude-code" / "git-sync"
-ROUNDS, CHANGES, STEPS, OPENINGS = 5, 9, 40, 5
+ROUNDS, CHANGES, STEPS = 5, 9, 40
 PAINTED = "await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));"
 SCRUB = f"""async () => {{
     const start = performance.now(), before = document.querySelector(".ctx-cursor").style.left;
@@ -69,24 +68,6 @@ def feel(browser, home, log):
         return len(store.load(session).main.turns), median(steps), max(steps), change_ms(app)
 
 
-def opening_ms(browser, home, sessions):
-    """In a new tab each time. The first visit after the server starts is timed apart."""
-    for number in range(sessions):
-        write_log(home / "logs" / f"{number}.jsonl", 40, session=f"session-{number}", lines=5)
-    import_logs(Store(home / "ctxlab.duckdb"), [home / "logs"])
-    times = []
-    with serving(home) as address:
-        for _ in range(OPENINGS + 1):
-            with Dashboard(browser, address, height=900) as app:
-                start = time.perf_counter()
-                app.page.goto(address)
-                app.page.wait_for_function(
-                    "() => document.querySelector('[data-testid=stDataFrame] tbody tr')"
-                )
-                times.append(1000 * (time.perf_counter() - start))
-    return times[0], median(times[1:])
-
-
 def main():
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
 
@@ -114,8 +95,6 @@ def main():
             "Against the bare fragment",
         ]
         show(f"Medians, beside a bare fragment that takes {_ms(bare)}", columns, rows)
-        rows = [[f"{it:,}", *map(_ms, opening_ms(browser, home(), it))] for it in (4, 2000)]
-        show("Opening the Sessions page", ["Stored sessions", "First visit", "Later visits"], rows)
 
 
 def _ms(milliseconds):

@@ -35,7 +35,7 @@ CHANGES = {
         struct_update(part, name := part.name || if(part.dimension = 'file_or_command', copy % 100 || '', ''))
         FOR part IN spending] AS spending""",
 }
-"""What sets a copy apart, where that is more than its `session_id`. Copies span ten months and 4,000 files."""
+"""What sets a copy apart, besides its `session_id`. The copies span ten months and name 4,000 files."""
 
 
 def make_library(home, size):

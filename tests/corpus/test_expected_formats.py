@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 from typer.testing import CliRunner
 
+from ctxlab.audit.spending import spending
 from ctxlab.cli import app
 from ctxlab.cli import sessions as sessions_command
 from ctxlab.formats.native import write_native
@@ -15,7 +16,7 @@ from ctxlab.importer.files import LogFile
 from ctxlab.model import Usage
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
-from ctxlab.store.queries import spending, summaries
+from ctxlab.store.queries import summaries
 from tests.conftest import SHARED
 
 LISTING = SHARED / "corpus" / "expected.json"
@@ -84,16 +85,17 @@ def test_a_quantity_has_one_value_everywhere_and_export_loses_nothing(corpus):
     assert len({it.format for it in found}) == 13
     for summary in found:
         session = sessions[summary.id]
-        totals = Replayer(session, prices).baseline.totals
+        replayer = Replayer(session, prices)
+        totals = replayer.baseline.totals
+        spent = sum(part.tokens for part in spending(replayer, ()) if part.dimension == "component")
+        on_the_side = summary.side_prompt_tokens + summary.side_output_tokens
+        assert spent == summary.prompt_tokens + summary.output_tokens + on_the_side
         for figure in ("turns", "prompt_tokens", "peak_prompt_tokens", "compactions", "cost_usd"):
             stored = getattr(summary, figure)
             assert stored == pytest.approx(getattr(totals, figure), abs=1e-7), (summary.id, figure)
         for thread in session.threads:
             for turn, size in zip(thread.turns, thread.prompt_sizes(), strict=True):
                 assert not turn.usage or size == turn.usage.prompt
-    spent = sum(it.tokens for it in spending(store, prices, list(sessions)))
-    on_the_side = sum(it.side_prompt_tokens + it.side_output_tokens for it in found)
-    assert spent == sum(it.prompt_tokens + it.output_tokens for it in found) + on_the_side
 
     import_logs(
         other := Store(), [LogFile.uploaded(it.id, b"".join(write_native(it))) for it in sessions.values()]

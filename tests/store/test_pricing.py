@@ -8,12 +8,13 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
+from ctxlab.audit.spending import spending
 from ctxlab.model import Session, SideCall, StatedTotal, Usage
 from ctxlab.prices import Prices
 from ctxlab.prices.comparison import agent_total
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
-from ctxlab.store.queries import spending, summaries
+from ctxlab.store.queries import summaries
 from tests.prices.sessions import WHEN, call, session_of, stored
 from tests.releases.store_release import STORED
 from tests.replay.generated import threads
@@ -67,8 +68,8 @@ def test_summaries_spending_and_replay_agree_on_any_bill(drawn):
             assert getattr(summary, name) == approx(getattr(replayer.baseline.totals, name), abs=1e-7), name
         assert summary.price_notes == replayer.baseline.price_notes
         assert summary.agent_total == agent_total(replayer.session, replayer.prices)
-    spent = sum(row.cost_usd or 0 for row in spending(store, Prices(), list(sessions)))
-    assert spent == approx(sum(summary.cost_usd or 0 for summary in found))
+        spent = [part.cost_usd or 0 for part in spending(replayer, ()) if part.dimension == "component"]
+        assert sum(spent) == approx(summary.cost_usd or 0, abs=1e-7)
 
 
 def test_a_guess_stays_out_of_the_logged_totals():

@@ -5,8 +5,8 @@ from ctxlab.paths import sample_logs
 from ctxlab.prices import Override, Prices
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
-from ctxlab.store.queries import spending, summaries
-from tests.formats.claude_logs import Log, agent, use
+from ctxlab.store.queries import summaries
+from tests.formats.claude_logs import Log, agent
 from tests.importer.stored import upload
 
 PRICES = Prices({"m": Override(input=1, output=10, cache_read=0.1, cache_write=2, cache_write_1h=4)})
@@ -48,11 +48,8 @@ def test_a_long_prompt_is_priced_at_its_tier_as_replay_prices_it():
 
 def test_one_unpriced_call_leaves_the_known_part_and_says_so():
     store = stored(Log().talk(100, model="m").talk(200, model="nobody's"))
-    rows = spending(store, PRICES, ["s1"])
     (summary,) = summaries(store, PRICES)
     assert (summary.cost_usd, summary.cost_is_partial, summary.unpriced_calls) == (0.0003, True, 1)
-    assert sum(it.unpriced_tokens for it in rows) == 200 + 20
-    assert sum(it.cost_usd or 0 for it in rows) == pytest.approx(300 / 1e6)
 
 
 def test_newest_first():
@@ -60,27 +57,13 @@ def test_newest_first():
     assert [it.id for it in summaries(store, PRICES)] == ["b", "a"]
 
 
-def test_spending_names_the_tool_and_only_covers_the_selection():
-    log = Log()
-    log.reply(100, use("a", "Grep"))
-    log.result("a", " match" * 1000)
-    log.reply(1200, "found")
-    store = stored(log, Log("other").talk(9999))
-    largest = spending(store, Prices(), ["s1"])[0]
-    assert (largest.component, largest.tool, largest.tokens) == (
-        "tool_output",
-        "Grep",
-        pytest.approx(1050, 0.05),
-    )
-    assert spending(store, Prices(), []) == []
-
-
-def test_the_samples_add_up_the_same_in_summaries_spending_and_replay():
+def test_the_samples_add_up_the_same_in_summaries_parts_and_replay():
     import_logs(store := Store(), sample_logs())
     found = summaries(store, Prices())
     assert len(found) == len(sample_logs()) > 0
     for it in found:
-        rows, totals = spending(store, Prices(), [it.id]), Replayer(store.load(it.id)).baseline.totals
+        totals = Replayer(store.load(it.id)).baseline.totals
+        ((parts,),) = store.database.rows("SELECT sum(tokens) FROM turn_parts WHERE session_id = ?", [it.id])
         assert it.estimated
-        assert sum(row.tokens for row in rows) - it.output_tokens == it.prompt_tokens == totals.prompt_tokens
-        assert [sum(row.cost_usd for row in rows), totals.cost_usd] == pytest.approx([it.cost_usd] * 2)
+        assert parts == it.prompt_tokens == totals.prompt_tokens
+        assert totals.cost_usd == pytest.approx(it.cost_usd)

@@ -14,7 +14,8 @@ from ctxlab.store.database import Connection
 
 USAGE = Usage.__struct_fields__
 TERMS = "session_id, model, tier, day, side_model"
-TERM_TYPES = "session_id VARCHAR, model VARCHAR, tier VARCHAR, day DATE, side_model VARCHAR"
+TERM_TYPES = "sessions VARCHAR[], model VARCHAR, tier VARCHAR, day DATE, side_model VARCHAR"
+STATING = "FROM sessions WHERE stated::VARCHAR != '[]'"
 
 # One row for each turn's own pass, and one for each of its side calls.
 CALLS = f"""
@@ -31,11 +32,19 @@ FROM (SELECT *, unnest(side_calls) AS side FROM dated)
 """
 BILLED_MODEL = "if(side_model = '', model, side_model)"
 
+# Sessions share their rates, except those whose logs may state prices of their own.
+SHARED_TERMS = f"""
+SELECT list(session_id), model, tier, day, side_model FROM (SELECT DISTINCT {TERMS} FROM calls)
+GROUP BY model, tier, day, side_model, if(session_id IN (SELECT id {STATING}), session_id, NULL)
+"""
+
 RATES = f"""
-CREATE OR REPLACE TEMP TABLE rates AS SELECT unnest(?::JSON::STRUCT(
-    {TERM_TYPES}, above BIGINT, up_to BIGINT, fees MAP(VARCHAR, DOUBLE),
-    {", ".join(f"{name} DOUBLE" for name in Rates.__dataclass_fields__)}
-)[], max_depth := 2)
+CREATE OR REPLACE TEMP TABLE rates AS SELECT unnest(sessions) AS session_id, * EXCLUDE (sessions) FROM (
+    SELECT unnest(?::JSON::STRUCT(
+        {TERM_TYPES}, above BIGINT, up_to BIGINT, fees MAP(VARCHAR, DOUBLE),
+        {", ".join(f"{name} DOUBLE" for name in Rates.__dataclass_fields__)}
+    )[], max_depth := 2)
+)
 """
 
 # `Rates.cost` and `Prices.side_costs` in SQL. A cost is NULL where it is unknown.
@@ -87,7 +96,7 @@ IS_LOGGED = "is_side OR usage_source != 'simulated'"
 USED = f"""
 SELECT session_id, {BILLED_MODEL},
     {", ".join(f"sum(if({IS_LOGGED}, {name}_tokens, 0))::BIGINT" for name in USAGE)}
-FROM calls WHERE session_id IN (SELECT id FROM sessions WHERE stated::VARCHAR != '[]') GROUP BY ALL
+FROM calls WHERE session_id IN (SELECT id {STATING}) GROUP BY ALL
 """
 
 
@@ -104,8 +113,8 @@ def create_priced_views(connection: Connection, prices: Prices) -> dict[str, Sta
     stating = _stated_sessions(connection, prices)
     rows = [
         row
-        for session, *terms in connection.execute(f"SELECT DISTINCT {TERMS} FROM calls").fetchall()
-        for row in _rate_rows(stating[session].prices if session in stating else prices, session, *terms)
+        for ids, *terms in connection.execute(SHARED_TERMS).fetchall()
+        for row in _rate_rows(stating[ids[0]].prices if ids[0] in stating else prices, ids, *terms)
     ]
     connection.execute(RATES, [msgspec.json.encode(rows).decode()])
     connection.execute(PRICED)
@@ -117,18 +126,18 @@ def _stated_sessions(connection: Connection, prices: Prices) -> dict[str, Stated
     for session, model, *tokens in connection.execute(USED).fetchall():
         used[session][model] = Usage(*tokens)
     found = {}
-    for session, stated in connection.execute("SELECT id, stated FROM sessions").fetchall():
+    for session, stated in connection.execute(f"SELECT id, stated {STATING}").fetchall():
         if totals := msgspec.json.decode(stated, type=list[StatedTotal]):
             found[session] = StatedSession(totals, prices.with_stated(totals, used[session]))
     return found
 
 
 def _rate_rows(
-    prices: Prices, session: str, model: str, tier: str, day: date, side_model: str
+    prices: Prices, sessions: list[str], model: str, tier: str, day: date, side_model: str
 ) -> Iterator[dict[str, Any]]:
     billed_model, billed_tier = billed_as(model, tier, side_model)
     if pricing := prices.pricing(billed_model, None if day == date.min else day, billed_tier):
-        terms = {"session_id": session, "model": model, "tier": tier, "day": day, "side_model": side_model}
+        terms = {"sessions": sessions, "model": model, "tier": tier, "day": day, "side_model": side_model}
         ends = [start for start, _ in pricing.tiers[1:]] + [2**62]
         for (start, rates), end in zip(pricing.tiers, ends, strict=True):
             yield terms | {"above": start or -1, "up_to": end, "fees": pricing.fees} | vars(rates)

@@ -1,10 +1,11 @@
 """Totals over many sessions, each billed call counted once."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache, partial
 
 from ctxlab.model import Gap, Usage
 from ctxlab.names import agent_name
@@ -77,60 +78,11 @@ FROM (
 ) WHERE usage_source != 'simulated' AND session_id {IN_LIST} GROUP BY session_id, name
 """
 
-LOG_FACTS = """
+LOG_FACTS = f"""
 SELECT session_id, count(*) FILTER (inherited),
     count(*) FILTER (usage_source = 'simulated' AND NOT inherited),
     sum(if(role = 'summariser' AND usage_source != 'simulated' AND NOT inherited, prompt_tokens, 0))::BIGINT
-FROM turns JOIN threads USING (session_id, thread) GROUP BY session_id
-"""
-
-# What a turn paid at the uncached price falls on its new tokens first. The rest falls on the old alike.
-# Running sums over a thread's turns price each run of a part without listing its turns.
-SPENDING = f"""
-WITH chosen AS (
-    SELECT * FROM priced_turns WHERE session_id {IN_LIST} AND NOT is_guess
-), arrivals AS (
-    SELECT session_id, thread, first_turn AS number, sum(new_tokens)::BIGINT AS arrived
-    FROM part_runs GROUP BY ALL
-), shares AS (
-    SELECT session_id, thread, number, true AS counts, coalesce(arrived, 0) AS all_new,
-        if(all_new >= prompt_tokens, fresh_usd + cached_usd,
-            fresh_usd * least(1, all_new / greatest(1, input_tokens + cache_write_tokens))) AS new_usd,
-        new_usd / greatest(1, all_new) AS new_rate,
-        (fresh_usd + cached_usd - new_usd) / greatest(1, prompt_tokens - all_new) AS old_rate
-    FROM chosen LEFT JOIN arrivals USING (session_id, thread, number)
-), running AS MATERIALIZED (
-    SELECT session_id, thread, number, new_rate, old_rate, counts,
-        count(counts) OVER so_far AS turns, count(old_rate) OVER so_far AS priced,
-        sum(coalesce(old_rate, 0)) OVER so_far AS rates
-    FROM turns LEFT JOIN shares USING (session_id, thread, number)
-    WHERE session_id IN (SELECT session_id FROM chosen)
-    WINDOW so_far AS (PARTITION BY session_id, thread ORDER BY number)
-), runs AS (
-    SELECT component, tool, tokens,
-        ending.turns - start.turns + (start.counts IS NOT NULL)::INTEGER AS run_turns,
-        ending.priced - start.priced + (start.old_rate IS NOT NULL)::INTEGER AS priced_turns,
-        tokens * (ending.rates - start.rates)
-            + coalesce(new_tokens * start.new_rate + (tokens - new_tokens) * start.old_rate, 0) AS cost_usd
-    FROM part_runs AS run
-    JOIN running AS start
-        ON (start.session_id, start.thread, start.number) = (run.session_id, run.thread, first_turn)
-    JOIN running AS ending
-        ON (ending.session_id, ending.thread, ending.number) = (run.session_id, run.thread, last_turn)
-)
-SELECT component, tool, sum(tokens * run_turns)::BIGINT AS tokens,
-    sum(cost_usd) FILTER (priced_turns > 0) AS cost_usd,
-    sum(runs.tokens * (run_turns - priced_turns))::BIGINT AS unpriced_tokens
-FROM runs WHERE run_turns > 0 GROUP BY ALL
-UNION ALL SELECT 'output', '', sum(output_tokens)::BIGINT, sum(output_usd),
-    sum(if(output_usd IS NULL, output_tokens, 0))::BIGINT
-FROM chosen HAVING count(*) > 0
-UNION ALL SELECT 'side_calls', '', sum(prompt_tokens + output_tokens)::BIGINT, sum(cost_usd),
-    sum(if(cost_usd IS NULL, prompt_tokens + output_tokens, 0))::BIGINT
-FROM priced_calls SEMI JOIN chosen USING (session_id, thread, number) WHERE is_side HAVING count(*) > 0
-UNION ALL SELECT 'server_tools', '', 0, sum(cost_usd), 0
-FROM priced_tools SEMI JOIN chosen USING (session_id, thread, number) HAVING count(*) > 0
-ORDER BY tokens DESC, component, tool
+FROM turns JOIN threads USING (session_id, thread) WHERE session_id {IN_LIST} GROUP BY session_id
 """
 
 
@@ -200,21 +152,6 @@ class Summary:
         return self.estimated and not self.guessed_turns
 
 
-@dataclass(frozen=True)
-class Spending:
-    """Prompt tokens summed over turns, and their share of the bill.
-
-    Output, side calls and server tools are components of their own.
-    """
-
-    component: str
-    tool: str
-    tokens: int
-    cost_usd: float | None
-    """Of the tokens that have a price. None if none has."""
-    unpriced_tokens: int = 0
-
-
 @contextmanager
 def priced(store: Store, prices: Prices) -> Iterator[Connection]:
     """Yields a connection whose view `priced_turns` has each owned turn with its cost."""
@@ -232,20 +169,18 @@ def summaries(store: Store, prices: Prices) -> list[Summary]:
         rows = rows_of(connection, SUMMARIES)
         for session, model, tier, side_model, tool, needs_window in connection.execute(USES).fetchall():
             uses[session].add(ModelUse(*billed_as(model, tier, side_model), tool, needs_window))
-        for session, model, cost, fees, *tokens in connection.execute(
-            MODEL_BILLS, [list(stating)]
-        ).fetchall():
+        chosen = [list(stating)]
+        for session, model, cost, fees, *tokens in connection.execute(MODEL_BILLS, chosen).fetchall():
             bills[session][model] = ModelBill(Usage(*tokens), cost, fees)
-        facts = {session: LogFacts(*counts) for session, *counts in connection.execute(LOG_FACTS).fetchall()}
+        facts = {key: LogFacts(*counts) for key, *counts in connection.execute(LOG_FACTS, chosen).fetchall()}
+    usual_notes = cache(partial(price_notes, prices))  # most sessions use the same few models
     for row in rows:
         session = row["id"]
-        stated, own_prices = stating.get(session, ((), prices))
         row["labels"], row["gaps"] = decoded_labels(row["labels"]), decoded_gaps(row["gaps"])
-        row["price_notes"] = price_notes(own_prices, uses[session])
-        row["agent_total"] = compared(stated, bills[session], own_prices, facts.get(session, LogFacts()))
+        if session in stating:
+            stated, own_prices = stating[session]
+            row["price_notes"] = price_notes(own_prices, uses[session])
+            row["agent_total"] = compared(stated, bills[session], own_prices, facts.get(session, LogFacts()))
+        else:
+            row["price_notes"], row["agent_total"] = usual_notes(frozenset(uses[session])), None
     return [Summary(**row) for row in rows]
-
-
-def spending(store: Store, prices: Prices, session_ids: Sequence[str]) -> list[Spending]:
-    with priced(store, prices) as connection:
-        return [Spending(**row) for row in rows_of(connection, SPENDING, [list(session_ids)])]
