@@ -58,10 +58,10 @@ def test_log_text_stays_text_even_without_the_security_policy(browser, address, 
     app.open("replay", session="markup", turn=1, view="Transcript").see("**bold** $x$")
     app.click("Prices")
     check()
-    app.open().page.get_by_text("Where tokens and money go").click()
-    app.see("By tool")
-    app.settle()
-    check()
+    app.open().see("Audited 1 of 1 session")
+    for name in ("By tool", "By file or command"):
+        app.tab(name)
+        check()
     assert app.crashes == []
     app.page.close()
 

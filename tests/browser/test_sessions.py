@@ -30,8 +30,8 @@ def test_a_library_is_imported_searched_exported_and_pruned(app, home):
 
     ctxlab(home, "import", write_log(home / "two.jsonl", 5, session="two", request="Speed up the parser."))
     expect(app.open().headline).to_contain_text("2 sessions: 8 turns")
-    app.page.get_by_text("Where tokens and money go").click()
-    app.see("By tool")
+    app.see("Audited 2 of 2 sessions")
+    app.tab("By file or command").see("src/module_1.py")
 
     app.fill("Search", "QUOKKA")
     expect(app.headline).to_contain_text("1 session: 3 turns")

@@ -44,8 +44,7 @@ def test_sort_filters_tabs_and_sections_are_kept(app, server):
     has(app, sort="Cost")
     app.back()
     has(app, sort="-Cost")
-    app.page.get_by_text("Where tokens and money go").click()
-    app.click("Tokens", role="radio").click("Open the first")
+    app.tab("By tool").click("Tokens", role="radio").click("Open the first")
     expect(app.headline).to_contain_text("60 turns cost")
 
     go(app.tab("Changes").switch("Follow"), "What-if").tab("Cost")
@@ -56,7 +55,19 @@ def test_sort_filters_tabs_and_sections_are_kept(app, server):
     expect(app.page.get_by_label("Follow", exact=True)).to_be_checked()
     go(app, "Sessions").reload().see("Filters (1)")
     expect(app.page.get_by_role("radio", name="Tokens")).to_be_checked()
+    expect(app.page.get_by_role("tab", name="By tool")).to_have_attribute("aria-selected", "true")
     eventually(lambda: [row[0] for row in app.cells()][:2] == ["Tidy long.", "Tidy middling."])
+
+
+def test_the_top_finding_leads_to_its_worst_session_and_back(app):
+    app.open(project="/home/dev/parser").see("Audited 4 of 4 sessions")
+    top = app.page.locator("[class*=st-key-top-finding-]").first
+    expect(top).to_contain_text("Past the usable window")
+    worth = top.get_by_role("button").first.locator("p").inner_text()
+    app.click(worth, within=top)
+    expect(app.page.locator(".st-key-finding-context-rot")).to_contain_text(worth)
+    has(app, session="long", view="Findings")
+    go(app, "Sessions").see("Filters (1)")
 
 
 def test_what_if_names_what_it_ignored_and_saves_what_it_shows(app):

@@ -5,9 +5,11 @@ import json
 import pytest
 
 from ctxlab.audit import results
+from ctxlab.model import Gap, Usage
 from ctxlab.store import Store
 from tests.browser.logs import write_log
 from tests.cli.conftest import run  # noqa: F401 (a fixture)
+from tests.prices.sessions import call, session_of, stored
 
 USABLE = ["--usable-window", "12k"]
 
@@ -80,6 +82,16 @@ def test_what_could_not_be_audited_fails_any_limit(ctxlab, logs, monkeypatch):
     breaches = [(breach["session"], breach["threshold"]) for breach in found["breaches"]]
     assert (code, breaches) == (3, [("brief", "not-audited"), (None, "not-audited")])
     assert "torn.jsonl" in found["breaches"][1]["message"]
+
+
+def test_an_incomplete_log_passes_no_limit_that_depends_on_what_it_lacks(ctxlab, tmp_path):
+    gap = Gap("usage", "Some calls are missing.")
+    turn = call("claude-sonnet-4-6", Usage(input=1_000))
+    stored(session_of(turn, id="cut", gaps=(gap,)), session_of(turn, id="whole"), path=tmp_path / "db")
+    code, found, err = ctxlab("audit", "--all", "--max-cost", 100, "--json")
+    assert (code, found["incomplete"], found["cost_is_partial"]) == (3, ["cut"], True)
+    assert [(breach["session"], breach["threshold"]) for breach in found["breaches"]] == [("cut", "max-cost")]
+    assert "Some calls are missing." in err
 
 
 def test_a_folder_with_one_session_is_that_session_unless_all_is_given(ctxlab, tmp_path):

@@ -27,7 +27,7 @@ class JobDeletedError(CtxlabError):
 @dataclass(frozen=True)
 class JobRecord:
     id: str
-    kind: Literal["live", "tune", "audit"]
+    kind: Literal["live", "tune", "audit", "import"]
     session_id: str = ""
     """The session with which the job is deleted, if it has one."""
     version: int = 1

@@ -12,6 +12,7 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
 from ctxlab.paths import default_database
+from ctxlab.store.database import is_importing
 from ctxlab.ui.chart import asset
 from ctxlab.ui.library import file_stamp, is_demo
 
@@ -34,8 +35,11 @@ def watch_arrivals() -> None:
 
 
 def _stamp() -> str:
-    """Changes with the database."""
-    return "" if is_demo() else file_stamp(default_database().resolve())
+    """Changes with the database, and when an import begins or ends."""
+    if is_demo():
+        return ""
+    path = default_database().resolve()
+    return f"{file_stamp(path)} {is_importing(path)}"
 
 
 @cache

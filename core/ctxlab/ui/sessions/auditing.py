@@ -16,6 +16,7 @@ from ctxlab.audit.results import AuditOptions
 from ctxlab.errors import CtxlabError
 from ctxlab.jobs import AlreadyRunningError, Job, StoppedError, find_job, local_job, stop_job
 from ctxlab.store import Store
+from ctxlab.store.database import is_importing
 from ctxlab.store.jobs import JobRecord
 from ctxlab.store.queries import Summary
 from ctxlab.ui.library import Library, file_stamp, sample_store
@@ -62,14 +63,16 @@ def audited(shelf: Library, sessions: Sequence[Summary]) -> Audited:
     """Adds up the audits that exist, and has the job make the others unless the user has stopped it."""
     found = so_far(shelf, sessions)
     store, pending = found.audits.store, found.overview.coverage.pending
-    if not pending:
+    if not pending or is_importing(
+        store.database.path
+    ):  # an import needs the cores, and changes the sessions
         return found
     job, choice = find_job(store, JOB), (id(found.audits), hash(frozenset(row.id for row in found.sessions)))
     if not job or job.status in ("finished", "interrupted"):
         job = _start(found)
-        if is_quick(pending) and (running := local_job(store, JOB)):
-            running.wait(GLANCE_SECONDS)
         if is_quick(pending):
+            if running := local_job(store, JOB):
+                running.wait(GLANCE_SECONDS)
             found = so_far(shelf, sessions)
     elif choice != st.session_state.get("audit-choice"):  # or two tabs would take turns at every redraw
         _wanted[store.database.path] = found
@@ -80,6 +83,8 @@ def audited(shelf: Library, sessions: Sequence[Summary]) -> Audited:
 def show_coverage(found: Audited) -> None:
     """Shows the audit's progress while some sessions wait for it, and those that could not be audited."""
     coverage, job, words = found.overview.coverage, found.job, found.overview.coverage_in_words
+    if coverage.pending and not job:
+        quoted(f"{words} The rest follow once the import ends.")
     if job:
         with st.container(horizontal=True, vertical_alignment="center", border=True, wrap=False):
             if job.status == "running":
@@ -130,11 +135,13 @@ def _start(found: Audited) -> JobRecord:
 
 def _work(job: Job) -> None:
     path = job.store.database.path
+
+    def should_stop() -> bool:
+        return job.stop.is_set() or path in _wanted or is_importing(path)
+
     with workers() as processes, workers(1) as thread:
         while not job.stop.is_set() and (wanted := _wanted.pop(path, None)):
             executor = thread if is_quick(wanted.overview.coverage.pending) else processes
-            wanted.audits.run(
-                wanted.sessions, executor, should_stop=lambda: job.stop.is_set() or path in _wanted
-            )
+            wanted.audits.run(wanted.sessions, executor, should_stop=should_stop)
     if job.stop.is_set():
         raise StoppedError
