@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxlab.formats.traces import events
+from ctxlab.formats.traces.adk import with_paired_ids
 from ctxlab.formats.traces.documents import document_chunk
 from ctxlab.formats.traces.spans import TraceSpan, indexed
 from ctxlab.json_text import decoded
@@ -22,8 +23,6 @@ INPUTS = ("gen_ai.input.messages", events.INPUT, "ai.prompt.messages", "gen_ai.p
 HIDDEN = "__REDACTED__"
 """What OpenInference puts in the place of content that it is told to hide."""
 MESSAGES_START = re.compile(r'[\[\s]*\{\s*"(role|parts|content|messages|model|contents|generations|choices)"')
-MADE_UP_ID = re.compile(r".+_\d{1,2}")
-"""Where Gemini gives no id, ADK logs the tool's name and the part's index. Its result has another."""
 OVERSIZED = "<truncated due to size exceeding limit>"
 """What Langfuse puts in the place of a large input."""
 
@@ -44,7 +43,8 @@ def head_of(span: TraceSpan) -> list[Block]:
 
 def input_of(span: TraceSpan) -> list[list[Block]]:
     messages = (message for message in _input_messages(span) if not _is_schema(message))
-    return _with_result_ids([attributed(_normalised(_message(said, "user"), span)) for said in messages])
+    blocks = [attributed(_normalised(_message(message, "user"))) for message in messages]
+    return _with_result_ids(with_paired_ids(blocks, span))
 
 
 def _input_messages(span: TraceSpan) -> list[Any]:
@@ -122,15 +122,11 @@ def output_of(span: TraceSpan) -> list[Block]:
         calls = _listed(span.first("ai.response.toolCalls"))
         parts = [call | {"type": "tool-call"} for call in calls if isinstance(call, dict)]
         blocks += _parts(parts, "assistant")
-    return _normalised(blocks, span)
+    return with_paired_ids([_normalised(blocks)], span)[0]
 
 
-def _normalised(blocks: list[Block], span: TraceSpan) -> list[Block]:
+def _normalised(blocks: list[Block]) -> list[Block]:
     """Makes calls' arguments compact JSON, as one producer spaces them in inputs but not in outputs."""
-    if span.first("gcp.vertex.agent.event_id"):
-        blocks = [
-            replace(block, call_id="") if MADE_UP_ID.fullmatch(block.call_id) else block for block in blocks
-        ]
     return [
         replace(block, text=as_text(decoded(block.text))) if block.kind == "tool_call" else block
         for block in blocks
