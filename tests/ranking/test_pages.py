@@ -66,6 +66,12 @@ def test_the_form_names_a_model_and_a_button_downloads_it(hub):
     assert "cheaper" in press(app, "Download and run").subheader[0].value
 
 
+def test_a_link_that_names_a_folder_does_not_open_it(tmp_path):
+    app = page("what_if", session="scripted", policy=policy(model=str(tmp_path)))
+    assert "has neither" not in words(app)
+    assert "has neither" in words(press(app, "Run the model"))
+
+
 def test_a_demo_offers_no_model(endpoint, monkeypatch):
     monkeypatch.setenv("CTXLAB_DEMO", "1")
     app = page("what_if", session="sample-support", policy=policy(url=endpoint.url))

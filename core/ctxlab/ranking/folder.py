@@ -27,6 +27,12 @@ def onnx_file(folder: Path) -> Path | None:
     return next((folder / name for name in ONNX_FILES if (folder / name).is_file()), None)
 
 
+def is_cross_encoder(folder: Path) -> bool:
+    architectures = settings(folder / "config.json").get("architectures") or ()
+    saved_as = settings(folder / "config_sentence_transformers.json").get("model_type")
+    return saved_as == "CrossEncoder" or any("ForSequenceClassification" in name for name in architectures)
+
+
 def pooling(folder: Path) -> str | None:
     """Returns how the tokens' vectors become the text's, or None if that is not one of `POOLINGS`."""
     config = settings(folder / "1_Pooling/config.json")

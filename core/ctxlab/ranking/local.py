@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ctxlab.ranking.folder import max_tokens, onnx_file, pooling, settings
+from ctxlab.ranking.folder import is_cross_encoder, max_tokens, onnx_file, pooling, settings
 from ctxlab.ranking.hub import model_folder
 from ctxlab.ranking.models import Backend, Model, ModelError, Vector
 
@@ -20,8 +20,7 @@ POOLED_TOKEN = {"cls": 0, "lasttoken": -1}
 @lru_cache(4)
 def load(model: Model) -> Backend:
     folder = model_folder(model.name)
-    architectures = settings(folder / "config.json").get("architectures") or ()
-    is_reranker = any(name.endswith("ForSequenceClassification") for name in architectures)
+    is_reranker = is_cross_encoder(folder)
     if is_reranker != (model.kind == "reranker"):
         actual = "a cross-encoder" if is_reranker else "not a cross-encoder"
         raise ModelError(f"{model.name} is {actual}, so it cannot be the policy's {model.kind}.")

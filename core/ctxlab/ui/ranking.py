@@ -1,5 +1,6 @@
 """Asks before a policy's embedder or reranker runs, since a link or a file may be someone else's."""
 
+import re
 from collections.abc import Collection
 
 import streamlit as st
@@ -10,6 +11,8 @@ from ctxlab.ranking.models import Model, ModelError
 from ctxlab.text import counted
 from ctxlab.ui.library import asked_models, is_demo
 from ctxlab.ui.text import quoted
+
+HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 def ask_to_run(model: Model, session_ids: Collection[str]) -> None:
@@ -45,7 +48,8 @@ def _offer(model: Model, sessions: str) -> tuple[str, str]:
         )
     runs = f"runs on this machine, on the text of {sessions}. {kept}"
     try:
-        hub.model_folder(model.name)
+        if HUB_NAME.fullmatch(model.name):  # any other path stays unopened, since it may be a network share
+            hub.model_folder(model.name)
     except hub.NotDownloadedError:
         return "Download and run", f"The {model} must be downloaded from the Hugging Face Hub. It then {runs}"
     return "Run the model", f"The {model} {runs}"

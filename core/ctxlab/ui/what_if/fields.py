@@ -52,7 +52,6 @@ LABELS = {
     "isolate.tools": "Delegate runs of",
     "isolate.inline": "Inline sub-agents",
     "embedder.url": "Endpoint",
-    "embedder.weight": "Weight against BM25",
     "reranker.url": "Endpoint",
     "placement.pin": "Pin messages that hold",
 }
