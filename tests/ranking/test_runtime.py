@@ -9,6 +9,7 @@ import pytest
 import ctxlab
 from ctxlab.ranking.endpoint import Endpoint
 from ctxlab.runtime import windows
+from tests.proxy.agent import policy_of, proxy_to
 from tests.ranking.models import CHUNKS, QUESTION, WANTED
 from tests.replay.scripts import SONNET, texts
 
@@ -65,3 +66,19 @@ def test_a_recording_replays_without_the_model(tmp_path, allowed, monkeypatch):
     monkeypatch.setattr(windows, "VECTORS", windows.VectorCache(asked=()))
     [window] = ctxlab.replay_recording(tmp_path / "run.jsonl")
     assert texts(window, "chunk") == [WANTED] and len(allowed.requests) == 1
+
+
+def test_the_proxy_chooses_tools_by_meaning_and_passes_a_call_on_if_the_model_fails(
+    server, allowed, tmp_path
+):
+    tools = [
+        {"name": f"tool{at}", "description": chunk, "input_schema": {"type": "object"}}
+        for at, chunk in enumerate(CHUNKS)
+    ]
+    policy = policy_of("select_tools.keep=1", f"embedder.url={allowed.url}", "embedder.weight=1")
+    allowed.answers[2] = 503, {}
+    with proxy_to(server.url, tmp_path, policy=policy) as url, server.client(base_url=url) as client:
+        for question in (QUESTION, "Where is my parcel?"):
+            messages = [{"role": "user", "content": question}]
+            client.messages.create(model=SONNET, max_tokens=100, tools=tools, messages=messages)
+    assert [chunks_in(body["tools"]) for body in server.bodies] == [[WANTED], CHUNKS]
