@@ -1,7 +1,7 @@
 """Inserts rows into tables, and builds a session from its rows."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC
 from typing import Any
 
@@ -18,8 +18,6 @@ SESSION_TABLES = ("sessions", "threads", "blocks", "turns", "part_runs", "source
 USAGE_COLUMNS = [f"{name}_tokens" for name in Usage.__struct_fields__]
 BLOCK_COLUMNS = ", ".join(Block.__struct_encode_fields__[: Block.__struct_fields__.index("position")])
 """A stored thread is renumbered, so its blocks need no position."""
-ROWS_AT_ONCE = {"sources": 512, "blocks": 4096}
-"""Smaller batches for the wide tables, since converting rows to Arrow doubles their memory."""
 
 
 def rows_of(connection: Connection, query: str, parameters: Any = None) -> list[Row]:
@@ -29,24 +27,10 @@ def rows_of(connection: Connection, query: str, parameters: Any = None) -> list[
 
 
 def insert(connection: Connection, table: str, runs: Sequence[Columns]) -> None:
-    import pyarrow  # only writing needs it
-
-    schema = connection.sql(f"SELECT * FROM {table} LIMIT 0").to_arrow_table().schema
-    for columns in _regrouped(runs, schema.names, ROWS_AT_ONCE.get(table, 65_536)):
-        connection.from_arrow(pyarrow.table(columns, schema)).insert_into(table)
-
-
-def _regrouped(runs: Sequence[Columns], names: Sequence[str], size: int) -> Iterator[Columns]:
-    group: dict[str, list[Any]] = defaultdict(list)
-    for run in runs:
-        for start in range(0, len(run[names[0]]), size):
-            for name in names:
-                group[name] += run[name][start : start + size]
-            if len(group[names[0]]) >= size:
-                yield group
-                group = defaultdict(list)
-    if group:
-        yield group
+    names = [column[0] for column in connection.execute(f"SELECT * FROM {table} LIMIT 0").description]
+    with connection.appender(table) as appender:
+        for run in runs:
+            appender.append_rows(zip(*(run[name] for name in names), strict=True))
 
 
 def session_from_rows(
