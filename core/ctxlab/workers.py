@@ -1,5 +1,6 @@
 """Where work runs: threads, the local cores, or a Dask cluster. Each is a standard executor."""
 
+import atexit
 import gc
 import hashlib
 import multiprocessing
@@ -21,6 +22,9 @@ PACKAGE = Path(__file__).parent
 WORKER_ENV = {
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # or loky would take a worker's caches for a leak, and restart it
     "OPENBLAS_NUM_THREADS": "1",  # the other cores have workers of their own
+    # With glibc, freed memory is used again, which is quicker than having the system clear new pages.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }
 WORKER_ENDED = "A worker ended, perhaps for lack of memory. Try again to go on from what was saved."
 OTHER_VERSION = (
@@ -99,6 +103,7 @@ def _prepare(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl+C means
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     gc.set_threshold(200_000)  # parsing and replaying make many objects and few cycles
+    atexit.register(os._exit, 0)  # or it would free its vocabulary token by token
 
 
 def _end_with(parent: int) -> None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ctxlab.formats.claude_code import ClaudeCode
 from ctxlab.formats.native import write_native
 from ctxlab.formats.report import UnreadableError
-from ctxlab.importer import batches, import_logs, rebuild
+from ctxlab.importer import batches, import_logs, pool, rebuild
 from ctxlab.importer.files import LogFile
 from ctxlab.paths import agent_folders, sample_logs
 from ctxlab.replay import Replayer
@@ -141,7 +141,7 @@ def test_batches_and_worker_processes_make_no_difference(store, tmp_path, monkey
         agent(f"x{at}", f"s{at % 2}").talk(50 + at).save(tmp_path / f"{at}.jsonl")
     import_logs(store, [tmp_path, *sample_logs()[:1]])
     monkeypatch.setattr(batches, "BATCH_SESSIONS", 1)
-    monkeypatch.setattr(batches, "LARGE_BYTES", 0)
+    monkeypatch.setattr(pool, "LARGE_BYTES", 0)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     shares = []
     import_logs(batched := Store(), [tmp_path, *sample_logs()[:1]], shares.append, processes=True)

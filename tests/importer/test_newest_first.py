@@ -6,7 +6,7 @@ from itertools import permutations
 import pytest
 
 from ctxlab.formats.report import Report
-from ctxlab.importer import batches, import_logs
+from ctxlab.importer import batches, import_logs, pool
 from ctxlab.importer.files import find_files
 from ctxlab.importer.order import newest_first
 from ctxlab.store import Store
@@ -18,7 +18,7 @@ from tests.importer.stored import contents, prompt_totals
 @pytest.fixture
 def large(monkeypatch):
     """Makes any import a large one, with a batch for each session."""
-    monkeypatch.setattr(batches, "LARGE_BYTES", 0)
+    monkeypatch.setattr(pool, "LARGE_BYTES", 0)
     monkeypatch.setattr(batches, "BATCH_SESSIONS", 1)
 
 

@@ -1,6 +1,7 @@
 """Commands on the store of sessions."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -12,6 +13,7 @@ from ctxlab.cli.options import (
     Json,
     Labels,
     Log,
+    database_path,
     existing_store,
     find_session,
     open_store,
@@ -48,11 +50,15 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Import logs from files, folders and archives."""
+    from ctxlab.importer.pool import head_start
+
+    given = parse_labels(labels)
+    with nullcontext(True) if database_path(db).exists() else head_start(paths) as processes:
+        imported = run_import(store := open_store(db), paths, processes)
+    # Not before, since the workers should not wait for DuckDB to load.
     from ctxlab.importer.assuming import assume_model, sessions_without_model
     from ctxlab.store.labels import add_labels
 
-    given, store = parse_labels(labels), open_store(db)
-    imported = run_import(store, paths)
     if model := model.strip():
         assume_model(store, imported, model)
         if not store.prices().pricing(model, None):

@@ -14,6 +14,8 @@ from ctxlab.paths import default_database, sample_logs
 from ctxlab.text import counted
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from ctxlab.formats.report import Report
     from ctxlab.importer import Imported
     from ctxlab.model import Session, Thread
@@ -92,11 +94,11 @@ def _exists(log: str) -> bool:
     return os.path.exists(os.path.expanduser(log))  # noqa: PTH110, PTH111 (these never raise)
 
 
-def run_import(store: "Store", paths: Sequence[Path]) -> "Imported":
+def run_import(store: "Store", paths: Sequence[Path], processes: "bool | Executor" = True) -> "Imported":
     from ctxlab.importer import import_logs
 
     with stoppable(store, "Importing") as progress:
-        imported = import_logs(store, paths, progress, processes=True)
+        imported = import_logs(store, paths, progress, processes)
     tell_problems(imported.report)
     return imported
 

@@ -21,7 +21,7 @@ def sessions_without_model(store: Store, session_ids: Collection[str]) -> int:
 
 def assume_model(store: Store, imported: Imported, model: str) -> None:
     """Builds the imported sessions that lack a model again, since token counts and caching depend on it."""
-    from ctxlab.importer.batches import read_stored  # loads the tokenizer, NumPy and Arrow
+    from ctxlab.importer.batches import read_stored  # loads the pool of workers
 
     with store.database.exclusive():
         ids = [session for (session,) in store.database.rows(LACKING, [imported.session_ids, model])]

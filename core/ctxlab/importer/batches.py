@@ -14,20 +14,17 @@ from ctxlab.importer.files import NO_CALL, LogFile
 from ctxlab.importer.fragments import Fragments
 from ctxlab.importer.misread import FORMER_READER, FORMER_VERSION, as_message_lists, misread_files
 from ctxlab.importer.order import newest_first
+from ctxlab.importer.pool import WORKERS, import_pool, is_large_import
 from ctxlab.importer.sessions import BuiltSession, SplitFile, build, split
 from ctxlab.importer.tracking import FileTracker, Progress
 from ctxlab.store.store import SeenFile, Store
-from ctxlab.workers import local_pool, usable_cores
+from ctxlab.workers import local_pool
 
 FIRST_BATCH_BYTES = 100_000
 BATCH_BYTES = 32 << 20
 BATCH_SESSIONS = 500
 REBUILT_TOGETHER = 50
 FILES_AHEAD = 32
-WORKERS = min(8, usable_cores())
-"""With more than eight, the one process that writes to the database is the limit."""
-LARGE_BYTES = 16 << 20
-"""What is worth starting processes for, apart from the largest file, which one worker reads alone."""
 Results = dict[str, BuiltSession]
 Problems = dict[str, list[Problem]]
 """By path."""
@@ -49,15 +46,15 @@ def read_files(
     files: FileTracker,
     unread: Sequence[LogFile],
     progress: Progress,
-    processes: bool,
+    processes: bool | Executor,
     on_first: Callable[[], object] = lambda: None,
 ) -> list[str]:
     """Stores the files' sessions, newest first, and returns the ids of those that changed."""
     is_large, queue = is_large_import(unread), deque(newest_first(unread))
-    with (
-        store.database.importing() if is_large else nullcontext(),
-        local_pool(WORKERS, processes and is_large) as pool,
-    ):
+    workers = (
+        nullcontext(processes) if isinstance(processes, Executor) else import_pool(processes and is_large)
+    )
+    with store.database.importing() if is_large else nullcontext(), workers as pool:
         run = _BatchImporter(store, files, Fragments(store), pool, progress, sum(file.size for file in queue))
         batches, waiting = run.batches(queue, FIRST_BATCH_BYTES if is_large else BATCH_BYTES), _Batch()
         if is_large:  # the user is waiting for something to open, so nothing goes ahead of this batch
@@ -75,11 +72,6 @@ def read_files(
         pool.shutdown(wait=False)  # ending takes the workers a while, so they do it during the last save
         run.save(waiting)
     return run.changed
-
-
-def is_large_import(files: Sequence[LogFile]) -> bool:
-    sizes = [file.size for file in files]
-    return sum(sizes) - max(sizes, default=0) >= LARGE_BYTES
 
 
 def read_stored(

@@ -1,6 +1,7 @@
 """Imports, refreshes and rebuilds sessions."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,19 +29,19 @@ def import_logs(
     store: "Store",
     logs: Iterable[Path | LogFile],
     progress: Progress = lambda _: None,
-    processes: bool = False,
+    processes: bool | Executor = False,
     on_first: Callable[[], object] = lambda: None,
 ) -> Imported:
     """Imports files, folders and uploads, newest first. `progress` gets the share of the bytes that is done.
 
     A large import calls `on_first` once its first sessions are stored. With `processes`, it runs in worker
-    processes. Threads can share only the tokenising.
+    processes: new ones, or those of a `head_start`. Threads can share only the tokenising.
     """
     files, logs, changed = FileTracker(store), list(logs), []
     on_disk = find_files((log for log in logs if isinstance(log, Path)), files.report)
     uploads = with_wals([log for log in logs if isinstance(log, LogFile)])
     if unread := list(files.unread([*on_disk, *uploads])):
-        from ctxlab.importer.batches import read_files  # loads the tokenizer, NumPy and Arrow
+        from ctxlab.importer.batches import read_files  # loads the pool of workers
 
         with store.database.exclusive():
             changed = read_files(store, files, unread, progress, processes, on_first)

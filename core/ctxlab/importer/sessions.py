@@ -25,7 +25,7 @@ from ctxlab.importer.files import NO_CALL, FilePart, LogFile
 from ctxlab.importer.fragments import current_sources, needed_sources
 from ctxlab.importer.tables import Tables, session_tables, source_tables
 from ctxlab.labels import ASSUMED_MODEL, TRACE
-from ctxlab.model import Session, Thread
+from ctxlab.model import Block, Session, Thread, Turn
 from ctxlab.names import GENERIC_TITLE
 from ctxlab.tokens.sizing import sized_thread
 
@@ -44,6 +44,11 @@ class SplitFile:
     report: Report = field(default_factory=Report)
     is_final: bool = True
     """False if reading the same bytes again might go better, as after a missing permission."""
+
+
+def get_ready() -> None:
+    """Loads what building a session takes: NumPy and the usual vocabulary."""
+    sized_thread(Thread("", (Block("user", "ready"),), (Turn(1, added=(0,)),)))
 
 
 def split(file: LogFile) -> SplitFile:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from ctxlab.model import Block, Kind, Thread, Turn
 from ctxlab.providers import ModelTraits, traits
 from ctxlab.tokens.counting import count_tokens
+from ctxlab.tokens.head import has_head
 from ctxlab.tokens.images import image_tokens
 
 Floats = NDArray[np.float64]
@@ -105,11 +106,6 @@ class SizeFeatures:
         if has_head(self.thread.blocks, turn.added):  # billed all along, and only now logged
             return None
         return turn.usage.prompt - parent.usage.prompt
-
-
-def has_head(blocks: Sequence[Block], ids: Iterable[int]) -> bool:
-    """Whether the chosen blocks include a system prompt and tools, the parts that logs tend to omit."""
-    return {"system", "tool_schema"} <= {blocks[block].kind for block in ids}
 
 
 def _holds_whole_prompt(thread: Thread, counts: Mapping[str, int], model: ModelTraits) -> bool:

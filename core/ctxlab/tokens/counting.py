@@ -3,6 +3,7 @@
 import binascii
 import gzip
 import hashlib
+import itertools
 import threading
 from functools import cache
 from importlib.resources import files
@@ -46,7 +47,7 @@ def _load(vocabulary: Vocabulary) -> tiktoken.Encoding:
     )
     if hashlib.sha256(data).hexdigest() != SHA256[vocabulary]:
         raise RuntimeError(f"The {vocabulary} vocabulary is damaged. Reinstall ctxlab.")
-    ranks = {binascii.a2b_base64(token): rank for rank, token in enumerate(data.split()[::2])}
+    ranks = dict(zip(map(binascii.a2b_base64, data.split()[::2]), itertools.count()))
     # The same matches. Grouped, the alternatives before the look-ahead are tried in one pass, not one each.
     pattern = "(?>" + PATTERNS[vocabulary].replace(r"|\s+(?!\S)", r")|\s+(?!\S)")
     return tiktoken.Encoding(vocabulary, pat_str=pattern, mergeable_ranks=ranks, special_tokens={})

@@ -17,7 +17,7 @@ from ctxlab.model import (
     renumbered,
 )
 from ctxlab.providers import traits
-from ctxlab.tokens.calibration import SizeFeatures, estimate_sizes, has_head
+from ctxlab.tokens.head import has_head
 
 MAX_GROWTH = 0.25
 """The share by which new blocks may grow to match the bill. Any more is booked as `unlogged`."""
@@ -44,6 +44,8 @@ def sized_thread(thread: Thread) -> Thread:
     if thread.sized:
         estimates, is_whole = [block.tokens for block in thread.blocks], False
     else:
+        from ctxlab.tokens.calibration import SizeFeatures, estimate_sizes  # loads NumPy and the tokenizer
+
         measured = SizeFeatures.of(thread)
         estimates = estimate_sizes(measured, thread.turns).round().astype(int).tolist()
         is_whole = measured.is_whole
