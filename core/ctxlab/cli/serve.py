@@ -8,7 +8,7 @@ import threading
 import time
 import webbrowser
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlencode
 
 import typer
@@ -17,6 +17,9 @@ from ctxlab.cli.options import Db, open_store, run_import
 from ctxlab.cli.terminal import tell
 from ctxlab.errors import CtxlabError
 from ctxlab.paths import app_folder
+
+if TYPE_CHECKING:
+    from ctxlab.store import Store
 
 HOST = "127.0.0.1"
 USUAL_PORTS = range(8501, 8601)
@@ -65,7 +68,7 @@ def serve(
     else:
         store = open_store(db)
         os.environ["CTXLAB_DB"] = str(store.database.path)
-        ids = run_import(store, paths).session_ids if paths else []
+        ids = _import(store, paths) if paths else []
         url += f"replay?{urlencode({'session': ids[0]})}" if len(ids) == 1 else ""
     threading.Thread(target=_announce, args=(url, port, not no_browser), daemon=True).start()
     gc.set_threshold(200_000)  # a replay makes many objects and few cycles
@@ -81,6 +84,22 @@ def serve(
             "--logger.hideWelcomeMessage=true",
         ]
     )
+
+
+def _import(store: "Store", paths: list[Path]) -> list[str]:
+    """Returns the ids of the sessions, or none if they are so many that they are imported meanwhile."""
+    from ctxlab.importer.pool import holds_large_import
+
+    def meanwhile() -> None:
+        try:
+            run_import(store, paths)
+        except CtxlabError as error:
+            tell(f"Error: {error}")
+
+    if not holds_large_import(paths):
+        return run_import(store, paths).session_ids
+    threading.Thread(target=meanwhile, daemon=True).start()
+    return []
 
 
 def _is_listening(port: int) -> bool:

@@ -21,6 +21,10 @@ def is_large_import(files: Sequence[LogFile]) -> bool:
     return sum(sizes) - max(sizes, default=0) >= LARGE_BYTES
 
 
+def holds_large_import(paths: Iterable[Path]) -> bool:
+    return is_large_import(list(find_files(paths, Report())))
+
+
 @contextmanager
 def import_pool(processes: bool) -> Iterator[Executor]:
     """Yields threads, or processes that get ready at once, without waiting for their work."""
@@ -33,7 +37,7 @@ def import_pool(processes: bool) -> Iterator[Executor]:
 @contextmanager
 def head_start(paths: Iterable[Path]) -> Iterator[bool | Executor]:
     """Yields `processes` for a first import. If it is large, its workers start while the store is created."""
-    if is_large_import(list(find_files(paths, Report()))):
+    if holds_large_import(paths):
         with import_pool(True) as pool:
             yield pool
     else:

@@ -19,7 +19,7 @@ from ctxlab.ui.text import quoted
 FOLLOWED = "import-job"
 WAIT_SECONDS = 0.1
 RUNNING = "Importing, newest sessions first. Those that are listed can be opened."
-ELSEWHERE = "Another process is importing, newest sessions first. Those that are listed can be opened."
+ELSEWHERE = "A command is importing, newest sessions first. Those that are listed can be opened."
 UNFINISHED = "An import ended before it had read everything. The sessions that it stored are whole."
 
 
