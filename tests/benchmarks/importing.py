@@ -1,10 +1,11 @@
-"""Times `ctxlab import` beside `agentsview sync`: python -m tests.benchmarks.importing --help"""
+"""Times `ctxlab import` beside agentsview and ccusage: python -m tests.benchmarks.importing --help"""
 
 import argparse
 import json
 import os
 import re
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import psutil
 
+from ctxlab.store import Store
 from ctxlab.text import counted
 from tests.benchmarks.logs import SHARED, show
 
@@ -24,6 +26,8 @@ COPIES = 10
 LARGE_LOG_BYTES = 500 * 10**6
 SESSION_ID = re.compile(rb'"sessionId": ?"[^"]*"')
 SAMPLE_SECONDS = 0.05
+POLL_SECONDS = 0.01
+OFFLINE = ["unshare", "-n" if os.geteuid() == 0 else "-rn"] if shutil.which("unshare") else []
 
 
 @dataclass
@@ -75,8 +79,57 @@ def agentsview(program, home, logs):
         "AGENTSVIEW_DISABLE_UPDATE_CHECK": "1",
         "AGENTSVIEW_NO_DAEMON": "1",
     }
-    offline = ["unshare", "-n" if os.geteuid() == 0 else "-rn"] if shutil.which("unshare") else []
-    return measured([*offline, str(program), "sync"], environment)
+    return measured([*OFFLINE, str(program), "sync"], environment)
+
+
+def ccusage_seconds(program, home, logs):
+    """Its report by session. It ends too soon for its memory to be sampled without slowing it."""
+    node = Path(shutil.which("node")).parent
+    environment = {"HOME": str(home), "PATH": f"{node}:{os.defpath}", "CLAUDE_CONFIG_DIR": str(logs.parent)}
+    command = [*OFFLINE, str(program), "claude", "session", "--offline", "--json"]
+    start = time.perf_counter()
+    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True)
+    seconds = time.perf_counter() - start
+    if not json.loads(done.stdout)["sessions"]:
+        sys.exit(f"ccusage found no session in {logs}.")
+    return seconds
+
+
+def seconds_to_first_session(home, logs):
+    """From starting `ctxlab import` until this process has loaded a session, with all its sized blocks."""
+    path, looked_at = home / "db", None
+    command = [sys.executable, "-m", "ctxlab", "import", str(logs), "--db", str(path)]
+    environment, start = {"HOME": str(home), "PATH": os.defpath}, time.perf_counter()
+    with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            time.sleep(POLL_SECONDS)
+            if path.exists() and looked_at != (looked_at := path.stat().st_mtime_ns):
+                store = Store(path)
+                for (session,) in store.database.rows(
+                    "SELECT id FROM sessions ORDER BY started DESC LIMIT 1"
+                ):
+                    store.load(session)
+                    seconds = time.perf_counter() - start
+                    process.send_signal(signal.SIGINT)
+                    return seconds
+    sys.exit("The import ended before any session could be opened.")
+
+
+def first_sessions(options, folder, rows, targets):
+    logs, ours, peer = scaled(options.scaler, folder, COPIES), [], []
+    for _ in range(options.runs):
+        with tempfile.TemporaryDirectory(dir=folder) as home:
+            ours.append(seconds_to_first_session(Path(home), logs))
+        if options.ccusage:
+            with tempfile.TemporaryDirectory(dir=folder) as home:
+                peer.append(ccusage_seconds(options.ccusage, Path(home), logs))
+    rows.append(("The same, until a session can be opened", f"{statistics.median(ours):.2f} s", "", ""))
+    if peer:
+        rows.append(("The same, totalled by ccusage", f"{statistics.median(peer):.2f} s", "", ""))
+        ratio = statistics.median(ours) / statistics.median(peer)
+        targets.append(("A session opens within 2× ccusage's time", f"{ratio:.1f}×", ratio <= 2))
+    else:
+        print("ccusage was not found, so there is no comparison. Name it with --ccusage.", file=sys.stderr)
 
 
 def scaled(scaler, folder, copies):
@@ -120,7 +173,9 @@ def first_import(options, folder, rows, targets):
         ratio = median(peer).seconds / first.seconds
         targets.append(("At least 1.5× as fast as agentsview", f"{ratio:.2f}×", ratio >= 1.5))
     else:
-        print("agentsview was not found, so there is no comparison. Name it with --agentsview.")
+        print(
+            "agentsview was not found, so there is no comparison. Name it with --agentsview.", file=sys.stderr
+        )
     share = again.seconds / first.seconds
     targets.append(("Unchanged in under a tenth of the time", f"{share:.3f}", share < 0.1))
     return first
@@ -129,6 +184,7 @@ def first_import(options, folder, rows, targets):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--agentsview", default=shutil.which("agentsview"), help="default: on PATH")
+    parser.add_argument("--ccusage", default=shutil.which("ccusage"), help="default: on PATH")
     parser.add_argument(
         "--scaler",
         type=Path,
@@ -147,6 +203,7 @@ def main():
         (folder := options.keep or Path(temporary)).mkdir(exist_ok=True)
         if "first" in parts or "tenfold" in parts:
             first = first_import(options, folder, rows, targets)
+            first_sessions(options, folder, rows, targets)
         if "tenfold" in parts:
             run, _, amount = imported(folder, scaled(options.scaler, folder, 10 * COPIES))
             rows.append(run.row(amount))
