@@ -5,6 +5,7 @@ import streamlit as st
 from ctxlab.tune.search import search
 from ctxlab.ui.library import library
 from ctxlab.ui.text import headline
+from ctxlab.ui.tune.adapters import show_adapter_lines
 from ctxlab.ui.tune.answer import sentence, show_answer
 from ctxlab.ui.tune.choices import choose
 from ctxlab.ui.tune.jobs import job_for, show_progress
@@ -31,6 +32,7 @@ with st.container():
 if findings:
     show_answer(choices, findings, is_complete)
     show_proxy_command(findings)
+    show_adapter_lines(findings)
     recommended = findings.recommended if is_complete else None
     views(
         {

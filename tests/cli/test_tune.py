@@ -39,6 +39,7 @@ def test_the_library_is_tuned_and_the_written_policy_replays_to_the_same_cost(ru
     offered = json.loads(run("replay", "s0", *options, "--json")[1])
     assert offered["result"] == results[0]
     assert "recall" in found["proxy"]["policy"] and found["proxy"]["cost_change"] <= 0
+    assert f'PolicyCapability("{tmp_path / "best.toml"}")' in found["adapters"]["pydantic-ai"]
 
 
 def test_a_folder_is_tuned_for_a_target_and_shown_as_a_table(run, logs, tmp_path):

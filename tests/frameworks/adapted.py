@@ -143,6 +143,13 @@ class OpenAIAgents(Adapted):
 
 
 FRAMEWORKS = {"langchain": LangChain, "pydantic-ai": PydanticAI, "openai-agents": OpenAIAgents}
+CASES = [
+    (framework, api)
+    for framework in FRAMEWORKS
+    for api in ("responses", "chat", "anthropic")
+    if (framework, api) != ("openai-agents", "anthropic")
+]
+"""The Agents SDK reaches Anthropic only through LiteLLM, which the tests do not install."""
 
 
 async def aconverse(agent, messages=task.MESSAGES, conversation="dispute-1", how="async", history=()):

@@ -107,7 +107,7 @@ def langchain():
     from langchain_core.language_models import GenericFakeChatModel
 
     class Scripted(GenericFakeChatModel):
-        """Counts a character as a token, and notes what it is sent."""
+        """Counts four characters as a token, and notes what it is sent."""
 
         prompts: list = []  # noqa: RUF012 (pydantic copies it)
 
@@ -115,11 +115,19 @@ def langchain():
             return self
 
         def get_num_tokens_from_messages(self, messages, tools=None):
-            return sum(len(it.content) + 20 * len(getattr(it, "tool_calls", ())) for it in messages)
+            return sum(len(it.content) // 4 + 20 * len(getattr(it, "tool_calls", ())) for it in messages)
 
         def _generate(self, messages, *arguments, **options):
             self.prompts.append(messages)
-            return super()._generate(messages, *arguments, **options)
+            result = super()._generate(messages, *arguments, **options)
+            reply = result.generations[0].message
+            prompt, output = (self.get_num_tokens_from_messages(it) for it in (messages, [reply]))
+            reply.usage_metadata = {
+                "input_tokens": prompt,
+                "output_tokens": output,
+                "total_tokens": prompt + output,
+            }
+            return result
 
     return agents, messages, Scripted
 
@@ -151,14 +159,14 @@ def test_the_preset_clears_the_same_results_as_a_real_langchain_agent(langchain,
 
     def read(number: int) -> str:
         """Reads a file."""
-        return "x" * sizes[number]
+        return "word" * sizes[number]
 
     calls = [{"name": "read", "args": {"number": at}, "id": f"call-{at + 1}"} for at in range(len(sizes))]
     model = scripted(messages=iter([*(messages.AIMessage("", tool_calls=[it]) for it in calls), "Done."]))
     stock = [agents.middleware.ContextEditingMiddleware(token_count_method="model")]
     middleware = stock if is_default else middleware_of(load_policy("langchain", settings), model)
-    agent = agents.create_agent(model, [read], system_prompt="s" * 2_000, middleware=middleware)
-    agent.invoke({"messages": [messages.HumanMessage("u" * 100)]})
+    agent = agents.create_agent(model, [read], system_prompt="rule" * 2_000, middleware=middleware)
+    agent.invoke({"messages": [messages.HumanMessage("task" * 100)]})
     theirs = [[it.tool_call_id for it in prompt if it.content == "[cleared]"] for prompt in model.prompts]
 
     script = Script().user()

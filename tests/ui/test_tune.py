@@ -3,12 +3,13 @@ import threading
 
 import pytest
 
+from ctxlab import workers
 from ctxlab.assembler.policy_files import parse_policy
 from ctxlab.formats.native import write_native
 from ctxlab.importer import import_logs
 from ctxlab.store import Store
 from ctxlab.text import signed
-from ctxlab.tune import scorer, workers
+from ctxlab.tune import scorer
 from ctxlab.tune.wording import cheaper
 from ctxlab.ui.tune import jobs
 from tests.tune.libraries import coding, library
@@ -48,6 +49,7 @@ def test_a_first_visit_tunes_the_samples_and_keeps_them_out_of_the_database(data
     assert "scripted samples" in words(app) and "too few sessions" in app.subheader[0].value
     assert parse_policy(app.code[0].value.encode()).strategies()
     assert app.code[1].value.startswith("ctxlab run --") and "Through the proxy it is" in words(app)
+    assert 'middleware=[PolicyMiddleware("policy.toml")]' in app.code[2].value
     with Store(database).database.reading() as connection:
         assert connection.execute("SELECT count(*) FROM tuning_scores").fetchall() == [(0,)]
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -132,7 +133,7 @@ def tune(
             tell(note)
         _report_sweep(grid_figures, cohort, as_json)
         return
-    _report(findings, as_json)
+    _report(findings, str(out or plan.target.file_name), as_json)
     if out:
         _write(findings, out.expanduser())
 
@@ -172,7 +173,7 @@ def _sessions(store: "Store", logs: Sequence[str], filters: Filters) -> Iterator
         yield from map(store.load, ids)
 
 
-def _report(findings: "SearchResult", as_json: bool) -> None:
+def _report(findings: "SearchResult", policy_file: str, as_json: bool) -> None:
     from ctxlab.explain.verdicts import ASSUMPTION
     from ctxlab.tune import wording
     from ctxlab.tune.search import is_near_limit
@@ -180,7 +181,7 @@ def _report(findings: "SearchResult", as_json: bool) -> None:
     for caution in wording.cautions(findings):
         tell(caution)
     if as_json:
-        print_json(_json(findings))
+        print_json(_json(findings, policy_file))
         return
     for sentence in (wording.verdict(findings), wording.break_even(findings), wording.check(findings)):
         if sentence:
@@ -213,6 +214,10 @@ def _report(findings: "SearchResult", as_json: bool) -> None:
     if offer := wording.proxy_offer(findings):
         say(f"\nRun it in your agent:\n  {offer.command}")
         say(" ".join([offer.verdict, *offer.notes]))
+    if adapters := wording.adapter_offer(findings, policy_file):
+        say(" ".join(["\nOr add one line to your own agent.", wording.ADAPTERS, *adapters.notes]))
+        for line in adapters.lines:
+            say(f"{line.title}:\n{textwrap.indent(line.code, '  ')}")
     say("\n" + " ".join([*wording.notes(findings), wording.MEASURE, ASSUMPTION]))
 
 
@@ -236,7 +241,7 @@ def _miss_cells(figures: "Figures") -> list[str]:
     ]
 
 
-def _json(findings: "SearchResult") -> dict[str, Any]:
+def _json(findings: "SearchResult", policy_file: str) -> dict[str, Any]:
     from ctxlab.tune import wording
 
     def point(trial: "Trial") -> dict[str, Any]:
@@ -244,6 +249,7 @@ def _json(findings: "SearchResult") -> dict[str, Any]:
 
     unseen, own = findings.held_out, findings.own_alternative
     offer, applied = wording.proxy_offer(findings), findings.through_proxy
+    adapters = wording.adapter_offer(findings, policy_file)
     return {
         "status": findings.status,
         "verdict": wording.verdict(findings),
@@ -270,6 +276,8 @@ def _json(findings: "SearchResult") -> dict[str, Any]:
         and applied
         and {"command": offer.command, "notes": offer.notes, "policy": offer.policy}
         | asdict(findings.against_log(applied)),
+        "adapters": adapters
+        and {line.extra: line.code for line in adapters.lines} | {"notes": adapters.notes},
         "frontier": [point(trial) for trial in findings.frontier],
         "presets": {name: point(trial) for name, trial in findings.presets.items()},
         "references": [

@@ -11,6 +11,7 @@ from ctxlab.integrations.adapter import pieces
 from ctxlab.integrations.adapter.exchange import Adapter, Exchange, Options, PolicyChoice, in_thread
 from ctxlab.integrations.adapter.extras import needs_extra
 from ctxlab.integrations.adapter.pieces import ModelCall, Piece, Sent, Window
+from ctxlab.model import Usage
 from ctxlab.wire.blocks import as_text, without
 from ctxlab.wire.parsing import field, listed
 from ctxlab.wire.types import Json, Reply
@@ -78,7 +79,9 @@ class _Exchange(Exchange[ModelRequest, Any]):
     def read(self) -> ModelCall:
         request, messages = self.request, self._messages
         parts = [
-            Piece(item, (at, key)) for at, message in enumerate(messages) for key, item in _items(message)
+            Piece(item, (at, key), _usage(message))
+            for at, message in enumerate(messages)
+            for key, item in _items(message)
         ]
         tools = [Piece(_tool_item(tool), tool) for tool in request.tools]
         thread = as_text(ensure_config().get("configurable", {}).get("thread_id"))
@@ -102,24 +105,7 @@ class _Exchange(Exchange[ModelRequest, Any]):
         return self.request.override(system_message=system, messages=messages, tools=window.tools)
 
     def reply(self, answer: AIMessage) -> Reply:
-        used, facts = answer.usage_metadata, answer.response_metadata
-
-        def count(details: str, *names: str) -> int:
-            """OpenAI's names begin with the service tier."""
-            return sum(
-                tokens for name, tokens in (field(used, details) or {}).items() if name.endswith(names)
-            )
-
-        hourly = count("input_token_details", "ephemeral_1h_input_tokens")
-        usage = pieces.usage_of(
-            field(used, "input_tokens") or 0,
-            count("input_token_details", "cache_read"),
-            count("input_token_details", "cache_creation")
-            or count("input_token_details", "ephemeral_5m_input_tokens") + hourly,
-            hourly,
-            field(used, "output_tokens") or 0,
-            count("output_token_details", "reasoning"),
-        )
+        facts, usage = answer.response_metadata, _usage(answer)
         items = (item for _, item in _items(answer))
         return pieces.reply_of(items, facts.get("id"), facts.get("model_name") or self._model, usage)
 
@@ -130,6 +116,21 @@ class _Exchange(Exchange[ModelRequest, Any]):
 class _AsyncExchange(_Exchange):
     def ask(self, question: str) -> Any:
         return from_thread.run(self.request.model.ainvoke, question, {"tags": [NOT_STREAMED]})
+
+
+def _usage(message: BaseMessage) -> Usage | None:
+    if not (used := getattr(message, "usage_metadata", None)):
+        return None
+
+    def count(side: str, name: str) -> int:
+        """OpenAI's names begin with the service tier."""
+        details = used.get(f"{side}_token_details", {})
+        return sum(tokens or 0 for key, tokens in details.items() if key.endswith(name))
+
+    hourly = count("input", "ephemeral_1h_input_tokens")
+    written = count("input", "cache_creation") or count("input", "ephemeral_5m_input_tokens") + hourly
+    read, reasoning = count("input", "cache_read"), count("output", "reasoning")
+    return pieces.usage_of(used["input_tokens"], read, written, hourly, used["output_tokens"], reasoning)
 
 
 def _tool_item(tool: Any) -> Json:

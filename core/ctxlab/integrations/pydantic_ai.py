@@ -13,6 +13,7 @@ from ctxlab.integrations.adapter import pieces
 from ctxlab.integrations.adapter.exchange import Adapter, Exchange, Options, PolicyChoice, in_thread
 from ctxlab.integrations.adapter.extras import needs_extra
 from ctxlab.integrations.adapter.pieces import ModelCall, Piece, Sent, Window
+from ctxlab.model import Usage
 from ctxlab.wire.blocks import as_text, without
 from ctxlab.wire.types import Json, Reply
 
@@ -84,7 +85,7 @@ class _Exchange(Exchange[ModelRequestContext, ModelResponse]):
     def read(self) -> ModelCall:
         request, parameters = self.request, self.request.model_request_parameters
         parts = [
-            Piece(item, (at, number, index))
+            Piece(item, (at, number, index), _usage(message))
             for at, message in enumerate(self._messages)
             for number, part in enumerate(message.parts)
             for index, item in enumerate(_items(part))
@@ -122,23 +123,22 @@ class _Exchange(Exchange[ModelRequestContext, ModelResponse]):
         return replace(self.request, messages=history, model_request_parameters=parameters)
 
     def reply(self, answer: ModelResponse) -> Reply:
-        used = answer.usage
-        usage = pieces.usage_of(
-            used.input_tokens,
-            used.cache_read_tokens,
-            used.cache_write_tokens,
-            used.cache_write_1h_tokens,
-            used.output_tokens,
-            used.output_reasoning_tokens,
-        )
         items = (item for part in answer.parts for item in _items(part))
         model = answer.model_name or self.request.model.model_name
-        return pieces.reply_of(items, answer.provider_response_id, model, usage)
+        return pieces.reply_of(items, answer.provider_response_id, model, _usage(answer))
 
     def ask(self, question: str) -> ModelResponse:
         settings: Any = without(dict(self.request.model_settings or {}), "tool_choice")
         prompt = [ModelRequest.user_text_prompt(question)]
         return from_thread.run(partial(model_request, self.request.model, prompt, model_settings=settings))
+
+
+def _usage(message: ModelRequest | ModelResponse) -> Usage | None:
+    if isinstance(message, ModelRequest):
+        return None
+    used = message.usage
+    cached = used.cache_read_tokens, used.cache_write_tokens, used.cache_write_1h_tokens
+    return pieces.usage_of(used.input_tokens, *cached, used.output_tokens, used.output_reasoning_tokens)
 
 
 def _prompt(part: UserPromptPart) -> list[Any]:

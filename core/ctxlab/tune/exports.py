@@ -1,7 +1,7 @@
 """A policy as the settings of whatever will run it. Each takes a policy from its own target's space."""
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 import tomli_w
 
@@ -54,16 +54,23 @@ def langchain_middleware(policy: Policy) -> str:
 
 CLEARING_MIDDLEWARE = """\
 from langchain.agents.middleware import ClearToolUsesEdit, ContextEditingMiddleware
+from langchain_core.messages.utils import count_tokens_approximately
+
+
+def peak_tokens(messages):
+    # LangChain's estimate leaves out the system prompt and the tools, and OpenAI's models
+    # cannot count their own reasoning. The bills have all three.
+    tokens = peak = 0
+    for message in messages:
+        usage = getattr(message, "usage_metadata", None)
+        tokens = usage["total_tokens"] if usage else tokens + count_tokens_approximately([message])
+        peak = max(peak, tokens)
+    return peak
 
 
 def middleware(model):
-    return [
-        ContextEditingMiddleware(
-            edits=[ClearToolUsesEdit(trigger={trigger:_}, keep={keep})],
-            # The approximate count would leave out the system prompt and the tools.
-            token_count_method="model",
-        )
-    ]
+    edit = ClearToolUsesEdit(trigger={trigger:_}, keep={keep})
+    return [ContextEditingMiddleware(edits=[edit], token_counter=peak_tokens)]
 """
 SUMMARISING_MIDDLEWARE = """\
 from langchain.agents.middleware import SummarizationMiddleware
@@ -80,6 +87,45 @@ def middleware(model):
         )
     ]
 """
+
+
+class AdapterLine(NamedTuple):
+    extra: str
+    """The framework's name in pip's extras and in JSON."""
+    title: str
+    code: str
+
+
+def adapter_lines(policy_file: str) -> list[AdapterLine]:
+    """For each framework, the import and the line that give its agent a policy file."""
+    policy = json.dumps(policy_file, ensure_ascii=False)
+    return [
+        AdapterLine(extra, title, f"# pip install 'ctxlab[{extra}]'\n{code.format(policy=policy)}")
+        for extra, title, code in ADAPTERS
+    ]
+
+
+ADAPTERS = (
+    (
+        "langchain",
+        "LangChain",
+        "from ctxlab.integrations.langchain import PolicyMiddleware\n"
+        "agent = create_agent(model, tools, middleware=[PolicyMiddleware({policy})])",
+    ),
+    (
+        "pydantic-ai",
+        "pydantic-ai",
+        "from ctxlab.integrations.pydantic_ai import PolicyCapability\n"
+        "agent = Agent(model, tools=tools, capabilities=[PolicyCapability({policy})])",
+    ),
+    (
+        "openai-agents",
+        "OpenAI Agents SDK",
+        "from ctxlab.integrations.openai_agents import PolicyModel, PolicyProvider\n"
+        "config = RunConfig(model_provider=PolicyProvider({policy}))  # for Runner.run\n"
+        "# Or, for a Model object in place of a name: Agent(..., model=PolicyModel(model, {policy}))",
+    ),
+)
 
 
 def _threshold(policy: Policy) -> int:

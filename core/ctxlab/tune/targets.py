@@ -34,7 +34,7 @@ CTXLAB = Target(
     spaces.ctxlab_space,
     policy_toml,
     "policy.toml",
-    "Give it to `ctxlab run --policy`, or to ctxlab's assembler in your own agent.",
+    "Give it to `ctxlab run --policy`, to an adapter for your framework, or to `ctxlab.Context`.",
 )
 ANTHROPIC = Target(
     "anthropic",
@@ -77,7 +77,8 @@ LANGCHAIN = Target(
     spaces.langchain_space,
     exports.langchain_middleware,
     "context_middleware.py",
-    "Use it as `create_agent(model, tools, middleware=middleware(model))`.",
+    "Use it as `create_agent(model, tools, middleware=middleware(model))`. These are LangChain's own "
+    "rules. ctxlab's policies run in LangChain too: the ctxlab target gives the line for that.",
 )
 TARGETS = {target.name: target for target in (CTXLAB, ANTHROPIC, CLAUDE_CODE, CODEX, LANGCHAIN)}
 

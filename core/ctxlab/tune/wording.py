@@ -11,6 +11,7 @@ from ctxlab.explain.verdicts import break_even_sentence
 from ctxlab.providers import traits
 from ctxlab.replay.savings import NOTICEABLE
 from ctxlab.text import counted, percent, signed, size
+from ctxlab.tune.exports import AdapterLine, adapter_lines
 from ctxlab.tune.figures import Figures
 from ctxlab.tune.folds import FOLDS, MIN_SESSIONS
 from ctxlab.tune.replaying import AS_LOGGED
@@ -24,6 +25,7 @@ MEASURE = (
     "Costs include re-fetching. A need is a value that the agent used later. It is missed unless the window "
     f"holds it with the text around it. Summaries ({size(SUMMARY_TOKENS)} tokens) are taken to keep nothing."
 )
+ADAPTERS = 'It applies the exported policy. To measure what that saves, add record="FOLDER" and control=0.1.'
 PRUNING = (
     "Pruning replaces old tool results by pointers, which may spend that share of a result's size on listing "
     "its paths and names. The greater the patience, the longer it waits before it breaks the cache."
@@ -119,6 +121,22 @@ def proxy_offer(result: SearchResult) -> ProxyOffer | None:
     agent = target.title if target.title in PROGRAMS else result.cohort.agent
     found = f"Through the proxy it is {outcome(result.against_log(applied), 'the log')}, simulated."
     return ProxyOffer(run_command(policy, agent), found, proxy_notes(policy, agent), applied.data)
+
+
+class AdapterOffer(NamedTuple):
+    lines: list[AdapterLine]
+    notes: list[str]
+
+
+def adapter_offer(result: SearchResult, policy_file: str) -> AdapterOffer | None:
+    """Gives each framework's line for the exported policy, unless the sessions are a coding agent's."""
+    chosen = result.recommended
+    if not (result.is_final and chosen and result.plan.target is CTXLAB) or result.cohort.agent in PROGRAMS:
+        return None
+    notes = []
+    if lifetime := validated(chosen.data).cache.lifetime:
+        notes.append(f"The figures assume a cache lifetime of {lifetime}. Set that in the framework.")
+    return AdapterOffer(adapter_lines(policy_file), notes)
 
 
 def cautions(result: SearchResult) -> list[str]:

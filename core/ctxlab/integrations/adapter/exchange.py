@@ -8,7 +8,7 @@ from typing import Any, Generic, TypedDict, TypeVar
 
 import anyio
 
-from ctxlab.assembler.policy import Cache, Policy
+from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.adapter.pieces import ModelCall, Window, request_of, window_of
@@ -23,6 +23,8 @@ from ctxlab.runtime.summaries import Summariser
 from ctxlab.wire.types import Json, Reply
 
 INVALID_REQUEST = (400, 422)
+IGNORED_KEYS = ("cache", "isolate", "model", "server_side")
+"""The framework places cache markers, starts sub-agents and chooses the model."""
 Asked = TypeVar("Asked")
 Answer = TypeVar("Answer")
 T = TypeVar("T")
@@ -171,8 +173,9 @@ def _summarise(params: Json) -> Reply:
 
 
 def _for_adapters(policy: Policy | str | Path) -> Policy:
-    """An adapter applies to each agent that it is added to, and leaves cache markers to the framework."""
+    """Loads the policy, which applies to each agent that the adapter is added to."""
     rules = policy if isinstance(policy, Policy) else load_policy(policy)
-    if rules.cache != Cache():
-        logger.warning("An adapter ignores the policy's `cache` table. Set up caching in the framework.")
-    return rules.model_copy(update={"apply_to": "all", "cache": Cache()})
+    plain = Policy()
+    if ignored := [key for key in IGNORED_KEYS if getattr(rules, key) != getattr(plain, key)]:
+        logger.warning("An adapter cannot apply these parts of the policy: %s.", ", ".join(ignored))
+    return rules.model_copy(update={key: getattr(plain, key) for key in ignored} | {"apply_to": "all"})

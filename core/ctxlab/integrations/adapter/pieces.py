@@ -18,6 +18,8 @@ from ctxlab.wire.types import Billing, Json, Reply, Request
 
 ORIGIN = "ctxlab_origin"
 """The key of an item's or attachment's index. It survives edits, as any unknown field does."""
+BILL = "ctxlab_bill"
+"""The key of an item's `Piece.usage`."""
 HAS_ID: Json = {"id": "id"}
 """The runtime takes this off a reply's item if the provider would refuse its id without its reasoning."""
 UNKNOWN: Json = {"type": "unknown"}
@@ -29,6 +31,8 @@ class Piece(NamedTuple):
 
     item: Json
     source: Any
+    usage: Usage | None = None
+    """For a part of a reply, what the call was billed, if the history keeps that."""
 
 
 class ModelCall(NamedTuple):
@@ -72,7 +76,7 @@ class Sent(NamedTuple):
 
     @property
     def json(self) -> Json:
-        return without(self.item, ORIGIN)
+        return without(self.item, ORIGIN, BILL)
 
 
 class Window(NamedTuple):
@@ -124,7 +128,7 @@ def tool_item(name: str, description: str | None, parameters: Any, kind: str = "
 def request_of(call: ModelCall) -> Request:
     body = {
         "model": call.model,
-        "input": [piece.item | {ORIGIN: at} for at, piece in enumerate(call.pieces)],
+        "input": [piece.item | {ORIGIN: at, BILL: piece.usage} for at, piece in enumerate(call.pieces)],
         "tools": [tool.item for tool in call.tools],
         "tool_choice": call.tool_choice,
         "previous_response_id": call.continues,
@@ -136,15 +140,17 @@ def request_of(call: ModelCall) -> Request:
     return request
 
 
-def reply_of(items: Iterable[Json], reply_id: str | None, model: str, usage: Usage) -> Reply:
+def reply_of(items: Iterable[Json], reply_id: str | None, model: str, usage: Usage | None) -> Reply:
     messages = RESPONSES.request(plain_copy({"input": list(items)})).messages
-    billing = Billing(model, usage if usage.prompt else None)
-    return Reply(messages, reply_id or "", billing, can_be_continued=bool(reply_id))
+    return Reply(messages, reply_id or "", Billing(model, usage), can_be_continued=bool(reply_id))
 
 
-def usage_of(prompt: int, read: int, written: int, written_1h: int, output: int, reasoning: int) -> Usage:
-    """Takes the frameworks' figures, whose prompt includes what was read from and written to the cache."""
-    return Usage(max(0, prompt - read - written), written, read, output, written_1h, reasoning)
+def usage_of(
+    prompt: int, read: int, written: int, written_1h: int, output: int, reasoning: int
+) -> Usage | None:
+    """Takes the frameworks' figures, whose prompt includes the cache's tokens, and is 0 if it is unknown."""
+    uncached = max(0, prompt - read - written)
+    return Usage(uncached, written, read, output, written_1h, reasoning) if prompt else None
 
 
 def window_of(call: ModelCall, request: Request, params: Json) -> Window:

@@ -1,7 +1,7 @@
 """Applies a policy without a recording, so that its edits depend on the history alone.
 
-Any process gets the same edits by running the policy over the history's earlier calls. Bills and the clock
-are no part of the history, so they are not used. Only summaries cannot be made again, and are kept in files.
+Any process gets the same edits by running the policy over the history's earlier calls. The clock is not
+used, and bills only if the history has them. Only summaries cannot be made again, and are kept in files.
 """
 
 import hashlib
@@ -14,14 +14,16 @@ import msgspec
 from msgspec.structs import replace
 
 from ctxlab.assembler.policy import Policy
+from ctxlab.integrations.adapter.pieces import BILL
 from ctxlab.json_text import fingerprint
 from ctxlab.memory.scratch import ScratchStore
+from ctxlab.model import Usage
 from ctxlab.paths import default_database
 from ctxlab.runtime.log import log_errors
 from ctxlab.runtime.manager import Manager, Pending
 from ctxlab.runtime.summaries import Summariser
 from ctxlab.runtime.tracker import MAX_LIVE_THREADS
-from ctxlab.wire.types import Json, Reply, Request
+from ctxlab.wire.types import Billing, Json, Message, Reply, Request
 
 ALWAYS = datetime(2000, 1, 1, tzinfo=UTC)
 """The time of every call, so that the cache never seems to have expired."""
@@ -43,7 +45,8 @@ class Recomputed:
         for start, end, _ in replies[done:]:
             body = request.body | {"input": request.body["input"][:start]}
             earlier = replace(request, body=body, messages=request.messages[:start])
-            manager.commit(prepared(manager, earlier, ALWAYS), Reply(request.messages[start:end]))
+            pending = prepared(manager, earlier, ALWAYS)
+            manager.commit(pending, _reply_to(pending, request.messages[start:end]))
         pending = prepared(manager, request, ALWAYS)
         if replies:
             self._keep(replies[-1][-1], manager)
@@ -82,6 +85,15 @@ def prepared(manager: Manager, request: Request, time: datetime | None = None) -
     return manager.prepare(request, may_edit=False, time=time)
 
 
+def _reply_to(pending: Pending, messages: list[Message]) -> Reply:
+    """A prompt that was billed above its edited size is not believed, as the call may predate the policy."""
+    usage = msgspec.convert(messages[0].json[BILL], Usage | None)
+    is_edited = pending.params is not pending.draft.written.request.body
+    if usage and is_edited and usage.prompt > pending.report.tokens:
+        usage = Usage(output=usage.output, reasoning=usage.reasoning)
+    return Reply(messages, billing=Billing(usage=usage))
+
+
 def _replies(request: Request, conversation: str) -> Iterator[tuple[int, int, bytes]]:
     """Yields where each earlier call's reply starts and ends, and a digest of the history up to its end."""
     digest = hashlib.sha256(ascii((conversation, request.model)).encode())
@@ -89,6 +101,6 @@ def _replies(request: Request, conversation: str) -> Iterator[tuple[int, int, by
     runs = [list(run) for _, run in groupby(spoken, lambda pair: pair[1].is_reply)]
     for number, run in enumerate(runs[:-1]):
         blocks = [block for _, message in run for block in message.blocks if block.kind != "system"]
-        digest.update(msgspec.json.encode(blocks))
+        digest.update(msgspec.json.encode([blocks, run[0][1].json[BILL]]))
         if number and run[0][1].is_reply:
             yield run[0][0], run[-1][0] + 1, digest.digest()
