@@ -34,6 +34,7 @@ def main() -> None:
         st.Page("pages/replay.py", title="Replay"),
         st.Page("pages/what_if.py", title="What-if", url_path="what-if"),
         st.Page("pages/tune.py", title="Tune"),
+        st.Page("pages/compare.py", title="Compare"),
         st.Page("pages/live.py", title="Live"),
         st.Page("pages/learn.py", title="Learn"),
     ]

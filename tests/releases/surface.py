@@ -62,6 +62,8 @@ def outputs():
             "report": ["sample-chat", "--out", Path(folder, "report.html")],
             "tune": [*logs, "--trials", 4, "--workers", 1, "--max-miss-rate", 1],
             "tune --sweep": ["compaction.threshold=5k,6k", "sample-chat", "--workers", 1],
+            "label": ["sample-chat", "--set", "release=1"],
+            "compare": ["--by", "model", "--workers", 1],
             "rerun": ["sample-chat", "--turn", 3, "--base-url", server.url, "--yes"],
             "presets": [],
             "price": ["claude-sonnet-4-6"],

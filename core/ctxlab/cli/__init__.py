@@ -7,6 +7,7 @@ import typer
 from ctxlab.cli import (
     audit,
     collect,
+    compare,
     download,
     library,
     price,
@@ -41,6 +42,7 @@ app.command("trace")(trace.trace)
 app.command("startup")(startup.startup)
 app.command("report")(audit.report)
 app.command("tune")(tune.tune)
+app.command("compare")(compare.compare)
 app.command("rerun")(rerun.rerun)
 app.command("runs")(runs.runs)
 app.command("run", context_settings={"allow_interspersed_args": False})(run.run)

@@ -51,7 +51,7 @@ def filter_menu(shelf: Library, sessions: Collection[Summary]) -> list[Summary]:
             accept_new_options=True,
             **_shared("label", labels),
         )
-        st.date_input("Started between", [], *DAYS, **_shared("started", days))
+        st.date_input("Started between", "today", *DAYS, **_shared("started", days))
         st.number_input(
             "Random sample of", *SAMPLE_SIZES, None, placeholder="All", **_shared("sample", sample)
         )

@@ -10,7 +10,9 @@ from ctxlab.ui.selection import selection
 from ctxlab.ui.text import md, quoted
 from ctxlab.ui.what_if.trial import WhatIfTrial, trial_of
 
-MEASURE = "Editing can change what the agent does. To measure the saving, add `--control 50%`."
+MEASURE = (
+    "Editing can change what the agent does. To measure the saving, add `--control 50%`, then open Compare."
+)
 
 
 def show_proxy_command(trial: WhatIfTrial) -> None:

@@ -1,0 +1,97 @@
+"""`ctxlab compare`: sets groups of stored sessions side by side."""
+
+import math
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ctxlab.cli.audit import BREACHED
+from ctxlab.cli.filters import NO_MATCH, with_filters
+from ctxlab.cli.options import Db, Json, Scheduler, Workers, existing_store, option, tell_if_outdated
+from ctxlab.cli.overview import run_audits
+from ctxlab.cli.terminal import print_json, print_table, progress_bar, say, tell
+from ctxlab.errors import CtxlabError
+from ctxlab.filters import Filters
+from ctxlab.text import parse_share
+
+if TYPE_CHECKING:
+    from ctxlab.compare.results import Comparison
+
+
+@with_filters
+def compare(
+    key: Annotated[str, option("--by", "KEY", "The label to group by, or agent, model or project.")],
+    baseline: Annotated[
+        str | None,
+        option("--baseline", "VALUE", "The group to compare with. Default: control, or the oldest."),
+    ] = None,
+    max_increase: Annotated[
+        str | None, option("--max-increase", "SHARE", "Fail if cost per session rose by more: 0.1 or 10%.")
+    ] = None,
+    *,
+    filters: Filters,
+    worker_count: Workers = None,
+    scheduler: Scheduler = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Compare groups of sessions, to tell whether a change worked. Exits with 3 past --max-increase."""
+    from ctxlab.audit.library import LibraryAudit
+    from ctxlab.audit.results import AuditOptions
+    from ctxlab.compare import comparison, gate
+    from ctxlab.compare.groups import grouped
+    from ctxlab.compare.predictions import Predictor
+    from ctxlab.store.queries import summaries
+
+    limit = None if max_increase is None else _limit(max_increase)
+    store = existing_store(db)
+    tell_if_outdated(store)
+    prices = store.prices()
+    if not (sessions := filters.apply(summaries(store, prices))):
+        raise CtxlabError(NO_MATCH if filters else "No sessions yet. Add some with `ctxlab import PATH`.")
+    grouping = grouped(sessions, key, baseline)
+    audits = LibraryAudit(store, grouping.sessions, prices, AuditOptions())
+    run_audits(audits, grouping.sessions, worker_count, scheduler)
+    with progress_bar("Predicting") as progress:
+        found = comparison.compare(
+            grouping, audits.rereads(grouping.sessions), Predictor(store, prices, progress)
+        )
+    breaches = [] if limit is None else list(gate.breaches(found, limit))
+    price_notes = list(dict.fromkeys(note for session in grouping.sessions for note in session.price_notes))
+    for note in (*found.notes, *(note.text for note in price_notes)):
+        tell(note)
+    if as_json:
+        print_json(asdict(found) | {"price_notes": price_notes, "breaches": breaches})
+    else:
+        _print(found)
+    for breach in breaches:
+        tell(f"Failed --{breach.threshold}: {breach.message}")
+    if breaches:
+        raise typer.Exit(BREACHED)
+    if limit is not None and gate.may_exceed(found, limit):
+        tell("Passed --max-increase on the estimate. These sessions do not rule out a larger increase.")
+
+
+def _limit(text: str) -> float:
+    if not -1 < (share := parse_share(text)) < math.inf:
+        raise CtxlabError(f"--max-increase {text}: give a share, such as 0.1 or 10%.")
+    if share >= 1 and "%" not in text:
+        tell(f"--max-increase {text} allows a rise of {share:,.0%}. If you meant {text}%, write that.")
+    return share
+
+
+def _print(comparison: "Comparison") -> None:
+    from ctxlab.compare import wording
+
+    baseline, *others = comparison.groups
+    for group in others:
+        say(f"{comparison.by}={group.label} ({wording.sizes(group)})")
+        say(f"against the baseline {comparison.by}={baseline.label} ({wording.sizes(baseline)})\n")
+        say("\n".join([wording.verdict(group), *wording.details(group), ""]))
+        rows = wording.table(comparison, group)
+        names = {"Measure": "", "Baseline": baseline.label, "Group": group.label}
+        print_table([names.get(name, name) for name in rows[0]], (list(row.values()) for row in rows), [""])
+        say()
+    say(wording.design(comparison))
+    say(wording.BASIS)

@@ -1,0 +1,1 @@
+"""Sets groups of sessions side by side, to tell whether a change worked."""

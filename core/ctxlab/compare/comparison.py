@@ -1,0 +1,99 @@
+"""Compares each group of sessions with the baseline."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+from ctxlab.compare.groups import Grouping, Sessions, contrast, rows_of, shared_tasks
+from ctxlab.compare.intervals import Contrast, value
+from ctxlab.compare.measures import COST, MEASURES, Observation
+from ctxlab.compare.predictions import Predictor, policies_of
+from ctxlab.compare.results import SAME_WITHIN, Comparison, Group, Reading, Verdict
+from ctxlab.labels import ARM, SCORE
+from ctxlab.replay.results import known
+from ctxlab.store.activity import activities
+from ctxlab.text import counted
+
+
+def compare(grouping: Grouping, rereads: Mapping[str, int], predictor: Predictor) -> Comparison:
+    """`rereads` has the count for each session that has been audited."""
+    key, activity = grouping.key, activities(predictor.store, [session.id for session in grouping.sessions])
+    groups = {
+        label: [Observation(session, activity[session.id], rereads.get(session.id)) for session in group]
+        for label, group in grouping.groups.items()
+    }
+    (first, baseline), *others = groups.items()
+    results = [
+        _against(baseline, label, group, predictor.changes(baseline, group)) for label, group in others
+    ]
+    is_drawn = (it.activity.drawn_arm == label for label, group in groups.items() for it in group)
+    notes = [note for label, group in groups.items() for note in _notes(f"{key}={label}", group)]
+    if grouping.left_out:
+        notes.append(f"Left out: {counted(grouping.left_out, 'session')} without {key}.")
+    return Comparison(key, first, key == ARM and all(is_drawn), [_alone(first, baseline), *results], notes)
+
+
+def _alone(label: str, sessions: Sessions) -> Group:
+    rows = {name: rows_of(measure, sessions) for name, measure in MEASURES.items()}
+    return Group(
+        label,
+        len(sessions),
+        cost_usd=known(session.summary.cost_usd for session in sessions),
+        cost_is_partial=any(it.cost_usd is None or it.summary.guessed_turns for it in sessions),
+        estimated=any(session.summary.is_approximate for session in sessions),
+        measures={name: Reading(value(own), len(own)) for name, own in rows.items()},
+        verdict="baseline",
+        paired_tasks=0,
+        more_needed=None,
+        session_ids=[session.summary.id for session in sessions],
+    )
+
+
+def _against(baseline: Sessions, label: str, sessions: Sessions, predicted: Mapping[str, float]) -> Group:
+    alone, tasks = _alone(label, sessions), shared_tasks(baseline, sessions)
+    contrasts = {name: contrast(measure, baseline, sessions, tasks) for name, measure in MEASURES.items()}
+    measures = {
+        name: replace(reading, **contrasts[name].change()._asdict(), predicted=predicted.get(name))
+        for name, reading in alone.measures.items()
+    }
+    verdict = verdict_on(measures[COST])
+    more = more_needed(contrasts[COST]) if verdict == "too early" else None
+    return replace(alone, measures=measures, verdict=verdict, paired_tasks=len(tasks), more_needed=more)
+
+
+def verdict_on(cost: Reading) -> Verdict:
+    if cost.change is None:
+        return "unknown"
+    if cost.is_clear:
+        return "cheaper" if cost.change < 0 else "costlier"
+    is_narrow = all(end is not None and abs(end) <= SAME_WITHIN for end in (cost.low, cost.high))
+    return "same" if is_narrow else "too early"
+
+
+def more_needed(cost: Contrast) -> int:
+    """Rounds to two digits, since the spread that it rests on is itself an estimate."""
+    needed = cost.rows_needed(SAME_WITHIN)
+    groups = [cost.other] if cost.is_paired else [cost.baseline, cost.other]
+    return int(float(f"{max(1, sum(max(0, needed - len(rows)) for rows in groups)):.2g}"))
+
+
+def _notes(name: str, sessions: Sessions) -> Iterator[str]:
+    doubts: dict[str, Callable[[Observation], object]] = {
+        "unpriced in whole or part, and left out of the cost measures": (
+            lambda it: it.summary.cost_usd is None or it.summary.cost_is_partial
+        ),
+        "with an incomplete log, and left out of the measures that it cannot give": (
+            lambda it: it.lacks("usage", "cache", "content")
+        ),
+        "with some turns that lack usage, which the cost leaves out": lambda it: it.summary.guessed_turns,
+        "without logged usage, so tokens are estimated and cost is simulated": (
+            lambda it: it.summary.is_approximate
+        ),
+        "with a score that is not a number such as 0.8, and left out of the score": (
+            lambda it: SCORE in it.summary.labels and it.score is None
+        ),
+    }
+    for doubt, applies in doubts.items():
+        if count := sum(bool(applies(session)) for session in sessions):
+            yield f"{name} has {counted(count, 'session')} {doubt}."
+    if len(policies_of(sessions)) > 1:
+        yield f"The sessions of {name} did not all run under the same policy, so nothing is predicted."

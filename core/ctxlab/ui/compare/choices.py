@@ -1,0 +1,58 @@
+"""What to compare: the sessions, the key that groups them, the baseline and the group beside it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import streamlit as st
+
+from ctxlab.compare.groups import Grouping, grouped, keys_to_compare
+from ctxlab.errors import CtxlabError
+from ctxlab.ui.filters import filter_menu
+from ctxlab.ui.library import Library
+from ctxlab.ui.options import keep, recall
+from ctxlab.ui.prices import prices_button
+from ctxlab.ui.widgets import controlled, kept
+
+BOX_WIDTH = 220
+
+
+def choose(shelf: Library) -> tuple[Grouping, str] | str:
+    """Draws the controls. Returns the groups and the chosen one's label, or why there are none."""
+    if not shelf.own:
+        return "You have no sessions of your own yet."
+    boxes = st.container(horizontal=True, width="content")
+    if not (sessions := filter_menu(shelf, shelf.own.values())):
+        return "No session passes the filters."
+    prices_button(model for session in sessions for model in session.models)
+    # The link's key is offered even while it gives no groups, as before a second arm's first session.
+    keys = keys_to_compare(sessions)
+    if not (key := recall("by", "") or next(iter(keys), "")):
+        return "No label, agent, model or project sorts these sessions into groups."
+    with boxes:
+        st.selectbox(
+            "Group by", dict.fromkeys([*keys, key]), width=BOX_WIDTH, **controlled("by", key, _regroup)
+        )
+        try:
+            labels = list(grouped(sessions, key).groups)
+        except CtxlabError as error:
+            return str(error)
+        baseline = recall("baseline", labels[0], labels)
+        rebase = controlled("baseline", baseline, partial(_rebase, key))
+        st.selectbox("Baseline", labels, width=BOX_WIDTH, **rebase)
+        return grouped(sessions, key, baseline), _group([label for label in labels if label != baseline])
+
+
+def _group(labels: Sequence[str]) -> str:
+    """The newest, unless the user chose another."""
+    st.selectbox("Compared with", labels, width=BOX_WIDTH, **kept("group", labels[-1], labels))
+    return recall("group", labels[-1], labels)
+
+
+def _regroup(key: str) -> None:
+    _rebase(key, None)
+
+
+def _rebase(key: str, baseline: str | None) -> None:
+    keep("by", key)
+    keep("baseline", baseline)
+    keep("group", None)

@@ -1,0 +1,38 @@
+import streamlit as st
+
+from ctxlab.compare import wording
+from ctxlab.ui.compare.answer import comparison_of, show_answer, show_how_to_start, show_tables
+from ctxlab.ui.compare.charts import show_changes, show_costs
+from ctxlab.ui.compare.choices import choose
+from ctxlab.ui.library import library
+from ctxlab.ui.prices import show_price_notes
+from ctxlab.ui.sessions.arrivals import watch_arrivals
+from ctxlab.ui.sessions.auditing import audited, show_coverage
+from ctxlab.ui.text import headline
+
+watch_arrivals()
+shelf = library()
+top = st.container()
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    choices = choose(shelf)
+
+if isinstance(choices, str):
+    with top:
+        headline("There is nothing to compare yet.")
+    show_how_to_start(choices)
+else:
+    grouping, label = choices
+    audits = audited(shelf, grouping.sessions)
+    comparison = comparison_of(shelf, grouping, audits.audits.rereads(grouping.sessions))
+    group = next(group for group in comparison.groups if group.label == label)
+    with top:
+        headline(wording.verdict(group))
+    show_answer(comparison, group)
+    changes, costs = st.columns(2)
+    with changes:
+        show_changes(group)
+    with costs:
+        show_costs(grouping, [comparison.groups[0], group])
+    show_coverage(audits)
+    show_tables(comparison, group)
+    show_price_notes(note for session in grouping.sessions for note in session.price_notes)
