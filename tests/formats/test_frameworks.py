@@ -164,6 +164,21 @@ def test_pydantic_ai_media_and_retries():
     assert (main.blocks[1].media, results(main)) == (PICTURE, [("Wrong", '{"a":1}', True)])
 
 
+def test_langsmith_reads_a_wrapped_clients_call_among_a_runs_children():
+    call = {
+        **{"id": "2", "trace_id": "t" * 36, "parent_run_id": "1", "run_type": "llm", "total_cost": "0.25"},
+        "inputs": {"model": "m", "messages": [{"role": "user", "content": "Hello"}]},
+        "outputs": {"choices": [{"message": {"role": "assistant", "content": "Hi"}}]},
+        **{"prompt_tokens": 100, "completion_tokens": 5, "prompt_token_details": {"raw": {"cache_read": 30}}},
+    }
+    root = {"id": "1", "trace_id": "t" * 36, "run_type": "CHAIN", "prompt_tokens": 100, "child_runs": [call]}
+    session = session_of(root | {"feedback_stats": {"correct": {"avg": 0.5}}})
+    (turn,) = session.main.turns
+    assert (windows(session.main), outputs(session.main)) == ([["Hello"]], [["Hi"]])
+    assert (turn.model, turn.usage, session.stated[0].cost_usd) == ("m", Usage(70, 0, 30, 5), 0.25)
+    assert (session.labels["score"], session.labels["feedback.correct"]) == ("0.5", "0.5")
+
+
 def test_the_agents_sdks_bad_rows_are_named_and_the_rest_is_read():
     items = [{"role": "user", "content": "Hello"}, "torn", {"role": "assistant", "content": "Hi"}]
     rows = [*(("1", json.dumps(item)) for item in items), ("2", '{"__enc__": 1}')]

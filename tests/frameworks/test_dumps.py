@@ -141,6 +141,18 @@ def test_a_database_in_use_imports_from_a_folder_and_an_upload_unchanged(langcha
     assert sum(turn.inherited for key in found.session_ids for turn in store.load(key).main.turns) == 25
 
 
+def test_langsmith_runs(langchain):
+    session = read(langchain.folder / "runs.jsonl")
+    assert_as_seen(session.main, langchain.calls, "main")
+    assert_launched(session, langchain.calls)
+    last = session.main.window(25)
+    assert [block.text for block in last if block.kind == "system"] == [task.INSTRUCTIONS]
+    assert [sum(block.kind == kind for block in last) for kind in ("tool_schema", "chunk")] == [4, 24]
+    assert ({"release": "1.2", "tags": "eu"}.items() <= session.labels.items(), session.gaps) == (True, ())
+    older = sized(session_of("\n".join(langchain.listed).encode()))
+    assert (older.id, older.threads) == (session.id, session.threads)
+
+
 def test_langchains_summaries_are_the_agents_own_compactions(tmp_path):
     with chdir(tmp_path), Model() as model:
         summariser = langchain_agent.chat_model(model.url, "chat")
