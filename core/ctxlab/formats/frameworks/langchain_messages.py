@@ -33,7 +33,7 @@ def is_message(value: Any) -> bool:
         case {"lc": _, "id": [*_, str(name)], "kwargs": dict()}:
             return _type_of(name) in TYPES
         case {"type": name, "data": {"content": _}} | {"type": name, "content": _}:
-            return name in ("human", "ai", "AIMessageChunk")
+            return name in ("human", "ai", "AIMessageChunk") and "role" not in value
     return False
 
 
