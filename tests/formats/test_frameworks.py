@@ -179,6 +179,20 @@ def test_langsmith_reads_a_wrapped_clients_call_among_a_runs_children():
     assert (session.labels["score"], session.labels["feedback.correct"]) == ("0.5", "0.5")
 
 
+def adk_event(author, text, tokens=None):
+    content = {"role": "user" if author == "user" else "model", "parts": [{"text": text}]}
+    about = {"modelVersion": "m", "usageMetadata": tokens and {"promptTokenCount": tokens}}
+    return {"id": text, "invocationId": "i", "author": author, "content": content} | about
+
+
+def test_adk_counts_a_streamed_reply_once_and_warns_of_one_without_usage():
+    log = [adk_event("user", "a"), adk_event("bot", "A", 10) | {"partial": True}]
+    log += [adk_event("bot", "A1", 10), adk_event("bot", "A2", 10), adk_event("user", "b")]
+    session = session_of([*log, adk_event("bot", "B"), adk_event("user", "c"), adk_event("bot", "C", 20)])
+    assert (outputs(session.main), prompts(session.main)) == ([["A1", "A2"], ["C"]], [10, 20])
+    assert gaps.SOME_USAGE in session.gaps
+
+
 def test_the_agents_sdks_bad_rows_are_named_and_the_rest_is_read():
     items = [{"role": "user", "content": "Hello"}, "torn", {"role": "assistant", "content": "Hi"}]
     rows = [*(("1", json.dumps(item)) for item in items), ("2", '{"__enc__": 1}')]

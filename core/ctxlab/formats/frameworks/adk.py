@@ -90,8 +90,9 @@ class Adk(DatabaseReader):
         events = list(copies.values())
         metadata = {key: value for event in events for key, value in event.custom_metadata.items()}
         labels = labels_from(metadata, user=header.user_id, session_id=header.id)
-        threads = AdkHistory(events).threads()
-        gaps = gaps_in(threads) + (NO_ACTIONS,) * header.lacks_actions
+        history = AdkHistory(events)
+        threads = history.threads()
+        gaps = gaps_in(threads, history.replies) + (NO_ACTIONS,) * header.lacks_actions
         return Session(session_id, self.name, threads, agent=header.app_name, labels=labels, gaps=gaps)
 
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from ctxlab.formats.builder import Mark, ThreadBuilder, main_first
-from ctxlab.formats.frameworks.adk_events import Compaction, Event
+from ctxlab.formats.frameworks.adk_events import Compaction, Content, Event
+from ctxlab.formats.frameworks.entries import Entry, has_usage
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Thread, Usage
 from ctxlab.wire.blocks import moment
@@ -29,7 +30,9 @@ class _View(NamedTuple):
 
 class AdkHistory:
     def __init__(self, events: Sequence[Event]) -> None:
-        self._is_billed = any(_usage(event) for event in events)
+        events = _whole_replies(events)
+        self.replies = [Entry([], _call(event)) for event in events if _is_reply(event)]
+        self._is_billed = has_usage(self.replies)
         self._builders: dict[_Agent, ThreadBuilder] = {}
         self._views: dict[_Agent, _View] = {}
         self._active: list[Event] = []
@@ -58,8 +61,7 @@ class AdkHistory:
             self._compact(event, compaction)
         else:
             self._active.append(event)
-            is_reply = event.author != "user" and event.content.role == "model"
-            if _usage(event) or (is_reply and not self._is_billed):
+            if _is_reply(event) and (_usage(event) or not self._is_billed):
                 self._turn(event)
 
     def _turn(self, event: Event) -> None:
@@ -92,6 +94,26 @@ class AdkHistory:
             call = _call(event) | {"model": event.model_version or builder.turns[-1].model}
             summary = content_blocks(compaction.compacted_content.parts, "assistant")
             builder.summarise([_shown(earlier, agent) for earlier in covered], summary, **call)
+
+
+def _is_reply(event: Event) -> bool:
+    return event.author != "user" and (event.content.role == "model" or event.usage_metadata is not None)
+
+
+def _whole_replies(events: Sequence[Event]) -> list[Event]:
+    """Joins the events of one streamed reply, which each repeat its prompt's count."""
+    whole: list[Event] = []
+    for event in events:
+        if whole and _prompt(event) and _prompt(event) == _prompt(whole[-1]):
+            parts = [*whole.pop().content.parts, *event.content.parts]
+            event = replace(event, content=Content("model", parts))
+        whole.append(event)
+    return whole
+
+
+def _prompt(event: Event) -> tuple[object, ...]:
+    usage = _usage(event)
+    return (event.invocation_id, event.author, event.branch, usage.prompt) if usage else ()
 
 
 def _shown(event: Event, agent: _Agent) -> list[Block]:
