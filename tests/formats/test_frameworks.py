@@ -179,6 +179,19 @@ def test_langsmith_reads_a_wrapped_clients_call_among_a_runs_children():
     assert (session.labels["score"], session.labels["feedback.correct"]) == ("0.5", "0.5")
 
 
+def test_langsmith_runs_with_hidden_content_say_so():
+    run = {
+        "id": "1",
+        "trace_id": "t" * 36,
+        "run_type": "llm",
+        "inputs": {},
+        "outputs": {},
+        "prompt_tokens": 100,
+    }
+    (gap,) = session_of(run).gaps
+    assert (gap.missing, "do not mask or hide" in gap.message) == ("content", True)
+
+
 def adk_event(author, text, tokens=None):
     content = {"role": "user" if author == "user" else "model", "parts": [{"text": text}]}
     about = {"modelVersion": "m", "usageMetadata": tokens and {"promptTokenCount": tokens}}

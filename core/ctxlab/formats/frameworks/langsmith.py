@@ -76,6 +76,7 @@ def _span(run: Run, place: Place) -> TraceSpan:
     parent, kind = run.parent_run_id or (run.parent_run_ids or [""])[-1], run.run_type.lower()
     stated = {
         "openinference.span.kind": kind,
+        "langsmith.span.kind": kind,  # so that a warning names LangSmith's settings
         "session.id": run.thread_id or next(filter(None, map(metadata.get, THREAD_KEYS)), None),
         "gen_ai.agent.name": metadata.get("lc_agent_name"),
         "gen_ai.retrieval.documents": _documents(run) if kind == "retriever" else None,
