@@ -87,6 +87,16 @@ def test_every_form_keeps_the_messages_usage_model_and_metadata(form):
     assert (session.labels, session.gaps) == ({"release": "v2", "team": "gates", "trace": "Chain"}, ())
 
 
+def test_genai_messages_are_preferred_to_the_copy_that_phoenix_makes_of_them():
+    result = {"role": "user", "parts": [{"type": "tool_call_response", "id": "call_1", "result": PASSAGE}]}
+    converted = call(2, 30, [{"message.role": "user"}], ASKED[1])
+    table = pandas.DataFrame(
+        [converted | {"attributes.gen_ai": {"input": {"messages": json.dumps([result])}}}]
+    )
+    main = session_of(table.to_json(orient="records", date_format="iso").encode()).main
+    assert [block.text for block in main.blocks if block.kind == "tool_result"] == [PASSAGE]
+
+
 def test_a_cell_that_a_spreadsheet_cut_is_named():
     (session,), report = read(SAVED["CSV"].replace("At ten.'}]", "At t").encode())
     assert len(session.main.turns) == 1

@@ -106,8 +106,12 @@ def test_calls_that_lost_their_start_still_give_the_windows():
 
 
 def test_a_dump_does_not_count_its_dropped_attributes_but_shows_that_they_are_gone():
-    spans = [{key: it for key, it in span.items() if "dropped" not in key} for span in limited(24)]
-    assert gaps.DROPPED in session_of(spans).gaps
+    def filled(attributes):
+        return attributes | {f"other.{at}": at for at in range(128 - len(attributes))}
+
+    spans = changed(lambda it: it | {"output.value": "{}"}, run(1)[1:])
+    assert session_of(changed(filled, spans)).gaps == ()
+    assert session_of(changed(filled, changed(without("input.value"), spans))).gaps == (gaps.DROPPED,)
 
 
 @pytest.mark.parametrize("link", ["previous_response_id", "conversation"])

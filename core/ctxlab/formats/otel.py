@@ -151,7 +151,8 @@ def _is_limited(span: dict[str, Any], attributes: dict[str, Any]) -> bool:
     if _first(span, DROPPED_COUNTS) not in (None, "0"):
         return True
     is_full = len(attributes) == DEFAULT_ATTRIBUTE_LIMIT and "startTimeUnixNano" not in span
-    return is_full and not {"input.value", "output.value"} <= attributes.keys()
+    is_flattened = "openinference.span.kind" in attributes and "gen_ai.input.messages" not in attributes
+    return is_full and is_flattened and not {"input.value", "output.value"} <= attributes.keys()
 
 
 def _first(value: Any, keys: Sequence[str]) -> Any:

@@ -48,8 +48,13 @@ def input_of(span: TraceSpan) -> list[list[Block]]:
 
 
 def _input_messages(span: TraceSpan) -> list[Any]:
-    flattened = _flattened(span, "llm.input_messages", "gen_ai.prompt")
-    return flattened or _unwrapped(span.first(*INPUTS, "input.value"))
+    # Phoenix adds flattened messages to GenAI's own, and loses tool results on the way.
+    stated = _listed(span.first("gen_ai.input.messages"))
+    return (
+        stated
+        or _flattened(span, "llm.input_messages", "gen_ai.prompt")
+        or _unwrapped(span.first(*INPUTS, "input.value"))
+    )
 
 
 def lost_its_start(span: TraceSpan) -> bool:
@@ -107,7 +112,8 @@ def _with_result_ids(messages: list[list[Block]]) -> list[list[Block]]:
 
 
 def output_of(span: TraceSpan) -> list[Block]:
-    messages = _flattened(span, "llm.output_messages", "gen_ai.completion")
+    messages = _listed(span.first("gen_ai.output.messages"))
+    messages = messages or _flattened(span, "llm.output_messages", "gen_ai.completion")
     names = (
         "gen_ai.output.messages",
         events.OUTPUT,
