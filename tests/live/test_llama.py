@@ -20,7 +20,7 @@ from ctxlab.live.summaries import Summarising, folds, replay_with
 from ctxlab.live.windows import Windows
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
-from ctxlab.wire.protocols import APIS
+from ctxlab.wire.protocols import ANTHROPIC, APIS
 from tests.browser.driving import free_port, listening
 from tests.live.asking import finished, tickets, windows_of
 from tests.proxy.agent import policy_of, proxy_to, recorded
@@ -50,7 +50,8 @@ def finish(llama):
 
 
 @each_api
-def test_a_summary_is_written_and_a_rerun_reads_it(finish, api):
+def test_a_summary_is_written_and_a_rerun_reads_it(finish, api, monkeypatch):
+    monkeypatch.setattr("ctxlab.runtime.summaries.THINKING_ALLOWANCE", 20)  # this model rambles to the limit
     script = Script(system=10).user("My booking is ZX_4471. I fly to Oslo on Friday.").say("Noted.")
     session = (
         script.user("I want a window seat.").say("Done.").user("Where do I fly?").say("To Oslo.").session()
@@ -68,7 +69,7 @@ def test_a_summary_is_written_and_a_rerun_reads_it(finish, api):
     rerun = finish(Rerun(windows, [3], control=True))
     assert not rerun.job.problem
     assert [bool(it.answer.text) for it in rerun.results] == [True, True]
-    if api.count_path:
+    if api is ANTHROPIC:  # llama.cpp counts in no other API
         assert finish(Counting(windows, [3])).results[0].exact == rerun.results[0].answer.usage.prompt
 
 
