@@ -167,6 +167,16 @@ def test_without_content_no_finding_or_practice_rests_on_it(ctxlab):
     rules = [{found["rule"] for found in (*audit["findings"], *audit["minor"])} for audit in (whole, empty)]
     assert "unused-tools" in rules[0] - rules[1]
     assert {practice["status"] for practice in empty["checklist"]} == {"unknown"}
+    assert ("unused-tools" in empty["unchecked"], whole["unchecked"]) == (True, [])
+    assert "No findings" not in ctxlab("audit", "otel-b").stdout
+
+
+def test_without_content_no_tool_is_called_unused(ctxlab, tmp_path):
+    items = json.loads(ctxlab("startup", "otel-b", "--json").stdout)["items"]
+    assert {(item["uses"], item["saving_usd"]) for item in items} == {(None, None)}
+    ctxlab("report", "otel-b", "--out", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert ("Not checked" in page, "No rule found" in page) == (True, False)
 
 
 @pytest.mark.parametrize(

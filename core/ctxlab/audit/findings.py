@@ -140,6 +140,10 @@ class Audit:
     """The rules that were not run, because they depend on one of the `gaps`."""
 
     @property
+    def not_checked(self) -> str:
+        return f"Not checked, as the log lacks what they need: {', '.join(self.unchecked)}."
+
+    @property
     def incomplete(self) -> str:
         """Why some rules were not run, or nothing if all were."""
         return why_incomplete(self.gaps)

@@ -53,7 +53,8 @@ class StartupItem:
     """Its size on that turn."""
     blocks: tuple[int, ...]
     uses: int | None
-    """Uses in the whole session. None for what is never called or quoted, such as the system prompt."""
+    """Uses in the whole session. None for what is never called or quoted, such as the system prompt,
+    and where the log lacks content."""
     saving_tokens: int
     saving_usd: float | None
     """What leaving it out would save over all turns. For the main thread, sub-agents' copies count too."""
@@ -64,7 +65,7 @@ class StartupItem:
 
     @property
     def is_unused(self) -> bool:
-        return self.kind in EXTENSIONS and not self.uses
+        return self.kind in EXTENSIONS and self.uses == 0
 
     @property
     def use_in_words(self) -> str:
@@ -106,7 +107,7 @@ def startup_items(
     uses = sum(
         (count_uses(_own_blocks(agent), own) + _file_uses(replayer, agent) for agent in agents), Counter()
     )
-    items = []
+    items, is_known = [], not replayer.session.lacks("content")  # or an item may be in use unseen
     for item, shares in own.items():
         first_turn = shares[0].stay.entered
         carried = shares + [share for child in others for share in child.get(item, ())]
@@ -116,9 +117,9 @@ def startup_items(
                 turn=first_turn,
                 tokens=sum(share.tokens for share in shares if share.stay.entered == first_turn),
                 blocks=tuple(dict.fromkeys(share.stay.block for share in shares)),
-                uses=uses[item] if item.name else None,
+                uses=uses[item] if item.name and is_known else None,
                 saving_tokens=round(sum(share.stay.token_turns * share.fraction for share in carried)),
-                saving_usd=total(share.impact.cost_usd for share in carried),
+                saving_usd=total(share.impact.cost_usd for share in carried) if is_known else None,
             )
         )
     return sorted(items, key=lambda item: (-(item.saving_usd or 0), -item.saving_tokens))
@@ -130,6 +131,8 @@ def startup_summary(items: Sequence[StartupItem]) -> str:
     opening = f"The first prompt held {size(tokens)} tokens besides the conversation."
     if not any(item.kind in EXTENSIONS for item in items):
         return f"{opening} The log names no MCP server or skill."
+    if all(item.uses is None for item in items):
+        return f"{opening} The log does not show which were used."
     return f"{opening} {unused_in_words(items) or 'Every MCP server and skill was used.'}"
 
 

@@ -128,6 +128,8 @@ def audit(
                 "minor": [_finding_json(finding) for finding in found.minor],
                 "cache_rewrites": found.cache_rewrites,
                 "checklist": found.checklist,
+                "gaps": found.gaps,
+                "unchecked": found.unchecked,
                 "breaches": breaches,
             }
         )
@@ -180,7 +182,9 @@ def _print(found: "Audit") -> None:
         if fix := finding.fix:
             say_indented(f"Fix{' that loses nothing' * fix.is_lossless}: {fix.label}. {fix.effect}")
             say(f"   {shlex.join(set_arguments(policy_data(fix.policy)))}")
-    say("" if found.findings else "\nNo findings.\n")
+    if found.unchecked:
+        say(f"\n{textwrap.fill(found.not_checked, LINE, break_on_hyphens=False)}")
+    say("" if found.findings or found.unchecked else "\nNo findings.\n")
     if found.cache_rewrites:
         _print_rewrites(found.cache_rewrites)
     columns = ["Practice", "Status", "Evidence"]

@@ -18,6 +18,7 @@ def startup(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json =
         print_json(about | {"price_notes": replayer.baseline.price_notes, "items": items})
         return
     say(f"{startup_summary(items)}\n")
+    unknown = "unknown" if session.lacks("content") else "unpriced"
     rows = [
         (
             KIND_NAMES[item.kind],
@@ -25,7 +26,7 @@ def startup(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json =
             f"{item.turn:,}",
             f"{item.tokens:,}",
             item.use_in_words,
-            "unpriced" if item.saving_usd is None else f"${item.saving_usd:,.4f}",
+            unknown if item.saving_usd is None else f"${item.saving_usd:,.4f}",
         )
         for item in items
     ]

@@ -39,7 +39,7 @@ def show_findings(view: Opened) -> None:
     found = audit_of(view)
     st.markdown(md(_scope(view).format(found.bill)))
     if found.unchecked:
-        st.markdown(md(f"Not checked, as the log lacks what they need: {', '.join(found.unchecked)}."))
+        st.markdown(md(found.not_checked))
     elif not found.findings:
         st.markdown("No rule found anything worth fixing in this thread.")
     for finding in found.lossless_first:
