@@ -7,7 +7,7 @@ import pytest
 
 from ctxlab.formats.report import Report
 from ctxlab.importer import batches, import_logs, pool
-from ctxlab.importer.files import find_files
+from ctxlab.importer.files import LogFile, find_files
 from ctxlab.importer.order import newest_first
 from ctxlab.store import Store
 from ctxlab.store.database import is_importing
@@ -50,6 +50,11 @@ def test_a_small_import_is_one_transaction(store, tmp_path):
     seen = []
     import_logs(store, [tmp_path], lambda _: seen.append(len(prompt_totals(store))), on_first=pytest.fail)
     assert seen == [0, 0, 2]
+
+
+@pytest.mark.parametrize(("name", "is_large"), [("log.jsonl", False), ("log.jsonl.GZ", True)])
+def test_compressed_logs_count_by_what_they_unpack_to(name, is_large):
+    assert pool.is_large_import([LogFile(name, b"", pool.LARGE_BYTES // 2)] * 2) == is_large
 
 
 def test_sub_agents_files_stay_with_their_session(tmp_path):

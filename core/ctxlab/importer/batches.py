@@ -55,7 +55,8 @@ def read_files(
         nullcontext(processes) if isinstance(processes, Executor) else import_pool(processes and is_large)
     )
     with store.database.importing() if is_large else nullcontext(), workers as pool:
-        run = _BatchImporter(store, files, Fragments(store), pool, progress, sum(file.size for file in queue))
+        total = sum(file.likely_size for file in queue)
+        run = _BatchImporter(store, files, Fragments(store), pool, progress, total)
         batches, waiting = run.batches(queue, FIRST_BATCH_BYTES if is_large else BATCH_BYTES), _Batch()
         if is_large:  # the user is waiting for something to open, so nothing goes ahead of this batch
             run.start(first := next(batches))
@@ -148,13 +149,13 @@ class _BatchImporter:
             for reader, _ in found.sources[:1]:
                 for companion in self.files.unread_companions(file, reader, ids):
                     ahead.appendleft((companion, self.pool.submit(split, companion)))
-                    self.total_bytes += companion.size
+                    self.total_bytes += companion.likely_size
             if batch.is_full(limit) and ids and not ids & batch.session_ids:
                 yield batch
                 batch, limit = _Batch(), BATCH_BYTES
             batch.splits.append((file, found))
             batch.session_ids |= ids
-            batch.size += file.size
+            batch.size += file.likely_size
         yield batch
 
     def start(self, batch: _Batch) -> None:

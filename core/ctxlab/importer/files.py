@@ -31,7 +31,8 @@ NOT_LOGS = re.compile(
 """Side files of agents and operating systems. Nothing is said if they hold no log."""
 SKIPPED_FOLDERS = {".ctxlab", ".git", "node_modules", "tool-results", "__MACOSX"}
 MAX_UNPACKED_BYTES = 4 << 30
-MAX_EXPANSION = 200
+PACKED_SUFFIXES = (".gz", ".zst", ".zstd", ".zip", ".eval")
+USUAL_EXPANSION, MAX_EXPANSION = 5, 200
 """Logs compress about fivefold, and captures that repeat their history up to a hundredfold."""
 ALWAYS_UNPACKED_BYTES = 64 << 20
 NO_CALL = "holds no model call"
@@ -78,6 +79,11 @@ class LogFile:
     @classmethod
     def uploaded(cls, name: str, data: bytes) -> "LogFile":
         return cls(name, data, len(data), is_expected=not _is_side_file(name))
+
+    @property
+    def likely_size(self) -> int:
+        """The size of the logs in it, guessed without opening it."""
+        return self.size * (USUAL_EXPANSION if self.name.lower().endswith(PACKED_SUFFIXES) else 1)
 
     def parts(self) -> Iterator[FilePart]:
         """Yields the file itself, or each file packed in it."""

@@ -17,7 +17,7 @@ LARGE_BYTES = 16 << 20
 
 
 def is_large_import(files: Sequence[LogFile]) -> bool:
-    sizes = [file.size for file in files]
+    sizes = [file.likely_size for file in files]
     return sum(sizes) - max(sizes, default=0) >= LARGE_BYTES
 
 
