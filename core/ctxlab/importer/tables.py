@@ -99,6 +99,9 @@ def _turn_columns(thread: Thread) -> Columns:
         "side_calls": [
             [asdict(call) | {"usage": asdict(call.usage)} for call in turn.side_calls] for turn in turns
         ],
+        "server_tools": [
+            [{"tool": tool, "uses": uses} for tool, uses in turn.server_tools] for turn in turns
+        ],
         "edits": [[asdict(edit) for edit in turn.edits] for turn in turns],
         "agent_edits": [[asdict(edit) for edit in turn.agent_edits] for turn in turns],
         "compactions": [turn.compactions for turn in turns],
