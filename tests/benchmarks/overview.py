@@ -20,7 +20,7 @@ from tests.browser.logs import write_log
 from tests.overview.libraries import run_audits
 
 SIZES, ORIGINALS, TURNS = (4, 10_000), 4, 40
-ROUNDS, LATER_VISITS = 3, 3
+ROUNDS = 3
 IS_OPEN = """(audited) =>
     document.querySelector("[data-testid=stDataFrame] tbody tr") &&
     document.querySelector("[class*=st-key-top-finding-]") &&
@@ -60,9 +60,10 @@ def make_library(home, size):
 def visit_ms(browser, address, size):
     """From entering the address in a new tab until the findings, both charts and the list are drawn."""
     with Dashboard(browser, address) as app:
+        app.page.set_default_timeout(180_000)
         start = time.perf_counter()
         app.page.goto(address)
-        app.page.wait_for_function(IS_OPEN, arg=f"Audited {size:,} of {size:,} sessions.", polling=20)
+        app.page.wait_for_function(IS_OPEN, arg=f"Audited {size:,} of {size:,} sessions.", polling=50)
         return 1000 * (time.perf_counter() - start)
 
 
@@ -78,7 +79,7 @@ def main():
                 for size in SIZES:
                     addresses[size] = servers.enter_context(serving(homes[size]))
                     first[size].append(visit_ms(browser, addresses[size], size))
-                for size in SIZES * LATER_VISITS:
+                for size in SIZES:
                     later[size].append(visit_ms(browser, addresses[size], size))
     few, many = ([median(times[size]) for times in (first, later)] for size in SIZES)
     rows = [

@@ -22,7 +22,8 @@ TURNS_PER_TASK = 300
 MAX_SESSIONS_PER_TASK = 20
 MAX_TASKS_WAITING = 16
 """Bounds the sessions that are held in memory."""
-SAVE_EVERY_SECONDS = 3
+FIRST_SAVE_SECONDS, MAX_SAVE_SECONDS = 2, 20
+"""Saves grow rarer as a run goes on, since each one makes the Sessions page draw itself again."""
 POLL_EVERY_SECONDS = 0.2
 NOT_AUDITED = "It has not been audited yet."
 
@@ -84,7 +85,7 @@ class LibraryAudit:
         What is finished is saved, however the work ends.
         """
         pending = self.coverage(sessions).pending
-        tasks, done, saved_at = _tasks(pending), 0, time.monotonic()
+        tasks, done, saved_at, pause = _tasks(pending), 0, time.monotonic(), float(FIRST_SAVE_SECONDS)
         running: set[Future[list[SavedAudit]]] = set()
         unsaved: list[SavedAudit] = []
         try:
@@ -100,9 +101,9 @@ class LibraryAudit:
                     unsaved += future.result()
                     done += len(future.result())
                 progress(done / len(pending))
-                if time.monotonic() > saved_at + SAVE_EVERY_SECONDS:
+                if time.monotonic() > saved_at + pause and unsaved:
                     self._save(unsaved)
-                    unsaved, saved_at = [], time.monotonic()
+                    unsaved, saved_at, pause = [], time.monotonic(), min(MAX_SAVE_SECONDS, 1.5 * pause)
         finally:
             for future in running:
                 future.cancel()
