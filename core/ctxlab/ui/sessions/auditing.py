@@ -93,9 +93,9 @@ def show_coverage(found: Audited) -> None:
             else:
                 has_failed = job.status == "failed"
                 quoted(f"{words} {job.problem or 'Stopped.'}", "warning" if has_failed else "info")
-                st.button(
-                    "Try again" if has_failed else "Resume", "resume-audit", on_click=_start, args=[found]
-                )
+                if st.button("Try again" if has_failed else "Resume", "resume-audit"):
+                    _start(found)
+                    st.rerun()
     if (
         coverage.problems
         and (details := section(f"{len(coverage.problems):,} not audited", "unaudited")).open
