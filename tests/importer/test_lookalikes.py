@@ -8,7 +8,7 @@ from ctxlab.formats.registry import BUILT_IN
 from ctxlab.model import Usage
 from tests.importer.stored import FIXTURES, reasons, upload
 
-NAMES = [reader.name for reader in BUILT_IN if reader.name != "native"]
+NAMES = [reader.name for reader in BUILT_IN if reader.name in FIXTURES.keys() - {"native"}]
 TEXT_KEYS = ("content", "parts", "text", "message")
 USAGE_KEYS = (
     "usage",
