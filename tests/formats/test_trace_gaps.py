@@ -10,6 +10,7 @@ from ctxlab.explain.verdicts import NO_CONTENT
 from ctxlab.formats.traces import gaps
 from tests.formats.reading import encoded, prompts, read, session_of, windows
 
+CACHED = "llm.token_count.prompt_details.cache_read"
 TOOLS = ("read", "mail", "fax", "print")
 RESULT = "The gate log of berth {} shows a vessel that came and left. " * 40
 
@@ -84,6 +85,11 @@ INCOMPLETE = {
     "no text": (NO_TEXT, 6, [NOT_RECORDED]),
     "hidden": (changed(hidden), 6, [NOT_RECORDED]),
     "a call without usage": ([*run()[:6], *changed(without("llm.token"), run()[6:])], 6, [gaps.NO_USAGE]),
+    "only the prompt's count lost": (
+        [*run()[:6], *changed(lambda it: without("llm.token_count.p")(it) | {CACHED: 1024}, run()[6:])],
+        6,
+        [gaps.NO_USAGE],
+    ),
     "a call lost": (LOST_CALL, 5, [gaps.LOST_CALLS]),
     "unfinished": (run()[1:4], 3, [gaps.UNFINISHED]),
     "no cache counts": (changed(without("llm.token_count.total")), 6, [gaps.NO_CACHE_COUNTS]),
@@ -97,6 +103,11 @@ def test_each_gap_is_named_and_the_calls_stay_one_thread(name):
     session = session_of(spans)
     assert ([len(thread.turns) for thread in session.threads], list(session.gaps)) == ([turns], expected)
     assert not any(turn.edits for turn in session.main.turns)
+
+
+def test_a_count_that_cannot_be_read_leaves_the_bill_incomplete():
+    (session,), _ = read([*run()[:6], *changed(lambda it: it | {CACHED: "n/a"}, run()[6:])])
+    assert (len(session.main.turns), session.gaps) == (5, (gaps.BAD_USAGE,))
 
 
 def test_calls_that_lost_their_start_still_give_the_windows():

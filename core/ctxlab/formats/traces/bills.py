@@ -54,7 +54,10 @@ def has_prompt_count(span: TraceSpan) -> bool:
 
 def usage_of(span: TraceSpan) -> Usage | None:
     """Returns a span's usage. Raises `msgspec.ValidationError` for a count that is not a whole number."""
-    return usage_from(counts_of(span), includes_cache=True)
+    counts = counts_of(span)
+    # A limit on attributes may drop the prompt's count and leave its cached part.
+    has_prompt = any(meaning_of(name) == "input" for name in counts)
+    return usage_from(counts, includes_cache=True) if has_prompt else None
 
 
 def model_of(span: TraceSpan) -> str:

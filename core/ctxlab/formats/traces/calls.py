@@ -144,6 +144,8 @@ class TracedCalls:
         first, last = self.calls[0], self.calls[-1]
         if any(block.kind == "tool_call" for block in last.output) and self._tree.is_unfinished(spans[-1]):
             yield gaps.UNFINISHED
+        if self._tree.damaged:
+            yield gaps.BAD_USAGE
         cacheable = (
             span
             for span, call in zip(spans, self.calls, strict=True)

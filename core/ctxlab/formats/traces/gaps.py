@@ -25,6 +25,11 @@ NO_USAGE = Gap(
     "Some calls have no token counts, so the bill is incomplete. A streamed Chat Completions call has them "
     'only with stream_options={"include_usage": true}, which is stream_usage=True in LangChain.',
 )
+BAD_USAGE = Gap(
+    "usage",
+    "Some token counts are not whole numbers, so their calls are left out and the bill is incomplete. "
+    "Import the spans as their exporter wrote them.",
+)
 LOST_CALLS = Gap(
     "usage",
     "The trace is cut short: its prompts hold replies that have no span, so the bill is incomplete. Set "

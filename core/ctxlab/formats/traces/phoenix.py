@@ -16,7 +16,7 @@ from ctxlab.json_text import decoded, shallow
 
 PARQUET = b"PAR1"
 TRACE_COLUMN, PREFIX = "context.trace_id", "attributes."
-CSV_HEADER = re.compile(rb'(?m)^(?![^\n]*[{:])[^\n]*context\.trace_id"?([,;\t])')
+CSV_HEADER = re.compile(rb'(?m)^[^\n\r{:]*context\.trace_id"? *([,;\t])')
 FLATTENED_LISTS = re.compile(r"(llm|retrieval|reranker|embedding)\.|gen_ai\.(prompt|completion)")
 """Matches the attributes that were sent as `name.0.key`, and that Phoenix nests."""
 WHOLE = re.compile(r"metadata$|json_schema$|^(input|output)\.value$|invocation_parameters$")
@@ -92,10 +92,10 @@ def _csv_rows(path: str, stream: io.BufferedReader, report: Report) -> Iterator[
     header = CSV_HEADER.search(stream.peek(1))
     csv.field_size_limit(MAX_CHARACTERS)
     text = io.TextIOWrapper(stream, "utf-8-sig", newline="")
-    rows = csv.reader(text, delimiter=header[1].decode() if header else ",")
+    rows = csv.reader(text, delimiter=header[1].decode() if header else ",", skipinitialspace=True)
     try:
-        names = next(row for row in rows if TRACE_COLUMN in map(str.strip, row))
-        for cells in filter(any, rows):
+        names = next((row for row in rows if TRACE_COLUMN in map(str.strip, row)), [])
+        for cells in (row for row in rows if any(map(str.strip, row))):
             try:
                 if len(cells) < len(names):
                     raise ValueError

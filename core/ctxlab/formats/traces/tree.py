@@ -27,14 +27,15 @@ class SpanTree:
         self._by_key = {key: span for key, (_, span) in found.items()}
         self.spans = sorted(self._by_key.values(), key=lambda span: span.order)
         self.usage: dict[SpanKey, Usage] = {}
-        self._damaged: set[SpanKey] = set()
+        self.damaged: set[SpanKey] = set()
+        """The spans whose usage cannot be read."""
         for place, span in found.values():
             try:
                 if span.kind not in NEVER_CALLS and (usage := usage_of(span)):
                     self.usage[span.key] = usage
             except msgspec.ValidationError as error:
                 place.skip(f"usage of span {span.id}: {error}")
-                self._damaged.add(span.key)
+                self.damaged.add(span.key)
         self._agents: dict[SpanKey, str] = {}
         self._launchers: dict[SpanKey, str] = {}
         self.call_keys = self._calls()
@@ -93,7 +94,7 @@ class SpanTree:
         for span in unbilled:
             is_part = self._nearest(span, lambda above: above.id * (above.key in keys), inside)
             is_answered = (reply := output_of(span)) and (span.trace, *reply) not in replies
-            if (span.is_limited or is_answered) and not is_part and span.key not in self._damaged:
+            if (span.is_limited or is_answered) and not is_part and span.key not in self.damaged:
                 yield span
 
     def _nearest(
