@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import streamlit as st
@@ -23,30 +23,39 @@ ELSEWHERE = "A command is importing, newest sessions first. Those that are liste
 UNFINISHED = "An import ended before it had read everything. The sessions that it stored are whole."
 
 
-def start_import(store: Store, logs: Sequence[Path | LogFile]) -> None:
-    """Starts an import, and returns once it has ended or, if it is large, has stored its first sessions."""
+def start_import(store: Store, logs: Sequence[Path | LogFile]) -> Imported | None:
+    """Starts an import, and returns its result. A large one returns None once its first sessions are in."""
     has_listed = threading.Event()
+    job, bar = _start(store, logs, has_listed.set), st.empty()
+    while not job.wait(WAIT_SECONDS) and not has_listed.is_set():
+        bar.progress(job.record.progress, "Importing")
+    if has_listed.is_set() or not job.preview:
+        return None
+    imported: Imported = st.session_state.pop(FOLLOWED).preview
+    return imported
 
+
+def _start(
+    store: Store, logs: Sequence[Path | LogFile], on_first: Callable[[], object] = lambda: None
+) -> Job:
     def work(job: Job) -> None:
         def progress(share: float) -> None:
             if job.stop.is_set():
                 raise StoppedError
             job.report(share)
 
-        job.preview = import_logs(store, logs, progress, processes=True, on_first=has_listed.set)
+        job.preview = import_logs(store, logs, progress, processes=True, on_first=on_first)
 
     paths = [str(log) for log in logs if isinstance(log, Path)]
     record = JobRecord(uuid.uuid4().hex, "import", settings={"paths": paths})
     st.session_state[FOLLOWED] = job = Job(store, record, work)
-    bar = st.empty()
-    while not job.wait(WAIT_SECONDS) and not has_listed.is_set():
-        bar.progress(job.record.progress, "Importing")
+    return job
 
 
 def follow_imports(store: Store) -> Imported | None:
     """Shows the imports that are running, in any tab or process, and those that did not finish.
 
-    Returns, once, the result of the import that this tab has started or watched.
+    Returns, once, the result of the import that went on in the background while this tab watched.
     """
     records = load_jobs(store, "kind = 'import'", [])
     running = {record.id for record in records if record.status == "running"}
@@ -86,5 +95,5 @@ def _offer_to_continue(store: Store, record: JobRecord) -> None:
         if goes_on or is_dismissed:
             delete_job(store, record)
             if goes_on:
-                start_import(store, paths)
+                _start(store, paths)
             st.rerun()

@@ -47,15 +47,20 @@ def import_panel(store: Store) -> None:
                     logs += agent_logs(agent, logs_folder) or [logs_folder]
     if logs:
         st.session_state["uploads"] += 1
-        start_import(store, logs)
+        if imported := start_import(store, logs):
+            _open(imported)
+            _conclude(imported)
         st.rerun()
 
 
-def _conclude(imported: Imported) -> None:
+def _open(imported: Imported) -> None:
     if imported.session_ids:
         selection().open(imported.session_ids[0])
     if len(imported.session_ids) == 1 and not imported.report.problems:
         st.switch_page("pages/replay.py")
+
+
+def _conclude(imported: Imported) -> None:
     found = (
         f"Found {counted(len(imported.session_ids), 'session')}, {len(imported.changed):,} new or changed."
     )
