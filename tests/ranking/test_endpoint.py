@@ -113,6 +113,7 @@ def test_each_text_is_sent_once_across_commands_settings_and_imports(run, replay
     assert sent(allowed) == 2 * [QUESTION, *CHUNKS]
 
 
+@pytest.mark.slow
 def test_after_a_failure_the_next_try_sends_only_the_rest(replay, stored, allowed, run):
     chunks = (Block("chunk", f"parcel {number}", tokens=9) for number in range(BATCH + 4))
     stored(Script().given(*chunks).user(QUESTION).say().session())

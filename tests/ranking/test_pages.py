@@ -79,6 +79,7 @@ def test_a_demo_offers_no_model(endpoint, monkeypatch):
     assert "Send the text" not in [it.label for it in app.button]
 
 
+@pytest.mark.slow
 def test_tune_sweeps_the_policy_of_what_if_once_asked(endpoint, monkeypatch):
     def finished(kind):
         app.session_state[f"{kind}-job"][1].wait()
