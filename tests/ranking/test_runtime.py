@@ -34,10 +34,14 @@ def test_a_request_holds_the_chunk_that_the_local_model_chose(tmp_path, folders,
 
 
 def test_a_model_that_may_not_run_is_refused_at_the_start(tmp_path, endpoint, hub, run):
+    from ctxlab.integrations.langchain import PolicyMiddleware
+
     with pytest.raises(ctxlab.CtxlabError, match="CTXLAB_RERANKER_URL"):
         context_with(tmp_path, f"reranker.url={endpoint.url}")
     with pytest.raises(ctxlab.CtxlabError, match="ctxlab download acme/tiny"):
         context_with(tmp_path, "embedder.model=acme/tiny")
+    with pytest.raises(ctxlab.CtxlabError, match="ctxlab download acme/tiny"):
+        PolicyMiddleware(ctxlab.load_policy("as-logged", ["embedder.model=acme/tiny"]))
     code, _, errors = run("run", "--set", f"embedder.url={endpoint.url}", "--", "true")
     assert code and "CTXLAB_EMBEDDER_URL" in errors
     assert not endpoint.requests and not hub.fetched

@@ -17,6 +17,7 @@ from ctxlab.integrations.adapter.recordings import RecordedCall, sessions_in
 from ctxlab.integrations.proxy.callers import Caller
 from ctxlab.integrations.proxy.sessions import Settings
 from ctxlab.labels import parse_labels
+from ctxlab.ranking.cache import require_models
 from ctxlab.runtime.log import log_errors, logger
 from ctxlab.runtime.manager import Manager, Pending
 from ctxlab.runtime.summaries import Summariser
@@ -175,6 +176,7 @@ def _summarise(params: Json) -> Reply:
 def _for_adapters(policy: Policy | str | Path) -> Policy:
     """Loads the policy, which applies to each agent that the adapter is added to."""
     rules = policy if isinstance(policy, Policy) else load_policy(policy)
+    require_models(rules)
     plain = Policy()
     if ignored := [key for key in IGNORED_KEYS if getattr(rules, key) != getattr(plain, key)]:
         logger.warning("An adapter cannot apply these parts of the policy: %s.", ", ".join(ignored))
