@@ -5,12 +5,11 @@ from collections import Counter
 
 from ctxlab.audit.library import LibraryAudit
 from ctxlab.audit.results import AuditOptions
-from ctxlab.compare.comparison import compare
-from ctxlab.compare.groups import Grouping
-from ctxlab.compare.measures import MEASURES
-from ctxlab.compare.predictions import Predictor
+from ctxlab.compare.comparison import against
+from ctxlab.compare.measures import MEASURES, Observation
 from ctxlab.importer import import_logs
 from ctxlab.store import Store
+from ctxlab.store.activity import activities
 from ctxlab.store.queries import summaries
 from ctxlab.workers import workers
 from tests.benchmarks.logs import shared, show
@@ -39,12 +38,12 @@ def show_halves():
     audits = LibraryAudit(store, sessions, prices, AuditOptions())
     with workers(1) as executor:
         audits.run(sessions, executor)
-    rereads, draw, half = audits.rereads(sessions), random.Random(1), len(sessions) // 2
-    different = Counter()
+    rereads, activity = audits.rereads(sessions), activities(store, [session.id for session in sessions])
+    observed = [Observation(session, activity[session.id], rereads[session.id]) for session in sessions]
+    draw, half, different = random.Random(1), len(sessions) // 2, Counter()
     for _ in range(TRIALS):
-        draw.shuffle(sessions)
-        halves = Grouping("half", {"a": sessions[:half], "b": sessions[half:]}, 0)
-        measures = compare(halves, rereads, Predictor(store, prices)).groups[1].measures
+        draw.shuffle(observed)
+        measures = against(observed[:half], "", observed[half:], {}).measures
         different.update({name: int(it.is_clear) for name, it in measures.items() if it.low is not None})
     show(
         f"Random halves of {len(sessions)} long logs that are called different, of {TRIALS:,}",

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from ctxlab.cli.filters import parse_filters
 from ctxlab.store import Store
 from ctxlab.store.queries import summaries
 from ctxlab.store.selecting import SessionFacts, session_facts
@@ -33,23 +34,21 @@ def listed(run, *filters):
     return {row["id"]: row["labels"] for row in json.loads(out)}
 
 
-def test_each_filter_chooses_its_sessions(run, logs):
-    expected = {
-        "--label release=2": "bc",
-        "--label release=1 --label release=2": "abc",
-        "--label release=2 --label user=u[1]": "b",
-        "--label release=*": "abc",
-        "--label tags=prod": "a",
-        "--agent claudecode": "a",
-        "--model gpt-5": "b",
-        "--model GPT-5*": "bc",
-        "--project shop --project blog": "ab",
-        "--project /work/*": "a",
-        "--since 7d": "b",
-        "--since 2026-01-31 --until 2026-01-31": "a",
-        "--until 2026-02-01T01:00+02:00": "",
-    }
-    assert {text: "".join(sorted(listed(run, *text.split()))) for text in expected} == expected
+def test_each_filter_chooses_its_sessions(tmp_path, logs):
+    sessions = session_facts(Store(tmp_path / "db"))
+
+    def chosen(**options):
+        return "".join(sorted(session.id for session in parse_filters(**options).apply(sessions)))
+
+    assert chosen(label=["release=2"]) == "bc"
+    assert chosen(label=["release=1", "release=2"]) == chosen(label=["release=*"]) == "abc"
+    assert chosen(label=["release=2", "user=u[1]"]) == "b"
+    assert chosen(label=["tags=prod"]) == chosen(agent=["claudecode"]) == "a"
+    assert (chosen(model=["gpt-5"]), chosen(model=["GPT-5*"])) == ("b", "bc")
+    assert (chosen(project=["shop", "blog"]), chosen(project=["/work/*"])) == ("ab", "a")
+    assert chosen(since="7d") == "b"
+    assert chosen(since="2026-01-31", until="2026-01-31") == "a"
+    assert chosen(until="2026-02-01T01:00+02:00") == ""
 
 
 def test_a_sample_is_the_same_each_time_and_a_larger_one_holds_it(run, logs):

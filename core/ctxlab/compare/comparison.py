@@ -22,9 +22,7 @@ def compare(grouping: Grouping, rereads: Mapping[str, int], predictor: Predictor
         for label, group in grouping.groups.items()
     }
     (first, baseline), *others = groups.items()
-    results = [
-        _against(baseline, label, group, predictor.changes(baseline, group)) for label, group in others
-    ]
+    results = [against(baseline, label, group, predictor.changes(baseline, group)) for label, group in others]
     is_drawn = (it.activity.drawn_arm == label for label, group in groups.items() for it in group)
     notes = [note for label, group in groups.items() for note in _notes(f"{key}={label}", group)]
     if grouping.left_out:
@@ -48,7 +46,8 @@ def _alone(label: str, sessions: Sessions) -> Group:
     )
 
 
-def _against(baseline: Sessions, label: str, sessions: Sessions, predicted: Mapping[str, float]) -> Group:
+def against(baseline: Sessions, label: str, sessions: Sessions, predicted: Mapping[str, float]) -> Group:
+    """Returns a group's measures, each with its change from the baseline."""
     alone, tasks = _alone(label, sessions), shared_tasks(baseline, sessions)
     contrasts = {name: contrast(measure, baseline, sessions, tasks) for name, measure in MEASURES.items()}
     measures = {

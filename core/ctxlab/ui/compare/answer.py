@@ -1,6 +1,7 @@
 """A comparison's figures, cautions and tables."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import streamlit as st
 
@@ -93,5 +94,5 @@ def _show_groups(comparison: Comparison) -> None:
     table(rows, f"groups-{hash(tuple(labels))}", lambda row: keep("group", labels[row]), **columns)
 
 
-def _right(heading: str | None = None) -> object:
+def _right(heading: str | None = None) -> Any:
     return st.column_config.TextColumn(heading, alignment="right")
