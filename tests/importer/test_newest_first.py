@@ -4,13 +4,16 @@ import os
 from itertools import permutations
 
 import pytest
+from typer.testing import CliRunner
 
+from ctxlab.cli import app
 from ctxlab.formats.report import Report
 from ctxlab.importer import batches, import_logs, pool
 from ctxlab.importer.files import LogFile, find_files
 from ctxlab.importer.order import newest_first
 from ctxlab.store import Store
 from ctxlab.store.database import is_importing
+from ctxlab.workers import local_pool
 from tests.formats.claude_logs import Log
 from tests.importer.stored import contents, prompt_totals
 
@@ -84,3 +87,17 @@ def test_the_files_dates_do_not_change_what_is_stored(request, store, tmp_path):
         age(tmp_path, *names)
         import_logs(other := Store(), [tmp_path])
         assert contents(other) == contents(store)
+
+
+def test_the_command_starts_its_workers_before_it_creates_the_database(large, tmp_path, monkeypatch):
+    Log("a").talk(100).save(log := tmp_path / "a.jsonl")
+    pools = []
+
+    def threads(count, processes):
+        pools.append((processes, (tmp_path / "db").exists()))
+        return local_pool(count, False)
+
+    monkeypatch.setattr(pool, "local_pool", threads)
+    assert CliRunner().invoke(app, ["import", str(log), "--db", str(tmp_path / "db")]).exit_code == 0
+    assert pools == [(True, False)]
+    assert prompt_totals(Store(tmp_path / "db")) == {"a": 100}

@@ -1,7 +1,8 @@
 """Commands on the store of sessions."""
 
+import gc
 import sys
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -32,6 +33,8 @@ from ctxlab.private_files import write_private
 from ctxlab.text import counted
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from ctxlab.importer import Imported
     from ctxlab.store import Store
 
@@ -50,10 +53,9 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Import logs from files, folders and archives."""
-    from ctxlab.importer.pool import head_start
-
+    gc.set_threshold(200_000)  # loading modules and rows makes many objects and few cycles
     given = parse_labels(labels)
-    with nullcontext(True) if database_path(db).exists() else head_start(paths) as processes:
+    with _processes(db, paths) as processes:
         imported = run_import(store := open_store(db), paths, processes)
     # Not before, since the workers should not wait for DuckDB to load.
     from ctxlab.importer.assuming import assume_model, sessions_without_model
@@ -72,6 +74,15 @@ def import_(
     _conclude(store, imported, as_json, f"{counted(found, 'session')}: {changed:,} new or changed.")
     if not found:
         raise typer.Exit(1)
+
+
+def _processes(db: Path | None, paths: list[Path]) -> "AbstractContextManager[bool | Executor]":
+    """Starts workers ahead only for a new database. With any other, there may be nothing to read."""
+    if database_path(db).exists():
+        return nullcontext(True)
+    from ctxlab.importer.pool import head_start
+
+    return head_start(paths)
 
 
 def rebuild(
