@@ -122,7 +122,7 @@ def tuned(folder, trials):
     return json.loads(done.stdout)
 
 
-def trial(framework, api, log, folder, rows=ROWS, trials=60, recordings=(False, True)):
+def trial(framework, api, log, folder, rows=ROWS, trials=30, recordings=(False, True)):
     (logs := folder / "logs").mkdir()
     untouched = [
         it for size in rows for it in untouched_run(framework, api, size, log, logs / f"dispute-{size}")

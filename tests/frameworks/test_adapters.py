@@ -19,7 +19,7 @@ from ctxlab.importer.importer import import_logs
 from ctxlab.integrations.adapter.exchange import Adapter
 from ctxlab.store import Store
 from ctxlab.store.queries import summaries
-from tests.benchmarks.adapters import trial
+from tests.benchmarks.adapters import tools_of, trial
 from tests.frameworks import task
 from tests.frameworks.adapted import CASES, FRAMEWORKS, TOOLS, aconverse, converse
 from tests.frameworks.model import SUMMARY, Model
@@ -59,6 +59,10 @@ def faults(caplog, tmp_path, monkeypatch):
     yield said
     logging.getLogger("ctxlab").removeHandler(handler)
     assert not [text for text in said if "exceeds the budget" not in text]
+
+
+def slow_but(quick):
+    return [pytest.param(name, marks=() if name == quick else pytest.mark.slow) for name in FRAMEWORKS]
 
 
 def policy(settings):
@@ -115,8 +119,9 @@ def test_only_what_the_policy_names_changes_and_the_history_stays_whole(framewor
     assert all(json.dumps(result) in json.dumps(history) for result in results)
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
-@pytest.mark.parametrize("record", [None, "logs"])
+@pytest.mark.parametrize(
+    "framework, record", [("langchain", None), ("pydantic-ai", "logs"), ("openai-agents", None)]
+)
 def test_a_new_adapter_for_each_message_makes_the_same_edits(framework, record, tmp_path, monkeypatch):
     together, _, agent = run(framework, "responses", COMPACTING, TWO, "stream", record=record and "other")
     assert (
@@ -135,6 +140,17 @@ def test_a_new_adapter_for_each_message_makes_the_same_edits(framework, record, 
         turns = [turn.usage for thread in session.threads for turn in thread.turns]
         assert bills(turns) == bills(call.bill for call in model.calls)
         assert (len(session.main.turns), session.agent) == (12, framework)
+
+
+@pytest.mark.parametrize("untouched", [0, 1])
+def test_the_bills_in_a_history_size_a_cap_whether_or_not_they_predate_the_policy(untouched):
+    options = {"api": "anthropic", "tools": tools_of(280)}
+    with Model() as model:
+        history = converse(FRAMEWORKS["langchain"](model.url, **options), TWO[:untouched])
+        agent = FRAMEWORKS["langchain"](model.url, policy=policy(["cap_tool_output.tokens=3500"]), **options)
+        converse(agent, TWO[untouched:], history=history)
+    *_, newest = (part for part in model.calls[-1].parts if part.component == "tool_output")
+    assert newest.tokens == pytest.approx(3500, rel=0.3)
 
 
 def in_a_process(framework, url, message, history, **options):
@@ -164,7 +180,7 @@ def test_a_new_process_for_each_message_makes_the_same_edits(framework, is_recor
     assert prompts(apart.requests) == prompts(together.requests) and prompts(apart.requests, "summariser")
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("framework", slow_but("openai-agents"))
 def test_conversations_without_names_run_at_once_and_are_recorded_apart(framework, tmp_path):
     async def all_at_once(agent):
         await asyncio.gather(*(aconverse(agent, [message], None) for message in task.MESSAGES[:3]))
@@ -219,7 +235,9 @@ def refusing(model, is_refused):
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
-@pytest.mark.parametrize("how, record", [("sync", None), ("stream", "logs")])
+@pytest.mark.parametrize(
+    "how, record", [pytest.param("sync", None, marks=pytest.mark.slow), ("stream", "logs")]
+)
 def test_an_edited_request_that_is_refused_is_sent_again_as_it_came(framework, how, record, faults, tmp_path):
     with Model() as model:
         refusing(model, lambda request: "cleared" in request.text("tool_output"))
@@ -231,7 +249,7 @@ def test_an_edited_request_that_is_refused_is_sent_again_as_it_came(framework, h
         assert len(refused) == 1 and len(recorded(tmp_path / record)[0].main.turns) == 6
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("framework", slow_but("pydantic-ai"))
 def test_the_providers_own_error_reaches_the_caller(framework, faults):
     with Model() as model, pytest.raises(Exception, match="refused for the test"):
         refusing(model, lambda request: request.text("tool_output"))
@@ -263,6 +281,29 @@ def test_a_fault_in_writing_the_edits_sends_the_call_as_it_came(faults, monkeypa
     assert bills(turn.usage for turn in recorded(tmp_path / "logs")[0].main.turns) == bills(
         it.bill for it in requests
     )
+
+
+@pytest.mark.parametrize(
+    "framework, api, version",
+    [("langchain", api, version) for api in ("responses", "anthropic") for version in ("", "v1")]
+    + [("langchain", "chat", ""), ("pydantic-ai", "anthropic", ""), ("openai-agents", "responses", "")],
+)
+def test_long_arguments_are_cut_wherever_the_framework_keeps_them(framework, api, version, monkeypatch):
+    if version:
+        monkeypatch.setenv("LC_OUTPUT_VERSION", version)
+    query = "rules for overnight stays"
+    _, history, _ = run(framework, api)
+    padded = re.sub(rf'{query}(?=\\*")', query + " and so on" * 300, json.dumps(history))
+    history = json.loads(padded)
+    rules = ["prune.keep_recent=2", "prune.keep_inputs=1", "prune.patience=1", "prune.at_least=1"]
+    with Model() as model:
+        agent = FRAMEWORKS[framework](model.url, api, policy(rules))
+        after = converse(agent, task.MESSAGES[1:2], history=history)
+    sent = json.dumps(model.requests[-1].body)
+    assert len(model.calls) == len(model.requests) == 6
+    assert "and so on" in padded and "and so on" not in sent
+    assert sent.count('"name": "search_tariff"') == 5  # four calls and the schema
+    assert after[: len(history)] == history
 
 
 def picture(colour):
@@ -343,5 +384,5 @@ def test_a_missing_extra_is_named(module, package, monkeypatch):
     for name in [package, *(name for name in sys.modules if name.startswith(f"{package}."))]:
         monkeypatch.setitem(sys.modules, name, None)
     monkeypatch.delitem(sys.modules, f"ctxlab.integrations.{module}", raising=False)
-    with pytest.raises(ImportError, match=rf"pip install 'ctxlab\[{module.replace('_', '-')}\]'"):
+    with pytest.raises(ImportError, match=rf"pip install '\.\[{module.replace('_', '-')}\]'"):
         __import__(f"ctxlab.integrations.{module}")

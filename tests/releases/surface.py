@@ -27,6 +27,10 @@ FOR_READERS = (
     *("model.Block", "model.Usage", "model.Session", "formats.reader.Reader"),
     *("formats.source.Source", "formats.builder.ThreadBuilder"),
 )
+ADAPTERS = (
+    *("integrations.langchain.PolicyMiddleware", "integrations.pydantic_ai.PolicyCapability"),
+    *("integrations.openai_agents.PolicyModel", "integrations.openai_agents.PolicyProvider"),
+)
 COMMON = ("--db", "--json")
 # Their keys are data, such as the names of caps or settings, and not part of the format.
 OPEN_TABLES = (
@@ -130,7 +134,7 @@ def _python(name, thing):
 
 def names():
     public = {name: getattr(ctxlab, name) for name in ctxlab.__all__}
-    for name in FOR_READERS:
+    for name in (*FOR_READERS, *ADAPTERS):
         module, _, member = name.rpartition(".")
         public[name] = getattr(import_module(f"ctxlab.{module}"), member)
     found = {f"python {line}" for name, it in public.items() for line in _python(name, it)}

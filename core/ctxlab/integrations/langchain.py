@@ -46,7 +46,7 @@ class PolicyMiddleware(AgentMiddleware):
             if not (unedited := exchange.retry(error)):
                 raise
             response = handler(unedited)
-        exchange.record(response.result[0])
+        exchange.record(response.result)
         return response
 
     async def awrap_model_call(
@@ -59,11 +59,11 @@ class PolicyMiddleware(AgentMiddleware):
             if not (unedited := await in_thread(exchange.retry, error)):
                 raise
             response = await handler(unedited)
-        await in_thread(exchange.record, response.result[0])
+        await in_thread(exchange.record, response.result)
         return response
 
 
-class _Exchange(Exchange[ModelRequest, Any]):
+class _Exchange(Exchange[ModelRequest, list[BaseMessage]]):
     """A piece's source is its message's index, and its block's index or its call's id."""
 
     @property
@@ -104,18 +104,18 @@ class _Exchange(Exchange[ModelRequest, Any]):
         system = messages.pop(0) if has_system else None
         return self.request.override(system_message=system, messages=messages, tools=window.tools)
 
-    def reply(self, answer: AIMessage) -> Reply:
-        facts, usage = answer.response_metadata, _usage(answer)
-        items = (item for _, item in _items(answer))
+    def reply(self, answer: list[BaseMessage]) -> Reply:
+        facts, usage = answer[0].response_metadata, _usage(answer[0])
+        items = (item for _, item in _items(answer[0]))
         return pieces.reply_of(items, facts.get("id"), facts.get("model_name") or self._model, usage)
 
-    def ask(self, question: str) -> Any:
-        return self.request.model.invoke(question, {"tags": [NOT_STREAMED]})
+    def ask(self, question: str) -> list[BaseMessage]:
+        return [self.request.model.invoke(question, {"tags": [NOT_STREAMED]})]
 
 
 class _AsyncExchange(_Exchange):
-    def ask(self, question: str) -> Any:
-        return from_thread.run(self.request.model.ainvoke, question, {"tags": [NOT_STREAMED]})
+    def ask(self, question: str) -> list[BaseMessage]:
+        return [from_thread.run(lambda: self.request.model.ainvoke(question, {"tags": [NOT_STREAMED]}))]
 
 
 def _usage(message: BaseMessage) -> Usage | None:

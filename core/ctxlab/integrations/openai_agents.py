@@ -18,6 +18,7 @@ from ctxlab.wire.types import Json, Reply
 
 with needs_extra("openai-agents"):
     from agents import FunctionTool, Model, ModelProvider, ModelResponse, MultiProvider, get_current_trace
+    from agents.models.fake_id import FAKE_RESPONSES_ID
 
 FRAMEWORK = "openai-agents"
 ARGUMENTS = (
@@ -154,11 +155,13 @@ class _Exchange(Exchange[Json, Any]):
             count("output_tokens_details", "reasoning_tokens"),
         )
         reply_id = answer.response_id if isinstance(answer, ModelResponse) else answer.id
-        return pieces.reply_of(answer.output, reply_id, self._name, usage)
+        return pieces.reply_of(
+            answer.output, None if reply_id == FAKE_RESPONSES_ID else reply_id, self._name, usage
+        )
 
     def ask(self, question: str) -> Any:
         settings = replace(self.request["model_settings"], tool_choice=None, parallel_tool_calls=None)
-        bare = {
+        bare: Json = {
             "system_instructions": None,
             "output_schema": None,
             "prompt": None,

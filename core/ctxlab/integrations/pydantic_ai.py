@@ -98,8 +98,9 @@ class _Exchange(Exchange[ModelRequestContext, ModelResponse]):
             )
             for tool in group
         ]
-        choice = (request.model_settings or {}).get("tool_choice")
-        return ModelCall(request.model.model_name, parts, tools, self.conversation, choice)
+        settings: Json = dict(request.model_settings or {})
+        choice, held = settings.get("tool_choice"), settings.get("openai_conversation_id") or ""
+        return ModelCall(request.model.model_name, parts, tools, self.conversation, choice, held)
 
     def write(self, window: Window) -> ModelRequestContext:
         originals, parameters = self._messages, self.request.model_request_parameters

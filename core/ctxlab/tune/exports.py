@@ -100,7 +100,9 @@ def adapter_lines(policy_file: str) -> list[AdapterLine]:
     """For each framework, the import and the line that give its agent a policy file."""
     policy = json.dumps(policy_file, ensure_ascii=False)
     return [
-        AdapterLine(extra, title, f"# pip install 'ctxlab[{extra}]'\n{code.format(policy=policy)}")
+        AdapterLine(
+            extra, title, f"# In ctxlab's clone: pip install '.[{extra}]'\n{code.format(policy=policy)}"
+        )
         for extra, title, code in ADAPTERS
     ]
 

@@ -9,4 +9,6 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise ImportError(f"This adapter needs an extra: pip install 'ctxlab[{extra}]' ({error})") from error
+        raise ImportError(
+            f"{error}. This adapter needs an extra. In ctxlab's clone: pip install '.[{extra}]'"
+        ) from error

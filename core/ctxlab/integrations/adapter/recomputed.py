@@ -5,6 +5,7 @@ used, and bills only if the history has them. Only summaries cannot be made agai
 """
 
 import hashlib
+import math
 import threading
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -17,7 +18,7 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.integrations.adapter.pieces import BILL
 from ctxlab.json_text import fingerprint
 from ctxlab.memory.scratch import ScratchStore
-from ctxlab.model import Usage
+from ctxlab.model import Block, Usage
 from ctxlab.paths import default_database
 from ctxlab.runtime.log import log_errors
 from ctxlab.runtime.manager import Manager, Pending
@@ -86,12 +87,18 @@ def prepared(manager: Manager, request: Request, time: datetime | None = None) -
 
 
 def _reply_to(pending: Pending, messages: list[Message]) -> Reply:
-    """A prompt that was billed above its edited size is not believed, as the call may predate the policy."""
-    usage = msgspec.convert(messages[0].json[BILL], Usage | None)
-    is_edited = pending.params is not pending.draft.written.request.body
-    if usage and is_edited and usage.prompt > pending.report.tokens:
-        usage = Usage(output=usage.output, reasoning=usage.reasoning)
+    """Scales down a bill that is nearer to the whole history's size: that call predates the policy."""
+    usage, written = msgspec.convert(messages[0].json[BILL], Usage | None), pending.draft.written
+    share = min(1, _characters(written.blocks) / _characters(written.request.blocks))
+    # An estimate that earlier bills set too low must not make a true bill look too large.
+    expected = pending.report.tokens / min(1, pending.conversation.sizer.scale)
+    if usage and usage.prompt * math.sqrt(share) > expected:
+        usage = Usage(round(usage.prompt * share), output=usage.output, reasoning=usage.reasoning)
     return Reply(messages, billing=Billing(usage=usage))
+
+
+def _characters(blocks: list[Block]) -> int:
+    return 1 + sum(len(block.text) for block in blocks)
 
 
 def _replies(request: Request, conversation: str) -> Iterator[tuple[int, int, bytes]]:

@@ -1,7 +1,7 @@
 """Applies a policy with a recording of each conversation, which several processes may share."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import msgspec
@@ -46,7 +46,7 @@ class RecordedCall:
 
     def __init__(self, sessions: Sessions, caller: Caller, request: Request) -> None:
         self._sessions, self._caller, self._request, self._started = sessions, caller, request, now()
-        with self._locked("replies"):
+        with self._index_locked():
             self._session = sessions.find(caller, request)
 
     def prepare(self) -> tuple[Manager, Pending] | None:
@@ -63,7 +63,7 @@ class RecordedCall:
             else:
                 body = msgspec.json.encode(request.body)
                 handler.record(call_of(request, reply, body, self._started.timestamp()))
-        with self._locked("replies"):
+        with self._index_locked():
             self._sessions.note_reply(self._session, self._caller, request, reply)
 
     def _as_sent(self, manager: Manager, sent: tuple[Manager, Pending] | None) -> Pending:
@@ -79,6 +79,10 @@ class RecordedCall:
         if sent and again.params != sent[1].params:
             raise ValueError("another process changed its recording meanwhile")
         return again
+
+    def _index_locked(self) -> AbstractContextManager[None]:
+        """Only a conversation without a name is looked up by its replies."""
+        return nullcontext() if self._caller.session else self._locked("replies")
 
     @contextmanager
     def _locked(self, name: str) -> Iterator[None]:
