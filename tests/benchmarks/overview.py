@@ -1,11 +1,13 @@
 """Times the Sessions page in Chromium, with 4 audited sessions and with 10,000."""
 
+import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
+import psutil
 import pyarrow
 
 from ctxlab.audit.library import LibraryAudit
@@ -14,6 +16,7 @@ from ctxlab.importer import import_logs
 from ctxlab.store import Store
 from ctxlab.store.queries import summaries
 from ctxlab.store.rows import SESSION_TABLES
+from ctxlab.text import counted
 from tests.benchmarks.logs import show
 from tests.browser.driving import Dashboard, chromium, serving
 from tests.browser.logs import write_log
@@ -57,37 +60,44 @@ def make_library(home, size):
     store.database.vacuum()
 
 
-def visit_ms(browser, address, size):
-    """From entering the address in a new tab until the findings, both charts and the list are drawn."""
+def processor_seconds():
+    """Of the servers and the browser so far, by process."""
+    seconds = {}
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            seconds[process.pid] = sum(process.cpu_times()[:2])
+    return seconds
+
+
+def visit(browser, address, size):
+    """Returns the elapsed and the processor time until the findings, both charts and the list are drawn."""
     with Dashboard(browser, address) as app:
         app.page.set_default_timeout(180_000)
-        start = time.perf_counter()
+        before, start = processor_seconds(), time.perf_counter()
         app.page.goto(address)
         app.page.wait_for_function(IS_OPEN, arg=f"Audited {size:,} of {size:,} sessions.", polling=50)
-        return 1000 * (time.perf_counter() - start)
+        elapsed = time.perf_counter() - start
+        return elapsed, sum(seconds - before.get(pid, 0) for pid, seconds in processor_seconds().items())
 
 
-def main():
+def main(rounds=ROUNDS):
     first, later = ({size: [] for size in SIZES} for _ in range(2))
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         homes = {size: Path(folder, str(size)) for size in SIZES}
         for size, home in homes.items():
             make_library(home, size)
-        for _ in range(ROUNDS):  # the sizes take turns, so that a busy moment falls on both
-            with ExitStack() as servers:
-                addresses = {}
-                for size in SIZES:
-                    addresses[size] = servers.enter_context(serving(homes[size]))
-                    first[size].append(visit_ms(browser, addresses[size], size))
-                for size in SIZES:
-                    later[size].append(visit_ms(browser, addresses[size], size))
-    few, many = ([median(times[size]) for times in (first, later)] for size in SIZES)
-    rows = [
-        [name, f"{small:,.0f} ms", f"{large:,.0f} ms", f"{large / small:.2f}×"]
-        for name, small, large in zip(["First after a start", "Later"], few, many, strict=True)
-    ]
-    show("Opening the overview, medians", ["Visit", *(f"{size:,} sessions" for size in SIZES), "Ratio"], rows)
+        for size in SIZES * rounds:  # the sizes take turns, so that a busy moment falls on both
+            with serving(homes[size]) as address:
+                first[size].append(visit(browser, address, size))
+                later[size].append(visit(browser, address, size))
+    rows = []
+    for name, times in {"First after a start": first, "Later": later}.items():
+        for index, clock in enumerate(["Elapsed", "Processor"]):
+            few, many = (median(each[index] for each in times[size]) for size in SIZES)
+            rows.append([name, clock, f"{few:.2f} s", f"{many:.2f} s", f"{many / few:.2f}×"])
+    title = f"Medians of {counted(rounds, 'round')}, at a load average of {psutil.getloadavg()[1]:.0f}"
+    show(title, ["Visit", "Time", *(f"{size:,} sessions" for size in SIZES), "Ratio"], rows)
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

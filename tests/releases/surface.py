@@ -62,6 +62,7 @@ def outputs():
             "replay": ["sample-coding", "--policy", "fixed-32k"],
             "fidelity": ["sample-coding"],
             "audit": ["sample-chat", "--max-cost", "100"],
+            "audit --all": ["--max-cost", "100", "--workers", 1],
             "startup": ["sample-coding"],
             "report": ["sample-chat", "--out", Path(folder, "report.html")],
             "tune": [*logs, "--trials", 4, "--workers", 1, "--max-miss-rate", 1],

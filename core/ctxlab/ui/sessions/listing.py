@@ -25,13 +25,19 @@ from ctxlab.ui.selection import selection
 from ctxlab.ui.sessions.columns import COLUMNS, sort_by, sort_order
 from ctxlab.ui.sessions.labelling import label_button
 from ctxlab.ui.text import quoted
+from ctxlab.ui.widgets import kept
 
 ROW_HEIGHT = 34
 MAX_ROWS = 11
+MAX_LISTED = 1_000
+"""More are sent to the browser only on request: ten thousand rows take 4 MB."""
 
 
 def session_table(sessions: Sequence[Summary]) -> list[Summary]:
     """Draws sessions that are `in_order`. A click opens a row in Replay. Returns the ticked sessions."""
+    if len(sessions) > MAX_LISTED:
+        label = f"List all {len(sessions):,} sessions, and not only the first {MAX_LISTED:,}"
+        sessions = sessions if st.toggle(label, **kept("all", False)) else sessions[:MAX_LISTED]
     heading, descends = sort_order()
     config = {name: dict(column.config) for name, column in COLUMNS.items()}
     config["Labels"]["hidden"] = heading != "Labels" and not any(session.labels for session in sessions)
