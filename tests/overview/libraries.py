@@ -13,11 +13,11 @@ from ctxlab.store.queries import summaries
 from ctxlab.workers import workers
 
 
-def run_audits(store, **options):
+def run_audits(store, scheduler=None, **options):
     """Returns the overview of a whole store, and how many sessions had to be audited for it."""
     sessions = summaries(store, store.prices())
     audits = LibraryAudit(store, sessions, store.prices(), AuditOptions(**options))
-    with workers(1) as executor:
+    with workers(1, scheduler) as executor:
         count = audits.run(sessions, executor)
     return overview(audits, sessions), count
 

@@ -11,6 +11,8 @@ from ctxlab.tune.results import SearchPlan
 from ctxlab.tune.search import searched
 from ctxlab.workers import workers
 from tests.browser.driving import free_port
+from tests.overview.libraries import run_audits
+from tests.prices.sessions import stored
 from tests.tune.libraries import library, scoring, tuned
 
 DASK = [sys.executable, "-m", "dask"]
@@ -75,6 +77,10 @@ def test_a_cluster_that_loses_a_busy_worker_gives_the_local_results(cluster):
         {"a", "b"} - {killed[0]}
     )
     assert remote.scores == local.scores and remote.held_out == local.held_out
+
+    # Audits run on the same workers, and a cluster is slow to start.
+    audited = run_audits(stored(*library(2)), scheduler=address)
+    assert audited == run_audits(stored(*library(2))) and audited[0].findings
 
     with (
         pytest.raises(CtxlabError, match="not a policy key"),
