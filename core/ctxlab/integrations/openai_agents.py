@@ -168,7 +168,7 @@ class _Exchange(Exchange[Json, Any]):
             "tools": [],
             "handoffs": [],
         }
-        request = self.request | bare | {"input": question, "model_settings": settings}
+        request: Json = self.request | bare | {"input": question, "model_settings": settings}
         return from_thread.run(partial(self.model.get_response, **request))
 
 
