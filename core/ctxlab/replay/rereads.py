@@ -134,7 +134,8 @@ def _is_answer_to(thread: Thread, block: int, call: Block) -> bool:
 
 def _used_ids(thread: Thread, evidence: Evidence, turn: Turn, parts: Iterable[str]) -> tuple[str, ...]:
     soon = evidence.needs[turn.number - 1 : turn.number - 1 + USED_WITHIN_TURNS]
-    used = {need.value for needs in soon for need in needs}.intersection(filter(IDENTIFIER.fullmatch, parts))
+    ids = {part for part in parts if IDENTIFIER.fullmatch(part)}
+    used = ids & {need.value for needs in soon for need in needs}
     # A summary may have kept an id as part of a longer value, such as a URL.
     window = thread.window(turn.parent) if used else ()
     return tuple(sorted(value for value in used if not any(value in block.text for block in window)))
