@@ -27,6 +27,7 @@ WORKER_ENV = {
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }
 WORKER_ENDED = "A worker ended, perhaps for lack of memory. Try again to go on from what was saved."
+EXITING = "ctxlab was stopped before this had finished. What was saved until then is kept."
 OTHER_VERSION = (
     "A worker runs another version of ctxlab. Restart ctxlab; on a cluster, first install the same version "
     "everywhere."
@@ -95,6 +96,10 @@ def local_pool(count: int, processes: bool = True) -> Iterator[Executor]:
         yield pool
     except BrokenExecutor as error:
         raise CtxlabError(WORKER_ENDED) from error
+    except RuntimeError as error:  # a pool has no class of error for work that a thread submits during exit
+        if not str(error).startswith("cannot schedule new futures"):
+            raise
+        raise CtxlabError(EXITING) from error
     finally:
         pool.shutdown(cancel_futures=True)
 

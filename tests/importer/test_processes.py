@@ -95,6 +95,13 @@ def test_a_worker_that_dies_is_reported():
         pool.submit(os._exit, 1).result()
 
 
+@pytest.mark.parametrize("processes", [False, True])
+def test_work_that_comes_while_the_program_exits_gets_a_plain_message(processes):
+    with pytest.raises(CtxlabError, match="was stopped"), local_pool(2, processes) as pool:
+        pool.shutdown()
+        pool.submit(abs, 1)
+
+
 def test_an_interrupt_cancels_the_work_that_is_still_queued():
     with pytest.raises(KeyboardInterrupt), local_pool(2) as pool:
         futures = [pool.submit(time.sleep, 0.05) for _ in range(1000)]

@@ -94,7 +94,7 @@ def _import(store: "Store", paths: list[Path]) -> list[str]:
         try:
             run_import(store, paths)
         except CtxlabError as error:
-            tell(f"Error: {error}")
+            tell(f"The import did not finish. {error}")
 
     if not holds_large_import(paths):
         return run_import(store, paths).session_ids
