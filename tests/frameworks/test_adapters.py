@@ -18,6 +18,7 @@ from ctxlab import CtxlabError, load_policy
 from ctxlab.importer.importer import import_logs
 from ctxlab.integrations.adapter.exchange import Adapter
 from ctxlab.store import Store
+from ctxlab.store.activity import activities
 from ctxlab.store.queries import summaries
 from tests.benchmarks.adapters import tools_of, trial
 from tests.frameworks import task
@@ -221,6 +222,7 @@ def test_a_control_conversation_is_recorded_and_left_untouched(tmp_path):
     requests, *_ = run("langchain", "anthropic", CLEARING, record="logs", control=1)
     (session,) = recorded(tmp_path / "logs")
     assert session.labels == {"arm": "control"} and "cleared" not in requests[-1].text("tool_output")
+    assert activities(Store(tmp_path / "logs.duckdb"), [session.id])[session.id].drawn_arm == "control"
     assert [turn.usage.cache_write for turn in session.main.turns] == [it.bill.cache_write for it in requests]
 
 
@@ -369,6 +371,7 @@ def test_the_saving_that_tune_predicts_is_the_one_that_is_billed(framework, tmp_
         ({"policy": "recommended", "record": "run.jsonl"}, "`record` is a folder"),
         ({"policy": "recommended", "control": 0.1}, "Give a folder"),
         ({"policy": "recommended", "record": "logs", "control": 10}, "from 0 to 1"),
+        ({"policy": "recommended", "record": "logs", "labels": {"arm": "b"}}, "set by `control`"),
     ],
 )
 def test_a_wrong_setting_is_refused_when_the_agent_is_built(options, words):

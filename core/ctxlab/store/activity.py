@@ -6,6 +6,8 @@ from typing import NamedTuple
 from ctxlab.labels import ARM
 from ctxlab.store.store import IN_LIST, Store
 
+ADAPTERS = ("langchain", "pydantic-ai", "openai-agents")
+"""The agents that the adapters' recordings name. They draw arms as the proxy does."""
 ACTIVITY = f"""
 WITH chosen AS (SELECT * FROM sessions WHERE id {IN_LIST}), arrivals AS (
     SELECT session_id, thread, min(number) AS number, id FROM (
@@ -21,7 +23,7 @@ WITH chosen AS (SELECT * FROM sessions WHERE id {IN_LIST}), arrivals AS (
     WHERE kind = 'user' OR (kind = 'tool_result' AND is_error) GROUP BY session_id
 )
 SELECT session_id, coalesce(messages, 0), coalesce(errors, 0), coalesce(request, ''), policy,
-    if(proxied, coalesce(labels->>'{ARM}', ''), '')
+    if(proxied OR (format = 'native' AND agent IN {ADAPTERS}), coalesce(labels->>'{ARM}', ''), '')
 FROM threads JOIN chosen ON chosen.id = session_id LEFT JOIN counts USING (session_id) WHERE thread = 0
 """
 
@@ -36,7 +38,7 @@ class Activity(NamedTuple):
     policy: str
     """The policy that the main thread was recorded under, as TOML."""
     drawn_arm: str
-    """The arm that the proxy drew, whatever the user has labelled the session since."""
+    """The arm that the proxy or an adapter drew, whatever the user has labelled the session since."""
 
 
 def activities(store: Store, session_ids: Collection[str]) -> dict[str, Activity]:

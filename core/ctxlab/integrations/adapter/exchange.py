@@ -16,7 +16,7 @@ from ctxlab.integrations.adapter.recomputed import Recomputed
 from ctxlab.integrations.adapter.recordings import RecordedCall, sessions_in
 from ctxlab.integrations.proxy.callers import Caller
 from ctxlab.integrations.proxy.sessions import Settings
-from ctxlab.labels import parse_labels
+from ctxlab.labels import ARM, parse_labels
 from ctxlab.ranking.cache import require_models
 from ctxlab.runtime.log import log_errors, logger
 from ctxlab.runtime.manager import Manager, Pending
@@ -67,6 +67,8 @@ class Adapter:
             raise CtxlabError(f"`record` is a folder, which gets a file for each conversation, not {record}.")
         rules = None if policy is None else _for_adapters(policy)
         tags = parse_labels(f"{key}={value}" for key, value in (labels or {}).items())
+        if ARM in tags:
+            raise CtxlabError(f"The label {ARM} is set by `control`. Choose another key.")
         settings = Settings(rules, control, tags, Summariser(_summarise), limit=limit, proxied=False)
         self.framework = framework
         self.recomputed = Recomputed(rules, _summarise, limit) if rules else None
