@@ -42,9 +42,9 @@ RULES = {
     "rolling": ["rolling_summary.at=5", "rolling_summary.keep_recent=2"],
     "pruning": ["prune.keep_recent=2", "prune.patience=1"],
     "thinning": ["thin.patience=1"],
-    "placement": ["placement.pin=customer", *COMPACTING],
     "scratch": ["scratch.over_characters=1000"],
 }
+"""`placement` is left out: the scripted model loses its place when a user's message moves."""
 ONE, TWO = task.MESSAGES[:1], task.MESSAGES[:2]
 HOWS = ("sync", "async", "stream")
 
