@@ -197,19 +197,59 @@ def test_one_providers_key_is_refused_for_the_other(api, key, source):
     assert "hunter2" not in str(refused.value)
 
 
+def test_a_keys_prefix_counts_for_more_than_its_variable():
+    assert find_endpoint("", "sk-ant-hunter2", "OPENAI_API_KEY").key == "sk-ant-hunter2"
+
+
 @pytest.mark.parametrize("typed", ["", "/", "/v1", "/v1/", "/v1/chat/completions"])
 def test_a_base_url_may_be_typed_in_any_usual_way(typed):
     assert find_endpoint(f"http://127.0.0.1:8080{typed}", api=CHAT).url == "http://127.0.0.1:8080/v1"
     assert find_endpoint("https://a.invalid/v1beta/openai/", api=CHAT).url.endswith("/v1beta/openai")
 
 
-def test_an_openai_log_keeps_its_model_unless_only_anthropic_is_set_up(monkeypatch):
-    assert (default_model("openai/gpt-5"), default_api("gpt-5")) == ("gpt-5", RESPONSES)
-    assert (default_model("qwen3", CHAT), default_api("qwen3")) == ("qwen3", ANTHROPIC)
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", "https://gateway.invalid")
-    assert (default_model("gpt-5"), default_api("gpt-5")) == (DEFAULT_MODEL, ANTHROPIC)
-    monkeypatch.setenv("OPENAI_API_KEY", "set")
-    assert (default_model("gpt-5"), default_api("gpt-5")) == ("gpt-5", RESPONSES)
+def test_the_default_model_is_the_logged_one_in_openais_apis():
+    assert (default_model("openai/gpt-5", RESPONSES), default_model("qwen3", CHAT)) == ("gpt-5", "qwen3")
+
+
+LOCAL, GATEWAY = "http://127.0.0.1:8080", "https://gateway.invalid"
+
+
+@pytest.mark.parametrize(
+    ("variables", "url", "key", "named", "api"),
+    [
+        ({}, "", "", "", ANTHROPIC),
+        ({"OPENAI_API_KEY": "k"}, "", "", "", RESPONSES),
+        ({"OPENAI_BASE_URL": LOCAL}, "", "", "", RESPONSES),
+        ({"OPENAI_BASE_URL": GATEWAY, "OPENAI_API_KEY": "k"}, GATEWAY, "", "", RESPONSES),
+        ({}, OPENAI_URL, "k", "", RESPONSES),
+        ({"ANTHROPIC_API_KEY": "k"}, "", "", GPT, RESPONSES),
+        ({"OPENAI_API_KEY": "k"}, "", "", DEFAULT_MODEL, ANTHROPIC),
+        ({"OPENAI_API_KEY": "k"}, "", "k", "", ANTHROPIC),
+        ({"OPENAI_API_KEY": "k"}, LOCAL, "", "", ANTHROPIC),
+        ({"OPENAI_API_KEY": "k"}, GATEWAY, "k", GPT, ANTHROPIC),
+        ({"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": "k"}, "", "", "", ANTHROPIC),
+        ({"OPENAI_API_KEY": "k", "ANTHROPIC_BASE_URL": LOCAL}, "", "", GPT, ANTHROPIC),
+    ],
+)
+def test_responses_is_the_default_only_where_messages_cannot_be_answered(
+    monkeypatch, variables, url, key, named, api
+):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert default_api(GPT, named, lambda api: find_endpoint(url, key, api=api)) is api
+
+
+@pytest.mark.parametrize("named", [None, "claude-haiku-4-5", GPT])
+def test_a_codex_log_goes_to_a_base_url_and_to_an_export_in_messages(model, monkeypatch, named):
+    monkeypatch.setenv("OPENAI_API_KEY", API_KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+    rerun = ["rerun", str(CODEX_LOG), "--turn", "2", *(["--model", named] if named else [])]
+    sent = CliRunner().invoke(app, [*rerun, "--base-url", model.url, "--yes"])
+    (call,) = model.calls
+    assert (call.path, call.model) == ("/v1/messages", named or DEFAULT_MODEL)
+    assert ("add --api openai-responses" in sent.stderr) == (named != "claude-haiku-4-5")
+    exported = CliRunner().invoke(app, [*rerun, "--export", "-"])
+    assert call.body == json.loads(exported.stdout) | {"stream": True}
 
 
 def test_the_command_reruns_a_codex_log_on_its_own_model_and_resumes_it(model, monkeypatch, tmp_path):
@@ -221,7 +261,8 @@ def test_the_command_reruns_a_codex_log_on_its_own_model_and_resumes_it(model, m
     monkeypatch.setenv("GATEWAY_KEY", "another")
     ctxlab("import", CODEX_LOG)
     rerun = "rerun", CODEX_LOG, "--turn", 2, "--yes"
-    assert "Say with --base-url" in str(ctxlab(*rerun, "--key-env", "GATEWAY_KEY").exception)
+    responses = "--api", "openai-responses"
+    assert "Say with --base-url" in str(ctxlab(*rerun, *responses, "--key-env", "GATEWAY_KEY").exception)
     assert "must be one of" in str(ctxlab(*rerun, "--api", "openai").exception)
     assert "OpenAI Responses" in ctxlab(*rerun, "--cap", 0).stderr
     (stopped,) = json.loads(ctxlab("runs", "--json").stdout)
@@ -231,7 +272,7 @@ def test_the_command_reruns_a_codex_log_on_its_own_model_and_resumes_it(model, m
     (call,) = model.calls
     assert (run["status"], call.model) == ("finished", run["logged"][0]["model"])
     assert call.headers["authorization"] == f"Bearer {API_KEY}"
-    assert call.body == json.loads(ctxlab(*rerun, "--export", "-").stdout) | {"stream": True}
+    assert call.body == json.loads(ctxlab(*rerun, *responses, "--export", "-").stdout) | {"stream": True}
     assert API_KEY.encode() not in (tmp_path / "db").read_bytes()
     assert ctxlab(*rerun, "--api", "openai-chat").exit_code == 0
     assert model.calls[-1].path == "/v1/chat/completions"

@@ -35,16 +35,15 @@ def replay(
     from ctxlab.explain.policy_warnings import idle_rules, undone, unknown_tools
     from ctxlab.live.summaries import in_use, replay_with
     from ctxlab.prices.comparison import agent_total
-    from ctxlab.replay import Replayer
     from ctxlab.replay.fidelity import output_stubs
     from ctxlab.replay.recorded import compare_windows
     from ctxlab.replay.savings import break_even_turns
     from ctxlab.store.summaries import written_summaries
-    from ctxlab.store.vectors import stored_vectors
+    from ctxlab.store.vectors import stored_replayer
 
     policy = load_policy(preset_or_file, settings or ())
     store, session, thread = open_log(db, log, thread_id)
-    replayer = Replayer(session, store.prices(), stored_vectors(store, session.id))
+    replayer = stored_replayer(store, session)
     outcome, written = replay_with(replayer, policy, written_summaries(store, session.id))
     before, after = replayer.baseline.totals, outcome.totals
     turns = [turn for turn in outcome.turns(thread.id) if not turn.inherited]

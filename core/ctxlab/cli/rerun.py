@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -27,6 +28,7 @@ from ctxlab.cli.sending import (
     Timeout,
     Yes,
     confirm,
+    endpoint_from,
     finish,
     make_runner,
     raise_problems,
@@ -45,7 +47,8 @@ if TYPE_CHECKING:
     from ctxlab.store import Store
 
 MAX_ARGUMENT_CHARACTERS = 48
-API_HELP = "anthropic, openai-responses or openai-chat. Default: by the model."
+OPENAI_FLAG = "--api openai-responses"
+API_HELP = "anthropic, openai-responses or openai-chat. Default: anthropic, if that can be sent."
 
 
 def rerun(
@@ -61,7 +64,7 @@ def rerun(
     system: Annotated[Path | None, option("--system", "FILE", "The real system prompt.")] = None,
     tools: Annotated[Path | None, option("--tools", "FILE", "The real tool schemas, as JSON.")] = None,
     summarise: Annotated[bool, option("--summarise", None, "First write the missing summaries.")] = False,
-    model: Annotated[str | None, option("--model", "M", "Default: the logged model.")] = None,
+    model: Annotated[str | None, option("--model", "M", "Default: the logged one, or Claude.")] = None,
     api_name: Annotated[str, option("--api", "API", API_HELP)] = "",
     base_url: BaseUrl = "",
     key_env: KeyEnv = "",
@@ -83,10 +86,10 @@ def rerun(
     from ctxlab.live.summaries import Summarising, replay_with
     from ctxlab.live.windows import HandEdits, Windows, parse_tools
     from ctxlab.prices.notes import ModelUse, price_notes
-    from ctxlab.replay import Replayer
+    from ctxlab.providers import OPENAI_NAME
     from ctxlab.store.summaries import written_summaries
-    from ctxlab.store.vectors import stored_vectors
-    from ctxlab.wire.protocols import api_named
+    from ctxlab.store.vectors import stored_replayer
+    from ctxlab.wire.protocols import ANTHROPIC, api_named
 
     if export and summarise:
         raise CtxlabError(
@@ -103,9 +106,12 @@ def rerun(
     thread, turns = find_thread(session, thread_id), range(turn, (last or turn) + 1)
     if not turns or turns[-1] > len(thread.turns):
         raise CtxlabError(f"Choose turns from 1 to {len(thread.turns):,}, with --to not before --turn.")
-    model = model or policy.model or default_model(thread.turn(turn).model, api)
-    api = api or default_api(model)
-    replayer = Replayer(session, prices, stored_vectors(store, session.id))
+    logged, model = thread.turn(turn).model, model or policy.model or ""
+    if not api:
+        api = ANTHROPIC if export else default_api(logged, model, partial(endpoint_from, base_url, key_env))
+        if api is ANTHROPIC and OPENAI_NAME.search(model or logged):
+            tell(f"The request is in {api.title}. For {model or logged} in OpenAI's API, add {OPENAI_FLAG}.")
+    model, replayer = model or default_model(logged, api), stored_replayer(store, session)
     outcome, _ = replay_with(replayer, policy, written_summaries(store, session.id))
     supplied = _read(system) if system else None, parse_tools(_read(tools)) if tools else ()
     edits = HandEdits(frozenset(without or ()))

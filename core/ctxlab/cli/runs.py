@@ -48,9 +48,8 @@ def runs(
     from ctxlab.live.describing import run_json
     from ctxlab.live.runner import remaining_calls
     from ctxlab.live.runs import find_run
-    from ctxlab.replay import Replayer
     from ctxlab.store.jobs import delete_job
-    from ctxlab.store.vectors import stored_vectors
+    from ctxlab.store.vectors import stored_replayer
 
     if stop + resume + delete > (run_id is not None):
         raise CtxlabError("Give a run's id, and only one of --stop, --resume and --delete.")
@@ -70,8 +69,7 @@ def runs(
         runner = make_runner(prices, run.settings.model, run.api, base_url, key_env, cap, cap_tokens, timeout)
         if not run.job.session_id.startswith("sample-") and not store.resolve(run.job.session_id):
             raise CtxlabError("This run's session is not stored. `ctxlab import` its log, and resume again.")
-        logged = find_session(store, run.job.session_id)
-        plan = run.settings.plan(Replayer(logged, prices, stored_vectors(store, logged.id)), store)
+        plan = run.settings.plan(stored_replayer(store, find_session(store, run.job.session_id)), store)
         is_free = isinstance(run.settings, CountSettings)
         confirm(
             runner, run, CostEstimate.of(remaining_calls(run, plan), runner.pricing, is_free), prices, yes

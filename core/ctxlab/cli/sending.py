@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from ctxlab.live.cost_estimate import CostEstimate
+    from ctxlab.live.endpoint import Endpoint
     from ctxlab.live.runner import Runner
     from ctxlab.live.runs import LiveRun, Plan
     from ctxlab.prices import Prices
@@ -28,6 +29,12 @@ Timeout = Annotated[float, option("--timeout", "SECONDS", "The longest silence."
 Yes = Annotated[bool, option("--yes", None, "Send without asking.")]
 
 
+def endpoint_from(base_url: str, key_env: str, api: "Api") -> "Endpoint":
+    from ctxlab.live.endpoint import find_endpoint
+
+    return find_endpoint(base_url, os.environ.get(key_env, ""), key_env, api=api)
+
+
 def make_runner(
     prices: "Prices",
     model: str,
@@ -39,17 +46,17 @@ def make_runner(
     timeout: float,
 ) -> "Runner":
     from ctxlab.live.cost_estimate import Cap
-    from ctxlab.live.endpoint import ANTHROPIC_PROVIDER, find_endpoint, provider_of
+    from ctxlab.live.endpoint import ANTHROPIC_PROVIDER, provider_of
     from ctxlab.live.runner import Runner
 
     if key_env and not os.environ.get(key_env):
         # Not quoted: it may be a key, given by mistake.
         raise CtxlabError("The variable that --key-env names is not set.")
     provider = provider_of(api)
-    # The log can choose OpenAI, and must not thereby choose where a named key goes.
+    # A policy's model can choose OpenAI, and must not thereby choose where a named key goes.
     if provider is not ANTHROPIC_PROVIDER and not base_url and key_env not in ("", *provider.key_names):
         raise CtxlabError(f"Requests are in {api.title}. Say with --base-url which server this key is for.")
-    endpoint = find_endpoint(base_url, os.environ.get(key_env, ""), key_env, api=api)
+    endpoint = endpoint_from(base_url, key_env, api)
     if not endpoint.can_send:
         lacking = endpoint.withheld or f"{provider.key_names[0]} is not set."
         raise CtxlabError(f"{lacking} Name a key with --key-env, or see the request with `rerun --export -`.")

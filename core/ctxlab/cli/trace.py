@@ -24,16 +24,15 @@ def trace(
     from ctxlab.audit import tracing
     from ctxlab.live.summaries import replay_with
     from ctxlab.location import holders
-    from ctxlab.replay import Replayer
     from ctxlab.search import Search
     from ctxlab.store.summaries import written_summaries
-    from ctxlab.store.vectors import stored_vectors
+    from ctxlab.store.vectors import stored_replayer
 
     if not (search := Search(text)).text:
         raise CtxlabError("Give some text to trace.")
     policy = load_policy(preset_or_file, settings or ())
     store, session, thread = open_log(db, log, thread_id)
-    replayer = Replayer(session, store.prices(), stored_vectors(store, session.id))
+    replayer = stored_replayer(store, session)
     result = replay_with(replayer, policy, written_summaries(store, session.id))[0].holding(thread.id)
     tell_caveats(replayer)
     number = [0, *(turn.number for turn in result.turns)]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
@@ -142,7 +142,7 @@ def find_endpoint(
 
 def default_url(secrets: Mapping[str, str], api: Api) -> str:
     provider = provider_of(api)
-    return _setting(provider.url_name, secrets) or provider.url
+    return secrets.get(provider.url_name) or os.environ.get(provider.url_name) or provider.url
 
 
 def checked_url(url: str, api: Api) -> str:
@@ -176,33 +176,29 @@ def known_models() -> list[str]:
     return [name for names in get_args(Model) for name in get_args(names)]
 
 
-def default_model(logged: str, api: Api | None = None, secrets: Mapping[str, str] | None = None) -> str:
-    """Returns the logged model if the API may know it, and else a Claude model.
-
-    With no `api` chosen, an OpenAI model is kept unless only Anthropic's variables are set.
-    """
+def default_model(logged: str, api: Api = ANTHROPIC) -> str:
+    """Returns the logged model if the API may know it, and else a Claude model."""
+    if api is ANTHROPIC:
+        return logged if logged in known_models() else DEFAULT_MODEL
     name = logged.removeprefix("openai/")
-    if api and api is not ANTHROPIC:
-        return (name if OPENAI_NAME.match(name) else logged) or DEFAULT_MODEL
-    if not api and OPENAI_NAME.match(name) and not _has_only(ANTHROPIC_PROVIDER.variables, secrets or {}):
-        return name
-    return logged if logged in known_models() else DEFAULT_MODEL
+    return (name if OPENAI_NAME.match(name) else logged) or DEFAULT_MODEL
 
 
-def default_api(model: str, secrets: Mapping[str, str] | None = None) -> Api:
-    """Returns Responses for OpenAI's models, unless the only server set up is a Messages gateway."""
-    has_gateway = _has_only([ANTHROPIC_PROVIDER.url_name], secrets or {})
-    return RESPONSES if OPENAI_NAME.search(model) and not has_gateway else ANTHROPIC
+def default_api(logged: str, named: str, find: Callable[[Api], Endpoint]) -> Api:
+    """Returns Messages, unless the model is OpenAI's and a Messages request could get no answer.
 
-
-def _setting(name: str, secrets: Mapping[str, str]) -> str:
-    return secrets.get(name) or os.environ.get(name, "")
-
-
-def _has_only(names: Iterable[str], secrets: Mapping[str, str]) -> bool:
-    """Whether one of these variables is set, and none of OpenAI's."""
-    has_openai = any(_setting(name, secrets) for name in OPENAI_PROVIDER.variables)
-    return not has_openai and any(_setting(name, secrets) for name in names)
+    A gateway may serve any model in Messages, and Claude can answer any log. `named` is the model that the
+    user chose, if any. `find` gives the endpoint that each API would have.
+    """
+    if OPENAI_NAME.search(named or logged):
+        with suppress(CtxlabError):  # the caller meets it again, and reports it
+            messages, responses = find(ANTHROPIC), find(RESPONSES)
+            server = origin(messages.url)
+            if server == origin(OPENAI_URL) or (named and server == origin(ANTHROPIC_URL)):
+                return RESPONSES
+            if responses.can_send and not messages.can_send:
+                return RESPONSES
+    return ANTHROPIC
 
 
 def _is_meant_for(url: str, provider: Provider, values: Mapping[str, str]) -> bool:
@@ -215,7 +211,8 @@ def _checked_key(key: str, source: str, url: str) -> str:
     if not re.fullmatch(r"[!-~]+", key):
         raise CtxlabError(f"The key from {source} holds spaces or characters that no key has.")
     for owner, other in permutations(PROVIDERS):
-        is_owners = key.startswith(owner.key_prefixes) or source in owner.key_names
+        is_by_name = source in owner.key_names and not key.startswith(other.key_prefixes)
+        is_owners = key.startswith(owner.key_prefixes) or is_by_name
         if is_owners and origin(url) == origin(other.url):
             raise CtxlabError(f"The key from {source} is {owner.name}'s, so it is not sent to {other.name}.")
     return key

@@ -5,8 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from ctxlab.model import Session
 from ctxlab.ranking.cache import VectorCache, Vectors
 from ctxlab.ranking.models import Model, Vector
+from ctxlab.replay import Replayer
 from ctxlab.store.rows import insert
 from ctxlab.store.store import IN_LIST, Store
 
@@ -17,6 +19,11 @@ OF_MODEL = "FROM vectors WHERE session_id = ? AND model = ?"
 def stored_vectors(store: Store, session_id: str, asked: Container[Model] | None = None) -> VectorCache:
     """Returns a cache that reads and writes the session's vectors. See `VectorCache` for `asked`."""
     return VectorCache(partial(_load, store, session_id), partial(_save, store, session_id), asked)
+
+
+def stored_replayer(store: Store, session: Session) -> Replayer:
+    """Returns a replayer with the store's prices, which keeps the session's vectors there."""
+    return Replayer(session, store.prices(), stored_vectors(store, session.id))
 
 
 def _load(store: Store, session_id: str, model: Model) -> Vectors:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import streamlit as st
 import tomli_w
@@ -35,7 +36,7 @@ from ctxlab.wire.protocols import APIS
 from ctxlab.wire.types import Api
 
 OWN_POLICY = "Your own"
-BY_MODEL = "By the model"
+AUTOMATIC = "Automatic"
 
 
 @dataclass(frozen=True)
@@ -81,11 +82,14 @@ def setup_form(view: Opened, data: Data) -> Setup:
     saved = Preferences.load(store, session_id)
     _policy_box(data)
     st.markdown("###### Where requests go")
-    chosen = APIS.get(saved.get("api", BY_MODEL))
-    model, prices = _model_box(view, data, chosen), view.library.prices
+    logged, named = view.thread.turn(view.turn).model, selection().here.get("model") or data.get("model")
+    automatic = default_api(logged, str(named or ""), partial(_endpoint, saved.get("url", "")))
+    api, prices = APIS.get(saved.get("api", AUTOMATIC), automatic), view.library.prices
+    model = str(named or default_model(logged, api))
+    _model_box(model, logged)
     notes = price_notes(prices, [ModelUse(model, needs_window=True)])
     show_price_notes((note for note in notes if note.kind != "unpriced"), in_sidebar=True)
-    api = _api_box(saved, default_api(model, _secrets()))
+    _api_box(saved, api)
     endpoint = _endpoint_fields(saved, api)
     st.markdown("###### Limits")
     if prices.pricing(model, None):
@@ -117,9 +121,8 @@ def _policy_box(data: Data) -> None:
         st.code(tomli_w.dumps(policy_data(validated(data))).strip(), "toml")
 
 
-def _model_box(view: Opened, data: Data, api: Api | None) -> str:
-    here, logged = selection().here, view.thread.turn(view.turn).model
-    model = here.get("model") or str(data.get("model") or default_model(logged, api, _secrets()))
+def _model_box(model: str, logged: str) -> None:
+    here = selection().here
     st.selectbox(
         "Model",
         list(dict.fromkeys([*filter(None, [logged]), *known_models(), model])),
@@ -127,18 +130,26 @@ def _model_box(view: Opened, data: Data, api: Api | None) -> str:
         help="Type any other name that your server knows.",
         **controlled("live-model", model, lambda name: here.update(model=(name or "").strip())),
     )
-    return model
 
 
-def _api_box(saved: Preferences, default: Api) -> Api:
-    titles = {BY_MODEL: BY_MODEL} | {name: api.title for name, api in APIS.items()}
+def _api_box(saved: Preferences, api: Api) -> None:
+    titles = {AUTOMATIC: AUTOMATIC} | {name: option.title for name, option in APIS.items()}
     tip = "Most local servers and gateways speak Chat Completions."
     name = st.selectbox(
-        "API", titles, format_func=titles.__getitem__, help=tip, **saved.field("api", BY_MODEL)
+        "API", titles, format_func=titles.__getitem__, help=tip, **saved.field("api", AUTOMATIC)
     )
     if name not in APIS:
-        st.caption(f"Requests are in {default.title}.")
-    return APIS.get(name, default)
+        st.caption(f"Requests are in {api.title}.")
+
+
+def _key_field(url: str, api: Api) -> str:
+    """Each server has a field of its own, so that a key does not follow a change of address."""
+    return f"key {origin(url or default_url(_secrets(), api))}"
+
+
+def _endpoint(url: str, api: Api) -> Endpoint:
+    key = tab_memory().get(_key_field(url, api)) or ""
+    return find_endpoint(url, key, "the password field", _secrets(), api)
 
 
 def _endpoint_fields(saved: Preferences, api: Api) -> Endpoint | None:
@@ -157,12 +168,11 @@ def _endpoint_fields(saved: Preferences, api: Api) -> Endpoint | None:
         help="Any server that speaks this API, such as llama.cpp at `http://127.0.0.1:8080`.",
         **controlled("live-url", url, change_url),
     )
-    # A field for each server, so that a key does not follow a change of address.
-    name = f"key {origin(url or default_url(secrets, api))}"
+    name = _key_field(url, api)
     field = controlled(f"live-{name}", memory.get(name, ""), lambda key: memory.update({name: key}))
-    key = st.text_input("API key", type="password", autocomplete="off", **field) or ""
+    st.text_input("API key", type="password", autocomplete="off", **field)
     try:
-        endpoint = find_endpoint(url, key, "the password field", secrets, api)
+        endpoint = _endpoint(url, api)
     except CtxlabError as error:
         quoted(str(error), "error")
         return None
