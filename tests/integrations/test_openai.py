@@ -81,6 +81,29 @@ def test_responses_keeps_the_providers_own_tools_and_any_context_can_write_it(mo
     assert model.calls[-1].text("rest").count("Two pages.") == 1
 
 
+@pytest.mark.parametrize(
+    ("api", "tools"),
+    [
+        ("openai-responses", [{"type": "mcp", "server_label": label} for label in ("tides", "gates")]),
+        ("openai-chat", [{"type": "custom", "custom": {"name": name}} for name in ("shell", "patch")]),
+    ],
+)
+def test_several_tools_of_one_type_are_all_sent(api, tools):
+    assert context_of(model=GPT, api=api, tools=tools).request()["tools"] == tools
+    with pytest.raises(ctxlab.CtxlabError, match="share a name"):
+        context_of(model=GPT, api=api, tools=tools[:1] * 2)
+
+
+@pytest.mark.parametrize("api", ["anthropic", *OPENAI_APIS])
+@pytest.mark.parametrize("system", ["Be brief.", "Be exact.", ""])
+def test_a_system_prompt_that_the_history_repeats_is_sent_once(api, system):
+    history = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello."}]
+    sent = json.dumps(
+        ctxlab.Context("as-logged", model=GPT, api=api, system=system, history=history).request()
+    )
+    assert (sent.count("Be brief."), sent.count("Be exact.")) == (1, system == "Be exact.")
+
+
 HISTORIES = {
     "anthropic": [
         {"role": "user", "content": "Read it."},

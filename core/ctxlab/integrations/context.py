@@ -36,6 +36,7 @@ from ctxlab.runtime.tracker import MatchNote
 from ctxlab.text import encodable
 from ctxlab.wire.blocks import as_text, image, tool_schema
 from ctxlab.wire.media import media_type
+from ctxlab.wire.parsing import field
 from ctxlab.wire.protocols import ANTHROPIC, CHAT, RESPONSES, api_named, read_reply
 from ctxlab.wire.tools import call_input
 from ctxlab.wire.types import Api, Json, Part, Reply, Request
@@ -74,7 +75,7 @@ class Context:
         api: str = ANTHROPIC.name,
         system: str | Iterable[Mapping[str, Any]] | None = "",
         tools: Iterable[Mapping[str, Any]] = (),
-        history: Iterable[Any] = (),
+        history: Iterable[Any] | None = (),
         summariser: "Client | None" = None,
         summary_model: str | None = None,
         summary_prompt: str = SUMMARY_PROMPT,
@@ -101,7 +102,7 @@ class Context:
         if isinstance(log, str | PathLike):
             log = Recording(Log(log), Thread("main"), self.policy)
         self.conversation = Conversation(self.policy, ThreadBuilder(), self.scratch, self._summariser, log)
-        self._messages = read_history(history, self._api)
+        self._messages = read_history(history or (), self._api, self._head)
         self._unanswered = unanswered(self._messages)
         self._draft: Draft | None = None
         self._drafted: OpenRequest | None = None
@@ -231,7 +232,7 @@ class Context:
 
     def _set_head(self, definitions: list[Json]) -> None:
         """Sets the blocks of the tools and the system prompt, and the request that they are written into."""
-        schemas = [tool_schema(tool) for tool in definitions]
+        schemas = [_schema(tool) for tool in definitions]
         if len({block.tool for block in schemas}) < len(schemas):
             raise CtxlabError(f"Two tools share a name: {', '.join(block.tool for block in schemas)}.")
         is_anthropic, self._deferred = self._api is ANTHROPIC, []
@@ -334,6 +335,14 @@ def _summariser(client: "Client | None", api: Api, settings: ContextSettings) ->
     elif not (isinstance(client, Sender) or hasattr(client, "messages") or hasattr(client, "chat")):
         raise CtxlabError("summariser must be a client or a function. Name its model with summary_model.")
     return Summariser(client, settings.summary_model, settings.summary_prompt)
+
+
+def _schema(tool: Json) -> Block:
+    """Tells apart OpenAI's MCP servers and Chat's free-form tools, which would go by their type alone."""
+    block = tool_schema(tool)
+    if label := tool.get("server_label"):
+        return replace(block, tool=f"mcp__{label}")
+    return replace(block, tool=field(tool, "custom", "name") or block.tool)
 
 
 def _encodable(blocks: Iterable[Block]) -> list[Block]:

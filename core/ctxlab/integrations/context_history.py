@@ -44,8 +44,11 @@ class HeldMessage(Struct, omit_defaults=True, dict=True):
         ]
 
 
-def read_history(history: Iterable[Any], api: Api) -> list[HeldMessage]:
-    """Reads messages in any protocol's form. Those of plain text are taken to be in `api`'s."""
+def read_history(history: Iterable[Any], api: Api, head: Sequence[Block]) -> list[HeldMessage]:
+    """Reads messages in any protocol's form. Those of plain text are taken to be in `api`'s.
+
+    An opening message that repeats the system prompt in `head` is left out, as that is sent anyway.
+    """
     items = plain_copy(list(history))
     if not all(isinstance(item, dict) for item in items):
         raise CtxlabError("history must be a list of messages, as a request to the provider holds them.")
@@ -56,6 +59,8 @@ def read_history(history: Iterable[Any], api: Api) -> list[HeldMessage]:
     for number, message in enumerate(messages, 1):
         if message.is_unknown:
             raise CtxlabError(f"Item {number} of the history is not a message of any known protocol.")
+    if messages and _system_text(messages[0].blocks) == _system_text(head) != "":
+        messages = messages[1:]
     return [HeldMessage.of(message) for message in messages if message.blocks]
 
 
@@ -69,6 +74,10 @@ def unanswered(messages: Sequence[HeldMessage]) -> list[str]:
             elif block.kind == "tool_result" and block.call_id in waiting:
                 waiting.remove(block.call_id)
     return waiting
+
+
+def _system_text(blocks: Sequence[Block]) -> str:
+    return "\n\n".join(block.text for block in blocks if block.kind == "system")
 
 
 def _lacks_id(block: Block) -> bool:

@@ -1,7 +1,8 @@
 """Records every Responses and Chat Completions call that an OpenAI client makes.
 
-The SDK has no middleware, and a client's copies share one HTTP client, so a hook there would record them
-all. The copy gets a subclass instead, which `with_options` passes on.
+The SDK has no public hook that sees a body. It does not show its HTTP client, and a new one would lose the
+user's proxies, certificates and authentication. So the copy gets a subclass, which `with_options` passes on,
+and which overrides two private methods.
 """
 
 import time
