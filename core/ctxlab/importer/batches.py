@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ctxlab.formats.messages import MessageList
+from ctxlab.formats.registry import readers
 from ctxlab.formats.report import Problem, Report
 from ctxlab.formats.source import Source, StoredSources
 from ctxlab.importer.files import NO_CALL, LogFile
-from ctxlab.importer.fragments import Fragments
+from ctxlab.importer.fragments import Fragments, has_records_of
 from ctxlab.importer.misread import FORMER_READER, FORMER_VERSION, as_message_lists, misread_files
 from ctxlab.importer.order import newest_first
 from ctxlab.importer.pool import WORKERS, import_pool, is_large_import
@@ -222,8 +223,12 @@ class _BatchImporter:
             key for other in self.files.before.values() if other is not before for key in other.session_ids
         }
         for session_id, kept in self.store.sources_of(gone).items():
+            former = [source.repacked() for source in kept.sources]
+            reader = readers()[kept.reader] if {name for name, _ in found.sources} == {kept.reader} else None
             for new in _accepted(found, results):
-                if new.session_id not in wholes and all(new.contains(old.repacked()) for old in kept.sources):
+                if new.session_id not in wholes and all(
+                    new.contains(old) or (reader and has_records_of(reader, new, old)) for old in former
+                ):
                     yield session_id, new.session_id
 
     def _as_formerly_stored(self, batch: _Batch, built: dict[str, StoredSources]) -> dict[str, StoredSources]:

@@ -61,6 +61,10 @@ class _Comparable:
         )
 
 
+def has_records_of(reader: Reader, whole: Source, part: Source) -> bool:
+    return _holds(_Comparable(reader, whole).keys, _Comparable(reader, part).keys)
+
+
 def _holds(whole: Counter[int], part: Counter[int]) -> bool:
     return all(whole[key] >= count for key, count in part.items())
 

@@ -59,6 +59,12 @@ class TraceReader(Reader):
             session_id, self.name, threads, agent=agent, stated=tree.stated(), labels=labels, gaps=traced.gaps
         )
 
+    def record_keys(self, source: Source) -> Iterable[int]:
+        """Knows a span by its ids and time, as each release and exporter keeps other attributes of it."""
+        for _, encoded in source.lines():
+            span = msgspec.json.decode(encoded, type=TraceSpan, strict=False)
+            yield hash((span.key, span.start, span.is_event) if span.start else encoded)
+
 
 def _with_events(records: Iterable[tuple[Place, TraceSpan]]) -> Iterator[tuple[Place, TraceSpan]]:
     """The spans with their log records' attributes. A record with usage can stand in for its span."""
