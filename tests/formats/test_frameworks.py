@@ -150,6 +150,28 @@ def test_pydantic_ai_instructions_that_change_and_a_compaction():
     assert (causes(main), prompts(main)) == ([[], ["refresh"], ["compaction"]], [10, 20, 5])
 
 
+def test_pydantic_ai_requests_that_a_later_run_merged_count_once():
+    """A structured output ends its run on a request. Merged with the next, it loses its ids."""
+    first, second = ({"conversation_id": "c" * 36, "run_id": run} for run in "12")
+    times = [{"timestamp": f"2026-03-01T10:00:0{at}Z"} for at in range(5)]
+    opening = [request(prompt("a"), **first, **times[0]), response("A", 10) | first | times[1]]
+    done = "tool-return", {"content": "Done", "tool_call_id": "c"} | times[2]
+    again = "user-prompt", {"content": "b"} | times[3]
+    closing = response("B", 20) | second | times[4]
+    earlier = [*opening, request(done, **first), request(again, **second), closing]
+    later = [*opening, request(done, again), closing]
+    for dumps in ([later], [earlier, later], [later, earlier]):
+        main = session_of(*(json.dumps(dump).encode() for dump in dumps)).main
+        assert windows(main) == [["a"], ["a", "A", "Done", "b"]]
+
+
+def test_a_picture_in_a_langchain_tools_result_is_no_text():
+    content = [{"type": "text", "text": "See"}, {"type": "image_url", "image_url": {"url": PICTURE}}]
+    result = {"type": "tool", "tool_call_id": "c", "content": content}
+    main = session_of([QUESTION, ai(tool_calls=[CALL]), result, ai("Seen", 20)]).main
+    assert (results(main), main.window(2)[-1].media) == ([("See", '{"a":1}', False)], PICTURE)
+
+
 def test_pydantic_ai_media_and_retries():
     picture = {"kind": "binary", "data": "AA-_", "media_type": "image/png"}
     call = {"tool_name": "read", "tool_call_id": "c"}
@@ -206,15 +228,40 @@ def test_adk_counts_a_streamed_reply_once_and_warns_of_one_without_usage():
     assert gaps.SOME_USAGE in session.gaps
 
 
-def test_the_agents_sdks_bad_rows_are_named_and_the_rest_is_read():
-    items = [{"role": "user", "content": "Hello"}, "torn", {"role": "assistant", "content": "Hi"}]
-    rows = [*(("1", json.dumps(item)) for item in items), ("2", '{"__enc__": 1}')]
+def test_adk_saves_pictures_in_the_alphabet_for_urls():
+    question = adk_event("user", "a")
+    question["content"]["parts"] = [{"inline_data": {"mime_type": "image/png", "data": "AA-_"}}]
+    assert session_of([question, adk_event("bot", "A", 10)]).main.blocks[0].media == PICTURE
+
+
+def agents_sdk_database(rows):
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute(
             "CREATE TABLE agent_messages (id INTEGER PRIMARY KEY, session_id, message_data, created_at)"
         )
         database.executemany("INSERT INTO agent_messages (session_id, message_data) VALUES (?, ?)", rows)
-        (session,), report = read(database.serialize())
+        return database.serialize()
+
+
+def test_the_agents_sdks_failed_tools_are_known_by_its_words():
+    items = [
+        *({"type": "function_call", "name": "read", "call_id": name} for name in "ab"),
+        {
+            "type": "function_call_output",
+            "call_id": "a",
+            "output": "An error occurred while running the tool.",
+        },
+        {"type": "function_call_output", "call_id": "b", "output": "No error occurred."},
+        {"role": "assistant", "content": "Hi"},
+    ]
+    main = session_of(agents_sdk_database(("1", json.dumps(item)) for item in items)).main
+    assert [failed for *_, failed in results(main)] == [True, False]
+
+
+def test_the_agents_sdks_bad_rows_are_named_and_the_rest_is_read():
+    items = [{"role": "user", "content": "Hello"}, "torn", {"role": "assistant", "content": "Hi"}]
+    rows = [*(("1", json.dumps(item)) for item in items), ("2", '{"__enc__": 1}')]
+    (session,), report = read(agents_sdk_database(rows))
     assert windows(session.main) == [["Hello"]]
     reasons = [problem.reason.partition(";")[0] for problem in report.problems]
     assert reasons == ["message 2: not a JSON object", "session 2 is encrypted"]

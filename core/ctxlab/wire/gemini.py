@@ -63,7 +63,8 @@ def part_blocks(part: Any, speaker: Kind) -> list[Block]:
         case {"functionResponse": dict(result)}:
             return _result(result)
         case {"inlineData": dict(inline)}:
-            return [image(f"data:{inline.get('mimeType')};base64,{inline.get('data')}")]
+            data = as_text(inline.get("data")).replace("-", "+").replace("_", "/")  # either alphabet is valid
+            return [image(f"data:{inline.get('mimeType')};base64,{data}")]
         case {"fileData": dict(file)}:
             return [image(file.get("fileUri"))]
         case {"text": text}:

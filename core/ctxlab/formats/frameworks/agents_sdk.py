@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxlab.formats.builder import Mark, ThreadBuilder
 from ctxlab.formats.copies import merged
@@ -26,6 +27,8 @@ from ctxlab.wire.types import Json
 
 NO_ID = "__fake_id__"
 """The id of an item that came from Chat Completions."""
+TOOL_FAILED = "An error occurred while running the tool"
+"""How the result of a tool that raised begins, unless the agent words its own."""
 COUNTS = ("input_tokens", "output_tokens", "input_tokens_details", "output_tokens_details")
 
 
@@ -121,10 +124,15 @@ def _history(items: list[Item], report: Report) -> ThreadBuilder:
         if is_output(blocks):
             builder.turn(blocks, **_call(group, blocks))
         else:
-            builder.add(*blocks)
+            builder.add(*map(_with_failure, blocks))
         if (last := group[-1].id) in forks:
             marks[last] = builder.mark
     return builder
+
+
+def _with_failure(block: Block) -> Block:
+    has_failed = block.kind == "tool_result" and block.text.startswith(TOOL_FAILED)
+    return replace(block, is_error=True) if has_failed else block
 
 
 def _messages(items: list[Item], report: Report) -> Iterator[tuple[list[Item], list[Block]]]:

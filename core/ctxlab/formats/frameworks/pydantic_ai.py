@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.formats.charges import Charge, stated_totals
@@ -43,6 +44,7 @@ SILENT_PARTS = (
     "tool-availability-delta",
     "capability-load-delta",
 )
+PART_KEY = ("timestamp", "part_kind", "tool_call_id", "content")
 OLDER_COUNTS = {"request_tokens": "input_tokens", "response_tokens": "output_tokens"}
 
 
@@ -74,11 +76,13 @@ class PydanticAi(Reader):
 
     def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
         conversations: dict[tuple[str, str], list[Record]] = defaultdict(list)
+        name = ""
         for line, value in records:
             listed_together = _messages_in(value)
             messages = [item for item in listed_together or [value] if _is_known(item, report)]
             # A history that was continued under a new id is still one conversation.
-            name = next(filter(None, (as_text(item.get("conversation_id")) for item in messages)), "")
+            names = (as_text(item.get("conversation_id")) for item in messages)
+            name = next(filter(None, names), "" if listed_together else name)  # a merged request names none
             opening = fingerprint(messages[:1]) if listed_together and not name else ""
             conversations[name, opening] += (Record(line, without_secrets(item)) for item in messages)
         for (name, _), found in conversations.items():
@@ -88,7 +92,7 @@ class PydanticAi(Reader):
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         copies = {_key(message): (place, message) for place, message in merged(sources, ModelMessage, report)}
-        messages = [(message, _entry(message, place)) for place, message in copies.values()]
+        messages = [(message, _entry(message, place)) for place, message in _unmerged(copies.values())]
         is_billed = has_usage(entry for _, entry in messages)
         main, *nested = _conversations(messages)
         threads = [_thread("main", main, is_billed)]
@@ -129,6 +133,17 @@ def _key(message: ModelMessage) -> str:
     """Identifies a message in every dump that repeats it, even after a history processor has edited it."""
     name = message.provider_response_id or [part.get("tool_call_id") for part in message.parts]
     return fingerprint(message.kind, message.run_id, name, message.seconds or message.parts)
+
+
+def _unmerged(messages: Iterable[tuple[Place, ModelMessage]]) -> Iterator[tuple[Place, ModelMessage]]:
+    """Yields each part of a request once. A later run merges the requests in a row that an earlier saved."""
+    seen: set[tuple[str, ...]] = set()
+    for place, message in messages:
+        keys = [tuple(as_text(part.get(name)) for name in PART_KEY) for part in message.parts]
+        parts = [part for part, key in zip(message.parts, keys, strict=True) if key not in seen]
+        seen.update(key for key in keys if key[0] and message.kind == "request")
+        if parts or not message.parts:
+            yield place, replace(message, parts=parts)
 
 
 def _conversations(messages: History) -> list[History]:

@@ -50,6 +50,9 @@ def _part_blocks(part: Any, speaker: Kind) -> list[Block]:
             return [image(url)]
         case {"type": "input_image" | "input_file" | "input_audio" | "file"}:
             return [image("")]
+        case {"type": "tool_result", "content": list(content)}:
+            blocks = content_blocks(content, "tool_result")
+            return tool_result(blocks, part.get("tool_use_id"), bool(part.get("is_error")))
     return anthropic.part_blocks(part, speaker)
 
 
