@@ -20,10 +20,10 @@ class Model(model.Model):
 
     request_queue_size = 64
 
-    def __init__(self):
+    def __init__(self, answers=None):
         folder = mkdtemp()
         weakref.finalize(self, shutil.rmtree, folder)
-        super().__init__(_Answers(), {}, Path(folder, "requests.jsonl"), is_strict=True, port=0)
+        super().__init__(answers or _Answers(), {}, Path(folder, "requests.jsonl"), is_strict=True, port=0)
         self.RequestHandlerClass = _ClosingHandler
         self.url = f"http://127.0.0.1:{self.server_port}"
 
