@@ -90,6 +90,7 @@ INCOMPLETE = {
         6,
         [gaps.NO_USAGE],
     ),
+    "no usage at all": (changed(without("llm.token")), 6, [gaps.ESTIMATED]),
     "a call lost": (LOST_CALL, 5, [gaps.LOST_CALLS]),
     "unfinished": (run()[1:4], 3, [gaps.UNFINISHED]),
     "no cache counts": (changed(without("llm.token_count.total")), 6, [gaps.NO_CACHE_COUNTS]),

@@ -1,6 +1,7 @@
 """Repairs the tool call ids in Google ADK's spans.
 
 Where Gemini gives no id, ADK logs the tool's name and the part's index, which differs in the result.
+A streamed reply has a random id instead, which ADK removes before the next call.
 """
 
 import re
@@ -12,7 +13,7 @@ from ctxlab.formats.traces.spans import TraceSpan
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block
 
-MADE_UP_ID = re.compile(r"(.+)_\d{1,2}")
+MADE_UP_ID = re.compile(r"(.+)_\d{1,2}|adk-[0-9a-f-]{36}")
 
 
 def with_paired_ids(messages: list[list[Block]], span: TraceSpan) -> list[list[Block]]:
@@ -24,7 +25,7 @@ def with_paired_ids(messages: list[list[Block]], span: TraceSpan) -> list[list[B
     def paired(block: Block) -> Block:
         if not (made_up := MADE_UP_ID.fullmatch(block.call_id)):
             return block
-        calls = waiting[made_up[1]]
+        calls = waiting[made_up[1] or block.call_id]
         if block.kind == "tool_call":
             # Short, so that the tracker does not take it to be unique.
             calls.append(fingerprint(block.tool, block.text)[:8])

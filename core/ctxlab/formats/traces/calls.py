@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from ctxlab.formats.traces import gaps
 from ctxlab.formats.traces.bills import model_of, service_tier
 from ctxlab.formats.traces.documents import RetrievedDocuments
@@ -52,6 +54,8 @@ class TracedCalls:
         """Calls' ids, by the id of their response or of the conversation that the provider holds."""
         self._seen: set[Hashable] = set()
         """All that the agents have `seen`. They may share a history."""
+        self._failed: set[Hashable] = set()
+        """The `_identity` of each result whose tool's span failed."""
         agents: dict[tuple[str, str], _Agent] = defaultdict(_Agent)
         spans = []
         for span in tree.spans:
@@ -90,12 +94,28 @@ class TracedCalls:
             self._gaps[gaps.DROPPED_USAGE] = None
         elif self._tree.usage and not call.usage:
             self._gaps[gaps.NO_USAGE] = None
+        self._mark_failures(call, agent)
         identities = set(map(_identity, (*blocks, *call.output)))
         agent.seen |= identities
         self._seen |= identities
         call.head, *call.messages = map(self._documents.split, (call.head, *call.messages))
         agent.latest, agent.tool_runs = call, []
         self.calls.append(call)
+
+    def _mark_failures(self, call: Call, agent: _Agent) -> None:
+        """Marks the results of tools that failed, which only the tools' own spans tell."""
+        asked = agent.latest.output if agent.latest else ()
+        ids = {
+            block.call_id for block in asked if block.kind == "tool_call" and _failed(block, agent.tool_runs)
+        }
+        for message in call.messages if ids or self._failed else ():
+            for at, block in enumerate(message):
+                if block.kind != "tool_result":
+                    continue
+                if block.call_id and block.call_id in ids and _identity(block) not in agent.seen:
+                    self._failed.add(_identity(block))
+                if _identity(block) in self._failed:
+                    message[at] = replace(block, is_error=True)
 
     def _stated_call(self, span: TraceSpan) -> tuple[Call, TraceSpan]:
         """Returns the call as it was logged, and the span that has its content, which may be a wrapper."""
@@ -146,6 +166,10 @@ class TracedCalls:
             yield gaps.UNFINISHED
         if self._tree.damaged:
             yield gaps.BAD_USAGE
+        elif not self._tree.usage and gaps.DROPPED_USAGE not in self._gaps:
+            yield gaps.ESTIMATED
+        if spans[0].name.startswith("anthropic.messages.") and not spans[0].parent:
+            yield gaps.SDK_ALONE
         cacheable = (
             span
             for span, call in zip(spans, self.calls, strict=True)
@@ -180,13 +204,27 @@ def _has_text(messages: Iterable[Sequence[Block]]) -> bool:
     return any(block.text and block.kind != "tool_call" for message in messages for block in message)
 
 
+def _runs_of(call: Block, runs: Sequence[TraceSpan]) -> list[TraceSpan]:
+    """Returns the spans that ran a tool call or, if none has its id, those that ran its tool."""
+    by_id = [run for run in runs if _call_id(run) == call.call_id != ""]
+    return by_id or [run for run in runs if (run.text(*TOOL_NAMES) or run.name) == call.tool]
+
+
+def _call_id(run: TraceSpan) -> str:
+    return run.text(*CALL_IDS) or as_text(nested(run.first("metadata"), "lc_tool_call_id"))
+
+
+def _failed(call: Block, runs: Sequence[TraceSpan]) -> bool:
+    """Whether every span that may be this call's failed. A retry that succeeded is a success."""
+    own = _runs_of(call, runs)
+    return bool(own) and all(run.failed for run in own)
+
+
 def _results(output: Sequence[Block], runs: list[TraceSpan]) -> list[Block]:
     """The results of a reply's tool calls, from the spans that ran them."""
     results = []
     for call in (block for block in output if block.kind == "tool_call"):
-        by_id = (run for run in runs if run.text(*CALL_IDS) == call.call_id != "")
-        by_name = (run for run in runs if (run.text(*TOOL_NAMES) or run.name) == call.tool)
-        if run := next(by_id, None) or next(by_name, None):
+        if run := next(iter(_runs_of(call, runs)), None):
             runs.remove(run)
             text = text_blocks("tool_result", run.first(*TOOL_RESULTS))
             results += tool_result(text, call.call_id, run.failed)

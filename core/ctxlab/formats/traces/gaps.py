@@ -20,11 +20,12 @@ TRUNCATED = Gap(
     "The trace is cut short: some messages were truncated. Unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and "
     "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT in the agent's environment, and any size limit of the exporter.",
 )
-NO_USAGE = Gap(
-    "usage",
-    "Some calls have no token counts, so the bill is incomplete. A streamed Chat Completions call has them "
-    'only with stream_options={"include_usage": true}, which is stream_usage=True in LangChain.',
+USAGE_SETTING = (
+    'A streamed Chat Completions call has them only with stream_options={"include_usage": true}, which is '
+    "stream_usage=True in LangChain."
 )
+NO_USAGE = Gap("usage", f"Some calls have no token counts, so the bill is incomplete. {USAGE_SETTING}")
+ESTIMATED = Gap("other", f"No call has token counts, so they are estimated. {USAGE_SETTING}")
 BAD_USAGE = Gap(
     "usage",
     "Some token counts are not whole numbers, so their calls are left out and the bill is incomplete. "
@@ -50,12 +51,18 @@ NO_CONVERSATION = Gap(
     "The trace begins with earlier history but names no conversation, so each run is a session of its own. "
     "To join them, set session.id or gen_ai.conversation.id, as OpenInference's using_session(id) does.",
 )
+SDK_ALONE = Gap(
+    "other",
+    "The Anthropic SDK traced this call by itself, outside any run. If a framework's tracing has it too, as "
+    "LangChain's does, it counts twice: set ANTHROPIC_OPEN_TELEMETRY=false in the agent's environment.",
+)
 # By the start of an attribute's name that only that producer writes. The first to match counts.
 CONTENT_SETTINGS = {
     ("pydantic_ai.", "model_request_parameters"): "Use InstrumentationSettings(include_content=True).",
     ("ai.",): "Set recordInputs and recordOutputs in the AI SDK's telemetry settings.",
     ("langfuse.", "langsmith."): "Let the SDK capture inputs and outputs, and do not mask or hide them.",
     ("traceloop.", "llm.request.type"): "Set TRACELOOP_TRACE_CONTENT=true in the agent's environment.",
+    ("anthropic.",): "Set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content in the agent's environment.",
     ("llm.",): "Unset the OPENINFERENCE_HIDE_* variables, and the hide_* options of TraceConfig.",
 }
 GENAI_CONTENT_SETTING = (

@@ -231,6 +231,13 @@ def _parts(parts: Any, speaker: Kind) -> list[Block]:
     ]
 
 
+def _result_blocks(result: Any) -> list[Block]:
+    """Reads a result as parts if it has an image among them. Any other is the tool's own JSON."""
+    items = result if isinstance(result, list) else [result]
+    has_media = any(field(item, "type") in ("blob", "uri") and "modality" in item for item in items)
+    return _parts(items, "tool_result") if has_media else text_blocks("tool_result", result)
+
+
 def _part(part: Any, speaker: Kind) -> list[Block]:
     match part:
         case Block():
@@ -252,11 +259,10 @@ def _part(part: Any, speaker: Kind) -> list[Block]:
             ]
         case {"type": "tool_call_response" | "tool-result"}:
             result = part.get("response", part.get("result", part.get("output")))
-            return tool_result(text_blocks("tool_result", result), part.get("id") or part.get("toolCallId"))
+            return tool_result(_result_blocks(result), part.get("id") or part.get("toolCallId"))
         case {"type": "blob" | "binary"}:
-            return [
-                image(f"data:{part.get('mime_type') or part.get('media_type')};base64,{part.get('content')}")
-            ]
+            media_type, data = part.get("mime_type") or part.get("media_type"), part.get("content")
+            return [image(f"data:{media_type};base64,{data}" if data else "")]
         case {"type": "uri"}:
             return [image(part.get("uri"))]
         case {"type": _} | {"image_url": _}:
