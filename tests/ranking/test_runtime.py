@@ -47,6 +47,26 @@ def test_a_model_that_may_not_run_is_refused_at_the_start(tmp_path, endpoint, hu
     assert not endpoint.requests and not hub.fetched
 
 
+def test_a_comparison_predicts_from_cached_vectors_and_never_runs_a_recorded_model(tmp_path, allowed, run):
+    settings = {"on": [f"embedder.url={allowed.url}"], "off": ["retrieval=off"]}
+    for arm, tokens in (("on", 40), ("off", 80)):
+        context = context_with(tmp_path, *settings[arm], log=(log := tmp_path / f"{arm}.jsonl"))
+        context.request()
+        usage = {"input_tokens": tokens, "output_tokens": 2}
+        context.add_reply({"model": SONNET, "content": [{"type": "text", "text": "Yes."}], "usage": usage})
+        run("import", log, "--label", f"arm_name={arm}")
+
+    def predicted():
+        code, printed, _ = run("compare", "--by", "arm_name", "--baseline", "off", "--json")
+        assert code == 0
+        return json.loads(printed)["groups"][1]["measures"]["cost_per_session"]["predicted"]
+
+    asked = len(allowed.requests)
+    assert predicted() is None and len(allowed.requests) == asked
+    run("replay", log, "--set", "retrieval.max_chunks=1", "--set", *settings["on"])
+    assert predicted() < 0
+
+
 def test_a_request_whose_model_failed_can_be_asked_for_again(tmp_path, allowed):
     allowed.answers[1] = 503, {}
     context = context_with(tmp_path, f"reranker.url={allowed.url}")

@@ -9,11 +9,13 @@ from ctxlab.assembler.policy_files import PolicyError, parse_policy, policy_toml
 from ctxlab.compare.measures import COST, Observation
 from ctxlab.filters import Filters
 from ctxlab.prices import Prices
+from ctxlab.ranking.models import NotAskedError
 from ctxlab.replay import Replayer, Totals
 from ctxlab.replay.loop import RECALL_FOLDER
 from ctxlab.replay.savings import cost_change
 from ctxlab.store import Store
 from ctxlab.store.queries import Summary
+from ctxlab.store.vectors import stored_vectors
 
 MAX_REPLAYED = 200
 """A replay takes far longer than all the measures together, so a larger group is sampled."""
@@ -62,7 +64,10 @@ class Predictor:
     def _ratios(self, sessions: Sequence[Observation], policy: Policy) -> dict[str, float]:
         """Returns, by measure, the sessions' total under the policy over their total as logged."""
         whole = (it.summary for it in sessions if it.cost_usd is not None and not it.lacks("content"))
-        replays = self._replays(Filters(sample=MAX_REPLAYED).apply(whole), policy)
+        try:
+            replays = self._replays(Filters(sample=MAX_REPLAYED).apply(whole), policy)
+        except NotAskedError:
+            return {}
         priced = [pair for pair in replays if cost_change(*pair) is not None]
         sums = {
             name: [sum(of(pair[side]) for pair in priced) for side in (0, 1)]
@@ -77,6 +82,8 @@ class Predictor:
         for start in range(0, len(pending), LOADED_AT_ONCE):
             self.progress(start / len(pending))
             for session in self.store.load_many(pending[start : start + LOADED_AT_ONCE]):
-                replay = Replayer(session, self.prices).replay(policy)
+                # The policy comes from a log, so nobody has asked for its embedder or reranker to run.
+                vectors = stored_vectors(self.store, session.id, asked=())
+                replay = Replayer(session, self.prices, vectors).replay(policy)
                 self.memo[keys[session.id]] = replay.baseline.totals, replay.result.totals
         return [self.memo[key] for key in keys.values() if key in self.memo]
