@@ -3,7 +3,7 @@ import streamlit as st
 from ctxlab.compare import wording
 from ctxlab.ui.compare.answer import comparison_of, show_answer, show_how_to_start, show_tables
 from ctxlab.ui.compare.charts import show_changes, show_costs
-from ctxlab.ui.compare.choices import choose
+from ctxlab.ui.compare.choices import choose, shows_example
 from ctxlab.ui.library import library
 from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.sessions.arrivals import watch_arrivals
@@ -26,7 +26,12 @@ else:
     comparison = comparison_of(shelf, grouping, audits.audits.rereads(grouping.sessions))
     group = next(group for group in comparison.groups if group.label == label)
     with top:
-        headline(wording.verdict(group))
+        headline("A scripted example. " * shows_example(shelf) + wording.verdict(group))
+    if shows_example(shelf):
+        st.markdown(
+            "An agent looks through logs for warnings, and does each task twice. In the policy's arm every "
+            "tool result is capped, and the agent goes back for what was cut."
+        )
     show_answer(comparison, group)
     changes, costs = st.columns(2)
     with changes:
@@ -36,3 +41,5 @@ else:
     show_coverage(audits)
     show_tables(comparison, group)
     show_price_notes(note for session in grouping.sessions for note in session.price_notes)
+    if shows_example(shelf):
+        show_how_to_start("You can compare sessions of your own in the same way.")

@@ -16,7 +16,8 @@ from ctxlab.formats.native import write_native
 from ctxlab.formats.registry import split_file
 from ctxlab.formats.report import Report
 from ctxlab.tokens.sizing import sized_thread
-from sample_sessions.script.__main__ import FOLDER, SAMPLES
+from sample_sessions.script import triage
+from sample_sessions.script.__main__ import EXPERIMENT, FOLDER, SAMPLES
 
 IDS = {
     "coding-agent.jsonl": "sample-coding",
@@ -24,7 +25,7 @@ IDS = {
     "research-agent.jsonl": "sample-research",
     "long-chat.jsonl": "sample-chat",
 }
-every_sample = pytest.mark.parametrize("name", IDS)
+unbilled_samples = pytest.mark.parametrize("name", IDS)
 
 
 @cache
@@ -84,25 +85,25 @@ def result_of(thread, call):
     return result
 
 
-def test_the_folder_holds_the_four_samples_and_stays_small():
-    files = list(FOLDER.glob("*.jsonl"))
-    assert {file.name for file in files} == set(SAMPLES) == set(IDS)
+def test_the_folder_holds_the_samples_and_stays_small():
+    files = list(FOLDER.rglob("*.jsonl"))
+    assert {file.relative_to(FOLDER).as_posix() for file in files} == {*SAMPLES, EXPERIMENT}
     assert sum(file.stat().st_size for file in files) < 2_500_000
 
 
-@every_sample
+@pytest.mark.parametrize("name", SAMPLES)
 def test_committed_file_is_the_scripts_output(name):
     same = (FOLDER / name).read_bytes() == b"".join(write_native(SAMPLES[name]()))
     assert same, "run python -m sample_sessions.script"
 
 
-@every_sample
+@unbilled_samples
 def test_reads_back_without_loss(name):
     assert read(name) == SAMPLES[name]()
     assert read(name).id == IDS[name]
 
 
-@every_sample
+@unbilled_samples
 def test_is_labelled_scripted_and_invents_no_usage(name):
     session = read(name)
     assert session.scripted and session.title and session.agent and session.project
@@ -112,20 +113,20 @@ def test_is_labelled_scripted_and_invents_no_usage(name):
         assert not any(turn.usage for turn in thread.turns)
 
 
-@every_sample
+@unbilled_samples
 def test_models_have_prices(name):
     for model in {turn.model for thread in read(name).threads for turn in thread.turns}:
         assert calc_price(Usage(input_tokens=1000), model).total_price > 0
 
 
-@every_sample
+@unbilled_samples
 def test_time_moves_on_and_sometimes_outlasts_the_cache(name):
     gaps = [b.time - a.time for thread in read(name).threads for a, b in pairwise(thread.turns)]
     assert min(gaps) > timedelta(0)
     assert 2 <= sum(gap > timedelta(minutes=5) for gap in gaps) <= 5
 
 
-@every_sample
+@unbilled_samples
 def test_calls_fit_their_schemas_and_are_answered(name):
     ids = []
     for thread in read(name).threads:
@@ -331,3 +332,25 @@ def test_chat_silently_loses_an_instruction_and_breaks_it(chat):
 def test_chat_fills_its_small_window_without_overflowing(chat):
     assert {turn.limit for turn in chat.turns} == {8_192}
     assert 0.8 * 8_192 < max(chat.prompt_sizes()) <= 8_192
+
+
+@pytest.fixture(scope="module")
+def arms():
+    return list(triage.experiment())
+
+
+def test_the_committed_arms_are_what_the_runtime_records(arms):
+    same = (FOLDER / EXPERIMENT).read_bytes() == b"".join(line for it in arms for line in write_native(it))
+    assert same, "run python -m sample_sessions.script"
+    assert all(session.scripted and not session.estimated and not session.proxied for session in arms)
+
+
+def test_both_arms_find_every_held_batch_and_the_capped_one_needs_more_turns(arms):
+    for job, control, capped in zip(triage.JOBS, arms[::2], arms[1::2], strict=True):
+        logs = "\n".join(triage.read(f"logs/{job}/{step}.log") for step in triage.JOBS[job])
+        for session in (control, capped):
+            report = outputs(session.main, "assistant")[-1][1].text
+            assert re.findall(r"B-\w+", report) == re.findall(r"B-\w+", logs)
+        assert "cap_tool_output" in capped.main.policy and not control.main.policy
+        assert len(capped.main.turns) >= len(control.main.turns) == len(triage.JOBS[job]) + 1
+    assert [sum(len(it.main.turns) for it in arms[side::2]) for side in (0, 1)] == [39, 59]

@@ -24,6 +24,11 @@ def sample_logs() -> list[Path]:
     return sorted((app_folder() / "sample_sessions").glob("*.jsonl"))
 
 
+def experiment_logs() -> list[Path]:
+    """The two scripted arms to compare. They are many and alike, so they are kept apart from the samples."""
+    return sorted((app_folder() / "sample_sessions" / "experiment").glob("*.jsonl"))
+
+
 def default_database() -> Path:
     chosen = os.environ.get("CTXLAB_DB")
     return (

@@ -16,7 +16,7 @@ def peak(app, axis):
 
 def test_from_an_upload_to_a_lower_threshold(app, home):
     app.open()
-    expect(app.headline).to_contain_text("4 scripted samples")
+    expect(app.headline).to_contain_text("5 scripted samples")
 
     app.upload(write_log(home / "tidy.jsonl", 60))
     expect(app.headline).to_contain_text("60 turns cost")

@@ -78,8 +78,8 @@ def turn_with_a_slider_in_focus(app, server, samples):
     server.restart(app)
     shows(app, samples, "cache", at_least=2000)
     for slider, key, name in (
-        (BATCH, "PageDown", "playbook"),
-        ("Tasks done", "ArrowLeft", "cache"),
+        (BATCH, "PageDown", "measure"),
+        ("Tasks run in both arms", "ArrowLeft", "cache"),
         (BATCH, "PageUp", "placement"),
         ("Place the instruction", "ArrowRight", "cache"),
     ):

@@ -78,7 +78,7 @@ def test_a_demo_shows_none_of_the_users_sessions(browser, tmp_path):
     ctxlab(tmp_path, "import", write_log(tmp_path / "own.jsonl", 2, session="own"))
     with serving(tmp_path, "--demo") as address:
         app = Dashboard(browser, address).open()
-        expect(app.headline).to_contain_text("4 scripted samples")
+        expect(app.headline).to_contain_text("5 scripted samples")
         expect(app.page.locator("input[type=file]")).to_have_count(0)
         app.open("replay", session="own").see("There is no session own here")
         app.page.close()

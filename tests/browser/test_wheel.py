@@ -41,7 +41,7 @@ def test_the_wheel_holds_one_package_and_no_stray_file(wheel):
         ROOT / "app.py",
         ROOT / ".streamlit/config.toml",
         *ROOT.glob("pages/*.py"),
-        *ROOT.glob("sample_sessions/*.jsonl"),
+        *ROOT.glob("sample_sessions/**/*.jsonl"),
     ]
     shipped = {name.removeprefix("ctxlab/_app/") for name in names if name.startswith("ctxlab/_app/")}
     assert shipped == {it.relative_to(ROOT).as_posix() for it in app}
@@ -52,8 +52,9 @@ def test_the_wheel_serves_every_page_away_from_the_checkout(wheel, browser, tmp_
     (tmp_path / "site/ctxlab/_app/sample_sessions/long-chat.jsonl").unlink()  # shows which copy is served
     with serving(tmp_path, PYTHONPATH=str(tmp_path / "site")) as address:
         app = Dashboard(browser, address).open()
-        expect(app.headline).to_contain_text("3 scripted samples")
+        expect(app.headline).to_contain_text("4 scripted samples")
         expect(app.click("Replay", "link").headline).to_contain_text("128 turns")
         expect(app.click("What-if", "link").headline).to_contain_text("instead of 133k")
         assert app.traces()
+        expect(app.click("Compare", "link").headline).to_contain_text("A scripted example")
         app.page.close()

@@ -6,7 +6,7 @@ from itertools import pairwise, product
 import pytest
 
 from ctxlab.learn.lessons import lessons
-from ctxlab.text import money, percent, size
+from ctxlab.text import money, percent, signed, size
 from ctxlab.ui.learn.charts import figure_of
 
 
@@ -135,6 +135,21 @@ def cache(screen, at_least):
     screen.moves("What is sent", "Prompt tokens")
 
 
+def measure(screen, tasks):
+    change, predicted = (screen.traces[name]["x"][-1] for name in ("Change", "Predicted"))
+    low, high, _ = screen.traces["95% interval"]["x"][-3:]
+    assert screen.layout["yaxis"]["ticktext"][-1] == f"{tasks} tasks"
+    assert (screen.value["Bill when run"], screen.value["Predicted bill"]) == (
+        signed(change),
+        signed(predicted),
+    )
+    extra = number(screen.value["Turns a task"]) - number(screen.note["Turns a task"])
+    assert number(screen.text) == pytest.approx(extra, abs=0.11)
+    assert predicted < 0 < change and 0 < number(screen.value["Break-even"]) < extra
+    screen.says("too early to tell", when=low is None or low < 0)
+    screen.says(f"from {signed(low)} to {signed(high)}", when=low is not None)
+
+
 def playbook(screen, tasks):
     screen.says(f"small edits keep {screen.end('Small edits')} and rewrites keep {screen.end('Rewrites')}.")
     assert screen.value["Kept by rewrites"] == str(screen.end("Rewrites"))
@@ -152,7 +167,20 @@ def adoption(screen, last):
     screen.moves()
 
 
-CHECKS = (prompt, rot, budget, write, select, compress, isolate, placement, cache, playbook, adoption)
+CHECKS = (
+    prompt,
+    rot,
+    budget,
+    write,
+    select,
+    compress,
+    isolate,
+    placement,
+    cache,
+    measure,
+    playbook,
+    adoption,
+)
 
 
 def test_every_lesson_has_a_check():

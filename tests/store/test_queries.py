@@ -64,6 +64,6 @@ def test_the_samples_add_up_the_same_in_summaries_parts_and_replay():
     for it in found:
         totals = Replayer(store.load(it.id)).baseline.totals
         ((parts,),) = store.database.rows("SELECT sum(tokens) FROM turn_parts WHERE session_id = ?", [it.id])
-        assert it.estimated
+        assert it.estimated == (it.id != "sample-triage")
         assert parts == it.prompt_tokens == totals.prompt_tokens
         assert totals.cost_usd == pytest.approx(it.cost_usd)

@@ -45,6 +45,25 @@ def test_the_sessions_pages_filters_apply(stored):
     assert "only one group" in words(run("compare", by="release", **{"Sessions.label": "release=1"}))
 
 
-def test_without_sessions_it_says_how_to_start(tmp_path, monkeypatch):
+def test_without_sessions_it_shows_the_scripted_arms_and_how_to_start(tmp_path, monkeypatch):
     monkeypatch.setenv("CTXLAB_DB", str(tmp_path / "db"))
-    assert "--control 50%" in words(run("compare"))
+    app = run("compare")
+    assert app.subheader[0].value.startswith("A scripted example")
+    assert [metric.label for metric in app.metric[2:]] == ["Scripted change", "Predicted change"]
+    assert "no model ran" in words(app) and "--control 50%" in words(app)
+
+
+def test_the_scripted_arms_never_join_the_users_sessions(stored):
+    app = run("compare", by="release")
+    assert "arm" not in app.selectbox("by").options and "no model ran" not in words(app)
+    app = checked(app.toggle("example").set_value(True).run())
+    assert app.selectbox("by").options == ["arm", "task"] and "no model ran" in words(app)
+    app = checked(app.toggle("example").set_value(False).run())
+    assert "arm" not in app.selectbox("by").options
+
+
+def test_the_arms_are_in_the_picker_only_while_one_is_open(tmp_path, monkeypatch):
+    monkeypatch.setenv("CTXLAB_DB", str(tmp_path / "db"))
+    assert len(run("replay", session="sample-triage").selectbox("Session").options) == 5
+    picker = run("replay", session="sample-policy-06").selectbox("Session")
+    assert (picker.value, len(picker.options)) == ("sample-policy-06", 25)

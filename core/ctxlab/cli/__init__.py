@@ -1,8 +1,11 @@
 """The `ctxlab` command. Each command imports what it needs when it runs, so that all start quickly."""
 
 import sys
+from collections.abc import Callable
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from ctxlab.cli import (
     audit,
@@ -25,37 +28,71 @@ from ctxlab.cli import (
 from ctxlab.cli.terminal import tell
 from ctxlab.errors import CtxlabError
 
+GROUPS: dict[str, dict[str, Callable[..., None]]] = {
+    "Inspect what filled the window": {
+        "serve": serve.serve,
+        "import": library.import_,
+        "sessions": sessions.sessions,
+        "audit": audit.audit,
+        "trace": trace.trace,
+        "startup": startup.startup,
+        "report": audit.report,
+        "collect": collect.collect,
+    },
+    "Predict what a policy would do": {
+        "presets": replay.presets,
+        "replay": replay.replay,
+        "tune": tune.tune,
+        "fidelity": replay.fidelity,
+    },
+    "Apply a policy to a running agent": {
+        "run": run.run,
+        "proxy": proxy.proxy,
+        "download": download.download,
+    },
+    "Measure what it did": {
+        "compare": compare.compare,
+        "rerun": rerun.rerun,
+        "runs": runs.runs,
+    },
+    "Look after the store": {
+        "label": library.label,
+        "price": price.price,
+        "export": library.export,
+        "export-tables": library.export_tables,
+        "delete": library.delete,
+        "rebuild": library.rebuild,
+    },
+}
+
+
+class GroupedHelp(TyperGroup):
+    """Lists the commands under headings. Typer's own panels would load Rich, which is slow."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for heading, names in GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), self.commands[name].get_short_help_str(sys.maxsize))
+                        for name in names
+                    ]
+                )
+
+
 app = typer.Typer(
+    cls=GroupedHelp,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.callback(invoke_without_command=True)(serve.root)
-app.command("serve")(serve.serve)
-app.command("import")(library.import_)
-app.command("sessions")(sessions.sessions)
-app.command("replay")(replay.replay)
-app.command("fidelity")(replay.fidelity)
-app.command("audit")(audit.audit)
-app.command("trace")(trace.trace)
-app.command("startup")(startup.startup)
-app.command("report")(audit.report)
-app.command("tune")(tune.tune)
-app.command("compare")(compare.compare)
-app.command("rerun")(rerun.rerun)
-app.command("runs")(runs.runs)
-app.command("run", context_settings={"allow_interspersed_args": False})(run.run)
-app.command("proxy")(proxy.proxy)
-app.command("collect")(collect.collect)
-app.command("presets")(replay.presets)
-app.command("download")(download.download)
-app.command("price")(price.price)
-app.command("export")(library.export)
-app.command("export-tables")(library.export_tables)
-app.command("label")(library.label)
-app.command("delete")(library.delete)
-app.command("rebuild")(library.rebuild)
+for commands in GROUPS.values():
+    for name, command in commands.items():
+        # The options that follow an agent's command are the agent's.
+        app.command(name, context_settings={"allow_interspersed_args": name != "run"})(command)
 
 
 def main() -> None:

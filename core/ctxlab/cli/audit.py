@@ -12,6 +12,7 @@ import typer
 from ctxlab.cli.filters import with_filters
 from ctxlab.cli.options import (
     Db,
+    Demo,
     Json,
     Log,
     PresetOrFile,
@@ -76,6 +77,7 @@ def audit(
     filters: Filters,
     worker_count: Workers = None,
     scheduler: Scheduler = None,
+    demo: Demo = False,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
@@ -85,7 +87,9 @@ def audit(
     from ctxlab.audit.thresholds import Thresholds
     from ctxlab.replay import Replayer
 
-    if not (log or everything or filters):
+    if demo and log:
+        raise CtxlabError("--demo audits all the samples. Leave out either it or the log.")
+    if not (log or everything or filters or demo):
         raise typer.BadParameter("name a session, a log or a folder, or give --all.")
     peak = _tokens("--max-peak", max_peak)
     thresholds = Thresholds(max_cost, peak, max_finding_cost, _names(rules), _names(practices))
@@ -102,7 +106,7 @@ def audit(
         raise CtxlabError("--thread and --wrong are for one session.")
     else:
         options = AuditOptions(usable, evaluated)
-        breached = audit_many(db, logs, filters, options, thresholds, worker_count, scheduler, as_json)
+        breached = audit_many(db, demo, logs, filters, options, thresholds, worker_count, scheduler, as_json)
         raise typer.Exit(BREACHED if breached else 0)
     replayer = Replayer(session, store.prices())
     if unknown := [block for block in wrong or () if not 0 <= block < len(thread.blocks)]:

@@ -7,12 +7,23 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ctxlab.cli.audit import BREACHED
-from ctxlab.cli.filters import NO_MATCH, with_filters
-from ctxlab.cli.options import Db, Json, Scheduler, Workers, existing_store, option, tell_if_outdated
+from ctxlab.cli.filters import NO_MATCH, NO_SESSIONS, with_filters
+from ctxlab.cli.options import (
+    Db,
+    Demo,
+    Json,
+    Scheduler,
+    Workers,
+    demo_store,
+    existing_store,
+    option,
+    tell_if_outdated,
+)
 from ctxlab.cli.overview import run_audits
 from ctxlab.cli.terminal import print_json, print_table, progress_bar, say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
+from ctxlab.paths import experiment_logs
 from ctxlab.text import parse_share
 
 if TYPE_CHECKING:
@@ -33,6 +44,7 @@ def compare(
     filters: Filters,
     worker_count: Workers = None,
     scheduler: Scheduler = None,
+    demo: Demo = False,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
@@ -45,11 +57,11 @@ def compare(
     from ctxlab.store.queries import summaries
 
     limit = None if max_increase is None else _limit(max_increase)
-    store = existing_store(db)
+    store = demo_store(experiment_logs()) if demo else existing_store(db)
     tell_if_outdated(store)
     prices = store.prices()
     if not (sessions := filters.apply(summaries(store, prices))):
-        raise CtxlabError(NO_MATCH if filters else "No sessions yet. Add some with `ctxlab import PATH`.")
+        raise CtxlabError(NO_MATCH if filters else NO_SESSIONS)
     grouping = grouped(sessions, key, baseline)
     audits = LibraryAudit(store, grouping.sessions, prices, AuditOptions())
     run_audits(audits, grouping.sessions, worker_count, scheduler)

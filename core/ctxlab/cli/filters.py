@@ -10,6 +10,7 @@ from ctxlab.filters import Filters, parse_time
 from ctxlab.labels import parse_label
 
 NO_MATCH = "No session passes the filters. `ctxlab sessions` lists what is stored."
+NO_SESSIONS = "No sessions yet. Add some with `ctxlab import PATH`. `--demo` uses the samples."
 
 
 def parse_filters(

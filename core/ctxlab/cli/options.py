@@ -10,7 +10,7 @@ import typer
 
 from ctxlab.cli.terminal import progress_bar, tell
 from ctxlab.errors import CtxlabError
-from ctxlab.paths import default_database, sample_logs
+from ctxlab.paths import default_database, experiment_logs, sample_logs
 from ctxlab.text import counted
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def option(name: str, metavar: str | None, help: str, **limits: Any) -> Any:
 
 Db = Annotated[Path | None, option("--db", "FILE", "The database. Default: CTXLAB_DB, or your data folder.")]
 Json = Annotated[bool, option("--json", None, "Print one JSON value.")]
+Demo = Annotated[bool, option("--demo", None, "Use the scripted samples, and not your own sessions.")]
 PresetOrFile = Annotated[str, option("--policy", "PRESET_OR_FILE", "The policy. See `ctxlab presets`.")]
 Settings = Annotated[list[str] | None, option("--set", "KEY.PATH=VALUE", "Set a policy key. Repeatable.")]
 ThreadId = Annotated[str | None, option("--thread", "ID", "The thread, by id. Default: the main thread.")]
@@ -60,6 +61,16 @@ def existing_store(db: Path | None) -> "Store":
     if db:
         raise CtxlabError(f"There is no database at {database_path(db)}. `ctxlab import` creates one.")
     return Store()
+
+
+def demo_store(logs: Sequence[Path]) -> "Store":
+    """Reads samples into memory, so that they never meet the user's own sessions."""
+    from ctxlab.importer import import_logs
+    from ctxlab.store import Store
+
+    tell("These samples are scripted: no model ran, and nobody paid their bills.")
+    import_logs(store := Store(), logs)
+    return store
 
 
 def store_for(db: Path | None, *logs: str, saves: bool = False) -> "Store":
@@ -164,8 +175,10 @@ def find_session(store: "Store", log: str) -> "Session":
             return passing.load(ids[0])
         advice = " Import it, then name one by its id." if ids else ""
         raise CtxlabError(f"{log} holds {counted(len(ids), 'session')}.{advice}")
-    if log.startswith("sample-") and import_logs(passing, sample_logs()) and (sample := passing.resolve(log)):
-        return passing.load(sample)
+    for samples in (sample_logs(), experiment_logs()) if log.startswith("sample-") else ():
+        import_logs(passing, samples)
+        if sample := passing.resolve(log):
+            return passing.load(sample)
     raise CtxlabError(f"{log} is neither a file nor a stored session. `ctxlab sessions` lists the ids.")
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ctxlab.cli.filters import NO_MATCH
 from ctxlab.cli.options import (
     MAX_PROBLEMS_SHOWN,
+    demo_store,
     existing_store,
     optional_store,
     run_import,
@@ -20,6 +21,7 @@ from ctxlab.cli.options import (
 from ctxlab.cli.terminal import print_json, print_table, say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
+from ctxlab.paths import sample_logs
 from ctxlab.text import counted, money, size
 
 if TYPE_CHECKING:
@@ -77,6 +79,7 @@ def run_audits(
 
 def audit_many(
     db: Path | None,
+    demo: bool,
     logs: Logs | None,
     filters: Filters,
     options: "AuditOptions",
@@ -94,11 +97,14 @@ def audit_many(
 
     if options.usable_window is not None and options.usable_window < 1:
         raise CtxlabError("The usable window must be at least 1 token.")
-    results = optional_store(db, creates=True) if logs else existing_store(db)
+    if logs:
+        results = optional_store(db, creates=True)
+    else:
+        results = demo_store(sample_logs()) if demo else existing_store(db)
     store, prices = logs.store if logs else results, results.prices()
     tell_if_outdated(store)
     if not (stored := [session for session in summaries(store, prices) if not session.is_duplicate]):
-        raise CtxlabError("No session is stored. Import some, or name a folder of logs.")
+        raise CtxlabError("No session is stored. Import some, name a folder of logs, or try --demo.")
     if not (sessions := filters.apply(stored)):
         raise CtxlabError(NO_MATCH)
     audits = LibraryAudit(store, sessions, prices, options, results)

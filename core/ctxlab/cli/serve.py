@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 
 import typer
 
-from ctxlab.cli.options import Db, open_store, run_import
+from ctxlab.cli.options import Db, Demo, open_store, run_import
 from ctxlab.cli.terminal import tell
 from ctxlab.errors import CtxlabError
 from ctxlab.paths import app_folder
@@ -27,7 +27,6 @@ Port = Annotated[
     int | None, typer.Option(min=1, max=65535, help="The port. Default: the first free from 8501.")
 ]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Print the address without opening a browser.")]
-Demo = Annotated[bool, typer.Option("--demo", help="Show the samples only.")]
 
 
 def root(
@@ -42,7 +41,7 @@ def root(
     Without a command, opens the dashboard.
     """
     if context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: {"db": db}}
+        context.default_map = {context.invoked_subcommand: {"db": db, "demo": demo}}
     else:
         serve(None, db, port, no_browser, demo)
 

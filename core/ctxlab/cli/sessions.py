@@ -3,10 +3,11 @@
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
-from ctxlab.cli.filters import NO_MATCH, with_filters
-from ctxlab.cli.options import Db, Json, existing_store, tell_if_outdated
+from ctxlab.cli.filters import NO_MATCH, NO_SESSIONS, with_filters
+from ctxlab.cli.options import Db, Demo, Json, demo_store, existing_store, tell_if_outdated
 from ctxlab.cli.terminal import print_json, print_table, say
 from ctxlab.filters import Filters
+from ctxlab.paths import sample_logs
 from ctxlab.text import counted, money, size
 
 if TYPE_CHECKING:
@@ -16,20 +17,20 @@ LABELS_WIDTH = 40
 
 
 @with_filters
-def sessions(*, filters: Filters, db: Db = None, as_json: Json = False) -> None:
+def sessions(*, filters: Filters, demo: Demo = False, db: Db = None, as_json: Json = False) -> None:
     """List the stored sessions, as logged."""
     from ctxlab.explain.gaps import gap_warnings
     from ctxlab.prices.notes import note_texts
     from ctxlab.store.queries import summaries
 
-    store = existing_store(db)
+    store = demo_store(sample_logs()) if demo else existing_store(db)
     tell_if_outdated(store)
     found = filters.apply(summaries(store, store.prices()))
     if as_json:
         listed = (vars(session).items() for session in found)
         print_json([{key: value for key, value in row if key != "sparkline"} for row in listed])
     elif not found:
-        say(NO_MATCH if filters else "No sessions yet. Add some with `ctxlab import PATH`.")
+        say(NO_MATCH if filters else NO_SESSIONS)
     else:
         ids = _short_ids([session.id for session in found])
         rows = [_row(session, ids[session.id]) for session in found if not session.is_duplicate]

@@ -11,10 +11,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ctxlab.cli.filters import NO_MATCH, with_filters
-from ctxlab.cli.options import Db, Json, Scheduler, Workers, find_session, run_import, store_for
+from ctxlab.cli.options import (
+    Db,
+    Demo,
+    Json,
+    Scheduler,
+    Workers,
+    demo_store,
+    find_session,
+    run_import,
+    store_for,
+)
 from ctxlab.cli.terminal import print_json, print_table, progress_bar, say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
+from ctxlab.paths import sample_logs
 from ctxlab.text import money, parse_share, percent, signed, size
 
 if TYPE_CHECKING:
@@ -87,6 +98,7 @@ def tune(
     scheduler: Scheduler = None,
     *,
     filters: Filters,
+    demo: Demo = False,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
@@ -113,7 +125,9 @@ def tune(
         raise CtxlabError("A sweep recommends nothing, so it has nothing for --out. Use --json to keep it.")
     if out and (out.expanduser().is_dir() or not out.expanduser().parent.is_dir()):
         raise CtxlabError(f"Cannot write {out}: name a file in a folder that exists.")
-    store = store_for(db, *(logs or ()), saves=True)
+    if demo and logs:
+        raise CtxlabError("--demo tunes on all the samples. Leave out either it or the logs.")
+    store = demo_store(sample_logs()) if demo else store_for(db, *(logs or ()), saves=True)
     cohort = Cohort.of(_sessions(store, logs or [], filters), store.prices())
     try:
         with (
@@ -159,7 +173,7 @@ def _sessions(store: "Store", logs: Sequence[str], filters: Filters) -> Iterator
     from ctxlab.store.selecting import selected_ids
 
     if not logs and not store.read_by():
-        raise CtxlabError("No session is stored. Import some, name a file or folder, or try sample-coding.")
+        raise CtxlabError("No session is stored. Import some, name a file or folder, or try --demo.")
     paths = [log for log in logs if Path(log).expanduser().is_file()]
     paths += [log for log in logs if Path(log).expanduser().is_dir() and not store.resolve(log)]
     if filters and len(paths) < len(logs):

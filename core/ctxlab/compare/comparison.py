@@ -27,7 +27,10 @@ def compare(grouping: Grouping, rereads: Mapping[str, int], predictor: Predictor
     notes = [note for label, group in groups.items() for note in _notes(f"{key}={label}", group)]
     if grouping.left_out:
         notes.append(f"Left out: {counted(grouping.left_out, 'session')} without {key}.")
-    return Comparison(key, first, key == ARM and all(is_drawn), [_alone(first, baseline), *results], notes)
+    is_scripted = any(session.scripted for session in grouping.sessions)
+    return Comparison(
+        key, first, key == ARM and all(is_drawn), [_alone(first, baseline), *results], notes, is_scripted
+    )
 
 
 def _alone(label: str, sessions: Sessions) -> Group:

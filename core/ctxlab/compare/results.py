@@ -61,3 +61,5 @@ class Comparison:
     """The baseline first."""
     notes: list[str]
     """What was left out or assumed. May quote the log."""
+    scripted: bool = False
+    """Whether a script wrote any of the sessions, so that this is no measurement of a model."""

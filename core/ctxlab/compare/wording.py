@@ -63,6 +63,8 @@ def _more_needed(group: Group) -> str:
 
 
 def design(comparison: Comparison) -> str:
+    if comparison.scripted:
+        return "Scripted: no model ran, so this shows the method and says nothing of a real agent."
     if comparison.randomised:
         return "Randomised: the proxy drew each session's arm, so a clear change is the policy's doing."
     return "Not randomised: the groups may differ in more than your change, such as in their users or dates."

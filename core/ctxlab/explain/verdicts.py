@@ -152,7 +152,8 @@ def caveats(session: Session, prices: Prices) -> list[str]:
     """Returns a sentence for each thing that the log itself leaves uncertain."""
     found = [gap.message for gap in session.gaps]
     if session.scripted:
-        found.append("This session is scripted, not recorded: tokens are estimated and cost is simulated.")
+        basis = "tokens are estimated" if session.estimated else "the script wrote its usage,"
+        found.append(f"This session is scripted, not recorded: {basis} and cost is simulated.")
     elif guessed := _guessed_sizes(session):
         found.append(
             f"The log lacks usage for {counted(len(guessed), 'turn')}. Our guess of {size(sum(guessed))} "

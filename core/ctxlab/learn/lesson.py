@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ctxlab.assembler.policy_files import Data, validated
+from ctxlab.compare.results import Reading
 from ctxlab.errors import CtxlabError
 from ctxlab.explain import verdicts
 from ctxlab.learn.published import Published
@@ -64,6 +65,17 @@ class Lines:
 
 
 @dataclass(frozen=True)
+class Intervals:
+    """A chart of measured changes, each with its interval and its prediction."""
+
+    rows: Mapping[str, Reading]
+    title: str
+
+
+Chart = WindowChart | Bars | Lines | Intervals
+
+
+@dataclass(frozen=True)
 class Link:
     """The same state on another page: What-if if there is a policy, else Replay."""
 
@@ -72,6 +84,8 @@ class Link:
     turn: int | None = None
     block: int | None = None
     find: str = ""
+    is_experiment: bool = False
+    """Leads to the scripted arms in Compare instead."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +97,7 @@ class Scene:
     answer: int
     """Which of the lesson's guesses came true."""
     figures: Sequence[Figure]
-    chart: WindowChart | Bars | Lines
+    chart: Chart
     link: Link | None
     exhibit: str = ""
     warnings: Sequence[str] = ()

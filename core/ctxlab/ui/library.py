@@ -13,9 +13,10 @@ from streamlit.runtime.scriptrunner import add_script_run_ctx
 
 from ctxlab.explain.verdicts import caveats
 from ctxlab.importer import import_logs, outdated
+from ctxlab.labels import ARM
 from ctxlab.location import resolve, thread_of
 from ctxlab.model import Thread
-from ctxlab.paths import default_database, sample_logs
+from ctxlab.paths import default_database, experiment_logs, sample_logs
 from ctxlab.prices import Prices
 from ctxlab.ranking.models import Model
 from ctxlab.replay import Replayer
@@ -36,7 +37,7 @@ def is_demo() -> bool:
 def sample_store() -> Store:
     """In memory, so that the samples never count among the user's own sessions."""
     store = Store()
-    import_logs(store, sample_logs())
+    import_logs(store, [*sample_logs(), *experiment_logs()])
     return store
 
 
@@ -69,13 +70,27 @@ class Library:
         return outdated(self.store) if self.store else []
 
     @cached_property
-    def samples(self) -> dict[str, Summary]:
+    def scripted(self) -> dict[str, Summary]:
+        """The samples and the experiment."""
         found = sorted(summaries(sample_store(), self.prices), key=lambda row: row.id != FIRST_SAMPLE)
         return {row.id: row for row in found if row.id not in self.own}
 
+    @cached_property
+    def samples(self) -> dict[str, Summary]:
+        return {key: row for key, row in self.scripted.items() if ARM not in row.labels}
+
+    @cached_property
+    def experiment(self) -> dict[str, Summary]:
+        """The scripted arms, which only Compare offers."""
+        return {key: row for key, row in self.scripted.items() if ARM in row.labels}
+
     @property
     def all(self) -> dict[str, Summary]:
-        return self.own | self.samples
+        return self.own | self.scripted
+
+    def listed(self, *shown: str | None) -> dict[str, Summary]:
+        """The sessions to choose from. The experiment is among them only while one of its own is `shown`."""
+        return self.all if self.experiment.keys() & shown else self.own | self.samples
 
     def holder(self, session_id: str) -> Store:
         return self.store if self.store and session_id in self.own else sample_store()

@@ -32,7 +32,7 @@ def session_box(
 
 def session_and_thread(view: Opened) -> None:
     chosen, session = selection(), view.replayer.session
-    session_box("Session", view.library.all, session.id, chosen.open)
+    session_box("Session", view.library.listed(session.id), session.id, chosen.open)
     if len(session.agents) > 1:
         names = {thread.id: thread_name(session, thread) for thread in session.agents}
         st.selectbox(

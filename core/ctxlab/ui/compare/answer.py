@@ -52,6 +52,7 @@ def show_how_to_start(reason: str) -> None:
 def show_answer(comparison: Comparison, group: Group) -> None:
     baseline, cost = comparison.groups[0], group.cost
     basis = "Estimated" if baseline.estimated or group.estimated else "Measured"
+    basis = "Scripted" if comparison.scripted else basis
     shown = [
         ("Baseline, per session", wording.value_of(COST, baseline.cost.value), wording.sizes(baseline)),
         ("Compared, per session", wording.value_of(COST, cost.value), wording.sizes(group)),

@@ -1,7 +1,7 @@
 """The changes with their intervals, and the cost of each session behind them."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import streamlit as st
@@ -9,11 +9,11 @@ import streamlit as st
 from ctxlab.compare import wording
 from ctxlab.compare.groups import Grouping
 from ctxlab.compare.measures import COST, MEASURES
-from ctxlab.compare.results import Group
+from ctxlab.compare.results import Group, Reading
 from ctxlab.palette import NEUTRAL, SERIES
 from ctxlab.store.queries import Summary
 from ctxlab.text import signed
-from ctxlab.ui.chart import label, show_chart
+from ctxlab.ui.chart import Figure, label, show_chart
 from ctxlab.ui.labels import one_line
 from ctxlab.ui.search import open_session
 
@@ -30,9 +30,13 @@ LAYOUT: dict[str, Any] = {
 
 
 def show_changes(group: Group) -> None:
-    names = [name for name, measure in MEASURES.items() if measure.is_relative]
-    readings = [group.measures[name] for name in names]
-    rows = list(range(len(names)))
+    relative = {it.title: group.measures[name] for name, it in MEASURES.items() if it.is_relative}
+    show_chart(changes_figure(relative), "changes", HEIGHT)
+
+
+def changes_figure(by_row: Mapping[str, Reading]) -> Figure:
+    """Draws each relative change with its interval, and its prediction if it has one."""
+    readings, rows = list(by_row.values()), range(len(by_row))
     traces = [
         {
             "name": "95% interval",
@@ -44,7 +48,7 @@ def show_changes(group: Group) -> None:
         },
         _marks("Change", [it.change for it in readings], {"color": SERIES[0], "size": 11}),
     ]
-    if group.cost.predicted is not None:
+    if any(it.predicted is not None for it in readings):
         diamond = {"color": SERIES[1], "size": 13, "symbol": "diamond-open", "line": {"width": 2}}
         traces.append(_marks("Predicted", [it.predicted for it in readings], diamond))
     drawn = [0, *(x for it in readings for x in (it.low, it.high, it.change, it.predicted) if x is not None)]
@@ -57,10 +61,10 @@ def show_changes(group: Group) -> None:
             "tickformat": "+.0%",
             "range": [min(drawn) - margin, right + margin],
         },
-        "yaxis": _rows([MEASURES[name].title for name in names]),
+        "yaxis": _rows(list(by_row)),
         "shapes": [zero | {"line": {"color": NEUTRAL, "width": 1, "dash": "dot"}}],
     }
-    show_chart({"data": traces, "layout": LAYOUT | layout}, "changes", HEIGHT)
+    return {"data": traces, "layout": LAYOUT | layout}
 
 
 def _marks(name: str, changes: Sequence[float | None], marker: dict[str, Any]) -> dict[str, Any]:

@@ -16,12 +16,18 @@ from ctxlab.ui.widgets import controlled, kept
 BOX_WIDTH = 220
 
 
+def shows_example(shelf: Library) -> bool:
+    """Whether the scripted arms are compared. They stand in for the user's sessions, and never join them."""
+    return not shelf.own or (bool(shelf.experiment) and recall("example", False))
+
+
 def choose(shelf: Library) -> tuple[Grouping, str] | str:
     """Draws the controls. Returns the groups and the chosen one's label, or why there are none."""
-    if not shelf.own:
-        return "You have no sessions of your own yet."
-    boxes = st.container(horizontal=True, width="content")
-    if not (sessions := filter_menu(shelf, shelf.own.values())):
+    boxes, is_example = st.container(horizontal=True, width="content"), shows_example(shelf)
+    sessions = list(shelf.experiment.values()) if is_example else filter_menu(shelf, shelf.own.values())
+    if shelf.own and shelf.experiment:
+        st.toggle("Scripted example", **controlled("example", is_example, _switch))
+    if not sessions:
         return "No session passes the filters."
     prices_button(model for session in sessions for model in session.models)
     # The link's key is offered even while it gives no groups, as before a second arm's first session.
@@ -46,6 +52,11 @@ def _group(labels: Sequence[str]) -> str:
     """The newest, unless the user chose another."""
     st.selectbox("Compared with", labels, width=BOX_WIDTH, **kept("group", labels[-1], labels))
     return recall("group", labels[-1], labels)
+
+
+def _switch(to_example: bool) -> None:
+    keep("example", to_example)
+    _regroup("")
 
 
 def _regroup(key: str) -> None:

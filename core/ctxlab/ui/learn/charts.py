@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ctxlab.learn.lesson import Bars, Lines, WindowChart
+from ctxlab.learn.lesson import Bars, Chart, Intervals, Lines, WindowChart
 from ctxlab.palette import ALERT, COLOURS, NAMES, NEUTRAL, SERIES
 from ctxlab.text import money, size
 from ctxlab.ui.chart import Figure, whole_ticks
+from ctxlab.ui.compare.charts import changes_figure
 from ctxlab.ui.timeline import stack, thinned
 
 MAX_MARKERS = 40
@@ -24,14 +25,19 @@ NAMED_COLOURS = {NAMES[part]: colour for part, colour in COLOURS.items()} | {
 }
 
 
-def figure_of(chart: WindowChart | Bars | Lines) -> Figure:
-    figure = (
-        _windows(chart)
-        if isinstance(chart, WindowChart)
-        else _bars(chart)
-        if isinstance(chart, Bars)
-        else _lines(chart)
-    )
+def figure_of(chart: Chart) -> Figure:
+    match chart:
+        case WindowChart():
+            figure = _windows(chart)
+        case Bars():
+            figure = _bars(chart)
+        case Lines():
+            figure = _lines(chart)
+        case Intervals():
+            figure = changes_figure(chart.rows)
+            figure["layout"] |= _titled(chart.title)
+            figure["layout"]["margin"]["b"] = 56
+            del figure["layout"]["xaxis"]["title"]
     figure["layout"] |= {
         "showlegend": True,
         "legend": LEGEND | {"itemclick": False, "itemdoubleclick": False},

@@ -12,7 +12,7 @@ from ctxlab.ui.labels import one_line
 from ctxlab.ui.learn.charts import figure_of
 from ctxlab.ui.learn.course import is_presenting
 from ctxlab.ui.library import Library
-from ctxlab.ui.options import recall
+from ctxlab.ui.options import keep, recall
 from ctxlab.ui.pickers import session_box
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import figures, headline, md, quoted
@@ -125,8 +125,12 @@ def _published(it: Published) -> None:
 
 
 def open_button(session: str, link: Link) -> None:
-    page = "Replay" if link.policy is None else "What-if"
+    page = "Compare" if link.is_experiment else "Replay" if link.policy is None else "What-if"
     if st.button(f"Open in {page}", icon=":material/arrow_outward:"):
+        if link.is_experiment:
+            keep("example", True, page="Compare")
+            keep("by", None, page="Compare")
+            st.switch_page("pages/compare.py")
         chosen = selection()
         chosen.open(session)
         chosen.show_view(link.view)
@@ -140,6 +144,9 @@ def _own_session(shelf: Library) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         own = options["on"] if options.get("on") in shelf.all else None
         session_box(
-            "Take the lessons on another session", shelf.all, own, lambda key: options.update(on=key or "")
+            "Take the lessons on another session",
+            shelf.listed(own),
+            own,
+            lambda key: options.update(on=key or ""),
         )
         st.button("Back to the samples", disabled=not own, on_click=lambda: options.update(on=""))

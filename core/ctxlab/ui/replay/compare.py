@@ -19,7 +19,8 @@ SIDES = ("This session", "The other")
 
 
 def show_comparison(view: Opened) -> None:
-    chosen, sessions = selection(), view.library.all
+    chosen = selection()
+    sessions = view.library.listed(view.replayer.session.id, chosen.other)
     other = chosen.other if chosen.other in sessions else None
     session_box("Compare with", sessions, other, lambda session: setattr(chosen, "other", session))
     if not other:

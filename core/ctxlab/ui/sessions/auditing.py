@@ -107,7 +107,9 @@ def show_coverage(found: Audited) -> None:
 
 @st.cache_resource(max_entries=4, show_spinner=False)
 def _library_audit(_shelf: Library, revision: str, are_own: bool, usable: int | None) -> LibraryAudit:
-    store, held = (_shelf.store, _shelf.own) if _shelf.store and are_own else (sample_store(), _shelf.samples)
+    store, held = (
+        (_shelf.store, _shelf.own) if _shelf.store and are_own else (sample_store(), _shelf.scripted)
+    )
     return LibraryAudit(store, held.values(), _shelf.prices, AuditOptions(usable))
 
 

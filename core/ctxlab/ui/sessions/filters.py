@@ -10,5 +10,5 @@ from ctxlab.ui.search import matching, search_box
 def filtered(shelf: Library) -> list[Summary]:
     """Draws the search box and the filters, and returns the sessions that pass them."""
     search_box()
-    offered = shelf.all if recall("samples", False) or not shelf.own else shelf.own
+    offered = shelf.listed() if recall("samples", False) or not shelf.own else shelf.own
     return matching(shelf, filter_menu(shelf, offered.values()))

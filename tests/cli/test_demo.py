@@ -1,0 +1,62 @@
+"""A visitor's commands: the help, and the samples under --demo."""
+
+import json
+import re
+
+import pytest
+
+from ctxlab.cli import GROUPS
+from tests.compare.logs import write_session
+
+
+def test_the_help_lists_each_command_once_under_its_step(run):
+    code, text, _ = run("--help")
+    _, *sections = text.partition("Options:")[2].split("\n\n")
+    listed = {it.split()[0]: re.findall(r"^  (\S+)", it, re.MULTILINE) for it in sections}
+    assert code == 0 and list(listed) == ["Inspect", "Predict", "Apply", "Measure", "Look"]
+    assert list(listed.values()) == [list(names) for names in GROUPS.values()]
+    assert not re.search(r"\.\.\.$", "\n".join(sections), re.MULTILINE)
+
+
+def test_the_audit_names_what_broke_the_cache(run):
+    _, output, errors = run("audit", "sample-triage", "--json")
+    found = json.loads(output)
+    rewrites = found["cache_rewrites"]
+    assert not found["estimated"] and "scripted" in errors
+    assert [it["turn"] for it in rewrites] == [5, 9, 13, 16, 21]
+    assert {it["cause"] for it in rewrites} == {"system prompt changed"}
+    assert sum(it["cost_usd"] for it in rewrites) / found["cost_usd"] == pytest.approx(0.5, abs=0.05)
+
+
+def test_the_arms_give_a_verdict_beside_the_prediction(run, tmp_path):
+    code, output, errors = run("compare", "--demo", "--by", "arm", "--json", "--workers", 1)
+    found = json.loads(output)
+    policy = found["groups"][1]
+    cost = policy["measures"]["cost_per_session"]
+    assert code == 0 and found["scripted"] and not found["randomised"] and "scripted" in errors
+    assert (policy["verdict"], policy["paired_tasks"]) == ("costlier", 10)
+    documented = {"predicted": -0.27, "change": 0.23, "low": 0.04, "high": 0.47}
+    assert {name: cost[name] for name in documented} == pytest.approx(documented, abs=0.006)
+    assert policy["measures"]["rereads"]["low"] > 0
+    assert "fetched-again" in run("audit", "sample-policy-06")[1]
+    assert not (tmp_path / "db").exists()
+
+
+def test_the_samples_and_the_users_sessions_stay_apart(run, tmp_path):
+    write_session(tmp_path / "logs", "mine", {"arm": "control"})
+    run("import", tmp_path / "logs")
+    before = (tmp_path / "db").read_bytes()
+    listed = [session["id"] for session in json.loads(run("sessions", "--demo", "--json")[1])]
+    assert len(listed) == 5 and all(name.startswith("sample-") for name in listed)
+    assert "1 session: 24 turns" in run("audit", "--demo", "--project", "nightly-jobs", "--workers", 1)[1]
+    sweep = "--sweep", "cap_tool_output.tokens=400,800", "--project", "nightly-jobs", "--workers", 1
+    assert run("tune", "--demo", *sweep)[0] == 0
+    assert (tmp_path / "db").read_bytes() == before
+    assert [session["id"] for session in json.loads(run("sessions", "--json")[1])] == ["mine"]
+    assert "only one group" in run("compare", "--by", "arm")[2]
+
+
+@pytest.mark.parametrize("command", ["audit", "tune"])
+def test_demo_takes_no_log(run, command):
+    code, _, errors = run(command, "--demo", "sample-chat")
+    assert code == 1 and "Leave out either" in errors
