@@ -46,7 +46,7 @@ def tuned(**query):
 
 def test_a_first_visit_tunes_the_samples_and_keeps_them_out_of_the_database(database):
     app = tuned()
-    assert "scripted samples" in words(app) and "too few sessions" in app.subheader[0].value
+    assert "scripted samples" in words(app) and "repositories held out" in words(app)
     assert parse_policy(app.code[0].value.encode()).strategies()
     assert app.code[1].value.startswith("ctxlab run --") and "Through the proxy it is" in words(app)
     assert 'middleware=[PolicyMiddleware("policy.toml")]' in app.code[2].value
