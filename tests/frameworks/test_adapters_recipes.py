@@ -1,6 +1,7 @@
 """Runs the code that docs/adapters.md shows and that Tune exports, in real agents."""
 
 import asyncio
+import json
 import re
 from pathlib import Path
 
@@ -8,9 +9,11 @@ import agents
 import pydantic_ai
 import pytest
 from langchain.agents import create_agent
+from pydantic_ai.models.fallback import FallbackModel
 
 from ctxlab import CtxlabError, load_policy
 from ctxlab.integrations.openai_agents import PolicyModel, PolicyProvider
+from ctxlab.integrations.pydantic_ai import PolicyCapability
 from ctxlab.tune.exports import adapter_lines, langchain_middleware
 from tests.clients.wire import API_KEY
 from tests.frameworks import langchain_agent, openai_agent, pydantic_agent, task
@@ -92,6 +95,16 @@ def test_a_history_that_the_provider_holds_is_left_alone(model, caplog):
         result["output"] == task.search_tariff("rules for overnight stays")
         and "provider holds" in caplog.text
     )
+
+
+def test_a_fallback_model_has_the_name_and_window_of_its_first_model(model):
+    first = pydantic_agent.build(model.url).model
+    capability = PolicyCapability(load_policy("claude-code"), record="recordings")
+    agent = pydantic_ai.Agent(FallbackModel(first, first), tools=TOOLS, capabilities=[capability])
+    agent.run_sync(MESSAGE)
+    (recording,) = Path("recordings").glob("*.jsonl")
+    turns = [line for line in map(json.loads, recording.read_text().splitlines()) if line["type"] == "turn"]
+    assert [(turn["model"], turn["limit"]) for turn in turns] == [(OPENAI_MODEL, 400_000)] * 6
 
 
 def test_a_models_name_is_sent_to_the_provider_adapter():

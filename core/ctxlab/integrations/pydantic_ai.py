@@ -23,7 +23,8 @@ with needs_extra("pydantic-ai"):
     from pydantic_ai.direct import model_request
     from pydantic_ai.exceptions import RetryModelRequest
     from pydantic_ai.messages import ModelRequest, ModelResponse, UserPromptPart
-    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.models import Model, ModelRequestContext
+    from pydantic_ai.models.fallback import FallbackModel
 
 
 class PolicyCapability(AbstractCapability[Any]):
@@ -100,7 +101,7 @@ class _Exchange(Exchange[ModelRequestContext, ModelResponse]):
         ]
         settings: Json = dict(request.model_settings or {})
         choice, held = settings.get("tool_choice"), settings.get("openai_conversation_id") or ""
-        return ModelCall(request.model.model_name, parts, tools, self.conversation, choice, held)
+        return ModelCall(_name(request.model), parts, tools, self.conversation, choice, held)
 
     def write(self, window: Window) -> ModelRequestContext:
         originals, parameters = self._messages, self.request.model_request_parameters
@@ -125,13 +126,18 @@ class _Exchange(Exchange[ModelRequestContext, ModelResponse]):
 
     def reply(self, answer: ModelResponse) -> Reply:
         items = (item for part in answer.parts for item in _items(part))
-        model = answer.model_name or self.request.model.model_name
+        model = answer.model_name or _name(self.request.model)
         return pieces.reply_of(items, answer.provider_response_id, model, _usage(answer))
 
     def ask(self, question: str) -> ModelResponse:
         settings: Any = without(dict(self.request.model_settings or {}), "tool_choice")
         prompt = [ModelRequest.user_text_prompt(question)]
         return from_thread.run(partial(model_request, self.request.model, prompt, model_settings=settings))
+
+
+def _name(model: Model) -> str:
+    """A `FallbackModel`'s own name has no price and no window."""
+    return _name(model.models[0]) if isinstance(model, FallbackModel) else model.model_name
 
 
 def _usage(message: ModelRequest | ModelResponse) -> Usage | None:
