@@ -47,6 +47,7 @@ RULES = {
 """`placement` is left out: the scripted model loses its place when a user's message moves."""
 ONE, TWO = task.MESSAGES[:1], task.MESSAGES[:2]
 HOWS = ("sync", "async", "stream")
+RUNS = [(*case, HOWS[at % 3]) for at, case in enumerate(CASES, 1)]
 
 
 @pytest.fixture(autouse=True)
@@ -62,8 +63,12 @@ def faults(caplog, tmp_path, monkeypatch):
     assert not [text for text in said if "exceeds the budget" not in text]
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def slow_but(quick):
-    return [pytest.param(name, marks=() if name == quick else pytest.mark.slow) for name in FRAMEWORKS]
+    return [name if name == quick else slow(name) for name in FRAMEWORKS]
 
 
 def policy(settings):
@@ -109,7 +114,7 @@ def bills(turns):
     return sorted((it.prompt, it.cache_read, it.output) for it in turns)
 
 
-@pytest.mark.parametrize("framework, api, how", [(*case, HOWS[at % 3]) for at, case in enumerate(CASES, 1)])
+@pytest.mark.parametrize("framework, api, how", [slow(*case) if case[1] == "chat" else case for case in RUNS])
 def test_only_what_the_policy_names_changes_and_the_history_stays_whole(framework, api, how):
     untouched, *_ = run(framework, api, how=how)
     edited, history, _ = run(framework, api, CLEARING, how=how)
@@ -143,7 +148,7 @@ def test_a_new_adapter_for_each_message_makes_the_same_edits(framework, record, 
         assert (len(session.main.turns), session.agent) == (12, framework)
 
 
-@pytest.mark.parametrize("untouched", [0, 1])
+@pytest.mark.parametrize("untouched", [slow(0), 1])
 def test_the_bills_in_a_history_size_a_cap_whether_or_not_they_predate_the_policy(untouched):
     options = {"api": "anthropic", "tools": tools_of(280)}
     with Model() as model:
@@ -199,7 +204,7 @@ def test_conversations_without_names_run_at_once_and_are_recorded_apart(framewor
     assert sum("cleared" in call.text("tool_output") for call in model.calls) >= 6
 
 
-@pytest.mark.parametrize("writer", ["adapters", pytest.param("processes", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("writer", ["adapters", slow("processes")])
 def test_several_writers_of_one_conversation_lose_no_call(writer, tmp_path):
     (file := tmp_path / "policy.toml").write_text("cap_tool_output.tokens = 200")
     options = {"policy": str(file), "record": str(tmp_path / "logs")}
@@ -237,9 +242,7 @@ def refusing(model, is_refused):
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
-@pytest.mark.parametrize(
-    "how, record", [pytest.param("sync", None, marks=pytest.mark.slow), ("stream", "logs")]
-)
+@pytest.mark.parametrize("how, record", [slow("sync", None), ("stream", "logs")])
 def test_an_edited_request_that_is_refused_is_sent_again_as_it_came(framework, how, record, faults, tmp_path):
     with Model() as model:
         refusing(model, lambda request: "cleared" in request.text("tool_output"))
@@ -287,8 +290,13 @@ def test_a_fault_in_writing_the_edits_sends_the_call_as_it_came(faults, monkeypa
 
 @pytest.mark.parametrize(
     "framework, api, version",
-    [("langchain", api, version) for api in ("responses", "anthropic") for version in ("", "v1")]
-    + [("langchain", "chat", ""), ("pydantic-ai", "anthropic", ""), ("openai-agents", "responses", "")],
+    [
+        ("langchain", "responses", "v1"),
+        ("pydantic-ai", "anthropic", ""),
+        ("openai-agents", "responses", ""),
+        *(slow("langchain", api, "") for api in ("responses", "anthropic", "chat")),
+        slow("langchain", "anthropic", "v1"),
+    ],
 )
 def test_long_arguments_are_cut_wherever_the_framework_keeps_them(framework, api, version, monkeypatch):
     if version:

@@ -73,6 +73,7 @@ def test_every_request_after_loading_is_byte_for_byte_the_same(server, client, t
     assert "Summary" in json.dumps(both(ctxlab.Context.request))
 
 
+@pytest.mark.slow
 def test_another_process_makes_the_same_request(server, client, path):
     server.answer, context = reader, context_of(*COMPACTING)
     work(context, client, 5)

@@ -239,7 +239,9 @@ def test_responses_is_the_default_only_where_messages_cannot_be_answered(
     assert default_api(GPT, named, lambda api: find_endpoint(url, key, api=api)) is api
 
 
-@pytest.mark.parametrize("named", [None, "claude-haiku-4-5", GPT])
+@pytest.mark.parametrize(
+    "named", [None, *(pytest.param(name, marks=pytest.mark.slow) for name in ("claude-haiku-4-5", GPT))]
+)
 def test_a_codex_log_goes_to_a_base_url_and_to_an_export_in_messages(model, monkeypatch, named):
     monkeypatch.setenv("OPENAI_API_KEY", API_KEY)
     monkeypatch.setenv("OPENAI_BASE_URL", model.url)

@@ -89,6 +89,7 @@ def test_nothing_is_downloaded_until_the_command_is_given(run, hub, monkeypatch)
     assert sorted(hub.fetched) == ["config.json", "onnx/model.onnx", "tokenizer.json"]
 
 
+@pytest.mark.slow
 def test_an_interrupted_download_is_not_taken_for_a_model(run, hub):
     hub.fails_after = 2
     assert "Could not download acme/tiny: The connection broke." in run("download", "acme/tiny")[2]

@@ -180,6 +180,13 @@ def test_a_look_at_a_preset_does_not_lose_the_users_own_policy():
     assert checked(named(app.selectbox, "Policy").select("Your own").run()).subheader[0].value == before
 
 
+def test_a_base_url_gets_messages_even_for_an_openai_model():
+    app = live(model="gpt-5.1")
+    assert "Requests are in OpenAI Responses." in [caption.value for caption in app.caption]
+    named(app.text_input, "Base URL").set_value("http://127.0.0.1:8080").run()
+    assert "Requests are in Anthropic Messages." in [caption.value for caption in app.caption]
+
+
 def test_a_local_server_on_chat_completions_needs_no_key_and_history_is_in_utc(database):
     with OpenAIServer() as model:
         app = live(model="local")

@@ -229,17 +229,16 @@ def report(
     """Write one self-contained HTML file of a session and a what-if."""
     from ctxlab.assembler.policy_files import load_policy
     from ctxlab.live.summaries import replay_with
-    from ctxlab.replay import Replayer
     from ctxlab.report import html_report
     from ctxlab.store.summaries import written_summaries
-    from ctxlab.store.vectors import stored_vectors
+    from ctxlab.store.vectors import stored_replayer
 
     out = out.expanduser()
     if out.is_file() and not _is_html(out):
         raise CtxlabError(f"{out} exists and is not an HTML file. Choose another name.")
     policy, usable = load_policy(preset_or_file, settings or ()), _tokens("--usable-window", usable_window)
     store, session, _ = open_log(db, log)
-    replayer = Replayer(session, store.prices(), stored_vectors(store, session.id))
+    replayer = stored_replayer(store, session)
     outcome, _ = replay_with(replayer, policy, written_summaries(store, session.id))
     page = html_report(replayer, policy, include_text=include_text, usable_window=usable, outcome=outcome)
     write_private(out, page.encode())
