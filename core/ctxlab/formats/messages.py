@@ -26,7 +26,7 @@ LIST_KEYS = ("messages", "traj", "input", "data")
 
 class MessageList(Reader):
     name = "messages"
-    version = 2
+    version = 3
     snapshots = True
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:

@@ -57,7 +57,7 @@ class MiniTrajectory(Struct):
 
 class MiniSweAgent(Reader):
     name = "mini-swe-agent"
-    version = 2
+    version = 3
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         if as_text(head[0].get("trajectory_format")).startswith("mini-swe-agent"):

@@ -66,7 +66,7 @@ class SweTrajectory(Struct):
 
 class SweAgent(Reader):
     name = "swe-agent"
-    version = 2
+    version = 3
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         match head[0]:

@@ -39,7 +39,7 @@ class AtifLaunch(NamedTuple):
 
 class Atif(Reader):
     name = "atif"
-    version = 2
+    version = 3
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return {"schema_version", "agent", "steps"} <= head[0].keys()

@@ -23,7 +23,7 @@ from ctxlab.wire.types import WireError
 
 class ApiCapture(Reader):
     name = "api-capture"
-    version = 2
+    version = 3
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return any(map(is_capture, head))

@@ -30,7 +30,7 @@ ROLES = ("main", "subagent", "summariser")
 
 class ClaudeCode(Reader):
     name = "claude-code"
-    version = 2
+    version = 3
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return any(map(_is_claude_line, head)) and not any(map(_is_foreign_line, head))

@@ -29,7 +29,7 @@ LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "tok
 
 class Codex(Reader):
     name = "codex"
-    version = 2
+    version = 3
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return _is_bare_header(head[0]) or any(

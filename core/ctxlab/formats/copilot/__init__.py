@@ -23,6 +23,7 @@ MAIN = "main"
 
 class CopilotCli(Reader):
     name = "copilot-cli"
+    version = 2
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return any(

@@ -27,6 +27,7 @@ from ctxlab.wire.parsing import field, mapping
 
 class Inspect(Reader):
     name = "inspect"
+    version = 2
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return _is_sample(head[0]) or _is_log(head[0])

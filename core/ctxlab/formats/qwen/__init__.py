@@ -24,6 +24,7 @@ TYPES = ("user", "assistant", "tool_result", "system")
 
 class QwenCode(Reader):
     name = "qwen-code"
+    version = 2
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
         return any(map(_is_entry, head))
