@@ -44,10 +44,15 @@ def show_halves():
     for _ in range(TRIALS):
         draw.shuffle(observed)
         measures = against(observed[:half], "", observed[half:], {}).measures
-        different.update({name: int(it.is_clear) for name, it in measures.items() if it.low is not None})
+        clear = {
+            MEASURES[name].title.lower(): it.is_clear for name, it in measures.items() if it.low is not None
+        }
+        different.update(
+            {name: int(is_clear) for name, is_clear in (clear | {"any": any(clear.values())}).items()}
+        )
     show(
         f"Random halves of {len(sessions)} long logs that are called different, of {TRIALS:,}",
-        [MEASURES[name].title.lower() for name in different],
+        list(different),
         [[f"{count / TRIALS:.1%}" for count in different.values()]],
     )
 

@@ -41,7 +41,7 @@ def test_a_finding_is_fixed_and_the_fix_is_measured(app, home, browser, tmp_path
     import_logs(Store(database := home / "ctxlab.duckdb"), [ProxyFiles(database).recordings])
     eventually(lambda: app.settle().main.get_by_text("6 sessions, $").count() == 2)  # without a reload
     expect(app.headline).to_contain_text("lower than the baseline's")
-    app.see("Randomised: the proxy drew each session's arm")
+    app.see("Randomised: each session's arm was drawn")
     measured, predicted = share(app.figure("Measured change")), share(app.figure("Predicted change"))
     assert measured < -0.3
     assert abs(measured - predicted) < 0.1

@@ -151,9 +151,7 @@ def test_the_proxys_arms_are_randomised_and_have_a_prediction(database):
     reverse = compared(database, "arm", "--baseline", "policy")["groups"][1]["measures"]["cost_per_session"]
     assert (1 + reverse["predicted"]) * (1 + cost["predicted"]) == pytest.approx(1)
     printed = invoke(database, "compare", "--by", "arm").stdout
-    assert all(
-        words in printed for words in ("lower than the baseline's", "Predicted", "Randomised: the proxy")
-    )
+    assert all(words in printed for words in ("lower than the baseline's", "Predicted", "Randomised: each"))
 
 
 @pytest.mark.parametrize(
@@ -170,7 +168,7 @@ def test_an_arm_that_the_user_typed_is_not_randomised(database, tmp_path, edit):
         ("--by relase", "These keys give groups: arm, kind, release"),
         ("--by release --baseline 2", "The groups are: 1.9, 1.10"),
         ("--by release --label release=1.9 --max-increase 5%", "only one group"),
-        ("--by release --agent nobody", "No session passes"),
+        ("--by release --agent nobody", "None has the agent nobody"),
         ("--by release --max-increase nan", "give a share"),
     ],
 )

@@ -41,7 +41,7 @@ def test_the_link_chooses_the_groups_and_a_label_stays_text(stored):
 def test_the_sessions_pages_filters_apply(stored):
     app = run("compare", by="release", baseline="1", group="2", **{"Sessions.label": "site=a"})
     assert "Too early to tell" in app.subheader[0].value
-    assert "Expect to need 4 more sessions at least" in words(app)
+    assert "A first guess is 4 more sessions" in words(app)
     assert "only one group" in words(run("compare", by="release", **{"Sessions.label": "release=1"}))
 
 

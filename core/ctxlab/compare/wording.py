@@ -35,7 +35,7 @@ def details(group: Group) -> list[str]:
         if reading.is_clear and name != COST
     ]
     if clear:
-        said.append(f"Changed beyond chance: {', '.join(clear)}.")
+        said.append(f"Other changes, though with so many measures one is often chance: {', '.join(clear)}.")
     said.append(_prediction(group.cost))
     if tasks := group.paired_tasks:
         said.append(f"Changes are paired on the {tasks:,} tasks that both groups ran, and rest on no others.")
@@ -56,17 +56,19 @@ def _more_needed(group: Group) -> str:
         return ""
     more = counted(group.more_needed, "more task" if group.paired_tasks else "more session")
     if group.cost.low is None:
-        return f"An interval takes {MIN_ROWS} priced sessions in each group. Expect to need {more} at least."
+        return f"An interval takes {MIN_ROWS} priced sessions in each group. A first guess is {more}."
     sought = "this size" if abs(group.cost.change or 0) > SAME_WITHIN else f"{SAME_WITHIN:.0%}"
     where = "run in both groups" if group.paired_tasks else "in the two groups together"
-    return f"It would take about {more}, {where}, to confirm a change of {sought}."
+    return f"It would take about {more}, {where}, to show a change of {sought}, if there is one."
 
 
 def design(comparison: Comparison) -> str:
     if comparison.scripted:
         return "Scripted: no model ran, so this shows the method and says nothing of a real agent."
     if comparison.randomised:
-        return "Randomised: the proxy drew each session's arm, so a clear change is the policy's doing."
+        return (
+            "Randomised: each session's arm was drawn, so the groups differ only by the policy and by chance."
+        )
     return "Not randomised: the groups may differ in more than your change, such as in their users or dates."
 
 

@@ -105,7 +105,8 @@ def show_costs(grouping: Grouping, groups: Sequence[Group]) -> None:
         "hoverinfo": "skip",
     }
     layout = {
-        "xaxis": {"title": {"text": "Cost per session"}, "type": "log", "tickformat": "$,.3~r"},
+        # With more ticks, Plotly labels every digit of a decade, and $80, $90 and $100 overlap.
+        "xaxis": {"title": {"text": "Cost per session"}, "type": "log", "tickformat": "$,.3~r", "nticks": 4},
         "yaxis": _rows([label(one_line(group.label, 24)) for group in groups]),
     }
 
