@@ -19,6 +19,11 @@ def test_a_policy_changes_where_it_leaves(run):
     assert "unless a summary whose text is not known kept it" in out and "by the policy" in out
 
 
+def test_a_text_that_lives_on_in_a_copy_is_not_said_never_to_have_left(run):
+    out = run("trace", "sample-chat", "the")[1]
+    assert "every later window still held a copy" in out and "Dropped by the agent" in out
+
+
 def test_text_that_is_absent_or_empty(run):
     code, out, _ = run("trace", "sample-chat", "no such words {first}")
     assert (code, out) == (0, "No window of this thread held that text. Try fewer words.\n")

@@ -69,7 +69,12 @@ def trace(
 
 def _print_stays(stays: list[dict[str, Any]], absences: list[dict[str, Any]]) -> None:
     opening = f"It came in on turn {stays[0]['entered']:,}"
-    say(f"{opening}, and was missing from these windows:" if absences else f"{opening}, and never left.")
+    if absences:
+        say(f"{opening}, and was missing from these windows:")
+    elif any(stay["left"] for stay in stays):
+        say(f"{opening}. Some blocks with it left, but every later window still held a copy.")
+    else:
+        say(f"{opening}, and never left.")
     for gap in absences:
         turns = f"turn {gap['first']:,}" if gap["first"] == gap["last"] else "turns {first:,} to {last:,}"
         doubt = ", unless a summary whose text is not known kept it" * gap["unknown_summary"]
