@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from ctxlab.audit.auditor import DEFAULT_USABLE_WINDOW
 from ctxlab.audit.findings import Concern, why_incomplete
 from ctxlab.audit.library import Coverage, LibraryAudit
 from ctxlab.audit.spending import DIMENSIONS, Dimension, Spending
@@ -18,10 +19,6 @@ from ctxlab.text import counted, money, size
 WORST_SESSIONS = 3
 MAX_NAMES = 20
 """How many tools, files and so on are kept: the most expensive, and those with the most tokens."""
-METHOD = (
-    "Findings are those of each session's main thread. They overlap, so their costs do not add up. Where "
-    f"answers are at risk, the amount is what was spent under the fault, not a saving. {ASSUMPTION}"
-)
 
 
 @dataclass(frozen=True)
@@ -97,6 +94,15 @@ class Overview:
     """The most at stake first."""
     spending: dict[Dimension, list[Spending]]
     """The most expensive first."""
+    usable_window: int
+
+    @property
+    def method(self) -> str:
+        return (
+            "Findings are those of each session's main thread. They overlap, so their costs do not add up. "
+            "Where answers are at risk, the amount is what was spent under the fault, not a saving. The "
+            f"usable window is set to {self.usable_window:,} tokens, and is not measured. {ASSUMPTION}"
+        )
 
     @property
     def incomplete(self) -> list[Summary]:
@@ -133,6 +139,7 @@ def overview(audits: LibraryAudit, sessions: Sequence[Summary]) -> Overview:
         coverage,
         msgspec.convert(findings, list[SharedFinding]),
         {dimension: [part for part in spending if part.dimension == dimension] for dimension in DIMENSIONS},
+        audits.options.usable_window or DEFAULT_USABLE_WINDOW,
     )
 
 

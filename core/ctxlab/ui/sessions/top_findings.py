@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import streamlit as st
 
-from ctxlab.audit.overview import METHOD, Overview, SharedFinding, SharedFix, WorstSession, worth
+from ctxlab.audit.overview import Overview, SharedFinding, SharedFix, WorstSession, worth
 from ctxlab.location import Location
 from ctxlab.store.queries import Summary
 from ctxlab.text import counted
@@ -30,8 +30,7 @@ def show_top_findings(overview: Overview, sessions: Mapping[str, Summary]) -> No
         if rest and (more := section(counted(len(rest), "more finding"), "more", type="compact")).open:
             with more:
                 _show_cards(rest, sessions)
-        usable = selection().usable or 0
-        st.caption(METHOD + f" The usable window is set to {usable:,} tokens." * (usable > 0))
+        st.caption(overview.method)
 
 
 def _show_cards(findings: Sequence[SharedFinding], sessions: Mapping[str, Summary]) -> None:
@@ -47,12 +46,12 @@ def _show_card(finding: SharedFinding, sessions: Mapping[str, Summary]) -> None:
     concern, colour = CONCERNS[finding.concern]
     st.markdown(f"**{md(finding.title)}** :{colour}-badge[{concern}]")
     st.markdown(f"**{md(finding.worth)}** {md(finding.stake)}, in {counted(finding.sessions, 'session')}.")
+    if finding.fix:  # before the rest, so that it is on the first screen
+        _show_fix(finding.fix, finding.rule)
+    st.caption(md(finding.advice))
     with st.container(gap=None):
         for rank, worst in enumerate(finding.worst):
             _show_session(worst, sessions[worst.session], f"worst-{finding.rule}-{rank}")
-    st.caption(md(finding.advice))
-    if finding.fix:
-        _show_fix(finding.fix, finding.rule)
 
 
 def _show_session(worst: WorstSession, session: Summary, key: str) -> None:
