@@ -2,12 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import PureWindowsPath
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from ctxlab.errors import CtxlabError
 from ctxlab.labels import values_of
@@ -15,6 +17,7 @@ from ctxlab.names import agent_name
 
 AGO = re.compile(r"(\d{1,4})([hdw])")
 HOURS = {"h": 1, "d": 24, "w": 7 * 24}
+MAX_VALUES_NAMED = 8
 
 
 class Filterable(Protocol):
@@ -39,6 +42,22 @@ class Filterable(Protocol):
 F = TypeVar("F", bound=Filterable)
 
 
+class Facet(NamedTuple):
+    """One filter on text. A session passes if any of its values equals any pattern, where `*` is any text."""
+
+    name: str
+    patterns: Sequence[str]
+    values_in: Callable[[Filterable], Sequence[str]]
+    fold: Callable[[str], str] = str
+    """Applied to both sides."""
+
+    def passes(self, session: Filterable) -> bool:
+        escaped = [self.fold(pattern).replace("[", "[[]").replace("?", "[?]") for pattern in self.patterns]
+        return any(
+            fnmatchcase(self.fold(it), pattern) for it in self.values_in(session) for pattern in escaped
+        )
+
+
 @dataclass(frozen=True)
 class Filters:
     """A session must pass every filter. Several values of one filter, or of one label, are alternatives."""
@@ -53,38 +72,81 @@ class Filters:
     sample: int | None = None
     """How many to keep, at random but the same ones every time."""
 
+    def __post_init__(self) -> None:
+        # An unset shell variable must not choose every session that has no project.
+        for name, values in (("agent", self.agents), ("model", self.models), ("project", self.projects)):
+            if not all(map(str.strip, values)):
+                raise CtxlabError(f"--{name} is empty. Give it a value, or leave it out.")
+
     def __bool__(self) -> bool:
         return self != Filters()
 
     def apply(self, sessions: Iterable[F]) -> list[F]:
         """Returns the sessions that pass, in the order given."""
-        passed = [session for session in sessions if self._passes(session)]
+        facets = list(self._facets())
+        passed = [it for it in sessions if self._is_in_span(it) and all(facet.passes(it) for facet in facets)]
         if self.sample is None:
             return passed
         ids = (session.id for session in passed if not session.is_duplicate)
         drawn = set(sorted(ids, key=lambda key: hashlib.sha256(key.encode()).digest())[: self.sample])
         return [session for session in passed if session.id in drawn]
 
-    def _passes(self, session: Filterable) -> bool:
-        started, project = session.started, session.project
-        return (
-            (not self.since or (started is not None and started >= self.since))
-            and (not self.until or (started is not None and started <= self.until))
-            and (not self.agents or _matches([session.agent_name], list(map(agent_name, self.agents))))
-            and (not self.models or _matches(session.models, self.models))
-            and (not self.projects or _matches([project, PureWindowsPath(project).name], self.projects))
-            and all(self._has_label(session, key) for key, _ in self.labels)
-        )
+    def why_none_pass(self, sessions: Collection[Filterable]) -> str:
+        """Names the filter that matches no session, with what it could match. May quote the log."""
+        return f"No session passes the filters. {self._cause(sessions)}"
 
-    def _has_label(self, session: Filterable, key: str) -> bool:
-        wanted = [value for other, value in self.labels if other == key]
-        return _matches(values_of(session.labels, key), wanted)
+    def _cause(self, sessions: Collection[Filterable]) -> str:
+        if not sessions:
+            return "None is stored."
+        keys = [key for session in sessions for key in session.labels]
+        if unknown := [key for key, _ in self.labels if key not in keys]:
+            return f"None has the label {unknown[0]}. Labels in use: {_commonest(keys)}."
+        for facet in self._facets():
+            if not any(map(facet.passes, sessions)):
+                values = _commonest(value for session in sessions for value in facet.values_in(session))
+                return f"None has the {facet.name}{' or '.join(facet.patterns)}. Values in use: {values}."
+        if not any(map(self._is_in_span, sessions)):
+            starts = [session.started for session in sessions if session.started]
+            span = (
+                f"from {min(starts):%Y-%m-%d} to {max(starts):%Y-%m-%d}, UTC"
+                if starts
+                else "at no known time"
+            )
+            return f"None started then. They started {span}."
+        return "Each filter matches some, but none passes them all."
+
+    def _facets(self) -> Iterator[Facet]:
+        if self.agents:
+            yield Facet("agent ", list(map(agent_name, self.agents)), lambda it: [it.agent_name], str.lower)
+        if self.models:
+            yield Facet("model ", self.models, lambda it: it.models, str.lower)
+        if self.projects:
+            yield Facet("project ", self.projects, _folder_names, _without_last_slash)
+        for key in dict(self.labels):
+            wanted = [value for other, value in self.labels if other == key]
+            yield Facet(f"label {key}=", wanted, partial(_label_values, key))
+
+    def _is_in_span(self, session: Filterable) -> bool:
+        if session.started is None:
+            return not (self.since or self.until)
+        return (self.since or datetime.min) <= session.started <= (self.until or datetime.max)
 
 
-def _matches(values: Collection[str], patterns: Collection[str]) -> bool:
-    """Whether any value equals any pattern, whatever the case. `*` stands for any text."""
-    escaped = [pattern.lower().replace("[", "[[]").replace("?", "[?]") for pattern in patterns]
-    return any(fnmatchcase(value.lower(), pattern) for value in values for pattern in escaped)
+def _folder_names(session: Filterable) -> list[str]:
+    return [PureWindowsPath(session.project).name, session.project]
+
+
+def _without_last_slash(folder: str) -> str:
+    return folder.rstrip("/\\") or folder
+
+
+def _label_values(key: str, session: Filterable) -> list[str]:
+    return values_of(session.labels, key)
+
+
+def _commonest(values: Iterable[str]) -> str:
+    names = [name for name, _ in Counter(filter(None, values)).most_common()]
+    return ", ".join(names[:MAX_VALUES_NAMED] or ["none"]) + " and more" * (len(names) > MAX_VALUES_NAMED)
 
 
 def parse_time(text: str, ends_day: bool = False) -> datetime:

@@ -34,7 +34,7 @@ def listed(run, *filters):
     return {row["id"]: row["labels"] for row in json.loads(out)}
 
 
-def test_each_filter_chooses_its_sessions(tmp_path, logs):
+def test_each_filter_chooses_its_sessions(tmp_path, logs, monkeypatch):
     sessions = session_facts(Store(tmp_path / "db"))
 
     def chosen(**options):
@@ -46,9 +46,26 @@ def test_each_filter_chooses_its_sessions(tmp_path, logs):
     assert chosen(label=["tags=prod"]) == chosen(agent=["claudecode"]) == "a"
     assert (chosen(model=["gpt-5"]), chosen(model=["GPT-5*"])) == ("b", "bc")
     assert (chosen(project=["shop", "blog"]), chosen(project=["/work/*"])) == ("ab", "a")
+    assert chosen(project=["/work/shop/", "blog\\"]) == "ab"
+    assert chosen(label=["user=U[1]"]) == chosen(project=["Shop"]) == ""  # `compare` tells these apart too
+    monkeypatch.chdir("/")
+    assert chosen(project=["./work/shop"]) == "a"
     assert chosen(since="7d") == "b"
     assert chosen(since="2026-01-31", until="2026-01-31") == "a"
     assert chosen(until="2026-02-01T01:00+02:00") == ""
+
+
+def test_a_filter_that_matches_nothing_is_named_with_what_it_could_match(tmp_path, logs):
+    sessions = session_facts(Store(tmp_path / "db"))
+
+    def why(**options):
+        return parse_filters(**options).why_none_pass(sessions)
+
+    assert "the label relase. Labels in use: release, user, tags." in why(label=["relase=2"])
+    assert "the label release=3 or 4. Values in use: 2, 1." in why(label=["release=3", "release=4"])
+    assert "the model gpt. Values in use: claude-sonnet-4-5, gpt-5, gpt-5-mini." in why(model=["gpt"])
+    assert "They started from 2026-01-31 to" in why(until="2020-01-01")
+    assert "none passes them all" in why(label=["release=1"], model=["gpt-5"])
 
 
 def test_a_sample_is_the_same_each_time_and_a_larger_one_holds_it(run, logs):
@@ -86,6 +103,7 @@ def test_delete_takes_filters_and_the_labels_go_too(run, logs):
     run("label", "--label", "release=2", "--set", "note=private")
     assert run("delete")[0] == 2
     assert run("delete", "--label", "release=9")[0] == 1
+    assert "--project is empty" in run("delete", "--project", "")[2]  # c and d have none
     assert json.loads(run("delete", "--label", "note=private", "--json")[1]) == {"deleted": ["b", "c"]}
     assert listed(run).keys() == {"a", "d"}
     run("import", logs)

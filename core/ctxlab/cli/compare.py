@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ctxlab.cli.audit import BREACHED
-from ctxlab.cli.filters import NO_MATCH, NO_SESSIONS, with_filters
+from ctxlab.cli.filters import NO_SESSIONS, with_filters
 from ctxlab.cli.options import (
     Db,
     Demo,
@@ -60,8 +60,9 @@ def compare(
     store = demo_store(experiment_logs()) if demo else existing_store(db)
     tell_if_outdated(store)
     prices = store.prices()
-    if not (sessions := filters.apply(summaries(store, prices))):
-        raise CtxlabError(NO_MATCH if filters else NO_SESSIONS)
+    stored = summaries(store, prices)
+    if not (sessions := filters.apply(stored)):
+        raise CtxlabError(filters.why_none_pass(stored) if stored else NO_SESSIONS)
     grouping = grouped(sessions, key, baseline)
     audits = LibraryAudit(store, grouping.sessions, prices, AuditOptions())
     run_audits(audits, grouping.sessions, worker_count, scheduler)

@@ -3,13 +3,13 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 from ctxlab.cli.options import option
 from ctxlab.filters import Filters, parse_time
 from ctxlab.labels import parse_label
 
-NO_MATCH = "No session passes the filters. `ctxlab sessions` lists what is stored."
 NO_SESSIONS = "No sessions yet. Add some with `ctxlab import PATH`. `--demo` uses the samples."
 
 
@@ -26,11 +26,16 @@ def parse_filters(
         labels=tuple(map(parse_label, label or ())),
         agents=tuple(agent or ()),
         models=tuple(model or ()),
-        projects=tuple(project or ()),
+        projects=tuple(map(_folder, project or ())),
         since=None if since is None else parse_time(since),
         until=None if until is None else parse_time(until, ends_day=True),
         sample=sample,
     )
+
+
+def _folder(project: str) -> str:
+    """Makes `.` or `../shop` the full path that a log would give."""
+    return str(Path(project).resolve()) if project.split("/")[0] in (".", "..") else project
 
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:

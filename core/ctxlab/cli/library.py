@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ctxlab.cli.filters import NO_MATCH, with_filters
+from ctxlab.cli.filters import with_filters
 from ctxlab.cli.options import (
     Db,
     Json,
@@ -166,9 +166,9 @@ def _chosen(store: "Store", ids: list[str] | None, filters: Filters, outcome: st
     if unknown := [prefix for prefix, found in resolved.items() if found is None]:
         raise CtxlabError(f"No stored session starts with {unknown[0]!r}. {outcome}")
     named = set(resolved.values())
-    passed = filters.apply(session for session in session_facts(store) if not ids or session.id in named)
-    if not passed:
-        raise CtxlabError(f"{NO_MATCH} {outcome}")
+    sessions = [session for session in session_facts(store) if not ids or session.id in named]
+    if not (passed := filters.apply(sessions)):
+        raise CtxlabError(f"{filters.why_none_pass(sessions)} {outcome}")
     return sorted(session.id for session in passed)
 
 

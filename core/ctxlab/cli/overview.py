@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ctxlab.cli.filters import NO_MATCH
 from ctxlab.cli.options import (
     MAX_PROBLEMS_SHOWN,
     demo_store,
@@ -106,7 +105,7 @@ def audit_many(
     if not (stored := [session for session in summaries(store, prices) if not session.is_duplicate]):
         raise CtxlabError("No session is stored. Import some, name a folder of logs, or try --demo.")
     if not (sessions := filters.apply(stored)):
-        raise CtxlabError(NO_MATCH)
+        raise CtxlabError(filters.why_none_pass(stored))
     audits = LibraryAudit(store, sessions, prices, options, results)
     audited_now = run_audits(audits, sessions, worker_count, scheduler)
     found = overview(audits, sessions)
@@ -175,6 +174,7 @@ def _json(sessions: Sequence["Summary"], found: "Overview") -> dict[str, Any]:
         "audited": len(found.coverage.audited),
         "not_audited": [{"session": key, "reason": why} for key, why in found.coverage.problems.items()],
         "incomplete": [session.id for session in found.incomplete],
+        "usable_window": found.usable_window,
         "period": unit,
         "over_time": periods,
         "spending": found.spending,
@@ -188,7 +188,6 @@ def _json(sessions: Sequence["Summary"], found: "Overview") -> dict[str, Any]:
 
 def _print(sessions: Sequence["Summary"], found: "Overview", is_stored: bool) -> None:
     from ctxlab.audit.bills import Bill
-    from ctxlab.audit.overview import METHOD
 
     bill = Bill.of(sessions)
     say(found.answer(bill.in_words))
@@ -204,8 +203,9 @@ def _print(sessions: Sequence["Summary"], found: "Overview", is_stored: bool) ->
         print_table(["Other findings", "Sessions", "At stake"], rows, words=["Other findings"])
     _print_over_time(sessions)
     _print_spending(found)
-    opening = "`ctxlab audit ID` shows one session" + ("." if is_stored else ", once it is imported.")
-    say(f"\n{textwrap.fill(f'{METHOD} {opening}', LINE)}")
+    more = "`ctxlab audit ID` shows one session, and `ctxlab replay ID` with a fix's settings tries it"
+    more += "." if is_stored else ". Import the logs first."
+    say(f"\n{textwrap.fill(f'{found.method} {more}', LINE)}")
 
 
 def _print_finding(rank: int, finding: "SharedFinding", titles: Mapping[str, str]) -> None:

@@ -3,7 +3,7 @@
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
-from ctxlab.cli.filters import NO_MATCH, NO_SESSIONS, with_filters
+from ctxlab.cli.filters import NO_SESSIONS, with_filters
 from ctxlab.cli.options import Db, Demo, Json, demo_store, existing_store, tell_if_outdated
 from ctxlab.cli.terminal import print_json, print_table, say
 from ctxlab.filters import Filters
@@ -25,12 +25,12 @@ def sessions(*, filters: Filters, demo: Demo = False, db: Db = None, as_json: Js
 
     store = demo_store(sample_logs()) if demo else existing_store(db)
     tell_if_outdated(store)
-    found = filters.apply(summaries(store, store.prices()))
+    found = filters.apply(stored := summaries(store, store.prices()))
     if as_json:
         listed = (vars(session).items() for session in found)
         print_json([{key: value for key, value in row if key != "sparkline"} for row in listed])
     elif not found:
-        say(NO_MATCH if filters else NO_SESSIONS)
+        say(filters.why_none_pass(stored) if stored else NO_SESSIONS)
     else:
         ids = _short_ids([session.id for session in found])
         rows = [_row(session, ids[session.id]) for session in found if not session.is_duplicate]

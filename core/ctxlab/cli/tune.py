@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ctxlab.cli.filters import NO_MATCH, with_filters
+from ctxlab.cli.filters import with_filters
 from ctxlab.cli.options import (
     Db,
     Demo,
@@ -170,7 +170,7 @@ def _peak(text: str | None) -> int | None:
 def _sessions(store: "Store", logs: Sequence[str], filters: Filters) -> Iterator["Session"]:
     """Paths are read together, so that a call that two of them hold counts once. They are not stored."""
     from ctxlab.store import Store
-    from ctxlab.store.selecting import selected_ids
+    from ctxlab.store.selecting import session_facts
 
     if not logs and not store.read_by():
         raise CtxlabError("No session is stored. Import some, name a file or folder, or try --demo.")
@@ -182,9 +182,10 @@ def _sessions(store: "Store", logs: Sequence[str], filters: Filters) -> Iterator
     if paths or not logs:
         if paths:
             run_import(store := Store(), list(map(Path, paths)))
-        if not (ids := selected_ids(store, filters)) and filters:
-            raise CtxlabError(NO_MATCH)
-        yield from map(store.load, ids)
+        stored = session_facts(store)
+        if not (chosen := filters.apply(stored)) and filters:
+            raise CtxlabError(filters.why_none_pass(stored))
+        yield from (store.load(session.id) for session in chosen)
 
 
 def _report(findings: "SearchResult", policy_file: str, as_json: bool) -> None:

@@ -1,9 +1,8 @@
-"""Chooses stored sessions by the filters, without pricing them."""
+"""What the filters need to know of the stored sessions, without pricing them."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
-from ctxlab.filters import Filters
 from ctxlab.names import agent_name
 from ctxlab.store.owners import RECORDED_CALLS
 from ctxlab.store.rows import decoded_labels
@@ -45,8 +44,3 @@ def session_facts(store: Store) -> list[SessionFacts]:
         )
         for key, agent, source, project, models, started, labels, is_copy in store.database.rows(FACTS)
     ]
-
-
-def selected_ids(store: Store, filters: Filters) -> list[str]:
-    """Returns the ids of the stored sessions that pass, newest first."""
-    return [session.id for session in filters.apply(session_facts(store))]
