@@ -65,5 +65,7 @@ def test_the_scripted_arms_never_join_the_users_sessions(stored):
 def test_the_arms_are_in_the_picker_only_while_one_is_open(tmp_path, monkeypatch):
     monkeypatch.setenv("CTXLAB_DB", str(tmp_path / "db"))
     assert len(run("replay", session="sample-triage").selectbox("Session").options) == 5
-    picker = run("replay", session="sample-policy-06").selectbox("Session")
+    app = run("replay", session="sample-policy-06")
+    assert app.metric[0].proto.delta.startswith("scripted usage")
+    picker = app.selectbox("Session")
     assert (picker.value, len(picker.options)) == ("sample-policy-06", 25)

@@ -40,7 +40,8 @@ def show_answer(view: Opened) -> None:
     )
     own = [turn.usage for result in threads for turn in result.turns if not turn.inherited]
     cached = sum(usage.cache_read for usage in own) / max(1, sum(usage.prompt for usage in own))
-    source = f"{'simulated' if is_simulated else 'logged'} usage at {_whose_prices(view)} prices"
+    basis = "simulated" if is_simulated else "scripted" if view.replayer.session.scripted else "logged"
+    source = f"{basis} usage at {_whose_prices(view)} prices"
     logged = view.thread.turn(fullest.number)
     assumed = "assumed " * bool(view.replayer.prices.limits(logged.model, logged.limit).assumed_from)
     limit = (
