@@ -24,7 +24,17 @@ from ctxlab.proxy_files import ProxyFiles
 from ctxlab.store import Store
 from tests.browser.driving import eventually
 from tests.collector.running import collecting, stopped
-from tests.collector.spans import CONVERSATION, EVENTS, SECRET, SPANS, WINDOWS, as_protobuf, request_of, span
+from tests.collector.spans import (
+    CONVERSATION,
+    EVENTS,
+    SECRET,
+    SPANS,
+    WINDOWS,
+    as_protobuf,
+    call,
+    request_of,
+    span,
+)
 from tests.formats.reading import prompts, read_file, session_of, windows
 
 PACKERS = {"": bytes, "gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstandard.compress}
@@ -216,12 +226,14 @@ def test_too_many_requests_at_once_ask_for_a_retry_and_a_stalled_one_ends(client
 
 def test_what_was_acknowledged_survives_a_kill_and_shows_up_while_the_next_collector_runs(tmp_path):
     database = tmp_path / "db.duckdb"
-    with collecting(database) as (process, address), client_of(address) as client:
+    with collecting(database, "--label", "suite=kill") as (process, address), client_of(address) as client:
         assert send(client, SPANS).status_code == 200
         process.kill()
     with collecting(database) as (process, address), client_of(address) as client:
         eventually(lambda: database.exists() and Store(database).resolve(SESSION))
-        assert send(client, EVENTS).status_code == 200
-        assert stopped(process).endswith("Stored 1 session from 1 trace.\n")
+        assert send(client, EVENTS).status_code == send(client, [call(3, 20, 0, 60)]).status_code == 200
+        *_, warning, total = stopped(process).splitlines()
+    assert warning.startswith("In 1 session: The messages' content was not recorded.")
+    assert total == "Stored 2 sessions from 2 traces."
     session = Store(database).load(SESSION)
-    assert (prompts(session.main), session.gaps) == ([20, 40], ())
+    assert (prompts(session.main), session.gaps, session.labels["suite"]) == ([20, 40], (), "kill")

@@ -118,6 +118,13 @@ def test_a_log(name, library):
         check(library, key, value, log_text)
 
 
+def test_no_price_is_made_up_for_the_dump_that_names_no_model(library):
+    (log,) = (shared_folder("cases") / "frameworks/langchain-messages").glob("langchain-*.json")
+    assert "model" not in log.read_text()
+    assert "--model M" in library.run("import", log).stderr
+    assert [(row["cost_usd"], row["estimated"]) for row in library.sessions()] == [(None, False)]
+
+
 def import_in_turn(library, folder, names, path):
     for name in names:
         path.write_bytes((shared_folder("cases") / "store" / folder / name).read_bytes())

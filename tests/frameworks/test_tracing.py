@@ -19,13 +19,17 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.util._once import Once
 
+from ctxlab.importer import import_logs
+from ctxlab.integrations.collector.receiver import Receiver
+from ctxlab.integrations.collector.spool import Spool
+from ctxlab.integrations.loopback import LoopbackServer
+from ctxlab.proxy_files import ProxyFiles
 from ctxlab.store import Store
-from tests.collector.running import collecting, stopped
 from tests.frameworks import adk_agent, langchain_agent, openai_agent, pydantic_agent, task
 from tests.frameworks.model import Model
 from tests.frameworks.recipes import run_recipe
 
-pytestmark = pytest.mark.filterwarnings("ignore:Model .* is deprecated")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(deprecated|discouraged)")
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 recipe = partial(run_recipe, "tracing.md", messages=task.MESSAGES)
 
@@ -97,6 +101,22 @@ INCOMPLETE = {
 }
 
 
+def for_each(names):
+    """A run without a sub-agent is marked slow, as it repeats most of the run with one."""
+    marked = [pytest.param(name, marks=[pytest.mark.slow] * name.endswith("alone")) for name in names]
+    return pytest.mark.parametrize("name", marked)
+
+
+class EchoingModel(Model):
+    """Repeats the instructions and tools in a response, as OpenAI does. One instrumentation looks there."""
+
+    def answer(self, request):
+        answer = super().answer(request)
+        is_response = isinstance(answer, dict) and answer.get("object") == "response"
+        echoed = ("instructions", "tools") if is_response else ()
+        return answer | {key: request.body.get(key) for key in echoed} if echoed else answer
+
+
 def uninstrument():
     for instrumentor in (LangChainInstrumentor(), OpenAIAgentsInstrumentor()):
         if instrumentor.is_instrumented_by_opentelemetry:
@@ -106,11 +126,14 @@ def uninstrument():
 
 
 @pytest.fixture(scope="module")
-def collected(tmp_path_factory):
-    """Runs every set-up against one collector. Gives each one's session, and the model's calls."""
-    database, calls = tmp_path_factory.mktemp("tracing") / "db.duckdb", {}
+def collected(tmp_path_factory, request):
+    """Runs the selected tests' set-ups against one collector. Gives their sessions, and the model's calls."""
+    files, calls = ProxyFiles(tmp_path_factory.mktemp("tracing") / "db.duckdb"), {}
+    selected = {item.callspec.params["name"] for item in request.session.items if item.path == request.path}
     runs = WHOLE | {name: run for name, (run, _) in INCOMPLETE.items()}
-    with collecting(database, "--label", "suite=tracing") as (process, address):
+    runs = {name: run for name, run in runs.items() if name in selected}
+    with LoopbackServer(2) as server:
+        address = str(server.serve(Receiver(Spool(files, {"suite": "tracing"}))))
         with pytest.MonkeyPatch.context() as patch:
             for module, kind in ((trace, "TRACER"), (logs_api, "LOGGER")):  # a process may set each only once
                 patch.setattr(module, f"_{kind}_PROVIDER", None)
@@ -123,7 +146,7 @@ def collected(tmp_path_factory):
             provider = recipe("set_tracer_provider")["provider"]
             for name, run in runs.items():
                 patch.setenv(CAPTURE, "")
-                with Model() as model, asyncio.Runner() as runner:
+                with EchoingModel() as model, asyncio.Runner() as runner:
                     asyncio.set_event_loop(runner.get_loop())  # `run_sync` would leave its own loop open
                     try:
                         run(model.url, name)
@@ -131,11 +154,10 @@ def collected(tmp_path_factory):
                         uninstrument()
                 calls[name] = model.calls
             provider.shutdown()
-        said = stopped(process)
-    store = Store(database)
+    import_logs(store := Store(), [files.traces])
     ids = {name: store.resolve(f"otel-{name}") for name in runs}
     assert sorted(store.read_by()) == sorted(ids.values())
-    return SimpleNamespace(said=said, calls=calls, sessions={name: store.load(ids[name]) for name in runs})
+    return SimpleNamespace(calls=calls, sessions={name: store.load(ids[name]) for name in runs})
 
 
 def bills(calls, role):
@@ -148,7 +170,7 @@ def usages(thread):
     ]
 
 
-@pytest.mark.parametrize("name", WHOLE)
+@for_each(WHOLE)
 def test_the_turns_tokens_and_threads_are_those_that_the_model_saw(name, collected):
     session, calls = collected.sessions[name], collected.calls[name]
     roles = ["main"] if name.endswith("alone") else ["main", "subagent"]
@@ -161,11 +183,13 @@ def test_the_turns_tokens_and_threads_are_those_that_the_model_saw(name, collect
     assert (session.gaps, session.labels["suite"]) == ((), "tracing")
 
 
-@pytest.mark.parametrize("name", WHOLE)
+@for_each(WHOLE)
 def test_the_last_window_has_the_whole_conversation_and_no_edit_is_made_up(name, collected):
     main = collected.sessions[name].main
     window = main.window(len(main.turns))
     assert [block.text for block in window if block.kind == "user"] == task.MESSAGES
+    assert any(task.INSTRUCTIONS in block.text for block in window if block.kind == "system")
+    assert sum(block.kind == "tool_schema" for block in window) == 3 + (not name.endswith("alone"))
     results = [block for block in window if block.kind == "tool_result"]
     assert len(results) == 24 + (not name.endswith("alone"))
     assert all(block.answers is not None for block in results)
@@ -173,7 +197,7 @@ def test_the_last_window_has_the_whole_conversation_and_no_edit_is_made_up(name,
     assert not any(turn.edits for turn in main.turns)
 
 
-@pytest.mark.parametrize("name", ["langchain-alone", "langfuse-sdk"])
+@for_each(["langchain-delegating", "langfuse-sdk"])
 def test_a_retrievers_documents_are_chunks(name, collected):
     chunks = [block for block in collected.sessions[name].main.blocks if block.kind == "chunk"]
     queries = [f"{word} for {topic}" for topic in task.TOPICS for word in ("rules", "refunds")]
@@ -181,17 +205,18 @@ def test_a_retrievers_documents_are_chunks(name, collected):
     assert [(chunk.source, chunk.text, chunk.score) for chunk in chunks] == expected
 
 
-def test_metadata_becomes_labels(collected):
-    common = {"suite": "tracing", "trace": "LangGraph"}
-    assert collected.sessions["langchain-alone"].labels == common | {"team": "billing"}
-    assert collected.sessions["langfuse-sdk"].labels == common | {"user": "clerk", "tags": "beta"}
+@pytest.mark.parametrize(
+    ("name", "own"),
+    [("langchain-delegating", {"team": "billing"}), ("langfuse-sdk", {"user": "clerk", "tags": "beta"})],
+)
+def test_metadata_becomes_labels(name, own, collected):
+    assert collected.sessions[name].labels == {"suite": "tracing", "trace": "LangGraph"} | own
 
 
-@pytest.mark.parametrize("name", INCOMPLETE)
+@for_each(INCOMPLETE)
 def test_an_incomplete_trace_keeps_its_turns_and_threads_and_names_the_setting(name, collected):
     session, calls, (_, setting) = collected.sessions[name], collected.calls[name], INCOMPLETE[name]
     assert setting in session.gaps[0].message
-    assert session.gaps[0].message in collected.said
     for thread, role in zip(session.threads, ["main", "subagent"], strict=True):
         for usage, (prompt, cached, output) in zip(usages(thread), bills(calls, role), strict=True):
             if not (usage and usage[-1]):
