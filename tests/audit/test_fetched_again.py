@@ -2,7 +2,12 @@
 
 import pytest
 
+from ctxlab.audit import audit
+from ctxlab.importer import import_logs
 from ctxlab.model import Block
+from ctxlab.paths import app_folder
+from ctxlab.replay import Replayer
+from ctxlab.store import Store
 from tests.audit.scripting import WRITE, Script
 
 LOOKUP = "find_order", {"name": "the blue lamp"}
@@ -92,3 +97,9 @@ def test_a_constant_that_another_file_shares_is_not_fetched():
 def test_a_guess_at_what_left_supports_no_finding():
     script = Script().user().call("read", {"path": "a.txt"}, FILE, 900).chat(2).drop("line a", "shrink")
     assert not script.chat(1).call("read", {"path": "a.txt"}, FILE, 900).say().finding("fetched-again")
+
+
+def test_a_reread_counts_although_the_policy_cut_it_too():
+    import_logs(store := Store(), [app_folder() / "sample_sessions" / "experiment"])
+    findings = audit(Replayer(store.load("sample-policy-06"))).findings
+    assert [finding.turns for finding in findings if finding.rule == "fetched-again"] == [(3, 6)]

@@ -136,7 +136,8 @@ def _rereads(replayer: Replayer) -> int:
 
 def _finding(finding: Finding) -> SavedFinding:
     fields = {name: getattr(finding, name) for name in SavedFinding.__dataclass_fields__}
-    return SavedFinding(**fields | {"advice": finding.advice.removesuffix(NOTHING_HELPED)})
+    fields["advice"] = finding.advice.removesuffix(NOTHING_HELPED)
+    return SavedFinding(**fields)
 
 
 def _fixes(finding: Finding, needs: int) -> Iterator[SavedFix]:

@@ -38,6 +38,7 @@ class Reread:
     call: int
     """Id of the tool call, or of the answer that asked the user."""
     result: int
+    """Id of the result as it was sent, which a policy may have shortened."""
     drop: Drop
     """Of the block that held most of it."""
     tokens: int
@@ -121,7 +122,9 @@ def _reread(
     if not (ids or (is_repeat and is_read and (is_same_lookup or result.tokens >= MIN_READ_TOKENS))):
         return None
     drop = Counter(back[part] for part in (repeated if is_repeat else ids)).most_common(1)[0][0]
-    return Reread(turn.parent, call.id, result.id, drop, result.tokens, ids)
+    shortened = (thread.blocks[added] for edit in turn.edits for added in edit.added)
+    sent = next((block for block in shortened if block.replaces == result.id), result)
+    return Reread(turn.parent, call.id, sent.id, drop, sent.tokens, ids)
 
 
 def _is_answer_to(thread: Thread, block: int, call: Block) -> bool:

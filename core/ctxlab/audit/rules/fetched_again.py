@@ -36,10 +36,10 @@ def find(context: AuditContext) -> DraftFinding | None:
     acts = [f"fetched it again {times(len(results) - asked)}"] * (len(results) > asked)
     acts += [f"asked the user for it again {times(asked)}"] * bool(asked)
     return DraftFinding(
-        summary=f"The agent dropped content from its window, then {' and '.join(acts)}: "
+        summary=f"Content left the window, and the agent then {' and '.join(acts)}: "
         f"{size(sum(reread.tokens for reread in rereads))} tokens, from turn {found[0].turn:,}.",
         detail=f"{lead.note}.",
-        evidence=f"A read with at least {percent(REREAD_SHARE)} of its lines in results that the agent had "
+        evidence=f"A read with at least {percent(REREAD_SHARE)} of its lines in results that had been "
         "removed, or a read or a user's answer that brought back a removed id, which the agent then used. "
         "Agents also re-read what they still have, so some of these calls would have been made anyway.",
         advice="Have the summary keep ids and other exact values, or keep more when the window is cut back.",
