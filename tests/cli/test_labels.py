@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ctxlab.cli.filters import parse_filters
+from ctxlab.importer import import_logs
 from ctxlab.store import Store
 from ctxlab.store.queries import summaries
 from ctxlab.store.selecting import SessionFacts, session_facts
@@ -12,9 +13,7 @@ from tests.compare.logs import write_session
 NOW = datetime.now(UTC)
 
 
-@pytest.fixture
-def logs(tmp_path, run):
-    folder = tmp_path / "logs"
+def write_logs(folder):
     write_session(
         folder, "a", {"release": "1", "tags": "eu,prod"}, agent="claude-cli", project="/work/shop",
         time=datetime(2026, 1, 31, 23, 30, tzinfo=UTC),
@@ -24,7 +23,18 @@ def logs(tmp_path, run):
     )
     write_session(folder, "c", {"release": "2"}, model="gpt-5-mini", time=NOW - timedelta(days=9))
     write_session(folder, "d", {})
-    assert run("import", folder)[0] == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    import_logs(store := Store(), [write_logs(tmp_path_factory.mktemp("logs"))])
+    return store
+
+
+@pytest.fixture
+def logs(tmp_path, run):
+    assert run("import", folder := write_logs(tmp_path / "logs"))[0] == 0
     return folder
 
 
@@ -34,8 +44,8 @@ def listed(run, *filters):
     return {row["id"]: row["labels"] for row in json.loads(out)}
 
 
-def test_each_filter_chooses_its_sessions(tmp_path, logs, monkeypatch):
-    sessions = session_facts(Store(tmp_path / "db"))
+def test_each_filter_chooses_its_sessions(store, monkeypatch):
+    sessions = session_facts(store)
 
     def chosen(**options):
         return "".join(sorted(session.id for session in parse_filters(**options).apply(sessions)))
@@ -55,8 +65,8 @@ def test_each_filter_chooses_its_sessions(tmp_path, logs, monkeypatch):
     assert chosen(until="2026-02-01T01:00+02:00") == ""
 
 
-def test_a_filter_that_matches_nothing_is_named_with_what_it_could_match(tmp_path, logs):
-    sessions = session_facts(Store(tmp_path / "db"))
+def test_a_filter_that_matches_nothing_is_named_with_what_it_could_match(store):
+    sessions = session_facts(store)
 
     def why(**options):
         return parse_filters(**options).why_none_pass(sessions)
@@ -68,14 +78,16 @@ def test_a_filter_that_matches_nothing_is_named_with_what_it_could_match(tmp_pat
     assert "none passes them all" in why(label=["release=1"], model=["gpt-5"])
 
 
-def test_a_sample_is_the_same_each_time_and_a_larger_one_holds_it(run, logs):
-    two, three = (listed(run, "--sample", count).keys() for count in (2, 3))
-    assert len(two) == 2
-    assert two == listed(run, "--sample", 2).keys() < three
+def test_a_sample_is_the_same_each_time_and_a_larger_one_holds_it(store):
+    def drawn(count, sessions):
+        return {session.id for session in parse_filters(sample=count).apply(sessions)}
+
+    sessions = session_facts(store)
+    assert len(drawn(2, sessions)) == 2
+    assert drawn(2, sessions) == drawn(2, reversed(sessions)) < drawn(3, sessions)
 
 
-def test_the_light_query_agrees_with_the_summaries(tmp_path, logs):
-    store = Store(tmp_path / "db")
+def test_the_light_query_agrees_with_the_summaries(store):
     full = summaries(store, store.prices())
     names = SessionFacts.__dataclass_fields__
     assert session_facts(store) == [SessionFacts(*(getattr(row, name) for name in names)) for row in full]

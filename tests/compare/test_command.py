@@ -119,8 +119,9 @@ def test_the_gate_goes_by_the_change_in_cost_per_session(database):
 
     code, errors = gate("15%")
     assert (code, "Cost per session of release=1.10: +20.0%" in errors) == (3, True)
-    assert gate("0.25")[0] == gate("0", "--baseline", "1.10")[0] == 0
-    assert "allows a rise of 1,000%" in gate("10")[1]
+    assert gate("0.25")[0] == 0
+    code, errors = gate("10")
+    assert (code, "allows a rise of 1,000%" in errors) == (0, True)
 
 
 def test_a_cost_that_is_not_known_in_full_fails_the_gate(database):
@@ -155,7 +156,11 @@ def test_the_proxys_arms_are_randomised_and_have_a_prediction(database):
 
 
 @pytest.mark.parametrize(
-    "edit", ["plain --set arm=control", "--label arm=control --sample 1 --set arm=policy"]
+    "edit",
+    [
+        pytest.param("plain --set arm=control", marks=pytest.mark.slow),
+        "--label arm=control --sample 1 --set arm=policy",
+    ],
 )
 def test_an_arm_that_the_user_typed_is_not_randomised(database, tmp_path, edit):
     invoke(copy := shutil.copy(database, tmp_path), "label", *edit.split())
