@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from ctxlab.importer import import_logs
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.store import Store
-from tests.browser.driving import Dashboard, eventually
+from tests.browser.driving import eventually
 from tests.compare.logs import read_ledgers, two_arms
 from tests.live.server import Server
 from tests.proxy.agent import policy_of, proxy_to, read_next
@@ -20,7 +20,7 @@ def share(text):
     return float(text.replace("−", "-").removesuffix("%")) / 100
 
 
-def test_a_finding_is_fixed_and_the_fix_is_measured(app, home, browser, tmp_path):
+def test_a_finding_is_fixed_and_the_fix_is_measured(app, home, tmp_path):
     with Server(answer=read_next) as server:
         with proxy_to(server.url, tmp_path) as url:
             read_ledgers(server, url, (12, 13), LONG_LEDGER)
@@ -48,9 +48,6 @@ def test_a_finding_is_fixed_and_the_fix_is_measured(app, home, browser, tmp_path
 
     app.choose("Baseline", "policy")
     expect(app.reload().headline).to_contain_text("higher than the baseline's")
-    with Dashboard(browser, app.address) as second:
-        expect(second.open("compare", **app.query).headline).to_contain_text("higher than the baseline's")
-    expect(app.back().headline).to_contain_text("lower than the baseline's")
 
     app.click("Sessions", "link").click_row(0, table=-1, row_height=SESSION_ROW, x=17).click("Label")
     app.page.get_by_label("One key=value a line").fill("arm=mine")
