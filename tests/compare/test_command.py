@@ -42,8 +42,11 @@ def write_logs(folder):
     for task, tokens in enumerate(SIZES):
         old = {"release": "1.9", "task": f"t{task}", "score": "true"}
         new = {"release": "1.10", "task": f"t{task}", "score": "n/a" if task == 0 else "50%"}
-        write_session(folder, f"old{task}", old, [tokens])
-        write_session(folder, f"new{task}", new, [tokens * 6 // 5 + task])
+        write_session(folder, f"old{task}", old, [tokens], time=datetime(2026, 1, 2, tzinfo=UTC))
+        # The new release ran first, and must still not be the baseline.
+        write_session(
+            folder, f"new{task}", new, [tokens * 6 // 5 + task], time=datetime(2026, 1, 1, tzinfo=UTC)
+        )
     write_session(folder, "repeat", {"release": "1.10", "task": "t4"}, [97_204])
     write_thread(folder, "busy", {"kind": "busy"}, busy_thread())
     write_session(folder, "plain", {"kind": "plain"}, time=datetime(2026, 1, 1, tzinfo=UTC))

@@ -23,6 +23,7 @@ FACTS: Mapping[str, Callable[[Summary], str]] = {
 }
 """Keys that need no label."""
 BASELINES = (CONTROL, "baseline", "before", "old", "main", "master")
+VERSION = re.compile(r"v?\d+(\.\d+)*")
 MAX_GROUPS = 30
 MIN_PAIRED_SHARE = 0.5
 
@@ -70,6 +71,8 @@ def grouped(sessions: Collection[Summary], key: str, baseline: str | None = None
     if len(groups) > MAX_GROUPS:
         raise CtxlabError(f"{key} has {len(groups):,} values. Filter them down to {MAX_GROUPS} or fewer.")
     order = sorted(groups, key=lambda label: (_first_start(groups[label]), _natural(label)))
+    if all(map(VERSION.fullmatch, order)):  # 1.3 comes before 1.4, even if CI ran 1.4 first
+        order.sort(key=lambda label: _natural(label.removeprefix("v")))
     if baseline is None:
         baseline = next((it for name in BASELINES for it in order if it.lower() == name), order[0])
     elif baseline not in groups:
