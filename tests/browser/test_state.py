@@ -63,7 +63,7 @@ def test_the_top_finding_leads_to_its_worst_session_and_back(app):
     app.open(project="/home/dev/parser").see("Audited 4 of 4 sessions")
     top = app.page.locator("[class*=st-key-top-finding-]").first
     expect(top).to_contain_text("Past the usable window")
-    worth = top.get_by_role("button").first.locator("p").inner_text()
+    worth = top.locator("[class*=st-key-worst-]").first.get_by_role("button").locator("p").inner_text()
     app.click(worth, within=top)
     expect(app.page.locator(".st-key-finding-context-rot")).to_contain_text(worth)
     has(app, session="long", view="Findings")

@@ -34,7 +34,8 @@ def store(tmp_path_factory):
 
 @pytest.fixture
 def logs(tmp_path, run):
-    assert run("import", folder := write_logs(tmp_path / "logs"))[0] == 0
+    folder = write_logs(tmp_path / "logs")
+    assert run("import", folder)[0] == 0
     return folder
 
 
