@@ -7,7 +7,7 @@ from itertools import permutations
 
 import pytest
 
-from ctxlab.cli.sessions import sessions
+from ctxlab.cli import app
 from ctxlab.formats.native import write_native
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.replay.own_rules import own_preset
@@ -114,12 +114,12 @@ def test_labels_are_stored_listed_and_exported(run, tmp_path, capsys, monkeypatc
     monkeypatch.setenv("COLUMNS", "200")
     store = Store(tmp_path / "db")
     upload(store, run[0], claude_log(run[1]))
-    sessions(tmp_path / "db")
+    app(command := ["sessions", "--db", str(tmp_path / "db")], standalone_mode=False)
     _, *rows, note = capsys.readouterr().out.splitlines()
     assert [row for row in rows if "Claude Code" in row] == rows[-1:]
     assert "Claude Code (proxy)" in rows[-1] and "arm=control, team=quay <b>" in rows[-1]
     assert note == "Not listed: 1 client log that the proxy recorded in full."
-    sessions(tmp_path / "db", as_json=True)
+    app([*command, "--json"], standalone_mode=False)
     (listed,) = (session for session in json.loads(capsys.readouterr().out) if session["proxied"])
     assert listed["labels"] == LABELS
     with export_tables(store, tmp_path, "csv")[0].open(encoding="utf-8-sig") as file:

@@ -4,6 +4,8 @@ import pytest
 
 from ctxlab.importer import import_logs
 from ctxlab.store import Store
+from tests.formats.reading import encoded
+from tests.formats.test_trace_gaps import NO_TEXT
 from tests.ui.app import checked, run, words
 
 FIXTURES = Path(__file__).parents[1] / "formats" / "fixtures"
@@ -82,3 +84,11 @@ def test_nonsense_in_a_link_is_passed_over(view):
     }
     app = replay(view=view, find="invoice", pins="[3]", **numbers)
     assert app.session_state["selection"].turn == 128
+
+
+def test_a_trace_without_content_claims_nothing_about_user_messages(tmp_path, monkeypatch):
+    monkeypatch.setenv("CTXLAB_DB", str(tmp_path / "db"))
+    (tmp_path / "trace.jsonl").write_bytes(encoded(NO_TEXT))
+    (session,) = import_logs(Store(tmp_path / "db"), [tmp_path / "trace.jsonl"]).session_ids
+    figures = {figure.label: figure.value for figure in replay(session).metric}
+    assert figures["User messages whole at the end"] == "unknown"

@@ -49,6 +49,10 @@ def show_answer(view: Opened) -> None:
         if fullest.limit
         else "limit unknown"
     )
+    kept = f"{totals.user_messages_kept:,} of {totals.user_messages:,}"
+    cut = f"after {counted(totals.compactions, 'compaction')}" if totals.compactions else "never compacted"
+    if session.lacks("content"):
+        kept, cut = "unknown", "the log lacks content"
     figures(
         (
             "Cost",
@@ -61,11 +65,7 @@ def show_answer(view: Opened) -> None:
             size(totals.prompt_tokens),
             f"{percent(cached)} read from the cache" + ", simulated" * is_simulated,
         ),
-        (
-            "User messages whole at the end",
-            f"{totals.user_messages_kept:,} of {totals.user_messages:,}",
-            f"after {counted(totals.compactions, 'compaction')}" if totals.compactions else "never compacted",
-        ),
+        ("User messages whole at the end", kept, cut),
     )
     with st.container(gap="xsmall"):
         for gap in session.gaps:
