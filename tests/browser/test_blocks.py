@@ -22,6 +22,7 @@ def tile(app, name):
     return app.page.locator(".ctx-tiles span").get_by_text(name, exact=True).first
 
 
+@pytest.mark.slow
 def test_tiles_jumps_and_changes_name_the_file_or_command(browser, server):
     with Dashboard(browser, server.address) as app:
         content = app.page.locator(".st-key-block-content")

@@ -1,5 +1,6 @@
 import tomllib
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.logs import write_log
@@ -53,6 +54,7 @@ def test_a_reload_keeps_session_turn_tab_and_policy(app):
     assert app.query == {"session": "sample-support", "turn": "7", "view": "Cost", "policy": "shares-32k"}
 
 
+@pytest.mark.slow
 def test_a_policy_can_be_uploaded_and_a_wrong_one_names_its_fault(app, home):
     app.open("what-if", session="sample-coding", view="Policy file")
     (home / "wrong.toml").write_text("[compaction]\ntreshold = 30_000\n")
@@ -63,6 +65,7 @@ def test_a_policy_can_be_uploaded_and_a_wrong_one_names_its_fault(app, home):
     expect(app.headline).to_contain_text("peak 30k instead of 133k")
 
 
+@pytest.mark.slow
 def test_the_scrubber_moves_while_dragging_and_reports_on_release(app):
     app.open("replay", session="sample-coding", turn=5, view="Changes")
     number, box = app.page.get_by_label("Turn number"), app.page.locator(".nsewdrag").first.bounding_box()

@@ -50,6 +50,7 @@ def fits(app):
     return app.main.evaluate("main => main.scrollHeight <= main.clientHeight")
 
 
+@pytest.mark.slow
 def test_the_whole_class(browser, server, samples):
     with Dashboard(browser, server.address, height=720) as app:
         app.open("learn").switch("Present")
@@ -120,7 +121,7 @@ def test_a_guess_a_control_and_the_link_to_the_same_state(app, samples):
     # Outside presenter mode, the arrows are the slider's.
     figures = shows(app.slide("Compact at", "ArrowLeft"), samples, "compress", threshold=30_000)
     app.page.get_by_role("combobox", name="another session").click()
-    expect(app.page.get_by_role("option")).to_have_count(4)
+    expect(app.page.get_by_role("option")).to_have_count(len(samples))
     expect(app.page.get_by_text(SECRET)).to_have_count(0)
     app.page.keyboard.press("Escape")
 

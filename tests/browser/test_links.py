@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driving import Dashboard, RestartableServer, eventually
@@ -125,6 +126,7 @@ def follow_a_miss(app):
     lands_on(app, LINE)
 
 
+@pytest.mark.slow
 def test_links_land_on_their_text_and_every_choice_outlasts_a_reload_and_a_restart(browser, home):
     with (
         RestartableServer(home, write_logs(home / "logs")) as server,

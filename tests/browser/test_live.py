@@ -32,6 +32,7 @@ def database(home):
     return path
 
 
+@pytest.mark.slow
 def test_paid_results_outlive_reloads_and_a_restart(browser, home, database, server):
     with RestartableServer(home) as dashboard, Dashboard(browser, dashboard.address, bypass_csp=True) as app:
         app.open("live", session="tidy-parser", turn=10, policy="fixed-32k", blocks=1)

@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from ctxlab.model import StatedTotal, Usage
@@ -11,6 +12,7 @@ NEW = "claude-opus-4-9"
 ASSUMED = "assumed from claude-opus-4-8"
 
 
+@pytest.mark.slow
 def test_one_click_corrects_an_assumed_price(app, home):
     main, stated = call(NEW, Usage(100_000)), (StatedTotal("", None, 0.75),)
     stored(session_of(main, helper=[call("home-made", Usage(9))], stated=stated), path=home / "ctxlab.duckdb")
@@ -28,6 +30,7 @@ def test_one_click_corrects_an_assumed_price(app, home):
     expect(app.page.get_by_text(ASSUMED)).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_the_button_refreshes_prices_and_a_failure_changes_nothing(browser, tmp_path):
     stored(session_of(call(NEW, Usage(100_000))), path=tmp_path / "ctxlab.duckdb")
     with (

@@ -1,5 +1,6 @@
 """A session that the proxy records, from its first call to the command for the next run."""
 
+import pytest
 from playwright.sync_api import expect
 
 from ctxlab.importer import import_logs
@@ -9,6 +10,7 @@ from tests.browser.driving import eventually
 from tests.proxy import ledgers
 
 
+@pytest.mark.slow
 def test_a_recording_appears_grows_and_shows_what_the_policy_did(app, home):
     database, calls = home / "ctxlab.duckdb", ledgers.steps(home)
     app.open()

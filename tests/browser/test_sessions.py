@@ -4,6 +4,7 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driving import Dashboard, private_environment, serving
@@ -74,6 +75,7 @@ def test_an_unpriced_model_is_not_free_and_can_be_given_a_price(app, home):
     assert app.click("Prices").click("Forget mine").figure("Cost") == "unpriced"
 
 
+@pytest.mark.slow
 def test_a_demo_shows_none_of_the_users_sessions(browser, tmp_path):
     ctxlab(tmp_path, "import", write_log(tmp_path / "own.jsonl", 2, session="own"))
     with serving(tmp_path, "--demo") as address:

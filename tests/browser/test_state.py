@@ -34,6 +34,7 @@ def has(app, **query):
     eventually(lambda: query.items() <= app.query.items())
 
 
+@pytest.mark.slow
 def test_sort_filters_tabs_and_sections_are_kept(app, server):
     app.open(session="brief", agent="claude-code").see("Filters (1)")
     app.main.get_by_test_id("stDataFrame").click(position=COST_HEADING)
@@ -70,6 +71,7 @@ def test_the_top_finding_leads_to_its_worst_session_and_back(app):
     go(app, "Sessions").see("Filters (1)")
 
 
+@pytest.mark.slow
 def test_what_if_names_what_it_ignored_and_saves_what_it_shows(app):
     app.open("what-if", session="gone", policy='{"budget":{"to', view="Nowhere", row="x")
     for notice in ("no session gone here", 'policy={"budget":{"to is damaged', "view=Nowhere", "row=x"):
@@ -100,6 +102,7 @@ def test_what_if_names_what_it_ignored_and_saves_what_it_shows(app):
     assert "Simulated, under a custom policy (cap" in report
 
 
+@pytest.mark.slow
 def test_follow_leaves_a_dialog_open_and_a_deleted_session_deleted(app, browser, home):
     def grow(turns):
         lines = claude_code_lines(turns, session="growing", request="Tidy growing.", lines=150)

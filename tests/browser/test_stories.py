@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.logs import write_log
@@ -15,6 +16,7 @@ def dollars(text):
     return float(text.strip("$").replace(",", ""))
 
 
+@pytest.mark.slow
 def test_fine_early_and_lost_later(app):
     app.open().fill("Search", "island").click("Open the first")
     expect(app.page.locator(".st-key-block-content mark").first).to_have_text("island", ignore_case=True)

@@ -67,6 +67,7 @@ def test_from_choosing_sessions_to_an_export_and_its_sessions(app, server):
     assert json.loads(app.query["policy"])["compaction"]["threshold"] == window
 
 
+@pytest.mark.slow
 def test_a_sweep_is_sorted_and_marked_and_its_values_open_their_sessions(app):
     app.open("tune", trials=20, misses=0.2, sessions="alpha,gamma", target="claude-code", view="Sweep")
     app.see("Held fixed")

@@ -33,6 +33,6 @@ def test_text_that_is_absent_or_empty(run):
 
 def test_it_points_to_the_thread_that_has_the_text(run):
     found = json.loads(run("trace", "sample-research", "e", "--json")[1])
-    other = next(thread for thread in found["threads"] if thread != found["thread"])
+    other = next(place["thread"] for place in found["threads"] if place["thread"] != found["thread"])
     assert f"--thread {other}" in run("trace", "sample-research", "e")[1]
     assert json.loads(run("trace", "sample-research", "e", "--thread", other, "--json")[1])["thread"] == other

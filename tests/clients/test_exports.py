@@ -23,7 +23,9 @@ PARSERS = {CLAUDE_CODE: json.loads, CODEX: tomllib.loads}
 DOLLARS = re.compile(r"\$\d+\.\d\d")
 
 
-@pytest.mark.parametrize("client", PARSERS, ids=lambda client: client.name)
+@pytest.mark.parametrize(
+    "client", [CLAUDE_CODE, pytest.param(CODEX, marks=pytest.mark.slow)], ids=lambda client: client.name
+)
 def test_a_client_runs_the_export_from_its_own_log_as_predicted(client, browser, tmp_path):  # noqa: F811
     with TASK.start(require(client), tmp_path / "fresh", HELD) as fresh:
         wait_for_turn(fresh, 3)

@@ -43,7 +43,7 @@ def test_claude_code_previews_output_by_its_characters_and_keeps_its_last_call(t
     assert_changes_nothing(run, policy)
 
 
-@pytest.mark.parametrize("model", ["default", "gpt-5.5"])
+@pytest.mark.parametrize("model", ["default", pytest.param("gpt-5.5", marks=pytest.mark.slow)])
 def test_codex_compacts_and_cuts_by_bytes_on_either_kind_of_model(model, tmp_path, monkeypatch):
     if base := {} if model == "default" else {"model": model}:
         monkeypatch.setattr(CODEX, "shell", lambda command: Call("exec_command", {"cmd": command}))

@@ -32,6 +32,7 @@ def test_long_logs_give_a_handful_of_findings_and_no_false_alarm(audited):
         }
 
 
+@pytest.mark.slow
 def test_block_costs_add_up_to_the_input_bill(audited):
     for replayer, _ in audited:
         turns = [it for it in replayer.session.main.turns if not it.inherited]

@@ -63,6 +63,7 @@ def outputs():
             "fidelity": ["sample-coding"],
             "audit": ["sample-chat", "--max-cost", "100"],
             "audit --all": ["--max-cost", "100", "--workers", 1],
+            "trace": ["sample-chat", "non-refundable"],
             "startup": ["sample-coding"],
             "report": ["sample-chat", "--out", Path(folder, "report.html")],
             "tune": [*logs, "--trials", 4, "--workers", 1, "--max-miss-rate", 1],
@@ -170,7 +171,8 @@ def _section(name, command):
         yield "\n".join(["| Option | Meaning |\n|---|---|", *map(_option_row, options)])
     for variant, output in outputs().items():
         if variant.split()[0] == name:
-            heading = f"| JSON{' with `--sweep`' * (variant != name)} | Keys |\n|---|---|"
+            flag = variant.partition(" ")[2]
+            heading = f"| JSON{f' with `{flag}`' if flag else ''} | Keys |\n|---|---|"
             yield "\n".join([heading, *_key_rows(output)])
 
 

@@ -55,7 +55,8 @@ def trace(
     threads = {other: found[0].turn for other, found in places.items() if found}
     if as_json:
         about = {"session": session.id, "thread": thread.id, "text": search.text}
-        print_json(about | {"stays": stays, "absences": absences, "threads": threads})
+        first_turns = [{"thread": other, "turn": turn} for other, turn in threads.items()]
+        print_json(about | {"stays": stays, "absences": absences, "threads": first_turns})
         return
     if stays:
         _print_stays(stays, absences)
