@@ -95,7 +95,7 @@ def main(rounds=ROUNDS):
         for index, clock in enumerate(["Elapsed", "Processor"]):
             few, many = (median(each[index] for each in times[size]) for size in SIZES)
             rows.append([name, clock, f"{few:.2f} s", f"{many:.2f} s", f"{many / few:.2f}×"])
-    title = f"Medians of {counted(rounds, 'round')}, at a load average of {psutil.getloadavg()[1]:.0f}"
+    title = f"Medians of {counted(rounds, 'round')}"
     show(title, ["Visit", "Time", *(f"{size:,} sessions" for size in SIZES), "Ratio"], rows)
 
 

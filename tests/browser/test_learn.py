@@ -116,6 +116,7 @@ def delete_the_system_prompt(app):
     expect(app.headline).to_contain_text("It would break the agent: the system prompt is cut on 128 turns.")
 
 
+@pytest.mark.slow
 def test_a_guess_a_control_and_the_link_to_the_same_state(app, samples):
     app.open("learn", lesson="compress").click("None").see("In fact: Some, but under a quarter")
     # Outside presenter mode, the arrows are the slider's.

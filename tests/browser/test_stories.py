@@ -34,6 +34,7 @@ def test_fine_early_and_lost_later(app):
     app.tab("Trace").see("Yes, the model would see it on turn 53")
 
 
+@pytest.mark.slow
 def test_why_did_this_cost_so_much(app, home):
     app.open().upload(write_log(home / "dear.jsonl", 300, session="dear", lines=150))
     expect(app.headline).to_contain_text("300 turns cost")

@@ -30,6 +30,7 @@ def assert_changes_nothing(run, policy):
     assert replayed.prompts == real.prompts
 
 
+@pytest.mark.slow
 def test_claude_code_previews_output_by_its_characters_and_keeps_its_last_call(tmp_path):
     task = Trail((19_900, 20_100, *SIZES * 3))
     policy = load_policy("claude-code", ["compaction.threshold=100k", "scratch.over_characters=20k"])

@@ -35,6 +35,7 @@ def test_as_logged_gives_each_billed_prompt_and_the_bill_to_the_cent(replayers):
     assert priced > len(replayers) / 2
 
 
+@pytest.mark.slow
 def test_a_policy_that_never_fires_changes_nothing(replayers):
     for replayer in replayers:
         assert replayer.replay(validated(NEVER_FIRES)).result.totals == replayer.baseline.totals
