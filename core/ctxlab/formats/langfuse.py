@@ -11,6 +11,7 @@ from ctxlab.formats.counts import dollars, meaning_of, usage_from
 from ctxlab.formats.traces.bills import RATES, USAGE_PREFIXES, per_million
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import TraceSpan, safe_attributes
+from ctxlab.formats.traces.usage_attributes import usage_attributes
 from ctxlab.json_text import decoded
 from ctxlab.labels import SCORE
 from ctxlab.model import Count, Usage
@@ -191,12 +192,7 @@ def _bill(observation: LangfuseObservation, counts: dict[str, int | None]) -> di
         if (rate := per_million(dollars(cost), counts.get(name)))
     }
     return {
-        "gen_ai.usage.input_tokens": usage.prompt,
-        "gen_ai.usage.cache_read.input_tokens": usage.cache_read,
-        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write,
-        "gen_ai.usage.cache_creation.ephemeral_1h_input_tokens": usage.cache_write_1h,
-        "gen_ai.usage.output_tokens": usage.output,
-        "gen_ai.usage.reasoning.output_tokens": usage.reasoning,
+        **usage_attributes(usage),
         "gen_ai.usage.cost": costs.get("total")
         or observation.total_cost
         or observation.calculated_total_cost,

@@ -16,6 +16,7 @@ from ctxlab.formats.frameworks.langchain_messages import (
 )
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import TraceSpan, safe_attributes
+from ctxlab.formats.traces.usage_attributes import usage_attributes
 from ctxlab.labels import SCORE
 from ctxlab.wire.blocks import moment
 from ctxlab.wire.parsing import field, listed, mapping
@@ -119,12 +120,7 @@ def _call(run: Run, metadata: Json, place: Place) -> Json:
     counts = (counts_of(reply), outputs.get("usage_metadata"), metadata.get("usage_metadata"), _counts(run))
     if usage := next(filter(None, (usage_in(each, place) for each in counts)), None):
         stated |= {
-            "gen_ai.usage.input_tokens": usage.prompt,
-            "gen_ai.usage.cache_read.input_tokens": usage.cache_read,
-            "gen_ai.usage.cache_creation.input_tokens": usage.cache_write,
-            "gen_ai.usage.cache_creation.ephemeral_1h_input_tokens": usage.cache_write_1h,
-            "gen_ai.usage.output_tokens": usage.output,
-            "gen_ai.usage.reasoning.output_tokens": usage.reasoning,
+            **usage_attributes(usage),
             "gen_ai.usage.cost": run.total_cost,
         }
     return stated | {
