@@ -9,13 +9,13 @@ from ctxlab.ui.prices import prices_button
 from ctxlab.ui.replay.answer import show_answer
 from ctxlab.ui.replay.changes import show_changes
 from ctxlab.ui.replay.compactions import show_compactions
-from ctxlab.ui.replay.compare import show_comparison
 from ctxlab.ui.replay.findings import show_checklist, show_findings
 from ctxlab.ui.replay.follow import follow_switch
 from ctxlab.ui.replay.lifetimes import show_lifetimes
 from ctxlab.ui.replay.origin import show_origin
 from ctxlab.ui.replay.policy_edits import show_policy_edits
 from ctxlab.ui.replay.rewrites import rewrites_of, show_rewrites
+from ctxlab.ui.replay.side_by_side import show_side_by_side
 from ctxlab.ui.replay.startup import show_startup
 from ctxlab.ui.replay.subagents import show_subagents
 from ctxlab.ui.replay.transcript import show_transcript
@@ -54,5 +54,5 @@ if any(turn.compactions for turn in view.thread.turns):
     tabs["Compactions"] = partial(show_compactions, view)
 if any(thread.role == "subagent" for thread in view.replayer.session.threads):
     tabs["Sub-agents"] = partial(show_subagents, view)
-tabs |= {"Checklist": partial(show_checklist, view), "Compare": partial(show_comparison, view)}
+tabs |= {"Checklist": partial(show_checklist, view), "Side by side": partial(show_side_by_side, view)}
 views(tabs, "replay-view")

@@ -1,13 +1,13 @@
 import streamlit as st
 
+from ctxlab.ui.filter_menu import filter_menu
 from ctxlab.ui.library import library
 from ctxlab.ui.options import recall
 from ctxlab.ui.prices import prices_button
-from ctxlab.ui.search import show_hits
+from ctxlab.ui.search import matching, search_box, show_hits
 from ctxlab.ui.sessions.arrivals import watch_arrivals
 from ctxlab.ui.sessions.auditing import audited
 from ctxlab.ui.sessions.columns import in_order
-from ctxlab.ui.sessions.filters import filtered
 from ctxlab.ui.sessions.importing import import_panel, offer_rebuild, show_last_import
 from ctxlab.ui.sessions.listing import actions, session_table
 from ctxlab.ui.sessions.overview import answer, show_overview
@@ -22,7 +22,9 @@ with st.container():
         offer_rebuild(shelf.store, shelf.outdated)
 
 with st.container(horizontal=True):
-    sessions = filtered(shelf)
+    search_box()
+    offered = shelf.listed() if recall("samples", False) or not shelf.own else shelf.own
+    sessions = matching(shelf, filter_menu(shelf, offered.values()))
     prices_button({model for session in sessions for model in session.models or [""]})
 found = audited(shelf, sessions)
 with top:

@@ -5,14 +5,13 @@ import streamlit as st
 from ctxlab.tune.search import search
 from ctxlab.ui.library import library
 from ctxlab.ui.text import headline
-from ctxlab.ui.tune.adapters import show_adapter_lines
 from ctxlab.ui.tune.answer import sentence, show_answer
+from ctxlab.ui.tune.applying import show_adapter_lines, show_proxy_command
 from ctxlab.ui.tune.choices import choose
-from ctxlab.ui.tune.jobs import job_for, show_progress
 from ctxlab.ui.tune.points import POINT, Point, show_open_point
-from ctxlab.ui.tune.proxy import show_proxy_command
 from ctxlab.ui.tune.sweeps import show_sweep
 from ctxlab.ui.tune.tables import show_comparison, show_frontier_rows, show_sessions
+from ctxlab.ui.tune.tuning_job import job_for, show_progress
 from ctxlab.ui.widgets import views
 
 if st.session_state.pop("to-what-if", False):
@@ -23,25 +22,25 @@ with st.sidebar:
 
 job = job_for("search", choices, choices.plan, partial(search, plan=choices.plan))
 # In this order: the job may finish in between, and must not then seem to have stopped short.
-is_running, is_complete, findings = job.is_running, job.is_complete, job.result
+is_running, is_complete, result = job.is_running, job.is_complete, job.result
 
-headline("Tuning could not finish." if job.error else sentence(choices, findings, is_complete, is_running))
+headline("Tuning could not finish." if job.error else sentence(choices, result, is_complete, is_running))
 with st.container():
-    show_progress("search", job, findings, is_running)
+    show_progress("search", job, result, is_running)
 
-if findings:
-    show_answer(choices, findings, is_complete)
-    show_proxy_command(findings)
-    show_adapter_lines(findings)
-    recommended = findings.recommended if is_complete else None
+if result:
+    show_answer(choices, result, is_complete)
+    show_proxy_command(result)
+    show_adapter_lines(result)
+    recommended = result.recommended if is_complete else None
     views(
         {
-            "Presets and references": partial(show_comparison, findings),
-            "Sessions": partial(show_sessions, findings),
-            "Frontier": partial(show_frontier_rows, findings),
-            "Sweep": partial(show_sweep, choices, findings, recommended.data if recommended else None),
+            "Presets and references": partial(show_comparison, result),
+            "Sessions": partial(show_sessions, result),
+            "Frontier": partial(show_frontier_rows, result),
+            "Sweep": partial(show_sweep, choices, result, recommended.data if recommended else None),
         },
         "tune-view",
     )
-    points = (Point.of(findings, trial) for trial in findings.scores if not trial.reference)
-    show_open_point(findings, POINT, points, is_complete)
+    points = (Point.of(result, trial) for trial in result.scores if not trial.reference)
+    show_open_point(result, POINT, points, is_complete)

@@ -14,13 +14,13 @@ from ctxlab.ui.text import headline, quoted
 from ctxlab.ui.timeline import Panel, show_timeline
 from ctxlab.ui.trace import show_trace
 from ctxlab.ui.what_if.answer import show_answer
+from ctxlab.ui.what_if.applying import show_proxy_command
 from ctxlab.ui.what_if.cost import show_cost
 from ctxlab.ui.what_if.cuts import show_cuts
 from ctxlab.ui.what_if.editor import policy_editor
 from ctxlab.ui.what_if.misses import show_misses
 from ctxlab.ui.what_if.pins import pin_button, show_pins
 from ctxlab.ui.what_if.policy_file import show_policy_file
-from ctxlab.ui.what_if.proxy import show_proxy_command
 from ctxlab.ui.what_if.start import first_session, starting_note
 from ctxlab.ui.what_if.trial import WhatIfTrial, chosen_policy, trial_of
 from ctxlab.ui.widgets import views

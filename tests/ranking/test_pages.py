@@ -5,7 +5,7 @@ import pytest
 from ctxlab import workers
 from ctxlab.formats.native import write_native
 from ctxlab.ui import library
-from ctxlab.ui.tune import jobs, sweeps
+from ctxlab.ui.tune import sweeps, tuning_job
 from ctxlab.ui.what_if import trial
 from tests.ranking.models import support_session
 from tests.ui.app import checked, words
@@ -85,7 +85,7 @@ def test_tune_sweeps_the_policy_of_what_if_once_asked(endpoint, monkeypatch):
         app.session_state[f"{kind}-job"][1].wait()
         return checked(app.run())
 
-    monkeypatch.setattr(jobs, "workers", lambda: workers.workers(1))
+    monkeypatch.setattr(tuning_job, "workers", lambda: workers.workers(1))
     query = {"trials": "20", "view": "Sweep", "x": "embedder.weight", "base": sweeps.WHAT_IF}
     app = page("tune", policy=policy(url=endpoint.url), **query)
     assert "Nothing has been sent" in words(finished("search")) and not endpoint.requests

@@ -92,3 +92,9 @@ def test_a_trace_without_content_claims_nothing_about_user_messages(tmp_path, mo
     (session,) = import_logs(Store(tmp_path / "db"), [tmp_path / "trace.jsonl"]).session_ids
     figures = {figure.label: figure.value for figure in replay(session).metric}
     assert figures["User messages whole at the end"] == "unknown"
+
+
+def test_an_old_link_to_the_compare_tab_opens_side_by_side():
+    app = replay(view="Compare", other="sample-chat")
+    assert app.query_params["view"] == "Side by side" and not app.session_state["selection"].notices
+    assert list(app.dataframe[0].value.set_index(" ").loc["Turns"]) == ["128", "63"]

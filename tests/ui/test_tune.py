@@ -11,14 +11,14 @@ from ctxlab.store import Store
 from ctxlab.text import signed
 from ctxlab.tune import scorer
 from ctxlab.tune.wording import cheaper
-from ctxlab.ui.tune import jobs
+from ctxlab.ui.tune import tuning_job
 from tests.tune.libraries import coding, library
 from tests.ui.app import checked, run, words
 
 
 @pytest.fixture(autouse=True)
 def in_this_process(monkeypatch):
-    monkeypatch.setattr(jobs, "workers", lambda: workers.workers(1))
+    monkeypatch.setattr(tuning_job, "workers", lambda: workers.workers(1))
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from ctxlab.replay.results import TurnResult
 
 WIDTH, HEIGHT = 960, 224
 LEFT, RIGHT, TOP, BOTTOM = 56, 940, 28, 196
-MOST_COLUMNS = 440
+MAX_COLUMNS = 440
 BADGE = 20
 
 
@@ -69,7 +69,7 @@ def _round_step(rough: float) -> float:
 
 
 def _columns(turns: Sequence[TurnResult]) -> list[Sequence[TurnResult]]:
-    width = math.ceil(len(turns) / MOST_COLUMNS) or 1
+    width = math.ceil(len(turns) / MAX_COLUMNS) or 1
     return [turns[at : at + width] for at in range(0, len(turns), width)]
 
 

@@ -20,14 +20,14 @@ from ctxlab.replay.results import ThreadResult
 from ctxlab.replay.surroundings import readable
 from ctxlab.search import Search
 from ctxlab.tool_calls import PATH_KEYS, arguments_of
+from ctxlab.ui.block_names import WITHOUT_TEXT, name_of, preview
 from ctxlab.ui.highlight import show_highlighted
-from ctxlab.ui.labels import WITHOUT_TEXT, name_of, preview
 from ctxlab.ui.links import landing
 from ctxlab.ui.rows import marked_table
 from ctxlab.ui.selection import selection
 from ctxlab.ui.widgets import tokens_column
 
-MOST_CHARACTERS = 100_000
+MAX_CHARACTERS = 100_000
 MAX_COLOURED = 20_000
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 PROSE = ("user", "assistant", "thinking", "summary")
@@ -147,9 +147,9 @@ def linked_text(block: Block) -> str:
 
 
 def show_content(
-    thread: Thread, block: Block, most: int = MOST_CHARACTERS, most_lines: int = 0, highlight: str = ""
+    thread: Thread, block: Block, limit: int = MAX_CHARACTERS, max_lines: int = 0, highlight: str = ""
 ) -> None:
-    """Shows a block's text or image. Code of more than `most_lines` scrolls, unless it holds `highlight`."""
+    """Shows a block's text or image. Code of more than `max_lines` scrolls, unless it holds `highlight`."""
     search = Search(highlight)
     is_found = bool(highlight and search.first(block.text))
     if block.media and _show_image(block.media) and not is_found:
@@ -163,19 +163,19 @@ def show_content(
     for text, language in pieces:
         is_prose, start = block.kind in PROSE and language is None, 0
         if is_found and (found := search.first(text)):
-            start = 0 if found.end <= most else max(0, min(found.start - most // 4, len(text) - most))
-            show_highlighted(text[start : max(start + most, found.end)], search, is_code=not is_prose)
+            start = 0 if found.end <= limit else max(0, min(found.start - limit // 4, len(text) - limit))
+            show_highlighted(text[start : max(start + limit, found.end)], search, is_code=not is_prose)
         elif is_prose:
-            st.text(text[:most])
+            st.text(text[:limit])
         else:
-            is_short = min(most, len(text)) <= MAX_COLOURED
-            scrolls = 0 < most_lines < text.count("\n") + len(text) // 200
-            height: Any = 30 + 19 * most_lines if scrolls else "content"
-            st.code(text[:most], language if is_short else None, wrap_lines=True, height=height)
+            is_short = min(limit, len(text)) <= MAX_COLOURED
+            scrolls = 0 < max_lines < text.count("\n") + len(text) // 200
+            height: Any = 30 + 19 * max_lines if scrolls else "content"
+            st.code(text[:limit], language if is_short else None, wrap_lines=True, height=height)
         if start:
-            st.caption(f"The {most:,} of {len(text):,} characters around the highlight.")
-        elif len(text) > most:
-            st.caption(f"The first {most:,} of {len(text):,} characters.")
+            st.caption(f"The {limit:,} of {len(text):,} characters around the highlight.")
+        elif len(text) > limit:
+            st.caption(f"The first {limit:,} of {len(text):,} characters.")
 
 
 def _pieces(thread: Thread, block: Block) -> list[tuple[str, str | None]]:

@@ -10,8 +10,8 @@ from ctxlab.model import Thread
 from ctxlab.palette import SERIES
 from ctxlab.replay.results import TurnResult
 from ctxlab.text import size
+from ctxlab.ui.block_names import title_of, topic_of
 from ctxlab.ui.chart import label
-from ctxlab.ui.labels import title_of, topic_of
 from ctxlab.ui.selection import selection
 
 COLOUR = SERIES[1]

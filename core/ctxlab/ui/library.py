@@ -151,7 +151,7 @@ def _library(revision: str) -> Library:
 
 
 @dataclass(frozen=True)
-class Opened:
+class SessionView:
     """The session and thread that the user has chosen."""
 
     library: Library
@@ -183,12 +183,12 @@ class Opened:
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
-def _caveats(_view: Opened, session: str) -> list[str]:
+def _caveats(_view: SessionView, session: str) -> list[str]:
     logged = _view.replayer.session
     return caveats(logged, _view.replayer.prices)
 
 
-def opened(first: Callable[[Library], str] = lambda shelf: next(iter(shelf.all))) -> Opened:
+def opened(first: Callable[[Library], str] = lambda shelf: next(iter(shelf.all))) -> SessionView:
     """Falls back on the `first` session, by default the newest, its main thread and its fullest turn."""
     shelf, chosen = library(), selection()
     if recording := shelf.duplicates.get(chosen.session):
@@ -210,4 +210,4 @@ def opened(first: Callable[[Library], str] = lambda shelf: next(iter(shelf.all))
     thread = thread_of(replayer.session, place.thread) or replayer.session.main
     turn = place.turn or max(replayer.baseline.turns(thread.id), key=lambda row: row.assembly.tokens).number
     chosen.thread, chosen.turn, chosen.block, chosen.text = place.thread, turn, place.block, place.text
-    return Opened(shelf, replayer, thread, turn)
+    return SessionView(shelf, replayer, thread, turn)

@@ -8,7 +8,7 @@ import streamlit as st
 from ctxlab.location import thread_name
 from ctxlab.store.queries import Summary
 from ctxlab.text import counted
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.replay.subagents import switch_thread
 from ctxlab.ui.selection import selection
 from ctxlab.ui.widgets import controlled
@@ -30,7 +30,7 @@ def session_box(
     )
 
 
-def session_and_thread(view: Opened) -> None:
+def session_and_thread(view: SessionView) -> None:
     chosen, session = selection(), view.replayer.session
     session_box("Session", view.library.listed(session.id), session.id, chosen.open)
     if len(session.agents) > 1:

@@ -6,12 +6,12 @@ from ctxlab.assembler.policy_files import Data, PolicyError
 from ctxlab.report import html_report
 from ctxlab.report.page import policy_name
 from ctxlab.ui.downloads import download_button
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.selection import selection
 from ctxlab.ui.what_if.trial import trial_of
 
 
-def report_button(view: Opened, shown: Data | None = None) -> None:
+def report_button(view: SessionView, shown: Data | None = None) -> None:
     """Reports the policy that the page has `shown`, else the one that the user chose, else the log."""
     menu = st.popover("Report", icon=":material/share:", key="report", on_change="rerun")
     if not menu.open:

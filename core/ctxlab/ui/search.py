@@ -12,9 +12,9 @@ from ctxlab.store.queries import Summary
 from ctxlab.store.search import Hit, Match, find_matches, read_hits
 from ctxlab.subjects import subject_of_call
 from ctxlab.text import counted
+from ctxlab.ui.block_names import name_of, one_line
 from ctxlab.ui.blocks import snippet_of
 from ctxlab.ui.highlight import show_highlighted
-from ctxlab.ui.labels import name_of, one_line
 from ctxlab.ui.library import Library, library, sample_store
 from ctxlab.ui.links import follow
 from ctxlab.ui.options import keep, recall

@@ -15,10 +15,12 @@ from ctxlab.location import Location
 TEXTS = ("session", "thread", "view", "text", "find", "other")
 NUMBERS = ("turn", "block", "row", "since", "usable")
 UNLISTED = ("page", "options", "linked", "notices")
-MOST_PINS = 4
+MAX_PINS = 4
 MAX_QUOTED = 60
 NOTHING_SELECTED = {"session": ""}
 """What back_button.js puts in place of an empty query, so that Back can return to it."""
+RENAMED_TABS = {"Compare": "Side by side"}
+"""Old names, which bookmarks may still hold."""
 OTHER_PAGES_OPTION = re.compile(r"([A-Z][\w-]*)\.(.+)")
 
 
@@ -120,6 +122,8 @@ class Selection:
         """Reads a URL's query. A parameter that makes no sense is ignored, with a notice."""
         chosen = cls(page=page, linked=dict(query))
         for name, text in query.items():
+            if name in ("view", "Replay.view"):
+                text = RENAMED_TABS.get(text, text)
             if other := OTHER_PAGES_OPTION.fullmatch(name):
                 chosen.options.setdefault(other[1], {})[other[2]] = text
             elif name not in cls.__dataclass_fields__:
@@ -140,7 +144,7 @@ def _parsed(name: str, text: str) -> Any:
         return None if None in blocks else blocks
     if name == "pins":
         pins = decoded(text, list[dict[str, Any]])
-        return pins if pins and len(pins) <= MOST_PINS else None
+        return pins if pins and len(pins) <= MAX_PINS else None
     if name == "policy":
         # Only a preset's name or the policy itself: a link must not make us open a file.
         return preset_data().get(text, decoded(text, dict))

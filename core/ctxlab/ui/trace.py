@@ -11,9 +11,9 @@ from ctxlab.palette import ALERT, NEUTRAL, SERIES
 from ctxlab.replay.results import ThreadResult
 from ctxlab.search import Search
 from ctxlab.text import counted, percent
+from ctxlab.ui.block_names import name_of
 from ctxlab.ui.blocks import show_excerpt
 from ctxlab.ui.chart import Figure, show_chart, whole_ticks
-from ctxlab.ui.labels import name_of
 from ctxlab.ui.library import library
 from ctxlab.ui.links import at_turn, follow, landing, link_button
 from ctxlab.ui.rows import choice_table

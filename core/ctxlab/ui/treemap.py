@@ -11,8 +11,8 @@ from ctxlab.model import Component, Thread
 from ctxlab.palette import COLOURS, NAMES
 from ctxlab.subjects import short_paths, subject_of
 from ctxlab.text import counted, size
+from ctxlab.ui.block_names import KINDS, name_of, preview, topic_of
 from ctxlab.ui.chart import Figure, label, show_chart
-from ctxlab.ui.labels import KINDS, name_of, preview, topic_of
 from ctxlab.ui.widgets import kept
 
 MAX_BLOCKS = 120

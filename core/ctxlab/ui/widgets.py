@@ -67,7 +67,7 @@ def table(
     rows: Sequence[Mapping[str, Any]],
     key: str = "",
     on_pick: Callable[[int], object] | None = None,
-    most_rows: int = 12,
+    max_rows: int = 12,
     row_height: int = ROW_HEIGHT,
     **columns: Any,
 ) -> None:
@@ -85,7 +85,7 @@ def table(
         hide_index=True,
         column_config=columns,
         row_height=row_height,
-        height=min(len(rows), most_rows) * row_height + 36,
+        height=min(len(rows), max_rows) * row_height + 36,
         placeholder="",
         **clicks,
     )

@@ -10,8 +10,8 @@ from ctxlab.model import Block
 from ctxlab.palette import NAMES
 from ctxlab.replay.results import ThreadResult
 from ctxlab.search import Search
+from ctxlab.ui.block_names import one_line, title_of
 from ctxlab.ui.blocks import block_table, chosen_block, show_block
-from ctxlab.ui.labels import one_line, title_of
 from ctxlab.ui.links import at_turn, landing, link_button
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import quoted

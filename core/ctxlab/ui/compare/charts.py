@@ -13,8 +13,8 @@ from ctxlab.compare.results import Group, Reading
 from ctxlab.palette import NEUTRAL, SERIES
 from ctxlab.store.queries import Summary
 from ctxlab.text import signed
+from ctxlab.ui.block_names import one_line
 from ctxlab.ui.chart import Figure, label, show_chart
-from ctxlab.ui.labels import one_line
 from ctxlab.ui.search import open_session
 
 HEIGHT = 250

@@ -7,7 +7,7 @@ import streamlit as st
 
 from ctxlab.compare.groups import Grouping, grouped, keys_to_compare
 from ctxlab.errors import CtxlabError
-from ctxlab.ui.filters import filter_menu
+from ctxlab.ui.filter_menu import filter_menu
 from ctxlab.ui.library import Library
 from ctxlab.ui.options import keep, recall
 from ctxlab.ui.prices import prices_button

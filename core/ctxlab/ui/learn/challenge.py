@@ -9,7 +9,7 @@ from ctxlab.text import money, size
 from ctxlab.ui.chart import show_chart
 from ctxlab.ui.learn.charts import figure_of
 from ctxlab.ui.learn.lesson import open_button
-from ctxlab.ui.library import Library, Opened
+from ctxlab.ui.library import Library, SessionView
 from ctxlab.ui.selection import compact, decoded, selection
 from ctxlab.ui.text import figures, headline, quoted
 from ctxlab.ui.what_if.editor import policy_editor
@@ -20,7 +20,7 @@ def show_challenge(shelf: Library) -> None:
     replayer = shelf.replayer(challenge.SAMPLE)
     sizes = replayer.session.main.prompt_sizes()
     # The form shows each budget's use on the open turn, and the goal is about the fullest.
-    view = Opened(shelf, replayer, replayer.session.main, sizes.index(max(sizes)) + 1)
+    view = SessionView(shelf, replayer, replayer.session.main, sizes.index(max(sizes)) + 1)
     data, trial = _attempt(), None
     headline(
         f"Bring the coding sample under {size(challenge.PEAK)} tokens and {money(challenge.PRICE)}, and miss "

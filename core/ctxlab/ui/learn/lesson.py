@@ -7,8 +7,8 @@ import streamlit as st
 from ctxlab.learn.lesson import Control, Lesson, Link, Scene, UnsuitableSession
 from ctxlab.learn.published import Published
 from ctxlab.text import size
+from ctxlab.ui.block_names import one_line
 from ctxlab.ui.chart import show_chart
-from ctxlab.ui.labels import one_line
 from ctxlab.ui.learn.charts import figure_of
 from ctxlab.ui.learn.course import is_presenting
 from ctxlab.ui.library import Library

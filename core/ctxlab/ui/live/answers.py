@@ -14,8 +14,8 @@ from ctxlab.live.windows import Arm, Windows
 from ctxlab.model import Block, Thread
 from ctxlab.names import tool_name
 from ctxlab.text import size
+from ctxlab.ui.block_names import name_of, one_line
 from ctxlab.ui.blocks import show_content
-from ctxlab.ui.labels import name_of, one_line
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.status import arriving
 from ctxlab.ui.selection import selection
@@ -169,4 +169,4 @@ def _argument_table(logged: Sequence[Block], shown: Mapping[str, Attempt]) -> No
     ]
     if rows:
         wide = st.column_config.TextColumn(width=250)
-        table(rows, most_rows=8, Logged=wide, Rerun=wide)
+        table(rows, max_rows=8, Logged=wide, Rerun=wide)

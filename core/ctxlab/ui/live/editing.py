@@ -12,8 +12,8 @@ from ctxlab.assembler.summaries import text_of
 from ctxlab.assembler.window import Entry
 from ctxlab.errors import CtxlabError
 from ctxlab.live.windows import HandEdits, Windows, parse_tools
-from ctxlab.ui.blocks import MOST_CHARACTERS, block_table
-from ctxlab.ui.labels import name_of
+from ctxlab.ui.block_names import name_of
+from ctxlab.ui.blocks import MAX_CHARACTERS, block_table
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import quoted
@@ -112,7 +112,7 @@ def _editor(entries: Sequence[Entry], edits: HandEdits, save: Callable[[HandEdit
         st.button(
             "Undo all", type="tertiary", disabled=edits == HandEdits(), on_click=save, args=(HandEdits(),)
         )
-    if block.kind in ("image", "thinking") or len(original) > MOST_CHARACTERS:
+    if block.kind in ("image", "thinking") or len(original) > MAX_CHARACTERS:
         st.caption("Images, thinking and very long blocks can only be switched off.")
     else:
         text = edits.texts.get(block.id, original)

@@ -12,7 +12,7 @@ from ctxlab.live.runs import LiveRun
 from ctxlab.palette import COLOURS, NEUTRAL
 from ctxlab.text import counted
 from ctxlab.ui.chart import Figure, show_chart
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.live.sending import request_section, send_button
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.status import run_to_show, show_status, watched
@@ -28,7 +28,7 @@ METHOD = (
 )
 
 
-def show_playbook(view: Opened, setup: Setup) -> None:
+def show_playbook(view: SessionView, setup: Setup) -> None:
     runs = [run for run in setup.runs_of(PlaybookSettings) if run.settings.thread == view.thread.id]
     run, saved, top = run_to_show(runs), setup.preferences, st.container()
     turns = len(view.thread.turns) - len(view.thread.abandoned())

@@ -25,7 +25,7 @@ from ctxlab.live.runs import LiveRun, page_runs
 from ctxlab.prices import Prices, Pricing
 from ctxlab.prices.notes import ModelUse, price_notes
 from ctxlab.store import Store
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.live.state import Preferences, tab_memory
 from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.selection import preset_data, preset_of, selection
@@ -43,7 +43,7 @@ AUTOMATIC = "Automatic"
 class Setup:
     """What every tab needs: the sidebar's choices, and the stored runs."""
 
-    view: Opened
+    view: SessionView
     preferences: Preferences
     runs: list[LiveRun]
     """This session's, and any other's that is under way. The newest first."""
@@ -77,7 +77,7 @@ class Setup:
         ]
 
 
-def setup_form(view: Opened, data: Data) -> Setup:
+def setup_form(view: SessionView, data: Data) -> Setup:
     store, session_id = summary_store(view), view.replayer.session.id
     saved = Preferences.load(store, session_id)
     _policy_box(data)

@@ -8,10 +8,10 @@ from ctxlab.jobs import find_job, local_job
 from ctxlab.live.describing import kept_so_far, possibly_billed, run_problem, spent
 from ctxlab.live.runs import LiveRun
 from ctxlab.store.jobs import JobRecord
-from ctxlab.ui.jobs import POLL_SECONDS, show_job_progress
 from ctxlab.ui.live.sending import resume_button
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.state import tab_memory
+from ctxlab.ui.progress import POLL_SECONDS, show_job_progress
 from ctxlab.ui.text import quoted
 
 LATEST_CHARACTERS = 3_000

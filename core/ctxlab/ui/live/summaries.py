@@ -15,7 +15,7 @@ from ctxlab.live.summaries import Summarising, SummaryFold, SummarySettings, fol
 from ctxlab.model import Usage
 from ctxlab.store.summaries import StoredSummary, forget_summaries, save_summaries
 from ctxlab.text import counted, money, size
-from ctxlab.ui.labels import one_line
+from ctxlab.ui.block_names import one_line
 from ctxlab.ui.live.sending import request_section, send_button
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.status import arriving, show_status, watched

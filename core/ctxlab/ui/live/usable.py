@@ -13,9 +13,9 @@ from ctxlab.live.probes import DESIGNS, MAX_DISTRACTORS, Design, Probe, Probing,
 from ctxlab.live.runs import LiveRun
 from ctxlab.live.usable import DEFAULT_ACCURACY, finding, score, usable_window
 from ctxlab.text import counted, size
+from ctxlab.ui.block_names import one_line
 from ctxlab.ui.chart import show_chart
-from ctxlab.ui.labels import one_line
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.live.heat_map import by_depth, by_distractors, heat_map
 from ctxlab.ui.live.sending import request_section, send_button
 from ctxlab.ui.live.setup import Setup
@@ -52,7 +52,7 @@ DEPTHS = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
 FEW_TRIALS = 20
 
 
-def show_usable(view: Opened, setup: Setup, data: Data) -> None:
+def show_usable(view: SessionView, setup: Setup, data: Data) -> None:
     asked = selection().here.get("probe")
     design: Design = next((name for name in DESIGNS if name == asked), "facts")
     runs = [
@@ -89,7 +89,7 @@ def show_usable(view: Opened, setup: Setup, data: Data) -> None:
 
 
 @st.cache_resource(max_entries=2, show_spinner="Measuring the session's text")
-def _haystack(_view: Opened, session: str, model: str) -> Haystack:
+def _haystack(_view: SessionView, session: str, model: str) -> Haystack:
     return Haystack.of(_view.replayer.session, model)
 
 
@@ -136,7 +136,9 @@ def _show_maps(probe: Probe, run: LiveRun | None) -> None:
         st.markdown("Focused: **{} of {}** right. Full history: **{} of {}**.".format(*focused, *full))
 
 
-def _offer(view: Opened, probe: Probe, results: Sequence[ScoredTrial], accuracy: float, data: Data) -> None:
+def _offer(
+    view: SessionView, probe: Probe, results: Sequence[ScoredTrial], accuracy: float, data: Data
+) -> None:
     if not (usable := usable_window(probe, results, accuracy)):
         return
     chosen, budgeted, refusal = selection(), with_setting(data, "budget.total", usable.tokens), ""

@@ -4,7 +4,7 @@ import streamlit as st
 
 from ctxlab.palette import NAMES
 from ctxlab.text import counted, money, percent, size
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.replay.rewrites import rewrites_of
 from ctxlab.ui.text import figures, headline, md, quoted
@@ -18,7 +18,7 @@ WHOSE_PRICES = {"assumed": "assumed", "log": "the log's", "user": "your", "table
 """By the source of the prices, the least certain first."""
 
 
-def show_answer(view: Opened) -> None:
+def show_answer(view: SessionView) -> None:
     session, turns = view.replayer.session, view.result.turns
     is_main = view.thread is session.main
     totals = view.replayer.baseline.totals if is_main else view.result.totals
@@ -81,7 +81,7 @@ def show_answer(view: Opened) -> None:
         st.caption(md(" ".join(notes)))
 
 
-def _whose_prices(view: Opened) -> str:
+def _whose_prices(view: SessionView) -> str:
     pricings = (view.replayer.prices.pricing(model, None) for model in view.summary.models or [""])
     sources = {pricing.source for pricing in pricings if pricing}
     return next((whose for source, whose in WHOSE_PRICES.items() if source in sources), "list")

@@ -7,14 +7,14 @@ import streamlit as st
 from ctxlab.assembler.window import Entry
 from ctxlab.replay.results import TurnResult
 from ctxlab.text import counted, size
+from ctxlab.ui.block_names import reason_for
 from ctxlab.ui.blocks import block_browser
-from ctxlab.ui.labels import reason_for
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.selection import selection
 from ctxlab.ui.widgets import controlled
 
 
-def show_changes(view: Opened) -> None:
+def show_changes(view: SessionView) -> None:
     chosen, result = selection(), view.result
     parent = view.thread.turn(view.turn).parent
     since = chosen.since if chosen.since in range(1, len(result.turns) + 1) else None

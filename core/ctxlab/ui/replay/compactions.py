@@ -7,14 +7,14 @@ import streamlit as st
 from ctxlab.replay.compactions import LoggedCompaction, logged_compactions
 from ctxlab.text import counted, size
 from ctxlab.ui.blocks import block_browser, show_block
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.links import at_turn, follow
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import figures
 from ctxlab.ui.widgets import controlled, kept, table
 
 
-def show_compactions(view: Opened) -> None:
+def show_compactions(view: SessionView) -> None:
     found = {event.turn: event for event in _compactions(view, view.key)}
     if not found:
         st.caption("The log holds nothing of what the agent compacted.")
@@ -53,15 +53,15 @@ def show_compactions(view: Opened) -> None:
 
 
 @st.cache_resource(max_entries=4, show_spinner="Reading the compactions")
-def _compactions(_view: Opened, key: str) -> Sequence[LoggedCompaction]:
+def _compactions(_view: SessionView, key: str) -> Sequence[LoggedCompaction]:
     return logged_compactions(_view.replayer, _view.thread.id)
 
 
-def _has_summary(view: Opened, compaction: LoggedCompaction) -> bool:
+def _has_summary(view: SessionView, compaction: LoggedCompaction) -> bool:
     return any(view.thread.blocks[at].text for at in compaction.summary)
 
 
-def _kept(view: Opened, compaction: LoggedCompaction) -> None:
+def _kept(view: SessionView, compaction: LoggedCompaction) -> None:
     absent = "lost" if _has_summary(view, compaction) else "unknown"
     fates = [(value, absent) for value in compaction.lost_values]
     fates += [(value, "kept") for value in compaction.kept_values]
@@ -93,12 +93,12 @@ def _kept(view: Opened, compaction: LoggedCompaction) -> None:
             st.caption("The log does not hold the summary.")
 
 
-def _went_in(view: Opened, compaction: LoggedCompaction) -> None:
+def _went_in(view: SessionView, compaction: LoggedCompaction) -> None:
     blocks = [view.thread.blocks[at] for at in compaction.removed]
     block_browser(view.thread, sorted(blocks, key=lambda block: -block.tokens), f"went-in-{compaction.turn}")
 
 
-def _read_again(view: Opened, compaction: LoggedCompaction) -> None:
+def _read_again(view: SessionView, compaction: LoggedCompaction) -> None:
     if not compaction.rereads:
         st.caption("The agent read nothing again that this compaction removed.")
         return

@@ -10,7 +10,7 @@ from ctxlab.audit.findings import Occurrence
 from ctxlab.location import Location
 from ctxlab.replay.results import total
 from ctxlab.text import counted, money, size
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.links import at_turn, follow, link_button
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import md
@@ -24,18 +24,18 @@ STATUSES = {
 }
 
 
-def audit_of(view: Opened) -> Audit:
+def audit_of(view: SessionView) -> Audit:
     chosen = selection()
     wrong = tuple(block for block in chosen.wrong if 0 <= block < len(view.thread.blocks))
     return _audited(view, view.key, chosen.usable if (chosen.usable or 0) > 0 else None, wrong)
 
 
 @st.cache_resource(max_entries=8, show_spinner="Looking for faults, and trying fixes")
-def _audited(_view: Opened, key: str, usable: int | None, wrong: tuple[int, ...]) -> Audit:
+def _audited(_view: SessionView, key: str, usable: int | None, wrong: tuple[int, ...]) -> Audit:
     return audit(_view.replayer, _view.thread.id, usable_window=usable, wrong=wrong)
 
 
-def show_findings(view: Opened) -> None:
+def show_findings(view: SessionView) -> None:
     found = audit_of(view)
     st.markdown(md(_scope(view).format(found.bill)))
     if found.unchecked:
@@ -56,7 +56,7 @@ def show_findings(view: Opened) -> None:
         )
 
 
-def _scope(view: Opened) -> str:
+def _scope(view: SessionView) -> str:
     """Findings are for one thread, while the headline adds up all of them."""
     whole = view.replayer.baseline
     if view.thread.role != "main" or whole.totals.turns == view.result.totals.turns:
@@ -168,7 +168,7 @@ def _evidence(finding: Finding, key: str) -> None:
             st.caption(md(f"Tried, and no saving: {fix.label}. {fix.effect}"))
 
 
-def show_checklist(view: Opened) -> None:
+def show_checklist(view: SessionView) -> None:
     found = audit_of(view)
     for practice in found.checklist:
         row = st.container(horizontal=True, wrap=False, vertical_alignment="center")

@@ -8,14 +8,14 @@ from ctxlab.importer import refresh
 from ctxlab.location import thread_of
 from ctxlab.store import Store
 from ctxlab.ui.dialogs import is_dialog_open
-from ctxlab.ui.library import Opened, library
+from ctxlab.ui.library import SessionView, library
 from ctxlab.ui.selection import selection
 from ctxlab.ui.widgets import kept
 
 INTERVAL_SECONDS = 2
 
 
-def follow_switch(view: Opened) -> None:
+def follow_switch(view: SessionView) -> None:
     store, session_id = view.library.store, view.replayer.session.id
     if not store or session_id not in view.library.own:
         return
@@ -30,7 +30,7 @@ def _source_paths(_store: Store, key: str, session_id: str) -> list[Path]:
     return _store.source_paths(session_id)
 
 
-def _watch(store: Store, view: Opened) -> None:
+def _watch(store: Store, view: SessionView) -> None:
     """Imports what is new, and redraws. The cursor moves with the log only if it was on the last turn."""
     session_id, is_page_run = view.replayer.session.id, True
 

@@ -8,24 +8,24 @@ from ctxlab.audit.block_costs import Lifetime
 from ctxlab.audit.tracing import lifetimes
 from ctxlab.palette import COLOURS
 from ctxlab.text import counted, money, percent, size
+from ctxlab.ui.block_names import name_of, preview
 from ctxlab.ui.blocks import block_browser
 from ctxlab.ui.chart import Figure, label, show_chart, whole_ticks
-from ctxlab.ui.labels import name_of, preview
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import md
 from ctxlab.ui.widgets import dollars_column, turn_column
 
-MOST_DRAWN = 60
-MOST_LISTED = 500
+MAX_DRAWN = 60
+MAX_LISTED = 500
 
 
-def show_lifetimes(view: Opened) -> None:
+def show_lifetimes(view: SessionView) -> None:
     stays = _costliest_first(view, view.key)
     if not stays:
         st.caption("This thread's windows are empty.")
         return
-    drawn, listed = stays[:MOST_DRAWN], stays[:MOST_LISTED]
+    drawn, listed = stays[:MAX_DRAWN], stays[:MAX_LISTED]
     share = sum(stay.token_turns for stay in drawn) / max(1, sum(stay.token_turns for stay in stays))
     st.markdown(
         md(
@@ -43,12 +43,12 @@ def show_lifetimes(view: Opened) -> None:
 
 
 @st.cache_resource(max_entries=4, show_spinner="Pricing each block")
-def _costliest_first(_view: Opened, key: str) -> list[Lifetime]:
+def _costliest_first(_view: SessionView, key: str) -> list[Lifetime]:
     stays = lifetimes(_view.result, _view.replayer.prices)
     return sorted(stays, key=lambda stay: (-(stay.cost_usd or 0), -stay.token_turns))
 
 
-def _bars(view: Opened, stays: Sequence[Lifetime]) -> Figure:
+def _bars(view: SessionView, stays: Sequence[Lifetime]) -> Figure:
     """Stacked in order of entry, so that a bar's area is its tokens over all turns."""
     stays, end = sorted(stays, key=lambda bar: (bar.entered, bar.block)), len(view.thread.turns) + 1
     middles, height = [], 0

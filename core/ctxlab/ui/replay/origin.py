@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.text import quoted
 
 
-def show_origin(view: Opened) -> None:
+def show_origin(view: SessionView) -> None:
     summary, facts = view.summary, []
     if summary.proxied:
         whose = f" from {summary.agent_name}" if summary.agent else ""

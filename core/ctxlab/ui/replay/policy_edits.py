@@ -8,10 +8,10 @@ from ctxlab.explain import recordings
 from ctxlab.model import Thread
 from ctxlab.palette import COLOURS
 from ctxlab.replay.recorded import Comparison, Cut, RealMiss, TurnSizes, compare_windows
+from ctxlab.ui.block_names import title_of
 from ctxlab.ui.blocks import show_content
 from ctxlab.ui.chart import Figure, show_chart
-from ctxlab.ui.labels import title_of
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.links import at_turn, link_button
 from ctxlab.ui.rows import choice_table
 from ctxlab.ui.selection import selection
@@ -21,7 +21,7 @@ from ctxlab.ui.widgets import sub_views, tokens_column, turn_column
 TEXT_HEIGHT = 320
 
 
-def show_policy_edits(view: Opened) -> None:
+def show_policy_edits(view: SessionView) -> None:
     if not (comparison := _comparison(view, view.key)):
         return
     st.markdown(f"**{md(recordings.summary(comparison))}**")
@@ -36,7 +36,7 @@ def show_policy_edits(view: Opened) -> None:
 
 
 @st.cache_resource(max_entries=4, show_spinner="Comparing the windows")
-def _comparison(_view: Opened, key: str) -> Comparison | None:
+def _comparison(_view: SessionView, key: str) -> Comparison | None:
     return compare_windows(_view.thread)
 
 
@@ -65,7 +65,7 @@ def _sizes(sizes: Sequence[TurnSizes], open_turn: int) -> Figure:
     }
 
 
-def _show_misses(view: Opened, misses: Sequence[RealMiss]) -> None:
+def _show_misses(view: SessionView, misses: Sequence[RealMiss]) -> None:
     rows = [
         {
             "Turn": miss.turn,

@@ -9,7 +9,7 @@ from ctxlab.audit.findings import Difference
 from ctxlab.audit.rewrites import by_cause
 from ctxlab.location import Location
 from ctxlab.text import counted, money, size
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.links import at_turn, landing, link_button
 from ctxlab.ui.rows import marked_table
 from ctxlab.ui.selection import selection
@@ -25,16 +25,16 @@ BASES = {
 }
 
 
-def rewrites_of(view: Opened) -> Sequence[CacheRewrite]:
+def rewrites_of(view: SessionView) -> Sequence[CacheRewrite]:
     return _rewrites(view, view.key)
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
-def _rewrites(_view: Opened, key: str) -> Sequence[CacheRewrite]:
+def _rewrites(_view: SessionView, key: str) -> Sequence[CacheRewrite]:
     return cache_rewrites(_view.replayer, _view.thread.id)
 
 
-def show_rewrites(view: Opened) -> None:
+def show_rewrites(view: SessionView) -> None:
     rewrites = rewrites_of(view)
     with st.container(gap="xxsmall"):
         for total in by_cause(rewrites):
@@ -64,7 +64,7 @@ def show_rewrites(view: Opened) -> None:
         _show_rewrite(view, rewrites[nearest])
 
 
-def _show_rewrite(view: Opened, rewrite: CacheRewrite) -> None:
+def _show_rewrite(view: SessionView, rewrite: CacheRewrite) -> None:
     st.markdown(f"**Turn {rewrite.turn:,}.** {md(rewrite.note)}.")
     if rewrite.stated_reason:
         st.text(f"The provider's stated reason: {rewrite.stated_reason}")
@@ -79,6 +79,6 @@ def _show_rewrite(view: Opened, rewrite: CacheRewrite) -> None:
     link_button("Show the changes", place, "Changes")
 
 
-def difference_at(view: Opened, turn: int, difference: Difference) -> Location:
+def difference_at(view: SessionView, turn: int, difference: Difference) -> Location:
     """Returns the location of the text at which a prompt first differs from the one before."""
     return at_turn(view.result, turn, difference.block, (difference.after or difference.before).strip("…"))

@@ -6,14 +6,14 @@ from ctxlab.audit.startup import KIND_NAMES, METHOD, StartupItem, startup_items,
 from ctxlab.subjects import short_paths
 from ctxlab.text import counted
 from ctxlab.ui.blocks import show_content
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.links import landing
 from ctxlab.ui.rows import choice_table
 from ctxlab.ui.text import md
 from ctxlab.ui.widgets import tokens_column, turn_column
 
 
-def show_startup(view: Opened) -> None:
+def show_startup(view: SessionView) -> None:
     items = _items(view, view.key)
     if not items:
         st.caption("This thread's prompts held nothing but the conversation.")
@@ -42,7 +42,7 @@ def show_startup(view: Opened) -> None:
         _show_text(view, items[row])
 
 
-def _show_text(view: Opened, item: StartupItem) -> None:
+def _show_text(view: SessionView, item: StartupItem) -> None:
     """The blocks that held the item when it first entered."""
     blocks = [block for block in view.thread.window(item.turn) if block.id in item.blocks]
     name = item.shown_name or KIND_NAMES[item.kind]
@@ -53,5 +53,5 @@ def _show_text(view: Opened, item: StartupItem) -> None:
 
 
 @st.cache_resource(max_entries=4, show_spinner="Pricing the start-up overhead")
-def _items(_view: Opened, key: str) -> list[StartupItem]:
+def _items(_view: SessionView, key: str) -> list[StartupItem]:
     return startup_items(_view.replayer, _view.thread)

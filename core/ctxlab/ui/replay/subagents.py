@@ -8,10 +8,10 @@ from ctxlab.audit.lanes import Lane, lanes
 from ctxlab.location import Location, thread_of
 from ctxlab.palette import SERIES
 from ctxlab.text import counted, money, size
+from ctxlab.ui.block_names import one_line
 from ctxlab.ui.blocks import show_block
 from ctxlab.ui.chart import Figure, label, show_chart, whole_ticks
-from ctxlab.ui.labels import one_line
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.links import follow, link_button
 from ctxlab.ui.options import keep
 from ctxlab.ui.rows import kept_row, marked_table
@@ -22,7 +22,7 @@ MAX_DRAWN = 40
 LANE_HEIGHT = 34
 
 
-def show_subagents(view: Opened) -> None:
+def show_subagents(view: SessionView) -> None:
     """The open lane is the sub-agent that is being replayed. In the main thread, it is the one last open."""
     found = _lanes(view, view.session_key)
     ids = [lane.thread for lane in found]
@@ -70,7 +70,7 @@ def show_subagents(view: Opened) -> None:
         _show_lane(view, found[row])
 
 
-def _show_lane(view: Opened, lane: Lane) -> None:
+def _show_lane(view: SessionView, lane: Lane) -> None:
     session = view.replayer.session
     parent = thread_of(session, lane.parent)
     st.text(lane.title or lane.thread)
@@ -90,7 +90,7 @@ def _show_lane(view: Opened, lane: Lane) -> None:
         show_block(parent, parent.blocks[lane.returned_block], height=260)
 
 
-def switch_thread(view: Opened, thread_id: str) -> None:
+def switch_thread(view: SessionView, thread_id: str) -> None:
     """Opens a thread. One that launched the open thread, itself or through others, opens at that launch."""
     by_thread = {lane.thread: lane for lane in _lanes(view, view.session_key)}
     lane = by_thread.pop(view.thread.id, None)
@@ -102,16 +102,16 @@ def switch_thread(view: Opened, thread_id: str) -> None:
         selection().open(view.replayer.session.id, thread_id)
 
 
-def _launch(view: Opened, lane: Lane) -> Location:
+def _launch(view: SessionView, lane: Lane) -> Location:
     return Location(view.replayer.session.id, lane.parent, lane.launched_turn, lane.launch_block)
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
-def _lanes(_view: Opened, session: str) -> list[Lane]:
+def _lanes(_view: SessionView, session: str) -> list[Lane]:
     return lanes(_view.replayer)
 
 
-def _chart(view: Opened, found: Sequence[Lane], opened: int) -> Figure:
+def _chart(view: SessionView, found: Sequence[Lane], opened: int) -> Figure:
     """Draws each sub-agent's own window over its turns, on one scale. The `opened` row stands out."""
     peak = max(1, *(child.peak_prompt_tokens for child in found))
     traces, notes = [], []

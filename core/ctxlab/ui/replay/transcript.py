@@ -6,9 +6,9 @@ import streamlit as st
 
 from ctxlab.model import Block, Thread, Turn
 from ctxlab.text import size
+from ctxlab.ui.block_names import name_of, one_line
 from ctxlab.ui.blocks import linked_text, show_content
-from ctxlab.ui.labels import name_of, one_line
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.links import at_turn, follow, landing, link_button
 from ctxlab.ui.selection import selection
 
@@ -26,7 +26,7 @@ ICONS = {
 BACKGROUND = ("system", "tool_schema", "overhead", "earlier", "residual")
 
 
-def show_transcript(view: Opened) -> None:
+def show_transcript(view: SessionView) -> None:
     thread = view.thread
     requests = [block for block in thread.window(view.turn) if block.kind == "user"]
     if requests and requests[-1].id not in thread.turn(view.turn).entered:
@@ -57,7 +57,7 @@ def _arrivals(thread: Thread, turn: Turn) -> list[Block]:
     return [block for block in blocks if block.kind not in BACKGROUND and block.replaces is None]
 
 
-def _show_blocks(view: Opened, turn: Turn, blocks: Sequence[Block], rest: str) -> None:
+def _show_blocks(view: SessionView, turn: Turn, blocks: Sequence[Block], rest: str) -> None:
     """Shows the first few blocks, and the chosen one wherever it is."""
     chosen = selection()
     shown = [block for at, block in enumerate(blocks) if at < MAX_BLOCKS or block.id == chosen.block]
@@ -71,7 +71,7 @@ def _show_blocks(view: Opened, turn: Turn, blocks: Sequence[Block], rest: str) -
         st.caption(f"{len(blocks) - len(shown):,} more blocks {rest}.")
 
 
-def _show(view: Opened, turn: Turn, block: Block) -> None:
+def _show(view: SessionView, turn: Turn, block: Block) -> None:
     if not (block.text.strip() or block.media or block.kind == "tool_result"):
         return
     with st.container(horizontal=True, wrap=False):

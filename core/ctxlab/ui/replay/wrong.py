@@ -5,14 +5,14 @@ import streamlit as st
 from ctxlab.audit.tracing import spread
 from ctxlab.model import Block
 from ctxlab.text import counted
-from ctxlab.ui.labels import name_of
-from ctxlab.ui.library import Opened
+from ctxlab.ui.block_names import name_of
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.links import at_turn, follow
 from ctxlab.ui.selection import selection
 from ctxlab.ui.widgets import controlled, table, turn_column
 
 
-def wrong_switch(view: Opened, block: Block) -> None:
+def wrong_switch(view: SessionView, block: Block) -> None:
     chosen = selection()
 
     def mark(is_wrong: bool) -> None:

@@ -13,7 +13,7 @@ from ctxlab.jobs import Job, StoppedError, local_job
 from ctxlab.store import Store
 from ctxlab.store.database import is_importing
 from ctxlab.store.jobs import JobRecord, delete_job, load_jobs
-from ctxlab.ui.jobs import show_job_progress
+from ctxlab.ui.progress import show_job_progress
 from ctxlab.ui.text import quoted
 
 FOLLOWED = "import-job"

@@ -103,7 +103,7 @@ def show_last_import() -> None:
             for problem in report.problems:
                 quoted(f"{problem.path}: {problem.reason}", "warning")
         elif report.problems:
-            table([{"Cause": fault.reason, "File": fault.path} for fault in report.problems], most_rows=6)
+            table([{"Cause": fault.reason, "File": fault.path} for fault in report.problems], max_rows=6)
         if report.unknown_records:
             kinds = ", ".join(f"{name} ({count:,})" for name, count in report.unknown_records.most_common(10))
             quoted(f"Records of unknown types were passed over: {kinds}")

@@ -9,7 +9,7 @@ from ctxlab.audit.overview import Overview, SharedFinding, SharedFix, WorstSessi
 from ctxlab.location import Location
 from ctxlab.store.queries import Summary
 from ctxlab.text import counted
-from ctxlab.ui.labels import one_line
+from ctxlab.ui.block_names import one_line
 from ctxlab.ui.replay.findings import CONCERNS
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import md

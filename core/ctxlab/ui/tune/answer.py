@@ -20,50 +20,50 @@ RULE_HELP = {"prune": wording.PRUNING, "thin": wording.THINNING}
 LANGUAGES = {".toml": "toml", ".json": "json", ".py": "python"}
 
 
-def sentence(choices: Choices, findings: SearchResult | None, is_complete: bool, is_running: bool) -> str:
-    if findings and is_complete:
-        return wording.verdict(findings)
-    if findings and findings.best and findings.best != findings.baseline:
-        return f"The best so far is {wording.outcome(findings.figures(findings.best))}."
+def sentence(choices: Choices, result: SearchResult | None, is_complete: bool, is_running: bool) -> str:
+    if result and is_complete:
+        return wording.verdict(result)
+    if result and result.best and result.best != result.baseline:
+        return f"The best so far is {wording.outcome(result.figures(result.best))}."
     goal = f"the best policy for {counted(len(choices.sessions), 'session')}"
     return f"Looking for {goal}." if is_running else f"The search for {goal} has not finished."
 
 
-def show_answer(choices: Choices, findings: SearchResult, is_complete: bool) -> None:
+def show_answer(choices: Choices, result: SearchResult, is_complete: bool) -> None:
     # A fixed number of elements, so that the chart below keeps its place and is redrawn, not rebuilt.
     with st.container(gap="xsmall"):
         if not choices.shelf.own:
             quoted("These are the scripted samples. Import your own sessions to tune on them.")
-        price_notes = findings.cohort.price_notes
-        for caution in wording.cautions(findings) if is_complete else ():
+        price_notes = result.cohort.price_notes
+        for caution in wording.cautions(result) if is_complete else ():
             if all(caution != note.text for note in price_notes):
                 quoted(caution, "warning")
-        _figures(findings, is_complete)
-        st.caption(md(f"{wording.break_even(findings)} {wording.check(findings)}" * is_complete))
+        _figures(result, is_complete)
+        st.caption(md(f"{wording.break_even(result)} {wording.check(result)}" * is_complete))
         show_price_notes(price_notes)
     chart, card = st.columns([2, 1])
     with chart:
-        show_frontier(findings, CHART_HEIGHT)
+        show_frontier(result, CHART_HEIGHT)
     with card, st.container(border=True, height=CHART_HEIGHT, gap="xsmall"):
-        _export(findings, is_complete)
-    sessions = counted(len(findings.cohort.sessions), "session")
+        _export(result, is_complete)
+    sessions = counted(len(result.cohort.sessions), "session")
     scope = f"Simulated on {sessions}. Click a point to see its sessions."
     with st.container(gap="xsmall"):
         st.caption(md(" ".join([scope, wording.MEASURE, ASSUMPTION])))
-        st.caption("\n".join(f"- {md(note)}" for note in wording.notes(findings)))
+        st.caption("\n".join(f"- {md(note)}" for note in wording.notes(result)))
 
 
-def _figures(findings: SearchResult, is_complete: bool) -> None:
-    if not (chosen := findings.recommended if is_complete else findings.best):
+def _figures(result: SearchResult, is_complete: bool) -> None:
+    if not (chosen := result.recommended if is_complete else result.best):
         return
-    shown = findings.figures(chosen)
-    tuned, was = money(shown.cost_usd, findings.cohort.cost_is_partial), money(shown.baseline_cost_usd)
+    shown = result.figures(chosen)
+    tuned, was = money(shown.cost_usd, result.cohort.cost_is_partial), money(shown.baseline_cost_usd)
     without = shown.cost_change_without_largest
     figures(
         (
             "Total cost, simulated",
             signed(shown.cost_change),
-            f"{tuned} for {was} {'as logged' if findings.baseline == AS_LOGGED else 'at the defaults'}",
+            f"{tuned} for {was} {'as logged' if result.baseline == AS_LOGGED else 'at the defaults'}",
         ),
         (
             "Median session",
@@ -84,13 +84,13 @@ def _figures(findings: SearchResult, is_complete: bool) -> None:
     )
 
 
-def _export(findings: SearchResult, is_complete: bool) -> None:
-    target, chosen, text = findings.plan.target, findings.recommended, findings.export()
+def _export(result: SearchResult, is_complete: bool) -> None:
+    target, chosen, text = result.plan.target, result.recommended, result.export()
     st.markdown(f"**Export: {target.title}**")
     if not is_complete:
         st.caption("The settings appear here when the search has finished.")
     elif not chosen or not text:
-        is_settled = findings.status == "no evidence" or findings.has_nothing_to_tune
+        is_settled = result.status == "no evidence" or result.has_nothing_to_tune
         advice = "" if is_settled else "Or raise a limit, or try another target."
         st.caption(f"Keep your settings as they are. {advice}")
     else:

@@ -14,7 +14,7 @@ from ctxlab.text import counted, money, size
 from ctxlab.tune.figures import Limits
 from ctxlab.tune.results import SearchPlan
 from ctxlab.tune.targets import TARGETS
-from ctxlab.ui.filters import filter_menu
+from ctxlab.ui.filter_menu import filter_menu
 from ctxlab.ui.library import Library
 from ctxlab.ui.options import keep, recall
 from ctxlab.ui.prices import prices_button

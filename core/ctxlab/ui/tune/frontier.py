@@ -22,8 +22,8 @@ LABEL_HEIGHT, LETTER_WIDTH = 0.04, 0.012
 Trace = dict[str, Any]
 
 
-def show_frontier(findings: SearchResult, height: int) -> None:
-    plot = _Plot(findings)
+def show_frontier(result: SearchResult, height: int) -> None:
+    plot = _Plot(result)
     figure = {"data": plot.traces(), "layout": plot.layout()}
     show_chart(
         figure, "frontier", height, partial(open_numbered, [trial.data for trial in plot.clickable], POINT)
@@ -33,27 +33,27 @@ def show_frontier(findings: SearchResult, height: int) -> None:
 class _Plot:
     """Misses are on a square-root scale, which spreads out the first few percent."""
 
-    def __init__(self, findings: SearchResult) -> None:
-        self.findings = findings
-        self.max_missed = max(MAX_MISSED, 2 * findings.plan.limits.miss_rate)
-        self.clickable = list(dict.fromkeys([*findings.presets.values(), *findings.candidates]))
+    def __init__(self, result: SearchResult) -> None:
+        self.result = result
+        self.max_missed = max(MAX_MISSED, 2 * result.plan.limits.miss_rate)
+        self.clickable = list(dict.fromkeys([*result.presets.values(), *result.candidates]))
         self.numbers = {trial: number for number, trial in enumerate(self.clickable)}
-        places = [self.place(trial) for trial in (*self.clickable, *findings.references)]
-        self.right = 1.04 * max(0.25, math.sqrt(findings.plan.limits.miss_rate), *(x for x, _ in places))
+        places = [self.place(trial) for trial in (*self.clickable, *result.references)]
+        self.right = 1.04 * max(0.25, math.sqrt(result.plan.limits.miss_rate), *(x for x, _ in places))
         self.bottom, self.top = min(y for _, y in places) - 0.04, max(y for _, y in places) + 0.06
 
     def place(self, trial: Trial) -> tuple[float, float]:
-        figures = self.findings.figures(trial)
+        figures = self.result.figures(trial)
         return math.sqrt(min(self.max_missed, figures.higher_miss_rate)), min(
             MAX_INCREASE, figures.cost_change
         )
 
     def traces(self) -> list[Trace]:
-        findings = self.findings
-        tried = [trial for trial in findings.candidates if not self._edge(trial)]
+        result = self.result
+        tried = [trial for trial in result.candidates if not self._edge(trial)]
         traces = [self._points("Tried", tried, {"color": NEUTRAL, "size": 5, "opacity": 0.3})]
         for name, colour, symbol in zip(REFERENCES, SERIES[1:], ("square", "x", "cross"), strict=False):
-            trials = [trial for trial in findings.references if trial.reference == name]
+            trials = [trial for trial in result.references if trial.reference == name]
             lines = [
                 f"{name.capitalize()}, at the budget of:<br>{wording.described(trial.data)}"
                 for trial in trials
@@ -63,17 +63,17 @@ class _Plot:
             )
         frontier = self._points(
             "Frontier",
-            [trial for trial in findings.frontier if not self._edge(trial)],
+            [trial for trial in result.frontier if not self._edge(trial)],
             {"color": SERIES[0], "size": 7},
         )
         traces += [frontier | {"mode": "lines+markers", "line": {"width": 2}}, self._presets()]
-        if findings.recommended:
+        if result.recommended:
             star = {"color": SERIES[0], "size": 18, "symbol": "star", "line": {"width": 1, "color": "#fff"}}
-            traces.append(self._points("Tuned", [findings.recommended], star))
+            traces.append(self._points("Tuned", [result.recommended], star))
         return traces
 
     def layout(self) -> dict[str, Any]:
-        limit = math.sqrt(self.findings.plan.limits.miss_rate)
+        limit = math.sqrt(self.result.plan.limits.miss_rate)
         rule = {"type": "line", "layer": "below", "line": {"color": NEUTRAL, "width": 1, "dash": "dot"}}
         return {
             "margin": {"l": 56, "r": 8, "t": 28, "b": 40},
@@ -86,7 +86,7 @@ class _Plot:
                 "ticktext": [f"{100 * rate:g}%" for rate in MISS_TICKS],
             },
             "yaxis": {
-                "title": {"text": f"Cost against {wording.baseline_name(self.findings)}"},
+                "title": {"text": f"Cost against {wording.baseline_name(self.result)}"},
                 "tickformat": "+.0%",
                 "range": [self.bottom, self.top],
             },
@@ -100,7 +100,7 @@ class _Plot:
         }
 
     def _presets(self) -> Trace:
-        presets = self.findings.presets
+        presets = self.result.presets
         marker = {
             "color": SERIES[4],
             "size": 9,
@@ -114,19 +114,19 @@ class _Plot:
 
     def _edge(self, trial: Trial) -> str:
         """The marker of a point that lies beyond an edge."""
-        figures = self.findings.figures(trial)
+        figures = self.result.figures(trial)
         if figures.cost_change > MAX_INCREASE:
             return "triangle-up"
         return "triangle-right" if figures.higher_miss_rate > self.max_missed else ""
 
     def _labels(self) -> Iterator[tuple[str, str]]:
         """Each preset's name and its side. One that would run into something is left to the hover text."""
-        findings = self.findings
-        marked = [*findings.presets.values(), *findings.frontier, *findings.references]
+        result = self.result
+        marked = [*result.presets.values(), *result.frontier, *result.references]
         taken = [(x, x, y) for x, y in map(self.place, marked)]
         height, gap = LABEL_HEIGHT * (self.top - self.bottom), LETTER_WIDTH * self.right
-        for name, trial in findings.presets.items():
-            figures, (x, y) = findings.figures(trial), self.place(trial)
+        for name, trial in result.presets.items():
+            figures, (x, y) = result.figures(trial), self.place(trial)
             beyond = {
                 "triangle-up": f" {1 + figures.cost_change:.1f}×",
                 "triangle-right": f" {percent(figures.higher_miss_rate)}",
@@ -170,6 +170,6 @@ class _Plot:
         }
 
     def _hover(self, trial: Trial, line: str) -> str:
-        it = self.findings.figures(trial)
+        it = self.result.figures(trial)
         facts = f"{wording.outcome(it)}, peak {size(it.peak_prompt_tokens)}"
         return f"<b>{facts}{', infeasible' * bool(it.infeasible_turns)}</b><br>{line.replace('; ', '<br>')}"

@@ -31,8 +31,8 @@ class Point:
     scores: Scores
 
     @classmethod
-    def of(cls, findings: SearchResult, trial: Trial) -> "Point":
-        return cls(trial.data, findings.figures(trial), findings.scores[trial])
+    def of(cls, result: SearchResult, trial: Trial) -> "Point":
+        return cls(trial.data, result.figures(trial), result.scores[trial])
 
 
 def open_point(policy: Data, name: str = POINT) -> None:
@@ -45,36 +45,36 @@ def open_numbered(policies: Sequence[Data], name: str, number: int) -> None:
         open_point(policies[number], name)
 
 
-def show_open_point(findings: SearchResult, name: str, points: Iterable[Point], is_final: bool) -> None:
+def show_open_point(result: SearchResult, name: str, points: Iterable[Point], is_final: bool) -> None:
     """Shows the point that the URL names. Until the points are final, it may yet come."""
     if not (digest := recall(name, "")) or is_dialog_open():
         return
     if point := next((point for point in points if _digest(point.policy) == digest), None):
         show = dialog("This policy, session by session", "large", lambda: keep(name, None))(_show_point)
-        show(findings, point, name == POINT)
+        show(result, point, name == POINT)
     elif is_final:
         selection().reject(name, digest, "is not among the policies tried")
         keep(name, None)
 
 
-def _show_point(findings: SearchResult, point: Point, is_searched: bool) -> None:
+def _show_point(result: SearchResult, point: Point, is_searched: bool) -> None:
     if st.session_state.get("to-what-if"):
         st.rerun()
     st.text(f"{wording.described(point.policy)}.")
-    baseline = findings.baseline if is_searched else AS_LOGGED
+    baseline = result.baseline if is_searched else AS_LOGGED
     against = "the log" if baseline == AS_LOGGED else "the agent's defaults"
     st.text(
         f"Over {counted(len(point.scores), 'session')}, against {against}: {wording.outcome(point.figures)}."
     )
-    session_rows(findings, point, baseline, "point-sessions")
+    session_rows(result, point, baseline, "point-sessions")
     st.caption("Click a row to open that session in What-if, which compares it with its log.")
 
 
 def session_rows(
-    findings: SearchResult, point: Point, baseline: Trial, key: str, held_out: Scores | None = None
+    result: SearchResult, point: Point, baseline: Trial, key: str, held_out: Scores | None = None
 ) -> None:
     """The costliest first. A click opens the row's session and the policy in What-if."""
-    subjects, logged, before = findings.cohort.sessions, findings.scores[AS_LOGGED], findings.scores[baseline]
+    subjects, logged, before = result.cohort.sessions, result.scores[AS_LOGGED], result.scores[baseline]
     order = sorted(range(len(subjects)), key=lambda index: -before[index].cost_usd)
     rows = []
     for index in order:

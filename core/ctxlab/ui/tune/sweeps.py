@@ -25,8 +25,8 @@ from ctxlab.ui.ranking import ask_to_run
 from ctxlab.ui.selection import preset_data, selection
 from ctxlab.ui.text import md, quoted
 from ctxlab.ui.tune.choices import Choices, option
-from ctxlab.ui.tune.jobs import job_for, show_progress
 from ctxlab.ui.tune.points import CELL, Point, open_numbered, show_open_point
+from ctxlab.ui.tune.tuning_job import job_for, show_progress
 from ctxlab.ui.widgets import kept
 
 NOTHING, RECOMMENDATION, LOG = "nothing else", "the recommendation", "log"
@@ -74,7 +74,7 @@ MEASURES = (
 )
 
 
-def show_sweep(choices: Choices, findings: SearchResult, recommended: Data | None) -> None:
+def show_sweep(choices: Choices, searched: SearchResult, recommended: Data | None) -> None:
     suggested = _suggested(choices.sessions.values())
     if "embedder" in (selection().policy or {}):
         suggested["embedder.weight"] = "0.25, 0.5, 0.75, 1"
@@ -109,7 +109,7 @@ def show_sweep(choices: Choices, findings: SearchResult, recommended: Data | Non
         _show_charts(result, limits)
         st.caption(md(" ".join([LEGEND, *result.notes])))
         points = (Point(cell.policy, cell.figures, cell.scores) for cell in result.cells)
-        show_open_point(findings, CELL, points, is_final=True)
+        show_open_point(searched, CELL, points, is_final=True)
 
 
 def _suggested(sessions: Collection[Summary]) -> dict[str, str]:

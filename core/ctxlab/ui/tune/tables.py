@@ -1,4 +1,4 @@
-"""The findings in rows. A click opens a policy's sessions, or a session in What-if."""
+"""The search's result in rows. A click opens a policy's sessions, or a session in What-if."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -34,22 +34,22 @@ COLUMNS = {
 Row = tuple[str, Figures, Trial | None]
 
 
-def show_comparison(findings: SearchResult) -> None:
+def show_comparison(result: SearchResult) -> None:
     rows: list[Row] = []
-    if chosen := findings.recommended:
-        rows.append(("The export", findings.figures(chosen), chosen))
-        beside = (ref for ref in findings.references if ref.policy == chosen.policy)
-        rows += [(f"Reference at its budget: {ref.reference}", findings.figures(ref), None) for ref in beside]
-    if findings.held_out:
-        rows.append((f"Check on held-out {wording.held_out_unit(findings)}", findings.held_out.figures, None))
-    presets = [(name, findings.figures(trial), trial) for name, trial in findings.presets.items()]
+    if chosen := result.recommended:
+        rows.append(("The export", result.figures(chosen), chosen))
+        beside = (ref for ref in result.references if ref.policy == chosen.policy)
+        rows += [(f"Reference at its budget: {ref.reference}", result.figures(ref), None) for ref in beside]
+    if result.held_out:
+        rows.append((f"Check on held-out {wording.held_out_unit(result)}", result.held_out.figures, None))
+    presets = [(name, result.figures(trial), trial) for name, trial in result.presets.items()]
     _policies([*rows, *sorted(presets, key=lambda row: row[1].cost_usd)], "tune-comparison", 200)
     st.caption(wording.REFERENCES)
 
 
-def show_frontier_rows(findings: SearchResult) -> None:
+def show_frontier_rows(result: SearchResult) -> None:
     rows: list[Row] = [
-        (wording.described(trial.data), findings.figures(trial), trial) for trial in findings.frontier
+        (wording.described(trial.data), result.figures(trial), trial) for trial in result.frontier
     ]
     if rows:
         hidden = ("Median", "Worst", "Without largest", "Peak")
@@ -59,9 +59,9 @@ def show_frontier_rows(findings: SearchResult) -> None:
         st.caption("No policy that was tried stays within the peak window.")
 
 
-def show_sessions(findings: SearchResult) -> None:
-    point, unseen = Point.of(findings, findings.recommended or findings.baseline), findings.held_out
-    session_rows(findings, point, findings.baseline, "tune-by-session", unseen.scores if unseen else None)
+def show_sessions(result: SearchResult) -> None:
+    point, unseen = Point.of(result, result.recommended or result.baseline), result.held_out
+    session_rows(result, point, result.baseline, "tune-by-session", unseen.scores if unseen else None)
     if unseen:
         st.caption("Held out: under the policy that was searched for and chosen without that session.")
 

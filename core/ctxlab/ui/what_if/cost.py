@@ -10,7 +10,7 @@ from ctxlab.prices import Prices
 from ctxlab.replay.fidelity import Fidelity, fidelity
 from ctxlab.replay.results import Outcome
 from ctxlab.text import counted, money, percent
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.text import figures, md
 from ctxlab.ui.what_if.trial import WhatIfTrial
 from ctxlab.ui.widgets import table, tokens_column
@@ -88,7 +88,7 @@ def _bill(outcome: Outcome, prices: Prices) -> tuple[dict[str, int], dict[str, f
     return tokens, dollars | rest | {TOTAL: totals.full_cost_usd}
 
 
-def _show_fidelity(view: Opened) -> None:
+def _show_fidelity(view: SessionView) -> None:
     st.markdown("###### How far to trust the simulator on this log")
     found = _fidelity(view, view.session_key)
     if found.growth_error is None and found.input_cost_error is None:
@@ -116,5 +116,5 @@ def _show_fidelity(view: Opened) -> None:
 
 
 @st.cache_resource(max_entries=4, show_spinner="Testing the simulator")
-def _fidelity(_view: Opened, session: str) -> Fidelity:
+def _fidelity(_view: SessionView, session: str) -> Fidelity:
     return fidelity(_view.replayer.session.main, _view.replayer.prices)

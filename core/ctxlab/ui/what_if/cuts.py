@@ -9,8 +9,8 @@ from ctxlab.assembler.window import Edit
 from ctxlab.model import Block
 from ctxlab.replay.results import TurnResult
 from ctxlab.text import counted, size
+from ctxlab.ui.block_names import one_line, reason_for, title_of
 from ctxlab.ui.blocks import block_browser, show_block
-from ctxlab.ui.labels import one_line, reason_for, title_of
 from ctxlab.ui.selection import selection
 from ctxlab.ui.what_if.trial import WhatIfTrial
 from ctxlab.ui.widgets import table, tokens_column

@@ -11,7 +11,7 @@ from ctxlab.assembler.ranking_models import Embedder, Reranker
 from ctxlab.assembler.strategies.budget import CAPPED
 from ctxlab.assembler.strategy import Move, PolicyTable
 from ctxlab.text import size
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.selection import preset_data, preset_of
 from ctxlab.ui.text import md
 from ctxlab.ui.what_if.fields import Form
@@ -35,7 +35,7 @@ REPLACED_BY = {"scratch.over": "over_characters", "scratch.preview_tokens": "pre
 
 
 def policy_editor(
-    view: Opened, read: Callable[[], Data], write: Callable[[Data], None], trial: WhatIfTrial | None
+    view: SessionView, read: Callable[[], Data], write: Callable[[Data], None], trial: WhatIfTrial | None
 ) -> None:
     """`trial` is the policy's replay, or None if it cannot run."""
     idle = trial.idle if trial else {}
@@ -59,7 +59,7 @@ def policy_editor(
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
-def _facts(_view: Opened, session: str) -> tuple[int, list[str], list[str]]:
+def _facts(_view: SessionView, session: str) -> tuple[int, list[str], list[str]]:
     """The largest window that the session could reach, its tools, and its sub-agents."""
     agents = _view.replayer.session.agents
     largest = max(thread.tokens(range(len(thread.blocks))) for thread in agents)
@@ -92,7 +92,7 @@ def _preset_box(form: Form) -> None:
 
 
 def _technique(
-    view: Opened, form: Form, rule: str, title: str, table: type[PolicyTable], idle: Mapping[str, str]
+    view: SessionView, form: Form, rule: str, title: str, table: type[PolicyTable], idle: Mapping[str, str]
 ) -> None:
     is_on = isinstance(form.value(rule), dict)
     switch = form.bound(rule, is_on, lambda on: starting_settings(view, rule) if on else None)

@@ -11,8 +11,8 @@ from ctxlab.names import tool_name
 from ctxlab.replay.misses import Miss
 from ctxlab.replay.results import ThreadResult, Totals
 from ctxlab.text import counted, money, percent, size
+from ctxlab.ui.block_names import reason_for
 from ctxlab.ui.blocks import show_excerpt
-from ctxlab.ui.labels import reason_for
 from ctxlab.ui.links import at_turn, link_button
 from ctxlab.ui.rows import choice_table
 from ctxlab.ui.text import figures

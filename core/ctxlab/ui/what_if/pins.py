@@ -11,7 +11,7 @@ from ctxlab.palette import NEUTRAL, SERIES
 from ctxlab.ranking.models import NotAskedError
 from ctxlab.replay.results import Outcome
 from ctxlab.ui.chart import Figure, show_chart
-from ctxlab.ui.selection import MOST_PINS, preset_of, selection
+from ctxlab.ui.selection import MAX_PINS, preset_of, selection
 from ctxlab.ui.text import md
 from ctxlab.ui.timeline import thinned
 from ctxlab.ui.what_if.trial import WhatIfTrial, trial_of
@@ -20,9 +20,9 @@ from ctxlab.ui.widgets import table
 
 def pin_button(data: Data) -> None:
     chosen = selection()
-    is_full = len(chosen.pins) >= MOST_PINS
+    is_full = len(chosen.pins) >= MAX_PINS
     tip = (
-        f"Unpin one first: {MOST_PINS} is the most"
+        f"Unpin one first: {MAX_PINS} is the most"
         if is_full
         else "Keep this policy, to compare it with others"
     )
@@ -35,7 +35,7 @@ def pin_button(data: Data) -> None:
 def show_pins(trial: WhatIfTrial, current: Data) -> None:
     pins = selection().pins
     if not pins:
-        st.caption(f"Pin up to {MOST_PINS} policies with the button at the top, and they appear here.")
+        st.caption(f"Pin up to {MAX_PINS} policies with the button at the top, and they appear here.")
     outcomes = {"As logged": trial.baseline}
     for letter, data in zip(ascii_uppercase, pins, strict=False):
         try:

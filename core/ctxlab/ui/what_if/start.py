@@ -1,7 +1,7 @@
 """What the page opens on when the user has chosen no session, or no policy."""
 
 from ctxlab.store.queries import Summary
-from ctxlab.ui.library import Library, Opened
+from ctxlab.ui.library import Library, SessionView
 from ctxlab.ui.what_if.trial import chosen_policy
 
 MIN_TURNS, MIN_PEAK = 30, 50_000
@@ -18,7 +18,7 @@ def _is_long(session: Summary) -> bool:
     return session.turns >= MIN_TURNS and session.peak_prompt_tokens >= MIN_PEAK
 
 
-def starting_note(view: Opened) -> str:
+def starting_note(view: SessionView) -> str:
     if chosen_policy(view):
         return "A starting point, fitted to each session until you change it."
     return "None of the usual starting points saves anything on this session. Try a longer one."

@@ -19,7 +19,7 @@ from ctxlab.replay.results import Outcome, ThreadResult, Totals, TurnResult
 from ctxlab.replay.savings import NOTICEABLE
 from ctxlab.store import Store
 from ctxlab.store.summaries import StoredSummary, written_summaries
-from ctxlab.ui.library import Opened, sample_store
+from ctxlab.ui.library import SessionView, sample_store
 from ctxlab.ui.selection import preset_data, selection
 
 ROUND_SIZES = [
@@ -33,7 +33,7 @@ def round_size(tokens: float) -> int:
     return min(ROUND_SIZES, key=lambda size: abs(size - tokens))
 
 
-def starting_settings(view: Opened, rule: str) -> dict[str, Any]:
+def starting_settings(view: SessionView, rule: str) -> dict[str, Any]:
     """What a rule is switched on with, so that it has something to do in this session."""
     sizes = view.replayer.session.main.prompt_sizes()
     halfway = round_size((min(sizes) + max(sizes)) / 2)
@@ -53,13 +53,13 @@ def turns_to_keep(sizes: list[int], threshold: int) -> dict[str, int]:
     return {"keep_recent": fitting} if fitting < Compaction().keep_recent else {}
 
 
-def chosen_policy(view: Opened) -> Data:
+def chosen_policy(view: SessionView) -> Data:
     data = selection().policy
     return _first_policy(view, view.session_key) if data is None else data
 
 
 @st.cache_resource(max_entries=16, show_spinner="Choosing a policy to start from")
-def _first_policy(_view: Opened, session: str) -> Data:
+def _first_policy(_view: SessionView, session: str) -> Data:
     """The first of some common policies that saves something. If none does, the log as it is."""
     candidates: list[Data] = [
         *({rule: starting_settings(_view, rule)} for rule in ("compaction", "clear_tool_results")),
@@ -80,7 +80,7 @@ def _saves(logged: Totals, replayed: Totals) -> bool:
 class WhatIfTrial:
     """One policy on the open session."""
 
-    view: Opened
+    view: SessionView
     outcome: Outcome
     idle: dict[str, str]
     """Why each rule that changed nothing did not."""
@@ -112,7 +112,7 @@ class WhatIfTrial:
         return self.result.turns[self.index - 1]
 
 
-def trial_of(view: Opened, data: Data) -> WhatIfTrial:
+def trial_of(view: SessionView, data: Data) -> WhatIfTrial:
     """Raises PolicyError. Uses the real summaries that are stored, and never has one written."""
     policy, stored = validated(data), stored_summaries(view)
     key = f"{view.session_key} {hash(stored)} {json.dumps(data, sort_keys=True)}"
@@ -122,25 +122,25 @@ def trial_of(view: Opened, data: Data) -> WhatIfTrial:
         return WhatIfTrial(view, *_replayed(view, policy, stored, key), key)
 
 
-def summary_store(view: Opened) -> Store:
+def summary_store(view: SessionView) -> Store:
     """A demo has no database, so its summaries last as long as the server."""
     return view.library.store or sample_store()
 
 
-def stored_summaries(view: Opened) -> tuple[StoredSummary, ...]:
+def stored_summaries(view: SessionView) -> tuple[StoredSummary, ...]:
     if view.library.store:
         return _stored(view, view.session_key)  # opening the file on every move of a slider would be slow
     return written_summaries(sample_store(), view.replayer.session.id)
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
-def _stored(_view: Opened, session: str) -> tuple[StoredSummary, ...]:
+def _stored(_view: SessionView, session: str) -> tuple[StoredSummary, ...]:
     return written_summaries(summary_store(_view), _view.replayer.session.id)
 
 
 @st.cache_resource(max_entries=12, show_spinner=False)
 def _replayed(
-    _view: Opened, _policy: Policy, _stored: tuple[StoredSummary, ...], key: str
+    _view: SessionView, _policy: Policy, _stored: tuple[StoredSummary, ...], key: str
 ) -> tuple[Outcome, dict[str, str], list[StoredSummary]]:
     outcome, used = replay_with(_view.replayer, _policy, _stored)
     return outcome, idle_rules(_view.replayer.session, outcome), used

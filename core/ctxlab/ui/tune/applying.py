@@ -1,4 +1,4 @@
-"""The command that runs the policy that was found in the sessions' agent."""
+"""How to apply the policy that was found: a command for the proxy, or a line for a framework."""
 
 import streamlit as st
 
@@ -20,3 +20,14 @@ def show_proxy_command(result: SearchResult) -> None:
         with st.container(horizontal=True, gap="xsmall"):
             st.button("Open in What-if", on_click=ask_what_if, args=(offer.policy, longest.id))
             st.button("Through the proxy, by session", on_click=open_point, args=(offer.policy,))
+
+
+def show_adapter_lines(result: SearchResult) -> None:
+    with st.container(gap="xsmall"):  # always there, so that what follows keeps its place
+        if not (offer := wording.adapter_offer(result, result.plan.target.file_name)):
+            return
+        st.markdown(f"**Or add one line to your own agent.** {md(wording.ADAPTERS)}")
+        for tab, line in zip(st.tabs([line.title for line in offer.lines]), offer.lines, strict=True):
+            tab.code(line.code, "python", wrap_lines=True)
+        for note in offer.notes:
+            quoted(note)

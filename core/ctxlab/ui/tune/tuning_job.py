@@ -16,8 +16,8 @@ from ctxlab.store import Store
 from ctxlab.store.jobs import JobRecord, delete_job
 from ctxlab.tune.cohort import Cohort
 from ctxlab.tune.scorer import Scorer, Stopped
-from ctxlab.ui.jobs import show_job_progress
 from ctxlab.ui.library import asked_models
+from ctxlab.ui.progress import show_job_progress
 from ctxlab.ui.text import quoted
 from ctxlab.ui.tune.choices import Choices
 from ctxlab.workers import workers

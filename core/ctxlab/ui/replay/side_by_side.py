@@ -1,4 +1,4 @@
-"""Two sessions side by side."""
+"""The Side by side tab: this session and another, on one scale."""
 
 from collections import Counter
 
@@ -8,7 +8,7 @@ from ctxlab.palette import NAMES
 from ctxlab.replay import Replayer
 from ctxlab.text import money, percent, size
 from ctxlab.ui.chart import show_chart
-from ctxlab.ui.library import Opened
+from ctxlab.ui.library import SessionView
 from ctxlab.ui.pickers import session_box
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import quoted
@@ -18,11 +18,11 @@ from ctxlab.ui.widgets import table
 SIDES = ("This session", "The other")
 
 
-def show_comparison(view: Opened) -> None:
+def show_side_by_side(view: SessionView) -> None:
     chosen = selection()
     sessions = view.library.listed(view.replayer.session.id, chosen.other)
     other = chosen.other if chosen.other in sessions else None
-    session_box("Compare with", sessions, other, lambda session: setattr(chosen, "other", session))
+    session_box("The other session", sessions, other, lambda session: setattr(chosen, "other", session))
     if not other:
         st.caption("Choose a second session, such as a good run of the same task.")
         return
@@ -36,7 +36,7 @@ def show_comparison(view: Opened) -> None:
         rows = [
             {" ": row} | {name: cells[row] for name, cells in columns.items()} for row in columns[SIDES[0]]
         ]
-        table([row for row in rows if any(row[name] for name in SIDES)], most_rows=14)
+        table([row for row in rows if any(row[name] for name in SIDES)], max_rows=14)
         st.caption("The chart shows main threads. The figures cover all threads.")
         for note in sides[SIDES[1]].baseline.price_notes:  # this session's are at the top of the page
             if note not in view.replayer.baseline.price_notes:

@@ -1,4 +1,4 @@
-"""The command that runs the policy in the session's agent, and a replay of just what that would do."""
+"""The Run it tab: the command that applies the policy, and a replay of what the proxy would do."""
 
 import streamlit as st
 
