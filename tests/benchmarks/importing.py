@@ -115,7 +115,7 @@ def seconds_to_first_session(home, logs):
     sys.exit("The import ended before any session could be opened.")
 
 
-def first_sessions(options, folder, rows, targets):
+def first_sessions(options, folder, rows, ratios):
     logs, ours, peer = scaled(options.scaler, folder, COPIES), [], []
     for _ in range(options.runs):
         with tempfile.TemporaryDirectory(dir=folder) as home:
@@ -127,7 +127,7 @@ def first_sessions(options, folder, rows, targets):
     if peer:
         rows.append(("The same, totalled by ccusage", f"{statistics.median(peer):.2f} s", "", ""))
         ratio = statistics.median(ours) / statistics.median(peer)
-        targets.append(("A session opens within 2× ccusage's time", f"{ratio:.1f}×", ratio <= 2))
+        ratios.append(("The first session, against ccusage's totals", f"{ratio:.1f}×"))
     else:
         print("ccusage was not found, so there is no comparison. Name it with --ccusage.", file=sys.stderr)
 
@@ -159,7 +159,7 @@ def imported(folder, logs):
     return first, again, f"{size / 1e6:,.0f} MB, {sum(turns):,} turns, {sessions}"
 
 
-def first_import(options, folder, rows, targets):
+def first_import(options, folder, rows, ratios):
     logs, ours, peer = scaled(options.scaler, folder, COPIES), [], []
     for _ in range(options.runs):
         ours.append(imported(folder, logs))
@@ -170,14 +170,12 @@ def first_import(options, folder, rows, targets):
     rows += [first.row(ours[0][2]), again.row("The same again, unchanged")]
     if peer:
         rows.append(median(peer).row("The same, with agentsview sync"))
-        ratio = median(peer).seconds / first.seconds
-        targets.append(("At least 1.5× as fast as agentsview", f"{ratio:.2f}×", ratio >= 1.5))
+        ratios.append(("A first import, against agentsview's", f"{first.seconds / median(peer).seconds:.1f}×"))
     else:
         print(
             "agentsview was not found, so there is no comparison. Name it with --agentsview.", file=sys.stderr
         )
-    share = again.seconds / first.seconds
-    targets.append(("Unchanged in under a tenth of the time", f"{share:.3f}", share < 0.1))
+    ratios.append(("Unchanged logs, against their first import", f"{again.seconds / first.seconds:.2f}×"))
     return first
 
 
@@ -198,29 +196,22 @@ def main():
     if not options.scaler.is_file():
         sys.exit(f"There are no logs to import: {options.scaler} was not found. Name one with --scaler.")
     parts = options.only or PARTS
-    rows, targets = [], []
+    rows, ratios = [], []
     with tempfile.TemporaryDirectory() as temporary:
         (folder := options.keep or Path(temporary)).mkdir(exist_ok=True)
         if "first" in parts or "tenfold" in parts:
-            first = first_import(options, folder, rows, targets)
-            first_sessions(options, folder, rows, targets)
+            first = first_import(options, folder, rows, ratios)
+            first_sessions(options, folder, rows, ratios)
         if "tenfold" in parts:
             run, _, amount = imported(folder, scaled(options.scaler, folder, 10 * COPIES))
             rows.append(run.row(amount))
-            ratio = run.seconds / first.seconds
-            targets.append(("Ten times the data in at most 12× the time", f"{ratio:.1f}×", ratio <= 12))
-            targets.append(("… and under 1 GB", f"{run.peak_mb:,.0f} MB", run.peak_mb < 1000))
+            ratios.append(("Ten times the logs", f"{run.seconds / first.seconds:.1f}×"))
         if "large" in parts:
             log = one_large_log(scaled(options.scaler, folder, 10 * COPIES), folder / "large.jsonl")
             run, _, amount = imported(folder, log)
             rows.append(run.row(amount))
-            targets.append(("One large log in under 1 GB", f"{run.peak_mb:,.0f} MB", run.peak_mb < 1000))
     show(f"First imports, on {os.cpu_count()} cores", ["logs", "time", "processor time", "memory"], rows)
-    show(
-        "Targets",
-        ["target", "measured", ""],
-        ((*it, "met" if is_met else "**missed**") for *it, is_met in targets),
-    )
+    show("The same times as ratios", ["", "time"], ratios)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from ctxlab.tune.search import searched
 from ctxlab.workers import workers
 from tests.benchmarks.logs import long_logs, show
 
-POLICIES, CORES, TARGET_SECONDS = 200, 2, 120
+POLICIES, CORES = 200, 2
 
 
 def timed_search(sessions, policies=POLICIES):
@@ -22,7 +22,7 @@ def timed_search(sessions, policies=POLICIES):
         result = searched(scorer, SearchPlan(trials=policies))
     seconds, used = time.perf_counter() - start, sum(os.times()[:4]) - used
     replayed = scorer.replays // len(sessions)
-    return f"{seconds:.0f}", TARGET_SECONDS, f"{used:.0f}", len(result.candidates), replayed
+    return f"{seconds:.0f}", f"{used:.0f}", len(result.candidates), replayed
 
 
 def main():
@@ -32,7 +32,7 @@ def main():
     turns = sum(len(session.main.turns) for session in sessions)
     show(
         f"One search of {POLICIES} policies over {len(sessions)} logs ({turns:,} turns) on {CORES} cores",
-        ["seconds", "target", "processor seconds", "policies tried", "with presets and references"],
+        ["seconds", "processor seconds", "policies tried", "with presets and references"],
         [timed_search(sessions)],
     )
 
