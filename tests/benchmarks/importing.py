@@ -170,7 +170,9 @@ def first_import(options, folder, rows, ratios):
     rows += [first.row(ours[0][2]), again.row("The same again, unchanged")]
     if peer:
         rows.append(median(peer).row("The same, with agentsview sync"))
-        ratios.append(("A first import, against agentsview's", f"{first.seconds / median(peer).seconds:.1f}×"))
+        ratios.append(
+            ("A first import, against agentsview's", f"{first.seconds / median(peer).seconds:.1f}×")
+        )
     else:
         print(
             "agentsview was not found, so there is no comparison. Name it with --agentsview.", file=sys.stderr

@@ -14,6 +14,7 @@ from tests.manual.terminal import Terminal
 from tests.prices.serving import price_server
 
 OUR_PROGRAMS = Path(sys.executable).parent
+DASK_ON_LOOPBACK = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0"
 SERVERS = re.compile(r"(python -m ctxlab$|ctxlab (serve|proxy|collect)\b|dask )")
 PLACEHOLDERS = {
     "LOG": "run.jsonl",
@@ -53,7 +54,8 @@ class Reader(ExitStack):
             "http://127.0.0.1:8080": self.openai.url,
             "8790": str(free_port()),
             "ctxlab collect": f"ctxlab collect --port {collector_port}",
-            "dask scheduler": f"dask scheduler --no-dashboard --port {scheduler_port}",
+            "dask scheduler": f"dask scheduler --port {scheduler_port} {DASK_ON_LOOPBACK}",
+            "dask worker": f"dask worker {DASK_ON_LOOPBACK}",
             "tcp://127.0.0.1:8786": f"tcp://127.0.0.1:{scheduler_port}",
         }
         terminal = Terminal(
