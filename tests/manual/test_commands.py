@@ -58,13 +58,13 @@ def test_every_command_has_an_example_that_is_run():
         *(it for page in PAGES for it in block_commands(page)),
         *filter(is_example, inline_commands()),
     ]
-    assert {line.split()[1] for line in examples if line.startswith("ctxlab ")} == COMMANDS
+    assert {line.split()[1] for line in examples if re.match(r"ctxlab \w", line)} == COMMANDS
 
 
 def test_every_flag_in_the_manual_exists():
     """Quick enough for every run, unlike typing all the commands."""
     commands = typer.main.get_command(app).commands
-    for line in filter(re.compile("ctxlab ").match, every_command()):
+    for line in filter(re.compile(r"ctxlab \w").match, every_command()):
         _, name, *words = shlex.split(re.sub(r"\[(--[^]]*)\]", r"\1", line.partition(" -- ")[0]))
         flags = {flag for parameter in commands[name].params for flag in parameter.opts}
         assert {word for word in words if word.startswith("--")} <= flags, line

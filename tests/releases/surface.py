@@ -142,7 +142,7 @@ def names():
     found = {f"python {line}" for name, it in public.items() for line in _python(name, it)}
     found |= {
         f"flag {name} {flag}"
-        for name, it in commands().items()
+        for name, it in (commands() | {"ctxlab": typer.main.get_command(app)}).items()
         for one in it.params
         for flag in one.opts
         if flag.startswith("-")

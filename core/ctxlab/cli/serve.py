@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 import typer
 
 from ctxlab.cli.options import Db, Demo, open_store, run_import
-from ctxlab.cli.terminal import tell
+from ctxlab.cli.terminal import say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.paths import app_folder
 
@@ -35,11 +35,17 @@ def root(
     port: Port = None,
     no_browser: NoBrowser = False,
     demo: Demo = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """See what filled an agent's context window, and what another policy would have done.
 
     Without a command, opens the dashboard.
     """
+    if version:
+        from importlib import metadata
+
+        say(f"ctxlab {metadata.version('ctxlab')}")
+        raise typer.Exit
     if context.invoked_subcommand:
         context.default_map = {context.invoked_subcommand: {"db": db, "demo": demo}}
     else:
