@@ -31,7 +31,7 @@ from tests.ranking.models import serving
 STORED = Path(__file__).with_name("stored")
 MODEL = "claude-sonnet-5-5"
 SETTINGS = ["compaction.threshold=900", "compaction.keep_recent=1", "scratch.over=600", "budget.total=8k"]
-SELECTS = ["budget.history=200", "select_history=on"]
+SELECTS = ["select_history.trigger=1k", "select_history.tokens=500", "select_history.keep_recent=1"]
 TOOLS = [{"name": "read", "description": "Gives a page.", "input_schema": {"type": "object"}}]
 
 
