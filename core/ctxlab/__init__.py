@@ -17,7 +17,7 @@ _HOMES = {
     "arun_subagent": "integrations.subagent",
     "load_policy": "assembler.policy_files",
     "record": "integrations.record",
-    "replay_recording": "integrations.replaying",
+    "replay_recording": "integrations.recordings.replaying",
     "run_subagent": "integrations.subagent",
 }
 __all__ = list(_HOMES)
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ctxlab.integrations.context import Context as Context
     from ctxlab.integrations.context import ToolCall as ToolCall
     from ctxlab.integrations.record import record as record
-    from ctxlab.integrations.replaying import replay_recording as replay_recording
+    from ctxlab.integrations.recordings.replaying import replay_recording as replay_recording
     from ctxlab.integrations.subagent import arun_subagent as arun_subagent
     from ctxlab.integrations.subagent import run_subagent as run_subagent
     from ctxlab.memory.learner import Learner as Learner

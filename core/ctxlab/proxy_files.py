@@ -4,6 +4,8 @@ import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from ctxlab.private_files import make_private_folder
+
 
 class ProxyFiles:
     """The files that belong to one database. They lie beside it, and only their owner can list them."""
@@ -18,13 +20,13 @@ class ProxyFiles:
 
     def create(self) -> None:
         for folder in (self.folder, self.recordings, self.traces, self.waiting):
-            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            make_private_folder(folder)
 
     def recording(self, session_id: str) -> Path:
         return self.recordings / f"{session_id}.jsonl"
 
     def pruned(self, session_id: str) -> Path:
-        """The model reads this path in every pointer, so it is short."""
+        """Returns the folder for a session's pruned text. Every pointer names it, so its name is short."""
         return self.folder / session_id[:8]
 
     def delete(self, session_ids: Collection[str], sources: Iterable[Path] = ()) -> None:

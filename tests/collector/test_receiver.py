@@ -15,11 +15,11 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from ctxlab.importer import import_logs
+from ctxlab.integrations import bodies
 from ctxlab.integrations.collector import receiver, spool
 from ctxlab.integrations.collector.receiver import JSON, PROTOBUF, Receiver
 from ctxlab.integrations.collector.spool import Spool
 from ctxlab.integrations.loopback import LoopbackServer
-from ctxlab.integrations.proxy import bodies
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.store import Store
 from tests.browser.driving import eventually

@@ -29,7 +29,7 @@ def write_thread(folder, name, labels, builder, **facts):
 @contextmanager
 def two_arms(server, folder, policy):
     """Yields the address of a proxy that leaves 6 of its first 12 sessions alone."""
-    draws = mock.patch("ctxlab.integrations.proxy.sessions.random", random.Random(6))
+    draws = mock.patch("ctxlab.integrations.recordings.sessions.random", random.Random(6))
     with draws, proxy_to(server.url, folder, policy=policy, control=0.5) as url:
         yield url
 

@@ -4,7 +4,7 @@ import msgspec
 
 from ctxlab.formats.capture.containers import CapturedExchange
 from ctxlab.formats.report import Report
-from ctxlab.integrations.resuming import resume_manager
+from ctxlab.integrations.recordings.resuming import resume_manager
 from ctxlab.model import Session
 from ctxlab.runtime.call import call_of
 from ctxlab.runtime.threads import sort_calls

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 import ctxlab
-from ctxlab.integrations.resuming import resume_manager, resume_recorder
+from ctxlab.integrations.recordings.resuming import resume_manager, resume_recorder
 from ctxlab.runtime import conversation
 from ctxlab.runtime.call import call_of
 from ctxlab.runtime.log import Log

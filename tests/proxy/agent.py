@@ -12,7 +12,7 @@ from ctxlab.assembler.policy_files import load_policy
 from ctxlab.assembler.proxy_policy import proxy_policy
 from ctxlab.importer import import_logs
 from ctxlab.integrations.proxy.server import Proxy
-from ctxlab.integrations.proxy.sessions import Sessions, Settings
+from ctxlab.integrations.recordings.sessions import Sessions, Settings
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.store import Store
 from tests.live.server import thinking, tool_use

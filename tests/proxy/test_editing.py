@@ -14,8 +14,8 @@ import zstandard
 
 from ctxlab.assembler.strategies.clear_tool_results import ClearToolResults
 from ctxlab.cli.proxy import proxy_settings
-from ctxlab.integrations.proxy import sessions
 from ctxlab.integrations.proxy.exchange import Exchange
+from ctxlab.integrations.recordings import sessions
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.replay.cache import CacheSettings
 from ctxlab.replay.loop import simulate
@@ -408,6 +408,30 @@ def test_a_recording_that_is_deleted_during_a_call_starts_again_whole(server, tm
     has_edits = is_edited(server.bodies[-2])  # which the new recording cannot know of
     assert has_edits == (steps == 9) == ("changed its recording" in caplog.text)
     assert len(session.main.turns) == (1 if has_edits else 2)
+
+
+def test_a_refusal_ends_the_edits_even_if_the_recording_is_deleted_during_the_call(tmp_path):
+    files = ProxyFiles(tmp_path / "db")
+    held = sessions.Sessions(files, sessions.Settings(policy_of("cap_tool_output.tokens=100")))
+    call = {"type": "tool_use", "id": "a", "name": "Read", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "a", "content": ledger("fees")}
+    said = [("user", "Go."), ("assistant", [call]), ("user", [result])]
+    body = {"model": MODEL, "messages": [{"role": role, "content": content} for role, content in said]}
+
+    def exchange():
+        return Exchange(held, "/v1/messages", {"x-session-id": "one"}, json.dumps(body).encode())
+
+    def answer(sent):
+        sent.feed(b'{"content": [{"type": "text", "text": "Paid."}]}')
+        sent.record()
+
+    assert (first := exchange()).edited()
+    answer(first)
+    assert (refused := exchange()).edited() and not refused.unedited()
+    files.delete([path.stem for path in files.recordings.iterdir()])
+    answer(refused)
+    body["messages"] += [{"role": "assistant", "content": "Paid."}, {"role": "user", "content": "Sure?"}]
+    assert exchange().edited() is None
 
 
 def test_a_damaged_recording_is_kept_and_the_conversation_goes_on(server, tmp_path, caplog):

@@ -16,10 +16,11 @@ from yarl import URL
 
 from ctxlab.cli.proxy import Faults
 from ctxlab.errors import CtxlabError
-from ctxlab.integrations.proxy import bodies, relay
+from ctxlab.integrations import bodies
+from ctxlab.integrations.proxy import relay
 from ctxlab.integrations.proxy.exchange import Exchange
-from ctxlab.integrations.proxy.sessions import Sessions, Settings
 from ctxlab.integrations.proxy.upstream import environment_proxy, parse_origin, provider_origin
+from ctxlab.integrations.recordings.sessions import Sessions, Settings
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.runtime.log import logger
 from tests.live.server import API_KEY, Fault

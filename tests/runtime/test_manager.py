@@ -1,6 +1,5 @@
 """The manager: handed whole histories in any protocol, it patches the caller's own request."""
 
-import asyncio
 import copy
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import ctxlab
-from ctxlab.integrations.resuming import resume_manager
+from ctxlab.integrations.recordings.resuming import resume_manager
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.manager import Manager
 from ctxlab.runtime.summaries import Summariser
@@ -89,18 +88,14 @@ def test_summaries_are_asked_for_once_and_requests_stay_valid(server, client):
     messages = [{"role": "user", "content": "Read the files."}]
     body = {"model": "claude-sonnet-5-5", "max_tokens": 99, "tools": TOOLS, "messages": messages}
 
-    async def work():
-        async with server.async_client() as summariser:
-            manager = manager_of(*COMPACTING, summariser=Summariser(summariser))
-            for turn in range(6):
-                await manager.aprepare(ANTHROPIC.request(copy.deepcopy(body)))  # a call that failed
-                pending = await manager.aprepare(ANTHROPIC.request(copy.deepcopy(body)))
-                manager.commit(pending, reply := client.messages.create(**pending.params))
-                result = {"type": "tool_result", "tool_use_id": reply.content[-1].id}
-                messages.append({"role": "assistant", "content": reply.to_dict()["content"]})
-                messages.append({"role": "user", "content": [result | {"content": prose(400, turn)}]})
-
-    asyncio.run(work())
+    manager = manager_of(*COMPACTING, summariser=Summariser(client))
+    for turn in range(6):
+        manager.prepare(ANTHROPIC.request(copy.deepcopy(body)))  # a call that failed
+        pending = manager.prepare(ANTHROPIC.request(copy.deepcopy(body)))
+        manager.commit(pending, reply := client.messages.create(**pending.params))
+        result = {"type": "tool_result", "tool_use_id": reply.content[-1].id}
+        messages.append({"role": "assistant", "content": reply.to_dict()["content"]})
+        messages.append({"role": "user", "content": [result | {"content": prose(400, turn)}]})
     asked = [json.dumps(body) for body in server.bodies if "tools" not in body]
     assert len(set(asked)) == len(asked) >= 2
     last = json.dumps(server.bodies[-1])

@@ -18,8 +18,8 @@ from ctxlab.labels import ARM, parse_labels
 from ctxlab.text import parse_share
 
 if TYPE_CHECKING:
-    from ctxlab.integrations.proxy import sessions
     from ctxlab.integrations.proxy.server import Proxy
+    from ctxlab.integrations.recordings import sessions
     from ctxlab.runtime.summaries import Summariser
 
 DEFAULT_PORT = 8790
@@ -69,7 +69,7 @@ def proxy_settings(
     """Checks the options, and says which parts of the policy the proxy cannot apply."""
     from ctxlab.assembler.policy_files import AS_LOGGED, load_policy
     from ctxlab.assembler.proxy_policy import NO_SUMMARIES, proxy_policy
-    from ctxlab.integrations.proxy import sessions
+    from ctxlab.integrations.recordings import sessions
     from ctxlab.ranking.cache import require_models
 
     if ARM in parse_labels(labels):
@@ -92,7 +92,7 @@ def running_proxy(settings: "sessions.Settings", database: Path, faults: "Faults
     """Runs a proxy whose recordings go into the database as they grow, and once more at the end."""
     from ctxlab.cli.following import importing
     from ctxlab.integrations.proxy.server import Proxy
-    from ctxlab.integrations.proxy.sessions import Sessions
+    from ctxlab.integrations.recordings.sessions import Sessions
     from ctxlab.proxy_files import ProxyFiles
     from ctxlab.runtime.log import logger
 

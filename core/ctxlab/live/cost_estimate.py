@@ -34,10 +34,9 @@ class Cap:
 def max_usage(params: Json, api: Api = ANTHROPIC) -> Usage:
     """The request's bill if nothing is read from the cache and the answer is as long as it may be."""
     request, output = api.request(params), api.max_tokens(params)
-    blocks, lifetimes = request.blocks, marker_lifetimes(request)
-    has_tools = any(block.kind == "tool_schema" for block in blocks)
-    prompt = math.ceil(sum(estimates(blocks, request.model))) + Sizer(request.model, has_tools).hidden
-    if not lifetimes:
+    prompt = math.ceil(sum(estimates(request.blocks, request.model)))
+    prompt += Sizer(request.model, request.has_tools).hidden
+    if not (lifetimes := marker_lifetimes(request)):
         return unmarked_usage(request.model, prompt, output)
     return Usage(cache_write=prompt, output=output, cache_write_1h=prompt * ("1h" in lifetimes))
 

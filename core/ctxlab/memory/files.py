@@ -1,29 +1,22 @@
 """Versioned JSON files that are never seen half-written."""
 
 import json
-import os
-import tempfile
 from pathlib import Path
 
 from ctxlab.errors import CtxlabError
+from ctxlab.private_files import write_atomically
 from ctxlab.wire.types import Json
 
 
 def write_versioned(path: Path, kind: str, version: int, data: Json) -> None:
     """Writes the file atomically, readable by its owner alone."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")
-    try:
-        with os.fdopen(descriptor, "w", encoding="ascii") as file:
-            json.dump({"type": kind, "version": version} | data, file, indent=1)
-            file.flush()
-            os.fsync(file.fileno())
-        Path(temporary).replace(path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
+    text = json.dumps({"type": kind, "version": version} | data, indent=1)
+    write_atomically(path, text.encode(), sync=True)
 
 
 def read_versioned(path: Path, kind: str, version: int) -> Json:
+    """Reads the file. Raises `CtxlabError` if it is damaged, or of another kind or version."""
     try:
         data = json.loads(path.read_bytes())
     except (ValueError, RecursionError):

@@ -13,7 +13,7 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.model import Block
 from ctxlab.ranking.cache import require_models
 from ctxlab.runtime.call import call_of
-from ctxlab.runtime.clients import Routine, arun, run
+from ctxlab.runtime.clients import run
 from ctxlab.runtime.conversation import Conversation, Draft, RequestReport, window_limit
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.recording import Recording
@@ -26,6 +26,7 @@ from ctxlab.wire.types import Json, Reply, Request
 class Pending(NamedTuple):
     """A request that is ready to be sent. Nothing changes until it is committed, so it may be dropped."""
 
+    manager: "Manager"
     match: Match
     conversation: Conversation
     draft: Draft
@@ -34,6 +35,10 @@ class Pending(NamedTuple):
     def params(self) -> Json:
         """The body to send. It is the caller's own object if nothing was edited."""
         return self.draft.written.params
+
+    @property
+    def is_edited(self) -> bool:
+        return self.params is not self.draft.written.request.body
 
     @property
     def report(self) -> RequestReport:
@@ -75,25 +80,30 @@ class Manager:
         threads, it spares one that a tool call launched, or that opens with `is_subagent`. The call's `time`,
         by default now, shows whether the cache has expired.
         """
-        return run(self._prepare(request, may_edit, is_subagent, time))
-
-    async def aprepare(
-        self, request: Request, *, may_edit: bool = True, is_subagent: bool = False
-    ) -> Pending:
-        """Like `prepare`, for an asynchronous summariser."""
-        return await arun(self._prepare(request, may_edit, is_subagent))
+        call = replace(call_of(request, Reply(), b""), model=request.model, time=time)
+        with self._lock:
+            match = self.tracker.match(call)
+            if not (conversation := self._conversations.get(thread := match.thread)):
+                if is_subagent:
+                    thread.header = msgspec.structs.replace(thread.header, role="subagent")
+                is_spared = self.policy.apply_to == "main" and (is_subagent or thread.header.parent)
+                conversation = self.open(thread, Policy() if is_spared else self.policy)
+        match.call.limit = (
+            window_limit(conversation.policy, call.model, self._limit) if may_edit else self._limit
+        )
+        return self._pending(match, conversation, request, may_edit, stops_editing=False)
 
     def stop_editing(self, pending: Pending) -> Pending:
         """Returns the same call without edits, for when the provider refused the edited one.
 
         Only thinking that was signed under edits is left out. Committing it ends all edits of the thread.
         """
-        match, conversation, draft = pending
-        return run(_drafted(match, conversation, draft.written.request, may_edit=False, stops_editing=True))
+        _, match, conversation, draft = pending
+        return self._pending(match, conversation, draft.written.request, may_edit=False, stops_editing=True)
 
     def commit(self, pending: Pending, response: Any) -> None:
         """Makes the call a turn of its conversation. `response` is what `read_reply` takes."""
-        match, conversation, draft = pending
+        _, match, conversation, draft = pending
         request = draft.written.request
         reply = read_reply(response, request)
         call = call_of(request, reply, msgspec.json.encode(request.body), draft.time.timestamp())
@@ -110,27 +120,9 @@ class Manager:
         )
         return self._conversations[thread]
 
-    def _prepare(
-        self, request: Request, may_edit: bool, is_subagent: bool, time: datetime | None = None
-    ) -> Routine[Pending]:
-        call = replace(call_of(request, Reply(), b""), model=request.model, time=time)
-        with self._lock:
-            match = self.tracker.match(call)
-            if not (conversation := self._conversations.get(thread := match.thread)):
-                if is_subagent:
-                    thread.header = msgspec.structs.replace(thread.header, role="subagent")
-                is_spared = self.policy.apply_to == "main" and (is_subagent or thread.header.parent)
-                conversation = self.open(thread, Policy() if is_spared else self.policy)
-        match.call.limit = (
-            window_limit(conversation.policy, call.model, self._limit) if may_edit else self._limit
-        )
-        return _drafted(match, conversation, request, may_edit, stops_editing=False)
-
-
-def _drafted(
-    match: Match, conversation: Conversation, request: Request, may_edit: bool, stops_editing: bool
-) -> Routine[Pending]:
-    draft = yield from conversation.prepare(
-        match.call, match.parent_turn, request, request.parts, may_edit, match.previous_head, stops_editing
-    )
-    return Pending(match, conversation, draft)
+    def _pending(
+        self, match: Match, conversation: Conversation, request: Request, may_edit: bool, stops_editing: bool
+    ) -> Pending:
+        call, parent, head = match.call, match.parent_turn, match.previous_head
+        draft = run(conversation.prepare(call, parent, request, request.parts, may_edit, head, stops_editing))
+        return Pending(self, match, conversation, draft)

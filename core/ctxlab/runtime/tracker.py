@@ -145,7 +145,7 @@ class Tracker:
     def add(self, match: Match, turn: int) -> TrackedCall:
         """Remembers an answered call, which has become that turn of its thread's history."""
         call, thread, parent = match.call, match.thread, match.parent
-        dialogue, written = _dialogue(call.blocks), _dialogue(call.written)
+        dialogue, written = dialogue_of(call.blocks), dialogue_of(call.written)
         tracked = TrackedCall(
             next(self._numbers),
             thread,
@@ -210,7 +210,7 @@ class Tracker:
         A short reply, such as "Done.", identifies a call only if that is the latest of the thread or, failing
         any other sign, the latest with this system prompt.
         """
-        dialogue = _dialogue(call.blocks)
+        dialogue = dialogue_of(call.blocks)
         repeated, end = self._repeated(call, dialogue)
         scope = repeated.thread if repeated else (_scope(call), _system(call))
         latest = self._find("latest", scope)
@@ -244,7 +244,7 @@ class Tracker:
 
         Returns the summariser's call, the call that it summarised, and the text of the quoting block.
         """
-        dialogue = _dialogue(call.blocks)
+        dialogue = dialogue_of(call.blocks)
         for summariser, last_line in self._pending_summaries:
             if quote := _quote(dialogue, last_line):
                 summarised = summariser.parent or self._find("system", _system(call))
@@ -319,7 +319,7 @@ def _system(call: Call) -> int:
     return hash(tuple(block.text for block in call.blocks if block.kind == "system"))
 
 
-def _dialogue(blocks: Iterable[Block]) -> list[Block]:
+def dialogue_of(blocks: Iterable[Block]) -> list[Block]:
     """Leaves out what clients change freely: instructions, tools, thinking and retrieved chunks."""
     return [block for block in blocks if block.kind not in ("system", "tool_schema", "thinking", "chunk")]
 

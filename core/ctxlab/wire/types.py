@@ -106,6 +106,10 @@ class Request(Struct, dict=True):
         return [block for message in (self.head, *self.messages) for block in message.blocks]
 
     @property
+    def has_tools(self) -> bool:
+        return any(block.kind == "tool_schema" for block in self.blocks)
+
+    @property
     def is_paused(self) -> bool:
         """Whether it ends in the model's own words: a paused turn, or a prefill."""
         return bool(self.messages) and self.messages[-1].is_reply

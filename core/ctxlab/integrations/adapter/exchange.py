@@ -3,27 +3,28 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Generic, TypedDict, TypeVar
 
 import anyio
+import msgspec
 
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.adapter.pieces import ModelCall, Window, request_of, window_of
 from ctxlab.integrations.adapter.recomputed import Recomputed
-from ctxlab.integrations.adapter.recordings import RecordedCall, sessions_in
-from ctxlab.integrations.proxy.callers import Caller
-from ctxlab.integrations.proxy.sessions import Settings
+from ctxlab.integrations.adapter.shared_folder import SharedSessions
+from ctxlab.integrations.recordings.session_call import INVALID_REQUEST, SessionCall, without_edits
+from ctxlab.integrations.recordings.sessions import Caller, Settings
 from ctxlab.labels import ARM, parse_labels
 from ctxlab.ranking.cache import require_models
 from ctxlab.runtime.log import log_errors, logger
-from ctxlab.runtime.manager import Manager, Pending
+from ctxlab.runtime.manager import Pending
 from ctxlab.runtime.summaries import Summariser
 from ctxlab.wire.types import Json, Reply
 
-INVALID_REQUEST = (400, 422)
 IGNORED_KEYS = ("cache", "isolate", "model", "server_side")
 """The framework places cache markers, starts sub-agents and chooses the model."""
 Asked = TypeVar("Asked")
@@ -72,7 +73,7 @@ class Adapter:
         settings = Settings(rules, control, tags, Summariser(_summarise), limit=limit, proxied=False)
         self.framework = framework
         self.recomputed = Recomputed(rules, _summarise, limit) if rules else None
-        self.sessions = sessions_in(folder, settings) if folder else None
+        self.sessions = SharedSessions(folder, settings) if folder else None
 
 
 class Exchange(ABC, Generic[Asked, Answer]):
@@ -81,8 +82,8 @@ class Exchange(ABC, Generic[Asked, Answer]):
     def __init__(self, adapter: Adapter, request: Asked) -> None:
         self.request, self._adapter = request, adapter
         self._sent = request
-        self._pending: tuple[Manager, Pending] | None = None
-        self._recorded: RecordedCall | None = None
+        self._pending: Pending | None = None
+        self._recorded: SessionCall | None = None
         self._summary_error: Exception | None = None
 
     @abstractmethod
@@ -106,7 +107,8 @@ class Exchange(ABC, Generic[Asked, Answer]):
         token = _exchange.set(self)
         with log_errors("edit a call, so it was sent as it came"):
             self._call = self.read()
-            self._send(self._prepared())
+            self._parsed = request_of(self._call)
+            self._hold(self._prepared())
         _exchange.reset(token)
         return self._sent
 
@@ -115,19 +117,20 @@ class Exchange(ABC, Generic[Asked, Answer]):
         is_refusal = getattr(error, "status_code", None) in INVALID_REQUEST
         if not (is_refusal and self._pending and self._sent is not self.request):
             return None
-        manager, pending = self._pending
-        if pending.draft.supplied.stops_editing:
+        refused = self._pending
+        if refused.draft.supplied.stops_editing:
             return None
-        logger.warning("The provider refused an edited request, so it was sent again without the edits.")
         self._sent, self._pending = self.request, None
         with log_errors("take the edits out of a call"):
-            self._send((manager, manager.stop_editing(pending)))
+            self._hold(without_edits(refused))
         return self._sent
 
     def record(self, answer: Answer) -> None:
         if self._recorded:
             with log_errors():
-                self._recorded.record(self._pending, self.reply(answer))
+                self._recorded.record(
+                    self._pending, self.reply(answer), msgspec.json.encode(self._parsed.body)
+                )
 
     def summarise(self, question: str) -> Reply:
         """Asks for a summary. After one has failed, this call asks for no more."""
@@ -139,28 +142,26 @@ class Exchange(ABC, Generic[Asked, Answer]):
             self._summary_error = error
             raise
 
-    def _prepared(self) -> tuple[Manager, Pending] | None:
-        adapter, call = self._adapter, self._call
-        request = request_of(call)
+    def _prepared(self) -> Pending | None:
+        """Applies the policy through the recording or, if that cannot be used, without it."""
+        adapter, call, request = self._adapter, self._call, self._parsed
         if call.continues and adapter.recomputed:
             logger.warning("The provider holds this conversation's history, so the policy cannot edit it.")
         if adapter.sessions:
             with log_errors():
-                recorded = RecordedCall(
-                    adapter.sessions, Caller(adapter.framework, call.conversation), request
-                )
+                caller = Caller(adapter.framework, call.conversation)
+                recorded = SessionCall(adapter.sessions, caller, request, datetime.now(UTC))
                 pending, self._recorded = recorded.prepare(), recorded
                 return pending
         if adapter.recomputed and not call.continues:
             return adapter.recomputed.prepare(request, call.conversation)
         return None
 
-    def _send(self, prepared: tuple[Manager, Pending] | None) -> None:
-        if prepared:
-            params, request = prepared[1].params, prepared[1].draft.written.request
-            if params is not request.body:
-                self._sent = self.write(window_of(self._call, request, params))
-        self._pending = prepared
+    def _hold(self, pending: Pending | None) -> None:
+        """Keeps the call for `record`, and writes its edits into the request to send."""
+        if pending and pending.is_edited:
+            self._sent = self.write(window_of(self._call, self._parsed, pending.params))
+        self._pending = pending
 
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:

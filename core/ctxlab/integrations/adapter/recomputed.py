@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from ctxlab.assembler.policy import Policy
 from ctxlab.integrations.adapter.pieces import BILL
+from ctxlab.integrations.recordings.session_call import prepare_leniently
 from ctxlab.json_text import fingerprint
 from ctxlab.memory.scratch import ScratchStore
 from ctxlab.model import Block, Usage
@@ -40,18 +41,19 @@ class Recomputed:
         """By a digest of the history that each has gone through. The least recently used comes first."""
         self._lock = threading.Lock()
 
-    def prepare(self, request: Request, conversation: str) -> tuple[Manager, Pending]:
+    def prepare(self, request: Request, conversation: str) -> Pending:
+        """Runs the policy over the earlier calls that no manager has seen, and then over this one."""
         replies = list(_replies(request, conversation))
         manager, done = self._take([digest for *_, digest in replies])
         for start, end, _ in replies[done:]:
             body = request.body | {"input": request.body["input"][:start]}
             earlier = replace(request, body=body, messages=request.messages[:start])
-            pending = prepared(manager, earlier, ALWAYS)
+            pending = prepare_leniently(manager, earlier, time=ALWAYS)
             manager.commit(pending, _reply_to(pending, request.messages[start:end]))
-        pending = prepared(manager, request, ALWAYS)
+        pending = prepare_leniently(manager, request, time=ALWAYS)
         if replies:
             self._keep(replies[-1][-1], manager)
-        return manager, pending
+        return pending
 
     def _take(self, digests: list[bytes]) -> tuple[Manager, int]:
         """Returns a manager that no other call is using, and how many of the replies it has gone through."""
@@ -79,15 +81,8 @@ class Recomputed:
         return text
 
 
-def prepared(manager: Manager, request: Request, time: datetime | None = None) -> Pending:
-    """If new edits fail, as when a summary does, the earlier ones alone keep the cache intact."""
-    with log_errors("make new edits"):
-        return manager.prepare(request, time=time)
-    return manager.prepare(request, may_edit=False, time=time)
-
-
 def _reply_to(pending: Pending, messages: list[Message]) -> Reply:
-    """Scales down a bill that is nearer to the whole history's size: that call predates the policy."""
+    """Returns an earlier reply with its bill, scaled down if the call seems to predate the policy."""
     usage, written = msgspec.convert(messages[0].json[BILL], Usage | None), pending.draft.written
     share = min(1, _characters(written.blocks) / _characters(written.request.blocks))
     # An estimate that earlier bills set too low must not make a true bill look too large.

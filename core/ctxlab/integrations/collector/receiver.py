@@ -14,9 +14,9 @@ from ctxlab.formats.copies import Place
 from ctxlab.formats.otel import OpenTelemetry
 from ctxlab.formats.report import Report
 from ctxlab.formats.traces.protobuf import FIELDS, Signal, export_request
+from ctxlab.integrations.bodies import ENCODINGS, MAX_BODY_BYTES, TooLargeError, unpacked
 from ctxlab.integrations.collector.spool import MAX_TRACE_BYTES, Spool
 from ctxlab.integrations.loopback import invite_body, is_local, read_body
-from ctxlab.integrations.proxy.bodies import ENCODINGS, MAX_BODY_BYTES, TooLargeError, unpacked
 from ctxlab.json_text import parse_json
 from ctxlab.runtime.log import logger
 

@@ -1,8 +1,8 @@
 """What a request's headers say about who sent it, and why."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
+from ctxlab.integrations.recordings.sessions import Caller
 from ctxlab.json_text import decoded
 from ctxlab.wire.parsing import field
 
@@ -26,23 +26,6 @@ SUBAGENT_HEADERS = ("x-claude-code-agent-id", "x-openai-subagent", "x-parent-ses
 THREAD_HEADERS = ("x-claude-code-agent-id", "thread-id", "x-session-id")
 WORKING_CALLS = ("", "main", "subagent", "workflow", "turn")
 """The purposes that are an agent's own work. Any other, known or not, is a side call."""
-
-
-class Caller(NamedTuple):
-    agent: str = ""
-    """The coding agent, or "" for any other program."""
-    session: str = ""
-    thread: str = ""
-    is_subagent: bool = False
-    purpose: str = ""
-
-    @property
-    def is_side_call(self) -> bool:
-        return self.purpose not in WORKING_CALLS
-
-    @property
-    def summarises(self) -> bool:
-        return self.purpose == "compaction"
 
 
 def caller_of(headers: Mapping[str, str]) -> Caller:

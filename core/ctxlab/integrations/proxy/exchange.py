@@ -1,19 +1,19 @@
 """One model call through the proxy. A fault in here is reported, and never fails the call."""
 
 import re
-import time
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import cached_property
 
 import msgspec
 
-from ctxlab.integrations.proxy.bodies import MAX_BODY_BYTES, unpacked
-from ctxlab.integrations.proxy.callers import Caller, caller_of
-from ctxlab.integrations.proxy.sessions import HeldSession, Sessions
+from ctxlab.integrations.bodies import MAX_BODY_BYTES, unpacked
+from ctxlab.integrations.proxy.callers import WORKING_CALLS, caller_of
+from ctxlab.integrations.recordings.session_call import SessionCall, without_edits
+from ctxlab.integrations.recordings.sessions import Caller, Sessions
 from ctxlab.json_text import parse_json
-from ctxlab.runtime.call import call_of
-from ctxlab.runtime.log import log_errors, logger
-from ctxlab.runtime.manager import Manager, Pending
+from ctxlab.runtime.log import log_errors
+from ctxlab.runtime.manager import Pending
 from ctxlab.wire.protocols import counted_protocol, ends_stream, protocol_at, read_reply
 from ctxlab.wire.sse import EventStream, events_in
 from ctxlab.wire.types import Json, Reply, Request, WireError
@@ -26,41 +26,25 @@ class Exchange:
 
     def __init__(self, sessions: Sessions, path: str, headers: Mapping[str, str], body: bytes) -> None:
         self._sessions, self._path, self._headers, self._body = sessions, path, headers, body
-        self._started = time.time()
+        self._started = datetime.now(UTC)
         self.is_billed = protocol_at(path) is not None
         """False for a token count."""
-        self._pending: tuple[Manager, Pending] | None = None
+        self._pending: Pending | None = None
         self._reply, self._events = bytearray(), EventStream()
         self._reply_encoding, self._reply_length = "", -1
 
     def edited(self) -> bytes | None:
-        """Returns the body under the policy, or None if that is the caller's own.
-
-        If new edits fail, as when a summary does, the earlier ones alone keep the cache intact.
-        """
+        """Returns the body under the policy, or None if that is the caller's own."""
         with log_errors("edit a call, so it was sent as it came"):
-            request, caller = self._request, self._caller
-            if not isinstance(manager := self._session.handler(), Manager):
-                return None
-            # A coding agent offers no tools when it asks for a title, a summary or a safety check.
-            has_tools = any(block.kind == "tool_schema" for block in request.blocks)
-            is_side_call = caller.is_side_call or (caller.agent and not has_tools) or not self.is_billed
-            if not is_side_call:
-                with log_errors("make new edits"):
-                    return self._hold(manager, manager.prepare(request, is_subagent=caller.is_subagent))
-            return self._hold(
-                manager, manager.prepare(request, may_edit=False, is_subagent=caller.is_subagent)
-            )
+            return self._hold(self._call.prepare(may_edit=not self._is_side_call))
         return None
 
     def unedited(self) -> bytes | None:
         """Returns the body without the edits that were refused. If this succeeds, no more are made."""
         refused, self._pending = self._pending, None
-        logger.warning("The provider refused an edited request, so it was sent again without the edits.")
-        with log_errors():
+        with log_errors("take the edits out of a call"):
             assert refused
-            manager, pending = refused
-            return self._hold(manager, manager.stop_editing(pending))
+            return self._hold(without_edits(refused))
         return None
 
     def begin_reply(self, encoding: str, length: int | None) -> None:
@@ -82,33 +66,20 @@ class Exchange:
         with log_errors():
             if len(self._reply) > MAX_BODY_BYTES:
                 raise ValueError(f"the reply is larger than {MAX_BODY_BYTES >> 20} MB")
-            request = self._request
-            if not (reply := _reply_in(unpacked(bytes(self._reply), self._reply_encoding), request)):
-                return
-            if isinstance(handler := self._session.handler(), Manager):
-                handler.commit(self._as_sent(handler), reply)
-            else:
-                handler.record(call_of(request, reply, self._body, self._started))
-            self._sessions.note_reply(self._session, self._caller, request, reply)
+            if reply := _reply_in(unpacked(bytes(self._reply), self._reply_encoding), self._request):
+                self._call.record(self._pending, reply, self._body)
 
-    def _as_sent(self, manager: Manager) -> Pending:
-        """Returns the call as `manager` must commit it. If editing failed, that is without any edits."""
-        if not self._pending:
-            return manager.stop_editing(manager.prepare(self._request, may_edit=False))
-        preparer, pending = self._pending
-        if preparer is manager:
-            return pending
-        # The recording was deleted, or extended by another proxy, so the call's block ids are out of date.
-        may_edit, is_subagent = pending.draft.supplied.may_edit, self._caller.is_subagent
-        again = manager.prepare(self._request, may_edit=may_edit, is_subagent=is_subagent)
-        if again.params != pending.params:
-            raise ValueError("another process changed its recording meanwhile")
-        return again
-
-    def _hold(self, manager: Manager, pending: Pending) -> bytes | None:
-        body = None if pending.params is self._request.body else msgspec.json.encode(pending.params)
-        self._pending = manager, pending
+    def _hold(self, pending: Pending | None) -> bytes | None:
+        """Keeps the call for `record`, and returns its body unless that is the caller's own."""
+        body = msgspec.json.encode(pending.params) if pending and pending.is_edited else None
+        self._pending = pending
         return body
+
+    @property
+    def _is_side_call(self) -> bool:
+        # A coding agent offers no tools when it asks for a title, a summary or a safety check.
+        lacks_tools = bool(self._caller.agent) and not self._request.has_tools
+        return lacks_tools or self._caller.purpose not in WORKING_CALLS or not self.is_billed
 
     @cached_property
     def _caller(self) -> Caller:
@@ -121,13 +92,13 @@ class Exchange:
         if not (protocol and isinstance(body, dict)):
             raise WireError("the request is not a JSON object")
         request = protocol.request(body, self._path)
-        request.summarises |= self._caller.summarises
+        request.summarises |= self._caller.purpose == "compaction"
         request.thread_id = self._caller.thread or request.thread_id
         return request
 
     @cached_property
-    def _session(self) -> HeldSession:
-        return self._sessions.find(self._caller, self._request)
+    def _call(self) -> SessionCall:
+        return SessionCall(self._sessions, self._caller, self._request, self._started)
 
 
 def _reply_in(body: bytes, request: Request) -> Reply | None:

@@ -8,18 +8,18 @@ from aiohttp import ClientError, ClientResponse, ClientSession, StreamReader, we
 from multidict import CIMultiDict
 from yarl import URL
 
+from ctxlab.integrations.bodies import MAX_BODY_BYTES
 from ctxlab.integrations.loopback import invite_body, is_local, read_body
-from ctxlab.integrations.proxy.bodies import MAX_BODY_BYTES
 from ctxlab.integrations.proxy.exchange import Exchange
-from ctxlab.integrations.proxy.sessions import Sessions
 from ctxlab.integrations.proxy.upstream import environment_proxy, provider_origin
+from ctxlab.integrations.recordings.session_call import INVALID_REQUEST
+from ctxlab.integrations.recordings.sessions import Sessions
 from ctxlab.wire.protocols import counted_protocol, protocol_at
 
 HOP_BY_HOP = (
     *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
     *("te", "trailer", "transfer-encoding", "upgrade", "expect", "host"),
 )
-INVALID_REQUEST = (400, 422)
 
 
 class Relay:

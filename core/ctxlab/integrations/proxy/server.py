@@ -6,8 +6,8 @@ from yarl import URL
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.loopback import MAX_HEADER_BYTES, LoopbackServer
 from ctxlab.integrations.proxy.relay import Relay
-from ctxlab.integrations.proxy.sessions import Sessions
 from ctxlab.integrations.proxy.upstream import LOOPBACK
+from ctxlab.integrations.recordings.sessions import Sessions
 
 CONNECT_SECONDS = 30
 """The only time-out. How long a model may take is for the client to say."""

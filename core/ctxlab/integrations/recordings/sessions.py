@@ -1,22 +1,23 @@
-"""The sessions that the proxy holds. One that is not in memory is resumed from its recording."""
+"""The sessions that the proxy or an adapter holds. One that is not in memory is resumed from its file."""
 
 import random
 import threading
 import uuid
 from collections import OrderedDict
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import policy_toml
 from ctxlab.assembler.strategies.recall import Recall
 from ctxlab.errors import CtxlabError
-from ctxlab.integrations.proxy.callers import Caller
-from ctxlab.integrations.proxy.reply_index import ReplyIndex
-from ctxlab.integrations.resuming import resume_manager, resume_recorder
+from ctxlab.integrations.recordings.reply_index import ReplyIndex
+from ctxlab.integrations.recordings.resuming import resume_manager, resume_recorder
 from ctxlab.json_text import decoded
 from ctxlab.labels import ARM, CONTROL
 from ctxlab.proxy_files import ProxyFiles
@@ -31,9 +32,20 @@ from ctxlab.wire.types import Reply, Request
 MAX_HELD_SESSIONS = 64
 
 
+class Caller(NamedTuple):
+    """Who sent a request, as far as the request says."""
+
+    agent: str = ""
+    """The coding agent or framework, or "" for any other program."""
+    session: str = ""
+    thread: str = ""
+    is_subagent: bool = False
+    purpose: str = ""
+
+
 @dataclass(frozen=True)
 class Settings:
-    """What the user asked of the proxy. Without a `policy` it only records."""
+    """What the user asked of the proxy or the adapter. Without a `policy` it only records."""
 
     policy: Policy | None = None
     control: float = 0
@@ -46,15 +58,17 @@ class Settings:
     limit: int | None = None
     """The model's window, if the price table lacks it."""
     proxied: bool = True
-    """False for a framework's adapter, which keeps its sessions as the proxy does."""
+    """False for a framework's adapter."""
 
     @cached_property
     def scope(self) -> str:
-        """A conversation that goes on under another policy is another session."""
+        """The policy as text. It goes into sessions' ids, so under another policy a session starts anew."""
         return policy_toml(self.policy) if self.policy else ""
 
 
 class Sessions:
+    """Finds each request's session, and keeps the recent ones in memory."""
+
     def __init__(self, files: ProxyFiles, settings: Settings) -> None:
         self.files, self.settings = files, settings
         self.changed = threading.Event()
@@ -68,13 +82,20 @@ class Sessions:
         self._alive: WeakValueDictionary[str, HeldSession] = WeakValueDictionary()
         """The recent ones, and those with a call in flight."""
 
+    def locked(self, name: str) -> AbstractContextManager[object]:
+        """Keeps other processes from a session or the reply index. The proxy waits for none."""
+        return nullcontext()
+
     def find(self, caller: Caller, request: Request) -> "HeldSession":
         """Returns the session that the caller names, or that the history continues, or a new one."""
         settings = self.settings
         if settings.policy and request.protocol is GEMINI:
             logger.warning("Gemini calls are only recorded. The policy is not applied to them.")
             settings = self._recording_only
-        session_id = None if caller.session else self._index.find(settings.scope, request)
+        session_id = None
+        if not caller.session:
+            with self.locked("replies"):
+                session_id = self._index.find(settings.scope, request)
         name = caller.session or (caller.agent and settings.launch)
         session_id = session_id or (_derived_id(settings.scope, name) if name else str(uuid.uuid4()))
         with self._lock:
@@ -92,10 +113,13 @@ class Sessions:
         if self.settings.launch:
             self.launched[session.recording_id] = None
         if not caller.session:
-            self._index.add(session.settings.scope, request, reply, session.id)
+            with self.locked("replies"):
+                self._index.add(session.settings.scope, request, reply, session.id)
 
 
 class HeldSession:
+    """One session, whose recording is started or resumed when a call first needs it."""
+
     def __init__(self, session_id: str, agent: str, files: ProxyFiles, settings: Settings) -> None:
         self.id, self.settings, self._agent, self._files = session_id, settings, agent, files
         self.recording_id = session_id
@@ -146,5 +170,5 @@ class HeldSession:
 
 
 def _derived_id(*parts: str) -> str:
-    """Headers are untrusted, and a session's id becomes a file's name."""
+    """Makes a UUID from the parts, since headers are untrusted and a session's id becomes a file's name."""
     return str(uuid.uuid5(uuid.NAMESPACE_URL, ascii(parts)))

@@ -9,7 +9,7 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy, parse_policy
 from ctxlab.assembler.window import Entry
 from ctxlab.errors import CtxlabError
-from ctxlab.integrations.recorded import DAMAGE, SESSION_LINE, RecordedThread, read_recording
+from ctxlab.integrations.recordings.reading import DAMAGE, SESSION_LINE, RecordedThread, read_recording
 from ctxlab.model import Block
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.runtime.summaries import SummaryCache

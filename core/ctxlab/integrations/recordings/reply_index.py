@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ctxlab.errors import CtxlabError
 from ctxlab.model import Block
-from ctxlab.private_files import OWNER_ONLY
-from ctxlab.runtime.tracker import MIN_DISTINCT_ID, MIN_DISTINCT_TEXT
+from ctxlab.private_files import OWNER_ONLY, make_private_folder
+from ctxlab.runtime.tracker import MIN_DISTINCT_ID, MIN_DISTINCT_TEXT, dialogue_of
 from ctxlab.wire.types import Reply, Request
 
 FORMAT_VERSION = 1
@@ -28,7 +28,10 @@ class ReplyIndex:
         self._connection: sqlite3.Connection | None = None
 
     def find(self, scope: str, request: Request) -> str | None:
-        """Prefers the reply that the request names, then the newest, and a whole history to a reply alone."""
+        """Returns the session of a reply that the request names or repeats, or None.
+
+        A named reply comes first, then the newest. A whole history is preferred to a reply alone.
+        """
         replies = list(_digests(scope, request.blocks))[-REPLIES_TRIED:]
         replies += [[_id_digest(scope, request.continues)]] if request.continues else []
         with self._database() as database:
@@ -39,7 +42,9 @@ class ReplyIndex:
         return None
 
     def add(self, scope: str, request: Request, reply: Reply, session_id: str) -> None:
-        *_, digests = [], *_digests(scope, [*request.blocks, *reply.blocks])
+        """Remembers the session of a reply."""
+        replies = list(_digests(scope, [*request.blocks, *reply.blocks]))
+        digests = replies[-1] if replies else []
         digests += [_id_digest(scope, reply.id)] if reply.can_be_continued else []
         with self._database() as database:
             rows = [(digest, session_id) for digest in digests]
@@ -57,7 +62,7 @@ class ReplyIndex:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    make_private_folder(path.parent)
     path.touch(OWNER_ONLY)
     connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     if connection.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
@@ -72,9 +77,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 def _digests(scope: str, history: Iterable[Block]) -> Iterator[list[bytes]]:
     """For each block of a reply: a digest of all up to it and, if it is distinctive, one of it alone."""
     so_far = hashlib.sha256(scope.encode())
-    for block in history:
-        if block.kind in ("system", "tool_schema", "thinking", "chunk"):
-            continue  # clients change these from call to call
+    for block in dialogue_of(history):
         has_id = block.kind == "tool_call" and block.call_id
         identity = (block.call_id if has_id else block.text).encode()
         so_far.update(identity + b"\0")

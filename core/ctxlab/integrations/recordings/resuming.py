@@ -11,7 +11,7 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import policy_toml, respelled
 from ctxlab.builder import restored_builder
 from ctxlab.errors import CtxlabError
-from ctxlab.integrations.recorded import DAMAGE, SESSION_LINE, RecordedThread, read_recording
+from ctxlab.integrations.recordings.reading import DAMAGE, SESSION_LINE, RecordedThread, read_recording
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.manager import Manager
 from ctxlab.runtime.recorder import Recorder
