@@ -25,12 +25,13 @@ from ctxlab.json_text import plain_copy
 from ctxlab.memory.scratch import ScratchStore
 from ctxlab.model import Block, Thread
 from ctxlab.runtime.call import Call
-from ctxlab.runtime.clients import Client, Routine, Sender, arun, run
+from ctxlab.runtime.clients import Client, Sender
 from ctxlab.runtime.conversation import Conversation, Draft, RequestReport, window_limit
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.prompt import tagged_prompt
 from ctxlab.runtime.recording import Recording
 from ctxlab.runtime.requests import blank_request
+from ctxlab.runtime.routines import Routine, arun, run
 from ctxlab.runtime.summaries import Summariser
 from ctxlab.runtime.tracker import MatchNote
 from ctxlab.text import encodable

@@ -13,11 +13,12 @@ from aiohttp import web
 from yarl import URL
 
 from ctxlab.errors import CtxlabError
-from ctxlab.integrations.proxy.upstream import LOOPBACK
+from ctxlab.hosts import HOST
 
 T = TypeVar("T")
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
-HOST = "127.0.0.1"
+OWN_NAMES = (HOST, "localhost", "::1")
+"""The host names under which a program on this machine addresses our ports."""
 SHUTDOWN_SECONDS = 2
 MAX_HEADER_BYTES = 65_536
 # The server's own messages quote malformed requests, headers included.
@@ -80,10 +81,10 @@ class LoopbackServer:
 
 
 def is_local(request: web.BaseRequest) -> bool:
-    """A web page can reach a loopback port, but only under its own host name or with its own origin."""
+    """Whether `Host` and `Origin` name this machine. A web page's request gives itself away by one."""
     with suppress(ValueError):
         origin = request.headers.get("origin", "http://localhost")
-        return URL(f"http://{request.host}").host in LOOPBACK and URL(origin).host in LOOPBACK
+        return URL(f"http://{request.host}").host in OWN_NAMES and URL(origin).host in OWN_NAMES
     return False
 
 

@@ -9,7 +9,8 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.context import Context, ToolCall
-from ctxlab.runtime.clients import Client, Routine, Sender, arun, run, sender_in
+from ctxlab.runtime.clients import Client, Sender, sender_in
+from ctxlab.runtime.routines import Routine, arun, run
 from ctxlab.runtime.summaries import cut_to_tokens
 from ctxlab.wire.protocols import read_reply
 

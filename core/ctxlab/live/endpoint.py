@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 from itertools import permutations
 from typing import TYPE_CHECKING, NamedTuple, get_args
 from urllib.parse import urlsplit
 
 from ctxlab.errors import CtxlabError
+from ctxlab.hosts import ANTHROPIC_ORIGIN, OPENAI_ORIGIN, is_loopback
 from ctxlab.providers import OPENAI_NAME
+from ctxlab.runtime.clients import anthropic_options
 from ctxlab.wire.protocols import ANTHROPIC, RESPONSES
 from ctxlab.wire.types import Api
 
@@ -33,7 +34,7 @@ class Provider(NamedTuple):
         return self.url_name, *self.key_names
 
 
-ANTHROPIC_URL, OPENAI_URL = "https://api.anthropic.com", "https://api.openai.com/v1"
+ANTHROPIC_URL, OPENAI_URL = ANTHROPIC_ORIGIN, f"{OPENAI_ORIGIN}/v1"
 PROVIDERS = ANTHROPIC_PROVIDER, OPENAI_PROVIDER = (
     Provider(
         "Anthropic",
@@ -57,6 +58,8 @@ PLAIN_URL = re.compile(
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A server, the API to call it in, and the key that may be sent to it."""
+
     url: str
     key: str = field(default="", repr=False)
     key_source: str = ""
@@ -66,10 +69,7 @@ class Endpoint:
 
     @property
     def is_local(self) -> bool:
-        host = urlsplit(self.url).hostname or ""
-        with suppress(ValueError):
-            return ip_address(host).is_loopback
-        return host == "localhost"
+        return is_loopback(self.url)
 
     @property
     def can_send(self) -> bool:
@@ -78,7 +78,7 @@ class Endpoint:
     @property
     def cautions(self) -> list[str]:
         is_exposed = self.url.startswith("http:") and not self.is_local
-        return [*filter(None, [self.withheld]), *["This connection is not encrypted."] * is_exposed]
+        return list(filter(None, [self.withheld, "This connection is not encrypted." if is_exposed else ""]))
 
     def require_key(self) -> None:
         if not self.can_send:
@@ -89,23 +89,10 @@ class Endpoint:
         import anthropic
 
         self.require_key()
-        key = self.key or NO_KEY
-        # The SDK would add these to a request for any host, and they often hold a gateway's credentials.
-        lines = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n")
         is_own = _is_meant_for(self.url, ANTHROPIC_PROVIDER, os.environ)
-        foreign = [] if is_own else [line.partition(":")[0].strip() for line in lines]
-        headers = {name: anthropic.omit for name in foreign if name}
-        return anthropic.AsyncAnthropic(
-            base_url=self.url,
-            api_key=key,
-            timeout=timeout,
-            max_retries=0,
-            open_telemetry=False,
-            default_headers={**headers, "Authorization": f"Bearer {key}"} if headers else None,  # type: ignore[dict-item]
-            http_client=anthropic.DefaultAsyncHttpxClient(
-                follow_redirects=False, trust_env=not self.is_local
-            ),
-        )
+        options = anthropic_options(self.url, self.key or NO_KEY, timeout, keeps_custom_headers=is_own)
+        http = anthropic.DefaultAsyncHttpxClient(follow_redirects=False, trust_env=not self.is_local)
+        return anthropic.AsyncAnthropic(**options, http_client=http)
 
 
 def provider_of(api: Api) -> Provider:
@@ -119,7 +106,10 @@ def find_endpoint(
     secrets: Mapping[str, str] | None = None,
     api: Api = ANTHROPIC,
 ) -> Endpoint:
-    """A `key` that is given goes to `url`. One from the secrets or the environment goes only to its own."""
+    """Chooses the server and its key.
+
+    A `key` that is given goes to `url`. One from the secrets or the environment goes only to its own server.
+    """
     secrets, provider = secrets or {}, provider_of(api)
     url = checked_url(url.strip() or default_url(secrets, api), api)
     if key.strip():
@@ -160,7 +150,7 @@ def checked_url(url: str, api: Api) -> str:
 
 
 def origin(url: str) -> str:
-    """Scheme, host and port. Empty if the URL is not one that we would use."""
+    """Returns the scheme, host and port. Empty if the URL is not one that we would use."""
     with suppress(ValueError):
         if PLAIN_URL.fullmatch(url):
             parts = urlsplit(url)

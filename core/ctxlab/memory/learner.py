@@ -14,9 +14,10 @@ from ctxlab.assembler.window import HEAD_KINDS, make_entry
 from ctxlab.json_text import plain_copy
 from ctxlab.memory.playbook import Bullet, Change, Playbook
 from ctxlab.model import Block, Session, Thread, Turn, Usage
-from ctxlab.runtime.clients import Client, Routine, arun, run, sender_in
+from ctxlab.runtime.clients import Client, sender_in
 from ctxlab.runtime.prompt import tagged_prompt
 from ctxlab.runtime.requests import DEFAULT_MAX_TOKENS
+from ctxlab.runtime.routines import Routine, arun, run
 from ctxlab.text import encodable
 from ctxlab.wire.protocols import read_reply
 from ctxlab.wire.types import Json, Reply

@@ -10,11 +10,11 @@ import httpx2
 import msgspec
 import numpy as np
 
+from ctxlab.hosts import is_loopback
 from ctxlab.ranking.models import Model, ModelError, Vector
 
 TIMEOUT_SECONDS = 60
 MAX_QUOTED = 300
-LOOPBACK = re.compile(r"https?://(localhost|127(\.\d+){3}|\[::1\])([:/]|$)")
 T = TypeVar("T")
 
 
@@ -90,4 +90,4 @@ class Endpoint:
 @lru_cache(4)
 def _client(url: str) -> httpx2.Client:
     """Follows no redirect, so that text goes only where the user was told."""
-    return httpx2.Client(timeout=TIMEOUT_SECONDS, follow_redirects=False, trust_env=not LOOPBACK.match(url))
+    return httpx2.Client(timeout=TIMEOUT_SECONDS, follow_redirects=False, trust_env=not is_loopback(url))

@@ -1,13 +1,13 @@
-"""Model calls, written once for sync and async code: a routine yields each thing to wait for."""
+"""The clients through which ctxlab makes model calls of its own, such as for a summary."""
 
-import asyncio
-import inspect
-from collections.abc import Callable, Generator
+import os
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from ctxlab.errors import CtxlabError
 from ctxlab.providers import OPENAI_NAME
+from ctxlab.runtime.routines import Routine
 from ctxlab.wire.protocols import ANTHROPIC, CHAT, RESPONSES, api_named
 from ctxlab.wire.types import Api, Json
 
@@ -31,20 +31,13 @@ class Sender(NamedTuple):
     api: Api
     send: Callable[[Json], Any]
 
-    def ask(self, params: Json) -> "Routine[Any]":
+    def ask(self, params: Json) -> Routine[Any]:
         """Sends one request, and returns the response."""
         return (yield partial(self.send, params))
 
 
-T = TypeVar("T")
 Client: TypeAlias = "Anthropic | AsyncAnthropic | OpenAIClient | Sender | Callable[[Json], Any]"
 """A bare function takes Messages requests."""
-Routine = Generator[Callable[[], Any], Any, T]
-"""Yields each action that may have to be waited for, is sent its result, and returns a `T`."""
-
-
-class Blocking(partial[Any]):
-    """A slow, synchronous action. Async code runs it in a thread, so that its other tasks go on."""
 
 
 def sender_for(client: Client, protocol: object = None, model: str = "") -> Sender:
@@ -80,31 +73,21 @@ def sender_in(api: str | None, client: Client, model: str) -> Sender:
     return sender
 
 
-def run(routine: Routine[T]) -> T:
-    """Runs a routine whose actions are all synchronous."""
-    try:
-        arun(routine, may_await=False).send(None)  # it awaits nothing, so it needs no event loop
-    except StopIteration as finished:
-        result: T = finished.value
-    return result
+def anthropic_options(url: str, key: str, timeout: float, keeps_custom_headers: bool = False) -> Json:
+    """Returns the arguments for an Anthropic client of ctxlab's own, apart from its `http_client`.
 
+    It never retries. The SDK would send ANTHROPIC_CUSTOM_HEADERS to any host, and they often hold a
+    gateway's credentials, so they are left out unless `keeps_custom_headers`.
+    """
+    from anthropic import omit  # slow to import
 
-async def arun(routine: Routine[T], may_await: bool = True) -> T:
-    """Runs a routine: calls each action, and sends its result back in, or throws in what it raised."""
-    advance: Callable[[Any], Callable[[], Any]] = routine.send
-    value: Any = None
-    while True:
-        try:
-            action = advance(value)
-        except StopIteration as finished:
-            result: T = finished.value
-            return result
-        try:
-            is_threaded = may_await and isinstance(action, Blocking)
-            advance, value = routine.send, asyncio.to_thread(action) if is_threaded else action()
-            value = await value if may_await and inspect.isawaitable(value) else value
-        except Exception as error:
-            advance, value = routine.throw, error
-        if inspect.iscoroutine(value):
-            value.close()
-            raise CtxlabError("The client or a tool is asynchronous, so await the async form of this call.")
+    lines = "" if keeps_custom_headers else os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "")
+    omitted = {name: omit for line in lines.split("\n") if (name := line.partition(":")[0].strip())}
+    return {
+        "base_url": url,
+        "api_key": key,
+        "timeout": timeout,
+        "max_retries": 0,
+        "open_telemetry": False,
+        "default_headers": {**omitted, "Authorization": f"Bearer {key}"} if omitted else None,
+    }

@@ -21,11 +21,12 @@ from ctxlab.model import Block, Component, Turn
 from ctxlab.prices import Prices
 from ctxlab.ranking.cache import require_models
 from ctxlab.runtime.call import Call
-from ctxlab.runtime.clients import Blocking, Routine, sender_for
+from ctxlab.runtime.clients import sender_for
 from ctxlab.runtime.log import log_errors, logger
 from ctxlab.runtime.originals import save_originals
 from ctxlab.runtime.recording import Recording, Supplied
 from ctxlab.runtime.requests import write_window
+from ctxlab.runtime.routines import Blocking, Routine
 from ctxlab.runtime.sizes import Sizer
 from ctxlab.runtime.summaries import Summariser, SummaryCache, SummaryRequest
 from ctxlab.runtime.threads import restate

@@ -13,10 +13,10 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.model import Block
 from ctxlab.ranking.cache import require_models
 from ctxlab.runtime.call import call_of
-from ctxlab.runtime.clients import run
 from ctxlab.runtime.conversation import Conversation, Draft, RequestReport, window_limit
 from ctxlab.runtime.log import Log
 from ctxlab.runtime.recording import Recording
+from ctxlab.runtime.routines import run
 from ctxlab.runtime.summaries import Summariser
 from ctxlab.runtime.tracker import MAX_LIVE_THREADS, Match, TrackedThread, Tracker
 from ctxlab.wire.protocols import read_reply

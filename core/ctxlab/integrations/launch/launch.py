@@ -9,7 +9,8 @@ from pathlib import Path
 from yarl import URL
 
 from ctxlab.errors import CtxlabError
-from ctxlab.integrations.proxy.upstream import LOOPBACK, parse_url
+from ctxlab.hosts import HOST
+from ctxlab.integrations.proxy.upstream import parse_url
 from ctxlab.private_files import write_private
 
 QUERY_SECONDS = 30
@@ -34,7 +35,7 @@ class Launch:
             self._ports[origin] = self.listen(origin)
         if any(key.lower() in ("http_proxy", "https_proxy", "all_proxy") for key in self.env):
             direct = (self.env.get("no_proxy") or self.env.get("NO_PROXY") or "").split(",")
-            hosts = ",".join(filter(None, dict.fromkeys([*direct, LOOPBACK[0]])))
+            hosts = ",".join(filter(None, dict.fromkeys([*direct, HOST])))
             self.env |= {"no_proxy": hosts, "NO_PROXY": hosts}  # a forward proxy cannot reach our port
         return f"{self._ports[origin]}{url.raw_path_qs}".rstrip("/")
 

@@ -4,9 +4,8 @@ from aiohttp import ClientSession, ClientTimeout, DummyCookieJar, TCPConnector
 from yarl import URL
 
 from ctxlab.errors import CtxlabError
-from ctxlab.integrations.loopback import MAX_HEADER_BYTES, LoopbackServer
+from ctxlab.integrations.loopback import MAX_HEADER_BYTES, OWN_NAMES, LoopbackServer
 from ctxlab.integrations.proxy.relay import Relay
-from ctxlab.integrations.proxy.upstream import LOOPBACK
 from ctxlab.integrations.recordings.sessions import Sessions
 
 CONNECT_SECONDS = 30
@@ -16,7 +15,7 @@ WORKERS = 64
 
 
 class Proxy(LoopbackServer):
-    """A context manager. Each port that it listens on leads to one upstream."""
+    """The proxy's server, as a context manager. Each port that it listens on leads to one upstream."""
 
     def __init__(self, sessions: Sessions) -> None:
         super().__init__(WORKERS)
@@ -25,7 +24,7 @@ class Proxy(LoopbackServer):
 
     def listen(self, upstream: URL | None, port: int = 0) -> URL:
         """Opens a port, by default any free one, and returns its origin."""
-        if upstream and upstream.host in LOOPBACK and upstream.port == port:
+        if upstream and upstream.host in OWN_NAMES and upstream.port == port:
             raise CtxlabError("The upstream is the proxy's own address. Give the provider's or a gateway's.")
         return self.serve(Relay(self.sessions, self._wait_for(self._new_client()), upstream), port)
 

@@ -6,12 +6,10 @@ from urllib.request import getproxies, proxy_bypass
 from yarl import URL
 
 from ctxlab.errors import CtxlabError
+from ctxlab.hosts import ANTHROPIC_ORIGIN, GEMINI_ORIGIN, OPENAI_ORIGIN, is_loopback
 from ctxlab.wire.protocols import ANTHROPIC, GEMINI, protocol_at
 
-ANTHROPIC_API = URL("https://api.anthropic.com")
-OPENAI_API = URL("https://api.openai.com")
-GEMINI_API = URL("https://generativelanguage.googleapis.com")
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
+ANTHROPIC_API, OPENAI_API, GEMINI_API = URL(ANTHROPIC_ORIGIN), URL(OPENAI_ORIGIN), URL(GEMINI_ORIGIN)
 
 
 def parse_url(text: str, name: str) -> URL:
@@ -38,7 +36,7 @@ def parse_origin(text: str, name: str) -> URL:
 
 
 def provider_origin(path: str, headers: Mapping[str, str]) -> URL | None:
-    """Returns the API that a request was written for, or None if it does not show, as it carries a key."""
+    """Returns the API that a request was written for, or None. It never guesses, as requests carry keys."""
     protocol = protocol_at(path)
     if protocol is ANTHROPIC or "anthropic-version" in headers:
         return ANTHROPIC_API
@@ -52,7 +50,7 @@ def environment_proxy(origin: URL) -> str | None:
 
     The HTTP client can read these itself, but would then add the credentials in ~/.netrc too.
     """
-    if origin.host in LOOPBACK or proxy_bypass(str(origin.host)):
+    if is_loopback(str(origin)) or proxy_bypass(str(origin.host)):
         return None
     proxy = getproxies().get(origin.scheme)
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy
