@@ -425,9 +425,10 @@ def test_a_refusal_ends_the_edits_even_if_the_recording_is_deleted_during_the_ca
         sent.feed(b'{"content": [{"type": "text", "text": "Paid."}]}')
         sent.record()
 
-    assert (first := exchange()).edited()
+    first, refused = exchange(), exchange()
+    assert first.edited()
     answer(first)
-    assert (refused := exchange()).edited() and not refused.unedited()
+    assert refused.edited() and not refused.unedited()
     files.delete([path.stem for path in files.recordings.iterdir()])
     answer(refused)
     body["messages"] += [{"role": "assistant", "content": "Paid."}, {"role": "user", "content": "Sure?"}]

@@ -362,9 +362,15 @@ def test_without_an_upstream_a_key_goes_only_to_the_provider_that_it_is_for():
 def test_a_forward_proxy_is_chosen_for_each_origin_and_needs_no_scheme(monkeypatch):
     monkeypatch.setenv("https_proxy", "office.example:3128")
     monkeypatch.setenv("no_proxy", "direct.example")
-    origins = ("https://gateway.example", "https://direct.example", "https://localhost:1")
+    origins = (
+        "https://gateway.example",
+        "https://direct.example",
+        "https://localhost:1",
+        "https://127.0.0.2",
+    )
     assert [environment_proxy(URL(origin)) for origin in origins] == [
         "http://office.example:3128",
+        None,
         None,
         None,
     ]
