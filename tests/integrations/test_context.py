@@ -302,3 +302,28 @@ def test_a_recording_is_replayed_from_the_path_that_it_was_given(monkeypatch, tm
     context.request()
     context.add_reply("Done.")
     assert len(ctxlab.replay_recording("~/run.jsonl")) == 1
+
+
+def test_the_log_has_the_whole_bill_and_the_id_that_a_proxy_would_record(tmp_path):
+    context = context_of(log=tmp_path / "log")
+    context.request()
+    passes = [{"type": "message", "input_tokens": size, "output_tokens": 10} for size in (500, 900)]
+    usage = {"iterations": passes, "speed": "fast", "server_tool_use": {"web_search_requests": 2}}
+    context.add_reply({"id": "msg_1", "model": MODEL, "content": [text("Noon.")], "usage": usage})
+    (turn,) = read_file(tmp_path / "log")[0][0].main.turns
+    assert (turn.tier, turn.server_tools, turn.reply_id) == ("fast", (("web_search", 2),), "msg_1")
+    assert (turn.usage.prompt, [call.usage.prompt for call in turn.side_calls]) == (900, [500])
+
+
+def test_the_log_and_the_scratch_store_stay_put_when_a_tool_changes_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    context = context_of(log="log", scratch="scratch")
+    context.scratch["key"] = "text"
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    for folder in (tmp_path, elsewhere):
+        monkeypatch.chdir(folder)
+        context.request()
+        context.add_reply("Noon.")
+        context.add_user("Sure?")
+    assert len(read_file(tmp_path / "log")[0][0].main.turns) == 2
+    assert context.scratch["key"] == "text" and not list(elsewhere.iterdir())

@@ -174,3 +174,11 @@ def test_it_learns_from_a_session_until_the_caller_stops_it():
         next(steps)
     assert playbook.bullets == second.bullets
     assert all("<user>" in transcript for _, transcript in episodes(session.main, 1))
+
+
+def test_a_path_may_start_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    ctxlab.Playbook(budget=77).save("~/playbook.json")
+    assert [path.name for path in tmp_path.iterdir()] == ["playbook.json"]
+    assert ctxlab.Playbook.load("~/playbook.json").budget == 77

@@ -103,12 +103,12 @@ class Playbook:
 
     def save(self, path: str | Path) -> None:
         stored = _Stored(self.budget, self.model, self._last_id, list(self.bullets))
-        write_versioned(Path(path), KIND, VERSION, msgspec.to_builtins(stored))
+        write_versioned(Path(path).expanduser(), KIND, VERSION, msgspec.to_builtins(stored))
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         try:
-            stored = msgspec.convert(read_versioned(Path(path), KIND, VERSION), _Stored)
+            stored = msgspec.convert(read_versioned(Path(path).expanduser(), KIND, VERSION), _Stored)
         except msgspec.ValidationError as error:
             raise CtxlabError(f"{path} is damaged: {error}") from error
         playbook = cls(stored.budget, stored.model)

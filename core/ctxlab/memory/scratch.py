@@ -10,6 +10,7 @@ from ctxlab.memory.files import read_versioned, write_versioned
 from ctxlab.wire.types import Json
 
 KIND, VERSION = "scratch", 1
+FILE_PATTERN = "[0-9a-f]" * 64 + ".json"
 PAGE_CHARACTERS = 8_000
 
 
@@ -30,7 +31,7 @@ class ScratchStore(MutableMapping[str, str]):
     }
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder).expanduser()
+        self.folder = Path(folder).expanduser().absolute()  # an agent's tools may change the directory
 
     def read(self, key: Any, offset: Any = 0, fits: Callable[[str], bool] = lambda page: True) -> str:
         """Returns a page that says where the next begins. The arguments are a model's, so are checked."""
@@ -73,7 +74,7 @@ class ScratchStore(MutableMapping[str, str]):
         return len(self._paths())
 
     def _paths(self) -> list[Path]:
-        return sorted(self.folder.glob("[0-9a-f]" * 64 + ".json"))
+        return sorted(self.folder.glob(FILE_PATTERN))
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{hashlib.sha256(key.encode(errors='surrogatepass')).hexdigest()}.json"

@@ -320,7 +320,7 @@ class Conversation:
         sender, time = sender_for(summariser.client, protocol, model), now()
         reply = read_reply((yield from sender.ask(request.params(model, summariser.prompt, sender.api))))
         text = "" if reply.is_refusal else reply.text.strip()
-        facts = Turn(1, usage=reply.usage, model=model, time=time, call_key=reply.id)
+        facts = Turn(1, model=model, time=time, call_key=reply.id, **reply.facts)
         with self._lock:
             if request.key not in self._summaries:  # or another draft was quicker, and may have been sent
                 self._summaries.add(request.key, text)

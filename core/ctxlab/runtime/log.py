@@ -59,7 +59,7 @@ class Log:
 
     def __init__(self, path: str | Path, **header: Any) -> None:
         self.header = {"ctxlab": FORMAT_VERSION, "type": "session", "id": str(uuid.uuid4())} | header
-        self._target = Path(path)
+        self._target = Path(path).expanduser().absolute()  # an agent's tools may change the directory
         self._numbers, self._lock = count(1), threading.Lock()
         self._unwritten = bytearray(native_line(**self.header))
         """Kept until a write succeeds, as later turns name earlier blocks."""
@@ -89,8 +89,7 @@ class Log:
 
     @property
     def path(self) -> Path:
-        target = self._target.expanduser()
-        return target / f"{self.header['id']}.jsonl" if target.is_dir() else target
+        return self._target / f"{self.header['id']}.jsonl" if self._target.is_dir() else self._target
 
     @property
     def is_current(self) -> bool:
@@ -128,9 +127,8 @@ class Log:
         with open(self.path, "ab", buffering=0, opener=private_opener) as file:
             if self._size is None:
                 self._size = file.tell()
-                self._unwritten[:0] = (
-                    b"\n" if self._size else b""
-                )  # an earlier writer may have died in a line
+                if self._size:  # an earlier writer may have died within a line
+                    self._unwritten[:0] = b"\n"
             while self._unwritten:
                 written = file.write(self._unwritten)
                 self._size += written

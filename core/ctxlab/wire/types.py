@@ -160,6 +160,19 @@ class Reply(Struct, dict=True):
         return self.billing.usage if self.billing.usage and self.billing.usage.prompt else None
 
     @property
+    def facts(self) -> dict[str, Any]:
+        """What a `Turn` keeps of the reply, apart from its model and blocks."""
+        billing = self.billing
+        return {
+            "usage": self.usage,
+            "side_calls": billing.side_calls,
+            "tier": billing.tier,
+            "server_tools": billing.server_tools,
+            "reply_id": self.id,
+            "cache_miss_reason": self.cache_miss_reason,
+        }
+
+    @property
     def is_finished(self) -> bool:
         return self.stop_reason in NATURAL_STOPS
 

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from ctxlab.assembler.policy import Policy
 from ctxlab.integrations.adapter.pieces import BILL
+from ctxlab.integrations.adapter.saved_summaries import SavedSummaries
 from ctxlab.integrations.recordings.session_call import prepare_leniently
 from ctxlab.json_text import fingerprint
-from ctxlab.memory.scratch import ScratchStore
 from ctxlab.model import Block, Usage
 from ctxlab.paths import default_database
 from ctxlab.runtime.log import log_errors
@@ -36,7 +36,7 @@ class Recomputed:
 
     def __init__(self, policy: Policy, summarise: Callable[[Json], Reply], limit: int | None) -> None:
         self._policy, self._summarise, self._limit = policy, summarise, limit
-        self._summaries = ScratchStore(default_database().with_suffix(".summaries"))
+        self._summaries = SavedSummaries(default_database().with_suffix(".summaries"))
         self._managers: dict[bytes, Manager] = {}
         """By a digest of the history that each has gone through. The least recently used comes first."""
         self._lock = threading.Lock()

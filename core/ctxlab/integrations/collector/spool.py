@@ -3,7 +3,6 @@
 import os
 import re
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,15 +15,15 @@ from ctxlab.formats.tool_secrets import without_tool_secrets
 from ctxlab.formats.traces.bills import has_prompt_count
 from ctxlab.formats.traces.naming import LABEL
 from ctxlab.formats.traces.spans import MODEL_KINDS, TraceSpan
+from ctxlab.integrations.sweeping import DAY, Sweeper
 from ctxlab.private_files import private_opener
 from ctxlab.proxy_files import ProxyFiles
 
 TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
 MAX_TRACE_BYTES = 2**30
 """An import holds a whole trace in memory."""
-WAITING_SECONDS = 24 * 3600
-"""How long the spans of a trace wait for its first model call."""
-SWEEP_SECONDS = 3600
+WAITING_SECONDS = DAY
+"""How long spans wait for their trace's first model call. A web server's other requests never make one."""
 
 
 class Spool:
@@ -35,7 +34,7 @@ class Spool:
         self.written: set[Path] = set()
         """The traces with a model call that have grown since the start."""
         self._labels = {LABEL + key: value for key, value in labels.items()}
-        self._lock, self._next_sweep = threading.Lock(), 0.0
+        self._lock, self._sweeper = threading.Lock(), Sweeper(files.waiting, "*.jsonl", WAITING_SECONDS)
         files.create()
 
     def add(self, spans: Iterable[TraceSpan]) -> int:
@@ -44,7 +43,7 @@ class Spool:
         for span in spans:
             traces[span.trace].append(span)
         with self._lock:
-            self._sweep()
+            self._sweeper.sweep()
             return sum(len(own) for trace, own in traces.items() if not self._append(trace, own))
 
     def _append(self, trace: str, spans: list[TraceSpan]) -> bool:
@@ -69,14 +68,6 @@ class Spool:
     def _line(self, span: TraceSpan) -> bytes:
         fields = msgspec.to_builtins(replace(span, attributes=span.attributes | self._labels))
         return without_tool_secrets(msgspec.json.encode({COLLECTED: COLLECTED_VERSION} | fields)) + b"\n"
-
-    def _sweep(self) -> None:
-        """Deletes the traces that never called a model, such as those of a web server's other requests."""
-        if (now := time.time()) >= self._next_sweep:
-            self._next_sweep = now + SWEEP_SECONDS
-            for path in self.files.waiting.glob("*.jsonl"):
-                if now - path.stat().st_mtime > WAITING_SECONDS:
-                    path.unlink()
 
 
 def _is_call(span: TraceSpan) -> bool:
