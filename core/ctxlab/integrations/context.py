@@ -43,9 +43,13 @@ from ctxlab.wire.tools import call_input
 from ctxlab.wire.types import Api, Json, Part, Reply, Request
 
 READ_SCRATCH = ScratchStore.tool["name"]
+DEFERRED_ID = -(10**6)
+"""Deferred tools have ids from this down, clear of the assembler's."""
 
 
 class Chunk(NamedTuple):
+    """A piece of retrieved text."""
+
     text: str
     source: str = ""
     score: float | None = None
@@ -54,6 +58,8 @@ class Chunk(NamedTuple):
 
 
 class ToolCall(NamedTuple):
+    """A tool call that awaits its result."""
+
     id: str
     name: str
     input: Json
@@ -247,7 +253,7 @@ class Context:
                 )
         opening = _opening(
             blank_request(ANTHROPIC, self.model, self.policy),
-            definitions * is_anthropic,
+            definitions if is_anthropic else [],
             self._settings.system,
         )
         self._head += (block for block in opening.blocks if block.kind == "system")
@@ -272,7 +278,9 @@ class Context:
     def _written_in(self, api: Api) -> Json:
         draft, request = run(self._prepare()), blank_request(api, self.model)
         # Anthropic's tool search does not carry over, so its deferred tools are declared like the others.
-        deferred = [make_entry(replace(block, id=-(10**6) - at)) for at, block in enumerate(self._deferred)]
+        deferred = [
+            make_entry(replace(block, id=DEFERRED_ID - at)) for at, block in enumerate(self._deferred)
+        ]
         return copy.deepcopy(self.conversation.write(request, draft.assembled, draft.parts, deferred).params)
 
     def _add(self, *message: Block) -> None:
@@ -293,11 +301,8 @@ class Context:
         draft = yield from conversation.prepare(call, conversation.turns, self._opening, origins)
         if not conversation.turns and not any(map(is_conversation, draft.report.window)):
             raise CtxlabError("There is nothing to answer yet. Add a user message first.")
-        self._draft, self._drafted, self._report = (
-            draft,
-            OpenRequest(count, first_id, draft.time),
-            draft.report,
-        )
+        self._draft, self._report = draft, draft.report
+        self._drafted = OpenRequest(count, first_id, draft.time)
 
     def _commit(self, reply: Reply) -> None:
         """Adds a reply. Without a request before it, it is earlier history."""
@@ -311,6 +316,7 @@ class Context:
             self._draft = self._drafted = None
 
     def _answer(self, call_id: str) -> None:
+        """Marks a tool call as answered."""
         if call_id not in self._unanswered:
             raise CtxlabError(f"No tool call of the last reply awaits a result under the id {call_id!r}.")
         self._unanswered.remove(call_id)
@@ -328,7 +334,7 @@ class Context:
 
 
 def _summariser(client: "Client | None", api: Api, settings: ContextSettings) -> Summariser | None:
-    """A function is given requests in the context's own API."""
+    """Checks the `summariser` argument. A function is given requests in the context's own API."""
     if client is None:
         return None
     if callable(client):
@@ -339,7 +345,7 @@ def _summariser(client: "Client | None", api: Api, settings: ContextSettings) ->
 
 
 def _schema(tool: Json) -> Block:
-    """Tells apart OpenAI's MCP servers and Chat's free-form tools, which would go by their type alone."""
+    """Returns a tool's block. OpenAI's MCP servers and free-form tools get their name, not their type."""
     block = tool_schema(tool)
     if label := tool.get("server_label"):
         return replace(block, tool=f"mcp__{label}")

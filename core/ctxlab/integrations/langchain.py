@@ -123,7 +123,7 @@ def _usage(message: BaseMessage) -> Usage | None:
         return None
 
     def count(side: str, name: str) -> int:
-        """OpenAI's names begin with the service tier."""
+        """Sums the details whose name ends so. OpenAI's names begin with the service tier."""
         details = used.get(f"{side}_token_details", {})
         return sum(tokens or 0 for key, tokens in details.items() if key.endswith(name))
 
@@ -149,7 +149,7 @@ def _calls(message: BaseMessage) -> dict[str, Any]:
 
 
 def _call_id(block: Json) -> Any:
-    """Most providers' content repeats each tool call as a block."""
+    """Returns the id of the tool call that a block may repeat, as most providers' content does."""
     return block.get("call_id") or block.get("id")
 
 

@@ -21,6 +21,8 @@ from ctxlab.wire.types import Protocol
 
 
 class Listener:
+    """Records the responses that it is shown to one log."""
+
     def __init__(self, log: str | Path) -> None:
         self._recorder = Recorder(Log(log, tracked=True))
 
@@ -41,7 +43,7 @@ class Listener:
 
 @cache
 def _stream_class(library: str) -> Any:
-    """A response accepts only its own library's streams, and the openai SDK runs on httpx or httpx2."""
+    """Returns `_Copying` as a stream of httpx or httpx2. A response accepts only its own library's."""
     http = import_module(library)
     return type("CopyingStream", (_Copying, http.SyncByteStream, http.AsyncByteStream), {"http": http})
 
@@ -76,10 +78,8 @@ class _Copying:
 
     def _finish(self) -> None:
         with log_errors():
-            copy, body = (
-                self.http.Response(200, headers=self._headers, content=iter(self._chunks)),
-                bytearray(),
-            )
+            copy = self.http.Response(200, headers=self._headers, content=iter(self._chunks))
+            body = bytearray()
             with suppress(self.http.DecodingError):  # a compressed body that ended early
                 for piece in copy.iter_bytes():
                     body += piece

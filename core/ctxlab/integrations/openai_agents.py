@@ -21,9 +21,8 @@ with needs_extra("openai-agents"):
     from agents.models.fake_id import FAKE_RESPONSES_ID
 
 FRAMEWORK = "openai-agents"
-ARGUMENTS = (
-    *("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing"),
-)
+ARGUMENTS = "system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing"
+"""The positional parameters of `Model.get_response`."""
 INSTRUCTIONS = object()
 """The source of the piece that holds the instructions. Any other piece's is the SDK's own item."""
 
@@ -85,7 +84,7 @@ class PolicyModel(_Wrapper):
 
 
 class PolicyProvider(ModelProvider):
-    """Does the same for every agent of a run that names its model. `provider` looks the names up."""
+    """Applies a policy to every agent of a run that names its model. `provider` looks the names up."""
 
     def __init__(
         self,

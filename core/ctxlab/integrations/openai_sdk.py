@@ -15,7 +15,7 @@ STARTED = "ctxlab.started"
 
 
 def recording_copy(client: Any, listener: Listener) -> Any:
-    """Each override returns what the SDK's method does, so both serve sync and async clients."""
+    """Returns a copy of the client that records. The overrides await nothing, so it may be sync or async."""
 
     class Recording(type(client)):  # type: ignore[misc]
         def _prepare_request(self, request: Any, *args: Any, **options: Any) -> Any:

@@ -136,7 +136,7 @@ class _Exchange(Exchange[ModelRequestContext, ModelResponse]):
 
 
 def _name(model: Model) -> str:
-    """A `FallbackModel`'s own name has no price and no window."""
+    """Returns the model's name, or that of a `FallbackModel`'s first, whose own has no price."""
     return _name(model.models[0]) if isinstance(model, FallbackModel) else model.model_name
 
 

@@ -25,6 +25,8 @@ STOP_CHECK_SECONDS = 0.05
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
+    """How one call ended. Stored runs hold these."""
+
     blocks: tuple[Block, ...] = ()
     """After a failure, whatever had arrived."""
     failure: Failure | None = None
@@ -150,7 +152,7 @@ def _reply(events: list[Json]) -> Reply:
 
 
 def _retry_delay(error: Exception, attempt: int) -> float:
-    """Seconds to wait: what the server asks for, within reason."""
+    """Returns the seconds to wait: what the server asks for, up to a limit, or else a back-off."""
     headers = getattr(getattr(error, "response", None), "headers", {})
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(KeyError, ValueError):

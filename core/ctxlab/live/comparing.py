@@ -26,7 +26,7 @@ class Argument(NamedTuple):
 
 
 def calls_in(blocks: Sequence[Block]) -> list[ComparedCall]:
-    """In the form in which the model was shown them."""
+    """Returns the tool calls, in the form in which a request shows them to the model."""
     return [
         ComparedCall(valid_name(block.tool), call_input(block))
         for block in blocks
@@ -35,7 +35,7 @@ def calls_in(blocks: Sequence[Block]) -> list[ComparedCall]:
 
 
 def agreement(logged: Sequence[Block], rerun: Sequence[Block]) -> Agreement:
-    """The order of parallel calls, and of arguments, does not count. Words are not judged."""
+    """Compares two answers' tool calls, in any order of calls and arguments. Words are not judged."""
     was, now = calls_in(logged), calls_in(rerun)
     if not was or not now:
         return "no call" if was else "new call" if now else "both in words"
@@ -45,6 +45,7 @@ def agreement(logged: Sequence[Block], rerun: Sequence[Block]) -> Agreement:
 
 
 def arguments(logged: Sequence[Block], rerun: Sequence[Block]) -> list[Argument]:
+    """Returns a row for each argument of the logged calls and the rerun's."""
     rows = []
     for tool, was, now in _paired(calls_in(logged), calls_in(rerun)):
         for name in was | now:
@@ -54,16 +55,9 @@ def arguments(logged: Sequence[Block], rerun: Sequence[Block]) -> list[Argument]
 
 
 def _paired(logged: list[ComparedCall], rerun: list[ComparedCall]) -> list[tuple[str, Json, Json]]:
-    """Calls of one tool, the most alike first. A call without a partner gets an empty one."""
+    """Pairs calls of one tool, the most alike first. A call without a partner gets an empty one."""
     candidates = [
-        (
-            -sum(
-                name in now.arguments and now.arguments[name] == value
-                for name, value in was.arguments.items()
-            ),
-            i,
-            j,
-        )
+        (-_equal_arguments(was, now), i, j)
         for i, was in enumerate(logged)
         for j, now in enumerate(rerun)
         if was.tool == now.tool
@@ -74,6 +68,10 @@ def _paired(logged: list[ComparedCall], rerun: list[ComparedCall]) -> list[tuple
             partner[i] = j
     pairs = [(*was, rerun[partner[i]].arguments if i in partner else {}) for i, was in enumerate(logged)]
     return pairs + [(now.tool, {}, now.arguments) for j, now in enumerate(rerun) if j not in partner.values()]
+
+
+def _equal_arguments(was: ComparedCall, now: ComparedCall) -> int:
+    return sum(argument in now.arguments.items() for argument in was.arguments.items())
 
 
 def _canonical(value: Any) -> str:

@@ -23,7 +23,7 @@ class Connection(Protocol):
 
 
 def connect(endpoint: Endpoint, timeout: float) -> Connection:
-    """No connection follows a redirect or retries, so each request goes once, to where the user was told."""
+    """Returns a connection that follows no redirect and never retries, so each request goes once."""
     endpoint.require_key()
     return (_Anthropic if endpoint.api is ANTHROPIC else _OpenAI)(endpoint, timeout)
 

@@ -1,7 +1,7 @@
 """What a run may cost, worked out before anything is sent."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ctxlab.live.endpoint import Endpoint
@@ -18,6 +18,8 @@ from ctxlab.wire.types import Api, Json
 
 @dataclass(frozen=True)
 class Cap:
+    """The most that a run may spend."""
+
     dollars: float = 5.0
     tokens: int = 1_000_000
     """Prompt and output together. It takes the place of `dollars` for a model without a price."""
@@ -32,7 +34,7 @@ class Cap:
 
 
 def max_usage(params: Json, api: Api = ANTHROPIC) -> Usage:
-    """The request's bill if nothing is read from the cache and the answer is as long as it may be."""
+    """Returns the request's bill if nothing is read from the cache and the answer is as long as it may be."""
     request, output = api.request(params), api.max_tokens(params)
     prompt = math.ceil(sum(estimates(request.blocks, request.model)))
     prompt += Sizer(request.model, request.has_tools).hidden
@@ -42,7 +44,7 @@ def max_usage(params: Json, api: Api = ANTHROPIC) -> Usage:
 
 
 def unmarked_usage(model: str, prompt: int, output: int) -> Usage:
-    """The bill of a request without cache markers. OpenAI caches it anyway, and may charge for that."""
+    """Returns the bill of a request without cache markers. OpenAI caches it anyway, and may charge."""
     if OPENAI_NAME.search(model):
         return Usage(cache_write=prompt, output=output)
     return Usage(input=prompt, output=output)
@@ -64,7 +66,7 @@ class CostEstimate:
 
     @classmethod
     def of(cls, calls: Iterable[Usage], pricing: Pricing | None, is_free: bool = False) -> "CostEstimate":
-        usages: Sequence[Usage] = list(calls)
+        usages = list(calls)
         cost = total(map(pricing.cost, usages)) if pricing else None
         prompts = [usage.prompt for usage in usages]
         output = sum(usage.output for usage in usages)
@@ -81,7 +83,7 @@ class CostEstimate:
         return f"{price}, at prices assumed from {self.assumed_from}" if self.assumed_from else price
 
     def terms(self, endpoint: Endpoint, model: str, cap: Cap) -> dict[str, str]:
-        """What the user agrees to."""
+        """Returns what the user is asked to agree to, by heading."""
         terms = {
             "Goes to": endpoint.url,
             "API": endpoint.api.title,
@@ -93,10 +95,10 @@ class CostEstimate:
         return terms if self.is_free else terms | {"Stops at": cap.in_words(self.cost is not None)}
 
     def cautions(self, cap: Cap, window: int | None, spent: float = 0, tokens: int = 0) -> list[str]:
-        """`spent` and `tokens` are what a run that resumes has used of its cap."""
-        found = []
+        """Returns warnings. `spent` and `tokens` are what a run that resumes has used of its cap."""
         if self.is_free:
             return []
+        found = []
         if self.cost is None:
             found.append("This model has no known price, so the cap counts tokens. That does not mean free.")
         if not cap.allows(self.cost and self.cost + spent, self.prompt_tokens + self.output_tokens + tokens):

@@ -59,6 +59,8 @@ class Count(Struct, frozen=True, tag="count"):
 
 @dataclass(frozen=True)
 class Counting:
+    """The plan that has the server count the tokens of some turns."""
+
     windows: Windows
     turns: Sequence[int]
 
@@ -95,7 +97,7 @@ def count_verdict(counts: Sequence[Count]) -> str:
 
 
 def spread(turns: int, most: int, including: int) -> list[int]:
-    """Up to `most` turn numbers: one that is given, and the rest evenly over the thread."""
+    """Returns up to `most` turn numbers: one that is given, and the rest evenly over the thread."""
     if most >= turns:
         return list(range(1, turns + 1))
     return sorted({including, *(round(turns * step / (most - 1)) for step in range(1, most))})

@@ -38,10 +38,11 @@ def spent(run: LiveRun) -> str:
 
 
 def possibly_billed(run: LiveRun) -> str:
-    """Empty if the server reported on every call that it may have billed."""
-    calls = sum(bool(answer.possible_usage) for answer in run.outcomes)
+    """Says what calls without a bill may have cost. Empty if there were none."""
+    if not (calls := sum(bool(answer.possible_usage) for answer in run.outcomes)):
+        return ""
     amount = _amount(run.possible_cost, run.possible_usage)
-    return f"Possibly billed: up to about {amount}, for {counted(calls, 'call')} with no bill." * bool(calls)
+    return f"Possibly billed: up to about {amount}, for {counted(calls, 'call')} with no bill."
 
 
 def answer_cost(answer: Answer) -> str:
@@ -113,8 +114,7 @@ def _answer_json(answer: Answer) -> dict[str, Any]:
 
 
 def _blocks_json(blocks: Sequence[Block]) -> dict[str, Any]:
-    text = "\n".join(block.text for block in blocks if block.kind == "assistant")
-    return {"text": text, "tool_calls": [call._asdict() for call in calls_in(blocks)]}
+    return {"text": Answer(tuple(blocks)).text, "tool_calls": [call._asdict() for call in calls_in(blocks)]}
 
 
 def _amount(cost: float | None, usage: Usage) -> str:

@@ -2,16 +2,15 @@
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import httpx2
 
 from ctxlab.errors import CtxlabError
 from ctxlab.jobs import StoppedError
 from ctxlab.text import encodable
 from ctxlab.wire.parsing import field
 from ctxlab.wire.types import CLIENT_STOPS, LENGTH_STOPS, NATURAL_STOPS, REFUSALS
-
-if TYPE_CHECKING:
-    from httpx2 import Response
 
 MAX_DETAIL = 300
 OVERFLOW = re.compile(r"too long|context (size|length|window)|exceed_context", re.IGNORECASE)
@@ -62,7 +61,7 @@ STATUSES = {
 class ServerError(Exception):
     """An error status, or an error event in a stream. It has the fields of the anthropic SDK's."""
 
-    def __init__(self, response: "Response", body: Any) -> None:
+    def __init__(self, response: httpx2.Response, body: Any) -> None:
         self.response, self.status_code, self.body = response, response.status_code, body
 
 
@@ -82,16 +81,15 @@ class Failure:
 
 
 def stop_failure(stop_reason: str) -> Failure | None:
-    """Any stop reason that is not known to mean a whole answer is a failure."""
+    """Returns the failure that a stop reason means, or None for a whole answer. An unknown one fails."""
     if stop_reason in STOP_REASONS:
         return Failure(STOP_REASONS[stop_reason])
     return None if stop_reason in WHOLE_ANSWER else Failure("unfinished", encodable(stop_reason[:MAX_DETAIL]))
 
 
 def failure_of(error: Exception, has_begun: bool, key: str) -> Failure:
-    """`has_begun` says whether the server had started to answer."""
-    import anthropic
-    import httpx2
+    """Sorts an exception into a kind of failure. `has_begun` says whether the answer had started."""
+    import anthropic  # slow to import
 
     unreachable = httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError
     if isinstance(error, unreachable) or isinstance(error.__cause__, unreachable):

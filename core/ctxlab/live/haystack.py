@@ -40,7 +40,7 @@ class Haystack:
         return round(sum(self.sizes))
 
     def stretch(self, tokens: int, start: float) -> list[str]:
-        """About so many tokens in order, from a share of the way in. It begins again when it runs out."""
+        """Returns passages of about `tokens` in all, from the share `start` on, wrapping round."""
         taken, room = [], float(tokens)
         sized = cycle(zip(self.passages, self.sizes, strict=True))
         for passage, size in islice(sized, int(start * len(self.passages)), None):

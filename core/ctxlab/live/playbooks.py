@@ -64,6 +64,8 @@ class PlaybookStep(Struct, frozen=True, tag="stage"):
 
 @dataclass(frozen=True)
 class Learning:
+    """The plan that grows a playbook. It gives up after two steps in a row without a usable answer."""
+
     thread: Thread
     model: str
     steps: int
@@ -80,7 +82,7 @@ class Learning:
         return self._opening_requests(1)[0]
 
     def calls(self) -> list[Usage]:
-        """A reflector and a curator for each step, each reading a playbook that may be full."""
+        """Returns each step's two highest bills, the reflector's and the curator's, with a full playbook."""
         curator = unmarked_usage(self.model, self.budget + CURATOR_TOKENS, DEFAULT_MAX_TOKENS)
         reflectors = [
             max_usage(params, self.api) + unmarked_usage(self.model, self.budget, 0)
@@ -98,13 +100,13 @@ class Learning:
         playbook = Playbook(self.budget, self.model)
         has_failed = False
         for growth in self._grown(playbook, ask, self.steps):
-            keep(_stage(growth, playbook))
+            keep(_step(growth, playbook))
             if growth.problem and has_failed:
                 return
             has_failed = bool(growth.problem)
 
     def _opening_requests(self, steps: int) -> list[Json]:
-        """What the reflector is asked while the playbook is empty. Given no answer, it calls no curator."""
+        """Returns the reflector's requests with an empty playbook. An empty answer calls no curator."""
         requests: list[Json] = []
 
         def note(params: Json) -> str:
@@ -119,17 +121,17 @@ class Learning:
         return islice(learner.learn_from(Session("", threads=(self.thread,)), self.turns_per_step), steps)
 
 
-def playbook_verdict(stages: Sequence[PlaybookStep]) -> str:
-    if not stages:
+def playbook_verdict(steps: Sequence[PlaybookStep]) -> str:
+    if not steps:
         return "No step is through."
-    turns, last = counted(sum(len(stage.turns) for stage in stages), "turn"), stages[-1]
+    turns, last = counted(sum(len(step.turns) for step in steps), "turn"), steps[-1]
     bullets = counted(len(last.bullets), "bullet")
     grown = f"From {turns} the playbook grew to {bullets} in {size(last.tokens)} tokens."
-    gave_up = sum(bool(stage.problem) for stage in stages[-2:]) == 2
-    return grown + " Two steps in a row failed, so no more was spent." * gave_up
+    gave_up = sum(bool(step.problem) for step in steps[-2:]) == 2
+    return f"{grown} Two steps in a row failed, so no more was spent." if gave_up else grown
 
 
-def _stage(growth: Growth, playbook: Playbook) -> PlaybookStep:
+def _step(growth: Growth, playbook: Playbook) -> PlaybookStep:
     with tempfile.TemporaryDirectory() as folder:
         playbook.save(path := Path(folder) / "playbook.json")
         file = path.read_text(encoding="utf-8")

@@ -72,7 +72,7 @@ class ScoredTrial(Struct, frozen=True, tag="trial"):
 
 
 class Probe(Struct, frozen=True, tag="probe"):
-    """The same settings always give the same prompts."""
+    """A probe's settings, which always give the same prompts."""
 
     model: str
     design: Design
@@ -100,7 +100,7 @@ class Probe(Struct, frozen=True, tag="probe"):
         return f"{DESIGNS[self.design]} at {', '.join(map(size, sorted(set(self.lengths))))}"
 
     def is_right(self, expected: str, text: str) -> bool:
-        """Words around a code do no harm, but a second code does."""
+        """Whether the answer is right. Words around a code do no harm, but a second code does."""
         return (
             text.split() == expected.split()
             if self.design == "words"
@@ -119,7 +119,7 @@ class Probing:
     haystack: Haystack
 
     def question(self, trial: ProbeTrial) -> tuple[Json, str]:
-        """The request, and the right answer."""
+        """Returns the request, and the right answer."""
         # A focused trial has the facts of its full twin. A depth of 1 is 1.0 once it has been stored.
         chance = random.Random(repr((trial.length, float(trial.depth), trial.distractors, trial.sample)))
         if self.settings.design == "words":
@@ -167,7 +167,7 @@ def _codes(chance: random.Random, count: int) -> list[str]:
 
 
 def _fact(trial: ProbeTrial, chance: random.Random) -> Planted:
-    """A distractor is the same kind of code for another project, or another kind for the same one."""
+    """Plants a release code. A distractor is another project's, or another kind of code for this one."""
     name, *others = chance.sample(NAMES, 1 + trial.distractors)
     code, *wrong = _codes(chance, 1 + trial.distractors)
     lines = [
@@ -185,7 +185,7 @@ def _fact(trial: ProbeTrial, chance: random.Random) -> Planted:
 
 
 def _history(trial: ProbeTrial, chance: random.Random) -> Planted:
-    """The answer takes two steps, and its first value is corrected later."""
+    """Plants a fact that takes two steps to find, and whose first value is corrected later."""
     name, *others = chance.sample(NAMES, 1 + trial.distractors)
     old, new, *wrong = _codes(chance, 2 + trial.distractors)
     placed = [

@@ -60,6 +60,8 @@ class RerunSettings(Struct, frozen=True, tag="rerun"):
 
 
 class Attempt(Struct, frozen=True, tag="attempt"):
+    """One answer to a turn's window."""
+
     turn: int
     arm: Arm
     sample: int
@@ -79,6 +81,8 @@ class Attempt(Struct, frozen=True, tag="attempt"):
 
 @dataclass(frozen=True)
 class Rerun:
+    """The plan that sends each turn's window `samples` times, and with `control` the logged one too."""
+
     windows: Windows
     turns: Sequence[int]
     samples: int = 1
@@ -115,7 +119,7 @@ def logged_turn(windows: Windows, turn: int) -> LoggedTurn:
 
 
 def sending_order(turns: Sequence[int], samples: int, control: bool) -> list[tuple[int, Arm, int]]:
-    """The arms alternate, so that a run that ends early is still a comparison."""
+    """Returns each call's turn, arm and sample. Arms alternate, so a run that ends early still compares."""
     return [
         (turn, arm, sample) for turn in turns for sample in range(1, samples + 1) for arm in _arms(control)
     ]
@@ -126,7 +130,7 @@ def _arms(control: bool) -> tuple[Arm, ...]:
 
 
 def tally(attempts: Sequence[Attempt], arm: Arm) -> tuple[int, int, int]:
-    """Answers that could be compared; those that chose the logged tools, or none as logged; exact calls."""
+    """Counts an arm's answers: those compared, those with the logged tools (or none), and exact calls."""
     found = [attempt.agreement for attempt in attempts if attempt.arm == arm and attempt.agreement]
     exact = found.count("same call")
     return len(found), exact + found.count("same tool") + found.count("both in words"), exact
@@ -145,7 +149,8 @@ def verdict(attempts: Sequence[Attempt], before_edit: Sequence[Attempt] = ()) ->
         ("Before the edit", tally(before_edit, "policy")),
         ("With the full window", tally(attempts, "control")),
     ):
-        said += f" {lead}, {alike:,} of {count:,} did{_exactly(alike, exact)}." * bool(count)
+        if count:
+            said += f" {lead}, {alike:,} of {count:,} did{_exactly(alike, exact)}."
     return said
 
 

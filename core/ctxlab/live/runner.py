@@ -30,6 +30,8 @@ CHANGED = (
 
 @dataclass(frozen=True)
 class Runner:
+    """Where a run's calls go, what they cost, and how much they may."""
+
     endpoint: Endpoint
     pricing: Pricing | None
     cap: Cap

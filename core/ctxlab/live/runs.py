@@ -76,6 +76,8 @@ class SentCall(NamedTuple):
 
 @dataclass(frozen=True)
 class LiveRun:
+    """A job's record, read as a run."""
+
     job: JobRecord
 
     @classmethod
@@ -114,14 +116,9 @@ class LiveRun:
 
     @cached_property
     def results(self) -> list[Any]:
-        """Those of a resumed run take the place of the failures that they repeat."""
-        return list(
-            {
-                entry.key: entry
-                for entry in self.entries
-                if not isinstance(entry, RequestSent | AnswerReceived)
-            }.values()
-        )
+        """The latest result for each key, so that a resumed run's replace the failures that they repeat."""
+        results = (entry for entry in self.entries if not isinstance(entry, RequestSent | AnswerReceived))
+        return list({result.key: result for result in results}.values())
 
     @cached_property
     def sent_calls(self) -> list[SentCall]:
@@ -129,7 +126,11 @@ class LiveRun:
         found: list[SentCall] = []
         for entry in self.entries:
             if isinstance(entry, RequestSent):
-                lost = Answer((), Failure("interrupted"), None, None, entry.max_usage, entry.max_cost)
+                lost = Answer(
+                    failure=Failure("interrupted"),
+                    possible_usage=entry.max_usage,
+                    possible_cost=entry.max_cost,
+                )
                 found.append(SentCall(entry, lost))
             elif isinstance(entry, AnswerReceived):
                 found[-1] = SentCall(found[-1].sent, entry.answer)
@@ -188,7 +189,7 @@ def find_run(store: Store, prefix: str) -> LiveRun:
 
 def newer_runs_note(store: Store) -> str:
     count = len(load_jobs(store, "kind = 'live' AND version > ?", [VERSION]))
-    return f"Runs that a newer ctxlab stored are not shown: {count:,}." * bool(count)
+    return f"Runs that a newer ctxlab stored are not shown: {count:,}." if count else ""
 
 
 def _load(store: Store, condition: str, value: str | None) -> list[LiveRun]:

@@ -52,9 +52,9 @@ def folds(outcome: Outcome) -> Iterator[SummaryFold]:
 def replay_with(
     replayer: Replayer, policy: Policy, summaries: Iterable[StoredSummary], write: Write | None = None
 ) -> tuple[Outcome, list[StoredSummary]]:
-    """A replay with whichever of the summaries fit it, and those. Of two for one input, the later is used.
+    """Replays with whichever of the summaries fit. Returns the outcome, and the summaries that it used.
 
-    Without `write`, nothing is sent, and a stand-in stays wherever none fits.
+    Of two for one input, the later is used. Without `write`, a stand-in stays wherever none fits.
     """
     by_input, used = {summary.input: summary for summary in summaries}, []
     if not by_input and not write:
@@ -79,8 +79,9 @@ def replay_with(
 
 
 def in_use(summaries: Sequence[StoredSummary]) -> list[str]:
+    """Returns a note if a replay used stored summaries."""
     said = f"Stored summaries that a model wrote take the place of stand-ins: {len(summaries):,}."
-    return [said] * bool(summaries)
+    return [said] if summaries else []
 
 
 class SummarySettings(Struct, frozen=True, tag="summaries"):
@@ -131,7 +132,7 @@ class Summarising:
         return request.params(self.model, self.prompt, self.api)
 
     def wanted(self) -> Iterator[Json]:
-        """The first request is exact. Later ones hold a stand-in where they will hold a real summary."""
+        """Yields the requests still to be sent. Later ones hold a stand-in where a real summary will be."""
         return map(self.params, self._missing())
 
     def _missing(self) -> Iterator[SummaryRequest]:

@@ -23,7 +23,7 @@ class UsableWindow:
 
 
 def score(results: Iterable[ScoredTrial]) -> tuple[int, int]:
-    """Right answers, and answers."""
+    """Returns how many answers were right, and how many there were."""
     marks = [scored.is_correct for scored in results if scored.is_correct is not None]
     return sum(marks), len(marks)
 
@@ -31,7 +31,7 @@ def score(results: Iterable[ScoredTrial]) -> tuple[int, int]:
 def usable_window(
     probe: Probe, results: Sequence[ScoredTrial], accuracy: float = DEFAULT_ACCURACY
 ) -> UsableWindow | None:
-    """The greatest length that holds, with every shorter one. A trial without an answer is no pass."""
+    """Returns the greatest length that holds, with every shorter one. An unanswered trial is no pass."""
     found = None
     planned = [trial.length for trial in probe.trials if not trial.is_focused]
     for length in sorted(set(planned)):
@@ -52,6 +52,7 @@ def _could_hold(correct: int, answered: int, planned: int, accuracy: float) -> b
 
 
 def finding(probe: Probe, results: Sequence[ScoredTrial], accuracy: float = DEFAULT_ACCURACY) -> str:
+    """Says in a sentence how far accuracy holds."""
     usable = usable_window(probe, results, accuracy)
     unit = "words" if probe.design == "words" else "tokens"
     shortest = min(probe.lengths)

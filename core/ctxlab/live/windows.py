@@ -30,7 +30,7 @@ Arm = Literal["policy", "control"]
 
 
 class HandEdits(Struct, frozen=True):
-    """By block id. They change the policy's window, and never the control."""
+    """The blocks that the user switched off or rewrote, by id. The control is never changed."""
 
     off: frozenset[int] = frozenset()
     texts: dict[int, str] = {}
@@ -47,7 +47,7 @@ class HandEdits(Struct, frozen=True):
         return HandEdits(self.off & ids, {block: text for block, text in self.texts.items() if block in ids})
 
     def applied(self, entries: Sequence[Entry], model: str) -> list[Entry]:
-        """A call that is switched off takes its result along."""
+        """Returns the entries as edited. A call that is switched off takes its result along."""
         kept = [
             entry
             for entry in entries
@@ -56,7 +56,7 @@ class HandEdits(Struct, frozen=True):
         return [self._rewritten(entry, model) if entry.block.id in self.texts else entry for entry in kept]
 
     def _rewritten(self, entry: Entry, model: str) -> Entry:
-        block = Sizer(model, False).sized(replace(entry.block, text=self.texts[entry.block.id]))
+        block = Sizer(model).sized(replace(entry.block, text=self.texts[entry.block.id]))
         return make_entry(block, entry.component, entry.position, entry.turn)
 
 
@@ -79,10 +79,8 @@ class WindowSettings(Struct, frozen=True):
         return ", ".join(filter(None, [self.policy_name, self.edits.title, *own]))
 
     def windows(self, replayer: Replayer, store: Store, turns: Sequence[int]) -> "Windows":
-        thread, summaries = (
-            thread_of(replayer.session, self.thread, turns),
-            written_summaries(store, replayer.session.id),
-        )
+        thread = thread_of(replayer.session, self.thread, turns)
+        summaries = written_summaries(store, replayer.session.id)
         outcome, _ = replay_with(replayer, validated(self.policy), summaries)
         return Windows(
             thread,
@@ -171,7 +169,7 @@ def thread_of(session: Session, thread_id: str, turns: Sequence[int] = ()) -> Th
 
 
 def parse_tools(text: str) -> list[Json]:
-    """A list of schemas, one schema, or a whole request that has `tools`."""
+    """Parses a list of schemas, one schema, or a whole request that has `tools`."""
     if not text.strip():
         return []
     try:

@@ -19,6 +19,7 @@ from ctxlab.runtime.prompt import tagged_prompt
 from ctxlab.runtime.requests import DEFAULT_MAX_TOKENS
 from ctxlab.runtime.routines import Routine, arun, run
 from ctxlab.text import encodable
+from ctxlab.wire.parsing import listed
 from ctxlab.wire.protocols import read_reply
 from ctxlab.wire.types import Json, Reply
 
@@ -90,18 +91,20 @@ class Learner:
         reflection, usage = _object_in(reply.text, "lessons"), reply.usage or Usage()
         problem = "" if reflection else "The reflector did not answer with the JSON that it was asked for."
         lessons = tuple(
-            lesson for lesson in _listed(reflection, "lessons") if isinstance(lesson, str) and lesson.strip()
+            lesson
+            for lesson in listed(reflection.get("lessons"))
+            if isinstance(lesson, str) and lesson.strip()
         )
         edits: list[Any] = [
             {"op": "mark", "id": bullet, "verdict": verdict}
             for verdict in ("helpful", "harmful")
-            for bullet in dict.fromkeys(map(str, _listed(reflection, verdict)))
+            for bullet in dict.fromkeys(map(str, listed(reflection.get(verdict))))
         ]
         if lessons:
             reply = yield from self._ask(CURATOR, _section("lessons", "\n".join(lessons)))
             curation, usage = _object_in(reply.text, "edits"), usage + (reply.usage or Usage())
             problem = "" if curation else "The curator did not answer with the JSON that it was asked for."
-            edits += _listed(curation, "edits")
+            edits += listed(curation.get("edits"))
         changes = tuple(self.playbook.apply(edits))
         return Growth(lessons, changes, self.playbook.bullets, self.playbook.tokens, usage, problem, turns)
 
@@ -154,7 +157,3 @@ def _object_in(text: str, key: str) -> Json:
         if isinstance(found.get(key), list):
             return dict(plain_copy(found))
     return {}
-
-
-def _listed(found: Json, key: str) -> list[Any]:
-    return value if isinstance(value := found.get(key), list) else []

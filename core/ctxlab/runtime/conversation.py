@@ -206,10 +206,9 @@ class Conversation:
             with self._lock:
                 return self._windows.assemble(turn, may_edit)
 
+        is_slow = self.policy.embedder or self.policy.reranker
         while True:
-            assembled = (
-                (yield Blocking(assemble)) if self.policy.embedder or self.policy.reranker else assemble()
-            )
+            assembled = (yield Blocking(assemble)) if is_slow else assemble()
             if not (assembled.missing and self._summariser):
                 break
             # Ask for the first alone: the input of a later one may hold the first one's stand-in.

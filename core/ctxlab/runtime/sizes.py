@@ -43,6 +43,7 @@ class Sizer:
         return TOOL_PROMPT_TOKENS if self.has_tools and CLAUDE_NAME.search(self.model) else 0
 
     def sized(self, block: Block) -> Block:
+        """Returns the block with its estimated tokens."""
         shown = replace(block, text=shown_text(make_entry(block)))
         scale = 1 if block.kind == "image" else self.scale * HEADROOM
         return replace(block, tokens=math.ceil(estimates([shown], self.model)[0] * scale))
@@ -69,10 +70,8 @@ class Sizer:
         total = sum(entry.tokens for entry in entries)
         gap = max(0, billed - total)
         # Only the first bill can show that the head is larger than was thought, and the head never leaves.
-        head = (
-            0 if self.is_billed else sum(entry.tokens for entry in entries if entry.block.kind in HEAD_KINDS)
-        )
-        lasting = gap * head // max(1, total)
+        head = sum(entry.tokens for entry in entries if entry.block.kind in HEAD_KINDS)
+        lasting = 0 if self.is_billed else gap * head // max(1, total)
         self.is_billed = True
         lacking = Block("residual", tokens=gap - lasting), Block("overhead", tokens=lasting)
         return [block for block in lacking if block.tokens]

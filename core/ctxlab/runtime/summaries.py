@@ -31,6 +31,8 @@ class Summariser(NamedTuple):
 
 
 class SummaryRequest(NamedTuple):
+    """What to summarise, and in how many tokens."""
+
     transcript: str
     tokens: int
     key: str
@@ -43,7 +45,7 @@ class SummaryRequest(NamedTuple):
         return cls(transcript, tokens, digest.hexdigest()[:16])
 
     def question(self, prompt: str) -> str:
-        """Quotes the history, so that the model neither continues it nor calls a tool."""
+        """Asks for the summary. The history is quoted, so the model does not continue it or call a tool."""
         return f"{self.transcript}\n\n{encodable(prompt)}\nUse at most {self.tokens} tokens."
 
     def params(self, model: str, prompt: str, api: Api = ANTHROPIC) -> Json:

@@ -64,6 +64,7 @@ class TrackedCall:
     summarises: bool
     system: int
     opening: int
+    """Hashes of its system prompt and of its first message."""
     size: int
     """Characters of conversation in the request."""
     head: tuple[int, ...]
@@ -198,6 +199,8 @@ class Tracker:
         return TrackedThread(header)
 
     def _with_summaries(self, call: Call, quote: str = "") -> Call:
+        """Gives the kind `summary` to the blocks that hold `quote`, or a summary seen before."""
+
         def marked(block: Block) -> Block:
             is_summary = (quote and block.text == quote) or self._find("summary", block.text)
             return replace(block, kind="summary") if is_summary and block.kind != "tool_result" else block
@@ -220,12 +223,8 @@ class Tracker:
 
     def _repeated(self, call: Call, dialogue: Sequence[Block]) -> tuple[TrackedCall | None, int]:
         """Finds the earlier call that this request repeats last, and the index at which the repeat ends."""
-        scope, system, opening, prefixes = (
-            _scope(call),
-            _system(call),
-            _opening(dialogue),
-            _prefixes(dialogue),
-        )
+        scope, system = _scope(call), _system(call)
+        opening, prefixes = _opening(dialogue), _prefixes(dialogue)
         for end in range(len(dialogue), 0, -1):
             if exact := self._find("exchange", scope, prefixes[end]):
                 return exact, end
@@ -262,6 +261,7 @@ class Tracker:
     def _index_prefixes(
         self, tracked: TrackedCall, scope: Hashable, dialogue: list[Block], written: list[Block]
     ) -> None:
+        """Indexes a call by its request, and by its request and reply together."""
         prefixes = _prefixes(dialogue + written)
         for prefix in reversed(prefixes[: len(dialogue) + 1]):
             if alike := self._index.get(hash(("exchange", scope, prefix))):
@@ -275,6 +275,7 @@ class Tracker:
     def _index_output(
         self, tracked: TrackedCall, call: Call, dialogue: list[Block], written: list[Block]
     ) -> None:
+        """Indexes a call by what it wrote, for later requests that repeat only that."""
         if call.id:
             self._index_by(tracked, "id", call.id)
         for before, block in zip([dialogue[-1:], *([block] for block in written)], written, strict=False):
@@ -320,7 +321,7 @@ def _system(call: Call) -> int:
 
 
 def dialogue_of(blocks: Iterable[Block]) -> list[Block]:
-    """Leaves out what clients change freely: instructions, tools, thinking and retrieved chunks."""
+    """Returns the blocks without what clients change freely: instructions, tools, thinking and chunks."""
     return [block for block in blocks if block.kind not in ("system", "tool_schema", "thinking", "chunk")]
 
 

@@ -1,7 +1,7 @@
 """Google's Gemini API."""
 
 import re
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeGuard
 
 import msgspec
 from msgspec import Struct
@@ -78,10 +78,15 @@ def _result(result: dict[str, Any]) -> list[Block]:
     """Reads a function's response, with the images that Gemini 3 takes inside it."""
     response = result.get("response")
     failed = isinstance(response, dict) and "error" in response
-    if isinstance(response, dict) and list(response) in (["output"], ["error"]):
+    if _is_wrapped(response):
         (response,) = response.values()
     content = [Block("tool_result", as_text(response)), *content_blocks(result.get("parts"), "tool_result")]
     return tool_result(content, result.get("id"), failed)
+
+
+def _is_wrapped(response: Any) -> TypeGuard[Json]:
+    """Whether a function's response is only a wrapper around its text."""
+    return isinstance(response, dict) and list(response) in (["output"], ["error"])
 
 
 class Gemini(Protocol):
@@ -150,7 +155,7 @@ class Gemini(Protocol):
             return ()
         path = next((path for key, path in self.text_paths.items() if key in part), None)
         response = field(part, "functionResponse", "response")
-        if path and isinstance(response, dict) and list(response) in (["output"], ["error"]):
+        if path and _is_wrapped(response):
             return *path, *response
         return path
 
@@ -217,6 +222,7 @@ def _key_in_use(holder: Json, camel_case: str, snake_case: str) -> str:
 
 
 def _head(body: Json) -> Located:
+    """Yields the blocks of the tools and the system instruction."""
     for at, tool in enumerate(objects(body, "tools")):
         key = _key_in_use(tool, "functionDeclarations", "function_declarations")
         if key not in tool:  # one of Google's own, such as {"googleSearch": {}}
@@ -229,6 +235,7 @@ def _head(body: Json) -> Located:
 
 
 def _with_signature(item: Json, original: Json) -> Json:
+    """Moves the signature of a removed first call to the call that is now first, as Gemini requires."""
     was, now = (
         [part for _, part in each(holder, "parts") if field(part, "functionCall")]
         for holder in (original, item)

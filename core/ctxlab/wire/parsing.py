@@ -41,6 +41,7 @@ def each(holder: Json, key: str) -> Iterator[tuple[Path, Any]]:
 
 
 def cache_settings(effort: Any, thinking: Any, tool_choice: Any, tools: list[Json]) -> dict[str, object]:
+    """Returns a request's settings whose change may break the cache."""
     stated = {"effort": effort or "", "thinking": thinking or "", "tool_choice": tool_choice or ""}
     return stated | {"deferred_tools": [tool.get("name") for tool in tools if tool.get("defer_loading")]}
 

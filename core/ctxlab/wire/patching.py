@@ -17,7 +17,7 @@ TOOL_GROUP_KEYS = ("tools", "functionDeclarations", "function_declarations")
 
 
 def patched(message: Message, kept: Mapping[int, Block], markers: Mapping[int, Json | None]) -> Json:
-    """The message's JSON with only the `kept` blocks, which are keyed by their number in it.
+    """Returns the message's JSON with only the `kept` blocks, which are keyed by their number in it.
 
     `markers` has, by block id, the cache markers that are to change.
     """

@@ -56,7 +56,7 @@ def protocol_at(path: str) -> Protocol | None:
 
 
 def counted_protocol(path: str) -> Protocol | None:
-    """The protocol of the requests whose tokens are counted at a path."""
+    """Returns the protocol of the requests whose tokens are counted at a path, or None."""
     counted, _, last = path.rpartition("/")
     return protocol_at(counted) if last in ("count_tokens", "input_tokens") else None
 

@@ -24,7 +24,7 @@ class ThinkingSignatures:
             }
 
     def valid(self, sent: Sequence[Block], original: Sequence[Block]) -> set[str]:
-        """The signatures that may be sent. Thinking may go from the oldest end, but not from the middle.
+        """Returns the signatures that may be sent. The oldest thinking may go, but none from the middle.
 
         Thinking that was not noted is taken to be valid where the caller's `original` request has it.
         """

@@ -45,6 +45,8 @@ def _is_unedited(request: Request, blocks: Sequence[Block], parts: Mapping[int, 
 
 
 class _Writer:
+    """Writes a layout and its cache markers as the request's body."""
+
     def __init__(self, layout: Layout, markers: Mapping[int, Json | None]) -> None:
         self.layout, self.markers = layout, markers
         self.request, self.protocol = layout.request, layout.request.protocol
@@ -69,9 +71,9 @@ class _Writer:
         """Drops thinking that has lost the message that must follow it. Returns how many blocks."""
         cut_off = [sent for sent, following in pairwise(history) if following.follows_gap]
         stranded = {sent.source for sent in cut_off if self.protocol.needs_next(sent.json)}
-        return len(stranded) and self.layout.drop_thinking(
-            lambda block: self.layout.parts[block.id].message in stranded
-        )
+        if not stranded:
+            return 0
+        return self.layout.drop_thinking(lambda block: self.layout.parts[block.id].message in stranded)
 
     def _tools(self, schemas: list[Block]) -> list[Json]:
         """Writes new tool definitions. Of several with one name, the last is sent."""

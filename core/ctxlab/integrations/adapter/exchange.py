@@ -77,7 +77,10 @@ class Adapter:
 
 
 class Exchange(ABC, Generic[Asked, Answer]):
-    """Send what `prepare` returns. After an error, send what `retry` returns, if anything. Then `record`."""
+    """One model call of a framework.
+
+    Send what `prepare` returns. After an error, send what `retry` returns, if anything. Then `record`.
+    """
 
     def __init__(self, adapter: Adapter, request: Asked) -> None:
         self.request, self._adapter = request, adapter
@@ -165,7 +168,7 @@ class Exchange(ABC, Generic[Asked, Answer]):
 
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """Keeps file locks and long histories off the event loop.
+    """Runs a function in a thread, to keep file locks and long histories off the event loop.
 
     The thread may wait for a summary, so it is not taken from the pool that the application shares.
     """
@@ -173,6 +176,7 @@ async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
 
 
 def _summarise(params: Json) -> Reply:
+    """Has the model of the call that is being prepared answer the runtime's request for a summary."""
     return _exchange.get().summarise(params["messages"][0]["content"])
 
 

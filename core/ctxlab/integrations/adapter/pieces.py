@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ctxlab.json_text import plain_copy
 from ctxlab.model import Usage
 from ctxlab.wire.blocks import without
+from ctxlab.wire.openai.usage import inclusive_usage
 from ctxlab.wire.parsing import listed
 from ctxlab.wire.protocols import RESPONSES
 from ctxlab.wire.types import Billing, Json, Reply, Request
@@ -126,6 +127,7 @@ def tool_item(name: str, description: str | None, parameters: Any, kind: str = "
 
 
 def request_of(call: ModelCall) -> Request:
+    """Returns the call as a Responses request, in which each item has its index and its bill."""
     body = {
         "model": call.model,
         "input": [piece.item | {ORIGIN: at, BILL: piece.usage} for at, piece in enumerate(call.pieces)],
@@ -148,9 +150,9 @@ def reply_of(items: Iterable[Json], reply_id: str | None, model: str, usage: Usa
 def usage_of(
     prompt: int, read: int, written: int, written_1h: int, output: int, reasoning: int
 ) -> Usage | None:
-    """Takes the frameworks' figures, whose prompt includes the cache's tokens, and is 0 if it is unknown."""
-    uncached = max(0, prompt - read - written)
-    return Usage(uncached, written, read, output, written_1h, reasoning) if prompt else None
+    """Converts a framework's figures, whose prompt includes the cache's tokens and is 0 if unknown."""
+    usage = inclusive_usage(prompt, read, written, output, reasoning)
+    return replace(usage, cache_write_1h=written_1h) if prompt else None
 
 
 def window_of(call: ModelCall, request: Request, params: Json) -> Window:

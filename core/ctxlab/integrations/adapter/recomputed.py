@@ -32,7 +32,7 @@ ALWAYS = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 class Recomputed:
-    """Keeps recent conversations in memory, which saves work and changes no edit."""
+    """Prepares requests from their history alone. Recent conversations stay in memory, to save work."""
 
     def __init__(self, policy: Policy, summarise: Callable[[Json], Reply], limit: int | None) -> None:
         self._policy, self._summarise, self._limit = policy, summarise, limit

@@ -45,7 +45,7 @@ def set_up(launch: Launch) -> None:
 
 
 def _settings_paths(launch: Launch) -> list[Path]:
-    """Later files override earlier ones."""
+    """Returns the settings files that apply. Later ones override earlier ones."""
     home = Path(launch.env.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
     paths = {
         "user": home / "settings.json",
@@ -57,7 +57,7 @@ def _settings_paths(launch: Launch) -> list[Path]:
 
 
 def _given_settings(launch: Launch) -> dict[str, Any]:
-    """The value of `--settings`, which is JSON or a path."""
+    """Reads the value of `--settings`, which is JSON or a path."""
     if not (given := launch.values("--settings")):
         return {}
     return value if isinstance(value := decoded(given[-1]), dict) else read_settings(Path(given[-1]))

@@ -14,7 +14,7 @@ CHATGPT_API = "https://chatgpt.com/backend-api/codex"
 
 
 def set_up(launch: Launch) -> None:
-    """Keeps the provider's id, since Codex lists only the threads that were made under the current one."""
+    """Overrides the provider's base URL. Its id stays, as Codex lists only the current provider's threads."""
     home = Path(launch.env.get("CODEX_HOME") or Path.home() / ".codex")
     config = read_settings(home / "config.toml")
     overrides = dict(_key_and_value(text) for text in launch.values("-c", "--config"))
@@ -43,7 +43,7 @@ def _key_and_value(override: str) -> tuple[str, str]:
 
 
 def _default_url(launch: Launch) -> str:
-    """Codex itself is asked how the user logged in, so that its credentials are never read."""
+    """Returns the API that the user's login is for. Codex is asked, so no credential is read."""
     if not launch.env.get("CODEX_API_KEY"):
         status = launch.ask("login", "status")
         if "ChatGPT" in status.stdout + status.stderr:

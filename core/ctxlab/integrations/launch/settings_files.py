@@ -9,7 +9,7 @@ from ctxlab.errors import CtxlabError
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """A damaged file is an error, since it may name a gateway that the calls must go through."""
+    """Reads JSON or TOML. A damaged file is an error, as it may name a gateway that calls must use."""
     try:
         text = path.read_text(encoding="utf-8-sig").strip()
         settings = tomllib.loads(text) if path.suffix == ".toml" else json.loads(text or "{}")

@@ -22,7 +22,10 @@ CHAT_END = re.compile(rb"[\r\n]data: ?\[DONE\]\s*$")
 
 
 class Exchange:
-    """Under a policy, call `edited` before sending. Then `begin_reply`, `feed` each chunk, `record` once."""
+    """A request's bytes and its reply's, as the relay passes them on.
+
+    Under a policy, call `edited` before sending. Then `begin_reply`, `feed` each chunk, and `record` once.
+    """
 
     def __init__(self, sessions: Sessions, path: str, headers: Mapping[str, str], body: bytes) -> None:
         self._sessions, self._path, self._headers, self._body = sessions, path, headers, body
@@ -51,7 +54,7 @@ class Exchange:
         self._reply_encoding, self._reply_length = encoding, length or -1
 
     def feed(self, chunk: bytes) -> bool:
-        """Returns whether the chunk ends the reply."""
+        """Keeps a chunk of the reply, and returns whether it is the last."""
         if len(self._reply) > MAX_BODY_BYTES:
             return False
         self._reply += chunk
@@ -102,7 +105,7 @@ class Exchange:
 
 
 def _reply_in(body: bytes, request: Request) -> Reply | None:
-    """Returns None for a stream that failed or was dropped before its reply began, which is no fault."""
+    """Parses a reply. Returns None for a stream that failed or was dropped before its reply began."""
     try:
         return read_reply(body, request)
     except WireError:

@@ -116,6 +116,6 @@ def _passed_on(headers: Mapping[str, str]) -> CIMultiDict[str]:
 
 
 def _error(status: int, message: str) -> web.Response:
-    """Every provider's SDK finds the message in this shape."""
+    """Returns an error in a shape that every provider's SDK can read."""
     error = {"type": "error", "error": {"type": "proxy_error", "code": status, "message": message}}
     return web.json_response(error, status=status)

@@ -75,7 +75,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _digests(scope: str, history: Iterable[Block]) -> Iterator[list[bytes]]:
-    """For each block of a reply: a digest of all up to it and, if it is distinctive, one of it alone."""
+    """Yields for each block of a reply a digest of all up to it, and one of it alone if it is distinctive."""
     so_far = hashlib.sha256(scope.encode())
     for block in dialogue_of(history):
         has_id = block.kind == "tool_call" and block.call_id

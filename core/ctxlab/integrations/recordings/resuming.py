@@ -80,7 +80,7 @@ def _reopened(path: str | Path) -> Iterator[tuple[Log, Threads]]:
 
 
 def _tracked(recorded: RecordedThread) -> TrackedThread:
-    """The thread with the history that the agent sent, which lacks the policy's edits."""
+    """Returns the thread with the history that the agent sent, which lacks the policy's edits."""
     turns = (
         (replace(turn, edits=turn.agent_edits, agent_edits=()) if supplied else turn, note.settings)
         for _, turn, note, supplied in recorded.turns

@@ -164,7 +164,7 @@ class HeldSession:
         )
 
     def _policy(self) -> Policy | None:
-        """The policy, with this session's own folder for what it prunes."""
+        """Returns the policy, with this session's own folder for what it prunes."""
         policy, recall = self.settings.policy, Recall(folder=str(self._files.pruned(self.recording_id)))
         return policy.model_copy(update={"recall": recall}) if policy and policy.recall else policy
 

@@ -70,7 +70,7 @@ class Chat(OpenAI):
         return body | {"choices": [choice]} if body else None
 
     def blank(self, model: str, max_tokens: int) -> Json:
-        """OpenAI's reasoning models refuse `max_tokens`, and other servers may know no other name for it."""
+        """Names the limit by model: OpenAI's own may refuse `max_tokens`, and others know only that."""
         key = "max_completion_tokens" if OPENAI_NAME.search(model) else "max_tokens"
         return {"model": model, key: max_tokens}
 

@@ -82,7 +82,7 @@ class OpenAI(Api):
 
 
 def _refuses(item: Json) -> bool:
-    """A model that declines stops as usual, and says so in a field or a part of its own."""
+    """Whether the item is a refusal. Its stop reason does not say so, but a field or a part does."""
     return any(field(holder, "refusal") for holder in (item, *listed(item.get("content"))))
 
 
@@ -97,6 +97,7 @@ def stream_error(event: Json) -> Json | None:
 
 
 def function_of(tool: Tool) -> Json:
+    """Writes the fields that define a function in both APIs."""
     return tool.named() | {"parameters": tool.parameters} | ({"strict": True} if tool.strict else {})
 
 
@@ -120,4 +121,5 @@ def as_input(value: Any) -> Any:
 
 
 def joined(parts: list[Json]) -> str:
+    """Joins the texts of these parts."""
     return "\n\n".join(part["text"] for part in parts if "text" in part)

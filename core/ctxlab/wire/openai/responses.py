@@ -61,7 +61,7 @@ class Responses(OpenAI):
         return body | {"output": body.get("output") or items} if isinstance(body, dict) else None
 
     def blank(self, model: str, max_tokens: int) -> Json:
-        """The provider keeps each response unless told not to, and these hold a log's text."""
+        """Turns `store` off, or the provider would keep the log's text that these calls hold."""
         return super().blank(model, max_tokens) | {"store": False}
 
     def streamed_text(self, event: Json) -> str:
