@@ -59,6 +59,11 @@ def load_policy(preset_or_file: str | Path = AS_LOGGED, settings: Iterable[str] 
     return parse_policy(content, settings)
 
 
+def as_policy(policy: Policy | str | Path) -> Policy:
+    """Returns a policy as it is, and loads a preset or a file."""
+    return policy if isinstance(policy, Policy) else load_policy(policy)
+
+
 def parse_policy(content: bytes, settings: Iterable[str] = ()) -> Policy:
     if len(content) > MAX_POLICY_BYTES:
         raise PolicyError("The policy file is larger than the limit of 1 MB.")

@@ -26,9 +26,8 @@ from ctxlab.cli.proxy import (
     running_proxy,
     wait_until,
 )
-from ctxlab.cli.serve import USUAL_PORTS
+from ctxlab.cli.serve import HOST, USUAL_PORTS
 from ctxlab.cli.terminal import tell
-from ctxlab.hosts import HOST
 from ctxlab.text import counted
 
 NOT_FOUND, KILLED = 127, 128

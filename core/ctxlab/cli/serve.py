@@ -16,12 +16,12 @@ import typer
 from ctxlab.cli.options import Db, Demo, open_store, run_import
 from ctxlab.cli.terminal import say, tell
 from ctxlab.errors import CtxlabError
-from ctxlab.hosts import HOST
 from ctxlab.paths import app_folder
 
 if TYPE_CHECKING:
     from ctxlab.store import Store
 
+HOST = "127.0.0.1"
 USUAL_PORTS = range(8501, 8601)
 Port = Annotated[
     int | None, typer.Option(min=1, max=65535, help="The port. Default: the first free from 8501.")

@@ -14,7 +14,7 @@ from platformdirs import user_data_path
 
 from ctxlab.assembler.history import is_conversation
 from ctxlab.assembler.policy import Policy
-from ctxlab.assembler.policy_files import load_policy, parse_policy, policy_toml
+from ctxlab.assembler.policy_files import as_policy, parse_policy, policy_toml
 from ctxlab.assembler.summaries import SUMMARY_PROMPT
 from ctxlab.assembler.window import make_entry
 from ctxlab.builder import ThreadBuilder
@@ -90,7 +90,7 @@ class Context:
         log: str | Path | Recording | None = None,
         limit: int | None = None,
     ) -> None:
-        self.policy = policy if isinstance(policy, Policy) else load_policy(policy)
+        self.policy = as_policy(policy)
         self.model, self._api = model, api_named(api)
         self._settings = ContextSettings(
             model,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict, Unpack
 
 from ctxlab.assembler.policy import Policy
-from ctxlab.assembler.policy_files import load_policy
+from ctxlab.assembler.policy_files import as_policy
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.context import Context, ToolCall
 from ctxlab.runtime.clients import Client, Sender, sender_in
@@ -88,8 +88,7 @@ def _work(
 def _clean_context(sender: Sender, options: Options, tokens: int) -> Context:
     if options.get("tools") and "execute" not in options:
         raise TypeError("A sub-agent with tools needs execute.")
-    parent, policy = options.get("parent"), options.get("policy", Policy())
-    policy = policy if isinstance(policy, Policy) else load_policy(policy)
+    parent, policy = options.get("parent"), as_policy(options.get("policy", Policy()))
     recording = parent.conversation.recording if parent else None
     return Context(
         policy,

@@ -11,7 +11,7 @@ import anyio
 import msgspec
 
 from ctxlab.assembler.policy import Policy
-from ctxlab.assembler.policy_files import load_policy
+from ctxlab.assembler.policy_files import as_policy
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.adapter.pieces import ModelCall, Window, request_of, window_of
 from ctxlab.integrations.adapter.recomputed import Recomputed
@@ -182,7 +182,7 @@ def _summarise(params: Json) -> Reply:
 
 def _for_adapters(policy: Policy | str | Path) -> Policy:
     """Loads the policy, which applies to each agent that the adapter is added to."""
-    rules = policy if isinstance(policy, Policy) else load_policy(policy)
+    rules = as_policy(policy)
     require_models(rules)
     plain = Policy()
     if ignored := [key for key in IGNORED_KEYS if getattr(rules, key) != getattr(plain, key)]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ctxlab.assembler.policy import Policy
-from ctxlab.assembler.policy_files import load_policy, parse_policy
+from ctxlab.assembler.policy_files import as_policy, parse_policy
 from ctxlab.assembler.window import Entry
 from ctxlab.errors import CtxlabError
 from ctxlab.integrations.recordings.reading import DAMAGE, SESSION_LINE, RecordedThread, read_recording
@@ -22,7 +22,7 @@ def replay_recording(log: str | Path, policy: Policy | str | Path | None = None)
     None of the policy's recorded edits is used: every window is assembled anew.
     """
     content = Path(log).expanduser().read_bytes()
-    policy = load_policy(policy) if isinstance(policy, str | Path) else policy
+    policy = None if policy is None else as_policy(policy)
     try:
         _, threads = read_recording(content[content.rfind(b"\n" + SESSION_LINE) + 1 :])
         if not (managed := [thread for thread in threads if thread.header.policy]):
