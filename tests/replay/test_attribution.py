@@ -98,10 +98,11 @@ def test_an_output_that_the_agent_passed_is_not_cut_by_its_own_cap_but_is_by_a_l
     assert "already applied" in idle_rules(own, outcome)["scratch"]
 
 
-def test_the_own_preset_does_not_compact_where_the_agent_went_on():
+@pytest.mark.parametrize("agent", ["Claude Code", "claude-cli"])
+def test_the_own_preset_does_not_compact_where_the_agent_went_on(agent):
     session = Script("claude-sonnet-4-5").user().calls(9, tokens=20_000).say().session()
     assert main_of(session, preset="claude-code").totals.compactions == 1
-    assert main_of(replace(session, agent="Claude Code"), preset="claude-code").totals.compactions == 0
+    assert main_of(replace(session, agent=agent), preset="claude-code").totals.compactions == 0
 
 
 def notes(session, *settings):

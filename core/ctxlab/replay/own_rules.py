@@ -9,6 +9,7 @@ from functools import cache
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import load_policy
 from ctxlab.model import Session, Thread
+from ctxlab.names import agent_name
 
 AGENT_PRESETS = ("claude-code", "codex", "gemini-cli", "opencode", "openhands", "swe-agent")
 ENTRY_CAPS = ("cap_tool_output", "scratch")
@@ -17,7 +18,7 @@ ENTRY_CAPS = ("cap_tool_output", "scratch")
 
 def own_preset(session: Session) -> Policy | None:
     """Returns the preset of the agent that wrote the log, if there is one."""
-    names = session.format, session.agent.lower().replace(" ", "-")
+    names = session.format, agent_name(session.agent).lower().replace(" ", "-")
     return next((_preset(name) for name in names if name in AGENT_PRESETS), None)
 
 

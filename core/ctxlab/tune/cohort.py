@@ -16,8 +16,9 @@ from ctxlab.prices.notes import PriceNote, model_uses, price_notes
 from ctxlab.workers import code_version
 
 ENGINE = (
-    *("assembler/**/*.py", "assembler/**/*.toml", "replay/*.py", "tune/replaying.py", "tune/references.py"),
-    *("model.py", "prices/*.py", "providers.py", "ranking/*.py", "tool_calls.py"),
+    *("assembler/**/*.py", "assembler/**/*.toml", "assembler/*.txt", "replay/*.py", "prices/*.py"),
+    *("ranking/*.py", "tune/replaying.py", "tune/references.py"),
+    *("model.py", "names.py", "providers.py", "tool_calls.py"),
 )
 
 
@@ -42,8 +43,8 @@ class PackedSession:
     prices: Prices = field(compare=False)
     engine: str = field(compare=False)
     price_notes: tuple[PriceNote, ...] = field(compare=False)
-    agent: str = field(compare=False, default="")
-    was_edited: bool = field(compare=False, default=False)
+    agent: str = field(compare=False)
+    was_edited: bool = field(compare=False)
     """Whether a policy edited it while it was recorded."""
 
     @classmethod
