@@ -113,10 +113,11 @@ def test_a_technique_that_acts_is_not_idle():
     )
 
 
-def test_a_tool_that_the_log_lacks_is_named_with_the_nearest():
-    policy = load_policy(settings=["clear_tool_results.exempt=read,Gr*", "scratch=on"])
+@pytest.mark.parametrize("rule", ["clear_tool_results", "prune"])
+def test_a_tool_that_the_log_lacks_is_named_with_the_nearest(rule):
+    policy = load_policy(settings=[f"{rule}.exempt=read,Gr*", "scratch=on"])
     assert unknown_tools(Script().user().call("Read").call("Grep").session(), policy) == [
-        "clear_tool_results.exempt: this log has no tool read. Did you mean Read?"
+        f"{rule}.exempt: this log has no tool read. Did you mean Read?"
     ]
 
 

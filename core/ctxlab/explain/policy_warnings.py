@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import nearest
 from ctxlab.assembler.strategy import is_named
-from ctxlab.model import Block, Session
+from ctxlab.model import Session
 from ctxlab.replay.loop import ran_under, target_threads, undone_edits
 from ctxlab.replay.own_rules import is_own_preset, own_caps
 from ctxlab.replay.results import Outcome
@@ -20,9 +20,11 @@ RANKING_RULES = {
 TOOL_KEYS = (
     *(("components", key) for key in ("retrieved", "memory")),
     *((table, "tools") for table in ("scratch", "json_fields", "clear_superseded", "isolate")),
-    *((table, "exempt") for table in ("clear_tool_results", "clear_when_cold")),
+    *((table, "exempt") for table in ("clear_tool_results", "clear_when_cold", "prune")),
     ("select_tools", "always"),
 )
+"""The keys whose tools are looked for in the log. Not `[thin]`'s or `[cap_tool_output]`'s, where presets
+name tools that most logs lack."""
 
 
 def idle_rules(session: Session, outcome: Outcome) -> dict[str, str]:
@@ -83,8 +85,9 @@ def unpriced_models(outcome: Outcome) -> list[str]:
 
 
 def _lacking(session: Session, policy: Policy) -> Iterator[tuple[str, str]]:
+    """Yields each rule that lacks something to work on, in the log or in its settings, and says what."""
     threads = target_threads(session, policy)
-    blocks: list[Block] = [block for thread in threads for block in thread.blocks]
+    blocks = [block for thread in threads for block in thread.blocks]
     kinds = {block.kind for block in blocks}
     results = [block for block in blocks if block.kind == "tool_result"]
     if not results:
