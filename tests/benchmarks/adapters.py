@@ -17,8 +17,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from typer.testing import CliRunner
 
 from ctxlab.cli import app
+from ctxlab.tune.describing import described
 from ctxlab.tune.spaces import SUMMARY_TOKENS
-from ctxlab.tune.wording import described
 from tests.benchmarks.logs import show
 from tests.clients.scenario import gate_log, invoices
 from tests.clients.wire import Reply, count_tokens

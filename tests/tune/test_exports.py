@@ -8,10 +8,10 @@ from anthropic.types import AnthropicBetaParam
 from anthropic.types.beta import BetaContextManagementConfigParam
 from pydantic import TypeAdapter, ValidationError
 
-from ctxlab.assembler.policy_files import load_policy, parse_policy, validated
+from ctxlab.assembler.policy_files import load_policy, parse_policy, policy_data, validated
+from ctxlab.tune.describing import described
 from ctxlab.tune.spaces import SUMMARY_TOKENS, Scale
 from ctxlab.tune.targets import ANTHROPIC, CLAUDE_CODE, CODEX, CTXLAB, LANGCHAIN, TARGETS
-from ctxlab.tune.wording import described
 from tests.replay.scripts import Script, main_of
 
 SCALES = [Scale(5_000), Scale(600_000), Scale(300_000, 64_000)]
@@ -55,6 +55,23 @@ def test_every_setting_that_is_searched_reaches_the_export(target):
 def test_an_agents_default_threshold_is_described_by_the_window(target, default, lower):
     (family,) = target.space(Scale(100_000))
     assert [described(family.policy([index, 0])).split(";")[0] for index in (0, 1)] == [default, lower]
+
+
+@pytest.mark.parametrize(
+    "setting, line",
+    [
+        ("prune.keep_recent=4", "Prune (turns kept: results 4) with 10% pointers, patience 12"),
+        ("clear_tool_results.keep=10", "Clear all but 10 results"),
+        ("compaction.keep_recent=3", "Never compact"),
+        ("cap_tool_output.keep=tail", "Cap results at 4k"),
+        ("scratch.over=1k", "Scratch store"),
+        ("budget.total=50k", "Budgets"),
+        ("logged_edits=undo", "No rule is on"),
+        ("prune=off", "As logged"),
+    ],
+)
+def test_any_policy_that_a_sweep_can_give_is_described(setting, line):
+    assert described(policy_data(load_policy(settings=[setting]))) == line
 
 
 def test_a_ctxlab_export_reads_back_as_the_same_policy():

@@ -191,6 +191,7 @@ def _sessions(store: "Store", logs: Sequence[str], filters: Filters) -> Iterator
 def _report(findings: "SearchResult", policy_file: str, as_json: bool) -> None:
     from ctxlab.explain.verdicts import ASSUMPTION
     from ctxlab.tune import wording
+    from ctxlab.tune.describing import described
     from ctxlab.tune.search import is_near_limit
 
     for caution in wording.cautions(findings):
@@ -203,7 +204,7 @@ def _report(findings: "SearchResult", policy_file: str, as_json: bool) -> None:
             say(sentence)
     chosen, unseen, cohort, rows = findings.recommended, findings.held_out, findings.cohort, []
     if chosen:
-        say(f"Recommended: {wording.described(chosen.data)}.")
+        say(f"Recommended: {described(chosen.data)}.")
         rows.append(("the export", *_cells(findings.figures(chosen), cohort)))
         beside = (ref for ref in findings.references if ref.policy == chosen.policy)
         rows += [
@@ -219,7 +220,7 @@ def _report(findings: "SearchResult", policy_file: str, as_json: bool) -> None:
     print_table(["", *COLUMNS], rows, words=[""])
     frontier = [trial for trial in findings.frontier if is_near_limit(findings, trial)]
     shown = frontier[:: math.ceil(len(frontier) / FRONTIER_ROWS) or 1]
-    points = [(findings.figures(trial), wording.described(trial.data)) for trial in shown]
+    points = [(findings.figures(trial), described(trial.data)) for trial in shown]
     say()
     print_table(
         ["Change", "Missed", "Edited lines", "Along the frontier"],

@@ -1,23 +1,22 @@
 """Puts a search's result into words, the same on the page and in the terminal."""
 
-from itertools import islice
 from typing import NamedTuple
 
 from ctxlab.assembler.policy_files import Data, validated
-from ctxlab.assembler.strategies.thin import Thin
 from ctxlab.explain import hindsight
 from ctxlab.explain.proxy_command import PROGRAMS, proxy_notes, run_command
 from ctxlab.explain.verdicts import break_even_sentence
 from ctxlab.providers import traits
 from ctxlab.replay.savings import NOTICEABLE
 from ctxlab.text import counted, percent, signed, size
+from ctxlab.tune.describing import described
 from ctxlab.tune.exports import AdapterLine, adapter_lines
 from ctxlab.tune.figures import Figures
 from ctxlab.tune.folds import FOLDS, MIN_SESSIONS
 from ctxlab.tune.replaying import AS_LOGGED
 from ctxlab.tune.results import SearchResult
 from ctxlab.tune.search import variants
-from ctxlab.tune.spaces import DEFAULT_THRESHOLD, SUMMARY_TOKENS
+from ctxlab.tune.spaces import SUMMARY_TOKENS
 from ctxlab.tune.targets import CTXLAB, LANGCHAIN
 
 WORTH_NAMING = 0.05
@@ -232,12 +231,12 @@ def _baseline_cautions(result: SearchResult) -> list[str]:
 
 
 def _nearest_saving(result: SearchResult) -> list[str]:
-    savings = (trial for trial in result.frontier if result.figures(trial).cost_change <= -WORTH_NAMING)
-    return [
-        f"The nearest real saving on these sessions is {outcome(result.figures(trial))}: "
-        f"{described(trial.data)}."
-        for trial in islice(savings, 1)
-    ]
+    for trial in result.frontier:
+        if (figures := result.figures(trial)).cost_change <= -WORTH_NAMING:
+            return [
+                f"The nearest real saving on these sessions is {outcome(figures)}: {described(trial.data)}."
+            ]
+    return []
 
 
 def _held_out_cautions(result: SearchResult) -> list[str]:
@@ -265,52 +264,3 @@ def _held_out_cautions(result: SearchResult) -> list[str]:
             "On held-out sessions, the policy cuts the system prompt or the schema of a tool in use."
         )
     return found
-
-
-def described(data: Data) -> str:
-    """Describes a policy from the search in one line."""
-    parts = []
-    if prune := data.get("prune"):
-        ages = {"results": prune.get("keep_recent"), "inputs": prune.get("keep_inputs")}
-        if prune.get("keep_reads", 0) > prune.get("keep_recent", 0):
-            ages["reads"] = prune["keep_reads"]
-        listed = ", ".join(
-            f"{name} {ages[name]}" for name in ("results", "reads", "inputs") if ages.get(name)
-        )
-        listed += f", files in use {prune['keep_used']}" if prune.get("keep_used") else ""
-        pointers = f"{prune['pointer_percent']}%" if prune.get("pointer_percent") else "empty"
-        parts.append(f"prune (turns kept: {listed}) with {pointers} pointers, patience {prune['patience']}")
-    if "thin" in data:
-        thin = Thin.model_validate(data["thin"])
-        parts.append(
-            f"after {counted(thin.keep_recent, 'turn')} keep only lines whose expected uses per 1k tokens "
-            f"reach {thin.min_uses:g} (an edit counts {thin.edit_weight:g}), patience {thin.patience}"
-        )
-    if clearing := data.get("clear_tool_results"):
-        batch = f" if {size(clearing['at_least'])} can go" if clearing.get("at_least") else ""
-        parts.append(f"above {size(clearing['trigger'])} clear all but {clearing['keep']} results{batch}")
-    parts += ["clear when cold"] * ("clear_when_cold" in data)
-    parts += ["clear superseded reads"] * ("clear_superseded" in data)
-    if compaction := data.get("compaction"):
-        parts.append(f"compact {_compaction_point(compaction)}")
-    if cap := data.get("cap_tool_output"):
-        parts.append(f"cap results at {size(min([cap['tokens'], *cap.get('per_tool', {}).values()]))}")
-    if scratch := data.get("scratch"):
-        parts.append(f"move command output over {size(scratch['over_characters'])} characters to a file")
-    if lifetime := data.get("cache", {}).get("lifetime"):
-        parts.append(f"cache for {lifetime}")
-    line = "; ".join(parts) or "as logged"
-    return line[0].upper() + line[1:]
-
-
-def _compaction_point(compaction: Data) -> str:
-    level, most, margin = compaction["threshold"], compaction.get("at_most"), compaction.get("margin", 0)
-    if level == DEFAULT_THRESHOLD and isinstance(most, str):
-        level = most  # the model's window is reached first
-    if level == "100%" and margin:
-        return f"{size(margin)} below the model's window"
-    if isinstance(level, str):
-        return f"at {level} of the window"
-    return f"at {size(level - margin)}" + f" or {most} of the window" * (
-        isinstance(most, str) and most != "100%"
-    )

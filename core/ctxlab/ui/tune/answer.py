@@ -7,6 +7,7 @@ import streamlit as st
 from ctxlab.explain.verdicts import ASSUMPTION
 from ctxlab.text import counted, money, percent, signed
 from ctxlab.tune import wording
+from ctxlab.tune.describing import described
 from ctxlab.tune.replaying import AS_LOGGED
 from ctxlab.tune.results import SearchResult
 from ctxlab.ui.prices import show_price_notes
@@ -94,7 +95,7 @@ def _export(result: SearchResult, is_complete: bool) -> None:
         advice = "" if is_settled else "Or raise a limit, or try another target."
         st.caption(f"Keep your settings as they are. {advice}")
     else:
-        said = f"{wording.described(chosen.data)}."
+        said = f"{described(chosen.data)}."
         st.caption(md(said), help=next((RULE_HELP[rule] for rule in chosen.data if rule in RULE_HELP), None))
         with st.container(horizontal=True, gap="xsmall"):
             st.download_button("Download", text, target.file_name, type="primary", on_click="ignore")

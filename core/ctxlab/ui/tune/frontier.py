@@ -8,6 +8,7 @@ from typing import Any
 from ctxlab.palette import NEUTRAL, SERIES
 from ctxlab.text import percent, size
 from ctxlab.tune import wording
+from ctxlab.tune.describing import described
 from ctxlab.tune.references import REFERENCES
 from ctxlab.tune.replaying import AS_LOGGED, Trial
 from ctxlab.tune.results import SearchResult
@@ -54,10 +55,7 @@ class _Plot:
         traces = [self._points("Tried", tried, {"color": NEUTRAL, "size": 5, "opacity": 0.3})]
         for name, colour, symbol in zip(REFERENCES, SERIES[1:], ("square", "x", "cross"), strict=False):
             trials = [trial for trial in result.references if trial.reference == name]
-            lines = [
-                f"{name.capitalize()}, at the budget of:<br>{wording.described(trial.data)}"
-                for trial in trials
-            ]
+            lines = [f"{name.capitalize()}, at the budget of:<br>{described(trial.data)}" for trial in trials]
             traces.append(
                 self._points(name.capitalize(), trials, {"color": colour, "size": 8, "symbol": symbol}, lines)
             )
@@ -157,7 +155,7 @@ class _Plot:
         self, name: str, trials: Sequence[Trial], marker: dict[str, Any], lines: Sequence[str] = ()
     ) -> Trace:
         places = [self.place(trial) for trial in trials]
-        lines = lines or [label(wording.described(trial.data)) for trial in trials]
+        lines = lines or [label(described(trial.data)) for trial in trials]
         return {
             "name": name,
             "mode": "markers",

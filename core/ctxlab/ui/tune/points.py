@@ -10,6 +10,7 @@ import streamlit as st
 from ctxlab.assembler.policy_files import Data
 from ctxlab.text import counted, size
 from ctxlab.tune import wording
+from ctxlab.tune.describing import described
 from ctxlab.tune.figures import Figures, change
 from ctxlab.tune.replaying import AS_LOGGED, Trial
 from ctxlab.tune.results import SearchResult
@@ -60,7 +61,7 @@ def show_open_point(result: SearchResult, name: str, points: Iterable[Point], is
 def _show_point(result: SearchResult, point: Point, is_searched: bool) -> None:
     if st.session_state.get("to-what-if"):
         st.rerun()
-    st.text(f"{wording.described(point.policy)}.")
+    st.text(f"{described(point.policy)}.")
     baseline = result.baseline if is_searched else AS_LOGGED
     against = "the log" if baseline == AS_LOGGED else "the agent's defaults"
     st.text(

@@ -6,6 +6,7 @@ from typing import Any
 import streamlit as st
 
 from ctxlab.tune import wording
+from ctxlab.tune.describing import described
 from ctxlab.tune.figures import Figures
 from ctxlab.tune.replaying import Trial
 from ctxlab.tune.results import SearchResult
@@ -48,9 +49,7 @@ def show_comparison(result: SearchResult) -> None:
 
 
 def show_frontier_rows(result: SearchResult) -> None:
-    rows: list[Row] = [
-        (wording.described(trial.data), result.figures(trial), trial) for trial in result.frontier
-    ]
+    rows: list[Row] = [(described(trial.data), result.figures(trial), trial) for trial in result.frontier]
     if rows:
         hidden = ("Median", "Worst", "Without largest", "Peak")
         _policies(rows, "tune-frontier", 580, hidden, WRAPPING_ROW_HEIGHT)
