@@ -50,7 +50,7 @@ def _plain(value: Any) -> Any:
 
 
 def shallow(value: Any) -> Any:
-    """Readers recurse into values, so the depth is bounded here, where the line is known."""
+    """Returns the value, or raises `RecursionError` if it is too deep for readers to recurse into."""
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_DEPTH):
         level = [
@@ -65,7 +65,7 @@ def shallow(value: Any) -> Any:
 
 
 def without_lone_surrogates(text: str) -> str:
-    """Agents cut strings in the middle of an emoji. Neither DuckDB nor a tokenizer takes the half left."""
+    """Replaces lone surrogates in JSON text, such as half an emoji. DuckDB and tokenizers refuse them."""
     return SURROGATE_ESCAPE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
 
 

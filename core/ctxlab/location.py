@@ -46,7 +46,7 @@ def thread_of(session: Session, thread_id: str) -> Thread | None:
 
 
 def thread_name(session: Session, thread: Thread) -> str:
-    """May quote the log."""
+    """Returns the name to show for a thread. It may quote the log."""
     if thread is session.main:
         return "Main thread"
     number = [agent.id for agent in session.agents].index(thread.id)
@@ -66,4 +66,5 @@ def turn_of(thread: Thread, block: int) -> int:
 
 
 def _first_turns(thread: Thread) -> dict[int, int]:
+    """Like `Thread.first_turns`, but a reply counts from the turn that wrote it."""
     return {block: turn.number for turn in reversed(thread.turns) for block in turn.entered + turn.output}

@@ -64,6 +64,8 @@ Cause = Literal[
 ]
 # The agent's own context management, which a what-if can undo.
 UNDOABLE: frozenset[Cause] = frozenset({"compaction", "clearing", "truncation", "shrink"})
+# Edits that sizing infers from the bills, and that no log states.
+INFERRED: frozenset[Cause] = frozenset({"shrink", "thinking"})
 
 
 class Block(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -200,6 +202,7 @@ class Turn(Struct, frozen=True, omit_defaults=True):
 
     @property
     def entered(self) -> tuple[int, ...]:
+        """Ids of the blocks that this turn added, itself or by an edit."""
         return self.added + tuple(block for edit in self.edits for block in edit.added)
 
     @property
@@ -263,7 +266,7 @@ class Thread(Struct, frozen=True, omit_defaults=True):
 
     def policy_edits(self, turn: Turn) -> list[LoggedEdit]:
         """Returns the turn's edits that the thread's policy made, and not the agent, provider or sizing."""
-        others = {"shrink", "thinking", *(edit.cause for edit in turn.agent_edits)}
+        others = INFERRED.union(edit.cause for edit in turn.agent_edits)
         return [
             edit
             for edit in (turn.edits if self.policy else ())

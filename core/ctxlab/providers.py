@@ -16,6 +16,7 @@ OLD_GPT_NAME = re.compile(r"gpt-3\.5|gpt-4(?![o.])")
 GEMINI_NAME = re.compile(r"gemini-(?P<major>\d+)(?:\.(?P<minor>\d+))?")
 GEMINI_MEDIA_NAME = re.compile(r"image|tts|live|transcribe|audio")
 Version = tuple[int, int]
+Vocabulary = Literal["o200k_base", "cl100k_base"]
 T = TypeVar("T")
 HOUR = 3600
 GEMINI_WINDOW = 1_048_576
@@ -56,7 +57,6 @@ class CacheRules:
     """Seconds, unless the request asks for another."""
     offered: tuple[int, ...] = ()
     """The lifetimes that a request can ask for, shortest first. Empty if they are not known."""
-
     factors: tuple[float, float, float] = (1, 1, 1)
     """A read, a write and a long-lived write, as multiples of the input price, where none is listed."""
 
@@ -70,7 +70,7 @@ class CacheRules:
 @dataclass(frozen=True)
 class ModelTraits:
     cache: CacheRules
-    vocabulary: Literal["o200k_base", "cl100k_base"] = "o200k_base"
+    vocabulary: Vocabulary = "o200k_base"
     prose_ratio: float = 1.0
     """The model's tokens per tiktoken token."""
     code_ratio: float = 1.0
@@ -97,8 +97,7 @@ def traits(model: str) -> ModelTraits:
             return ModelTraits(
                 CacheRules(searched=80, lifetime=1800, offered=(1800, 12 * HOUR), factors=(0.1, 1.25, 2.5))
             )
-        vocabulary: Literal["o200k_base", "cl100k_base"]
-        vocabulary = "cl100k_base" if OLD_GPT_NAME.search(name) else "o200k_base"
+        vocabulary: Vocabulary = "cl100k_base" if OLD_GPT_NAME.search(name) else "o200k_base"
         # Retention is for minutes or for 24 hours, and logs do not say which. The 30 minutes are not
         # documented: they were chosen having seen the public logs, in which no entry outlived them.
         return ModelTraits(CacheRules(step=128, lifetime=1800, offered=(300, 1800, 24 * HOUR)), vocabulary)
@@ -122,6 +121,7 @@ def input_limit(model: str, window: int) -> int:
 
 
 def tier_factor(model: str, tier: str) -> float | None:
+    """Returns a withdrawn tier's prices as a multiple of the standard ones, if that is known."""
     return PAST_TIERS.get((model, tier))
 
 

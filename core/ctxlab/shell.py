@@ -40,11 +40,11 @@ class Command(NamedTuple):
     """The command, and the rest of the line after it."""
     program: str
     """Such as "pytest" or "git diff"."""
-    files: tuple[str, ...] = ()
+    files: tuple[str, ...]
     """The files that it prints."""
 
 
-def parse_commands(line: str, directory: str = "") -> list[Command]:
+def parse_commands(line: str, directory: str) -> list[Command]:
     """The commands in a line that do more than prepare or print a heading. If none does, the last one."""
     commands = list(_commands(line[:MAX_CHARACTERS], directory, MAX_NESTING))
     return [command for command in commands if not MINOR.fullmatch(command.program)] or commands[-1:]
@@ -138,4 +138,4 @@ def _printed_files(program: str, arguments: list[str]) -> list[str]:
         return []
     operands = [word for word in arguments if word and not word.startswith("-")]
     # The first operand of sed is its script.
-    return list(filter(PATH.fullmatch, operands[program == "sed" :]))
+    return list(filter(PATH.fullmatch, operands[1:] if program == "sed" else operands))

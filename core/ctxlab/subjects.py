@@ -125,7 +125,7 @@ def _described(tool: str, arguments: Mapping[str, Any]) -> Subject:
     file = path and located(path, directory)
     if query:
         is_file = "." in _ending(file, 1).strip(".")
-        return Subject(tool, f"{query} in {_ending(file, 1)}" if is_file else query, file * is_file)
+        return Subject(tool, f"{query} in {_ending(file, 1)}", file) if is_file else Subject(tool, query)
     if file:
         return Subject(tool, _ending(file, 2), file)
     if process := _first(arguments, PROCESS_KEYS):
@@ -134,7 +134,7 @@ def _described(tool: str, arguments: Mapping[str, Any]) -> Subject:
 
 
 def _of_script(source: str) -> Subject:
-    """Codex's `exec` runs JavaScript, which calls `tools.exec_command({cmd: ...})` and the like."""
+    """The subject of a script for Codex's `exec`, which calls `tools.exec_command({cmd: ...})` and others."""
     _, *calls = SCRIPT_CALL.split(source, maxsplit=20)
     first, *rest = (
         _described(tool, _script_arguments(after) | {"script": source})
@@ -154,7 +154,7 @@ def _of_commands(tool: str, commands: Sequence[Command]) -> Subject:
 
 
 def _with_others(subject: Subject, others: int) -> Subject:
-    """The output of several steps cannot be charged to the first one's file."""
+    """Adds "+ 2 more" to the name, and drops the file, since the output is not that one file's."""
     return subject._replace(name=f"{subject.name} + {others} more", file="") if others else subject
 
 

@@ -52,6 +52,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def clipped(text: str, length: int) -> str:
+    """Cuts a text to at most `length` characters, of which the last is then an ellipsis."""
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
 def encodable(text: str) -> str:
     """Replaces lone surrogates, such as half an emoji, which can be neither sent nor stored."""
     return SURROGATE.sub("\ufffd", text)

@@ -32,10 +32,10 @@ def test_the_values_that_a_call_uses(arguments, values):
 
 
 def test_values_are_matched_whole_after_decoding():
-    assert "order_12" not in held_values("order_123", False)
-    assert {"order_12", "a/b.py"} <= held_values(r'{"log": "x\norder_12 a\/b.py"}', True)
-    assert {"src/app.py", LINE} <= held_values(f"src/app.py:12:    {LINE}", False)
-    assert LINE in held_values(f"   12→    {LINE}", False)
+    assert "order_12" not in held_values(Block("tool_result", "order_123"))
+    assert {"order_12", "a/b.py"} <= held_values(Block("tool_result", r'{"log": "x\norder_12 a\/b.py"}'))
+    assert {"src/app.py", LINE} <= held_values(Block("tool_result", f"src/app.py:12:    {LINE}"))
+    assert LINE in held_values(Block("tool_result", f"   12→    {LINE}"))
 
 
 def test_a_need_has_an_earlier_source_that_is_not_the_system_prompt():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ctxlab.model import Block
 from ctxlab.replay.needs import Evidence
-from ctxlab.replay.surroundings import SPAN, names, surroundings
+from ctxlab.replay.surroundings import SPAN, mentions, surroundings
 from ctxlab.replay.values import unescaped
 from tests.replay.scripts import Script, main_of
 
@@ -59,8 +59,8 @@ def test_an_edited_line_is_its_own_passage():
 
 
 def test_a_short_number_is_not_found_inside_another():
-    assert not names("0.412, 4120 and 412.5", "412")
-    assert names("seat 412.", "412")
+    assert not mentions("0.412, 4120 and 412.5", "412")
+    assert mentions("seat 412.", "412")
 
 
 @pytest.mark.parametrize(

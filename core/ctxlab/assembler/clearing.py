@@ -30,15 +30,15 @@ def clear_batch(window: Window, results: Sequence[Entry], reason: Reason, at_lea
 def old_results(
     window: Window,
     keep: int,
+    exempt: Sequence[str],
     keep_tokens: int = 0,
-    exempt: Sequence[str] = (),
     before: Position | None = None,
 ) -> list[Entry]:
     """Returns the results before a position, except the newest `keep` or `keep_tokens` of them."""
     results = window.lanes["results"]
     count = end = len(results) if before is None else bisect_left(results, before, key=POSITION)
     spared = 0
-    while end and (count - end < keep or spared + results[end - 1].tokens <= keep_tokens > 0):
+    while end and (count - end < keep or (keep_tokens and spared + results[end - 1].tokens <= keep_tokens)):
         end -= 1
         spared += results[end].tokens
     old = [result for result in results[:end] if not result.block.pinned]

@@ -32,6 +32,8 @@ class Fit(PolicyTable):
 def fit_component(
     window: Window, components: Sequence[Component], limit: int, fit: Fit, reason: Reason
 ) -> None:
+    """Cuts these components until together they are within the limit, or only protected blocks are left."""
+
     def excess() -> int:
         return sum(map(window.tokens.__getitem__, components)) - limit
 

@@ -17,16 +17,18 @@ def is_conversation(entry: Entry) -> bool:
 
 
 def conversation(window: Window) -> Iterator[Entry]:
-    """Yields the unprotected conversation, oldest first. A residual is judged by its host block."""
+    """Yields the unprotected conversation, oldest first."""
     return (entry for entry in window.entries if may_leave(window, entry))
 
 
 def may_leave(window: Window, entry: Entry) -> bool:
+    """Whether the entry is unprotected conversation. A residual is judged by its host block."""
     host = (entry.block.kind == "residual" and window.host(entry)) or entry
     return is_conversation(host) and not window.is_protected(host)
 
 
 def message_of(entry: Entry) -> int:
+    """Returns the number of the entry's message. A block outside any message gets a negative one."""
     return entry.block.message or -1 - abs(entry.block.id)
 
 
@@ -35,7 +37,7 @@ def old_entries(window: Window, keep: int, unit: Unit, bytes_per_token: float | 
     return _all_but(window, _recent(window, keep, unit, bytes_per_token))
 
 
-def old_requests(window: Window, keep: int, unit: Unit, bytes_per_token: float | None = None) -> list[Entry]:
+def old_requests(window: Window, keep: int, unit: Unit, bytes_per_token: float | None) -> list[Entry]:
     """Like `old_entries`, but cuts at a user message: the first recent one, or else the latest."""
     typed = [entry for entry in _recent(window, keep, unit, bytes_per_token) if entry.block.kind == "user"]
     if (boundary := min(typed, key=POSITION, default=window.current_request())) is None:

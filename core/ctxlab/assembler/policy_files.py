@@ -178,17 +178,20 @@ def _suggestion(given: str, valid: Collection[str], prefix: str = "") -> str:
 
 
 def nearest(given: str, valid: Iterable[str]) -> str:
+    """Returns the valid name that is spelled most like the given one, in any case."""
     spelling = {name.lower(): name for name in valid}
     return spelling[difflib.get_close_matches(given.lower(), spelling, 1, cutoff=0)[0]]
 
 
 def choices_of(annotation: Any) -> list[str]:
+    """Returns the literal values that a field's type allows."""
     if get_origin(annotation) is Literal:
         return list(get_args(annotation))
     return [choice for inner in get_args(annotation) for choice in choices_of(inner)]
 
 
 def table_of(annotation: Any) -> type[BaseModel] | None:
+    """Returns the class of the table that a field holds, or None if it holds a value."""
     classes = (candidate for candidate in (annotation, *get_args(annotation)) if isinstance(candidate, type))
     return next((table for table in classes if issubclass(table, BaseModel)), None)
 

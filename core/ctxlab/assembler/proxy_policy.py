@@ -20,4 +20,6 @@ def proxy_policy(policy: Policy, can_summarise: bool = False) -> tuple[Policy, l
     data = {key: value for key, value in policy_data(policy).items() if key not in left_out}
     if policy.logged_edits_mode == "undo" or not (data.get("compaction") or data.get("rolling_summary")):
         data["logged_edits"] = "keep"  # the client goes on making its own cuts
-    return validated(data | {"recall": {}} if validated(data).strategies() else data), list(notes)
+    if validated(data).strategies():
+        data["recall"] = {}
+    return validated(data), list(notes)

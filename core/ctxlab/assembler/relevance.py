@@ -36,10 +36,9 @@ def _stem(word: str) -> str:
 
 def query_of(window: Window) -> str:
     """Returns the search query: the current request, and the agent's latest reply and calls."""
-    request = window.current_request()
-    latest = [entry for entry in window.new_entries() if entry.block.kind in ("assistant", "tool_call")]
-    is_new = request is not None and request.turn == window.turn
-    return "\n".join(entry.block.text for entry in [request, *([] if is_new else latest)] if entry)
+    new = [] if window.has_new_request() else window.new_entries()
+    latest = [entry for entry in new if entry.block.kind in ("assistant", "tool_call")]
+    return "\n".join(entry.block.text for entry in [window.current_request(), *latest] if entry)
 
 
 def bm25(query: str, texts: Sequence[str]) -> Scores:

@@ -48,6 +48,7 @@ def parse_amount(value: Any) -> int | str:
 
 
 def resolve(amount: int | str, whole: int) -> int:
+    """Returns an amount in tokens. A share, such as "30%", is one of `whole`."""
     return amount if isinstance(amount, int) else int(whole * float(amount[:-1]) / 100)
 
 
@@ -64,6 +65,7 @@ Names = Annotated[tuple[Text, ...], CommaSeparated]
 
 
 def is_named(tool: str, names: Sequence[str]) -> bool:
+    """Whether the tool matches any of the names, in which `*` stands for any text."""
     return any(fnmatchcase(tool, name) for name in names)
 
 
@@ -83,7 +85,7 @@ class Step:
     """Facts about the model call that the assembler is preparing."""
 
     limit: int | None = None
-    """The model's window size."""
+    """The largest prompt that the model accepts."""
     cache_is_cold: bool = False
     rewrite_factor: float = 1
     """What rewriting the cache costs in reads, as a multiple of the usual 11.5."""

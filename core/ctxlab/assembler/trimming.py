@@ -32,6 +32,7 @@ def trim(window: Window, entry: Entry, reason: Reason, tokens: int, side: Side) 
 
 
 def cut(text: str, share: float, side: Side) -> str:
+    """Keeps about that share of the text, from the given end or from both, and marks the cut."""
     kept = int(len(text) * share)
     head = {"head": kept, "tail": 0, "both": kept // 2}[side]
     end, start = _boundary(text, head, -1), _boundary(text, len(text) - kept + head, 1)

@@ -18,8 +18,9 @@ Action = Literal[
 State = Literal["whole", "trimmed", "cleared", "stored", "stand-in"]
 HEAD_KINDS: frozenset[Kind] = frozenset({"overhead", "system", "tool_schema"})
 LONG_AGO = -(10**9)
+"""The turn of history from before the log, which is older than any rule's limit."""
 POINTER_TOKENS = 32
-"""Of a line that gives a file's path. It is fixed, so that a replay is the same on every machine."""
+"""The size of a line that gives a file's path. It is fixed, so that a replay is the same on every machine."""
 POSITION = attrgetter("position")
 S = TypeVar("S")
 
@@ -205,11 +206,11 @@ class Window:
             self._put(after)
         self.changes.append(Edit(action, reason, before, after))
 
-    def drop(self, entry: Entry, reason: Reason, action: Action = "dropped") -> None:
+    def drop(self, entry: Entry, reason: Reason) -> None:
         """Removes an entry, if it is still there, with all that must go with it."""
         if entry.block.id in self.by_id:
             for partner in self.partners(entry):
-                self.change(action, reason, partner, None)
+                self.change("dropped", reason, partner, None)
 
     def drop_alone(self, entry: Entry, reason: Reason) -> None:
         """Removes one part of a result. The call goes too only if nothing else answers it."""
@@ -250,9 +251,10 @@ class Window:
             )
             self.change("moved", reason, entry, after)
 
-    def set_aside(self, entry: Entry, reason: Reason, action: Action = "dropped") -> None:
+    def set_aside(self, entry: Entry, reason: Reason) -> None:
+        """Removes an entry in such a way that `bring_back` can restore it."""
         self.aside[entry.block.id] = reason, entry
-        self.change(action, reason, entry, None)
+        self.change("dropped", reason, entry, None)
 
     def bring_back(self, entry: Entry) -> None:
         reason, _ = self.aside.pop(entry.block.id)
@@ -285,6 +287,7 @@ class Window:
         return subtask
 
     def end_subtask(self, subtask: Subtask, reason: Reason) -> None:
+        """Restores the hidden entries, and adds to them those that the sub-agent's window still has."""
         assert self.parent
         child, self.parent = self.parent, None
         self._swap_contents(child)
@@ -310,6 +313,10 @@ class Window:
         call = block.id if block.answers is None else block.answers
         group = [by_id[member] for member in (call, *self._results_of.get(call, ())) if member in by_id]
         return group + [residual for member in group for residual in self._residuals(member)]
+
+    def call_of(self, entry: Entry) -> Entry | None:
+        """Returns the tool call that the entry answers, if that is in the window."""
+        return None if entry.block.answers is None else self.by_id.get(entry.block.answers)
 
     def is_sole_answer(self, entry: Entry) -> bool:
         call = entry.block.answers
@@ -341,6 +348,11 @@ class Window:
     def current_request(self) -> Entry | None:
         return None if self.request is None else self.by_id.get(self.request)
 
+    def has_new_request(self) -> bool:
+        """Whether the current request arrived on this turn."""
+        request = self.current_request()
+        return request is not None and request.turn == self.turn
+
     def new_entries(self) -> list[Entry]:
         return [self.by_id[block] for block in self.arrived if block in self.by_id]
 
@@ -350,6 +362,9 @@ class Window:
             if entry.block.kind not in HEAD_KINDS:
                 return
             yield entry
+
+    def head_tokens(self) -> int:
+        return sum(entry.tokens for entry in self.head())
 
     def _residuals(self, entry: Entry) -> Iterator[Entry]:
         """Yields the residuals that were billed with an entry. Their ids follow its own."""

@@ -14,7 +14,7 @@ from ctxlab.audit.timeline import BlockChange, WindowLayout, place, timeline
 from ctxlab.model import Block, Thread, Turn
 from ctxlab.prices import Prices
 from ctxlab.replay.results import ThreadResult
-from ctxlab.replay.values import held_values, is_json, named_values, used_values, values_in
+from ctxlab.replay.values import held_values, named_values, used_values, values_in
 from ctxlab.search import Search
 
 LOGGED_REASONS = {
@@ -171,7 +171,7 @@ def _own_values(thread: Thread, block: Block) -> set[str]:
     for earlier in thread.blocks[: block.id]:
         if not new:
             break
-        new -= held_values(earlier.text, is_json(earlier))
+        new -= held_values(earlier)
     return new or values
 
 

@@ -136,20 +136,20 @@ def tune(
             Scorer(cohort, executor, store, progress) as scorer,
         ):
             if axes:
-                grid_figures = sweep(scorer, base, axes)
+                swept_grid = sweep(scorer, base, axes)
             else:
-                findings = searched(scorer, plan)
+                result = searched(scorer, plan)
     except KeyboardInterrupt:
         tell("Stopped. The same command goes on from what was saved.")
         raise typer.Exit(INTERRUPTED) from None
     if axes:
-        for note in (*cohort.notes, *grid_figures.notes):
+        for note in (*cohort.notes, *swept_grid.notes):
             tell(note)
-        _report_sweep(grid_figures, cohort, as_json)
+        _report_sweep(swept_grid, cohort, as_json)
         return
-    _report(findings, str(out or plan.target.file_name), as_json)
+    _report(result, str(out or plan.target.file_name), as_json)
     if out:
-        _write(findings, out.expanduser())
+        _write(result, out.expanduser())
 
 
 def _share(text: str) -> float:
@@ -168,7 +168,10 @@ def _peak(text: str | None) -> int | None:
 
 
 def _sessions(store: "Store", logs: Sequence[str], filters: Filters) -> Iterator["Session"]:
-    """Paths are read together, so that a call that two of them hold counts once. They are not stored."""
+    """Yields the sessions to tune on.
+
+    Paths are read together, so that a call that two of them hold counts once. They are not stored.
+    """
     from ctxlab.store import Store
     from ctxlab.store.selecting import session_facts
 
@@ -188,53 +191,52 @@ def _sessions(store: "Store", logs: Sequence[str], filters: Filters) -> Iterator
         yield from (store.load(session.id) for session in chosen)
 
 
-def _report(findings: "SearchResult", policy_file: str, as_json: bool) -> None:
+def _report(result: "SearchResult", policy_file: str, as_json: bool) -> None:
     from ctxlab.explain.verdicts import ASSUMPTION
     from ctxlab.tune import wording
     from ctxlab.tune.describing import described
     from ctxlab.tune.search import is_near_limit
 
-    for caution in wording.cautions(findings):
+    for caution in wording.cautions(result):
         tell(caution)
     if as_json:
-        print_json(_json(findings, policy_file))
+        print_json(_json(result, policy_file))
         return
-    for sentence in (wording.verdict(findings), wording.break_even(findings), wording.check(findings)):
+    for sentence in (wording.verdict(result), wording.break_even(result), wording.check(result)):
         if sentence:
             say(sentence)
-    chosen, unseen, cohort, rows = findings.recommended, findings.held_out, findings.cohort, []
+    chosen, unseen, cohort, rows = result.recommended, result.held_out, result.cohort, []
     if chosen:
         say(f"Recommended: {described(chosen.data)}.")
-        rows.append(("the export", *_cells(findings.figures(chosen), cohort)))
-        beside = (ref for ref in findings.references if ref.policy == chosen.policy)
+        rows.append(("the export", *_cells(result.figures(chosen), cohort)))
+        beside = (ref for ref in result.references if ref.policy == chosen.policy)
         rows += [
-            (f"  {ref.reference}, at its budget", *_cells(findings.figures(ref), cohort)) for ref in beside
+            (f"  {ref.reference}, at its budget", *_cells(result.figures(ref), cohort)) for ref in beside
         ]
     if unseen:
-        rows.append((f"check on held-out {wording.held_out_unit(findings)}", *_cells(unseen.figures, cohort)))
+        rows.append((f"check on held-out {wording.held_out_unit(result)}", *_cells(unseen.figures, cohort)))
     rows += [
-        (f"preset {name}", *_cells(findings.figures(trial), cohort))
-        for name, trial in findings.presets.items()
+        (f"preset {name}", *_cells(result.figures(trial), cohort)) for name, trial in result.presets.items()
     ]
     say()
     print_table(["", *COLUMNS], rows, words=[""])
-    frontier = [trial for trial in findings.frontier if is_near_limit(findings, trial)]
+    frontier = [trial for trial in result.frontier if is_near_limit(result, trial)]
     shown = frontier[:: math.ceil(len(frontier) / FRONTIER_ROWS) or 1]
-    points = [(findings.figures(trial), described(trial.data)) for trial in shown]
+    points = [(result.figures(trial), described(trial.data)) for trial in shown]
     say()
     print_table(
         ["Change", "Missed", "Edited lines", "Along the frontier"],
         [(signed(figures.cost_change), *_miss_cells(figures), line) for figures, line in points],
         words=["Along the frontier"],
     )
-    if offer := wording.proxy_offer(findings):
+    if offer := wording.proxy_offer(result):
         say(f"\nRun it in your agent:\n  {offer.command}")
         say(" ".join([offer.verdict, *offer.notes]))
-    if adapters := wording.adapter_offer(findings, policy_file):
+    if adapters := wording.adapter_offer(result, policy_file):
         say(" ".join(["\nOr add one line to your own agent.", wording.ADAPTERS, *adapters.notes]))
         for line in adapters.lines:
             say(f"{line.title}:\n{textwrap.indent(line.code, '  ')}")
-    say("\n" + " ".join([*wording.notes(findings), wording.MEASURE, ASSUMPTION]))
+    say("\n" + " ".join([*wording.notes(result), wording.MEASURE, ASSUMPTION]))
 
 
 def _cells(figures: "Figures", cohort: "Cohort") -> list[str]:
@@ -257,48 +259,48 @@ def _miss_cells(figures: "Figures") -> list[str]:
     ]
 
 
-def _json(findings: "SearchResult", policy_file: str) -> dict[str, Any]:
+def _json(result: "SearchResult", policy_file: str) -> dict[str, Any]:
     from ctxlab.tune import wording
 
     def point(trial: "Trial") -> dict[str, Any]:
-        return {"policy": trial.data, **asdict(findings.figures(trial))}
+        return {"policy": trial.data, **asdict(result.figures(trial))}
 
-    unseen, own = findings.held_out, findings.own_alternative
-    offer, applied = wording.proxy_offer(findings), findings.through_proxy
-    adapters = wording.adapter_offer(findings, policy_file)
+    unseen, own = result.held_out, result.own_alternative
+    offer, applied = wording.proxy_offer(result), result.through_proxy
+    adapters = wording.adapter_offer(result, policy_file)
     return {
-        "status": findings.status,
-        "verdict": wording.verdict(findings),
-        "warnings": [*wording.cautions(findings), *wording.notes(findings)],
-        "target": findings.plan.target.name,
-        "sessions": [subject.id for subject in findings.cohort.sessions],
-        "left_out": findings.cohort.left_out,
-        **_pricing(findings.cohort),
-        "tried": len(findings.candidates),
+        "status": result.status,
+        "verdict": wording.verdict(result),
+        "warnings": [*wording.cautions(result), *wording.notes(result)],
+        "target": result.plan.target.name,
+        "sessions": [session.id for session in result.cohort.sessions],
+        "left_out": result.cohort.left_out,
+        **_pricing(result.cohort),
+        "tried": len(result.candidates),
         "recommended": None
-        if findings.status == "limits unmet"
-        else point(findings.recommended or findings.baseline),
-        "baseline": point(findings.baseline),
-        "own_policy": own and {"policy": own.data, **asdict(findings.against_log(own))},
+        if result.status == "limits unmet"
+        else point(result.recommended or result.baseline),
+        "baseline": point(result.baseline),
+        "own_policy": own and {"policy": own.data, **asdict(result.against_log(own))},
         "held_out": unseen
         and asdict(unseen.figures)
         | {
-            "unit": wording.held_out_unit(findings),
+            "unit": wording.held_out_unit(result),
             "cost_change_interval": unseen.cost_change_interval,
             "miss_rate_interval": unseen.miss_rate_interval,
         },
-        "export": findings.export(),
+        "export": result.export(),
         "proxy": offer
         and applied
         and {"command": offer.command, "notes": offer.notes, "policy": offer.policy}
-        | asdict(findings.against_log(applied)),
+        | asdict(result.against_log(applied)),
         "adapters": adapters
         and {line.extra: line.code for line in adapters.lines} | {"notes": adapters.notes},
-        "frontier": [point(trial) for trial in findings.frontier],
-        "presets": {name: point(trial) for name, trial in findings.presets.items()},
+        "frontier": [point(trial) for trial in result.frontier],
+        "presets": {name: point(trial) for name, trial in result.presets.items()},
         "references": [
-            {"reference": trial.reference, "budget_of": trial.data, **asdict(findings.figures(trial))}
-            for trial in findings.references
+            {"reference": trial.reference, "budget_of": trial.data, **asdict(result.figures(trial))}
+            for trial in result.references
         ],
     }
 
@@ -307,12 +309,12 @@ def _pricing(cohort: "Cohort") -> dict[str, Any]:
     return {"cost_is_partial": cohort.cost_is_partial, "price_notes": list(map(asdict, cohort.price_notes))}
 
 
-def _write(findings: "SearchResult", out: Path) -> None:
+def _write(result: "SearchResult", out: Path) -> None:
     from ctxlab.assembler.policy import Policy
     from ctxlab.tune.targets import CTXLAB
 
-    target, text = findings.plan.target, findings.export()
-    if findings.status == "limits unmet":
+    target, text = result.plan.target, result.export()
+    if result.status == "limits unmet":
         raise CtxlabError(f"{out} was not written: no policy meets the limits.")
     if text is None and target is not CTXLAB:
         tell(f"{out} was not written: keep your settings as they are.")

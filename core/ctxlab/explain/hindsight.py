@@ -1,11 +1,10 @@
 """Says where a replay relied on facts from later in the log."""
 
 from ctxlab.assembler.strategies.compaction import Compaction
-from ctxlab.model import Thread
 from ctxlab.prices import Prices
 from ctxlab.replay.loop import reinjected_tokens
 from ctxlab.replay.replayer import Replayer
-from ctxlab.replay.results import Outcome
+from ctxlab.replay.results import Outcome, ThreadResult
 from ctxlab.text import size
 
 IN_GENERAL = (
@@ -32,7 +31,7 @@ def hindsight_notes(replayer: Replayer, outcome: Outcome) -> list[str]:
             notes += [
                 f"The compaction threshold assumes that {model} had the long window from the first turn, "
                 "because a later prompt needed it."
-                for model in _widened_models(result.thread, replayer.prices)
+                for model in _widened_models(result, replayer.prices)
             ]
     return list(dict.fromkeys(notes))
 
@@ -41,14 +40,10 @@ def _depends_on_window(rule: Compaction) -> bool:
     return rule.threshold is not None and (isinstance(rule.threshold, str) or isinstance(rule.at_most, str))
 
 
-def _widened_models(thread: Thread, prices: Prices) -> list[str]:
+def _widened_models(result: ThreadResult, prices: Prices) -> list[str]:
     """Returns the models whose listed window is smaller than one of their billed prompts."""
-    largest: dict[tuple[str, int | None], int] = {}
-    for turn in thread.turns:
-        key = turn.model, turn.limit
-        largest[key] = max(largest.get(key, 0), turn.usage.prompt if turn.usage else 0)
     return [
-        model
-        for (model, stated), billed in largest.items()
-        if prices.limits(model, stated, billed).input != prices.limits(model, stated).input
+        turn.model
+        for turn, replayed in zip(result.thread.turns, result.turns, strict=True)
+        if replayed.limit != prices.limits(turn.model, turn.limit).input
     ]

@@ -5,7 +5,7 @@ from collections import Counter
 from ctxlab.model import Block, Thread
 from ctxlab.replay.recorded import Comparison, MissKind, RealMiss
 from ctxlab.subjects import subject_of
-from ctxlab.text import counted, percent, size
+from ctxlab.text import clipped, counted, percent, size
 
 ACTIONS: dict[MissKind, str] = {
     "fetched": "fetched the saved text",
@@ -35,7 +35,7 @@ def missed(miss: RealMiss, thread: Thread) -> str:
     """Names what the model lacked. Quotes the log."""
     if not miss.values:
         return _named(miss.cut.block, thread)
-    return _short(miss.values[0]) + f" + {len(miss.values) - 1:,} more" * (len(miss.values) > 1)
+    return clipped(miss.values[0], MAX_QUOTED) + f" + {len(miss.values) - 1:,} more" * (len(miss.values) > 1)
 
 
 def aftermath(miss: RealMiss, thread: Thread) -> str:
@@ -52,8 +52,4 @@ def aftermath(miss: RealMiss, thread: Thread) -> str:
 
 def _named(block: Block, thread: Thread) -> str:
     subject = subject_of(block, thread)
-    return _short(f"{subject.tool} {subject.name}".strip()) or block.kind.replace("_", " ")
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= MAX_QUOTED else f"{text[: MAX_QUOTED - 1]}…"
+    return clipped(f"{subject.tool} {subject.name}".strip(), MAX_QUOTED) or block.kind.replace("_", " ")

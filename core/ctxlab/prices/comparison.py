@@ -61,7 +61,7 @@ class AgentTotal:
     output_tokens: int | None
     differences: list[str]
     """Why it differs from ours. Empty if it agrees."""
-    sets_prices: bool = False
+    sets_prices: bool
     """Whether some of our prices come from this total, so that equal costs confirm nothing."""
 
     @property
@@ -106,6 +106,7 @@ def agent_total(session: Session, prices: Prices) -> AgentTotal | None:
 def compared(
     stated: Sequence[StatedTotal], ours: Mapping[str, ModelBill], prices: Prices, facts: LogFacts
 ) -> AgentTotal | None:
+    """Compares stated totals with our bills by model. Returns None if they state neither usage nor cost."""
     by_model = [total for total in stated if total.model and (total.usage or total.cost_usd)]
     grand = _sum([total for total in stated if not total.model])
     usage, cost = grand.usage or _sum(by_model).usage, grand.cost_usd or _sum(by_model).cost_usd

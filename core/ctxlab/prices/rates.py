@@ -1,7 +1,7 @@
 """A model's prices, and the arithmetic on them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from ctxlab.model import Usage
@@ -47,9 +47,9 @@ class Pricing:
 
     tiers: tuple[tuple[int, Rates], ...]
     """Rates for the whole of a call whose prompt exceeds each size, smallest size first."""
-    fees: Mapping[str, float] = field(default_factory=dict)
+    fees: Mapping[str, float]
     """US dollars for one use of each server tool whose fee is known."""
-    source: Source = "table"
+    source: Source
     assumed_from: str = ""
     """The earlier model whose figures stand in for some or all of these."""
     knows_tier: bool = True

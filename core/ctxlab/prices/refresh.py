@@ -58,7 +58,10 @@ def _fetched(url: str) -> bytes:
 
 
 def _checked(payload: Any) -> tuple[list[Any], int]:
-    """Tries every entry now, since a stored table that fails would stop every command."""
+    """Returns the providers and the number of models, having tried every entry.
+
+    A stored table that failed later would stop every command.
+    """
     listed = payload["providers"] if isinstance(payload, dict) else payload
     # Extractors read API responses, which we do ourselves, and may name units that this version lacks.
     providers = [{**provider, "extractors": None} for provider in listed]

@@ -132,7 +132,7 @@ def _makers_models(model: str, download: Download | None) -> Iterator[Any]:
 
 @lru_cache(2)
 def _tables(download: Download | None) -> list[Any]:
-    # A third of a second that commands without prices need not wait.
+    # These take a third of a second to load, and many commands need no price.
     import zstandard
     from genai_prices.data_snapshot import DataSnapshot, get_snapshot
 
@@ -143,7 +143,8 @@ def _tables(download: Download | None) -> list[Any]:
 
 
 def parsed(providers: Any) -> list[Any]:
-    """Raises ValueError for what is not a list of providers. The library's public parser only downloads."""
+    """Parses a list of providers, or raises ValueError."""
+    # The library's public parser works only on what it downloads itself.
     from genai_prices.types import _providers_from_raw
 
     return _providers_from_raw(providers)

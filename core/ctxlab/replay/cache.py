@@ -1,5 +1,6 @@
 """Simulates the prompt cache as providers document it: entries at breakpoints, found by lookback."""
 
+import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,10 +16,12 @@ from ctxlab.providers import HOUR, CacheRules, traits
 
 SECONDS = {"5m": 300, "30m": 1800, "1h": HOUR, "12h": 12 * HOUR, "24h": 24 * HOUR}
 RUNS = ("tool_call", "tool_result")
+"""The kinds of which adjacent blocks count as one position in a lookback."""
 MAX_BREAKPOINTS = 4
 USUAL_READS_PER_REWRITE = (1.25 - 0.1) / 0.1
 """How many reads of a token cost as much as writing it again, on most models that charge for writes."""
-NEVER = [-float("inf")]
+NEVER = [-math.inf]
+"""The expiry of a prefix that was never cached."""
 IDENTITY, TOKENS = attrgetter("identity"), attrgetter("tokens")
 Prefix = tuple[int, int]
 """The identity and tokens of the start of a window."""
@@ -121,7 +124,7 @@ class PromptCache:
 
     def is_cold(self, model: str, now: float) -> bool:
         lifetime = traits(model).cache.granted(self.settings.lifetime)
-        return bool(self._last_used) and now - self._last_used.get(model, -float("inf")) > lifetime
+        return bool(self._last_used) and now - self._last_used.get(model, -math.inf) > lifetime
 
     def rewrite_factor(self, model: str) -> float:
         """Returns what a rewrite costs, in reads, on this model and lifetime, against the usual price."""
@@ -144,9 +147,11 @@ class PromptCache:
         if hit is None:
             hit = next((head for head in heads if expiries.get(head[0], NEVER)[0] >= now), None)
         read = hit[1] if hit else 0
+        # The agent's other sessions keep the head warm, while it is the one that the thread began with.
         self._first_head = self._first_head or (model, heads[0][0] if heads else 0)
         if heads and self._first_head == (model, heads[0][0]):
             read = max(read, min(settings.shared_tokens, heads[0][1]))
+        # Where every prefix is cached, a hit renews all that were written with it, through their shared list.
         expiry = expiries[hit[0]] if hit and rules.step else [0.0]
         expiry[0] = now + lifetime
         head_lifetime = (
@@ -199,13 +204,13 @@ class PromptCache:
             self._carriers.update(entry.block.id for entry in pending)
         identity, tokens = window.identity, window.total
         hit, marked = None, []
-        reach, later_kind = float("inf") if rules.step else 0, ""
+        reach, later_kind = math.inf if rules.step else 0, ""
         for entry in reversed(window.entries):
             kind = entry.block.kind if entry.block.answers is None else "tool_result"
             if entry in pending:
                 pending.discard(entry)
                 marked.append((identity, tokens))
-                reach = rules.lookback or (reach - 1 if marked[1:] else rules.searched or float("inf"))
+                reach = rules.lookback or (reach - 1 if marked[1:] else rules.searched or math.inf)
             elif rules.searched:
                 reach -= entry.block.id in self._carriers
             elif later_kind != "residual" and not (kind == later_kind and kind in RUNS):
@@ -221,6 +226,7 @@ class PromptCache:
         return hit, marked + _prefixes_ending_at(window, pending) if pending else marked
 
     def _marked_entries(self, window: Window) -> set[Entry]:
+        """Returns the entries that carry a breakpoint, other than the head's."""
         marked = set()
         for entry in reversed(window.entries) if "last" in self.settings.breakpoints else ():
             if entry.block.kind != "thinking":  # which cannot carry a breakpoint

@@ -6,7 +6,7 @@ from itertools import chain
 from ctxlab.replay.needs import Evidence
 from ctxlab.replay.replayer import Replayer
 from ctxlab.replay.rereads import Reread, find_rereads
-from ctxlab.replay.values import held_values, is_json, named_values
+from ctxlab.replay.values import held_values, named_values
 
 
 @dataclass(frozen=True)
@@ -37,16 +37,18 @@ def logged_compactions(replayer: Replayer, thread_id: str) -> list[LoggedCompact
     thread = next(thread for thread in replayer.session.threads if thread.id == thread_id)
     if not any(turn.compactions for turn in thread.turns):
         return []
-    sizes, rereads, found = thread.prompt_sizes(), find_rereads(thread, replayer.evidence(thread_id)), []
+    evidence = replayer.evidence(thread_id)
+    sizes, rereads, found = thread.prompt_sizes(), find_rereads(thread, evidence), []
     for turn in thread.turns:
         if not (removed := turn.removed_by("compaction")):
             continue
         added = [block for edit in turn.edits if edit.cause == "compaction" for block in edit.added]
         values = dict.fromkeys(value for block in removed for value in named_values(thread.blocks[block]))
-        later_used = _used_from(replayer.evidence(thread_id), turn.number).intersection(values)
+        later_used = _used_from(evidence, turn.number).intersection(values)
         ranked = sorted(values, key=lambda value: value not in later_used)
-        held = set().union(*(held_values(block.text, is_json(block)) for block in thread.window(turn.number)))
-        text = "\n".join(block.text for block in thread.window(turn.number))
+        window = thread.window(turn.number)
+        held = set().union(*map(held_values, window))
+        text = "\n".join(block.text for block in window)
         held.update(value for value in later_used if value in text)  # as part of a longer value
         found.append(
             LoggedCompaction(
@@ -59,7 +61,11 @@ def logged_compactions(replayer: Replayer, thread_id: str) -> list[LoggedCompact
                 kept_values=tuple(value for value in ranked if value in held),
                 lost_values=tuple(value for value in ranked if value not in held),
                 later_used=later_used,
-                rereads=tuple(it for it in rereads if it.drop[1:] == (turn.number, "compaction")),
+                rereads=tuple(
+                    reread
+                    for reread in rereads
+                    if reread.drop.turn == turn.number and reread.drop.cause == "compaction"
+                ),
             )
         )
     return found

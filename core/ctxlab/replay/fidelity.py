@@ -6,7 +6,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from ctxlab.assembler.policy import Policy
-from ctxlab.model import Thread, Turn, Usage
+from ctxlab.model import INFERRED, Thread, Turn, Usage
 from ctxlab.prices import Prices
 from ctxlab.providers import traits
 from ctxlab.replay.billing import is_unexplained_break
@@ -80,7 +80,7 @@ def held_out_sizes(thread: Thread) -> Floats:
 
 
 def _as_stated(turn: Turn) -> Turn:
-    return replace(turn, edits=tuple(edit for edit in turn.edits if edit.cause not in ("shrink", "thinking")))
+    return replace(turn, edits=tuple(edit for edit in turn.edits if edit.cause not in INFERRED))
 
 
 def _growth_errors(thread: Thread) -> list[float]:

@@ -34,7 +34,7 @@ class ExtraCall(Struct, frozen=True):
 
     purpose: Purpose
     usage: Usage
-    is_logged: bool = False
+    is_logged: bool
     """Whether it stands for one of the agent's own compactions."""
 
 
@@ -54,7 +54,7 @@ def simulate(
     summarise: Summarise | None = None,
     vectors: VectorCache | None = None,
 ) -> list[SimulatedTurn]:
-    """Replays a thread. `limits` has each turn's window size, and `delegated` the turns to isolate."""
+    """Replays a thread. `limits` has each turn's input limit, and `delegated` the turns to isolate."""
     cache, blocks = PromptCache(settings), thread.blocks
     extra_calls: list[ExtraCall] = []
     ttl_overruns = dict(settings.ttl_overruns)

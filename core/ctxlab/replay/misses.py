@@ -12,8 +12,8 @@ from ctxlab.assembler.window import Edit, Entry, Reason
 from ctxlab.model import Block, Thread, along_branches, forked
 from ctxlab.replay.loop import SimulatedTurn
 from ctxlab.replay.needs import Evidence, Need
-from ctxlab.replay.surroundings import comparable, names, paid_for
-from ctxlab.replay.values import held_values, is_json
+from ctxlab.replay.surroundings import comparable, mentions, paid_for
+from ctxlab.replay.values import held_values
 
 REINJECTED = ("injected", "note", "system")
 """The kinds that an agent restores from its files after compacting, and not from its window."""
@@ -39,7 +39,7 @@ class Miss(Struct, frozen=True, gc=False):
     """Id of a block that can be read again as it was. None if it changed, or was never a read."""
     fetch: Fetch | None
     """None if the value is in text that was fetched for another miss, and is still there."""
-    name_only: bool = False
+    name_only: bool
     """Whether the window still names the value, without the text that was around it."""
 
 
@@ -108,6 +108,7 @@ class _ValueTracker:
         return twin
 
     def follow(self, number: int, changes: Sequence[Edit]) -> None:
+        """Updates the counts, the losses and the evicted fetches with one turn's changes."""
         copies, lost, watched = self.copies, self.lost, self.watched
         blocks = self.thread.blocks
         self.depth += 1
@@ -181,11 +182,8 @@ class _ValueTracker:
         """Returns when and how a value left the window, or None if it was never there."""
         if not (self.hidden and self.hidden[0][value]):
             return self.lost.get(value)
-        (number, reason), holders, entered = (
-            self.launch,
-            self.evidence.holders[value],
-            self.evidence.entered_on,
-        )
+        number, reason = self.launch
+        holders, entered = self.evidence.holders[value], self.evidence.entered_on
         earlier = bisect_right(holders, number, key=lambda block: entered.get(block, 0))
         # The latest holder is nearly always still there. Failing all of them, a summary quotes the value.
         blocks = chain((holders[at] for at in reversed(range(earlier))), self.entries)
@@ -205,11 +203,12 @@ class _ValueTracker:
         return self.values_of[block] if block in self.values_of else self.watched.get(block, ())
 
     def _admit(self, edit: Edit, entry: Entry, number: int) -> Sequence[str]:
+        """Works out which values an entry holds as it enters or is rewritten, and returns them."""
         block = entry.block
         logged = self.thread.blocks[block.id] if block.id >= 0 else None
         if logged is None:
             if edit.action != "moved" or block.id not in self.values_of:
-                shown = held_values(block.text, is_json(block))
+                shown = held_values(block)
                 self._judge(block, None, sorted(shown.intersection(self.last_needed)), number)
         elif block.text != logged.text or block.tokens < logged.tokens:
             earlier = (*self._values(entry), *self.names_of.get(block.id, ()))
@@ -230,7 +229,7 @@ class _ValueTracker:
         text = paid_for(written, logged)
         squeezed = comparable(text)
         for value in candidates:
-            if names(text, value):
+            if mentions(text, value):
                 sources = [logged] if logged else self._holders_so_far(value, number)
                 passages = chain.from_iterable(self.evidence.surroundings(block, value) for block in sources)
                 (held if any(passage in squeezed for passage in passages) else named).append(value)
@@ -259,6 +258,7 @@ class _ValueTracker:
             yield Miss(need, removed_on, edit, maybe_summarised, source, self._fetch(need), name_only)
 
     def _fetch(self, need: Need) -> Fetch | None:
+        """Records a fetch of the need's source, unless an earlier fetch still supplies the value."""
         if need.in_prose or self.fetched_at.get(need.value, 0) > self.evicted_up_to:
             return None
         fetch = Fetch(need.turn, need.source, [])

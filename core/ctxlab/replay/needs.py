@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ctxlab.model import Block, Thread, Turn, along_branches, forked
 from ctxlab.replay.surroundings import readable, surroundings
-from ctxlab.replay.values import edited_lines, held_values, is_json, subjects, used_values, values_in
+from ctxlab.replay.values import edited_lines, held_values, subjects, used_values, values_in
 from ctxlab.tool_calls import may_write, reading_of
 
 
@@ -24,15 +24,17 @@ class Need(Struct, frozen=True, gc=False):
     """Id of a chunk or a read-only tool's result that holds it, whose subject has not been changed since."""
     source: int
     """Id of the block that fetching the value again would repeat: the latest read of it, or its origin."""
-    in_prose: bool = False
-    is_edited_line: bool = False
+    in_prose: bool
+    is_edited_line: bool
     """Whether it is a line of source that the call replaces, and so has to quote exactly."""
-    newest_holder: int | None = None
+    newest_holder: int | None
     """Id of the newest block that had arrived with the value. What a logged edit added does not count."""
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """A thread's needs, and the blocks that hold them."""
+
     needs: list[list[Need]]
     """Each turn's needs. Turn 1 is at index 0."""
     holds: list[tuple[str, ...]]
@@ -86,7 +88,7 @@ class Evidence:
                 for use, kept in zip(uses, only, strict=True)
             ]
         used = {value for turn in uses for value in turn}
-        holds = [held_values(block.text, is_json(block)) & used for block in thread.blocks]
+        holds = [held_values(block) & used for block in thread.blocks]
         head = (block for block in thread.blocks if block.component in ("system", "tools"))
         given = {value for block in head for value in holds[block.id]}
         needs = []
@@ -98,13 +100,13 @@ class Evidence:
                     Need(
                         turn.number,
                         value,
-                        block.id,
-                        seen.origin[value],
-                        seen.readable(value),
-                        seen.source(value),
-                        block.kind != "tool_call",
-                        value in edited,
-                        seen.newest.get(value),
+                        used_in=block.id,
+                        origin=seen.origin[value],
+                        readable_from=seen.readable(value),
+                        source=seen.source(value),
+                        in_prose=block.kind != "tool_call",
+                        is_edited_line=value in edited,
+                        newest_holder=seen.newest.get(value),
                     )
                     for value, block in uses[turn.number - 1].items()
                     if seen.holders[value] > 0 and (only is not None or value not in given)
@@ -124,7 +126,10 @@ def _uses(thread: Thread, turn: Turn) -> dict[str, Block]:
 
 @dataclass
 class _SeenValues:
+    """What one branch of the log has shown of each value so far."""
+
     holders: Counter[str] = field(default_factory=Counter)
+    """How many of the window's blocks hold each value."""
     origin: dict[str, int] = field(default_factory=dict)
     read_in: dict[str, tuple[int, set[str]]] = field(default_factory=dict)
     """The latest re-readable block that holds each value, and the subjects of its call."""

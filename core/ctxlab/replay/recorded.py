@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from ctxlab.assembler.strategies.recall import Recall
-from ctxlab.model import Block, Thread, Turn, along_branches
+from ctxlab.model import INFERRED, Block, Thread, Turn, along_branches
 from ctxlab.replay.needs import Evidence
-from ctxlab.replay.values import long_lines
+from ctxlab.replay.values import lines_or_text
 from ctxlab.tool_calls import reading_of
 
 SAVED_FILE = re.compile(r"\b[0-9a-f]{10}\.txt\b")
@@ -97,7 +97,7 @@ def compare_windows(thread: Thread) -> Comparison | None:
 
 
 def _as_sent(turn: Turn) -> Turn:
-    inferred = (edit for edit in turn.edits if edit.cause in ("shrink", "thinking"))
+    inferred = (edit for edit in turn.edits if edit.cause in INFERRED)
     return replace(turn, edits=(*turn.agent_edits, *inferred))
 
 
@@ -123,7 +123,7 @@ def _cuts(thread: Thread, number: int, withheld: set[int], made: set[int]) -> It
 
 
 def _origin(block: Block) -> tuple[object, ...]:
-    """What a copy keeps of its original."""
+    """Returns the fields that a policy's copy shares with its original."""
     return block.kind, block.message, block.call_id, block.tool, block.source
 
 
@@ -140,7 +140,7 @@ class _MissFinder:
         for block in thread.blocks:
             if block.kind == "tool_result":
                 self.results.setdefault(block.answers, []).append(block)
-        self.lines = cache(lambda block: _lines(thread.blocks[block]))
+        self.lines = cache(lambda block: lines_or_text(thread.blocks[block]))
         self.file_name = cache(lambda block: Recall().path(thread.blocks[block]).name)
 
     def misses(self, turn: Turn, cuts: dict[int, Cut], got: set[int]) -> Iterator[RealMiss]:
@@ -161,7 +161,10 @@ class _MissFinder:
         )
 
     def _reread(self, call: Block, withheld: dict[int, Cut], got: set[int]) -> Cut | None:
-        """Goes by the result's text, so another tool or range counts, and a rewritten file does not."""
+        """Returns the cut whose text the call read again.
+
+        It goes by the result's text, so another tool or range counts, and a rewritten file does not.
+        """
         if call.id not in self.results or not reading_of(call):
             return None
         # The model's copy is the longer one if the agent sent a "file unchanged" stub.
@@ -195,8 +198,3 @@ class _MissFinder:
                 )
                 return RealMiss(turn.number, kind, call, cut, values, result, next(iter(steps), None))
         return RealMiss(turn.number, kind, call, cut, values, None, None)
-
-
-def _lines(block: Block) -> set[str]:
-    """A block's long lines or, if it has none, its whole text."""
-    return long_lines(block) or {block.text.strip()} - {""}

@@ -102,6 +102,7 @@ class Replayer:
         )
 
     def _reshaped(self, prepared: _Prepared, policy: Policy) -> _Prepared:
+        """Returns the thread with the policy's sub-agents inlined, and on the policy's model."""
         parent, names = prepared.thread, policy.isolate.inline if policy.isolate else ()
         launched = (agent for agent in self.session.agents if agent.parent == parent.id and agent.launched_by)
         if children := [child for child in launched if is_named(child.id, names) and child is not parent]:
@@ -166,19 +167,18 @@ class Replayer:
             unpriced, side_cost = unpriced + costs.count(None), sum(filter(None, costs))
             cost = known([cost, *costs])
         window, limit, _ = prepared.limits[index]
-        assembly, extra_calls = simulated.assembly, simulated.extra_calls
         return TurnResult(
             owner,
             number,
-            assembly,
+            simulated.assembly,
             usage,
-            cost,
-            extra_calls,
-            limit,
-            turn.inherited,
-            window,
-            side_cost,
-            unpriced,
+            cost_usd=cost,
+            extra_calls=simulated.extra_calls,
+            limit=limit,
+            inherited=turn.inherited,
+            window=window,
+            side_cost_usd=side_cost,
+            unpriced_calls=unpriced,
         )
 
     def _usages(
@@ -254,6 +254,7 @@ def _guesses_apart(results: Sequence[ThreadResult]) -> Totals:
 
 
 def _logged_compactions(thread: Thread, policy: Policy) -> int:
+    """Counts the agent's own compactions that the policy keeps."""
     kept = sum(
         edit.cause == "compaction" and edit not in undone_edits(turn, policy)
         for turn in thread.turns

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ctxlab.model import UNDOABLE, Block, Cause, Thread, Turn, along_branches, forked
 from ctxlab.replay.needs import Evidence
-from ctxlab.replay.values import long_lines
+from ctxlab.replay.values import lines_or_text
 from ctxlab.subjects import subject_of_call
 from ctxlab.tool_calls import READING_COMMAND, reading_of
 
@@ -43,7 +43,7 @@ class Reread:
     """Of the block that held most of it."""
     tokens: int
     """The size of the result."""
-    ids: tuple[str, ...] = ()
+    ids: tuple[str, ...]
     """The dropped ids that it brought back, and that the agent then used."""
 
 
@@ -72,7 +72,7 @@ def find_rereads(thread: Thread, evidence: Evidence) -> list[Reread]:
 
     @cache
     def parts(block: int) -> set[str]:
-        return _lines(thread.blocks[block]).union(filter(IDENTIFIER.fullmatch, evidence.holds[block]))
+        return lines_or_text(thread.blocks[block]).union(filter(IDENTIFIER.fullmatch, evidence.holds[block]))
 
     found = []
     for turn, contents in along_branches(thread.turns, _Contents(), forked):
@@ -112,7 +112,7 @@ def _reread(
     )
     # A script that runs a command shows it only in its subject.
     is_read = call.kind == "tool_call" and bool(reading_of(call) or READING_COMMAND.match(subject.command))
-    lines = _lines(result)
+    lines = lines_or_text(result)
     repeated = sorted(lines & sources.keys())
     is_repeat = bool(repeated) and len(repeated) >= REREAD_SHARE * len(lines)
     ids: tuple[str, ...] = ()
@@ -128,22 +128,18 @@ def _reread(
 
 
 def _is_answer_to(thread: Thread, block: int, call: Block) -> bool:
-    asked = thread.blocks[block].answers
-    return asked is not None and (thread.blocks[asked].tool, thread.blocks[asked].text) == (
-        call.tool,
-        call.text,
-    )
+    """Whether the block answers a call with the same tool and arguments as this one."""
+    if (answers := thread.blocks[block].answers) is None:
+        return False
+    earlier = thread.blocks[answers]
+    return (earlier.tool, earlier.text) == (call.tool, call.text)
 
 
 def _used_ids(thread: Thread, evidence: Evidence, turn: Turn, parts: Iterable[str]) -> tuple[str, ...]:
+    """Returns the ids among these parts that the window lacked, and that the next few turns used."""
     soon = evidence.needs[turn.number - 1 : turn.number - 1 + USED_WITHIN_TURNS]
     ids = {part for part in parts if IDENTIFIER.fullmatch(part)}
     used = ids & {need.value for needs in soon for need in needs}
     # A summary may have kept an id as part of a longer value, such as a URL.
     window = thread.window(turn.parent) if used else ()
     return tuple(sorted(value for value in used if not any(value in block.text for block in window)))
-
-
-def _lines(block: Block) -> set[str]:
-    """Returns a block's long lines or, if it has none, its whole text."""
-    return long_lines(block) or {block.text.strip()} - {""}

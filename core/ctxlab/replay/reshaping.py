@@ -94,6 +94,10 @@ class _Merged:
         return sorted(window_ids(Thread("", turns=tuple(self.turns)).lineage(number)))
 
     def append(self, child: Thread, tip: int, said: tuple[int, ...], launcher: Turn) -> int:
+        """Adds a child's turns after turn `tip`, and returns the last one's number.
+
+        `said` is the launching reply, which enters with the child's first turn.
+        """
         offset, first_turn = len(self.blocks), len(self.turns)
 
         def shifted(block: int | None) -> int | None:

@@ -123,11 +123,11 @@ class TurnResult(Struct, frozen=True, gc=False):
     limit: int | None
     """The largest prompt that the model accepts."""
     inherited: bool
-    window: int | None = None
+    window: int | None
     """The limit on prompt and output together."""
-    side_cost_usd: float = 0.0
+    side_cost_usd: float
     """The part of `cost_usd` that is for side calls and server tools."""
-    unpriced_calls: int = 0
+    unpriced_calls: int
 
     @property
     def is_infeasible(self) -> bool:
@@ -167,10 +167,11 @@ class Outcome:
     policy: Policy
     threads: list[ThreadResult]
     totals: Totals
-    price_notes: Sequence[PriceNote] = ()
+    price_notes: Sequence[PriceNote]
     """Which prices and windows behind these figures are assumed, taken from the log, or missing."""
 
     def holding(self, thread_id: str) -> ThreadResult:
+        """Returns the result that has a logged thread's turns: its own, or its parent's if it was inlined."""
         return next(
             result for result in self.threads if any(turn.thread == thread_id for turn in result.turns)
         )

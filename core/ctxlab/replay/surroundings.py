@@ -23,6 +23,7 @@ JSON_PUNCTUATION = '{}[],"'
 
 @lru_cache(8)  # a block's values are looked up one after another
 def readable(block: Block) -> str:
+    """Returns the block's text, with any JSON escapes decoded."""
     return unescaped(block.text) if is_json(block) else block.text
 
 
@@ -39,7 +40,8 @@ def paid_for(written: Block, logged: Block | None) -> str:
     return text if len(text) <= room or len(comparable(text)) <= room else text[:room]
 
 
-def names(text: str, value: str) -> bool:
+def mentions(text: str, value: str) -> bool:
+    """Whether the text has the value by itself, and not only inside a longer name."""
     return value in text and next(_places(text, value), None) is not None
 
 

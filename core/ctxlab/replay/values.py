@@ -34,10 +34,9 @@ def is_json(block: Block) -> bool:
     return block.text.lstrip()[:1] in ("{", "[")
 
 
-def held_values(text: str, is_json: bool) -> set[str]:
-    """Returns every value that could be copied from the text."""
-    if is_json:
-        text = JSON_SYNTAX.sub(_unescaped, text)
+def held_values(block: Block) -> set[str]:
+    """Returns every value that could be copied from the block."""
+    text = _decoded(block)
     runs = set(RUN.findall(text))
     # `src/app.py:12:name` shows the path and the name.
     parts = [part.strip("./@-") for run in runs if ":" in run for part in run.split(":")]
@@ -57,6 +56,11 @@ def long_lines(block: Block) -> set[str]:
     """Returns a block's long lines, without the line numbers that tools put before them."""
     bare = (LINE_PREFIX.sub("", line, 1).strip() for line in _decoded(block).split("\n"))
     return {line for line in bare if len(line) >= MIN_LINE_LENGTH}
+
+
+def lines_or_text(block: Block) -> set[str]:
+    """Returns a block's long lines or, if it has none, its whole text."""
+    return long_lines(block) or {block.text.strip()} - {""}
 
 
 def _decoded(block: Block) -> str:
@@ -84,7 +88,7 @@ def values_in(text: str) -> list[str]:
 def used_values(call: Block) -> list[str]:
     """Returns the values in a tool call's arguments, each once."""
     used = []
-    for key, text in _strings("", arguments_of(call)):
+    for key, text in _arguments(call):
         used += [text] if CODE.fullmatch(text) or _is_copied_number(key, text) else values_in(text)
         used += [*NUMBERED_ON_GITHUB.findall(text), *_replaced_lines(key, text)]
     return list(dict.fromkeys(used))
@@ -92,7 +96,7 @@ def used_values(call: Block) -> list[str]:
 
 def edited_lines(call: Block) -> set[str]:
     """Returns the lines of source that a call replaces or deletes."""
-    return {line for key, text in _strings("", arguments_of(call)) for line in _replaced_lines(key, text)}
+    return {line for key, text in _arguments(call) for line in _replaced_lines(key, text)}
 
 
 def _is_copied_number(key: str, text: str) -> bool:
@@ -116,13 +120,14 @@ def _replaced_lines(key: str, text: str) -> list[str]:
 def subjects(call: Block) -> set[str]:
     """Returns the file names and ids in a call's one-line arguments, or in a patch's headers."""
     lines = []
-    for _, text in _strings("", arguments_of(call)):
+    for _, text in _arguments(call):
         lines += [line for line in text.split("\n") if line.startswith("*** ")] if "\n" in text else [text]
     return {value.rpartition("/")[2] for line in lines for value in values_in(line)}
 
 
-def _strings(key: str, value: Any) -> Iterator[tuple[str, str]]:
-    pending = [(key, value)]
+def _arguments(call: Block) -> Iterator[tuple[str, str]]:
+    """Yields each string and number in a call's arguments as text, in order, with its nearest key."""
+    pending: list[tuple[str, Any]] = [("", arguments_of(call))]
     while pending:
         key, value = pending.pop()
         if isinstance(value, dict):

@@ -7,11 +7,10 @@ import itertools
 import threading
 from functools import cache
 from importlib.resources import files
-from typing import Literal
 
 import tiktoken
 
-Vocabulary = Literal["o200k_base", "cl100k_base"]
+from ctxlab.providers import Vocabulary
 
 # tiktoken's own hashes and split patterns; see vocabularies/NOTICE.
 SHA256: dict[Vocabulary, str] = {

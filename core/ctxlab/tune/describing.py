@@ -38,8 +38,9 @@ def _rule_described(rule: Strategy) -> str:
             )
         case Thin():
             return (
-                f"after {counted(rule.keep_recent, 'turn')} keep only lines whose expected uses per 1k tokens "
-                f"reach {rule.min_uses:g} (an edit counts {rule.edit_weight:g}), patience {rule.patience}"
+                f"after {counted(rule.keep_recent, 'turn')} keep only lines whose expected uses per 1k "
+                f"tokens reach {rule.min_uses:g} (an edit counts {rule.edit_weight:g}), "
+                f"patience {rule.patience}"
             )
         case ClearToolResults():
             trigger = f"above {size(rule.trigger)} " if rule.trigger else ""

@@ -1,4 +1,4 @@
-"""A policy as the settings of whatever will run it. Each takes a policy from its own target's space."""
+"""Writes a policy as another program's settings. Each function takes one from its own target's space."""
 
 import json
 from typing import Any, NamedTuple

@@ -48,7 +48,7 @@ class Figures:
     turns: int
     break_even_turns: int
     """How many more turns, over all the sessions, would use up the saving."""
-    essential_losses: int = 0
+    essential_losses: int
     """Turns with a cut system prompt, plus calls of a tool whose schema was taken out."""
 
     @classmethod
@@ -121,6 +121,7 @@ class Limits:
         return self.admit_size(figures) and not self.excess_misses(figures)
 
     def admit_size(self, figures: Figures) -> bool:
+        """Whether the figures are viable and within the peak, whatever they miss."""
         fits = self.peak is None or figures.peak_prompt_tokens <= self.peak
         return fits and figures.is_viable
 

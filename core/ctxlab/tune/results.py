@@ -46,7 +46,7 @@ class SearchResult:
     presets: Mapping[str, Trial]
     candidates: Sequence[Trial]
     folds: Sequence[Fold]
-    repositories: Sequence[Group] = ()
+    repositories: Sequence[Group]
     """The sessions of each, if whole repositories are held out."""
     baseline: Trial = AS_LOGGED
     """What changes are measured against: the log, or the target agent's defaults replayed the same way."""
@@ -166,17 +166,16 @@ class SearchResult:
         """
         limits, ranks = self.plan.limits, {}
         for trial in (self.baseline, *candidates):
-            figures, is_baseline = (
-                figures_on(sessions, self.scores, trial, self.baseline),
-                trial == self.baseline,
-            )
+            figures = figures_on(sessions, self.scores, trial, self.baseline)
+            is_baseline = trial == self.baseline
             if limits.admit_size(figures) if is_baseline else limits.admit(figures):
                 ranks[trial] = figures.cost_change - NOTICEABLE * is_baseline, figures.misses
         return min(ranks, key=ranks.__getitem__, default=None)
 
 
 def figures_on(
-    sessions: Sequence[int], scores: Mapping[Trial, Scores], trial: Trial, baseline: Trial = AS_LOGGED
+    sessions: Sequence[int], scores: Mapping[Trial, Scores], trial: Trial, baseline: Trial
 ) -> Figures:
+    """Returns a trial's figures on some of the sessions, given by their indices in the cohort."""
     own, logged, unchanged = ([scores[each][at] for at in sessions] for each in (trial, AS_LOGGED, baseline))
     return Figures.of(own, logged, unchanged)

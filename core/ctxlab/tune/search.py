@@ -41,6 +41,7 @@ def search(scorer: Scorer, plan: SearchPlan) -> Iterator[SearchResult]:
 
 
 def searched(scorer: Scorer, plan: SearchPlan) -> SearchResult:
+    """Runs the search to its end, and returns the last result."""
     return deque(search(scorer, plan), maxlen=1).pop()
 
 
@@ -114,7 +115,7 @@ class _Search:
         return Sampler(self.families, scored, lambda trial: goal(measured(trial)), seed)
 
     def _result(self, seen: Sequence[Sequence[Trial]]) -> SearchResult:
-        """`seen` has what each fold may choose from, and then whatever else has been tried."""
+        """Returns the result so far. `seen` has each fold's candidates, and then any other trials."""
         folds = [
             replace(fold, candidates=[*self.starts, *trials])
             for fold, trials in zip(self.folds, seen, strict=False)

@@ -86,7 +86,10 @@ class Scale:
         return bool(self.models) and all(traits(model).cache.offered for model in self.models)
 
     def sizes(self, lowest: int = 0, margin: int = 0, span: int = 30) -> list[int]:
-        """`margin` is how far below the setting the target acts, and `span` the range's ratio."""
+        """Returns the thresholds to try, in rising order.
+
+        The target acts `margin` below its setting, and `span` is the ratio of the range's ends.
+        """
         top = min(2 * self.logged_peak, self.peak_limit or math.inf)
         allowed = [size for size in SIZES if size >= lowest]
         return [size for size in allowed if top / span <= size - margin <= top] or allowed[:1]
@@ -141,7 +144,7 @@ def anthropic_space(scale: Scale) -> list[Family]:
 
 
 def claude_code_space(scale: Scale) -> list[Family]:
-    """The threshold is the auto-compact window, which the model's own window bounds.
+    """Tries the auto-compact window, which the model's own window bounds, and the cap on command output.
 
     The client's defaults come first, so that a setting which changes nothing is left at its default.
     """

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from statistics import median_high
 from typing import Any
 
 from ctxlab.assembler.policy_files import Data, parse_value, policy_data, validated, with_setting
@@ -58,7 +59,7 @@ class Sweep:
 
 
 def grid(base: Data, axes: Sequence[Axis]) -> dict[tuple[str, ...], Trial]:
-    """Raises CtxlabError, before anything is replayed."""
+    """Returns the trial for each combination of values. Raises CtxlabError if any is not valid."""
     keys = [axis.key for axis in axes]
     if not 1 <= len(keys) <= 2 or len(set(keys)) < len(keys):
         raise CtxlabError("Sweep one setting, or two different ones.")
@@ -68,7 +69,7 @@ def grid(base: Data, axes: Sequence[Axis]) -> dict[tuple[str, ...], Trial]:
         raise CtxlabError(f"A sweep may have at most {MAX_CELLS:,} combinations.")
     trials = {}
     for values in product(*(axis.values for axis in axes)):
-        data: dict[str, Any] = base
+        data = base
         for key, value in zip(keys, values, strict=True):
             data = with_setting(data, key, parse_value(value))
         trials[values] = Trial.of(policy_data(validated(data)))
@@ -88,8 +89,8 @@ def sweep(scorer: Scorer, base: Data, axes: Sequence[Axis]) -> Sweep:
 
 
 def _started(base: Data, axes: Sequence[Axis], scale: Scale) -> Data:
-    """A rule that the sweep switches on starts from settings at which it acts, and that are realistic."""
-    level = scale.sizes()[len(scale.sizes()) // 2]
+    """Adds realistic settings, at which it acts, for each rule that the sweep switches on."""
+    level = median_high(scale.sizes())
     starts = {
         "compaction": {"threshold": level, "summary_tokens": SUMMARY_TOKENS},
         "clear_tool_results": {"trigger": level, "keep": 10, "at_least": level // 5},

@@ -84,12 +84,7 @@ class Budget(Strategy):
         return {name: sum(tokens[part] for part in CAPPED.get(name, tokens)) for name in self.limits}
 
     def exceeded(self, window: Window) -> tuple[str, ...]:
-        tokens = window.tokens.__getitem__
-        return tuple(
-            name
-            for name, limit in self.limits.items()
-            if (window.total if name == "total" else sum(map(tokens, CAPPED[name]))) > limit
-        )
+        return tuple(name for name, used in self.used(window.tokens).items() if used > self.limits[name])
 
     def apply(self, window: Window, step: Step) -> None:
         for name, limit in self.limits.items():

@@ -44,8 +44,7 @@ class ClearSuperseded(Strategy):
         state.superseded = [] if cleared else [result.block.id for result in results]
 
     def _reading(self, window: Window, result: Entry) -> Reading | None:
-        block = result.block
-        call = window.by_id.get(block.answers) if block.answers is not None else None
+        block, call = result.block, window.call_of(result)
         if not call or block.kind != "tool_result" or block.is_error or block.replaces is not None:
             return None
         return cached_reading(call.block, is_named(block.tool, self.tools))

@@ -41,10 +41,11 @@ class ClearToolResults(Strategy):
         return window.total + cleared > self.trigger and window.result_tokens >= self.at_least
 
     def apply(self, window: Window, step: Step) -> None:
-        results = old_results(window, self.keep, self.keep_tokens, self.exempt, self._recent_from(window))
+        results = old_results(window, self.keep, self.exempt, self.keep_tokens, self._recent_from(window))
         window.state(ClearingState).freed_tokens += clear_batch(window, results, self.reason, self.at_least)
 
     def _recent_from(self, window: Window) -> Position | None:
+        """Returns where the last `keep_requests` user messages begin, or None if none is to be kept."""
         if not self.keep_requests:
             return None
         typed = (entry for entry in reversed(window.lanes["history"]) if entry.block.kind == "user")

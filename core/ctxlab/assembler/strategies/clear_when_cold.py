@@ -21,4 +21,4 @@ class ClearWhenCold(Strategy):
         return step.cache_is_cold
 
     def apply(self, window: Window, step: Step) -> None:
-        clear_batch(window, old_results(window, self.keep, exempt=self.exempt), self.reason, self.at_least)
+        clear_batch(window, old_results(window, self.keep, self.exempt), self.reason, self.at_least)

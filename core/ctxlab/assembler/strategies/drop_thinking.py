@@ -17,8 +17,7 @@ class DropThinking(Strategy):
     """When to drop: at each user message, or on every turn, which breaks the prompt cache each time."""
 
     def is_due(self, window: Window, step: Step) -> bool:
-        request = window.current_request()
-        return self.every == "turn" or (request is not None and request.turn == window.turn)
+        return self.every == "turn" or window.has_new_request()
 
     def apply(self, window: Window, step: Step) -> None:
         for entry in list(window.lanes["thinking"]):

@@ -64,15 +64,16 @@ class Isolate(Strategy):
         state.latest, state.launched_on = window.begin_subtask(kept, self.reason), window.turn
 
     def _conclude(self, window: Window, step: Step) -> None:
+        """Replaces the sub-agent's turns by its conclusion, and restores the parent's history."""
         state = window.state(IsolateState)
         assert state.latest
-        trail = [
+        delegated = [
             entry
             for entry in conversation(window)
             if entry.turn > state.launched_on and (window.host(entry) or entry).block.kind != "user"
         ]
-        if trail:
-            fold(window, step, trail, self.reason, self.conclusion_tokens, "conclusion")
+        if delegated:
+            fold(window, step, delegated, self.reason, self.conclusion_tokens, "conclusion")
         window.end_subtask(state.latest, self.reason)
         for entry in window.set_aside_by(self.reason):
             window.bring_back(entry)

@@ -76,7 +76,7 @@ class Prune(Strategy):
         """Whether carrying the old tokens has cost enough to justify rewriting the cache (ski rental)."""
         if state.old_tokens < max(1, self.at_least):
             return False
-        rewritten = window.total - state.old_tokens - sum(entry.tokens for entry in window.head())
+        rewritten = window.total - state.old_tokens - window.head_tokens()
         return step.cache_is_cold or state.carried_tokens >= self.patience * rewritten
 
     def _can_go(self, entry: Entry) -> bool:
@@ -92,11 +92,10 @@ class Prune(Strategy):
 
     def _stay(self, window: Window, entry: Entry) -> int:
         """Returns how many turns the entry is kept before it can be pruned."""
-        block = entry.block
-        if block.kind == "tool_call":
+        if entry.block.kind == "tool_call":
             return max(self.keep_recent, self.keep_inputs or 0)
-        if self.keep_reads > self.keep_recent and block.answers in window.by_id:
-            return self.keep_reads if cached_reading(window.by_id[block.answers].block) else self.keep_recent
+        if self.keep_reads > self.keep_recent and (call := window.call_of(entry)):
+            return self.keep_reads if cached_reading(call.block) else self.keep_recent
         return self.keep_recent
 
     def _old(self, window: Window) -> list[Entry]:
@@ -113,6 +112,7 @@ class Prune(Strategy):
         ]
 
     def _in_use(self, window: Window, calls: list[Entry]) -> set[int]:
+        """Returns the ids of the calls about any file that a call within `keep_used` turns named."""
         recent = (call for call in calls if window.turn - call.turn < self.keep_used)
         files = {name for call in recent for name in files_of(call.block)}
         return {call.block.id for call in calls if files and not files.isdisjoint(files_of(call.block))}

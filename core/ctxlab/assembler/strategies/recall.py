@@ -27,7 +27,7 @@ class Read(NamedTuple):
 
 
 @dataclass
-class Reads:
+class RecallState:
     latest: dict[Reading, Read] = field(default_factory=dict)
     stubs: dict[int, Read] = field(default_factory=dict)
     """By id, the stubs that are still as they came, with what each refers to."""
@@ -61,26 +61,26 @@ class Recall(Strategy):
 
     def apply(self, window: Window, step: Step) -> None:
         """Keeps "file unchanged" stubs true: a new one gets the text that was cut, an old one its path."""
-        reads = window.state(Reads)
-        for stub, read in list(reads.stubs.items()):
+        state = window.state(RecallState)
+        for stub, read in list(state.stubs.items()):
             if stub not in window.by_id or not _is_shown(window, read):
-                del reads.stubs[stub]
+                del state.stubs[stub]
                 if entry := window.by_id.get(stub):
                     text = self.with_pointer(read.text, UNCHANGED)
                     window.restate(entry, self.reason, text, UNCHANGED_TOKENS + POINTER_TOKENS, read.text)
         for entry in window.new_entries():
             if reading := _reading_answered(window, entry):
-                self._follow(window, reads, reading, entry)
+                self._follow(window, state, reading, entry)
 
-    def _follow(self, window: Window, reads: Reads, reading: Reading, entry: Entry) -> None:
+    def _follow(self, window: Window, state: RecallState, reading: Reading, entry: Entry) -> None:
         result = entry.original or entry.block
         if not (len(result.text) <= MAX_STUB_CHARACTERS and STUB.match(result.text)):
-            reads.latest[reading] = Read(result, result.id)
-        elif (read := reads.latest.get(reading)) and _is_shown(window, read):
-            reads.stubs[result.id] = read
+            state.latest[reading] = Read(result, result.id)
+        elif (read := state.latest.get(reading)) and _is_shown(window, read):
+            state.stubs[result.id] = read
         elif read:
             window.restate(entry, self.reason, read.text.text, read.text.tokens, read.text)
-            reads.latest[reading] = Read(read.text, result.id)
+            state.latest[reading] = Read(read.text, result.id)
 
 
 def _is_shown(window: Window, read: Read) -> bool:
@@ -89,8 +89,5 @@ def _is_shown(window: Window, read: Read) -> bool:
 
 
 def _reading_answered(window: Window, entry: Entry) -> Reading | None:
-    block = entry.block
-    call = (
-        window.by_id.get(block.answers) if block.kind == "tool_result" and block.answers is not None else None
-    )
+    call = window.call_of(entry) if entry.block.kind == "tool_result" else None
     return reading_of(call.original or call.block) if call else None

@@ -1,4 +1,3 @@
-from collections import Counter
 from collections.abc import Sequence
 
 from pydantic import Field
@@ -49,12 +48,13 @@ class Retrieval(Strategy):
                 window.drop_alone(chunk, Reason(self.rule, objection))
 
     def _objection(self, chunk: Entry, admitted: Sequence[Entry]) -> str:
+        """Returns why the chunk may not join the better ones, or nothing if it may."""
         if self.max_chunks is not None and len(admitted) >= self.max_chunks:
             return "enough chunks"
         if any(self._duplicates(chunk, other) for other in admitted):
             return "near-duplicate"
         source = chunk.block.source
-        if source and Counter(other.block.source for other in admitted)[source] >= self.max_per_source:
+        if source and sum(other.block.source == source for other in admitted) >= self.max_per_source:
             return "enough from this source"
         if self.tokens is not None and chunk.tokens + sum(other.tokens for other in admitted) > self.tokens:
             return "no room"

@@ -23,6 +23,7 @@ MAX_KEPT = 0.85
 # of the rest that follows over so many turns.
 FIRST_YIELD, LATER_YIELD, AGEING_TURNS = 0.6, 0.4, 50
 EDGE_KINDS = ("tool_result", "user", "assistant")
+"""The kinds at which the settled part may end."""
 _is_named = lru_cache(1024)(is_named)
 Weight = Annotated[float, Field(ge=-20, le=20, strict=True)]
 
@@ -32,6 +33,17 @@ class ExcerptSource(NamedTuple):
 
     block: Block
     kept: Sequence[int]
+
+
+class Shown(NamedTuple):
+    """The lines and names that the window is certain to keep."""
+
+    contents: set[str]
+    names: set[str]
+
+    def add(self, lines: BlockLines) -> None:
+        self.contents.update(lines.contents)
+        self.names.update(lines.names)
 
 
 @dataclass
@@ -100,15 +112,13 @@ class Thin(Strategy):
         self._advance(state, window)
         window.settled = window.settled[-1:]
         if state.old_tokens >= max(1, self.at_least):
-            request = window.current_request()
-            is_boundary = request is not None and request.turn == window.turn
-            patience = (
-                self.patience * step.rewrite_factor * (self.request_percent / 100 if is_boundary else 1)
-            )
+            patience = self.patience * step.rewrite_factor
+            if window.has_new_request():
+                patience *= self.request_percent / 100
             intact = 0 if step.cache_is_cold else window.total - _tokens_after_edits(window)
             kept, carried = intact - state.old_tokens, state.carried_tokens
-            head = sum(entry.tokens for entry in window.head())
-            if carried + state.aged_carried_tokens >= patience * (kept - head):
+            if carried + state.aged_carried_tokens >= patience * (kept - window.head_tokens()):
+                # A full batch, which judges the settled part again.
                 state.settled_until = ()
                 state.settled_tokens = state.ageing_tokens = state.aged_turns = state.aged_carried_tokens = 0
                 self._batch(window, state)
@@ -128,11 +138,13 @@ class Thin(Strategy):
         return _is_named(block.tool, self.exempt)
 
     def _goes_whole(self, entry: Entry) -> bool:
+        """Whether the entry is dropped when it is old, since it cannot be cut: thinking, or a screenshot."""
         block = entry.block
         is_screenshot = block.kind == "image" and block.answers is not None and not self._is_exempt(block)
         return (block.kind == "thinking" or is_screenshot) and not block.pinned
 
     def _advance(self, state: ThinState, window: Window) -> None:
+        """Moves the estimates on by one turn, less whatever other edits have removed."""
         arriving, old, carried, settled = 0.0, state.old_tokens, state.carried_tokens, state.settled_tokens
         for entry in window.new_entries():
             arriving += entry.tokens * (FIRST_YIELD if self.can_thin(entry) else self._goes_whole(entry))
@@ -190,7 +202,7 @@ class Thin(Strategy):
             source = known.get(entry.identity) or ExcerptSource(
                 entry.block, range(len(lines_of(entry.block).all))
             )
-            call = window.by_id.get(entry.block.answers) if entry.block.answers is not None else None
+            call = window.call_of(entry)
             features = block_features(source.block, call.block if call else None, window.turn - entry.turn)
             kept = self._chosen(source, features, rates, shown)
             if not kept and entry.block.kind == "tool_result":
@@ -204,8 +216,9 @@ class Thin(Strategy):
             state.sources[window.by_id[entry.block.id].identity] = source
 
     def _chosen(
-        self, source: ExcerptSource, features: BlockFeatures, rates: tuple[Rate, Rate], shown: "Shown"
+        self, source: ExcerptSource, features: BlockFeatures, rates: tuple[Rate, Rate], shown: Shown
     ) -> list[int]:
+        """Returns the indices of the lines to keep, and adds those lines to `shown`."""
         lines = lines_of(source.block)
         every_line, fixed, replaced = lines.all, lines.fixed, lines.replaced
         quoted, named = rates
@@ -241,17 +254,6 @@ class Thin(Strategy):
             contents.add(line.content)
             names |= line.names
         return kept
-
-
-class Shown(NamedTuple):
-    """The lines and names that the window is certain to keep."""
-
-    contents: set[str]
-    names: set[str]
-
-    def add(self, lines: BlockLines) -> None:
-        self.contents.update(lines.contents)
-        self.names.update(lines.names)
 
 
 def _tokens_after_edits(window: Window) -> int:
