@@ -1,9 +1,11 @@
 import pytest
 
 from ctxlab.formats.claude_code.windows import CLEARED_RESULT
+from ctxlab.importer import import_logs
 from ctxlab.model import Usage
+from ctxlab.store import Store
 from tests.formats.claude_logs import Log, agent, text, use
-from tests.formats.reading import causes, kinds, outputs, prompts, read, results, session_of, windows
+from tests.formats.reading import causes, encoded, kinds, outputs, prompts, read, results, session_of, windows
 
 
 def main_of(log):
@@ -208,3 +210,11 @@ def test_a_compaction_side_file_is_a_summariser_and_not_an_agent():
     session = session_of(Log().talk(100).lines, agent("acompact-1").talk(120).lines)
     assert [thread.role for thread in session.threads] == ["main", "summariser"]
     assert session.agents == (session.main,)
+
+
+def test_a_side_file_that_cannot_be_read_does_not_stop_the_import(tmp_path):
+    (tmp_path / "log.jsonl").write_bytes(encoded(Log().talk(100, 200).lines))
+    (tmp_path / "agent-torn.jsonl").write_text('{\n"role": "user"\n}\n]}\n')
+    store = Store()
+    (session_id,) = import_logs(store, [tmp_path / "log.jsonl"]).session_ids
+    assert prompts(store.load(session_id).main) == [100, 200]

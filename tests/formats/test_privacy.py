@@ -1,3 +1,5 @@
+import pytest
+
 from ctxlab.formats.privacy import without_secrets
 
 
@@ -21,3 +23,8 @@ def test_what_the_model_saw_stays_whole():
         "tools": [{"input_schema": {"properties": {"password": {}}}}],
     }
     assert without_secrets(record) == record
+
+
+@pytest.mark.parametrize("address", ["me:p@ss@example.org", "example.org?user=me@example.com&key=x"])
+def test_an_at_sign_in_a_password_or_a_query_leaves_nothing_of_either(address):
+    assert without_secrets({"url": f"https://{address}"}) == {"url": "https://example.org"}

@@ -2,7 +2,7 @@ import pytest
 
 from ctxlab.model import StatedTotal, Usage
 from ctxlab.store import Store
-from tests.formats.reading import causes, kinds, results, session_of, windows
+from tests.formats.reading import causes, kinds, read, results, session_of, windows
 from tests.importer.pieces import totals
 from tests.importer.stored import upload
 
@@ -99,3 +99,9 @@ def test_the_cost_of_all_attempts_is_stated():
 def test_an_earlier_save_of_a_run_without_an_id_counts_once():
     upload(store := Store(), run(HISTORY[:4]), run(HISTORY))
     assert totals(store)["turns"] == 3
+
+
+def test_unreadable_totals_are_named_once():
+    (session,), report = read(run(tokens_sent="many"))
+    assert len(session.main.turns) == 3
+    assert [problem.reason.split(": ")[1] for problem in report.problems] == ["info.model_stats"]

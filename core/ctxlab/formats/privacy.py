@@ -10,7 +10,8 @@ SECRET_KEY = re.compile(
     re.IGNORECASE,
 )
 ADDRESS_KEY = re.compile(r"(url|uri|api_base|endpoint|url\.full|url\.query|http\.target)$", re.IGNORECASE)
-QUERY_OR_LOGIN = re.compile(r"\?.*|(?<=//)[^/@]*@|^[^/:]*=.*", re.DOTALL)
+QUERY_OR_LOGIN = re.compile(r"\?.*|(?<=//)[^/?]*@|^[^/:]*=.*", re.DOTALL)
+"""The last form is a query by itself. A password or a query may hold an @ of its own."""
 # What the model read or wrote stays whole: a tool may well have a parameter called "headers".
 CONTENT_KEYS = frozenset(
     {

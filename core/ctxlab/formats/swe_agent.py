@@ -87,11 +87,12 @@ class SweAgent(Reader):
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         place, run = document(sources, SweTrajectory, report)
         attempts = place.each(run.attempts, SweTrajectory, "attempts") or [run]
+        totals = [_stats(attempt, place) for attempt in attempts]
         threads = [
-            _thread(attempt, f"attempt-{number}" if number > 1 else "main", session_id, place)
-            for number, attempt in enumerate(attempts, 1)
+            _thread(attempt, stats, f"attempt-{number}" if number > 1 else "main", session_id, place)
+            for number, (attempt, stats) in enumerate(zip(attempts, totals, strict=True), 1)
         ]
-        cost = dollars(sum(dollars(_stats(attempt, place).instance_cost) or 0 for attempt in attempts))
+        cost = dollars(sum(dollars(stats.instance_cost) or 0 for stats in totals))
         stated = (StatedTotal(cost_usd=cost),) if cost else ()
         labels = labels_from(task=field(attempts[0].replay_config, "problem_statement", "id"))
         return Session(
@@ -107,8 +108,8 @@ def _run_id(run: SweTrajectory) -> str:
     return fingerprint(run.history, run.attempts, run.info)[:16]
 
 
-def _thread(run: SweTrajectory, thread_id: str, session_id: str, place: Place) -> Thread:
-    stats, history = _stats(run, place), place.each(run.history, SweMessage, "history")
+def _thread(run: SweTrajectory, stats: Stats, thread_id: str, session_id: str, place: Place) -> Thread:
+    history = place.each(run.history, SweMessage, "history")
     steps = [
         place.parse(raw, SweStep, f"trajectory[{at}]") or SweStep() for at, raw in enumerate(run.trajectory)
     ]

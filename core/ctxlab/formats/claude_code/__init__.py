@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace as with_fields
 from functools import lru_cache
 from pathlib import Path
@@ -20,7 +21,7 @@ from ctxlab.formats.claude_code.requests import add_requests
 from ctxlab.formats.claude_code.windows import ClaudeWindows
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record, read_records
-from ctxlab.formats.report import Report
+from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.labels import labels_from
 from ctxlab.model import Role, Session, Thread
@@ -122,9 +123,10 @@ def _mentioned_id(value: dict[str, Any]) -> str:
 @lru_cache(maxsize=1 << 16)
 def _owner(side_file: Path, _modified: float) -> str:
     """Returns the session id of a side file. Cached, as every log in a folder asks about every side file."""
-    with side_file.open("rb") as stream:
+    with suppress(UnreadableError), side_file.open("rb") as stream:
         values = (value for _, value in read_records("", stream, Report()) if isinstance(value, dict))
         return next(filter(None, map(_session_id, values)), "")
+    return ""
 
 
 def _started(lines: Sequence[ClaudeLine]) -> float:
