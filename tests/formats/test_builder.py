@@ -1,4 +1,5 @@
-from ctxlab.formats.builder import ThreadBuilder, main_first
+from ctxlab.builder import main_first
+from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.model import Block, Thread
 from tests.formats.reading import causes, results, windows
 

@@ -1,5 +1,5 @@
-"""The thread builder, under the name by which readers import it."""
+"""The thread builder, under the public name by which other packages' readers import it."""
 
-from ctxlab.builder import Mark, ThreadBuilder, content, main_first
+from ctxlab.builder import ThreadBuilder
 
-__all__ = ["Mark", "ThreadBuilder", "content", "main_first"]
+__all__ = ["ThreadBuilder"]

@@ -1,38 +1,15 @@
-"""Reading a log of which several copies were imported, and naming its bad records."""
+"""Reads a log of which several copies were imported."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
-from ctxlab.formats.report import Report, UnreadableError
+from ctxlab.formats.report import Place, Report, UnreadableError
 from ctxlab.formats.source import Source
 
 T = TypeVar("T")
-
-
-class Place(NamedTuple):
-    """Where a record came from, so that a bad part of it can be named and the rest kept."""
-
-    path: str
-    line: int
-    report: Report
-
-    def skip(self, cause: object) -> None:
-        self.report.skip(self.path, cause, self.line)
-
-    def parse(self, value: Any, shape: type[T], label: str = "") -> T | None:
-        try:
-            return msgspec.convert(value, shape, strict=False)
-        except msgspec.ValidationError as error:
-            self.skip(f"{label}: {error}" if label else error)
-            return None
-
-    def each(self, values: Iterable[Any] | None, shape: type[T], label: str) -> list[T]:
-        """The items of a list that have the given shape."""
-        parsed = (self.parse(value, shape, f"{label}[{at}]") for at, value in enumerate(values or ()))
-        return [item for item in parsed if item is not None]
 
 
 def first_record(source: Source) -> Any:

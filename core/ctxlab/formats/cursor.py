@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.formats.builder import Mark, ThreadBuilder
+from ctxlab.builder import Mark, ThreadBuilder
 from ctxlab.formats.copies import fullest_first
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from ctxlab.formats.copies import Place
 from ctxlab.formats.counts import dollars, meaning_of, usage_from
+from ctxlab.formats.report import Place
 from ctxlab.formats.traces.bills import RATES, USAGE_PREFIXES, per_million
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import TraceSpan, safe_attributes
@@ -15,7 +15,7 @@ from ctxlab.formats.traces.usage_attributes import usage_attributes
 from ctxlab.json_text import decoded
 from ctxlab.labels import SCORE
 from ctxlab.model import Count, Usage
-from ctxlab.wire.blocks import as_text, moment
+from ctxlab.wire.blocks import as_text, seconds_of
 from ctxlab.wire.parsing import field, listed, mapping
 
 TYPES = (
@@ -159,13 +159,12 @@ def _span(observation: LangfuseObservation, trace: dict[str, Any]) -> TraceSpan:
     if kind == "generation" and counts:
         stated |= _bill(observation, counts)
     attributes |= {name: value for name, value in stated.items() if value is not None}
-    start = moment(observation.start_time)
     return TraceSpan(
         observation.trace_id or as_text(trace.get("id")),
         observation.id,
         observation.parent_observation_id or "",
         observation.name or "",
-        start.timestamp() if start else 0,
+        seconds_of(observation.start_time) or 0,
         failed=observation.level == "ERROR",
         attributes=safe_attributes(attributes.items()),
     )

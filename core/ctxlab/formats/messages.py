@@ -6,12 +6,11 @@ from typing import Any
 
 import msgspec
 
-from ctxlab.formats.builder import ThreadBuilder
-from ctxlab.formats.copies import Place
+from ctxlab.builder import ThreadBuilder
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
-from ctxlab.formats.report import Report
+from ctxlab.formats.report import Place, Report
 from ctxlab.formats.source import Source
 from ctxlab.labels import labels_from
 from ctxlab.model import Block, Session

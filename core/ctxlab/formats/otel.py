@@ -10,14 +10,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ctxlab.formats.copies import Place
 from ctxlab.formats.langfuse import sdk_attributes
+from ctxlab.formats.report import Place
 from ctxlab.formats.traces.events import event_attributes, merged_attributes
 from ctxlab.formats.traces.naming import KNOWN_LABELS, LABEL
 from ctxlab.formats.traces.phoenix import row_attributes, rows_by_column
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import TraceSpan, safe_attributes
-from ctxlab.wire.blocks import as_text, moment
+from ctxlab.wire.blocks import as_text, seconds_of
 from ctxlab.wire.parsing import listed, mapping
 
 ENVELOPES = (
@@ -91,11 +91,10 @@ def _event(record: dict[str, Any], resource: dict[str, Any]) -> TraceSpan:
     is_wrapped = isinstance(body, dict) and all(key.endswith("Value") for key in body)
     stated = _attributes(record.get("attributes"))
     attributes = event_attributes(_event_name(record), stated, _plain(body) if is_wrapped else body)
-    times = (moment(record.get(key)) for key in EVENT_TIMES)
     return TraceSpan(
         _hex(_first(record, TRACE_IDS)),
         _hex(_first(record, SPAN_IDS)),
-        start=next((time.timestamp() for time in times if time), 0),
+        start=seconds_of(*map(record.get, EVENT_TIMES)) or 0,
         attributes=safe_attributes((resource | attributes).items()),
         is_event=True,
         is_limited=_is_limited(record, stated),
@@ -132,14 +131,13 @@ def _span(span: dict[str, Any], resource: dict[str, Any], place: Place) -> Trace
     attributes |= sdk_attributes(stated, place)
     if kind := span.get("span_kind"):  # Phoenix takes it out of the attributes
         attributes.setdefault("openinference.span.kind", kind)
-    start = moment(_first(span, START_TIMES))
     status = as_text(_first(span.get("status"), ("code", "status_code")) or span.get("status_code"))
     return TraceSpan(
         _hex(_first(span, TRACE_IDS) or _first(context, TRACE_IDS)),
         _hex(_first(span, SPAN_IDS) or _first(context, SPAN_IDS)),
         _hex(_first(span, PARENT_IDS) or _first(parent, SPAN_IDS)),
         as_text(span.get("name") or span.get("operationName")),
-        start.timestamp() if start else 0,
+        seconds_of(_first(span, START_TIMES)) or 0,
         failed=status == "2" or "error" in status.lower() or attributes.get("error") is True,
         attributes=safe_attributes(attributes.items()),
         is_limited=_is_limited(span, stated),

@@ -40,6 +40,7 @@ from ctxlab.formats.sqlite import SQLITE, ReadWal, split_database
 from ctxlab.formats.swe_agent import SweAgent
 from ctxlab.formats.traces.phoenix import is_span_table, table_rows
 from ctxlab.formats.traces.protobuf import is_protobuf, protobuf_records
+from ctxlab.wire.parsing import as_list
 
 # Enough to get past the titles and snapshots with which some agents open a log.
 NOT_A_LOG = "not a log format that ctxlab knows"
@@ -95,7 +96,7 @@ def split_file(
     head = _head(records)
     if not head:
         raise UnreadableError(own.problems[0].reason if own.problems else "the file is empty")
-    values = chain.from_iterable(value if isinstance(value, list) else [value] for _, value in head)
+    values = chain.from_iterable(as_list(value) for _, value in head)
     objects = list(islice((value for value in values if isinstance(value, dict)), HEAD_RECORDS))
     reader = next((known for known in readers().values() if objects and known.recognises(objects)), None)
     if reader is None:

@@ -1,7 +1,13 @@
 """What reading had to leave out, and why."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
 
 
 class UnreadableError(Exception):
@@ -29,3 +35,27 @@ class Report:
     def merge(self, other: "Report") -> None:
         self.problems += other.problems
         self.unknown_records += other.unknown_records
+
+
+class Place(NamedTuple):
+    """Where a record came from, so that a bad part of it can be named and the rest kept."""
+
+    path: str
+    line: int
+    report: Report
+
+    def skip(self, cause: object) -> None:
+        self.report.skip(self.path, cause, self.line)
+
+    def parse(self, value: Any, shape: type[T], label: str = "") -> T | None:
+        """Converts a value to the given shape. If it has another, reports that and returns None."""
+        try:
+            return msgspec.convert(value, shape, strict=False)
+        except msgspec.ValidationError as error:
+            self.skip(f"{label}: {error}" if label else error)
+            return None
+
+    def each(self, values: Iterable[Any] | None, shape: type[T], label: str) -> list[T]:
+        """The items of a list that have the given shape."""
+        parsed = (self.parse(value, shape, f"{label}[{at}]") for at, value in enumerate(values or ()))
+        return [item for item in parsed if item is not None]

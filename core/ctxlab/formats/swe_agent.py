@@ -7,13 +7,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.formats.builder import ThreadBuilder, main_first
-from ctxlab.formats.copies import Place, document, run_keys
+from ctxlab.builder import ThreadBuilder, main_first
+from ctxlab.formats.copies import document, run_keys
 from ctxlab.formats.counts import dollars
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
-from ctxlab.formats.report import Report
+from ctxlab.formats.report import Place, Report
 from ctxlab.formats.source import Source
 from ctxlab.json_text import decoded, fingerprint
 from ctxlab.labels import labels_from

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ctxlab.formats.builder import main_first
+from ctxlab.builder import main_first
 from ctxlab.formats.compression import BadZstandardFileError
 from ctxlab.formats.lookalikes import check_session
 from ctxlab.formats.reader import Reader

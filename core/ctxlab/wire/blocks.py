@@ -56,6 +56,11 @@ def image(url: Any) -> Block:
     return Block("image", f"[image {url}]" if url else "[image]")
 
 
+def inline_image(media_type: Any, data: Any) -> Block:
+    """Returns the block for an image or document that is given as base64."""
+    return image(f"data:{media_type};base64,{data}")
+
+
 def moment(value: Any) -> datetime | None:
     """Parses ISO text, or seconds to nanoseconds since 1970, as a time in UTC. Returns None if invalid."""
     try:
@@ -68,3 +73,8 @@ def moment(value: Any) -> datetime | None:
         return datetime.fromtimestamp(seconds / unit, UTC) if seconds > 0 else None
     except (TypeError, ValueError, OverflowError, OSError, StopIteration):
         return None
+
+
+def seconds_of(*values: Any) -> float | None:
+    """Returns the first value that `moment` can parse, as seconds since 1970. None if there is none."""
+    return next((time.timestamp() for time in map(moment, values) if time), None)

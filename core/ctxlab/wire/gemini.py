@@ -7,11 +7,11 @@ import msgspec
 from msgspec import Struct
 
 from ctxlab.model import Block, Count, Kind, SideCall, Usage
-from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result, tool_schema
+from ctxlab.wire.blocks import as_text, image, inline_image, text_blocks, tool_call, tool_result, tool_schema
 from ctxlab.wire.harness import attributed
 from ctxlab.wire.media import media_of
 from ctxlab.wire.openai.usage import inclusive_usage
-from ctxlab.wire.parsing import cache_settings, each, field, mapping, objects, with_text_commands
+from ctxlab.wire.parsing import as_list, cache_settings, each, field, mapping, objects, with_text_commands
 from ctxlab.wire.tools import call_input, tools_in
 from ctxlab.wire.types import (
     Billing,
@@ -52,8 +52,7 @@ class GeminiUsage(Struct, rename="camel"):
 
 
 def content_blocks(content: Any, speaker: Kind) -> list[Block]:
-    parts = content if isinstance(content, list) else [content]
-    return [block for part in parts for block in part_blocks(part, speaker)]
+    return [block for part in as_list(content) for block in part_blocks(part, speaker)]
 
 
 def part_blocks(part: Any, speaker: Kind) -> list[Block]:
@@ -64,7 +63,7 @@ def part_blocks(part: Any, speaker: Kind) -> list[Block]:
             return _result(result)
         case {"inlineData": dict(inline)}:
             data = as_text(inline.get("data")).replace("-", "+").replace("_", "/")  # either alphabet is valid
-            return [image(f"data:{inline.get('mimeType')};base64,{data}")]
+            return [inline_image(inline.get("mimeType"), data)]
         case {"fileData": dict(file)}:
             return [image(file.get("fileUri"))]
         case {"text": text}:
@@ -72,6 +71,11 @@ def part_blocks(part: Any, speaker: Kind) -> list[Block]:
         case {"thoughtSignature": _}:
             return []
     return text_blocks(speaker, part)
+
+
+def function_name(part: Json) -> str:
+    """Returns the name of the function that a part calls or answers. Empty for any other part."""
+    return as_text(field(part, "functionCall", "name") or field(part, "functionResponse", "name"))
 
 
 def _result(result: dict[str, Any]) -> list[Block]:

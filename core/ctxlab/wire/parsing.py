@@ -27,6 +27,11 @@ def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def as_list(value: Any) -> list[Any]:
+    """Returns a list as it is, and any other value as a list's only item."""
+    return value if isinstance(value, list) else [value]
+
+
 def mapping(value: Any) -> Json:
     """Returns an object as it is, and any other value as an empty one."""
     return value if isinstance(value, dict) else {}

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ctxlab.builder import main_first
 from ctxlab.formats.atif.history import AtifHistory
 from ctxlab.formats.atif.steps import PART_OF_RUN, AgentExtra, AtifStep, FinalMetrics, Trajectory
-from ctxlab.formats.builder import main_first
-from ctxlab.formats.copies import Place, document, grouped
+from ctxlab.formats.copies import document, grouped
 from ctxlab.formats.counts import dollars
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
-from ctxlab.formats.report import Report
+from ctxlab.formats.report import Place, Report
 from ctxlab.formats.source import Source
 from ctxlab.json_text import fingerprint
 from ctxlab.labels import labels_from

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from ctxlab.builder import ThreadBuilder, content
 from ctxlab.formats.atif.steps import Agent, AtifMetrics, AtifStep
-from ctxlab.formats.builder import ThreadBuilder, content
 from ctxlab.formats.report import Report
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind

@@ -8,11 +8,11 @@ from msgspec import Struct, ValidationError, convert, field
 
 from ctxlab.formats.counts import dollars, meaning_of, usage_from
 from ctxlab.model import Block, Count, Kind, StatedTotal, Usage
-from ctxlab.wire.anthropic.usage import AnthropicUsage
+from ctxlab.wire.anthropic.usage import AnthropicUsage, stated_tier
 from ctxlab.wire.blocks import image, text_blocks, tool_call, tool_result
 from ctxlab.wire.harness import attributed, with_command
 from ctxlab.wire.openai.content import content_blocks
-from ctxlab.wire.openai.usage import tier_of
+from ctxlab.wire.parsing import as_list
 
 # Harbor's own agent names its continuation and summarising files after the run.
 PART_OF_RUN = re.compile(r"-(?:cont-(\d{1,6})|(summarization)-\d+-\w+)$")
@@ -41,8 +41,7 @@ class AtifMetrics(Struct):
         billing = anthropic.billing(model)
         if billing.side_calls and billing.usage and billing.usage.prompt:  # The counts are a sum of passes.
             return billing._asdict()
-        tier = tier_of(extra.get("speed")) or tier_of(extra.get("service_tier"))
-        return counts | {"tier": tier, "server_tools": billing.server_tools}
+        return counts | {"tier": stated_tier(extra), "server_tools": billing.server_tools}
 
 
 def _details(extra: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, int]]:
@@ -207,7 +206,7 @@ class Trajectory(Struct):
 
 def _content(content: Any, speaker: Kind) -> list[Block]:
     blocks = []
-    for part in content if isinstance(content, list) else [content]:
+    for part in as_list(content):
         match part:
             case {"type": "image", "source": {"path": path}}:
                 blocks.append(image(path))

@@ -9,10 +9,10 @@ import msgspec
 from ctxlab.formats.capture.containers import CapturedExchange, exchanges_in, is_capture, labels_of
 from ctxlab.formats.charges import summed_by_model
 from ctxlab.formats.conversations import threads_of
-from ctxlab.formats.copies import Place, merged
+from ctxlab.formats.copies import merged
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
-from ctxlab.formats.report import Report, UnreadableError
+from ctxlab.formats.report import Place, Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Session, StatedTotal, Usage

@@ -11,12 +11,12 @@ import msgspec
 from msgspec import Raw, Struct
 
 from ctxlab.formats.compression import GZIP, ZSTANDARD, decompressed
-from ctxlab.formats.copies import Place
 from ctxlab.formats.privacy import without_secrets
+from ctxlab.formats.report import Place
 from ctxlab.json_text import decoded
 from ctxlab.labels import labels_from
 from ctxlab.model import Count, Dollars
-from ctxlab.wire.blocks import as_text, moment
+from ctxlab.wire.blocks import as_text, seconds_of
 from ctxlab.wire.openai.responses import socket_exchanges
 from ctxlab.wire.openai.usage import dollars, tier_of
 from ctxlab.wire.parsing import mapping
@@ -84,7 +84,7 @@ def _logged(log: dict[str, Any], response: dict[str, Any]) -> CapturedExchange:
     """Reads a LiteLLM log or a stored completion, which has the request's fields beside the response."""
     layers = log, mapping(log.get("kwargs")), mapping(log.get("model_parameters"))
     request = {key: layer[key] for layer in reversed(layers) for key in REQUEST_KEYS if layer.get(key)}
-    time = _seconds(log.get("startTime"), log.get("timestamp"))
+    time = seconds_of(log.get("startTime"), log.get("timestamp"))
     if time and isinstance(latency := log.get("latency_sec"), int | float) and 0 < latency < time:
         time -= latency
     limit = log.get("context_window")
@@ -122,7 +122,7 @@ def _recorded(record: dict[str, Any], request: dict[str, Any], place: Place) -> 
     elif not isinstance(answered, dict | list):
         place.skip("the response's body is missing, or is neither JSON nor an event stream")
     else:
-        time = _seconds(request.get("timestamp"), record.get("startedDateTime"), record.get("timestamp"))
+        time = seconds_of(request.get("timestamp"), record.get("startedDateTime"), record.get("timestamp"))
         yield _exchange(asked, answered, time=time, on_the_wire=True)
 
 
@@ -185,7 +185,3 @@ def _decompressed(data: bytes) -> bytes:
     if data.startswith((GZIP, *DEFLATE)):
         return zlib.decompressobj(wbits=GZIP_OR_DEFLATE).decompress(data, MAX_UNPACKED_BODY)
     return data
-
-
-def _seconds(*candidates: Any) -> float | None:
-    return next((time.timestamp() for time in map(moment, candidates) if time), None)

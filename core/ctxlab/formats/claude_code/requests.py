@@ -14,7 +14,6 @@ from ctxlab.formats.claude_code.records import (
     Blob,
     ClaudeRequest,
     DeferredTools,
-    Prefix,
     Replacements,
     Shape,
     Snapshot,
@@ -48,7 +47,7 @@ def add_requests(lines: Sequence[ClaudeLine]) -> None:
 def _add_heads(lines: Sequence[ClaudeLine], requests: dict[str, ClaudeRequest]) -> None:
     """Gives each call its tools and system prompt: those recorded, else its agent's last known ones."""
     shapes = {line.detail.shape_hash: line.detail for line in lines if isinstance(line.detail, Shape)}
-    heads = {name: _head(record.shape) for name, record in shapes.items()}
+    heads = {name: _head(record.shape.tools, record.shape.system) for name, record in shapes.items()}
     snapshots = _snapshot_heads(lines)
     current: dict[str | None, Head] = {}
     for line in lines:
@@ -69,15 +68,14 @@ def _snapshot_heads(lines: Sequence[ClaudeLine]) -> dict[ClaudeLine, Head]:
             if snapshot.tools is not None:
                 complete[line.agent_id] = snapshot
             full = complete.get(line.agent_id, snapshot)
-            texts = (full.cli_prefix, "\n\n".join(snapshot.system_prompt))
-            system = [{"type": "text", "text": text} for text in texts]
-            heads[line] = _head(Prefix(system, [tool.schema for tool in full.tools or ()]))
+            system = [full.cli_prefix, "\n\n".join(snapshot.system_prompt)]
+            heads[line] = _head([tool.schema for tool in full.tools or ()], system)
     return heads
 
 
-def _head(prefix: Prefix) -> Head:
-    tools = [tool_schema(tool) for tool in prefix.tools if tool and not tool.get("defer_loading")]
-    return (*tools, *content_blocks(prefix.system, "system"))
+def _head(tools: Sequence[Json], system: object) -> Head:
+    schemas = [tool_schema(tool) for tool in tools if tool and not tool.get("defer_loading")]
+    return (*schemas, *content_blocks(system, "system"))
 
 
 def _add_deferred_tools(lines: Sequence[ClaudeLine]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.formats.builder import Mark, ThreadBuilder
+from ctxlab.builder import Mark, ThreadBuilder
 from ctxlab.formats.claude_code.calls import LoggedCall
 from ctxlab.formats.claude_code.chain import Chain
 from ctxlab.formats.claude_code.lines import ClaudeLine

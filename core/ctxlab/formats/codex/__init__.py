@@ -9,16 +9,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.formats.builder import main_first
+from ctxlab.builder import main_first
 from ctxlab.formats.codex.files import Meta, files_of_session, session_of
 from ctxlab.formats.codex.history import CodexHistory
 from ctxlab.formats.codex.lineage import SessionHints, by_file, inherited_lines
 from ctxlab.formats.codex.rollout import CodexLine, Rollout
-from ctxlab.formats.copies import Place, merged
+from ctxlab.formats.copies import merged
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
-from ctxlab.formats.report import Report, UnreadableError
+from ctxlab.formats.report import Place, Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.labels import labels_from
 from ctxlab.model import Session, StatedTotal, Usage

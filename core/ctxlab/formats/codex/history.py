@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ctxlab.formats.builder import Mark, ThreadBuilder
+from ctxlab.builder import Mark, ThreadBuilder
 from ctxlab.formats.codex.items import BASE_INSTRUCTIONS, BYTES_PER_TOKEN
 from ctxlab.formats.codex.rollout import Rollout
 from ctxlab.formats.codex.steps import (
@@ -20,7 +20,8 @@ from ctxlab.formats.codex.steps import (
 )
 from ctxlab.model import Block, Thread, Usage
 from ctxlab.wire.blocks import as_text, text_blocks
-from ctxlab.wire.openai.content import message_blocks, server_tool_uses
+from ctxlab.wire.openai.content import located_tools, server_tool_uses
+from ctxlab.wire.parsing import as_list
 
 KEPT_USER_BYTES = 20_000 * BYTES_PER_TOKEN
 LOCAL_CALLS = ("function_call", "custom_tool_call", "local_shell_call")
@@ -103,8 +104,7 @@ class CodexHistory:
         tools, system = self.meta.dynamic_tools or [], self.meta.system_prompt
         head: list[Block] = []
         if not any(block.kind == "tool_schema" for block in blocks):
-            declared = {"type": "additional_tools", "tools": tools if isinstance(tools, list) else [tools]}
-            head += message_blocks(declared) or []
+            head += [block for _, declared in located_tools(as_list(tools), ()) for block in declared]
         if not any(
             block.source == BASE_INSTRUCTIONS or (block.kind, block.text) == ("system", system)
             for block in blocks

@@ -19,7 +19,7 @@ from ctxlab.formats.codex.steps import (
     CodexTokens,
     Rollback,
 )
-from ctxlab.formats.copies import Place
+from ctxlab.formats.report import Place
 from ctxlab.model import Block, Count
 from ctxlab.wire.blocks import moment, text_blocks
 from ctxlab.wire.openai.content import is_output

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ctxlab.formats.builder import main_first
+from ctxlab.builder import main_first
 from ctxlab.formats.copies import merged
 from ctxlab.formats.copilot.events import FAMILIES, READ_TYPES, CopilotContext, CopilotEvent, stated_totals
 from ctxlab.formats.copilot.history import CopilotHistory

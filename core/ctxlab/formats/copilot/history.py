@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.formats.builder import ThreadBuilder
+from ctxlab.builder import ThreadBuilder
 from ctxlab.formats.copilot.events import CallUsage, CopilotEvent, CopilotOutcome, Data
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind, SideCall
-from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result
+from ctxlab.wire.blocks import as_text, image, inline_image, text_blocks, tool_call, tool_result
 
 
 @dataclass
@@ -156,7 +156,7 @@ def _result(data: Data) -> list[Block]:
 def _images(attachments: list[dict[str, Any]] | None) -> list[Block]:
     """Returns the inline attachments. Those given by path alone are named in the message's text."""
     return [
-        image(f"data:{attachment['mimeType']};base64,{attachment['data']}" if attachment.get("data") else "")
+        inline_image(attachment["mimeType"], attachment["data"]) if attachment.get("data") else image("")
         for attachment in attachments or ()
         if "mimeType" in attachment
     ]

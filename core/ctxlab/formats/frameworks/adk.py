@@ -7,19 +7,19 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.formats.copies import Place, merged
+from ctxlab.formats.copies import merged
 from ctxlab.formats.frameworks.adk_events import SESSION_KEYS, Event, camel_cased, stored_sessions
 from ctxlab.formats.frameworks.adk_history import AdkHistory
 from ctxlab.formats.frameworks.entries import session_name
 from ctxlab.formats.frameworks.gaps import gaps_in
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.records import Record
-from ctxlab.formats.report import Report
+from ctxlab.formats.report import Place, Report
 from ctxlab.formats.source import Source
 from ctxlab.formats.sqlite import DatabaseReader, Schema
 from ctxlab.labels import labels_from
 from ctxlab.model import Gap, Session
-from ctxlab.wire.blocks import as_text
+from ctxlab.wire.gemini import function_name
 from ctxlab.wire.parsing import field, listed, mapping
 from ctxlab.wire.types import Json
 
@@ -107,10 +107,6 @@ def _event(value: Any, at: int, place: Place) -> Event | None:
     event = place.parse(camel_cased(value), Event, f"events[{at}]")
     if not event or event.partial:  # a streamed piece, which a later event repeats
         return None
-    parts = [part for part in event.content.parts if _function(part) not in OWN_FUNCTIONS]
+    parts = [part for part in event.content.parts if function_name(part) not in OWN_FUNCTIONS]
     content = replace(event.content, parts=parts)
     return replace(event, content=content, custom_metadata=without_secrets(event.custom_metadata))
-
-
-def _function(part: Json) -> str:
-    return as_text(field(part, "functionCall", "name") or field(part, "functionResponse", "name"))

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from ctxlab.formats.sqlite import Schema
 from ctxlab.json_text import decoded
 from ctxlab.model import Count
-from ctxlab.wire.blocks import moment
+from ctxlab.wire.blocks import seconds_of
 from ctxlab.wire.gemini import GeminiUsage
 from ctxlab.wire.types import Json
 
@@ -89,5 +89,4 @@ def stored_sessions(database: sqlite3.Connection, schema: Schema) -> Iterator[Js
 
 
 def _older_event(row: sqlite3.Row, columns: list[str]) -> Json:
-    time = moment(row["timestamp"])
-    return {name: decoded(row[name]) for name in columns} | {"timestamp": time and time.timestamp()}
+    return {name: decoded(row[name]) for name in columns} | {"timestamp": seconds_of(row["timestamp"])}

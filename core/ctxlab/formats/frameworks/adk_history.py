@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ctxlab.formats.builder import Mark, ThreadBuilder, main_first
+from ctxlab.builder import Mark, ThreadBuilder, main_first
 from ctxlab.formats.frameworks.adk_events import Compaction, Content, Event
 from ctxlab.formats.frameworks.entries import Entry, has_usage
 from ctxlab.json_text import fingerprint

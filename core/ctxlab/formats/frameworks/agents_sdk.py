@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.formats.builder import Mark, ThreadBuilder
+from ctxlab.builder import Mark, ThreadBuilder
 from ctxlab.formats.copies import merged
 from ctxlab.formats.frameworks.entries import session_name, usage_in
 from ctxlab.formats.frameworks.gaps import gaps_in

@@ -14,7 +14,7 @@ from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.report import UnreadableError
 from ctxlab.json_text import decoded, parse_json, shallow
 from ctxlab.wire.blocks import as_text
-from ctxlab.wire.parsing import listed, mapping
+from ctxlab.wire.parsing import as_list, listed, mapping
 from ctxlab.wire.types import Json
 
 KEYS = ("checkpoint_id", "checkpoint_ns", "parent_checkpoint_id")
@@ -95,9 +95,7 @@ class ThreadCheckpoints:
                 case {"__overwrite__": whole} | {"value": whole}:
                     messages = self._listed(whole)
                 case _:
-                    messages = _merged(
-                        messages, self._listed(update if isinstance(update, list) else [update])
-                    )
+                    messages = _merged(messages, self._listed(as_list(update)))
         return messages
 
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ctxlab.formats.builder import ThreadBuilder
-from ctxlab.formats.copies import Place
+from ctxlab.builder import ThreadBuilder
 from ctxlab.formats.counts import usage_from
+from ctxlab.formats.report import Place
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Usage
 from ctxlab.wire.parsing import mapping

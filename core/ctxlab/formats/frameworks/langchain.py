@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ctxlab.formats.builder import ThreadBuilder
-from ctxlab.formats.copies import Place
+from ctxlab.builder import ThreadBuilder
 from ctxlab.formats.frameworks.entries import append, has_usage, since_summary
 from ctxlab.formats.frameworks.gaps import gaps_in
 from ctxlab.formats.frameworks.langchain_messages import entry_of, is_message, message_of, user_metadata
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
-from ctxlab.formats.report import Report
+from ctxlab.formats.report import Place, Report
 from ctxlab.formats.source import Source
 from ctxlab.labels import labels_from
 from ctxlab.model import Session

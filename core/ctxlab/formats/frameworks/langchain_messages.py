@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.formats.copies import Place
 from ctxlab.formats.frameworks.entries import Entry, usage_in
 from ctxlab.formats.privacy import without_secrets
+from ctxlab.formats.report import Place
 from ctxlab.json_text import fingerprint
 from ctxlab.wire.blocks import as_text, moment
 from ctxlab.wire.openai.content import message_blocks

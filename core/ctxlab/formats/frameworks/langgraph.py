@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ctxlab.formats.builder import Mark, ThreadBuilder, main_first
-from ctxlab.formats.copies import Place, merged
+from ctxlab.builder import Mark, ThreadBuilder, main_first
+from ctxlab.formats.copies import merged
 from ctxlab.formats.frameworks.checkpoints import Checkpoint, ThreadCheckpoints
 from ctxlab.formats.frameworks.entries import Entry, append, has_usage, is_turn, session_name
 from ctxlab.formats.frameworks.gaps import gaps_in
 from ctxlab.formats.frameworks.langchain_messages import entry_of, user_metadata
 from ctxlab.formats.records import Record
-from ctxlab.formats.report import Report, UnreadableError
+from ctxlab.formats.report import Place, Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.formats.sqlite import DatabaseReader, Schema
 from ctxlab.json_text import fingerprint

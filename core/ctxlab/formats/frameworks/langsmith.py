@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from ctxlab.formats.copies import Place
 from ctxlab.formats.frameworks.entries import usage_in
 from ctxlab.formats.frameworks.langchain_messages import (
     chat_message,
@@ -14,11 +13,12 @@ from ctxlab.formats.frameworks.langchain_messages import (
     model_of,
     user_metadata,
 )
+from ctxlab.formats.report import Place
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import TraceSpan, safe_attributes
 from ctxlab.formats.traces.usage_attributes import usage_attributes
 from ctxlab.labels import SCORE
-from ctxlab.wire.blocks import moment
+from ctxlab.wire.blocks import seconds_of
 from ctxlab.wire.parsing import field, listed, mapping
 from ctxlab.wire.types import Json
 
@@ -87,10 +87,9 @@ def _span(run: Run, place: Place) -> TraceSpan:
     if kind == "llm":
         stated |= _call(run, metadata, place)
     attributes = safe_attributes((name, value) for name, value in stated.items() if value or value == 0)
-    start = moment(run.start_time)
-    seconds = start.timestamp() if start else 0
+    start = seconds_of(run.start_time) or 0
     return TraceSpan(
-        run.trace_id or run.id, run.id, parent, run.name or "", seconds, bool(run.error), attributes
+        run.trace_id or run.id, run.id, parent, run.name or "", start, bool(run.error), attributes
     )
 
 

@@ -7,24 +7,33 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxlab.formats.builder import ThreadBuilder
+from ctxlab.builder import ThreadBuilder
 from ctxlab.formats.charges import Charge, stated_totals
-from ctxlab.formats.copies import Place, merged
+from ctxlab.formats.copies import merged
 from ctxlab.formats.counts import dollars
 from ctxlab.formats.frameworks.entries import Entry, append, has_usage, session_name, since_summary, usage_in
 from ctxlab.formats.frameworks.gaps import gaps_in
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
-from ctxlab.formats.report import Report
+from ctxlab.formats.report import Place, Report
 from ctxlab.formats.source import Source
 from ctxlab.json_text import fingerprint
 from ctxlab.labels import labels_from
 from ctxlab.model import Block, Kind, Session, Thread
 from ctxlab.tool_calls import arguments_of
-from ctxlab.wire.blocks import as_text, image, moment, text_blocks, tool_call, tool_result
+from ctxlab.wire.blocks import (
+    as_text,
+    image,
+    inline_image,
+    moment,
+    seconds_of,
+    text_blocks,
+    tool_call,
+    tool_result,
+)
 from ctxlab.wire.openai.usage import tier_of
-from ctxlab.wire.parsing import field, listed, mapping
+from ctxlab.wire.parsing import as_list, field, listed, mapping
 from ctxlab.wire.types import Json
 
 UUID_LENGTH = 36
@@ -64,8 +73,7 @@ class ModelMessage(Struct):
     @property
     def seconds(self) -> float:
         """When it was made, or 0. In older versions only a request's parts say."""
-        stamps = (self.timestamp, *(part.get("timestamp") for part in self.parts))
-        return next((time.timestamp() for time in map(moment, stamps) if time), 0)
+        return seconds_of(self.timestamp, *(part.get("timestamp") for part in self.parts)) or 0
 
 
 class PydanticAi(Reader):
@@ -218,7 +226,7 @@ def _part_blocks(part: Json, report: Report) -> list[Block]:
         return [tool_call(part.get("tool_name"), part.get("args"), call_id)]
     if kind.endswith("tool-return") or (kind == "retry-prompt" and part.get("tool_name")):
         failed = kind == "retry-prompt" or part.get("outcome") in ("failed", "retried")
-        has_media = any(map(_media, content if isinstance(content, list) else [content]))
+        has_media = any(map(_media, as_list(content)))
         blocks = (
             _content(content, "tool_result") if has_media else text_blocks("tool_result", as_text(content))
         )
@@ -235,7 +243,7 @@ def _part_blocks(part: Json, report: Report) -> list[Block]:
 
 def _content(content: Any, speaker: Kind) -> list[Block]:
     blocks = []
-    for item in content if isinstance(content, list) else [content]:
+    for item in as_list(content):
         kind = as_text(field(item, "kind"))
         if media := _media(item):
             blocks.append(media)
@@ -247,7 +255,7 @@ def _content(content: Any, speaker: Kind) -> list[Block]:
 def _media(item: Any) -> Block | None:
     match item:
         case {"kind": "binary", "data": str(data)}:  # in the alphabet for URLs
-            return image(f"data:{item.get('media_type')};base64,{data.replace('-', '+').replace('_', '/')}")
+            return inline_image(item.get("media_type"), data.replace("-", "+").replace("_", "/"))
         case {"kind": "image-url" | "audio-url" | "video-url" | "document-url" | "uploaded-file"}:
             return image(item.get("url"))
     return None

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ctxlab.formats.builder import main_first
+from ctxlab.builder import main_first
 from ctxlab.formats.copies import grouped, merged
 from ctxlab.formats.gemini_cli.chat import GeminiChat
 from ctxlab.formats.gemini_cli.entries import GeminiEntry

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import pairwise, takewhile
 
-from ctxlab.formats.builder import Mark, ThreadBuilder, content
-from ctxlab.formats.copies import Place
+from ctxlab.builder import Mark, ThreadBuilder, content
 from ctxlab.formats.gemini_cli.entries import INTERFACE_ONLY, GeminiEntry, GeminiTokens, Patch, exchange
+from ctxlab.formats.report import Place
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Usage
 from ctxlab.wire.blocks import moment

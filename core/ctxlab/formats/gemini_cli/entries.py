@@ -80,7 +80,7 @@ class GeminiEntry(Struct, rename="camel"):
     def is_message(self) -> bool:
         """Whether it was sent to the model. A tool's images are sent in a message logged as `info`."""
         if self.type == "info" and isinstance(self.content, list):
-            return any(isinstance(part, dict) and "inlineData" in part for part in self.content)
+            return any(block.media for block in content_blocks(self.content, "user"))
         return self.type in ("user", "gemini")
 
     def patched(self, patch: Patch) -> "GeminiEntry":

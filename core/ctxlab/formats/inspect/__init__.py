@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ctxlab.formats.builder import main_first
+from ctxlab.builder import main_first
 from ctxlab.formats.conversations import threads_of
 from ctxlab.formats.copies import document
 from ctxlab.formats.counts import dollars
@@ -22,7 +22,7 @@ from ctxlab.labels import labels_from
 from ctxlab.model import Session, StatedTotal, Thread
 from ctxlab.runtime.call import Call
 from ctxlab.wire.blocks import as_text
-from ctxlab.wire.parsing import field, mapping
+from ctxlab.wire.parsing import as_list, field, mapping
 
 
 class Inspect(Reader):
@@ -35,7 +35,7 @@ class Inspect(Reader):
     def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
         for line, value in records:
             samples = value.get("samples") or [] if _is_log(value) else [value]
-            for sample in samples if isinstance(samples, list) else [samples]:
+            for sample in as_list(samples):
                 if not _is_sample(sample):
                     report.skip(path, "not a sample with events", line)
                     continue

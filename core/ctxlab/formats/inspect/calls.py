@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ctxlab.formats.copies import Place
 from ctxlab.formats.counts import usage_from
 from ctxlab.formats.inspect.samples import InspectEvent, InspectMessage, Sample, resolved
+from ctxlab.formats.report import Place
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind, Usage
 from ctxlab.runtime.call import Call
+from ctxlab.wire.anthropic.usage import long_lived_writes, stated_tier
 from ctxlab.wire.blocks import as_text, image, moment, text_blocks, tool_call, tool_result, tool_schema
 from ctxlab.wire.harness import attributed
 from ctxlab.wire.openai.content import SPEAKERS
-from ctxlab.wire.openai.usage import tier_of
+from ctxlab.wire.parsing import as_list
 
 MEDIA = ("image", "audio", "video", "document")
 SCHEMA_FIELDS = ("name", "description", "parameters")
@@ -67,10 +68,8 @@ def _call(event: InspectEvent, pool: list[list[Block]], attachments: dict[str, s
     messages = [_blocks(message, attachments) for message in event.input]
     messages = messages or [message for start, end in event.input_refs or () for message in pool[start:end]]
     tools = [{key: tool.get(key) for key in SCHEMA_FIELDS} for tool in resolved(event.tools, attachments)]
-    usage, raw = usage_of(event.output.usage), event.provider_usage
-    match raw:
-        case {"cache_creation": {"ephemeral_1h_input_tokens": int(long_lived)}} if usage and long_lived > 0:
-            usage = replace(usage, cache_write_1h=min(long_lived, usage.cache_write))
+    if (usage := usage_of(event.output.usage)) and (long_lived := long_lived_writes(event.provider_usage)):
+        usage = replace(usage, cache_write_1h=min(long_lived, usage.cache_write))
     return Call(
         [tool_schema(tool) for tool in tools],
         messages,
@@ -78,14 +77,14 @@ def _call(event: InspectEvent, pool: list[list[Block]], attachments: dict[str, s
         time=moment(event.timestamp),
         usage=usage,
         model=event.output.model or event.model,
-        tier=tier_of(raw.get("speed")) or tier_of(raw.get("service_tier")),
+        tier=stated_tier(event.provider_usage),
         summarises=event.origin == "compaction",
     )
 
 
 def _blocks(message: InspectMessage, attachments: dict[str, str]) -> list[Block]:
     speaker = SPEAKERS.get(message.role, "user")
-    parts = resolved(message.content if isinstance(message.content, list) else [message.content], attachments)
+    parts = resolved(as_list(message.content), attachments)
     blocks = [block for part in parts for block in _part_blocks(part, speaker)]
     if speaker == "tool_result":
         match resolved(message.error, attachments):

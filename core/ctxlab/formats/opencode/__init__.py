@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ctxlab.formats.builder import main_first
+from ctxlab.builder import main_first
 from ctxlab.formats.charges import Charge, stated_totals
-from ctxlab.formats.copies import Place, document
+from ctxlab.formats.copies import document
 from ctxlab.formats.opencode.database import TABLES, OpenCodeDatabase, is_opencode
 from ctxlab.formats.opencode.flat import instruction_blocks
 from ctxlab.formats.opencode.history import OpenCodeHistory
@@ -15,7 +15,7 @@ from ctxlab.formats.opencode.messages import Export, SessionInfo
 from ctxlab.formats.opencode.snapshots import is_redacted, joined
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.records import Record
-from ctxlab.formats.report import Report
+from ctxlab.formats.report import Place, Report
 from ctxlab.formats.source import Source
 from ctxlab.formats.sqlite import DatabaseReader, Schema
 from ctxlab.model import Session, StatedTotal, Thread, Usage

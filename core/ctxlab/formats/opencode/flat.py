@@ -6,7 +6,6 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ctxlab.formats.copies import Place
 from ctxlab.formats.opencode.messages import (
     MessageInfo,
     OpenCodeFile,
@@ -16,8 +15,9 @@ from ctxlab.formats.opencode.messages import (
     Times,
     ToolState,
 )
+from ctxlab.formats.report import Place
 from ctxlab.model import Block, Dollars
-from ctxlab.wire.blocks import as_text, image, text_blocks
+from ctxlab.wire.blocks import as_text, image, inline_image, text_blocks
 from ctxlab.wire.harness import shell_command
 from ctxlab.wire.parsing import listed
 
@@ -138,7 +138,7 @@ def _context(flat: Flat, place: Place, label: str) -> list[Block]:
 def _attached(file: Attachment) -> list[Block]:
     if file.mime in ("text/plain", "application/x-directory"):
         return text_blocks("injected", file.data.decode(errors="replace"))
-    return [image(f"data:{file.mime};base64,{b64encode(file.data).decode()}" if file.data else file.uri)]
+    return [inline_image(file.mime, b64encode(file.data).decode()) if file.data else image(file.uri)]
 
 
 def instruction_blocks(instructions: dict[str, Any]) -> list[Block]:

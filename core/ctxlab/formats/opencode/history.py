@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Sequence
 from typing import Any
 
-from ctxlab.formats.builder import Mark, ThreadBuilder
+from ctxlab.builder import Mark, ThreadBuilder
 from ctxlab.formats.charges import Charge
 from ctxlab.formats.opencode.messages import OpenCodeMessage, OpenCodePart, OpenCodeTokens
 from ctxlab.formats.opencode.snapshots import START, SnapshotEntry

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ctxlab.formats.copies import Place
 from ctxlab.formats.opencode.flat import Flat, converted
 from ctxlab.formats.opencode.messages import Export, MessageInfo, OpenCodeMessage, OpenCodePart
+from ctxlab.formats.report import Place
 
 START = ""
 """What a conversation's first message follows."""

@@ -8,7 +8,7 @@ from msgspec.structs import astuple
 from ctxlab.formats.charges import Charge
 from ctxlab.formats.report import Report
 from ctxlab.model import Block, Count, Kind, Usage
-from ctxlab.wire.blocks import image, text_blocks, tool_call, tool_result
+from ctxlab.wire.blocks import inline_image, text_blocks, tool_call, tool_result
 from ctxlab.wire.harness import attributed, shell_command
 
 
@@ -154,5 +154,5 @@ def _part_blocks(part: PiPart, speaker: Kind) -> list[Block]:
         case "toolCall":
             return [tool_call(part.name, part.arguments, part.id)]
         case "image":
-            return [image(f"data:{part.mime_type};base64,{part.data}")]
+            return [inline_image(part.mime_type, part.data)]
     return text_blocks(speaker, part.text)

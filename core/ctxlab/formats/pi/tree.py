@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.formats.builder import Mark, ThreadBuilder
+from ctxlab.builder import Mark, ThreadBuilder
 from ctxlab.formats.charges import Charge
 from ctxlab.formats.pi.entries import PiEntry, PiMessage, PiTokens, content_blocks, message_blocks
 from ctxlab.formats.pi.prompt import Prompt

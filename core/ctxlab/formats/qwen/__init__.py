@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ctxlab.formats.builder import main_first
+from ctxlab.builder import main_first
 from ctxlab.formats.copies import merged
 from ctxlab.formats.qwen.entries import QwenEntry, storable
 from ctxlab.formats.qwen.history import QwenHistory, Telemetry
@@ -15,8 +15,11 @@ from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.labels import labels_from
-from ctxlab.model import Session, Thread
+from ctxlab.model import Block, Session, Thread
+from ctxlab.tool_calls import arguments_of
 from ctxlab.wire.blocks import as_text
+from ctxlab.wire.gemini import content_blocks
+from ctxlab.wire.parsing import field
 
 MAIN = "main"
 TYPES = ("user", "assistant", "tool_result", "system")
@@ -70,10 +73,9 @@ def _threads(entries: Sequence[QwenEntry]) -> tuple[Thread, ...]:
     launches: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for entry in entries:
         by_agent[agent := entry.agent_id or MAIN].append(entry)
-        for part in entry.message.parts or ():
-            match part:
-                case {"functionCall": {"id": str(call_id), "args": {"prompt": str(brief)}}}:
-                    launches[brief].append((agent, call_id))
+        for call in _blocks(entry) if entry.type == "assistant" else ():
+            if call.call_id and isinstance(brief := field(arguments_of(call), "prompt"), str):
+                launches[brief].append((agent, call.call_id))
     threads, telemetry = [], Telemetry(entries)
     for agent, own in sorted(by_agent.items()):
         builder = QwenHistory(own, telemetry).builder
@@ -90,11 +92,12 @@ def _threads(entries: Sequence[QwenEntry]) -> tuple[Thread, ...]:
     return main_first(threads)
 
 
+def _blocks(entry: QwenEntry) -> list[Block]:
+    return content_blocks(entry.message.parts or [], "user")
+
+
 def _brief(entries: Sequence[QwenEntry]) -> str:
-    match next((entry.message.parts for entry in entries if entry.type == "user"), None):
-        case [{"text": str(text)}, *_]:
-            return text
-    return ""
+    return next((block.text for entry in entries if entry.type == "user" for block in _blocks(entry)), "")
 
 
 def _launch(agent: str, candidates: Sequence[tuple[str, str]]) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.formats.builder import Mark, ThreadBuilder
+from ctxlab.builder import Mark, ThreadBuilder
 from ctxlab.formats.qwen.entries import QwenContent, QwenEntry, Response
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind, SideCall, Usage

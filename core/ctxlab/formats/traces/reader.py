@@ -9,10 +9,10 @@ import msgspec
 from msgspec.structs import replace
 
 from ctxlab.formats.conversations import threads_of
-from ctxlab.formats.copies import Place, merged
+from ctxlab.formats.copies import merged
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
-from ctxlab.formats.report import Report, UnreadableError
+from ctxlab.formats.report import Place, Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.formats.traces.bills import has_prompt_count
 from ctxlab.formats.traces.calls import TracedCalls

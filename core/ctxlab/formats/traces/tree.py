@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from ctxlab.formats.charges import summed_by_model
-from ctxlab.formats.copies import Place
+from ctxlab.formats.report import Place
 from ctxlab.formats.traces.bills import stated_total, usage_of
 from ctxlab.formats.traces.spans import MODEL_KINDS, TOOL_KINDS, SpanKey, TraceSpan
 from ctxlab.formats.traces.vocabulary import output_of

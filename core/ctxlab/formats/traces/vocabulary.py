@@ -12,10 +12,10 @@ from ctxlab.formats.traces.spans import TraceSpan, indexed
 from ctxlab.json_text import decoded
 from ctxlab.model import Block, Kind
 from ctxlab.wire import gemini
-from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result, tool_schema
+from ctxlab.wire.blocks import as_text, image, inline_image, text_blocks, tool_call, tool_result, tool_schema
 from ctxlab.wire.harness import attributed
 from ctxlab.wire.openai.content import SPEAKERS, content_blocks, message_blocks
-from ctxlab.wire.parsing import field, listed, mapping
+from ctxlab.wire.parsing import as_list, field, listed, mapping
 
 ROLES: dict[str, Kind] = SPEAKERS | {"model": "assistant"}
 MEDIA = ("image", "audio", "video", "file", "document")
@@ -226,14 +226,12 @@ def _calls(message: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _parts(parts: Any, speaker: Kind) -> list[Block]:
-    return [
-        block for part in (parts if isinstance(parts, list) else [parts]) for block in _part(part, speaker)
-    ]
+    return [block for part in as_list(parts) for block in _part(part, speaker)]
 
 
 def _result_blocks(result: Any) -> list[Block]:
     """Reads a result as parts if it has an image among them. Any other is the tool's own JSON."""
-    items = result if isinstance(result, list) else [result]
+    items = as_list(result)
     has_media = any(field(item, "type") in ("blob", "uri") and "modality" in item for item in items)
     return _parts(items, "tool_result") if has_media else text_blocks("tool_result", result)
 
@@ -262,7 +260,7 @@ def _part(part: Any, speaker: Kind) -> list[Block]:
             return tool_result(_result_blocks(result), part.get("id") or part.get("toolCallId"))
         case {"type": "blob" | "binary"}:
             media_type, data = part.get("mime_type") or part.get("media_type"), part.get("content")
-            return [image(f"data:{media_type};base64,{data}" if data else "")]
+            return [inline_image(media_type, data) if data else image("")]
         case {"type": "uri"}:
             return [image(part.get("uri"))]
         case {"type": _} | {"image_url": _}:

@@ -10,9 +10,8 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from ctxlab.formats.copies import Place
 from ctxlab.formats.otel import OpenTelemetry
-from ctxlab.formats.report import Report
+from ctxlab.formats.report import Place, Report
 from ctxlab.formats.traces.protobuf import FIELDS, Signal, export_request
 from ctxlab.integrations.bodies import ENCODINGS, MAX_BODY_BYTES, TooLargeError, unpacked
 from ctxlab.integrations.collector.spool import MAX_TRACE_BYTES, Spool

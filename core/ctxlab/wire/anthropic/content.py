@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ctxlab.model import Block, Kind
-from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result, without
+from ctxlab.wire.blocks import as_text, image, inline_image, text_blocks, tool_call, tool_result, without
 from ctxlab.wire.parsing import each
 from ctxlab.wire.types import Json, Path
 
@@ -72,7 +72,7 @@ def _attachment(source: Any, speaker: Kind) -> list[Block]:
         case {"type": "content", "content": content}:
             return content_blocks(content, speaker)
         case {"data": data}:
-            return [image(f"data:{source.get('media_type')};base64,{data}")]
+            return [inline_image(source.get("media_type"), data)]
         case {"url": url}:
             return [image(url)]
     return [image("")]

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxlab.model import Block, Count, SideCall, Usage
+from ctxlab.wire.openai.usage import tier_of
 from ctxlab.wire.parsing import field
 from ctxlab.wire.types import Billing
 
@@ -98,6 +99,17 @@ def _with_details(part: Usage, total: Usage, thinking: bool = True) -> Usage:
     if total.cache_write and total.cache_write_1h == total.cache_write:
         part = replace(part, cache_write_1h=part.cache_write)
     return replace(part, reasoning=min(part.output, total.reasoning)) if thinking else part
+
+
+def stated_tier(usage: Any) -> str:
+    """Returns the speed or else the service tier that a raw usage names. Empty for the standard one."""
+    return tier_of(field(usage, "speed")) or tier_of(field(usage, "service_tier"))
+
+
+def long_lived_writes(usage: Any) -> int:
+    """Returns the tokens that a raw usage says were cached for an hour."""
+    tokens = field(usage, "cache_creation", "ephemeral_1h_input_tokens")
+    return max(0, tokens) if isinstance(tokens, int) else 0
 
 
 def cache_miss_reason(diagnostics: Any) -> str:

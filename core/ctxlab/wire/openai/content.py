@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ctxlab.model import Block, Kind
 from ctxlab.wire.anthropic import content as anthropic
 from ctxlab.wire.blocks import as_text, image, text_blocks, tool_call, tool_result, tool_schema
-from ctxlab.wire.parsing import each, listed
+from ctxlab.wire.parsing import as_list, each, listed
 from ctxlab.wire.types import OUTPUT_KINDS, Json, Located, Path
 
 SPEAKERS: dict[str, Kind] = {
@@ -29,8 +29,7 @@ CONTROL_ITEMS = ("compaction_trigger", "configuration_update")
 
 def content_blocks(content: Any, speaker: Kind) -> list[Block]:
     """Reads a message's content. Accepts Anthropic's parts too, since gateways mix the two."""
-    parts = content if isinstance(content, list) else [content]
-    return [block for part in parts for block in _part_blocks(part, speaker)]
+    return [block for part in as_list(content) for block in _part_blocks(part, speaker)]
 
 
 def _part_blocks(part: Any, speaker: Kind) -> list[Block]:
