@@ -17,6 +17,7 @@ from pathlib import Path
 import loky  # type: ignore[import-untyped]
 
 from ctxlab.errors import CtxlabError
+from ctxlab.extras import install_command
 
 PACKAGE = Path(__file__).parent
 WORKER_ENV = {
@@ -45,7 +46,7 @@ def _cluster(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
-        raise CtxlabError("--scheduler needs Dask. In ctxlab's clone: pip install '.[cluster]'.") from error
+        raise CtxlabError(f"--scheduler needs Dask: {install_command('cluster')}") from error
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:

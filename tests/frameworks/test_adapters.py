@@ -395,5 +395,5 @@ def test_a_missing_extra_is_named(module, package, monkeypatch):
     for name in [package, *(name for name in sys.modules if name.startswith(f"{package}."))]:
         monkeypatch.setitem(sys.modules, name, None)
     monkeypatch.delitem(sys.modules, f"ctxlab.integrations.{module}", raising=False)
-    with pytest.raises(ImportError, match=rf"pip install '\.\[{module.replace('_', '-')}\]'"):
+    with pytest.raises(ImportError, match=rf"pip install .*\[{module.replace('_', '-')}\]"):
         __import__(f"ctxlab.integrations.{module}")

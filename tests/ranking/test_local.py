@@ -47,7 +47,7 @@ def test_a_model_is_pooled_and_truncated_as_its_files_say(tmp_path, settings, ex
 )
 def test_a_model_that_its_onnx_file_does_not_cover_asks_for_pytorch(tmp_path, monkeypatch, settings):
     monkeypatch.setattr(local, "find_spec", lambda name: None)
-    with pytest.raises(ModelError, match=r"pip install '.\[torch\]'"):
+    with pytest.raises(ModelError, match=r"pip install .*\[torch\]"):
         embedded(write_model(tmp_path, **settings, **{"model.safetensors": ""}), "refund")
 
 
@@ -72,7 +72,7 @@ def test_a_model_of_the_wrong_kind_or_a_wrong_folder_is_named(folders, tmp_path)
 def test_without_the_extra_the_command_says_how_to_install_it(run, monkeypatch):
     monkeypatch.setattr(hub_module, "find_spec", lambda name: None)
     code, _, errors = run(*REPLAY)
-    assert code and "pip install '.[embeddings]'" in errors
+    assert code and "pip install " in errors and "[embeddings]" in errors
 
 
 def test_nothing_is_downloaded_until_the_command_is_given(run, hub, monkeypatch):

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from shlex import quote
 
+from ctxlab.extras import install_command
 from ctxlab.ranking.folder import ONNX_FILES, onnx_file
 from ctxlab.ranking.models import ModelError
 
@@ -22,7 +23,7 @@ class NotDownloadedError(ModelError):
 def model_folder(name: str) -> Path:
     """Returns the folder that `name` is, or the hub's cached copy of it. Makes no request."""
     if not find_spec("onnxruntime"):
-        raise ModelError("Local models need an extra. In ctxlab's clone: pip install '.[embeddings]'")
+        raise ModelError(f"Local models need an extra: {install_command('embeddings')}")
     if os.path.isdir(path := os.path.expanduser(name)):  # noqa: PTH111, PTH112 (these never raise)
         return _checked(Path(path), name)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when the library is imported

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ctxlab.extras import install_command
 from ctxlab.ranking.folder import is_cross_encoder, max_tokens, onnx_file, pooling, settings
 from ctxlab.ranking.hub import model_folder
 from ctxlab.ranking.models import Backend, Model, ModelError, Vector
@@ -27,7 +28,7 @@ def load(model: Model) -> Backend:
     if not (file := onnx_file(folder)) and not find_spec("sentence_transformers"):
         raise ModelError(
             f"{model.name} has no ONNX file that runs on its own, so it needs PyTorch. "
-            "In ctxlab's clone: pip install '.[torch]'"
+            f"Install it with: {install_command('torch')}"
         )
     try:
         loaded = OnnxModel(folder, file) if file else TorchModel(folder, is_reranker)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import tomli_w
 
 from ctxlab.assembler.policy import Policy
+from ctxlab.extras import install_command
 
 
 def anthropic_request(policy: Policy) -> str:
@@ -101,7 +102,9 @@ def adapter_lines(policy_file: str) -> list[AdapterLine]:
     policy = json.dumps(policy_file, ensure_ascii=False)
     return [
         AdapterLine(
-            extra, title, f"# In ctxlab's clone: pip install '.[{extra}]'\n{code.format(policy=policy)}"
+            extra,
+            title,
+            f"# In your agent's environment: {install_command(extra)}\n{code.format(policy=policy)}",
         )
         for extra, title, code in ADAPTERS
     ]
