@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 from genai_prices import Usage, calc_price
 
+from ctxlab.demo import jobs
 from ctxlab.formats.native import write_native
 from ctxlab.formats.registry import split_file
 from ctxlab.formats.report import Report
@@ -346,11 +347,11 @@ def test_the_committed_arms_are_what_the_runtime_records(arms):
 
 
 def test_both_arms_find_every_held_batch_and_the_capped_one_needs_more_turns(arms):
-    for job, control, capped in zip(triage.JOBS, arms[::2], arms[1::2], strict=True):
-        logs = "\n".join(triage.read(f"logs/{job}/{step}.log") for step in triage.JOBS[job])
+    for job, control, capped in zip(jobs.JOBS, arms[::2], arms[1::2], strict=True):
+        logs = "\n".join(jobs.read(f"logs/{job}/{step}.log") for step in jobs.JOBS[job])
         for session in (control, capped):
             report = outputs(session.main, "assistant")[-1][1].text
             assert re.findall(r"B-\w+", report) == re.findall(r"B-\w+", logs)
         assert "cap_tool_output" in capped.main.policy and not control.main.policy
-        assert len(capped.main.turns) >= len(control.main.turns) == len(triage.JOBS[job]) + 1
+        assert len(capped.main.turns) >= len(control.main.turns) == len(jobs.JOBS[job]) + 1
     assert [sum(len(it.main.turns) for it in arms[side::2]) for side in (0, 1)] == [39, 59]

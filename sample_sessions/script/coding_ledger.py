@@ -6,7 +6,7 @@ The shell output in `material/coding/session.txt` quotes figures that come from 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from sample_sessions.script.stage import Dice
+from ctxlab.demo.dice import Dice
 
 # Zone, currency, and the zone's offset from UTC in hours on 1 November 2026.
 REGIONS = (

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from urllib.parse import urlsplit
 
+from ctxlab.demo.dice import Dice
 from sample_sessions.script.search import ranked
-from sample_sessions.script.stage import Dice, cues
+from sample_sessions.script.stage import cues
 
 RESULTS = 6
 SNIPPET_WORDS = 45

@@ -1,20 +1,18 @@
-"""What the samples share: a reader for their material, seeded choices, and a thread with a clock."""
+"""What the samples share: a reader for their material, and a thread with a clock."""
 
-import hashlib
 import json
 import re
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
+from ctxlab.demo.dice import Dice
 from ctxlab.formats.builder import ThreadBuilder
 from ctxlab.model import Block
 from ctxlab.wire.blocks import tool_call, tool_schema
 
 MATERIAL = Path(__file__).parent / "material"
 CHARACTERS_PER_SECOND = 220
-T = TypeVar("T")
 
 
 class Cue(NamedTuple):
@@ -47,24 +45,6 @@ def schema(cue: Cue) -> Block:
             required.append(name)
     parameters = {"type": "object", "properties": properties, "required": required}
     return tool_schema({"name": cue.argument, "description": description, "input_schema": parameters})
-
-
-class Dice:
-    """Seeded choices. They come from a hash, because `random` may change between Python versions."""
-
-    def __init__(self, seed: str) -> None:
-        self._state = seed.encode()
-
-    def between(self, low: int, high: int) -> int:
-        """Both ends are possible."""
-        self._state = hashlib.sha256(self._state).digest()
-        return low + int.from_bytes(self._state[:8]) % (high - low + 1)
-
-    def pick(self, options: Sequence[T]) -> T:
-        return options[self.between(0, len(options) - 1)]
-
-    def token(self, length: int, alphabet: str = "0123456789abcdef") -> str:
-        return "".join(self.pick(alphabet) for _ in range(length))
 
 
 class Stage:

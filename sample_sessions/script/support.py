@@ -10,10 +10,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ctxlab.demo.dice import Dice
 from ctxlab.model import Block, Session
 from ctxlab.wire.blocks import as_text
 from sample_sessions.script.search import ranked
-from sample_sessions.script.stage import Dice, Stage, cues
+from sample_sessions.script.stage import Stage, cues
 
 CHUNKS_PER_RETRIEVAL = 50
 LOWEST_SCORE = 0.55

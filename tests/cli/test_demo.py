@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from ctxlab.assembler.policy_files import presets
 from ctxlab.cli import GROUPS
 from tests.compare.logs import write_session
 
@@ -60,3 +61,40 @@ def test_the_samples_and_the_users_sessions_stay_apart(run, tmp_path):
 def test_demo_takes_no_log(run, command):
     code, _, errors = run(command, "--demo", "sample-chat")
     assert code == 1 and "Leave out either" in errors
+
+
+def test_running_the_samples_policy_gives_the_samples_result(run, tmp_path):
+    cap = "--set", "cap_tool_output.tokens=450", "--set", "cap_tool_output.keep=both"
+    code, output, errors = run("run", "--demo", *cap)
+    assert code == 0 and "scripted" in errors and "got no report" not in output
+    assert run("compare", "--demo", "--by", "arm", "--workers", 1)[1] in output
+    assert not (tmp_path / "db").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("policy", "words"),
+    [
+        ("--set cap_tool_output.tokens=450 --set cap_tool_output.keep=head", "Cost per session"),
+        ("--set cap_tool_output.tokens=450 --set cap_tool_output.keep=tail", "Cost per session"),
+        ("--set cap_tool_output.tokens=60", "10 of the tasks got no report"),
+        ("--set budget.total=1200", "got no report"),
+        (
+            "--set clear_tool_results.trigger=1k --set clear_tool_results.keep=1",
+            "10 of the tasks got no report",
+        ),
+        ("--set scratch.over=100", "got no report"),
+        ("--set prune.keep_recent=1 --set prune.patience=0", "Cost per session"),
+        ("--set compaction.threshold=2k", "made no edit"),
+        *((f"--policy {preset}", "Cost per session") for preset in presets()),
+    ],
+)
+def test_the_scripted_agent_copes_with_any_policy(run, policy, words):
+    code, output, _ = run("run", "--demo", *policy.split())
+    assert code == 0 and words in output
+
+
+@pytest.mark.parametrize("line", ["", "--policy recommended --control 50%", "--policy recommended claude"])
+def test_the_scripted_agent_takes_a_policy_and_nothing_else(run, line):
+    code, _, errors = run("run", "--demo", *line.split())
+    assert code == 1 and "takes a policy and nothing else" in errors

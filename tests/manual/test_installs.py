@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(
 )
 LINES = [line for line in every_command() if INSTALLS.match(line) and "pytest" not in line]
 """`.ci/run` runs the README's line for the tests."""
-STARTS = [line for line in LINES if line.endswith("ctxlab") and "[" not in line and "PATH" not in line]
+STARTS = [line for line in LINES if line.endswith("ctxlab")]
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
 PROOFS = {
     "cluster": "distributed",
@@ -66,7 +66,7 @@ def test_an_extra_installs_cleanly(extra, terminal):
     assert lines, "the manual does not say how to install it"
     terminal.run("python3 -m venv ../venv")
     for line in lines:
-        assert "WARNING" not in terminal.run(line.replace("PATH", str(terminal.folder)))
+        assert "WARNING" not in terminal.run(line.replace("CLONE", str(terminal.folder)))
     assert "No broken requirements" in terminal.run("pip check")
     terminal.run(f"cd .. && python -c 'import {PROOFS[extra]}'")
 
@@ -90,8 +90,9 @@ def test_away_from_the_checkout_the_dashboard_run_and_collect_work(line, termina
     shutil.rmtree(terminal.folder)
     with Reader(shutil.copytree(workspace, outside / "home"), programs=outside / "venv" / "bin") as reader:
         assert str(outside / "venv") in reader.types("python -c 'import ctxlab; print(ctxlab.__file__)'")
-        check_pages(browser, reader.types("ctxlab serve"))
-        reader.types("ctxlab run --policy recommended -- claude")
+        check_pages(browser, address := reader.types("ctxlab serve"))
+        assert address in reader.types("ctxlab run --policy recommended -- claude")
+        assert "Cost per session" in reader.types("ctxlab run --demo --set cap_tool_output.tokens=450")
         assert len(json.loads(reader.types("ctxlab sessions --json"))) == SESSIONS
         reader.types("ctxlab collect")
         reader.types("python my_agent.py")

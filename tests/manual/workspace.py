@@ -10,8 +10,8 @@ from pathlib import Path
 from agents import SQLiteSession
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-import ctxlab
 from ctxlab.assembler.ranking_models import Embedder
+from ctxlab.integrations.langchain import PolicyMiddleware
 from tests.browser.logs import write_log
 from tests.collector.spans import SPANS, request_of
 from tests.formats import test_codex
@@ -43,15 +43,13 @@ def _write_logs(home):
     for turn in range(1, 41):
         rollout += test_codex.exchange(f"What of tide {turn}?", 100 * turn)
     (home / "rollout.jsonl").write_text("".join(json.dumps(line) + "\n" for line in rollout))
-    (home / "recordings").mkdir()
     with Server() as server:
-        recorded = ctxlab.record(server.client(), home / "recordings" / "call.jsonl")
         request = {
             "model": "claude-sonnet-4-6",
             "max_tokens": 9,
             "messages": [{"role": "user", "content": "Hi"}],
         }
-        reply = recorded.messages.create(**request)
+        reply = server.client().messages.create(**request)
     entry = {
         "request": {
             "method": "POST",
@@ -69,6 +67,9 @@ def _write_frameworks_logs(home):
         closing(sqlite3.connect(home / "checkpoints.sqlite", check_same_thread=False)) as file,
     ):
         langchain_agent.run(model.url, messages=task.MESSAGES[:1], checkpointer=SqliteSaver(file))
+        for arm, control in {"policy": 0, "control": 1}.items():
+            adapter = PolicyMiddleware("recommended", record=home / "recordings", control=control)
+            langchain_agent.run(model.url, arm, task.MESSAGES[:1], middleware=[adapter])
         history = SQLiteSession("dispute-1", home / "sessions.db")
         openai_agent.run(model.url, messages=task.MESSAGES[:1], session=history)
         history.close()

@@ -13,8 +13,9 @@ import pytest
 from typer.testing import CliRunner
 
 from ctxlab.cli import app, following
-from ctxlab.cli.run import _signals_left_to, _status_of
+from ctxlab.cli.run import _signals_left_to, _status_of, _summary
 from ctxlab.errors import CtxlabError
+from ctxlab.importer import import_logs
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.store import Store
 from tests.browser.driving import eventually, free_port
@@ -109,6 +110,24 @@ def test_run_chains_to_the_gateway_lends_its_terminal_and_exits_as_the_command_d
         rf"/replay\?session={next(iter(Store(database).read_by()))}",
         line,
     )
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"policy": policy_of(*CLEARS)}, "The policy edited "),
+        ({"policy": policy_of("cap_tool_output.tokens=9k")}, "The policy made no edit"),
+        ({"policy": policy_of(*CLEARS), "control": 1}, "It drew the control arm"),
+    ],
+)
+def test_the_last_line_says_what_the_policy_did_and_links_to_the_dashboard(server, tmp_path, settings, words):
+    server.answer, database = read_next, tmp_path / "ctxlab.duckdb"
+    with proxy_to(server.url, tmp_path, **settings) as address:
+        Agent(server, address).run(6)
+    ids = import_logs(Store(database), [ProxyFiles(database).recordings]).session_ids
+    (tmp_path / "ctxlab.duckdb.url").write_text("http://127.0.0.1:8502/")
+    line = _summary(database, ids, has_policy=True)
+    assert words in line and line.endswith(f"http://127.0.0.1:8502/replay?session={ids[0]}")
 
 
 def test_a_signal_that_another_thread_takes_is_passed_on():

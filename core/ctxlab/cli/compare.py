@@ -27,7 +27,9 @@ from ctxlab.paths import experiment_logs
 from ctxlab.text import parse_share
 
 if TYPE_CHECKING:
+    from ctxlab.compare.groups import Grouping
     from ctxlab.compare.results import Comparison
+    from ctxlab.store import Store
 
 
 @with_filters
@@ -49,27 +51,18 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare groups of sessions, to tell whether a change worked. Exits with 3 past --max-increase."""
-    from ctxlab.audit.library import LibraryAudit
-    from ctxlab.audit.results import AuditOptions
-    from ctxlab.compare import comparison, gate
+    from ctxlab.compare import gate
     from ctxlab.compare.groups import grouped
-    from ctxlab.compare.predictions import Predictor
     from ctxlab.store.queries import summaries
 
     limit = None if max_increase is None else _limit(max_increase)
     store = demo_store(experiment_logs()) if demo else existing_store(db)
     tell_if_outdated(store)
-    prices = store.prices()
-    stored = summaries(store, prices)
+    stored = summaries(store, store.prices())
     if not (sessions := filters.apply(stored)):
         raise CtxlabError(filters.why_none_pass(stored) if stored else NO_SESSIONS)
     grouping = grouped(sessions, key, baseline)
-    audits = LibraryAudit(store, grouping.sessions, prices, AuditOptions())
-    run_audits(audits, grouping.sessions, worker_count, scheduler)
-    with progress_bar("Predicting") as progress:
-        found = comparison.compare(
-            grouping, audits.rereads(grouping.sessions), Predictor(store, prices, progress)
-        )
+    found = compared(store, grouping, worker_count, scheduler)
     breaches = [] if limit is None else list(gate.breaches(found, limit))
     price_notes = list(dict.fromkeys(note for session in grouping.sessions for note in session.price_notes))
     for note in (*found.notes, *(note.text for note in price_notes)):
@@ -77,13 +70,31 @@ def compare(
     if as_json:
         print_json(asdict(found) | {"price_notes": price_notes, "breaches": breaches})
     else:
-        _print(found)
+        print_comparison(found)
     for breach in breaches:
         tell(f"Failed --{breach.threshold}: {breach.message}")
     if breaches:
         raise typer.Exit(BREACHED)
     if limit is not None and gate.may_exceed(found, limit):
         tell("Passed --max-increase on the estimate. These sessions do not rule out a larger increase.")
+
+
+def compared(
+    store: "Store", grouping: "Grouping", worker_count: int | None = None, scheduler: str | None = None
+) -> "Comparison":
+    """Audits the groups' sessions for their re-reads, and compares the groups."""
+    from ctxlab.audit.library import LibraryAudit
+    from ctxlab.audit.results import AuditOptions
+    from ctxlab.compare import comparison
+    from ctxlab.compare.predictions import Predictor
+
+    prices = store.prices()
+    audits = LibraryAudit(store, grouping.sessions, prices, AuditOptions())
+    run_audits(audits, grouping.sessions, worker_count, scheduler)
+    with progress_bar("Predicting") as progress:
+        return comparison.compare(
+            grouping, audits.rereads(grouping.sessions), Predictor(store, prices, progress)
+        )
 
 
 def _limit(text: str) -> float:
@@ -94,7 +105,7 @@ def _limit(text: str) -> float:
     return share
 
 
-def _print(comparison: "Comparison") -> None:
+def print_comparison(comparison: "Comparison") -> None:
     from ctxlab.compare import wording
 
     baseline, *others = comparison.groups

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ctxlab.cli.options import Db, Labels, Settings, database_path, open_store
+from ctxlab.cli.options import Db, Labels, Settings, database_path, open_store, option
 from ctxlab.cli.proxy import (
     SUMMARY_KEY,
     AppliedPolicy,
@@ -26,22 +26,30 @@ from ctxlab.cli.proxy import (
     running_proxy,
     wait_until,
 )
-from ctxlab.cli.serve import HOST, USUAL_PORTS
+from ctxlab.cli.serve import last_address
 from ctxlab.cli.terminal import tell
+from ctxlab.errors import CtxlabError
+from ctxlab.labels import ARM, CONTROL
 from ctxlab.text import counted
+
+if TYPE_CHECKING:
+    from ctxlab.model import Session
 
 NOT_FOUND, KILLED = 127, 128
 """Exit codes, as a shell gives them."""
 
 
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND...")] = None,
     port: Port = None,
     upstream: Upstream = None,
     preset_or_file: AppliedPolicy = None,
     settings: Settings = None,
     control: Control = None,
     labels: Labels = None,
+    demo: Annotated[
+        bool, option("--demo", None, "Run a scripted agent in place of COMMAND, with and without the policy.")
+    ] = False,
     db: Db = None,
 ) -> None:
     """Run an agent, record its model calls, and optionally apply a policy to them."""
@@ -49,6 +57,18 @@ def run(
     from ctxlab.integrations.launch.launch import Launch
     from ctxlab.integrations.proxy.upstream import parse_origin
 
+    if demo:
+        if command or port or upstream or control or labels or not (preset_or_file or settings):
+            raise CtxlabError(
+                "--demo takes a policy and nothing else, such as --set cap_tool_output.tokens=450."
+            )
+        from ctxlab.assembler.policy_files import AS_LOGGED, load_policy
+        from ctxlab.cli.run_demo import run_demo
+
+        run_demo(load_policy(preset_or_file or AS_LOGGED, settings or ()))
+        return
+    if not command:
+        raise typer.BadParameter("Give the agent's command after --, or try --demo.", param_hint="COMMAND")
     origin = parse_origin(upstream, "--upstream") if upstream else None
     chosen = proxy_settings(preset_or_file, settings, control, labels)
     chosen = replace(chosen, project=str(Path.cwd()), launch=str(uuid.uuid4()))
@@ -114,7 +134,7 @@ def _signals_left_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
 
 
 def _summary(db: Db, session_ids: list[str], has_policy: bool) -> str:
-    """Returns one line: the cost, what `recommended` would have changed, and where to see the session."""
+    """Returns one line: the cost, what the policy did or `recommended` would have, and the session's link."""
     from ctxlab.assembler.policy_files import load_policy
     from ctxlab.assembler.proxy_policy import proxy_policy
     from ctxlab.explain import verdicts
@@ -128,13 +148,31 @@ def _summary(db: Db, session_ids: list[str], has_policy: bool) -> str:
         return "ctxlab: no model call reached the database."
     policy, prices = proxy_policy(load_policy("recommended"))[0], store.prices()
     baselines, results = [], []
-    for session_id in session_ids:
-        replayer = Replayer(store.load(session_id), prices)
+    sessions = [store.load(session_id) for session_id in session_ids]
+    for session in sessions:
+        replayer = Replayer(session, prices)
         baselines.append(replayer.baseline.totals)
         results.append(baselines[-1] if has_policy else replayer.replay(policy).result.totals)
     logged, simulated = Totals.of(baselines), Totals.of(results)
     what = "This session" if len(session_ids) == 1 else f"These {len(session_ids):,} sessions"
     cost = f"{what} cost {verdicts.full_cost(logged)} over {counted(logged.turns, 'turn')}."
-    change = "" if has_policy else f" With `recommended`, simulated: {verdicts.verdict(logged, simulated)}"
+    if has_policy:
+        change = _what_the_policy_did(sessions)
+    else:
+        change = f"With `recommended`, simulated: {verdicts.verdict(logged, simulated)}"
     page = f"replay?session={session_ids[0]}" if len(session_ids) == 1 else ""
-    return f"ctxlab: {cost}{change} While `ctxlab` runs, see http://{HOST}:{USUAL_PORTS[0]}/{page}"
+    return f"ctxlab: {cost} {change} While `ctxlab` runs, see {last_address(database_path(db))}{page}"
+
+
+def _what_the_policy_did(sessions: "list[Session]") -> str:
+    from ctxlab.explain import recordings
+    from ctxlab.replay.recorded import compare_windows
+
+    controls = sum(session.labels.get(ARM) == CONTROL for session in sessions)
+    if len(sessions) > 1:
+        edited = f"The policy edited {sum(session.main.was_edited for session in sessions):,} of them"
+        return f"{edited}, and {controls:,} drew the control arm." if controls else f"{edited}."
+    if controls:
+        return "It drew the control arm, and was only recorded."
+    windows = compare_windows(sessions[0].main)
+    return recordings.summary(windows) if windows else "The policy made no edit to its main thread."

@@ -7,16 +7,18 @@ import sys
 import threading
 import time
 import webbrowser
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlencode
 
 import typer
 
-from ctxlab.cli.options import Db, Demo, open_store, run_import
+from ctxlab.cli.options import Db, Demo, database_path, open_store, run_import
 from ctxlab.cli.terminal import say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.paths import app_folder
+from ctxlab.private_files import write_private
 
 if TYPE_CHECKING:
     from ctxlab.store import Store
@@ -73,6 +75,8 @@ def serve(
     else:
         store = open_store(db)
         os.environ["CTXLAB_DB"] = str(store.database.path)
+        with suppress(OSError):  # a store that can only be read still opens
+            write_private(_address_file(database_path(db)), url.encode())
         ids = _import(store, paths) if paths else []
         url += f"replay?{urlencode({'session': ids[0]})}" if len(ids) == 1 else ""
     threading.Thread(target=_announce, args=(url, port, not no_browser), daemon=True).start()
@@ -89,6 +93,18 @@ def serve(
             "--logger.hideWelcomeMessage=true",
         ]
     )
+
+
+def last_address(database: Path) -> str:
+    """Returns the address at which the database's dashboard was last started, or else the usual one."""
+    try:
+        return _address_file(database).read_text(encoding="utf-8")
+    except OSError:
+        return f"http://{HOST}:{USUAL_PORTS[0]}/"
+
+
+def _address_file(database: Path) -> Path:
+    return database.with_name(f"{database.name}.url")
 
 
 def _import(store: "Store", paths: list[Path]) -> list[str]:

@@ -16,7 +16,7 @@ from ctxlab.runtime.manager import Manager
 from ctxlab.runtime.recorder import Recorder
 from ctxlab.tokens.counting import count_tokens
 from ctxlab.wire.protocols import ANTHROPIC, read_reply
-from ctxlab.wire.types import Json
+from ctxlab.wire.types import Json, Request
 
 TOOL_INSTRUCTION_TOKENS = 350
 """What a provider adds to a request that has tools."""
@@ -26,11 +26,11 @@ SECONDS_PER_CALL = 7
 class Provider:
     """Answers requests as `model` says, and records them as the proxy does, under a `policy` if given.
 
-    `model` takes the messages as they were sent, after the policy's edits, and returns the reply's content.
+    `model` takes the request as it was sent, after the policy's edits, and returns the reply's content.
     """
 
     def __init__(
-        self, model: Callable[[list[Json]], list[Json]], log: Log, start: datetime, policy: Policy | None
+        self, model: Callable[[Request], list[Json]], log: Log, start: datetime, policy: Policy | None
     ) -> None:
         self.now, self._model = start, model
         self._handler = Manager(policy, scratch={}, log=log) if policy else Recorder(log)
@@ -49,7 +49,7 @@ class Provider:
         return list(response["content"])
 
     def _respond(self, body: Json) -> Json:
-        content = self._model(body["messages"])
+        content = self._model(ANTHROPIC.request(body, "/v1/messages"))
         return {
             "type": "message",
             "role": "assistant",

@@ -1,0 +1,35 @@
+"""`ctxlab run --demo`: applies a policy to the scripted agent, and measures what it did."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ctxlab.assembler.policy import Policy
+from ctxlab.assembler.proxy_policy import proxy_policy
+from ctxlab.cli.compare import compared, print_comparison
+from ctxlab.cli.options import demo_store
+from ctxlab.cli.terminal import say, tell
+from ctxlab.compare.groups import grouped
+from ctxlab.demo.triage import MAX_CALLS, experiment
+from ctxlab.formats.native import write_native
+from ctxlab.labels import ARM, SCORE
+from ctxlab.store.queries import summaries
+
+
+def run_demo(chosen: Policy) -> None:
+    policy, notes = proxy_policy(chosen)
+    for note in notes:
+        tell(note)
+    # The agent can read only its jobs' logs, so a path to what was cut would be of no use to it.
+    sessions = list(experiment(policy.model_copy(update={"recall": None})))
+    with TemporaryDirectory() as folder:
+        (log := Path(folder, "arms.jsonl")).write_bytes(
+            b"".join(b"".join(write_native(it)) for it in sessions)
+        )
+        store = demo_store([log])
+    say(f"A scripted agent did {len(sessions) // 2} tasks twice: left alone, and under your policy.")
+    if not any(session.main.was_edited for session in sessions):
+        say("The policy made no edit. Here a result has about 1k tokens, and a prompt at most 5k.")
+    if failed := sum(session.labels[SCORE] == "fail" for session in sessions):
+        say(f"Under the policy, {failed} of the tasks got no report within {MAX_CALLS} calls.")
+    say()
+    print_comparison(compared(store, grouped(summaries(store, store.prices()), ARM, None), worker_count=1))
