@@ -15,6 +15,7 @@ from ctxlab.model import (
     Cause,
     LoggedEdit,
     Position,
+    SideCall,
     Thread,
     Turn,
     position_between,
@@ -279,6 +280,11 @@ class ThreadBuilder:
         if removed or added or cause == "compaction":
             edit = LoggedEdit(cause, tuple(removed), tuple(added))
             self.mark = self.mark._replace(edits=(*self.mark.edits, edit))
+
+
+def add_side_calls(builder: ThreadBuilder, calls: Iterable[SideCall]) -> None:
+    """Bills more calls with the builder's latest turn."""
+    builder.turns[-1] = replace(builder.turns[-1], side_calls=(*builder.turns[-1].side_calls, *calls))
 
 
 def restored_builder(blocks: Iterable[Block], turns: Iterable[tuple[Turn, Settings]]) -> ThreadBuilder:

@@ -1,7 +1,8 @@
 import pytest
 from msgspec import ValidationError
 
-from ctxlab.formats.counts import dollars, usage_from
+from ctxlab.formats.charges import known_cost
+from ctxlab.formats.counts import usage_from
 from ctxlab.model import Usage
 
 
@@ -74,7 +75,7 @@ def test_a_bad_count_is_an_error(count):
 
 
 def test_a_cost_of_zero_or_nonsense_is_unknown():
-    assert [dollars(cost) for cost in ("0.5", 0, -1, "nan", None, {}, 10**400)] == [0.5, *[None] * 6]
+    assert [known_cost(cost) for cost in ("0.5", 0, -1, "nan", None, {}, 10**400)] == [0.5, *[None] * 6]
 
 
 def test_a_total_with_unnamed_parts_leaves_the_prompt_alone():

@@ -1,10 +1,11 @@
-"""Adds up the costs that an agent logs call by call into the totals that it would show."""
+"""Reads the costs that a log states, and adds them up into the totals that its agent would show."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ctxlab.model import StatedTotal, Usage
+from ctxlab.wire.openai.usage import dollars
 
 MAX_DOLLARS = 10**9
 MAX_TOKENS = 10**12
@@ -18,6 +19,24 @@ class Charge(NamedTuple):
     cost_usd: float
     parts_usd: Mapping[str, float] = {}
     """The cost of each field of `usage`, where the log splits it."""
+
+
+def known_cost(value: Any) -> float | None:
+    """Reads dollars from a number or from text. Zero is None, as producers write it for an unknown price."""
+    try:
+        return dollars(float(value)) or None
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def per_million(cost: float | None, tokens: int | None) -> float | None:
+    """Returns the price of a million tokens, or None if the cost or the count is unknown."""
+    return known_cost(round(cost / tokens * 1e6, 6)) if cost and tokens else None
+
+
+def grand_total(usage: Usage | None = None, cost_usd: float | None = None) -> tuple[StatedTotal, ...]:
+    """Returns `Session.stated` for a log with one total over all models. Empty if it states nothing."""
+    return (StatedTotal("", usage, cost_usd),) if usage or cost_usd else ()
 
 
 def stated_totals(charges: Iterable[Charge]) -> tuple[StatedTotal, ...]:
@@ -54,8 +73,8 @@ def _total(model: str, charges: list[Charge]) -> StatedTotal:
     rates: dict[str, float] = {}
     # Long prompts may cost more per token, so each rate comes from the shortest prompt that shows it.
     for charge in sorted(charges, key=lambda charge: charge.usage.prompt):
-        for name, dollars in charge.parts_usd.items():
-            if dollars and (tokens := getattr(charge.usage, name)):
-                rates.setdefault(name, min(round(dollars / tokens * 1e6, 6), MAX_DOLLARS))
+        for name, part in charge.parts_usd.items():
+            if rate := per_million(part, getattr(charge.usage, name)):
+                rates.setdefault(name, rate)
     is_plausible = usage.prompt + usage.output <= MAX_TOKENS
     return StatedTotal(model, usage if is_plausible else None, min(cost, MAX_DOLLARS) or None, rates)

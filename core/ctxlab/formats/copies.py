@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ctxlab.formats.reader import record_key
 from ctxlab.formats.report import Place, Report, UnreadableError
 from ctxlab.formats.source import Source
+from ctxlab.wire.parsing import field
 
 T = TypeVar("T")
 
@@ -46,10 +48,8 @@ def run_keys(source: Source, *lists: str) -> Iterator[int]:
     """`Reader.record_keys` for a run that is one document: the items of its `lists`, and how it ended."""
     run = first_record(source)
     items = [(name, *entry) for name in lists for entry in enumerate(run.get(name) or ())]
-    has_ended = isinstance(info := run.get("info"), dict) and info.get("exit_status")
-    return (
-        hash(msgspec.json.encode(item, order="sorted")) for item in [*items, *([info] if has_ended else [])]
-    )
+    ending = [run["info"]] if field(run, "info", "exit_status") else []
+    return map(record_key, [*items, *ending])
 
 
 def merged(sources: Sequence[Source], shape: type[T], report: Report) -> Iterator[tuple[Place, T]]:

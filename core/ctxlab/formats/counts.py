@@ -25,7 +25,7 @@ def usage_from(counts: Mapping[str, Any], includes_cache: bool) -> Usage | None:
     Raises `msgspec.ValidationError` for a count that is not a whole number.
     """
     found: dict[str, int] = defaultdict(int)
-    for name, value in _flattened(counts):
+    for name, value in flattened(counts):
         if value and (meaning := meaning_of(name)):
             count = msgspec.convert(value, Count, strict=False)
             # Several names for one thing are aliases, or a part and its whole.
@@ -73,18 +73,10 @@ def meaning_of(name: str) -> str:
     return "total" if words == {"total"} else ""
 
 
-def dollars(value: Any) -> float | None:
-    """Returns a stated cost, or None. Producers write zero when they know no price, so zero is None too."""
-    try:
-        cost = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return cost if 0 < cost < 10**6 else None
-
-
-def _flattened(counts: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def flattened(counts: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yields each value but lists. The names of nested ones are joined by dots."""
     for name, value in counts.items():
         if isinstance(value, dict):
-            yield from ((f"{name}.{inner}", count) for inner, count in _flattened(value))
+            yield from ((f"{name}.{inner}", count) for inner, count in flattened(value))
         elif not isinstance(value, list):
             yield name, value

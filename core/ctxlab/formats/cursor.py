@@ -13,7 +13,7 @@ from ctxlab.formats.copies import fullest_first
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
-from ctxlab.formats.source import Source
+from ctxlab.formats.source import Source, content_id
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Session
 from ctxlab.wire.anthropic.content import content_blocks
@@ -53,7 +53,7 @@ class Cursor(Reader):
         # The opening, up to the first reply, stays the same as the transcript grows.
         replies = (at for at, line in enumerate(lines, 1) if line.value["role"] == "assistant")
         opening = [line.value for line in lines[: next(replies, len(lines))]]
-        return [Source.of(f"cursor-{fingerprint(opening)[:16]}", path, lines)] if lines else []
+        return [Source.of(f"cursor-{content_id(opening)}", path, lines)] if lines else []
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         """Builds the session. Cursor rewrites the file after a rewind, so copies that differ are branches."""

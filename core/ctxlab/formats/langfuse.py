@@ -6,14 +6,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from ctxlab.formats.counts import dollars, meaning_of, usage_from
+from ctxlab.formats.charges import known_cost, per_million
+from ctxlab.formats.counts import meaning_of, usage_from
 from ctxlab.formats.report import Place
-from ctxlab.formats.traces.bills import RATES, USAGE_PREFIXES, per_million
+from ctxlab.formats.traces.bills import RATES, USAGE_PREFIXES
+from ctxlab.formats.traces.naming import score_labels
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import TraceSpan, safe_attributes
 from ctxlab.formats.traces.usage_attributes import usage_attributes
 from ctxlab.json_text import decoded
-from ctxlab.labels import SCORE
 from ctxlab.model import Count, Usage
 from ctxlab.wire.blocks import as_text, seconds_of
 from ctxlab.wire.parsing import field, listed, mapping
@@ -171,9 +172,8 @@ def _span(observation: LangfuseObservation, trace: dict[str, Any]) -> TraceSpan:
 
 
 def _scores(trace: dict[str, Any]) -> dict[str, Any]:
-    """Returns a trace's scores by name. An only score is the session's too."""
-    scores = {as_text(field(score, "name")): field(score, "value") for score in listed(trace.get("scores"))}
-    return scores | ({SCORE: next(iter(scores.values()))} if len(scores) == 1 else {})
+    scores = listed(trace.get("scores"))
+    return score_labels({as_text(field(score, "name")): field(score, "value") for score in scores})
 
 
 def _older_counts(usage: dict[str, Any]) -> dict[str, int | None]:
@@ -188,7 +188,7 @@ def _bill(observation: LangfuseObservation, counts: dict[str, int | None]) -> di
     rates = {
         meaning_of(name).removesuffix("_5m"): rate
         for name, cost in costs.items()
-        if (rate := per_million(dollars(cost), counts.get(name)))
+        if (rate := per_million(known_cost(cost), counts.get(name)))
     }
     return {
         **usage_attributes(usage),

@@ -10,6 +10,7 @@ from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.model import Session
+from ctxlab.wire.parsing import field, listed, mapping
 
 PROMPT_COUNT = re.compile(
     r"(^|[._])(total_?)?((input|prompt)_?tokens?(_?count)?|tokens?[._]?(in|input|sent)|usage\.input"
@@ -61,15 +62,13 @@ def _usage_on_reply(value: dict[str, Any]) -> dict[str, Any]:
     """Gives a conversation's usage to its reply. With several, it could be their sum or the last one's."""
     match value:
         case {"messages": [*prompt, {"role": "assistant"} as reply], "usage": dict(usage), **rest}:
-            if not any(
-                isinstance(message, dict) and message.get("role") == "assistant" for message in prompt
-            ):
+            if not any(field(message, "role") == "assistant" for message in prompt):
                 return rest | {"messages": [*prompt, {"usage": usage, **reply}]}
     return value
 
 
 def _holds_messages(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(item, dict) and "role" in item for item in value)
+    return any("role" in mapping(item) for item in listed(value))
 
 
 def _lost_usage(format_name: str, value: Any) -> str:

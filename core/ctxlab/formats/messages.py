@@ -7,14 +7,15 @@ from typing import Any
 import msgspec
 
 from ctxlab.builder import ThreadBuilder
+from ctxlab.formats.copies import merged
 from ctxlab.formats.privacy import without_secrets
-from ctxlab.formats.reader import Reader
+from ctxlab.formats.reader import Reader, record_key
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Place, Report
 from ctxlab.formats.source import Source
 from ctxlab.labels import labels_from
 from ctxlab.model import Block, Session
-from ctxlab.wire.blocks import as_text, tool_schema
+from ctxlab.wire.blocks import as_text, tool_schema, without
 from ctxlab.wire.openai.content import content_blocks, is_output, message_blocks
 from ctxlab.wire.parsing import listed, mapping
 from ctxlab.wire.protocols import billing_in
@@ -56,7 +57,7 @@ class MessageList(Reader):
                 report.skip(path, "holds no list of messages", record.line)
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
-        (_, first), *messages = sources[0].records(dict[str, Any], report)
+        (_, first), *messages = merged(sources[:1], dict[str, Any], report)
         settings = first["settings"]
         model = as_text(settings.get("model"))
         builder = ThreadBuilder()
@@ -64,9 +65,9 @@ class MessageList(Reader):
             builder.add(*(tool_schema(tool) for tool in tools if isinstance(tool, dict)))
         builder.add(*content_blocks(settings.get("system") or settings.get("instructions"), "system"))
         output: list[Block] = []
-        for line, message in messages:
+        for place, message in messages:
             if (blocks := message_blocks(message)) is None:
-                report.skip(sources[0].path, "not a message: it has no known `role` or `type`", line)
+                place.skip("not a message: it has no known `role` or `type`")
                 continue
             # One Responses call gives several items in a row. A chat message is a call by itself.
             is_item = "role" not in message or (message.get("type") == "message" and "model" not in message)
@@ -79,7 +80,6 @@ class MessageList(Reader):
             elif is_item:
                 output += blocks
             else:
-                place = Place(sources[0].path, line, report)
                 builder.turn(blocks, **_billing(message, as_text(message.get("model")) or model, place))
         if output:
             builder.turn(output, model=model)
@@ -89,9 +89,8 @@ class MessageList(Reader):
     def record_keys(self, source: Source) -> Iterable[int]:
         """Includes each run of two and three, since different conversations share single messages."""
         first, *messages = (_canonical(msgspec.json.decode(encoded)) for _, encoded in source.lines())
-        keys = [hash(msgspec.json.encode(message, order="sorted")) for message in messages]
-        stated = (pair for pair in first["settings"].items() if pair[0] != "labels")
-        settings = (hash(msgspec.json.encode(pair, order="sorted")) for pair in stated)
+        keys = list(map(record_key, messages))
+        settings = map(record_key, without(first["settings"], "labels").items())
         return [*settings, *keys, *map(hash, pairwise(keys)), *map(hash, pairwise(pairwise(keys)))]
 
 

@@ -9,21 +9,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxlab.builder import ThreadBuilder
+from ctxlab.formats.charges import grand_total, known_cost
 from ctxlab.formats.copies import document, run_keys
-from ctxlab.formats.counts import dollars
 from ctxlab.formats.litellm import call_key, logged_reply
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Place, Report
-from ctxlab.formats.source import Source
+from ctxlab.formats.source import Source, content_id
 from ctxlab.json_text import fingerprint
 from ctxlab.labels import labels_from
-from ctxlab.model import Block, Session, StatedTotal
+from ctxlab.model import Block, Session
 from ctxlab.wire.blocks import as_text, moment, tool_result
 from ctxlab.wire.harness import FENCED_COMMAND, with_command
 from ctxlab.wire.openai.content import message_blocks
-from ctxlab.wire.parsing import field
+from ctxlab.wire.parsing import field, mapping
 from ctxlab.wire.types import Json, Reply, WireError
 
 RETURN_CODE = re.compile(r"\s*<returncode>(-?\d+)</returncode>")
@@ -69,8 +69,7 @@ class MiniSweAgent(Reader):
         runs: list[Record] = []
         bare: list[Record] = []
         for record in records:
-            is_run = isinstance(record.value, dict) and "trajectory_format" in record.value
-            (runs if is_run else bare).append(record)
+            (runs if "trajectory_format" in mapping(record.value) else bare).append(record)
         if bare and not runs:
             runs.append(Record(bare[0].line, {"messages": [record.value for record in bare]}))
         else:
@@ -96,8 +95,7 @@ class MiniSweAgent(Reader):
                 history.take(message, blocks)
         threads, title = (history.builder.build("main"),), as_text(run.instance_id)
         project = as_text(field(run.info, "config", "environment", "cwd"))
-        cost = dollars(field(run.info, "model_stats", "instance_cost"))
-        stated = (StatedTotal(cost_usd=cost),) if cost else ()
+        stated = grand_total(cost_usd=known_cost(field(run.info, "model_stats", "instance_cost")))
         labels = labels_from(task=run.instance_id, version=field(run.info, "mini_version"))
         return Session(
             session_id, self.name, threads, title, self.name, project, stated=stated, labels=labels
@@ -177,5 +175,5 @@ def _run_id(run: MiniTrajectory) -> str:
     for message in run.messages:
         match message:
             case {"extra": {"response": {"id": _} as response}} | ({"object": "response"} as response):
-                return fingerprint(response.get("id"), response.get("created"), run.messages[:2])[:16]
-    return fingerprint(run.messages)[:16]
+                return content_id(response.get("id"), response.get("created"), run.messages[:2])
+    return content_id(run.messages)

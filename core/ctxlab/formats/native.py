@@ -16,6 +16,7 @@ from ctxlab.runtime.log import FORMAT_VERSION, native_line, turn_line
 from ctxlab.runtime.threads import settle
 from ctxlab.runtime.tracker import MatchNote
 from ctxlab.wire.blocks import moment
+from ctxlab.wire.parsing import mapping
 
 LARGEST_INTEGER = 2**31 - 1
 
@@ -42,7 +43,7 @@ class Native(Reader):
     def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
         sessions: list[list[Record]] = []
         for record in records:
-            if isinstance(record.value, dict) and record.value.get("type") == "session":
+            if mapping(record.value).get("type") == "session":
                 sessions.append([])
             if sessions:
                 sessions[-1].append(record)
@@ -70,7 +71,7 @@ class Native(Reader):
 
 def _labels(stated: object) -> dict[str, str]:
     """Returns the labels with every value as text. Any other form is ignored, as an unknown field is."""
-    pairs = sorted(stated.items()) if isinstance(stated, dict) else []
+    pairs = sorted(mapping(stated).items())
     return {key: text if isinstance(text, str) else msgspec.json.encode(text).decode() for key, text in pairs}
 
 

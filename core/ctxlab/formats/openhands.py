@@ -9,14 +9,14 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from ctxlab.builder import ThreadBuilder
+from ctxlab.formats.charges import grand_total, known_cost
 from ctxlab.formats.copies import merged
-from ctxlab.formats.counts import dollars
 from ctxlab.formats.litellm import call_key, logged_reply
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Place, Report
-from ctxlab.formats.source import Source
+from ctxlab.formats.source import Source, content_id
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Count, Session, StatedTotal
 from ctxlab.wire.blocks import as_text, image, moment, text_blocks, tool_call, tool_result, tool_schema
@@ -103,7 +103,7 @@ class OpenHands(Reader):
             if run is loose and not any(_is_event(record.value) for record in run):
                 report.skip(path, "holds no events", run[0].line)
                 continue
-            session_id = f"openhands-{fingerprint(run[0].value)[:16]}"
+            session_id = f"openhands-{content_id(run[0].value)}"
             yield Source.of(session_id, path, (Record(line, without_secrets(event)) for line, event in run))
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
@@ -125,8 +125,7 @@ def _stated(events: Iterable[tuple[Place, OpenHandsEvent]]) -> tuple[StatedTotal
     ]
     metrics = next(filter(None, reversed(logged)), OpenHandsMetrics())
     usage = inclusive_usage(*astuple(metrics.accumulated_token_usage or TokenUsage()))
-    total = StatedTotal("", usage if usage.prompt else None, dollars(metrics.accumulated_cost))
-    return (total,) if total.usage or total.cost_usd else ()
+    return grand_total(usage if usage.prompt else None, known_cost(metrics.accumulated_cost))
 
 
 def _is_event(value: Any) -> bool:

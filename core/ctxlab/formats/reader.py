@@ -44,5 +44,9 @@ class Reader(ABC):
 
     def record_keys(self, source: Source) -> Iterable[int]:
         """Hashes of a source's records. A source is a fragment of any other that has all of its hashes."""
-        values = (msgspec.json.decode(encoded) for _, encoded in source.lines())
-        return (hash(msgspec.json.encode(value, order="sorted")) for value in values)
+        return (record_key(msgspec.json.decode(encoded)) for _, encoded in source.lines())
+
+
+def record_key(value: Any) -> int:
+    """Hashes a JSON value, whatever the order of its keys."""
+    return hash(msgspec.json.encode(value, order="sorted"))

@@ -14,6 +14,7 @@ import zstandard
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report
 from ctxlab.formats.tool_secrets import without_tool_secrets
+from ctxlab.json_text import fingerprint
 
 T = TypeVar("T")
 CONTENT_ID = "[0-9a-f]{16}$"
@@ -24,6 +25,11 @@ COMPRESSION = zstandard.ZstdCompressionParameters.from_level(
     1, window_log=26, enable_ldm=True, ldm_hash_log=16, ldm_hash_rate_log=10
 )
 """Finds repeats up to 64 MB apart: agents log their images again at each compaction."""
+
+
+def content_id(*parts: object) -> str:
+    """Names a session after some of its content, in the form that `CONTENT_ID` matches."""
+    return fingerprint(*parts)[:16]
 
 
 @dataclass(frozen=True)

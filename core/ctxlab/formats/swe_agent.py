@@ -8,16 +8,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxlab.builder import ThreadBuilder, main_first
+from ctxlab.formats.charges import grand_total, known_cost
 from ctxlab.formats.copies import document, run_keys
-from ctxlab.formats.counts import dollars
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Place, Report
-from ctxlab.formats.source import Source
+from ctxlab.formats.source import Source, content_id
 from ctxlab.json_text import decoded, fingerprint
 from ctxlab.labels import labels_from
-from ctxlab.model import Block, Count, Session, StatedTotal, Thread, Usage
+from ctxlab.model import Block, Count, Session, Thread, Usage
 from ctxlab.wire.blocks import as_text, tool_result
 from ctxlab.wire.harness import with_command
 from ctxlab.wire.openai.content import content_blocks, message_blocks
@@ -92,8 +92,7 @@ class SweAgent(Reader):
             _thread(attempt, stats, f"attempt-{number}" if number > 1 else "main", session_id, place)
             for number, (attempt, stats) in enumerate(zip(attempts, totals, strict=True), 1)
         ]
-        cost = dollars(sum(dollars(stats.instance_cost) or 0 for stats in totals))
-        stated = (StatedTotal(cost_usd=cost),) if cost else ()
+        stated = grand_total(cost_usd=known_cost(sum(known_cost(own.instance_cost) or 0 for own in totals)))
         labels = labels_from(task=field(attempts[0].replay_config, "problem_statement", "id"))
         return Session(
             session_id, self.name, main_first(threads), agent="SWE-agent", stated=stated, labels=labels
@@ -104,8 +103,8 @@ def _run_id(run: SweTrajectory) -> str:
     """Derives an id from how long the run's first command took, which stays the same as it grows."""
     match run.trajectory:
         case [{"execution_time": float(seconds)}, *_] if seconds:
-            return fingerprint(seconds, run.history[:2])[:16]
-    return fingerprint(run.history, run.attempts, run.info)[:16]
+            return content_id(seconds, run.history[:2])
+    return content_id(run.history, run.attempts, run.info)
 
 
 def _thread(run: SweTrajectory, stats: Stats, thread_id: str, session_id: str, place: Place) -> Thread:

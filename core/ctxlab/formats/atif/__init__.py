@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 from ctxlab.builder import main_first
 from ctxlab.formats.atif.history import AtifHistory
 from ctxlab.formats.atif.steps import PART_OF_RUN, AgentExtra, AtifStep, FinalMetrics, Trajectory
+from ctxlab.formats.charges import grand_total, known_cost
 from ctxlab.formats.copies import document, grouped
-from ctxlab.formats.counts import dollars
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Place, Report
-from ctxlab.formats.source import Source
+from ctxlab.formats.source import Source, content_id
 from ctxlab.json_text import fingerprint
 from ctxlab.labels import labels_from
 from ctxlab.model import Role, Session, StatedTotal, Thread
 from ctxlab.wire.blocks import as_text
+from ctxlab.wire.parsing import field
 
 UNIQUE_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{12}")
 FILE_REFERENCE = re.compile(rb'"(?:continued_trajectory_ref|trajectory_path)"\s*:\s*"([\w./-]+)"')
@@ -133,7 +134,7 @@ class RunFiles:
                 launch = AtifLaunch(role, owner, result.source_call_id or "")
                 self._launches[reference.trajectory_id or reference.session_id or ""] = launch
         for call in step.tool_calls or ():
-            if isinstance(call.arguments, dict) and (brief := as_text(call.arguments.get("prompt"))):
+            if brief := as_text(field(call.arguments, "prompt")):
                 self._briefs[brief] = AtifLaunch("subagent", owner, call.tool_call_id or "")
 
 
@@ -141,9 +142,8 @@ def _stated(files: Sequence[AtifFile]) -> tuple[StatedTotal, ...]:
     """Returns the run's totals: the largest of any file, as each includes earlier files and helpers."""
     totals = (file.final_metrics.stated() for file in files if file.final_metrics)
     total = max(totals, key=lambda total: total.usage.prompt if total.usage else 0, default=StatedTotal())
-    costs = (dollars(step.metrics.cost_usd) or 0 for file in files for step in file.steps if step.metrics)
-    cost = total.cost_usd or dollars(sum(costs))
-    return (StatedTotal("", total.usage, cost),) if total.usage or cost else ()
+    costs = (known_cost(step.metrics.cost_usd) or 0 for file in files for step in file.steps if step.metrics)
+    return grand_total(total.usage, total.cost_usd or known_cost(sum(costs)))
 
 
 def _run_id(trajectory: Trajectory) -> str:
@@ -157,7 +157,7 @@ def _run_id(trajectory: Trajectory) -> str:
             opening.append(step.get("message"))
             if step.get("source") != "system":
                 break
-    return fingerprint(stated, trajectory.agent.name, trajectory.agent.model_name, opening)[:16]
+    return content_id(stated, trajectory.agent.name, trajectory.agent.model_name, opening)
 
 
 def _file_identity(trajectory: dict[str, Any]) -> str:

@@ -1,12 +1,12 @@
 """The shapes of an ATIF trajectory, and one step as blocks."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct, ValidationError, convert, field
 
-from ctxlab.formats.counts import dollars, meaning_of, usage_from
+from ctxlab.formats.charges import known_cost
+from ctxlab.formats.counts import flattened, meaning_of, usage_from
 from ctxlab.model import Block, Count, Kind, StatedTotal, Usage
 from ctxlab.wire.anthropic.usage import AnthropicUsage, stated_tier
 from ctxlab.wire.blocks import image, text_blocks, tool_call, tool_result
@@ -28,7 +28,7 @@ class AtifMetrics(Struct):
 
     def normalised(self) -> Usage | None:
         counts = {"input": self.prompt_tokens, "output": self.completion_tokens, "cached": self.cached_tokens}
-        return usage_from(dict(_details(self.extra or {})) | counts, includes_cache=True)
+        return usage_from(_details(self.extra or {}) | counts, includes_cache=True)
 
     def billing(self, model: str) -> dict[str, Any]:
         """The fields of `Turn` that say what was billed."""
@@ -44,17 +44,10 @@ class AtifMetrics(Struct):
         return counts | {"tier": stated_tier(extra), "server_tools": billing.server_tools}
 
 
-def _details(extra: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, int]]:
-    """Yields the counts of cached and reasoning tokens in `extra`, which may hold anything."""
-    for name, value in extra.items():
-        if isinstance(value, dict):
-            yield from _details(value, f"{prefix}{name}.")
-        elif (
-            type(value) is int
-            and 0 < value < 10**12
-            and meaning_of(prefix + name).startswith(("cache", "reason"))
-        ):
-            yield prefix + name, value
+def _details(extra: dict[str, Any]) -> dict[str, int]:
+    """Returns the counts of cached and reasoning tokens in `extra`, which may hold anything."""
+    counts = ((name, value) for name, value in flattened(extra) if type(value) is int and 0 < value < 10**12)
+    return {name: count for name, count in counts if meaning_of(name).startswith(("cache", "reason"))}
 
 
 class FinalMetrics(Struct):
@@ -67,7 +60,7 @@ class FinalMetrics(Struct):
     def stated(self) -> StatedTotal:
         counts = self.total_prompt_tokens, self.total_completion_tokens, self.total_cached_tokens
         return StatedTotal(
-            "", AtifMetrics(*counts, extra=self.extra).normalised(), dollars(self.total_cost_usd)
+            "", AtifMetrics(*counts, extra=self.extra).normalised(), known_cost(self.total_cost_usd)
         )
 
 

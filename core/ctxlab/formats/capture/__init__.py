@@ -13,8 +13,7 @@ from ctxlab.formats.copies import merged
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Place, Report, UnreadableError
-from ctxlab.formats.source import Source
-from ctxlab.json_text import fingerprint
+from ctxlab.formats.source import Source, content_id
 from ctxlab.model import Session, StatedTotal, Usage
 from ctxlab.runtime.call import Call, call_of
 from ctxlab.wire.protocols import protocol_of, reply_in, whole
@@ -38,7 +37,7 @@ class ApiCapture(Reader):
             raise UnreadableError("the capture holds no call to a model")
         # A log of one call says nothing of its run but how the conversation began.
         identity = first.value if first.value.on_the_wire else _opening(first.value)
-        yield Source.of(f"capture-{fingerprint(identity)[:16]}", path, chain([first], exchanges))
+        yield Source.of(f"capture-{content_id(identity)}", path, chain([first], exchanges))
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         exchanges: Iterable[tuple[Place, CapturedExchange]] = merged(sources, CapturedExchange, report)

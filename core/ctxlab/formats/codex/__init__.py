@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxlab.builder import main_first
+from ctxlab.formats.charges import grand_total
 from ctxlab.formats.codex.files import Meta, files_of_session, session_of
 from ctxlab.formats.codex.history import CodexHistory
 from ctxlab.formats.codex.lineage import SessionHints, by_file, inherited_lines
@@ -21,7 +22,7 @@ from ctxlab.formats.records import Record
 from ctxlab.formats.report import Place, Report, UnreadableError
 from ctxlab.formats.source import Source
 from ctxlab.labels import labels_from
-from ctxlab.model import Session, StatedTotal, Usage
+from ctxlab.model import Session, Usage
 from ctxlab.wire.parsing import field
 
 LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "token_usage_record")
@@ -71,7 +72,7 @@ class Codex(Reader):
         top = by_thread.get(session_id) or rollouts[:1]
         title = next((rollout.title for rollout in reversed(top) if rollout.title), "")
         totals = [total for history in histories.values() if (total := history.stated)]
-        stated = (StatedTotal(usage=sum(totals, Usage())),) if totals else ()
+        stated = grand_total(sum(totals, Usage()) if totals else None)
         meta, ordered = top[0].meta, main_first(threads)
         labels = labels_from(branch=field(meta.git, "branch"), version=meta.cli_version)
         return Session(

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ctxlab.model import Block, Count
 from ctxlab.wire.harness import attributed
 from ctxlab.wire.openai.content import content_blocks, message_blocks
+from ctxlab.wire.parsing import field
 
 BYTES_PER_TOKEN = 4
 # Codex allows a fifth more than a model's stated limit, for the framing around a tool's output.
@@ -41,7 +42,7 @@ class OutputCap(Struct):
             return self._without_middle(output, self.limit)
         room, parts, omitted = self.limit, [], 0
         for part in output:
-            text = part.get("text") if isinstance(part, dict) else None
+            text = field(part, "text")
             if not isinstance(text, str):
                 parts.append(part)
             elif room > 0:

@@ -6,14 +6,14 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ctxlab.formats.counts import dollars
+from ctxlab.formats.charges import known_cost
 from ctxlab.model import Count, StatedTotal, Usage
+from ctxlab.providers import HOUR
 from ctxlab.wire.openai.usage import inclusive_usage
 
 NANO_CREDITS_PER_DOLLAR = 1e11
 """Charges are in billionths of an AI credit, and a credit is a cent."""
 RATED = ("input", "cache_write", "cache_read", "output")
-HOUR = 3600
 
 READ_TYPES = frozenset(
     {
@@ -78,14 +78,14 @@ class CallUsage(Struct, rename="camel"):
         return replace(usage, cache_write_1h=written if is_long_lived else 0) if usage.prompt else None
 
     def rates(self) -> dict[str, float]:
-        per_million = {
-            detail.token_type: dollars(
+        rates = {
+            detail.token_type: known_cost(
                 detail.cost_per_batch * 1e6 / NANO_CREDITS_PER_DOLLAR / detail.batch_size
             )
             for detail in self.details
             if detail.token_type in RATED and detail.batch_size
         }
-        return {name: rate for name, rate in per_million.items() if rate}
+        return {name: rate for name, rate in rates.items() if rate}
 
 
 class ModelMetrics(Struct, rename="camel"):
@@ -181,4 +181,4 @@ def stated_totals(events: Iterable[CopilotEvent]) -> tuple[StatedTotal, ...]:
 
 
 def _cost(nano_credits: float | None) -> float | None:
-    return dollars((nano_credits or 0) / NANO_CREDITS_PER_DOLLAR)
+    return known_cost((nano_credits or 0) / NANO_CREDITS_PER_DOLLAR)

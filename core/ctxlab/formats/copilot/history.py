@@ -4,9 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec.structs import replace
-
-from ctxlab.builder import ThreadBuilder
+from ctxlab.builder import ThreadBuilder, add_side_calls
 from ctxlab.formats.copilot.events import CallUsage, CopilotEvent, CopilotOutcome, Data
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind, SideCall
@@ -95,10 +93,11 @@ class CopilotHistory:
 
     def _bill_unclaimed(self) -> None:
         """Puts calls that left no reply, such as an attempt that was retried, on the last turn's bill."""
-        if self._bills and (turns := self.builder.turns):
+        if self._bills and self.builder.turns:
             usages = ((bill.model or self._model, bill.normalised()) for bill in self._bills)
-            calls = tuple(SideCall("other", model, usage) for model, usage in usages if usage)
-            turns[-1], self._bills = replace(turns[-1], side_calls=turns[-1].side_calls + calls), []
+            calls = [SideCall("other", model, usage) for model, usage in usages if usage]
+            add_side_calls(self.builder, calls)
+            self._bills = []
 
     def _compact(self, event: CopilotEvent) -> None:
         """Applies a compaction. Messages that came while the summary was being written stay."""

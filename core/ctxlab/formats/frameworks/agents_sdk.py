@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxlab.builder import Mark, ThreadBuilder
+from ctxlab.formats.charges import grand_total
 from ctxlab.formats.copies import merged
 from ctxlab.formats.frameworks.entries import session_name, usage_in
 from ctxlab.formats.frameworks.gaps import gaps_in
@@ -19,7 +20,7 @@ from ctxlab.formats.source import Source
 from ctxlab.formats.sqlite import DatabaseReader, Schema
 from ctxlab.json_text import decoded, fingerprint
 from ctxlab.labels import labels_from
-from ctxlab.model import Block, Session, StatedTotal, Usage
+from ctxlab.model import Block, Session, Usage
 from ctxlab.wire.blocks import as_text, moment
 from ctxlab.wire.openai.content import is_output, message_blocks
 from ctxlab.wire.parsing import mapping
@@ -91,7 +92,7 @@ class AgentsSdk(DatabaseReader):
         is_summarised = any(block.kind == "summary" for block in builder.blocks)
         thread = builder.build("main", total_usage=total if is_whole else None, starts_midway=is_summarised)
         labels = labels_from(session_id=ordered[0].session if ordered else None)
-        stated = (StatedTotal("", total),) if total else ()
+        stated = grand_total(total)
         return Session(session_id, self.name, (thread,), stated=stated, labels=labels, gaps=gaps_in([thread]))
 
 

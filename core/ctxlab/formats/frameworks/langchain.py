@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ctxlab.builder import ThreadBuilder
+from ctxlab.formats.copies import merged
 from ctxlab.formats.frameworks.entries import append, has_usage, since_summary
 from ctxlab.formats.frameworks.gaps import gaps_in
 from ctxlab.formats.frameworks.langchain_messages import entry_of, is_message, message_of, user_metadata
 from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
-from ctxlab.formats.report import Place, Report
+from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.labels import labels_from
 from ctxlab.model import Session
@@ -35,11 +36,11 @@ class LangChain(Reader):
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         entries, labels = [], {}
-        for line, record in sources[0].records(dict[str, Any], report):
+        for place, record in merged(sources[:1], dict[str, Any], report):
             if "labels" in record:
                 labels = record["labels"]
             else:
-                entries.append(entry_of(record, Place(sources[0].path, line, report)))
+                entries.append(entry_of(record, place))
         builder, is_billed = ThreadBuilder(), has_usage(entries)
         for entry in since_summary(entries):
             append(builder, entry, is_billed)

@@ -14,10 +14,10 @@ from ctxlab.formats.frameworks.langchain_messages import (
     user_metadata,
 )
 from ctxlab.formats.report import Place
+from ctxlab.formats.traces.naming import score_labels
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import TraceSpan, safe_attributes
 from ctxlab.formats.traces.usage_attributes import usage_attributes
-from ctxlab.labels import SCORE
 from ctxlab.wire.blocks import seconds_of
 from ctxlab.wire.parsing import field, listed, mapping
 from ctxlab.wire.types import Json
@@ -98,9 +98,9 @@ def _documents(run: Run) -> list[Any]:
 
 
 def _scores(run: Run) -> Json:
-    """Returns the mean of each kind of feedback. If there is only one, it is the session's score too."""
+    """Returns the mean of each kind of feedback."""
     means = {f"feedback.{key}": field(stats, "avg") for key, stats in (run.feedback_stats or {}).items()}
-    return means | ({SCORE: next(iter(means.values()))} if len(means) == 1 else {})
+    return score_labels(means)
 
 
 def _call(run: Run, metadata: Json, place: Place) -> Json:
@@ -118,10 +118,7 @@ def _call(run: Run, metadata: Json, place: Place) -> Json:
             stated["output.value"] = [chat_message(reply)]
     counts = (counts_of(reply), outputs.get("usage_metadata"), metadata.get("usage_metadata"), _counts(run))
     if usage := next(filter(None, (usage_in(each, place) for each in counts)), None):
-        stated |= {
-            **usage_attributes(usage),
-            "gen_ai.usage.cost": run.total_cost,
-        }
+        stated |= usage_attributes(usage) | {"gen_ai.usage.cost": run.total_cost}
     return stated | {
         "gen_ai.input.messages": inputs.get("prompts"),
         "gen_ai.tool.definitions": settings.get("tools") or inputs.get("tools"),

@@ -8,9 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxlab.builder import ThreadBuilder
-from ctxlab.formats.charges import Charge, stated_totals
+from ctxlab.formats.charges import Charge, known_cost, stated_totals
 from ctxlab.formats.copies import merged
-from ctxlab.formats.counts import dollars
 from ctxlab.formats.frameworks.entries import Entry, append, has_usage, session_name, since_summary, usage_in
 from ctxlab.formats.frameworks.gaps import gaps_in
 from ctxlab.formats.privacy import without_secrets
@@ -110,7 +109,7 @@ class PydanticAi(Reader):
         metadata = {key: value for message, _ in main for key, value in mapping(message.metadata).items()}
         labels = labels_from(metadata, conversation_id=main[0][0].conversation_id if main else None)
         charges = (
-            Charge(entry.call["model"], entry.call["usage"], dollars(field(message.usage, "cost")) or 0)
+            Charge(entry.call["model"], entry.call["usage"], known_cost(field(message.usage, "cost")) or 0)
             for message, entry in messages
             if entry.call and entry.call["usage"]
         )

@@ -8,9 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from ctxlab.builder import main_first
+from ctxlab.formats.charges import known_cost
 from ctxlab.formats.conversations import threads_of
 from ctxlab.formats.copies import document
-from ctxlab.formats.counts import dollars
 from ctxlab.formats.inspect.calls import calls_of, usage_of
 from ctxlab.formats.inspect.samples import InspectEvent, Sample, storable
 from ctxlab.formats.reader import Reader
@@ -89,5 +89,5 @@ def _stated(sample: Sample, events: Sequence[InspectEvent]) -> Iterator[StatedTo
     for model, counts in sample.model_usage.items():
         with suppress(msgspec.ValidationError):
             yield StatedTotal(
-                answered.get(model) or model, usage_of(counts), dollars(counts.get("total_cost"))
+                answered.get(model) or model, usage_of(counts), known_cost(counts.get("total_cost"))
             )

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ctxlab.formats.opencode.messages import (
+    TEXT_FILES,
     MessageInfo,
     OpenCodeFile,
     OpenCodeMessage,
@@ -136,7 +137,7 @@ def _context(flat: Flat, place: Place, label: str) -> list[Block]:
 
 
 def _attached(file: Attachment) -> list[Block]:
-    if file.mime in ("text/plain", "application/x-directory"):
+    if file.mime in TEXT_FILES:
         return text_blocks("injected", file.data.decode(errors="replace"))
     return [inline_image(file.mime, b64encode(file.data).decode()) if file.data else image(file.uri)]
 

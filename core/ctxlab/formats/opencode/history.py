@@ -6,7 +6,7 @@ from typing import Any
 
 from ctxlab.builder import Mark, ThreadBuilder
 from ctxlab.formats.charges import Charge
-from ctxlab.formats.opencode.messages import OpenCodeMessage, OpenCodePart, OpenCodeTokens
+from ctxlab.formats.opencode.messages import TEXT_FILES, OpenCodeMessage, OpenCodePart, OpenCodeTokens
 from ctxlab.formats.opencode.snapshots import START, SnapshotEntry
 from ctxlab.formats.report import Report
 from ctxlab.json_text import fingerprint
@@ -149,7 +149,7 @@ class OpenCodeHistory:
             case "tool":
                 return [tool_call(part.tool, part.state.input, part.call_id)]
             case "file":  # Text files and folders are sent as the synthetic text beside them.
-                return [] if part.mime in ("text/plain", "application/x-directory") else [image(part.url)]
+                return [] if part.mime in TEXT_FILES else [image(part.url)]
             case other if other not in NOT_CONTEXT:
                 self._report.unknown(other)
         return []

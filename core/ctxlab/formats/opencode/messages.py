@@ -7,6 +7,9 @@ from msgspec.structs import replace
 
 from ctxlab.model import Block, Count, Dollars, Usage
 
+TEXT_FILES = ("text/plain", "application/x-directory")
+"""The types of attachment that are sent as text."""
+
 
 class OpenCodeCache(Struct):
     read: Count = 0

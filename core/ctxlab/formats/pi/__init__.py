@@ -15,6 +15,7 @@ from ctxlab.formats.report import Report
 from ctxlab.formats.source import Source
 from ctxlab.model import Session
 from ctxlab.wire.blocks import as_text
+from ctxlab.wire.parsing import field
 
 
 class Pi(Reader):
@@ -47,7 +48,7 @@ class Pi(Reader):
 
 
 def _is_header(value: Any) -> bool:
-    return isinstance(value, dict) and value.get("type") == "session" and {"id", "cwd"} <= value.keys()
+    return field(value, "type") == "session" and {"id", "cwd"} <= value.keys()
 
 
 def _is_reply(entry: dict[str, Any]) -> bool:
@@ -63,7 +64,7 @@ def _is_foreign_reply(entry: dict[str, Any]) -> bool:
         case {"role": "assistant", "usage": dict(usage)} if usage:
             return "input" not in usage
         case {"role": "assistant", "content": list(parts)}:
-            return any(isinstance(part, dict) and part.get("type") == "tool_use" for part in parts)
+            return any(field(part, "type") == "tool_use" for part in parts)
     return False
 
 

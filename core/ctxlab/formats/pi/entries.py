@@ -10,6 +10,8 @@ from ctxlab.formats.report import Report
 from ctxlab.model import Block, Count, Kind, Usage
 from ctxlab.wire.blocks import inline_image, text_blocks, tool_call, tool_result
 from ctxlab.wire.harness import attributed, shell_command
+from ctxlab.wire.openai.usage import dollars
+from ctxlab.wire.parsing import mapping
 
 
 class PiTokens(Struct, rename="camel"):
@@ -38,9 +40,8 @@ class PiTokens(Struct, rename="camel"):
         )
 
     def _dollars(self, key: str) -> float:
-        """Returns a part of the cost, or 0 if it is not a positive number: routers list a price of -1."""
-        dollars = self.cost.get(key) if isinstance(self.cost, dict) else None
-        return dollars if isinstance(dollars, int | float) and dollars > 0 else 0
+        """Returns a part of the cost, or 0 if it is not plausible: routers list a price of -1."""
+        return dollars(mapping(self.cost).get(key)) or 0
 
 
 class PiPart(Struct, rename="camel"):

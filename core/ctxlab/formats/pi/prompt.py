@@ -8,6 +8,7 @@ from ctxlab.formats.pi.entries import PiMessage, PiTool, content_blocks
 from ctxlab.model import Block
 from ctxlab.wire.blocks import as_text
 from ctxlab.wire.harness import with_notes
+from ctxlab.wire.parsing import listed, mapping
 
 INSTRUCTION_FILE = re.compile(r'<project_instructions path="([^"\n]*)">')
 
@@ -39,8 +40,7 @@ class Prompt:
 
 
 def _schema(tool: PiTool) -> str:
-    sampling = tool.constrained_sampling
-    is_strict = isinstance(sampling, dict) and sampling.get("type") == "json_schema"
+    is_strict = mapping(tool.constrained_sampling).get("type") == "json_schema"
     parameters = _strict(tool.parameters) if is_strict else tool.parameters
     return as_text({"name": tool.name, "description": tool.description, "parameters": parameters})
 
@@ -49,7 +49,7 @@ def _strict(schema: Any) -> Any:
     """A schema as strict sampling sends it: all properties are required, and optional ones may be null."""
     match schema:
         case {"properties": dict(properties)}:
-            required = schema["required"] if isinstance(schema.get("required"), list) else []
+            required = listed(schema.get("required"))
             nullable = {
                 name: _strict(inner) if name in required else {"anyOf": [_strict(inner), {"type": "null"}]}
                 for name, inner in properties.items()

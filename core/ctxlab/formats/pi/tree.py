@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.builder import Mark, ThreadBuilder
+from ctxlab.builder import Mark, ThreadBuilder, add_side_calls
 from ctxlab.formats.charges import Charge
 from ctxlab.formats.pi.entries import PiEntry, PiMessage, PiTokens, content_blocks, message_blocks
 from ctxlab.formats.pi.prompt import Prompt
@@ -188,8 +188,8 @@ class Tree:
             self._bill_side_calls()
 
     def _bill_side_calls(self) -> None:
-        if self._side_calls and (turns := self.builder.turns):
-            turns[-1] = replace(turns[-1], side_calls=(*turns[-1].side_calls, *self._side_calls))
+        if self._side_calls and self.builder.turns:
+            add_side_calls(self.builder, self._side_calls)
             self._side_calls = []
 
     def _is_copied(self, entry: PiEntry) -> bool:

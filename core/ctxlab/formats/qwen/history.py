@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxlab.builder import Mark, ThreadBuilder
+from ctxlab.builder import Mark, ThreadBuilder, add_side_calls
 from ctxlab.formats.qwen.entries import QwenContent, QwenEntry, Response
 from ctxlab.json_text import fingerprint
 from ctxlab.model import Block, Kind, SideCall, Usage
@@ -41,8 +41,8 @@ class QwenHistory:
     def __init__(self, entries: Iterable[QwenEntry], telemetry: Telemetry) -> None:
         self.builder = ThreadBuilder()
         self._telemetry = telemetry
-        self._side_calls: list[tuple[bool, SideCall]] = []
-        """Each with whether it was copied from the session that this one forked."""
+        self._side_calls: dict[bool, list[SideCall]] = defaultdict(list)
+        """By whether they were copied from the session that this one forked."""
         self._last_input: Any = None
         marks: dict[str | None, Mark] = {None: Mark()}
         for entry, last_uuid in _joined(entries):
@@ -79,15 +79,12 @@ class QwenHistory:
             facts = _identity(entry) | {"time": entry.timestamp, "usage": usage, "model": model}
             self.builder.summarise(self.builder.messages(), summary, **facts)
         else:
-            self._side_calls.append((bool(entry.forked_from), SideCall("other", model, usage)))
+            self._side_calls[bool(entry.forked_from)].append(SideCall("other", model, usage))
 
     def _attach_side_calls(self) -> None:
         """Bills waiting side calls with the last turn, but never a fork's own with a copied turn."""
-        if self._side_calls and (turns := self.builder.turns):
-            turn = turns[-1]
-            due = tuple(call for copied, call in self._side_calls if copied == turn.copied)
-            self._side_calls = [(copied, call) for copied, call in self._side_calls if copied != turn.copied]
-            turns[-1] = replace(turn, side_calls=turn.side_calls + due)
+        if self._side_calls and self.builder.turns:
+            add_side_calls(self.builder, self._side_calls.pop(self.builder.turns[-1].copied, ()))
 
     def _compress(self, history: Sequence[QwenContent]) -> None:
         """Replaces the history with the record's. It is a compaction only if it has a new summary."""

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ctxlab.formats.counts import dollars, meaning_of, usage_from
+from ctxlab.formats.charges import known_cost, per_million
+from ctxlab.formats.counts import meaning_of, usage_from
 from ctxlab.formats.traces.spans import TraceSpan
 from ctxlab.json_text import decoded
 from ctxlab.model import StatedTotal, Usage
@@ -31,13 +32,7 @@ RATES = "ctxlab.rates"
 
 def counts_of(span: TraceSpan) -> dict[str, Any]:
     """The attributes that count tokens, without their vocabulary's prefix."""
-    return {
-        name.removeprefix(prefix): _count(value)
-        for name, value in span.attributes.items()
-        if name.startswith(USAGE_PREFIXES)
-        for prefix in USAGE_PREFIXES
-        if name.startswith(prefix)
-    }
+    return {name: _count(value) for name, value in span.prefixed(*USAGE_PREFIXES).items()}
 
 
 def _count(value: Any) -> Any:
@@ -77,8 +72,8 @@ def service_tier(span: TraceSpan) -> str:
 
 def stated_total(span: TraceSpan, usage: Usage | None) -> StatedTotal | None:
     """Returns the cost that a call states, with its usage and rates, or None if it states none."""
-    halves = (dollars(span.first(*names)) or 0 for names in COST_HALVES)
-    if not (cost := dollars(span.first(*COSTS)) or sum(halves)):
+    halves = (known_cost(span.first(*names)) or 0 for names in COST_HALVES)
+    if not (cost := known_cost(span.first(*COSTS)) or sum(halves)):
         return None
     # Rates are those of the standard tier, to which another tier's factor is applied.
     return StatedTotal(
@@ -89,16 +84,12 @@ def stated_total(span: TraceSpan, usage: Usage | None) -> StatedTotal | None:
 def _rates(span: TraceSpan, usage: Usage) -> dict[str, float]:
     """Dollars per million tokens, for the parts whose cost is stated apart."""
     if isinstance(stated := span.first(RATES), dict):
-        return {field: rate for field in Usage.__struct_fields__ if (rate := dollars(stated.get(field)))}
-    costs = {field: dollars(span.first(*names)) for field, names in COST_PARTS.items()}
+        return {field: rate for field in Usage.__struct_fields__ if (rate := known_cost(stated.get(field)))}
+    costs = {field: known_cost(span.first(*names)) for field, names in COST_PARTS.items()}
     if usage.input == usage.prompt:
-        costs["input"] = costs["input"] or dollars(span.first(*COST_HALVES[0]))
+        costs["input"] = costs["input"] or known_cost(span.first(*COST_HALVES[0]))
     if usage.cache_write_1h:  # Two prices in one sum.
         del costs["cache_write"]
     return {
         field: rate for field, cost in costs.items() if (rate := per_million(cost, getattr(usage, field)))
     }
-
-
-def per_million(cost: float | None, tokens: int | None) -> float | None:
-    return dollars(round(cost / tokens * 1e6, 6)) if cost and tokens else None

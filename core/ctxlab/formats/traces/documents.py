@@ -10,6 +10,7 @@ from ctxlab.formats.traces.spans import TraceSpan
 from ctxlab.json_text import decoded
 from ctxlab.model import Block
 from ctxlab.wire.blocks import as_text
+from ctxlab.wire.parsing import listed, mapping
 
 # A shorter text can turn up in a prompt by chance.
 MIN_LENGTH = 16
@@ -24,10 +25,10 @@ class RetrievedDocuments:
 
     def take(self, span: TraceSpan) -> None:
         """Notes a span's documents. The last span to score one, such as a reranker, decides its score."""
-        listed = defaultdict(list)
+        by_text = defaultdict(list)
         for chunk in _chunks(span):
-            listed[chunk.text].append(chunk)
-        for text, chunks in listed.items():
+            by_text[chunk.text].append(chunk)
+        for text, chunks in by_text.items():
             known = self._by_text.get(text)
             if not known or chunks[0].score is not None:
                 source = known[0].source if known else ""
@@ -78,7 +79,7 @@ def _chunks(span: TraceSpan) -> list[Block]:
     if isinstance(stated, dict):
         stated = stated.get("documents")
     documents = span.indexed("reranker.output_documents") or span.indexed("retrieval.documents") or stated
-    chunks = [document_chunk(document) for document in documents] if isinstance(documents, list) else []
+    chunks = [document_chunk(document) for document in listed(documents)]
     scores = [chunk.score for chunk in chunks if chunk.score is not None]
     # Hits come best first, so scores that rise are distances. Chroma's always are.
     rising = all(a <= b for a, b in pairwise(scores)) and len(set(scores)) > 1
@@ -98,9 +99,9 @@ def document_chunk(document: Any) -> Block:
     if not isinstance(document, dict):
         return Block("chunk", as_text(document).strip())
     fields = {name.removeprefix("document."): value for name, value in document.items()}
-    metadata = decoded(fields.get("metadata"))
-    source = metadata.get("source") or metadata.get("file_name") if isinstance(metadata, dict) else None
+    metadata = mapping(decoded(fields.get("metadata")))
+    source = metadata.get("source") or metadata.get("file_name")
     text = as_text(fields.get("content") or fields.get("page_content") or fields.get("text")).strip()
-    score = fields.get("score", metadata.get("score") if isinstance(metadata, dict) else None)
+    score = fields.get("score", metadata.get("score"))
     score = float(score) if isinstance(score, int | float) and abs(score) < 1e30 else None
     return Block("chunk", text, source=as_text(source or fields.get("id")), score=score)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ctxlab.formats.traces.spans import TraceSpan
 from ctxlab.json_text import decoded, fingerprint
-from ctxlab.labels import TAGS, labels_from
+from ctxlab.labels import SCORE, TAGS, TRACE, labels_from
 from ctxlab.wire.parsing import mapping
 
 UNIQUE_ID_LENGTH = 16
@@ -41,7 +41,7 @@ def session_name(trace: Sequence[TraceSpan]) -> str:
     if span := next(filter(conversation_of, ordered), None):
         name, scope = conversation_of(span), (span.text("service.name"), span.text(*RELEASE))
         is_unique = len(name) >= UNIQUE_ID_LENGTH
-        return name if is_unique else f"{name}-{fingerprint(scope, _prefixed(span, LABEL))[:8]}"
+        return name if is_unique else f"{name}-{fingerprint(scope, span.prefixed(LABEL))[:8]}"
     if len(trace[0].trace) >= UNIQUE_ID_LENGTH:
         return trace[0].trace
     return fingerprint(min(trace, key=lambda span: span.start))
@@ -53,22 +53,17 @@ def labels_of(spans: Sequence[TraceSpan], root: TraceSpan) -> dict[str, str]:
     known: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
     for span in reversed(spans):
-        given |= _prefixed(span, LABEL)
+        given |= span.prefixed(LABEL)
         known |= {key: decoded(value) for key, names in KNOWN_LABELS.items() if (value := span.first(*names))}
-        metadata |= mapping(span.first("metadata")) | _prefixed(span, *METADATA_PREFIXES)
+        metadata |= mapping(span.first("metadata")) | span.prefixed(*METADATA_PREFIXES)
     own = {key: value for key, value in sorted(metadata.items()) if not BOOKKEEPING.match(key)}
     if "user_id" in own:
         known.setdefault("user", own.pop("user_id"))
     if "release" in own:  # set for this run, and so ahead of the service's version
         known.pop("release", None)
-    return labels_from(own, **{"trace": root.name} | known | given)
+    return labels_from(own, **{TRACE: root.name} | known | given)
 
 
-def _prefixed(span: TraceSpan, *prefixes: str) -> dict[str, Any]:
-    return {
-        name.removeprefix(prefix): value
-        for name, value in span.attributes.items()
-        if name.startswith(prefixes)
-        for prefix in prefixes
-        if name.startswith(prefix)
-    }
+def score_labels(scores: dict[str, Any]) -> dict[str, Any]:
+    """Returns a trace's scores by name. An only score is the session's `score` too."""
+    return scores | ({SCORE: next(iter(scores.values()))} if len(scores) == 1 else {})

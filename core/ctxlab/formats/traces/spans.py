@@ -49,6 +49,16 @@ class TraceSpan(Struct, omit_defaults=True):
     def text(self, *names: str) -> str:
         return as_text(self.first(*names))
 
+    def prefixed(self, *prefixes: str) -> dict[str, Any]:
+        """Returns the attributes whose names begin with one of the prefixes, named without it."""
+        return {
+            name.removeprefix(prefix): value
+            for name, value in self.attributes.items()
+            if name.startswith(prefixes)
+            for prefix in prefixes
+            if name.startswith(prefix)
+        }
+
     def indexed(self, prefix: str) -> list[dict[str, Any]]:
         return indexed(self.attributes, prefix)
 
