@@ -110,6 +110,9 @@ def test_importing_a_grown_folder_under_a_new_label_leaves_the_earlier_sessions(
     assert "Left an earlier --label on 4 sessions" in run("import", logs, "--label", "release=after")[2]
     releases = {key: labels["release"] for key, labels in listed(run).items()}
     assert releases == dict.fromkeys("abcd", "before") | {"e": "after"}
+    run("label", "a", "--remove", "release")
+    run("import", logs / "a.jsonl", "--label", "release=again")
+    assert listed(run)["a"]["release"] == "again"
 
 
 def test_delete_takes_filters_and_the_labels_go_too(run, logs):

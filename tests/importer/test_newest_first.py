@@ -47,6 +47,20 @@ def test_the_newest_session_can_be_opened_before_an_older_one_is_stored(large, t
     assert not is_importing(tmp_path / "db")
 
 
+def test_an_interrupted_import_has_labelled_what_it_stored(large, store, tmp_path):
+    for name in "ab":
+        Log(name).talk(100).save(tmp_path / f"{name}.jsonl")
+    age(tmp_path, "a.jsonl", "b.jsonl")
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        import_logs(store, [tmp_path], on_first=interrupt, labels={"release": "1"})
+    assert import_logs(store, [tmp_path], labels={"release": "2"}).labelled_before == {"b"}
+    assert [store.load(name).labels["release"] for name in "ab"] == ["2", "1"]
+
+
 def test_a_small_import_is_one_transaction(store, tmp_path):
     for name in "ab":
         Log(name).talk(100).save(tmp_path / f"{name}.jsonl")

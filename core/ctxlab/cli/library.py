@@ -56,10 +56,9 @@ def import_(
     gc.set_threshold(200_000)  # loading modules and rows makes many objects and few cycles
     given = parse_labels(labels)
     with _processes(db, paths) as processes:
-        imported = run_import(store := open_store(db), paths, processes)
+        imported = run_import(store := open_store(db), paths, processes, given)
     # Not before, since the workers should not wait for DuckDB to load.
     from ctxlab.importer.assuming import assume_model, sessions_without_model
-    from ctxlab.store.labels import add_labels
 
     if model := model.strip():
         assume_model(store, imported, model)
@@ -67,7 +66,7 @@ def import_(
             tell(f"{model} is unpriced. `ctxlab price MODEL --input N --output N` sets a model's prices.")
     elif unnamed := sessions_without_model(store, imported.session_ids):
         tell(f"No model is named in {counted(unnamed, 'session')}. For costs, import again with --model M.")
-    if kept := add_labels(store, imported.session_ids, given):
+    if kept := imported.labelled_before:
         tell(f"Left an earlier --label on {counted(len(kept), 'session')}. `ctxlab label` changes it.")
     tell_if_outdated(store)
     found, changed = len(imported.session_ids), len(imported.changed)

@@ -1,7 +1,7 @@
 """Options that commands share, and what they stand for."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -105,11 +105,16 @@ def _exists(log: str) -> bool:
     return os.path.exists(os.path.expanduser(log))  # noqa: PTH110, PTH111 (these never raise)
 
 
-def run_import(store: "Store", paths: Sequence[Path], processes: "bool | Executor" = True) -> "Imported":
+def run_import(
+    store: "Store",
+    paths: Sequence[Path],
+    processes: "bool | Executor" = True,
+    labels: Mapping[str, str] | None = None,
+) -> "Imported":
     from ctxlab.importer import import_logs
 
     with stoppable(store, "Importing") as progress:
-        imported = import_logs(store, paths, progress, processes)
+        imported = import_logs(store, paths, progress, processes, labels=labels)
     tell_problems(imported.report)
     return imported
 

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from ctxlab.formats.report import Report
 from ctxlab.importer.importer import Imported
 from ctxlab.labels import ASSUMED_MODEL
-from ctxlab.store.store import IN_LIST, Store
+from ctxlab.store.rows import IN_LIST
+from ctxlab.store.store import Store
 
 LACKING = f"""
 SELECT id FROM sessions WHERE id {IN_LIST}

@@ -1,7 +1,7 @@
 """Reads and saves in batches. Each is one transaction, so a session is listed whole or not at all."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -49,6 +49,7 @@ def read_files(
     progress: Progress,
     processes: bool | Executor,
     on_first: Callable[[], object] = lambda: None,
+    labels: Mapping[str, str] | None = None,
 ) -> list[str]:
     """Stores the files' sessions, newest first, and returns the ids of those that changed."""
     is_large, queue = is_large_import(unread), deque(newest_first(unread))
@@ -57,7 +58,7 @@ def read_files(
     )
     with store.database.importing() if is_large else nullcontext(), workers as pool:
         total = sum(file.likely_size for file in queue)
-        run = _BatchImporter(store, files, Fragments(store), pool, progress, total)
+        run = _BatchImporter(store, files, Fragments(store), pool, progress, labels, total)
         batches, waiting = run.batches(queue, FIRST_BATCH_BYTES if is_large else BATCH_BYTES), _Batch()
         if is_large:  # the user is waiting for something to open, so nothing goes ahead of this batch
             run.start(first := next(batches))
@@ -116,10 +117,15 @@ def _kept(results: Results) -> dict[str, StoredSources]:
 
 
 def _save(
-    store: Store, results: Results, wholes: dict[str, str], files: Sequence[SeenFile] = ()
+    store: Store,
+    results: Results,
+    wholes: dict[str, str],
+    files: Sequence[SeenFile] = (),
+    labels: Mapping[str, str] | None = None,
 ) -> list[str]:
+    """Stores the sessions, except the fragments in `wholes`, and returns the ids of those that changed."""
     tables = {key: result.tables for key, result in results.items() if result.tables and key not in wholes}
-    store.save(tables, files, wholes)
+    store.save(tables, files, wholes, labels)
     return [session_id for session_id in _kept(results) if session_id not in wholes]
 
 
@@ -130,6 +136,7 @@ class _BatchImporter:
     fragments: Fragments
     pool: Executor
     progress: Progress
+    labels: Mapping[str, str] | None
     total_bytes: int
     done_bytes: float = 0
     changed: list[str] = field(default_factory=list)
@@ -197,7 +204,7 @@ class _BatchImporter:
         wholes = self.fragments.wholes(built, self._as_formerly_stored(batch, built))
         for file, found in batch.splits:
             wholes = dict(self._renamed(file, found, results, wholes)) | wholes
-        self.changed += _save(self.store, results, wholes, on_disk)
+        self.changed += _save(self.store, results, wholes, on_disk, self.labels)
         self.files.wholes |= wholes
 
     def _seen(self, file: LogFile, found: SplitFile, results: Results, problems: Problems) -> SeenFile:

@@ -1,6 +1,6 @@
 """Imports, refreshes and rebuilds sessions."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +23,8 @@ class Imported:
     """Every session that the files hold, stored now or before."""
     changed: list[str] = field(default_factory=list)
     report: Report = field(default_factory=Report)
+    labelled_before: set[str] = field(default_factory=set)
+    """The sessions that kept an earlier value in place of one of the import's labels."""
 
 
 def import_logs(
@@ -31,11 +33,14 @@ def import_logs(
     progress: Progress = lambda _: None,
     processes: bool | Executor = False,
     on_first: Callable[[], object] = lambda: None,
+    labels: Mapping[str, str] | None = None,
 ) -> Imported:
     """Imports files, folders and uploads, newest first. `progress` gets the share of the bytes that is done.
 
     A large import calls `on_first` once its first sessions are stored. With `processes`, it runs in worker
     processes: new ones, or those of a `head_start`. Threads can share only the tokenising.
+
+    A session is stored together with its `labels`, so that it has them even if the import is interrupted.
     """
     files, logs, changed = FileTracker(store), list(logs), []
     on_disk = find_files((log for log in logs if isinstance(log, Path)), files.report)
@@ -44,7 +49,7 @@ def import_logs(
         from ctxlab.importer.batches import read_files  # loads the pool of workers
 
         with store.database.exclusive():
-            changed = read_files(store, files, unread, progress, processes, on_first)
+            changed = read_files(store, files, unread, progress, processes, on_first, labels)
     progress(1.0)
     unbuilt, report = store.unbuilt(), files.report
     files.seen.sort(key=lambda file: files.met[file.path])
@@ -58,7 +63,12 @@ def import_logs(
         for folder in (log for log in logs if isinstance(log, Path)):
             report.skip(printable(folder), "no log was found in it")
     report.problems = list(dict.fromkeys(report.problems))
-    return Imported(list(ids), [key for key in dict.fromkeys(changed) if key not in files.wholes], report)
+    imported = Imported(list(ids), [key for key in dict.fromkeys(changed) if key not in files.wholes], report)
+    if labels:  # the sessions that did not change get them too
+        from ctxlab.store.labels import add_labels
+
+        imported.labelled_before = add_labels(store, ids, labels)
+    return imported
 
 
 def refresh(store: "Store", session_id: str) -> list[str]:

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ctxlab.labels import ARM
-from ctxlab.store.store import IN_LIST, Store
+from ctxlab.store.rows import IN_LIST
+from ctxlab.store.store import Store
 
 ADAPTERS = ("langchain", "pydantic-ai", "openai-agents")
 """The agents that the adapters' recordings name. They draw arms as the proxy does."""

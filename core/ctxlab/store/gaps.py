@@ -5,7 +5,8 @@ from collections.abc import Collection
 import msgspec
 
 from ctxlab.model import Gap
-from ctxlab.store.store import IN_LIST, Store
+from ctxlab.store.rows import IN_LIST
+from ctxlab.store.store import Store
 
 
 def gaps_of(store: Store, session_ids: Collection[str]) -> dict[str, tuple[Gap, ...]]:

@@ -11,8 +11,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from ctxlab.errors import CtxlabError
 from ctxlab.store.database import Connection
-from ctxlab.store.rows import rows_of
-from ctxlab.store.store import IN_LIST, Store
+from ctxlab.store.rows import IN_LIST, rows_of
+from ctxlab.store.store import Store
 from ctxlab.text import encodable
 
 Status = Literal["running", "finished", "stopped", "failed", "interrupted"]

@@ -17,8 +17,8 @@ from ctxlab.store.database import Connection
 from ctxlab.store.gaps import decoded_gaps
 from ctxlab.store.owners import RECORDED_CALLS
 from ctxlab.store.pricing import BILLED_MODEL, USAGE, create_priced_views
-from ctxlab.store.rows import decoded_labels, rows_of
-from ctxlab.store.store import IN_LIST, Store
+from ctxlab.store.rows import IN_LIST, decoded_labels, rows_of
+from ctxlab.store.store import Store
 
 SUMMARIES = f"""
 WITH totals AS (

@@ -1,7 +1,7 @@
 """Inserts rows into tables, and builds a session from its rows."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC
 from typing import Any
 
@@ -14,6 +14,7 @@ from ctxlab.store.database import Connection
 Row = dict[str, Any]
 Columns = Mapping[str, Sequence[Any]]
 
+IN_LIST = "IN (SELECT unnest(?::VARCHAR[]))"
 SESSION_TABLES = ("sessions", "threads", "blocks", "turns", "part_runs", "sources")
 USAGE_COLUMNS = [f"{name}_tokens" for name in Usage.__struct_fields__]
 BLOCK_COLUMNS = ", ".join(Block.__struct_encode_fields__[: Block.__struct_fields__.index("position")])
@@ -27,10 +28,23 @@ def rows_of(connection: Connection, query: str, parameters: Any = None) -> list[
 
 
 def insert(connection: Connection, table: str, runs: Sequence[Columns]) -> None:
+    """Appends runs of rows, each given by column. Columns that the table lacks are ignored."""
     names = [column[0] for column in connection.execute(f"SELECT * FROM {table} LIMIT 0").description]
     with connection.appender(table) as appender:
         for run in runs:
             appender.append_rows(zip(*(run[name] for name in names), strict=True))
+
+
+def insert_labels(connection: Connection, session_ids: Collection[str], labels: Mapping[str, str]) -> None:
+    """Gives each session the labels for whose keys the user has given it no value yet."""
+    ids = list(session_ids)
+    for key, value in labels.items():
+        hidden = f"key = ? AND value IS NULL AND session_id {IN_LIST}"
+        connection.execute(f"DELETE FROM user_labels WHERE {hidden}", [key, ids])
+        lacking = f"id {IN_LIST} AND id NOT IN (SELECT session_id FROM user_labels WHERE key = ?)"
+        connection.execute(
+            f"INSERT INTO user_labels SELECT id, ?, ? FROM sessions WHERE {lacking}", [key, value, ids, key]
+        )
 
 
 def session_from_rows(

@@ -20,7 +20,16 @@ from ctxlab.prices.table import Download
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.store.database import Connection, Database
 from ctxlab.store.owners import ASSIGN_OWNERS, RECORDED_CALLS
-from ctxlab.store.rows import BLOCK_COLUMNS, SESSION_TABLES, Columns, insert, rows_of, session_from_rows
+from ctxlab.store.rows import (
+    BLOCK_COLUMNS,
+    IN_LIST,
+    SESSION_TABLES,
+    Columns,
+    insert,
+    insert_labels,
+    rows_of,
+    session_from_rows,
+)
 
 
 @dataclass(frozen=True)
@@ -95,10 +104,12 @@ class Store:
         sessions: Mapping[str, Mapping[str, Sequence[Columns]]],
         files: Sequence[SeenFile] = (),
         superseded: Mapping[str, str] | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> None:
         """Stores sessions in place of those of the same ids, in one transaction.
 
         Each `superseded` session is deleted, and what referred to it passes to the session that it maps to.
+        The sessions get the user's `labels`, except where they have a value from the user already.
         """
         superseded = superseded or {}
         if not sessions and not files and not superseded:
@@ -115,6 +126,7 @@ class Store:
             connection.execute(INSERT_FILES, [msgspec.json.encode(files).decode()])
             if superseded:
                 _redirect(connection, superseded)
+            insert_labels(connection, sessions, labels or {})
 
     def delete(self, session_ids: Collection[str]) -> None:
         """Erases sessions from the file. Calls that they owned pass to the next session that holds them."""
@@ -200,7 +212,6 @@ class Store:
                 )
 
 
-IN_LIST = "IN (SELECT unnest(?::VARCHAR[]))"
 CALLS_OF = f"""
 SELECT call_key FROM turns WHERE call_key != '' AND session_id {IN_LIST}
 UNION ALL SELECT call_key FROM ({RECORDED_CALLS})

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from ctxlab.store.rows import insert
-from ctxlab.store.store import IN_LIST, Store
+from ctxlab.store.rows import IN_LIST, insert
+from ctxlab.store.store import Store
 
 Row = tuple[Any, ...]
 """In the order of the columns of `tuning_scores`."""

@@ -9,8 +9,8 @@ from ctxlab.model import Session
 from ctxlab.ranking.cache import VectorCache, Vectors
 from ctxlab.ranking.models import Model, Vector
 from ctxlab.replay import Replayer
-from ctxlab.store.rows import insert
-from ctxlab.store.store import IN_LIST, Store
+from ctxlab.store.rows import IN_LIST, insert
+from ctxlab.store.store import Store
 
 STORED_AS = np.dtype("<f4")
 OF_MODEL = "FROM vectors WHERE session_id = ? AND model = ?"
