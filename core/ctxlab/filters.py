@@ -53,9 +53,8 @@ class Facet(NamedTuple):
 
     def passes(self, session: Filterable) -> bool:
         escaped = [self.fold(pattern).replace("[", "[[]").replace("?", "[?]") for pattern in self.patterns]
-        return any(
-            fnmatchcase(self.fold(it), pattern) for it in self.values_in(session) for pattern in escaped
-        )
+        values = map(self.fold, self.values_in(session))
+        return any(fnmatchcase(value, pattern) for value in values for pattern in escaped)
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,11 @@ class Filters:
     def apply(self, sessions: Iterable[F]) -> list[F]:
         """Returns the sessions that pass, in the order given."""
         facets = list(self._facets())
-        passed = [it for it in sessions if self._is_in_span(it) and all(facet.passes(it) for facet in facets)]
+        passed = [
+            session
+            for session in filter(self._is_in_span, sessions)
+            if all(facet.passes(session) for facet in facets)
+        ]
         if self.sample is None:
             return passed
         ids = (session.id for session in passed if not session.is_duplicate)
@@ -117,9 +120,10 @@ class Filters:
 
     def _facets(self) -> Iterator[Facet]:
         if self.agents:
-            yield Facet("agent ", list(map(agent_name, self.agents)), lambda it: [it.agent_name], str.lower)
+            names = list(map(agent_name, self.agents))
+            yield Facet("agent ", names, lambda session: [session.agent_name], str.lower)
         if self.models:
-            yield Facet("model ", self.models, lambda it: it.models, str.lower)
+            yield Facet("model ", self.models, lambda session: session.models, str.lower)
         if self.projects:
             yield Facet("project ", self.projects, _folder_names, _without_last_slash)
         for key in dict(self.labels):
@@ -150,7 +154,7 @@ def _commonest(values: Iterable[str]) -> str:
 
 
 def parse_time(text: str, ends_day: bool = False) -> datetime:
-    """Reads a date, an ISO time or an age such as `7d`. A date is its first moment, or else its last."""
+    """Reads a date, an ISO time or an age such as `7d`. With `ends_day`, a date is its last moment."""
     if ago := AGO.fullmatch(text):
         return datetime.now(UTC).replace(tzinfo=None) - timedelta(hours=int(ago[1]) * HOURS[ago[2]])
     try:

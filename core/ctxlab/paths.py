@@ -14,6 +14,11 @@ LOG_PATTERNS = {
 }
 
 
+def expanded(path: str | Path) -> Path:
+    """Expands a leading `~` in a path that the user gave. Unlike `Path.expanduser`, it never raises."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def app_folder() -> Path:
     """Holds `app.py`, the pages and the samples: inside the package in a wheel, else the checkout."""
     package = Path(__file__).resolve().parent
@@ -31,9 +36,7 @@ def experiment_logs() -> list[Path]:
 
 def default_database() -> Path:
     chosen = os.environ.get("CTXLAB_DB")
-    return (
-        Path(chosen).expanduser() if chosen else user_data_path("ctxlab", appauthor=False) / "ctxlab.duckdb"
-    )
+    return expanded(chosen) if chosen else user_data_path("ctxlab", appauthor=False) / "ctxlab.duckdb"
 
 
 def agent_folders() -> dict[str, Path]:
@@ -43,7 +46,7 @@ def agent_folders() -> dict[str, Path]:
     """
 
     def chosen(variable: str, default: str | Path) -> Path:
-        return Path(os.environ.get(variable) or Path.home() / default).expanduser()
+        return expanded(os.environ.get(variable) or Path.home() / default)
 
     codex, pi = chosen("CODEX_HOME", ".codex"), chosen("PI_CODING_AGENT_DIR", ".pi/agent")
     opencode = chosen("XDG_DATA_HOME", ".local/share") / "opencode"

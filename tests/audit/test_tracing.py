@@ -72,7 +72,7 @@ def test_a_block_pays_the_rate_of_its_place_on_each_turn():
 
 
 def test_an_unpriced_model_gives_no_cost():
-    assert {it.cost_usd for it in lifetimes(Script(model="home-made").chat(2).logged())} == {None}
+    assert {it.cost_usd for it in lifetimes(Script(model="home-made").chat(2).logged(), PRICES)} == {None}
 
 
 @st.composite

@@ -38,7 +38,7 @@ def test_block_costs_add_up_to_the_input_bill(audited):
         turns = [it for it in replayer.session.main.turns if not it.inherited]
         bare = {"extra_usage": None, "side_calls": (), "server_tools": ()}
         inputs = [replace(it, usage=replace(it.usage, output=0), **bare) for it in turns]
-        stays = lifetimes(replayer.baseline.threads[0])
+        stays = lifetimes(replayer.baseline.threads[0], replayer.prices)
         assert sum(it.cost_usd for it in stays) == pytest.approx(sum(map(logged_cost, inputs)))
 
 

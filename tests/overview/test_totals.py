@@ -57,7 +57,8 @@ def test_a_result_is_charged_to_its_tool_its_file_or_command_and_its_server():
     script.call("mcp__issue-tracker__find", query="cart", tokens=200).say()
     session = Session("s", project="/work/shop", threads=(script.thread(),))
     found, _ = run_audits(stored(session))
-    stays = lifetimes(Replayer(session).baseline.threads[0])
+    replayer = Replayer(session)
+    stays = lifetimes(replayer.baseline.threads[0], replayer.prices)
     read = sum(stay.cost_usd for stay in stays if stay.entry.block.tool == "read")
     # A call has 20 tokens, and enters the window with its result.
     assert amounts(found, "tool")["Read"] == (3 * 1_020, pytest.approx(read))

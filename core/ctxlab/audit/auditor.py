@@ -36,7 +36,7 @@ def audit(
     `wrong` has the ids of blocks that the user marked as wrong, and `evaluated_at` the longest prompt on
     which they have evaluated the agent.
     """
-    result = _result(replayer, thread_id or replayer.session.main.id)
+    result = _result(replayer, thread_id)
     if usable_window is None:
         usable_window = default_usable_window(result)
     if usable_window < 1:
@@ -70,7 +70,7 @@ def audit(
 
 def cache_rewrites(replayer: Replayer, thread_id: str | None = None) -> tuple[CacheRewrite, ...]:
     """Returns an audit's `cache_rewrites` alone, which is much faster than a whole audit."""
-    result = _result(replayer, thread_id or replayer.session.main.id)
+    result = _result(replayer, thread_id)
     return _rewrites(AuditContext(replayer, result, default_usable_window(result)))
 
 
@@ -85,7 +85,8 @@ def default_usable_window(result: ThreadResult) -> int:
     )
 
 
-def _result(replayer: Replayer, thread_id: str) -> ThreadResult:
+def _result(replayer: Replayer, thread_id: str | None) -> ThreadResult:
+    thread_id = thread_id or replayer.session.main.id
     for result in replayer.baseline.threads:
         if result.thread.id == thread_id:
             return result
@@ -126,6 +127,7 @@ def _with_fix(context: AuditContext, finding: Finding, draft: DraftFinding) -> F
 
 
 def _bill(context: AuditContext) -> str:
+    """Says in one sentence what the thread's cost went on."""
     totals = context.result.totals
     sent = f"{counted(totals.turns, 'turn')} sent {size(totals.prompt_tokens)} prompt tokens"
     if not totals.cost_usd:

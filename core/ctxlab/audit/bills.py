@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 from statistics import median
 from typing import Literal
 
-from ctxlab.model import Missing
 from ctxlab.replay.results import known
 from ctxlab.store.queries import Summary
 from ctxlab.text import counted, money
@@ -42,8 +41,8 @@ class Bill:
             "estimated": sum(session.is_approximate for session in sessions),
             "at assumed prices": sum(map(has_assumed_price, sessions)),
             "partly priced": sum(session.cost_is_partial for session in sessions),
-            "with calls missing": sum(_lacks(session, "usage") for session in sessions),
-            "without cache counts": sum(_lacks(session, "cache") for session in sessions),
+            "with calls missing": sum(session.lacks("usage") for session in sessions),
+            "without cache counts": sum(session.lacks("cache") for session in sessions),
             "unpriced": len(sessions) - len(costs) if costs else 0,
         }
         caveats = [f"{count:,} {caveat}" for caveat, count in counts.items() if count]
@@ -54,7 +53,7 @@ class Bill:
             turns=sum(session.turns for session in sessions),
             prompt_tokens=sum(session.prompt_tokens for session in sessions),
             cache_read_tokens=sum(session.cache_read_tokens for session in sessions),
-            cost_usd=sum(costs) if costs else None,
+            cost_usd=known(session.cost_usd for session in sessions) if costs else None,
             cost_is_partial=bool(
                 counts["partly priced"] or counts["unpriced"] or counts["with calls missing"]
             ),
@@ -99,10 +98,6 @@ def over_time(sessions: Sequence[Summary]) -> tuple[Unit, list[Period]]:
     return unit, [_period(start, groups[start]) for start in sorted(groups)]
 
 
-def _lacks(session: Summary, missing: Missing) -> bool:
-    return any(gap.missing == missing for gap in session.gaps)
-
-
 def _start_of(unit: Unit, time: datetime) -> datetime:
     hour = time.hour if unit == "hour" else 0
     days_in = {"week": time.weekday(), "month": time.day - 1}.get(unit, 0)
@@ -110,7 +105,6 @@ def _start_of(unit: Unit, time: datetime) -> datetime:
 
 
 def _period(start: datetime, sessions: Sequence[Summary]) -> Period:
-    cost = known(session.cost_usd for session in sessions)
-    has_gaps = any(session.cost_usd is None or session.cost_is_partial for session in sessions)
-    tokens = sum(session.prompt_tokens for session in sessions)
-    return Period(start, len(sessions), tokens, cost, has_gaps and cost is not None)
+    bill = Bill.of(sessions)
+    is_partial = bill.cost_is_partial and bill.cost_usd is not None
+    return Period(start, bill.sessions, bill.prompt_tokens, bill.cost_usd, is_partial)

@@ -67,3 +67,8 @@ def compaction_at(threshold: int, keep_recent: int) -> dict[str, object]:
     """Returns a compaction policy with a realistic summary size, scaled down for small windows."""
     summary = min(3_000, max(100, threshold // 20))
     return {"compaction": {"threshold": threshold, "keep_recent": keep_recent, "summary_tokens": summary}}
+
+
+def pinning(texts: list[str]) -> dict[str, object]:
+    """Returns a policy that keeps the blocks with these texts, where they are."""
+    return {"placement": {"pin": texts, "pinned": "as-is", "best_chunk": "as-is"}}

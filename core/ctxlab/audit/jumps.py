@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ctxlab.model import Block, Thread
 
+MAX_JUMPS = 3
 MIN_RATIO = 2
 """A jump is at least this many times the median turn's growth."""
 
@@ -17,8 +18,8 @@ class Jump(NamedTuple):
     """The largest block that entered."""
 
 
-def largest_jumps(thread: Thread, count: int = 3) -> list[Jump]:
-    """Largest first. A first turn is no jump, and a window that grows evenly has none."""
+def largest_jumps(thread: Thread) -> list[Jump]:
+    """Returns the jumps, largest first. A first turn is no jump, and a window that grows evenly has none."""
     growth = {
         turn.number: thread.tokens(turn.entered) - thread.tokens(turn.left)
         for turn in thread.turns
@@ -26,7 +27,7 @@ def largest_jumps(thread: Thread, count: int = 3) -> list[Jump]:
     }
     least = max(1, MIN_RATIO * median(growth.values() or [0]))
     jumps = []
-    for number in sorted(growth, key=lambda number: -growth[number])[:count]:
+    for number in sorted(growth, key=lambda number: -growth[number])[:MAX_JUMPS]:
         if growth[number] >= least:
             turn = thread.turn(number)
             blocks = (thread.blocks[block] for block in turn.entered if block not in turn.left)

@@ -1,6 +1,5 @@
 """Audits many sessions on workers, and saves the results so that only what changes is audited again."""
 
-import hashlib
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
@@ -12,6 +11,7 @@ import msgspec
 
 from ctxlab.audit.results import AuditOptions, SavedAudit, audit_packed, audit_version
 from ctxlab.audit.thresholds import Breach, Thresholds
+from ctxlab.json_text import fingerprint
 from ctxlab.prices import Prices
 from ctxlab.store import Store
 from ctxlab.store.audits import audit_problems, content_hashes, save_audits, saved_audits
@@ -59,8 +59,8 @@ class LibraryAudit:
             # The bill changes when another session takes over some of this one's calls.
             bill = session.turns, session.prompt_tokens, session.cost_usd
             prices_used = [terms(model, day) for model in session.models or [""]]
-            facts = f"{setup} {session.id} {contents.get(session.id)} {bill} {prices_used}"
-            self.fingerprints[session.id] = hashlib.sha256(facts.encode()).hexdigest()[:16]
+            content = contents.get(session.id)
+            self.fingerprints[session.id] = fingerprint(setup, session.id, content, bill, prices_used)
 
     def coverage(self, sessions: Iterable[Summary]) -> Coverage:
         saved, coverage = audit_problems(self.results), Coverage([], [], {})
@@ -130,10 +130,10 @@ class LibraryAudit:
         rows = saved_audits(self.results, [self.fingerprints[session.id] for session in sessions], *fields)
         return {audit.session_id: audit for audit in msgspec.convert(rows, list[SavedAudit])}
 
-    def _terms(self, model: str, day: date | None) -> int:
+    def _terms(self, model: str, day: date | None) -> str:
         """Hashes a model's own prices and window, so that another model's leave its audits alone."""
         terms = self.prices.pricing(model, day), self.prices.limits(model), self.prices.overrides.get(model)
-        return int.from_bytes(hashlib.sha256(repr(terms).encode()).digest()[:8])
+        return fingerprint(repr(terms))
 
     def _submit(self, executor: Executor, session_ids: Sequence[str]) -> Future[list[SavedAudit]]:
         packed = msgspec.msgpack.encode(self.store.load_many(session_ids))

@@ -107,7 +107,7 @@ class Overview:
     @property
     def incomplete(self) -> list[Summary]:
         """The audited sessions whose logs lack something that some rules need."""
-        return [session for session in self.coverage.audited if session.gaps and why_incomplete(session.gaps)]
+        return [session for session in self.coverage.audited if why_incomplete(session.gaps)]
 
     @property
     def coverage_in_words(self) -> str:

@@ -10,7 +10,7 @@ import msgspec
 from ctxlab.assembler.policy_files import policy_data
 from ctxlab.audit.auditor import DEFAULT_USABLE_WINDOW, NOTHING_HELPED, audit
 from ctxlab.audit.context import AuditContext
-from ctxlab.audit.findings import Concern, Finding, Status, why_incomplete
+from ctxlab.audit.findings import Concern, Finding, Status
 from ctxlab.audit.rules import fetched_again, repeated_reads
 from ctxlab.audit.spending import Spending, spending
 from ctxlab.errors import CtxlabError
@@ -20,9 +20,9 @@ from ctxlab.replay import Replayer
 from ctxlab.workers import OTHER_VERSION, code_version
 
 AUDIT_CODE = (
-    *("audit/**/*.py", "assembler/**/*.py", "assembler/**/*.toml", "replay/*.py", "prices/*.py"),
-    *("tokens/*.py", "explain/verdicts.py", "model.py", "names.py", "providers.py", "search.py"),
-    *("shell.py", "subjects.py", "text.py", "tool_calls.py"),
+    *("audit/**/*.py", "assembler/**/*.py", "assembler/**/*.toml", "assembler/*.txt", "replay/*.py"),
+    *("prices/*.py", "tokens/*.py", "explain/verdicts.py", "model.py", "names.py", "palette.py"),
+    *("providers.py", "search.py", "shell.py", "subjects.py", "text.py", "tool_calls.py"),
 )
 REREADS = (fetched_again.RULE, repeated_reads.RULE)
 
@@ -89,10 +89,6 @@ class SavedAudit:
     unchecked: Sequence[str] = ()
     rereads: int | None = None
     """Reads of what a window held or had dropped, in all threads. None if the log cannot show them."""
-
-    @property
-    def incomplete(self) -> str:
-        return why_incomplete(self.gaps)
 
 
 def audit_packed(packed: bytes, prices: Prices, options: AuditOptions, version: str) -> list[SavedAudit]:

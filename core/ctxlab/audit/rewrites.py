@@ -51,7 +51,7 @@ def find_rewrites(context: AuditContext) -> tuple[CacheRewrite, ...]:
     if not any(turn.usage.cache_read or turn.usage.cache_write for turn in context.result.turns):
         return ()
     layout, found = WindowLayout(context.steps), []
-    is_long_lived = [False]  # by turn number: whether the latest write up to it was
+    is_long_lived = [False]  # by turn number: whether the latest cache write had the long lifetime
     for turn, changes in zip(context.thread.turns, context.steps, strict=True):
         layout.follow(changes)
         usage = context.replayed(turn.number).usage
@@ -74,6 +74,7 @@ def by_cause(rewrites: Sequence[CacheRewrite]) -> list[CauseTotal]:
 
 
 def _missed_tokens(context: AuditContext, turn: Turn) -> int:
+    """Returns the tokens that the turn could have read from the cache and did not, or 0 if they are few."""
     earlier, usage = context.replayed(turn.parent).usage, context.replayed(turn.number).usage
     rules = traits(context.thread.turn(turn.parent).model).cache
     # Where caching is automatic, writes are not billed as such. Some gateways do not report them either.
@@ -155,6 +156,7 @@ def _stated(reason: str) -> Explanation | None:
 def _prefix_edit(
     context: AuditContext, turn: Turn, changes: PromptChanges, layout: WindowLayout
 ) -> Explanation | None:
+    """Explains a miss by the first change to the prompt, if that change could have caused it."""
     if not (first := changes.first):
         return None
     # With breakpoints, even an edit at the very end loses the entry that ended there.

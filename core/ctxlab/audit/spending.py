@@ -68,7 +68,7 @@ def spending(replayer: Replayer, rewrites: Sequence[CacheRewrite]) -> list[Spend
 
 
 def _of_thread(replayer: Replayer, result: ThreadResult) -> Iterator[Part]:
-    """Leaves out what the session's total does: inherited turns, and turns whose usage is a guess."""
+    """Divides a thread's cost. Like the session's total, it omits inherited turns and guessed usage."""
     thread, steps, rates = result.thread, timeline(result), turn_rates(result, replayer.prices)
     billed = [turn.number for turn in thread.turns if _is_billed(replayer, thread, turn.number)]
     for is_priced in {rates[number - 1] is not None for number in billed}:
@@ -119,7 +119,7 @@ def _within(project: str, file: str) -> str:
 
 
 def _of_summarisers(replayer: Replayer, others: Sequence[Part]) -> list[Part]:
-    """Threads that only write summaries are not replayed apart, so their cost is the rest of the bill."""
+    """Prices the threads that only write summaries as the rest of the bill, since they are not replayed."""
     agents = {result.thread.id for result in replayer.baseline.threads}
     tokens = sum(
         prompt + (turn.usage.output if turn.usage else 0)

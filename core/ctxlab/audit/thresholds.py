@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from ctxlab.audit.checklist import PRACTICES
-from ctxlab.audit.findings import Audit
+from ctxlab.audit.findings import Audit, why_incomplete
 from ctxlab.audit.results import SavedAudit
 from ctxlab.audit.rules import RULES
 from ctxlab.errors import CtxlabError
@@ -73,7 +73,7 @@ class Thresholds:
             "fail-on-practice": self.practices and missing & {"content", "usage"},
         }
         for threshold in filter(unproven.get, unproven):
-            yield Breach(threshold, f"It cannot be checked on this log. {audit.incomplete}")
+            yield Breach(threshold, f"It cannot be checked on this log. {why_incomplete(audit.gaps)}")
 
 
 def _exceeds(amount: float | None, limit: float | None) -> bool:

@@ -140,12 +140,9 @@ def has_unknown_summary(result: ThreadResult, turn: int) -> bool:
     return any(entry.block.kind == "summary" and not entry.block.text for entry in result.window(turn))
 
 
-def lifetimes(result: ThreadResult, prices: Prices | None = None) -> list[Lifetime]:
-    """Returns each block's stays in the window, with costs that add up to those of the prompts.
-
-    Pass `Replayer.prices`, so that the user's own prices apply.
-    """
-    return priced_lifetimes(result, timeline(result), turn_rates(result, prices or Prices()))
+def lifetimes(result: ThreadResult, prices: Prices) -> list[Lifetime]:
+    """Returns each block's stays in the window, with costs that add up to those of the prompts."""
+    return priced_lifetimes(result, timeline(result), turn_rates(result, prices))
 
 
 def spread(result: ThreadResult, block_id: int) -> list[Repeat]:

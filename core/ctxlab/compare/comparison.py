@@ -15,7 +15,7 @@ from ctxlab.text import counted
 
 
 def compare(grouping: Grouping, rereads: Mapping[str, int], predictor: Predictor) -> Comparison:
-    """`rereads` has the count for each session that has been audited."""
+    """Compares each group with the first. `rereads` has the count for each session that was audited."""
     key, activity = grouping.key, activities(predictor.store, [session.id for session in grouping.sessions])
     groups = {
         label: [Observation(session, activity[session.id], rereads.get(session.id)) for session in group]
@@ -23,7 +23,7 @@ def compare(grouping: Grouping, rereads: Mapping[str, int], predictor: Predictor
     }
     (first, baseline), *others = groups.items()
     results = [against(baseline, label, group, predictor.changes(baseline, group)) for label, group in others]
-    is_drawn = (it.activity.drawn_arm == label for label, group in groups.items() for it in group)
+    is_drawn = (session.activity.drawn_arm == label for label, group in groups.items() for session in group)
     notes = [note for label, group in groups.items() for note in _notes(f"{key}={label}", group)]
     if grouping.left_out:
         notes.append(f"Left out: {counted(grouping.left_out, 'session')} without {key}.")
@@ -34,12 +34,15 @@ def compare(grouping: Grouping, rereads: Mapping[str, int], predictor: Predictor
 
 
 def _alone(label: str, sessions: Sessions) -> Group:
+    """Returns a group's own measures, without changes, as the baseline has them."""
     rows = {name: rows_of(measure, sessions) for name, measure in MEASURES.items()}
     return Group(
         label,
         len(sessions),
         cost_usd=known(session.summary.cost_usd for session in sessions),
-        cost_is_partial=any(it.cost_usd is None or it.summary.guessed_turns for it in sessions),
+        cost_is_partial=any(
+            session.cost_usd is None or session.summary.guessed_turns for session in sessions
+        ),
         estimated=any(session.summary.is_approximate for session in sessions),
         measures={name: Reading(value(own), len(own)) for name, own in rows.items()},
         verdict="baseline",
@@ -72,7 +75,7 @@ def verdict_on(cost: Reading) -> Verdict:
 
 
 def more_needed(cost: Contrast) -> int:
-    """Rounds to two digits, since the spread that it rests on is itself an estimate."""
+    """Returns how many more sessions or tasks a verdict would take, to two digits as it is an estimate."""
     needed = cost.rows_needed(SAME_WITHIN)
     groups = [cost.other] if cost.is_paired else [cost.baseline, cost.other]
     return int(float(f"{max(1, sum(max(0, needed - len(rows)) for rows in groups)):.2g}"))
@@ -81,17 +84,19 @@ def more_needed(cost: Contrast) -> int:
 def _notes(name: str, sessions: Sessions) -> Iterator[str]:
     doubts: dict[str, Callable[[Observation], object]] = {
         "unpriced in whole or part, and left out of the cost measures": (
-            lambda it: it.summary.cost_usd is None or it.summary.cost_is_partial
+            lambda session: session.summary.cost_usd is None or session.summary.cost_is_partial
         ),
         "with an incomplete log, and left out of the measures that it cannot give": (
-            lambda it: it.lacks("usage", "cache", "content")
+            lambda session: session.summary.lacks("usage", "cache", "content")
         ),
-        "with some turns that lack usage, which the cost leaves out": lambda it: it.summary.guessed_turns,
+        "with some turns that lack usage, which the cost leaves out": lambda session: (
+            session.summary.guessed_turns
+        ),
         "without logged usage, so tokens are estimated and cost is simulated": (
-            lambda it: it.summary.is_approximate
+            lambda session: session.summary.is_approximate
         ),
         "with a score that is not a number such as 0.8, and left out of the score": (
-            lambda it: SCORE in it.summary.labels and it.score is None
+            lambda session: SCORE in session.summary.labels and session.score is None
         ),
     }
     for doubt, applies in doubts.items():

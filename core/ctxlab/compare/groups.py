@@ -74,7 +74,7 @@ def grouped(sessions: Collection[Summary], key: str, baseline: str | None = None
     if all(map(VERSION.fullmatch, order)):  # 1.3 comes before 1.4, even if CI ran 1.4 first
         order.sort(key=lambda label: _natural(label.removeprefix("v")))
     if baseline is None:
-        baseline = next((it for name in BASELINES for it in order if it.lower() == name), order[0])
+        baseline = next((label for name in BASELINES for label in order if label.lower() == name), order[0])
     elif baseline not in groups:
         raise CtxlabError(f"No session has {key}={baseline}. The groups are: {', '.join(order)}.")
     left_out = len(sessions) - sum(map(len, groups.values()))

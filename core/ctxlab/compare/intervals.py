@@ -47,7 +47,7 @@ class Contrast:
     """1 for a count. The error then allows for one more event, so a run of zeros is not taken for proof."""
 
     def change(self) -> Change:
-        """Gives no figures if either group has no value, or if a relative measure is zero."""
+        """Returns the change and its interval. Empty if a group has no value, or a relative one is zero."""
         values = value(self.baseline), value(self.other)
         if None in values or (self.is_relative and not all(values)):
             return Change()

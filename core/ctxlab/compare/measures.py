@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from ctxlab.labels import SCORE, TASK
+from ctxlab.model import Missing
 from ctxlab.store.activity import Activity
 from ctxlab.store.queries import Summary
 from ctxlab.text import parse_share
@@ -30,7 +31,7 @@ class Observation:
     @property
     def cost_usd(self) -> float | None:
         """None unless it is known in full, since a part would pass for a saving."""
-        is_partial = self.summary.cost_is_partial or self.lacks("usage", "cache")
+        is_partial = self.summary.cost_is_partial or self.summary.lacks("usage", "cache")
         return None if is_partial else self.summary.cost_usd
 
     @cached_property
@@ -38,9 +39,6 @@ class Observation:
         text = self.summary.labels.get(SCORE, "").lower()
         number = parse_share(text)
         return number if abs(number) < MAX_SCORE else OUTCOMES.get(text)
-
-    def lacks(self, *missing: str) -> bool:
-        return any(gap.missing in missing for gap in self.summary.gaps)
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class Measure:
     unit: Literal["dollars", "turns", "tokens", "share", "number"]
     amount: Callable[[Observation], float | None]
     base: Callable[[Observation], float] = lambda _: 1
-    needs: tuple[str, ...] = ()
+    needs: tuple[Missing, ...] = ()
     """What a log must not lack."""
 
     @property
@@ -62,32 +60,36 @@ class Measure:
     def of(self, session: Observation) -> tuple[float, float] | None:
         """Returns the session's amount and base, or None if it has no such figure."""
         amount, base = self.amount(session), self.base(session)
-        return (amount, base) if amount is not None and base and not session.lacks(*self.needs) else None
+        return None if amount is None or not base or session.summary.lacks(*self.needs) else (amount, base)
 
 
 COST = "cost_per_session"
 MEASURES: Mapping[str, Measure] = {
-    COST: Measure("Cost per session", "dollars", lambda it: it.cost_usd),
+    COST: Measure("Cost per session", "dollars", lambda session: session.cost_usd),
     "cost_per_user_message": Measure(
         "Cost per user message",
         "dollars",
-        lambda it: it.cost_usd,
-        lambda it: it.activity.user_messages,
+        lambda session: session.cost_usd,
+        lambda session: session.activity.user_messages,
         needs=("content",),
     ),
-    "turns": Measure("Turns", "turns", lambda it: it.summary.turns, needs=("usage",)),
+    "turns": Measure("Turns", "turns", lambda session: session.summary.turns, needs=("usage",)),
     "peak_prompt_tokens": Measure(
-        "Peak", "tokens", lambda it: it.summary.peak_prompt_tokens, needs=("usage",)
+        "Peak", "tokens", lambda session: session.summary.peak_prompt_tokens, needs=("usage",)
     ),
     "cache_share": Measure(
         "Cache share",
         "share",
-        lambda it: None if it.summary.is_approximate else it.summary.cache_read_tokens,
-        lambda it: it.summary.prompt_tokens,
+        lambda session: None if session.summary.is_approximate else session.summary.cache_read_tokens,
+        lambda session: session.summary.prompt_tokens,
         needs=("cache",),
     ),
-    "compactions": Measure("Compactions", "number", lambda it: it.summary.compactions, needs=("content",)),
-    "rereads": Measure("Re-reads", "number", lambda it: it.rereads, needs=("content",)),
-    "tool_errors": Measure("Tool errors", "number", lambda it: it.activity.tool_errors, needs=("content",)),
-    "score": Measure("Score", "number", lambda it: it.score),
+    "compactions": Measure(
+        "Compactions", "number", lambda session: session.summary.compactions, needs=("content",)
+    ),
+    "rereads": Measure("Re-reads", "number", lambda session: session.rereads, needs=("content",)),
+    "tool_errors": Measure(
+        "Tool errors", "number", lambda session: session.activity.tool_errors, needs=("content",)
+    ),
+    "score": Measure("Score", "number", lambda session: session.score),
 }

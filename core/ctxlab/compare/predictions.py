@@ -46,6 +46,8 @@ def _parsed(text: str) -> Policy | None:
 
 @dataclass(frozen=True)
 class Predictor:
+    """Replays the untouched group's sessions under the policy that the other group ran under."""
+
     store: Store
     prices: Prices
     progress: Callable[[float], object] = lambda _: None
@@ -63,7 +65,8 @@ class Predictor:
 
     def _ratios(self, sessions: Sequence[Observation], policy: Policy) -> dict[str, float]:
         """Returns, by measure, the sessions' total under the policy over their total as logged."""
-        whole = (it.summary for it in sessions if it.cost_usd is not None and not it.lacks("content"))
+        summaries = (session.summary for session in sessions if session.cost_usd is not None)
+        whole = (summary for summary in summaries if not summary.lacks("content"))
         try:
             replays = self._replays(Filters(sample=MAX_REPLAYED).apply(whole), policy)
         except NotAskedError:
@@ -77,7 +80,9 @@ class Predictor:
 
     def _replays(self, sessions: Sequence[Summary], policy: Policy) -> list[tuple[Totals, Totals]]:
         text = RECALL_FOLDER.sub("", policy_toml(policy))
-        keys = {it.id: (it.id, it.prompt_tokens, it.cost_usd, text) for it in sessions}
+        keys = {
+            session.id: (session.id, session.prompt_tokens, session.cost_usd, text) for session in sessions
+        }
         pending = [session_id for session_id, key in keys.items() if key not in self.memo]
         for start in range(0, len(pending), LOADED_AT_ONCE):
             self.progress(start / len(pending))

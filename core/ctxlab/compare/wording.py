@@ -102,7 +102,7 @@ def interval_of(reading: Reading, name: str = COST) -> str:
 
 
 def measures_shown(comparison: Comparison) -> list[str]:
-    """Leaves out the score if no session has one."""
+    """Returns the names of the measures, without the score if no session has one."""
     has_score = any(group.measures["score"].sessions for group in comparison.groups)
     return [name for name in MEASURES if name != "score" or has_score]
 

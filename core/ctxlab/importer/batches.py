@@ -85,9 +85,9 @@ def read_stored(
     processes: bool,
     model: str = "",
 ) -> list[str]:
-    """Returns the ids of the sessions that were built. One that cannot be stays as it is.
+    """Builds sessions again from their stored sources, and returns the ids of those that it built.
 
-    A `model` is assumed, from now on, for their calls that name none.
+    One that cannot be built stays as it is. A `model` is assumed, from now on, for calls that name none.
     """
     changed: list[str] = []
     fragments, has_calls = Fragments(store), set().union(*store.session_ids_by_reader().values())
@@ -144,7 +144,7 @@ class _BatchImporter:
     def batches(self, queue: deque[LogFile], limit: int) -> Iterator[_Batch]:
         """Splits the files and groups them in batches. One session's neighbouring files stay together.
 
-        The first batch is full at `limit` bytes.
+        The first batch is full at `limit` bytes. If that is to be a small one, no file is read ahead of it.
         """
         batch = _Batch()
         ahead: deque[tuple[LogFile, Future[SplitFile]]] = deque()
@@ -154,8 +154,8 @@ class _BatchImporter:
             file, pending = ahead.popleft()
             found = pending.result()
             ids = {source.session_id for _, source in found.sources}
-            for reader, _ in found.sources[:1]:
-                for companion in self.files.unread_companions(file, reader, ids):
+            if found.reader:
+                for companion in self.files.unread_companions(file, found.reader, ids):
                     ahead.appendleft((companion, self.pool.submit(split, companion)))
                     self.total_bytes += companion.likely_size
             if batch.is_full(limit) and ids and not ids & batch.session_ids:
@@ -167,6 +167,7 @@ class _BatchImporter:
         yield batch
 
     def start(self, batch: _Batch) -> None:
+        """Has the workers build the batch's sessions, the largest first, from stored and new sources."""
         stored = self.store.sources_of(batch.session_ids)
         sources: dict[str, list[Source]] = defaultdict(list)
         for reader, source in (entry for _, found in batch.splits for entry in found.sources):
@@ -189,6 +190,7 @@ class _BatchImporter:
             batch.builds[key] = self.pool.submit(build, reader_of[key], stored.get(key), sources[key])
 
     def save(self, batch: _Batch) -> None:
+        """Waits for the batch's sessions, and stores them with what each file gave."""
         results, problems = {}, defaultdict(list)
         for session_id, pending in batch.builds.items():
             results[session_id] = result = pending.result()
@@ -214,9 +216,8 @@ class _BatchImporter:
         stamp = self.files.stamp(file) if found.is_final and len(kept) == len(found.sources) else ""
         paths = dict.fromkeys(source.path for _, source in found.sources)
         own = (*found.report.problems, *(problem for path in paths for problem in problems[path]))
-        reader = found.sources[0][0] if found.sources else ""
         session_ids = dict.fromkeys(source.session_id for source in kept)
-        return SeenFile(file.name, stamp, reader, tuple(session_ids), own)
+        return SeenFile(file.name, stamp, found.reader, tuple(session_ids), own)
 
     def _renamed(
         self, file: LogFile, found: SplitFile, results: Results, wholes: dict[str, str]

@@ -17,6 +17,7 @@ from ctxlab.formats.compression import COMPRESSED, decompressed
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.sqlite import WAL_SUFFIX, ReadWal, wal_bytes, wal_of
 from ctxlab.importer.binary import ZIP
+from ctxlab.paths import expanded
 
 LOG_SUFFIXES = (
     *(".jsonl", ".ndjson", ".json", ".traj", ".har", ".yaml", ".yml", ".eval"),
@@ -169,9 +170,9 @@ def _is_log_name(name: str) -> bool:
 
 
 def find_files(paths: Iterable[Path], report: Report) -> Iterator[LogFile]:
-    # Unlike Path's methods, these two never raise, so every bad path is reported below.
-    for chosen in (Path(os.path.expanduser(path)) for path in paths):  # noqa: PTH111
-        is_folder = os.path.isdir(chosen)  # noqa: PTH112
+    """Yields the named files, and every file in the named folders. Reports the paths that it cannot use."""
+    for chosen in map(expanded, paths):
+        is_folder = os.path.isdir(chosen)  # noqa: PTH112 (`Path.is_dir` may raise)
         known_problems = len(report.problems)
         found = sorted(_walk(chosen, report), key=str) if is_folder else [chosen]
         if not found and len(report.problems) == known_problems:

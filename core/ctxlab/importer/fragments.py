@@ -62,6 +62,7 @@ class _Comparable:
 
 
 def has_records_of(reader: Reader, whole: Source, part: Source) -> bool:
+    """Whether `whole` has every record of `part`, by the reader's keys."""
     return _holds(_Comparable(reader, whole).keys, _Comparable(reader, part).keys)
 
 
@@ -95,6 +96,7 @@ class _Index:
             keys |= own
 
     def whole_of(self, session_id: str) -> str | None:
+        """Returns another session that has all of this one's records, if there is one."""
         part = self.keys[session_id]
         rarest = min((self.sessions_with[key] for key in part), key=len, default=[])
         others = (other for other in sorted(rarest) if other != session_id and other in self.keys)
@@ -164,6 +166,7 @@ def current_sources(reader: Reader, kept: StoredSources) -> tuple[Source, ...]:
 
 
 def final_id(session_id: str, wholes: Mapping[str, str]) -> str:
+    """Follows a fragment to the session that holds it in the end."""
     while session_id in wholes:
         session_id = wholes[session_id]
     return session_id

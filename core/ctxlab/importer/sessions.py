@@ -45,6 +45,11 @@ class SplitFile:
     is_final: bool = True
     """False if reading the same bytes again might go better, as after a missing permission."""
 
+    @property
+    def reader(self) -> str:
+        """The name of the first source's reader. Empty if the file holds no log."""
+        return self.sources[0][0] if self.sources else ""
+
 
 def get_ready() -> None:
     """Loads what building a session takes: NumPy and the usual vocabulary."""
@@ -52,6 +57,7 @@ def get_ready() -> None:
 
 
 def split(file: LogFile) -> SplitFile:
+    """Reads a file into a source for each session in it. What cannot be read is reported, not raised."""
     result = SplitFile()
 
     @contextmanager
@@ -61,7 +67,7 @@ def split(file: LogFile) -> SplitFile:
         except Exception as error:  # whatever one file does to a reader, the others must load
             result.is_final &= not isinstance(error, OSError | MemoryError)
             if is_expected or not isinstance(error, UnreadableError):
-                result.report.skip(name, cause(error))
+                result.report.skip(name, _cause(error))
 
     with blaming(file.name):
         for part in file.parts():
@@ -91,7 +97,8 @@ def _split_part(part: FilePart, result: SplitFile) -> None:
         raise UnreadableError(NO_CALL)
 
 
-def cause(error: Exception) -> str:
+def _cause(error: Exception) -> str:
+    """Says why a file was skipped."""
     if isinstance(error, UnreadableError):
         return str(error)
     if isinstance(
@@ -126,15 +133,17 @@ def build(reader_name: str, stored: StoredSources | None, found: Sequence[Source
         sources = _without_old_versions(reader, sources, found)
         kept = StoredSources(reader.name, reader.version, sources, stored.assumed_model if stored else "")
         tables = _tables(reader, sources, result.report, bool(found), kept.assumed_model)
-        if not tables and found and (reader.snapshots or sources[0].digest.startswith(sources[0].session_id)):
+        is_named_by_content = sources[0].digest.startswith(sources[0].session_id)
+        if not tables and found and (reader.snapshots or is_named_by_content):
             raise UnreadableError(NO_CALL)  # no other file can bring one, and a stored session must stay
         result.tables, result.kept = source_tables(kept) | tables, kept if tables else None
     except Exception as error:  # whatever one file does to a reader, the others must load
-        guilty = [source for source in found if len({*old, *found}) > 1 and _fails(reader, source)] or found
-        if innocent := [source for source in found if source not in guilty]:
-            result = build(reader_name, stored, innocent)
-        for source in guilty or old[:1]:
-            result.report.skip(source.path, cause(error))
+        # Refuse the new sources that also fail alone. If none does, refuse them all.
+        failing = [source for source in found if len({*old, *found}) > 1 and _fails(reader, source)] or found
+        if rest := [source for source in found if source not in failing]:
+            result = build(reader_name, stored, rest)
+        for source in failing or old[:1]:
+            result.report.skip(source.path, _cause(error))
             result.refused.add(source.digest)
     return result
 

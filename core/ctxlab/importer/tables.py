@@ -1,5 +1,6 @@
 """Turns a session into the columns of the store's tables. `store.rows` reads them back."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -75,7 +76,7 @@ def _naive(time: datetime) -> datetime:
 
 
 def _sparkline(sizes: Sequence[int]) -> list[int]:
-    step = -(-len(sizes) // SPARKLINE_POINTS)
+    step = math.ceil(len(sizes) / SPARKLINE_POINTS)
     return [max(sizes[start : start + step]) for start in range(0, len(sizes), step)]
 
 

@@ -34,6 +34,7 @@ class FileTracker:
         return file.stamp and f"{file.stamp}:{self._versions}:{file.is_expected:d}"
 
     def unread(self, files: Iterable[LogFile]) -> Iterator[LogFile]:
+        """Yields the files that are new or have changed, once each, and notes the others as seen."""
         for file in files:
             if file.stamp and file.name in self.met:
                 continue
@@ -46,6 +47,7 @@ class FileTracker:
                 yield file
 
     def unread_companions(self, file: LogFile, reader: str, session_ids: Iterable[str]) -> Iterator[LogFile]:
+        """Likewise, of the sub-agents' files that belong with a file that was named by itself."""
         if not (file.brings_companions and isinstance(file.content, Path)):
             return
         try:

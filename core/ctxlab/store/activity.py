@@ -30,7 +30,7 @@ FROM threads JOIN chosen ON chosen.id = session_id LEFT JOIN counts USING (sessi
 
 
 class Activity(NamedTuple):
-    """Leaves out the turns that another session owns."""
+    """What `compare` counts in a session, without the turns that another session owns."""
 
     user_messages: int
     tool_errors: int

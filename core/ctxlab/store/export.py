@@ -7,7 +7,8 @@ from typing import Literal
 
 from ctxlab.private_files import private_opener, write_private
 from ctxlab.store.database import Connection
-from ctxlab.store.queries import SUMMARIES, priced
+from ctxlab.store.pricing import create_priced_views
+from ctxlab.store.queries import SUMMARIES
 from ctxlab.store.store import Store
 
 TableFormat = Literal["parquet", "csv"]
@@ -31,8 +32,9 @@ NOT_TEXT = re.compile(
 def export_tables(store: Store, folder: Path, table_format: TableFormat) -> list[Path]:
     """Writes one file a table. In CSV, text that a spreadsheet would interpret gets a leading apostrophe."""
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    paths = []
-    with priced(store, store.prices()) as connection:
+    paths, prices = [], store.prices()
+    with store.database.reading() as connection:
+        create_priced_views(connection, prices)
         for name, query in QUERIES.items():
             paths.append(path := folder / f"{name}.{table_format}")
             if table_format == "parquet":

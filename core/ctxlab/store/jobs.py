@@ -122,6 +122,7 @@ def _entry_count(connection: Connection, job_id: str) -> int:
 
 
 def _is_owned(store: Store, job_id: str) -> bool:
+    """Whether a living process holds the job's lock."""
     if not (lock := job_lock(store, job_id)):
         return True  # a store in memory ends with its process
     try:

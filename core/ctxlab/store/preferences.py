@@ -12,8 +12,7 @@ EVERY_SESSION = ""
 def load_preferences(store: Store, session_id: str) -> dict[str, Any]:
     """Returns the session's values, and those for every session."""
     query = "SELECT name, value FROM preferences WHERE session_id IN (?, ?) AND version = ?"
-    with store.database.reading() as connection:
-        rows = connection.execute(query, [session_id, EVERY_SESSION, VERSION]).fetchall()
+    rows = store.database.rows(query, [session_id, EVERY_SESSION, VERSION])
     return {name: json.loads(value) for name, value in rows}
 
 

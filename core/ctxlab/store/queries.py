@@ -1,19 +1,16 @@
 """Totals over many sessions, each billed call counted once."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, partial
 
-from ctxlab.model import Gap, Usage
+from ctxlab.model import Gap, Missing, Usage
 from ctxlab.names import agent_name
 from ctxlab.prices import Prices
 from ctxlab.prices.book import billed_as
 from ctxlab.prices.comparison import AgentTotal, LogFacts, ModelBill, compared
 from ctxlab.prices.notes import ModelUse, PriceNote, price_notes
-from ctxlab.store.database import Connection
 from ctxlab.store.gaps import decoded_gaps
 from ctxlab.store.owners import RECORDED_CALLS
 from ctxlab.store.pricing import BILLED_MODEL, USAGE, create_priced_views
@@ -128,6 +125,10 @@ class Summary:
     """For a client's own log, the id of the proxy's recording that owns some or all of its calls."""
     gaps: tuple[Gap, ...] = ()
 
+    def lacks(self, *missing: Missing) -> bool:
+        """Whether the log lacks any of these."""
+        return any(gap.missing in missing for gap in self.gaps)
+
     @property
     def is_duplicate(self) -> bool:
         """Whether it is a client's log that adds nothing to the proxy's recording. Lists leave it out."""
@@ -150,14 +151,6 @@ class Summary:
     def is_approximate(self) -> bool:
         """Whether the tokens and cost are themselves estimates."""
         return self.estimated and not self.guessed_turns
-
-
-@contextmanager
-def priced(store: Store, prices: Prices) -> Iterator[Connection]:
-    """Yields a connection whose view `priced_turns` has each owned turn with its cost."""
-    with store.database.reading() as connection:
-        create_priced_views(connection, prices)
-        yield connection
 
 
 def summaries(store: Store, prices: Prices) -> list[Summary]:

@@ -46,6 +46,8 @@ class SeenFile:
 
 
 class Store:
+    """The stored sessions, their sources and the user's prices. Other tables have a module each."""
+
     def __init__(
         self,
         path: Path | None = None,
@@ -136,9 +138,8 @@ class Store:
             tables = self.database.rows(TABLES_BY_SESSION)
             conditions = {table: f"session_id {IN_LIST}" for (table,) in tables}
             conditions |= {"sessions": f"id {IN_LIST}", "files": "list_has_any(session_ids, ?)"}
-            conditions["audits"] += (
-                " OR NOT is_stored"  # a folder's audits have no session to be deleted with
-            )
+            # A folder's audits have no session to be deleted with.
+            conditions["audits"] += " OR NOT is_stored"
             with self.database.erasing(conditions, [list(session_ids)]) as connection:
                 connection.execute(
                     "CREATE OR REPLACE TEMP TABLE touched_calls AS SELECT call_key FROM turns WHERE inherited"
@@ -157,6 +158,7 @@ class Store:
         return {reader: set(ids) for reader, ids in self.database.rows(query)}
 
     def sources_of(self, session_ids: Collection[str]) -> dict[str, StoredSources]:
+        """Returns the stored records of each session, from which it can be built again."""
         query = f"""
             SELECT sources.*, coalesce(labels->>'{ASSUMED_MODEL}', '') AS assumed_model
             FROM sources LEFT JOIN sessions ON id = session_id WHERE session_id {IN_LIST}
@@ -188,6 +190,7 @@ class Store:
         return {file.path: file for file in msgspec.convert(rows, list[SeenFile])}
 
     def prices(self) -> Prices:
+        """Returns the price table, as downloaded or installed, with the user's overrides."""
         with self.database.reading() as connection:
             rows = connection.execute("SELECT * FROM model_overrides").fetchall()
             table = connection.execute("SELECT source, fetched, providers FROM price_table").fetchone()
@@ -255,7 +258,7 @@ INSERT INTO files BY NAME SELECT unnest(?::JSON::STRUCT(
 
 
 def _delete(connection: Connection, session_ids: list[str]) -> None:
-    """Leaves the sessions' call keys in `touched_calls`, for `ASSIGN_OWNERS`."""
+    """Deletes the sessions' rows, and leaves their call keys in `touched_calls` for `ASSIGN_OWNERS`."""
     query = f"SELECT DISTINCT session_id FROM sources WHERE session_id {IN_LIST}"
     stored = [session for (session,) in connection.execute(query, [session_ids]).fetchall()]
     connection.execute("CREATE OR REPLACE TEMP TABLE touched_calls (call_key VARCHAR)")
@@ -267,6 +270,7 @@ def _delete(connection: Connection, session_ids: list[str]) -> None:
 
 
 def _redirect(connection: Connection, new_ids: Mapping[str, str]) -> None:
+    """Passes what was kept about each superseded session to its successor, or deletes it."""
     ids = {"old": list(new_ids), "new": list(new_ids.values())}
     connection.execute(REDIRECT_FILES, ids)
     for table in ("summaries", "jobs", "job_entries", "user_labels"):  # these cannot be made again

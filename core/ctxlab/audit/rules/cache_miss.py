@@ -67,6 +67,7 @@ def _candidates(context: AuditContext, found: Sequence[Occurrence]) -> Iterator[
 
 
 def _for_pauses(context: AuditContext) -> Iterator[Candidate]:
+    """Yields the next longer cache lifetime that is on offer, and clearing while the cache is cold."""
     rules = traits(context.turns[-1].model).cache
     longer = [
         seconds for seconds in rules.offered if seconds > rules.granted(context.cache_settings.lifetime)

@@ -11,8 +11,7 @@ MAX_GAP_TURNS = 10
 
 
 def find(context: AuditContext) -> DraftFinding | None:
-    latest: dict[int, tuple[int, int]] = {}
-    """For each turn, the last compaction on its branch and the turns since."""
+    latest: dict[int, tuple[int, int]] = {}  # by turn: the last compaction on its branch, and the turns since
     found, gaps = [], []
     for turn in context.thread.turns:
         if previous := latest.get(turn.parent):
@@ -48,6 +47,7 @@ def find(context: AuditContext) -> DraftFinding | None:
 
 
 def _price(context: AuditContext, number: int) -> Impact:
+    """Prices a compaction as its summariser call, plus the uncached input of the turn after it."""
     turn, replayed, rates = context.thread.turn(number), context.replayed(number), context.rates[number - 1]
     fresh = replayed.usage.prompt - replayed.usage.cache_read
     usages = [call.usage for call in replayed.extra_calls]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ctxlab.audit.context import AuditContext, Impact
 from ctxlab.audit.findings import Occurrence
-from ctxlab.audit.fixes import compaction_at
+from ctxlab.audit.fixes import compaction_at, pinning
 from ctxlab.audit.instructions import pin_for
 from ctxlab.audit.rule import Candidate, DraftFinding, Rule, costliest
 from ctxlab.audit.timeline import timeline
@@ -83,15 +83,15 @@ def _candidates(context: AuditContext, rereads: Sequence[Reread]) -> Iterator[Ca
         whole: dict[int, bool] = {}
         kept = 0
         for number, changes in enumerate(timeline(result), 1):
-            whole |= {it.block: it.after is not None and it.after.state == "whole" for it in changes}
+            for change in changes:
+                whole[change.block] = change.after is not None and change.after.state == "whole"
             kept += sum(whole.get(block, False) for block in wanted[number])
         return 2 * kept >= len(rereads)
 
     sources = dict.fromkeys(thread.blocks[reread.drop.block] for reread in rereads)
     if pins := [pin for block in sources if block.kind == "user" and (pin := pin_for(block))]:
-        pinning = {"placement": {"pin": pins, "pinned": "as-is", "best_chunk": "as-is"}}
         label = f"Pin the messages that were lost, and compact at {size(room)}"
-        yield Candidate(label, compaction_at(room, 6) | pinning, cures)
+        yield Candidate(label, compaction_at(room, 6) | pinning(pins), cures)
     yield Candidate(f"Compact at {size(room)}, keeping 20 turns", compaction_at(room, 20), cures)
     yield Candidate(f"Compact at {size(2 * room)} instead", compaction_at(2 * room, 6), cures)
 

@@ -33,6 +33,7 @@ def is_buried(layout: WindowLayout, entry: Entry) -> bool:
 
 
 def _buried_needs(context: AuditContext, result: ThreadResult) -> Iterator[tuple[Need, Block, float]]:
+    """Yields each use of a value whose every copy was mid-window, with its source and that block's depth."""
     steps = context.steps if result is context.result else timeline(result)
     layout, holds = WindowLayout(steps), context.evidence.holds
     holders: dict[str, dict[int, None]] = defaultdict(dict)

@@ -124,6 +124,7 @@ def _poisons(context: AuditContext) -> Iterator[_Poison]:
 
 
 def _denials(pattern: re.Pattern[str], block: Block) -> Iterator[tuple[str, str]]:
+    """Yields each value that the pattern's words follow, with the phrase from the value to their end."""
     for match in pattern.finditer(block.text):
         before = block.text[max(0, match.start() - REACH) : match.start()]
         if (values := values_in(before)) and not CONDITION.search(before):
@@ -150,6 +151,8 @@ def _refused_again(needs: Sequence[Need], refusals: Mapping[int | None, tuple[Bl
 
 
 def _asserted(context: AuditContext, needs: Sequence[Need]) -> list[Need]:
+    """Returns the uses of a value, except for answers that only doubt it."""
+
     def is_doubted(need: Need) -> bool:
         sentences = SENTENCE_END.split(context.thread.blocks[need.used_in].text)
         return all(DOUBT.search(sentence) for sentence in sentences if need.value in sentence)

@@ -48,6 +48,7 @@ def find(context: AuditContext) -> DraftFinding | None:
 
 
 def _runs(context: AuditContext) -> Iterator[list[Attempt]]:
+    """Yields each run of identical failures. A write, a user message, a rewind or a long gap ends one."""
     thread, results = context.thread, context.thread.results()
     runs: dict[tuple[str, str, str], list[Attempt]] = {}
     for turn in context.turns:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Occurrence
-from ctxlab.audit.fixes import compaction_at
+from ctxlab.audit.fixes import compaction_at, pinning
 from ctxlab.audit.instructions import pin_for, standing_rule
 from ctxlab.audit.rule import Candidate, DraftFinding, Rule
 from ctxlab.audit.wording import quoted
@@ -14,10 +14,19 @@ from ctxlab.text import counted, size
 
 CONVERSATION = ("user", "assistant", "tool_call", "tool_result", "image", "summary", "earlier")
 MIN_SHRINK = 0.05
-"""Of the prompt. A smaller fall in the bill may be an error in the blocks' estimated sizes."""
+"""A share of the prompt. A smaller fall in the bill may be an error in the blocks' estimated sizes."""
+FROM_THE_BILL = (
+    "The billed prompt shrank. Which blocks left is inferred, and the agent may have put a marker in their "
+    "place."
+)
+FROM_THE_LOG = (
+    "The log shows these blocks in one window and not in the next, with nothing in their place. It cannot "
+    "show whether their loss changed an answer."
+)
 
 
 def lost_blocks(context: AuditContext, turn: Turn) -> list[Block]:
+    """Returns the conversation that left the window on this turn with nothing in its place."""
     lost: list[Block] = []
     for edit in turn.edits if turn.parent and not turn.compactions else ():
         if edit.cause in ("truncation", "shrink") and not any(
@@ -50,17 +59,11 @@ def find(context: AuditContext) -> DraftFinding | None:
     else:
         summary = f"{size(tokens)} tokens of conversation left the window with no summary or marker, {when}"
         summary += f", taking {counted(len(typed), 'user message')} with them." if typed else "."
+    unseen = f"From turn {lead.turn:,}, the model {'probably ' * is_inferred}no longer saw"
     return DraftFinding(
         summary=summary,
-        detail=f"From turn {lead.turn:,}, the model {'probably ' * is_inferred}no longer saw "
-        f"{quoted(rules[lead.block])}."
-        if lead.block in rules
-        else "",
-        evidence="The billed prompt shrank. Which blocks left is inferred, and the agent may have put a "
-        "marker in their place."
-        if is_inferred
-        else "The log shows these blocks in one window and not in the next, with nothing in their place. "
-        "It cannot show whether their loss changed an answer.",
+        detail=f"{unseen} {quoted(rules[lead.block])}." if lead.block in rules else "",
+        evidence=FROM_THE_BILL if is_inferred else FROM_THE_LOG,
         advice="Pin standing instructions, and summarise old turns instead of dropping them.",
         stake="billed for the turns that ran without it",
         occurrences=found,
@@ -76,7 +79,8 @@ def _turns_after(context: AuditContext, losses: dict[int, list[Block]]) -> dict[
     latest: dict[int, int] = {}
     after: dict[int, list[int]] = {number: [] for number in losses}
     for turn in context.thread.turns:
-        if loss := turn.number if turn.number in losses else latest.get(turn.parent):
+        loss = turn.number if turn.number in losses else latest.get(turn.parent)
+        if loss:
             latest[turn.number] = loss
             after[loss].append(turn.number)
     return after
@@ -94,16 +98,16 @@ def _candidates(
         branch = {block for turn in context.thread.lineage(turns[-1]) for block in turn.entered}
         return all(block.id in whole for block in instructions if block.id in branch and pin_for(block))
 
-    pinning = {"placement": {"pin": pins, "pinned": "as-is", "best_chunk": "as-is"}} if pins else {}
+    pinned = pinning(pins) if pins else {}
     what = "the lost instruction" if len(pins) == 1 else "the lost instructions"
     what = what if any(map(standing_rule, instructions)) else "the first lost message"
     compact = f"Pin {what}, and compact" if pins else "Compact"
     yield Candidate(
-        f"{compact} at {size(room)} instead of truncating", compaction_at(room, 6) | pinning, cures
+        f"{compact} at {size(room)} instead of truncating", compaction_at(room, 6) | pinned, cures
     )
     if pins:
         budget = {"logged_edits": "undo", "budget": {"total": room}}
-        yield Candidate(f"Pin {what}, and drop the oldest of the rest", budget | pinning, cures)
+        yield Candidate(f"Pin {what}, and drop the oldest of the rest", budget | pinned, cures)
 
 
 RULE = Rule("silent-truncation", "Content was dropped silently", "quality", find)
