@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ctxlab.audit.bills import Bill, over_time
 from ctxlab.audit.tracing import lifetimes
 from ctxlab.importer import import_logs
-from ctxlab.model import Block, Session, SideCall, Usage
+from ctxlab.model import Block, Gap, Session, SideCall, Usage
 from ctxlab.paths import sample_logs
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
@@ -122,3 +122,9 @@ def test_an_unpriced_session_is_not_free(summary):
     assert (bill.cost, bill.caveats, bill.median_cost_usd) == ("at least $2.00", ["1 unpriced"], 2.0)
     assert over_time([summary, unpriced])[1][0].cost_is_partial
     assert (Bill.of([unpriced]).cost, over_time([unpriced])[1][0].cost_usd) == ("unpriced", None)
+    assert Bill.of([changed(summary, cost_usd=0.0), unpriced]).cost == "unpriced"
+
+
+def test_a_period_with_calls_missing_is_a_lower_bound(summary):
+    cut_short = changed(summary, gaps=(Gap("usage", "Some calls are missing."),))
+    assert [over_time([session])[1][0].cost_is_partial for session in (summary, cut_short)] == [False, True]

@@ -26,7 +26,7 @@ def try_fixes(context: AuditContext, candidates: Iterable[Candidate]) -> tuple[F
 
     The best is the cheapest of those that cut nothing, else of those that miss nothing, else of those within
     the tolerated miss rate. Failing that, it is the one that misses least. None is offered that overflows
-    the model's window or takes away a tool that was called.
+    the model's window, cuts the system prompt or takes away a tool that was called.
     """
     tried = [ranked for candidate in candidates if (ranked := _ranked_fix(context, candidate))]
     best = min(filter(attrgetter("is_offered"), tried), key=attrgetter("rank"), default=None)

@@ -16,6 +16,7 @@ from ctxlab.cli import (
     price,
     proxy,
     replay,
+    report,
     rerun,
     run,
     runs,
@@ -36,7 +37,7 @@ GROUPS: dict[str, dict[str, Callable[..., None]]] = {
         "audit": audit.audit,
         "trace": trace.trace,
         "startup": startup.startup,
-        "report": audit.report,
+        "report": report.report,
         "collect": collect.collect,
     },
     "Predict what a policy would do": {
@@ -102,5 +103,5 @@ def main() -> None:
         tell(f"Error: {error}")
         sys.exit(1)
     except OSError as error:
-        tell(f"Error: {error.filename or ''}: {error.strerror}")
+        tell(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
         sys.exit(1)

@@ -1,56 +1,46 @@
-"""Commands that judge a session, and write it up."""
+"""`ctxlab audit`: one session's findings. For many sessions, it hands over to `overview`."""
 
 import json
-import shlex
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ctxlab.cli.filters import with_filters
 from ctxlab.cli.options import (
+    BREACHED,
     Db,
     Demo,
     Json,
-    Log,
-    PresetOrFile,
     Scheduler,
-    Settings,
     ThreadId,
+    UsableWindow,
     Workers,
+    exit_if_breached,
     find_thread,
     open_log,
     option,
     optional_store,
+    parse_token_option,
     tell_caveats,
 )
-from ctxlab.cli.overview import LINE, audit_many, read_logs, say_indented, set_arguments
-from ctxlab.cli.terminal import print_json, print_table, say, tell
+from ctxlab.cli.overview import INDENT, audit_many, read_logs, say_fix, set_arguments
+from ctxlab.cli.terminal import LINE, print_json, print_table, say, say_wrapped
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
-from ctxlab.private_files import write_private
 from ctxlab.text import money, size
 
 if TYPE_CHECKING:
     from ctxlab.audit import Audit, CacheRewrite, Finding, Fix
 
-BREACHED = 3
-"""The exit code when a threshold is passed. 1 is an error, and 2 a wrong command line."""
 STATUS = {"pass": "pass", "fail": "FAIL", "unknown": "cannot tell"}
-
-
-UsableWindow = Annotated[
-    str | None,
-    option("--usable-window", "TOKENS", "The longest prompt that the model handles well. Default: 100k."),
-]
 
 
 @with_filters
 def audit(
     log: Annotated[
-        str | None, typer.Argument(metavar="LOG", help="A stored session's id, a log, or a folder of logs.")
+        str | None, typer.Argument(metavar="[LOG]", help="A stored session's id, a log, or a folder of logs.")
     ] = None,
     everything: Annotated[
         bool, option("--all", None, "Audit every stored session, or every one in LOG, and add them up.")
@@ -91,9 +81,10 @@ def audit(
         raise CtxlabError("--demo audits all the samples. Leave out either it or the log.")
     if not (log or everything or filters or demo):
         raise typer.BadParameter("name a session, a log or a folder, or give --all.")
-    peak = _tokens("--max-peak", max_peak)
+    peak = parse_token_option("--max-peak", max_peak)
     thresholds = Thresholds(max_cost, peak, max_finding_cost, _names(rules), _names(practices))
-    usable, evaluated = _tokens("--usable-window", usable_window), _tokens("--evaluated-at", evaluated_at)
+    usable = parse_token_option("--usable-window", usable_window)
+    evaluated = parse_token_option("--evaluated-at", evaluated_at)
     logs = read_logs(db, log)
     if log and not (logs or everything or filters):
         store, session, thread = open_log(db, log, thread_id)
@@ -142,19 +133,7 @@ def audit(
             cost = money(totals.cost_usd, totals.cost_is_partial)
             say(f"The whole session cost {cost}. This is thread {thread.id}.")
         _print(found)
-    for breach in breaches:
-        tell(f"Failed --{breach.threshold}: {breach.message}")
-    if breaches:
-        raise typer.Exit(BREACHED)
-
-
-def _tokens(option: str, given: str | None) -> int | None:
-    from ctxlab.assembler.strategy import parse_tokens
-
-    try:
-        return None if given is None else parse_tokens(given)
-    except ValueError as error:
-        raise CtxlabError(f"{option} {error}.") from error
+    exit_if_breached(breaches)
 
 
 def _names(given: list[str] | None) -> list[str]:
@@ -177,17 +156,17 @@ def _print(found: "Audit") -> None:
     from ctxlab.assembler.policy_files import policy_data
     from ctxlab.explain.verdicts import ASSUMPTION
 
-    say(textwrap.fill(found.bill, LINE))
+    say_wrapped(found.bill)
     for rank, finding in enumerate(found.lossless_first, 1):
         cost, tokens = finding.cost_usd, size(finding.tokens)
         stake = f"{tokens} tokens at stake" if cost is None else f"{money(cost)} {finding.stake}"
         say(f"\n{rank}. {finding.title} ({finding.rule}, turn {finding.turn:,}): {stake}")
-        say_indented(f"{finding.message} {finding.advice}")
+        say_wrapped(f"{finding.message} {finding.advice}", INDENT)
         if fix := finding.fix:
-            say_indented(f"Fix{' that loses nothing' * fix.is_lossless}: {fix.label}. {fix.effect}")
-            say(f"   {shlex.join(set_arguments(policy_data(fix.policy)))}")
+            say_fix(fix, policy_data(fix.policy))
     if found.unchecked:
-        say(f"\n{textwrap.fill(found.not_checked, LINE, break_on_hyphens=False)}")
+        say()
+        say_wrapped(found.not_checked)
     say("" if found.findings or found.unchecked else "\nNo findings.\n")
     if found.cache_rewrites:
         _print_rewrites(found.cache_rewrites)
@@ -205,49 +184,10 @@ def _print_rewrites(rewrites: Sequence["CacheRewrite"]) -> None:
     print_table(["Cache rewrites", "Turns", "Tokens", "Cost"], rows, words=["Cache rewrites"])
     say("")
     for total in totals:
-        say(textwrap.fill(f"{total.cause.capitalize()}: {total.advice}", LINE, subsequent_indent="   "))
+        say(textwrap.fill(f"{total.cause.capitalize()}: {total.advice}", LINE, subsequent_indent=INDENT))
     seen = [rewrite for rewrite in rewrites if rewrite.difference]
     if (largest := max(seen, key=lambda rewrite: rewrite.tokens, default=None)) and largest.difference:
         say(f"\nThe first difference on turn {largest.turn:,}, in block {largest.difference.block}:")
         for name, text in (("was", largest.difference.before), ("now", largest.difference.after)):
             say(f"   {name} {json.dumps(text, ensure_ascii=False) if text else '(absent)'}")
     say("")
-
-
-def report(
-    log: Log,
-    out: Annotated[Path, option("--out", "FILE", "The HTML file to write.")],
-    preset_or_file: PresetOrFile = "as-logged",
-    settings: Settings = None,
-    include_text: Annotated[
-        bool, typer.Option("--include-text", help="Include text from the log. Default: figures only.")
-    ] = False,
-    usable_window: UsableWindow = None,
-    db: Db = None,
-    as_json: Json = False,
-) -> None:
-    """Write one self-contained HTML file of a session and a what-if."""
-    from ctxlab.assembler.policy_files import load_policy
-    from ctxlab.live.summaries import replay_with
-    from ctxlab.report import html_report
-    from ctxlab.store.summaries import written_summaries
-    from ctxlab.store.vectors import stored_replayer
-
-    out = out.expanduser()
-    if out.is_file() and not _is_html(out):
-        raise CtxlabError(f"{out} exists and is not an HTML file. Choose another name.")
-    policy, usable = load_policy(preset_or_file, settings or ()), _tokens("--usable-window", usable_window)
-    store, session, _ = open_log(db, log)
-    replayer = stored_replayer(store, session)
-    outcome, _ = replay_with(replayer, policy, written_summaries(store, session.id))
-    page = html_report(replayer, policy, include_text=include_text, usable_window=usable, outcome=outcome)
-    write_private(out, page.encode())
-    if as_json:
-        print_json({"path": str(out), "includes_text": include_text})
-    else:
-        say(f"Wrote {out}, {'with' if include_text else 'without any'} text from the log.")
-
-
-def _is_html(path: Path) -> bool:
-    """Whether the file is HTML or empty, so that a typo cannot overwrite a log or the database."""
-    return path.suffix.lower() in (".html", ".htm") or not path.stat().st_size

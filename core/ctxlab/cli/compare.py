@@ -4,9 +4,6 @@ import math
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from ctxlab.cli.audit import BREACHED
 from ctxlab.cli.filters import NO_SESSIONS, with_filters
 from ctxlab.cli.options import (
     Db,
@@ -16,6 +13,7 @@ from ctxlab.cli.options import (
     Workers,
     demo_store,
     existing_store,
+    exit_if_breached,
     option,
     tell_if_outdated,
 )
@@ -71,10 +69,7 @@ def compare(
         print_json(asdict(found) | {"price_notes": price_notes, "breaches": breaches})
     else:
         print_comparison(found)
-    for breach in breaches:
-        tell(f"Failed --{breach.threshold}: {breach.message}")
-    if breaches:
-        raise typer.Exit(BREACHED)
+    exit_if_breached(breaches)
     if limit is not None and gate.may_exceed(found, limit):
         tell("Passed --max-increase on the estimate. These sessions do not rule out a larger increase.")
 

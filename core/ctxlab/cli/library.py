@@ -17,6 +17,7 @@ from ctxlab.cli.options import (
     database_path,
     existing_store,
     find_session,
+    is_path,
     open_store,
     option,
     run_import,
@@ -29,6 +30,7 @@ from ctxlab.cli.terminal import print_json, say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
 from ctxlab.labels import parse_labels
+from ctxlab.paths import expanded
 from ctxlab.private_files import write_private
 from ctxlab.text import counted
 
@@ -57,7 +59,7 @@ def import_(
     given = parse_labels(labels)
     with _processes(db, paths) as processes:
         imported = run_import(store := open_store(db), paths, processes, given)
-    # Not before, since the workers should not wait for DuckDB to load.
+    # Imported only now, so that the workers start before DuckDB is loaded.
     from ctxlab.importer.assuming import assume_model, sessions_without_model
 
     if model := model.strip():
@@ -129,9 +131,9 @@ def _conclude(store: "Store", imported: "Imported", as_json: bool, sentence: str
 def delete(ids: Ids = None, *, filters: Filters, db: Db = None, as_json: Json = False) -> None:
     """Delete stored sessions. Their log files are left alone."""
     store = existing_store(db)
-    doomed = _chosen(store, ids, filters, "Nothing was deleted.")
-    store.delete(doomed)
-    print_json({"deleted": doomed}) if as_json else say(f"{counted(len(doomed), 'session')} deleted.")
+    chosen = _chosen(store, ids, filters, "Nothing was deleted.")
+    store.delete(chosen)
+    print_json({"deleted": chosen}) if as_json else say(f"{counted(len(chosen), 'session')} deleted.")
 
 
 @with_filters
@@ -181,7 +183,8 @@ def export(
     """Write a session in the native format, without loss."""
     from ctxlab.formats.native import write_native
 
-    if out and out.exists() and Path(log).exists() and out.samefile(log):
+    out = out and expanded(out)
+    if out and out.exists() and is_path(log) and out.samefile(expanded(log)):
         raise CtxlabError(f"That would overwrite {log}. Choose another name for --out.")
     lines = write_native(find_session(store_for(db, log), log))
     if out:
@@ -201,5 +204,5 @@ def export_tables(
     """Write the store's tables into a folder."""
     from ctxlab.store import export
 
-    paths = export.export_tables(existing_store(db), folder, table_format)
+    paths = export.export_tables(existing_store(db), expanded(folder), table_format)
     print_json({"files": paths}) if as_json else say("\n".join(map(str, paths)))

@@ -8,19 +8,23 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ctxlab.cli.terminal import progress_bar, tell
+from ctxlab.cli.terminal import progress_bar, tell, tell_some
 from ctxlab.errors import CtxlabError
-from ctxlab.paths import default_database, experiment_logs, sample_logs
+from ctxlab.paths import default_database, expanded, experiment_logs, sample_logs
 from ctxlab.text import counted
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from ctxlab.assembler.policy import Policy
+    from ctxlab.audit.thresholds import Breach
     from ctxlab.formats.report import Report
     from ctxlab.importer import Imported
     from ctxlab.model import Session, Thread
     from ctxlab.replay import Replayer
+    from ctxlab.replay.results import Outcome
     from ctxlab.store import Store
+    from ctxlab.store.summaries import StoredSummary
 
 
 def option(name: str, metavar: str | None, help: str, **limits: Any) -> Any:
@@ -41,8 +45,23 @@ Scheduler = Annotated[
 Log = Annotated[
     str, typer.Argument(metavar="LOG", help="A stored session's id, the start of one, or a path.")
 ]
-MAX_PROBLEMS_SHOWN = 20
+UsableWindow = Annotated[
+    str | None,
+    option("--usable-window", "TOKENS", "The longest prompt that the model handles well. Default: 100k."),
+]
+BREACHED = 3
+"""The exit code when a limit is exceeded. 1 is an error, and 2 a wrong command line."""
 OPTIONAL_WAIT_SECONDS = 0.9
+
+
+def parse_token_option(name: str, given: str | None) -> int | None:
+    """Reads an option's token count, such as 150k."""
+    from ctxlab.assembler.strategy import parse_tokens
+
+    try:
+        return None if given is None else parse_tokens(given)
+    except ValueError as error:
+        raise CtxlabError(f"{name} {given}: {error}.") from error
 
 
 def open_store(db: Path | None) -> "Store":
@@ -78,8 +97,8 @@ def store_for(db: Path | None, *logs: str, saves: bool = False) -> "Store":
 
     A command that `saves` its work on paths, in order to resume it, creates the database if it can.
     """
-    is_needed = not logs or not all(_exists(log) or log.startswith("sample-") for log in logs)
-    return existing_store(db) if is_needed else optional_store(db, saves and any(map(_exists, logs)))
+    is_needed = not logs or not all(is_path(log) or log.startswith("sample-") for log in logs)
+    return existing_store(db) if is_needed else optional_store(db, saves and any(map(is_path, logs)))
 
 
 def optional_store(db: Path | None, creates: bool = False) -> "Store":
@@ -98,11 +117,12 @@ def optional_store(db: Path | None, creates: bool = False) -> "Store":
 
 
 def database_path(db: Path | None) -> Path:
-    return db.expanduser() if db else default_database()
+    return expanded(db) if db else default_database()
 
 
-def _exists(log: str) -> bool:
-    return os.path.exists(os.path.expanduser(log))  # noqa: PTH110, PTH111 (these never raise)
+def is_path(log: str) -> bool:
+    """Whether a file or folder of this name exists."""
+    return os.path.exists(expanded(log))  # noqa: PTH110 (`Path.exists` may raise)
 
 
 def run_import(
@@ -132,6 +152,7 @@ def stoppable(store: "Store", label: str) -> Iterator[Callable[[float], object]]
 
 
 def tell_if_outdated(store: "Store", session_id: str | None = None) -> None:
+    """Suggests a rebuild if it would improve this session or, without one, any."""
     from ctxlab.importer import outdated
 
     ids = outdated(store)
@@ -141,10 +162,8 @@ def tell_if_outdated(store: "Store", session_id: str | None = None) -> None:
 
 
 def tell_problems(report: "Report") -> None:
-    for problem in report.problems[:MAX_PROBLEMS_SHOWN]:
-        tell(f"Skipped {problem.path}: {problem.reason}")
-    if (more := len(report.problems) - MAX_PROBLEMS_SHOWN) > 0:
-        tell(f"... and {more:,} more; `ctxlab import --json` lists them all.")
+    skipped = [f"Skipped {problem.path}: {problem.reason}" for problem in report.problems]
+    tell_some(skipped, "`ctxlab import --json`")
     if report.unknown_records:
         kinds = ", ".join(f"{name} ({count:,})" for name, count in report.unknown_records.most_common(10))
         tell(f"Passed over {counted(report.unknown_records.total(), 'record')} of unknown types: {kinds}")
@@ -154,6 +173,25 @@ def open_log(db: Path | None, log: str, thread_id: str | None = None) -> "tuple[
     """Finds a log's session and thread, opening the database only if that needs it."""
     session = find_session(store := store_for(db, log), log)
     return store, session, find_thread(session, thread_id)
+
+
+def replay_stored(
+    store: "Store", session: "Session", policy: "Policy"
+) -> "tuple[Replayer, Outcome, list[StoredSummary]]":
+    """Replays with the store's prices, vectors and summaries. Also returns the summaries that it used."""
+    from ctxlab.live.summaries import replay_with
+    from ctxlab.store.summaries import written_summaries
+    from ctxlab.store.vectors import stored_replayer
+
+    replayer = stored_replayer(store, session)
+    return replayer, *replay_with(replayer, policy, written_summaries(store, session.id))
+
+
+def exit_if_breached(breaches: "Sequence[Breach]") -> None:
+    for breach in breaches:
+        tell(f"Failed --{breach.threshold}: {breach.message}")
+    if breaches:
+        raise typer.Exit(BREACHED)
 
 
 def tell_caveats(replayer: "Replayer") -> None:
@@ -170,24 +208,25 @@ def find_session(store: "Store", log: str) -> "Session":
     from ctxlab.importer import import_logs
     from ctxlab.store import Store
 
-    if not Path(log).expanduser().is_file() and (session_id := store.resolve(log)):
+    if not expanded(log).is_file() and (session_id := store.resolve(log)):
         tell_if_outdated(store, session_id)
         return store.load(session_id)
-    passing = Store()
-    if Path(log).expanduser().exists():
-        ids = run_import(passing, [Path(log)]).session_ids
+    in_memory = Store()
+    if is_path(log):
+        ids = run_import(in_memory, [Path(log)]).session_ids
         if len(ids) == 1:
-            return passing.load(ids[0])
+            return in_memory.load(ids[0])
         advice = " Import it, then name one by its id." if ids else ""
         raise CtxlabError(f"{log} holds {counted(len(ids), 'session')}.{advice}")
     for samples in (sample_logs(), experiment_logs()) if log.startswith("sample-") else ():
-        import_logs(passing, samples)
-        if sample := passing.resolve(log):
-            return passing.load(sample)
+        import_logs(in_memory, samples)
+        if sample := in_memory.resolve(log):
+            return in_memory.load(sample)
     raise CtxlabError(f"{log} is neither a file nor a stored session. `ctxlab sessions` lists the ids.")
 
 
 def find_thread(session: "Session", thread_id: str | None) -> "Thread":
+    """Returns the thread with this id or start of one, or the main thread if none is named."""
     if thread_id is None:
         return session.main
     matches = [thread for thread in session.agents if thread.id.startswith(thread_id)]

@@ -1,7 +1,6 @@
 """`ctxlab audit` on many sessions: what they cost, where it went, and what to fix first."""
 
 import json
-import os
 import shlex
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -9,23 +8,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ctxlab.cli.options import (
-    MAX_PROBLEMS_SHOWN,
     demo_store,
     existing_store,
+    is_path,
     optional_store,
     run_import,
     stoppable,
     tell_if_outdated,
 )
-from ctxlab.cli.terminal import print_json, print_table, say, tell
+from ctxlab.cli.terminal import print_json, print_table, say, say_wrapped, tell, tell_some
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
-from ctxlab.paths import sample_logs
+from ctxlab.paths import expanded, sample_logs
 from ctxlab.text import counted, money, size
 
 if TYPE_CHECKING:
+    from ctxlab.audit import Fix
     from ctxlab.audit.library import LibraryAudit
-    from ctxlab.audit.overview import Overview, SharedFinding
+    from ctxlab.audit.overview import Overview, SharedFinding, SharedFix
     from ctxlab.audit.results import AuditOptions
     from ctxlab.audit.thresholds import Thresholds
     from ctxlab.formats.report import Problem
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from ctxlab.store import Store
     from ctxlab.store.queries import Summary
 
-LINE = 100
+INDENT = "   "
 MAX_FINDINGS_IN_FULL = 5
 MAX_NAMES_SHOWN = 8
 MAX_PERIODS_SHOWN = 12
@@ -50,9 +50,9 @@ def read_logs(db: Path | None, log: str | None) -> Logs | None:
     """Reads `log` if it is a path. As in every command, a stored session's id wins over a folder's name."""
     from ctxlab.store import Store
 
-    if not log or not os.path.exists(path := os.path.expanduser(log)):  # noqa: PTH110, PTH111 (never raise)
+    if not log or not is_path(log):
         return None
-    if Path(path).is_dir() and optional_store(db).resolve(log):
+    if expanded(log).is_dir() and optional_store(db).resolve(log):
         return None
     imported = run_import(store := Store(), [Path(log)])
     if not imported.session_ids:
@@ -122,8 +122,8 @@ def audit_many(
         print_json(_json(sessions, found) | more)
     else:
         _print(sessions, found, is_stored=not logs)
-    _tell_some([f"Could not audit {key}: {reason}" for key, reason in found.coverage.problems.items()])
-    _tell_some([_failure(**breach) for breach in breaches])
+    tell_some([f"Could not audit {key}: {reason}" for key, reason in found.coverage.problems.items()])
+    tell_some([_failure(**breach) for breach in breaches])
     return bool(breaches)
 
 
@@ -140,8 +140,10 @@ def set_arguments(policy: Mapping[str, Any]) -> list[str]:
     return [word for setting in settings for word in ("--set", setting)]
 
 
-def say_indented(text: str) -> None:
-    say(textwrap.fill(text, LINE, initial_indent="   ", subsequent_indent="   ", break_on_hyphens=False))
+def say_fix(fix: "Fix | SharedFix", policy: Mapping[str, Any]) -> None:
+    """Prints a fix with its effect, and the arguments that try its `policy`."""
+    say_wrapped(f"Fix{' that loses nothing' * fix.is_lossless}: {fix.label}. {fix.effect}", INDENT)
+    say(INDENT + shlex.join(set_arguments(policy)))
 
 
 def _unreadable(logs: Logs) -> list["Problem"]:
@@ -159,13 +161,6 @@ def _failure(session: str | None, threshold: str, message: str) -> str:
     return f"Failed {limit}: {f'{session}: ' if session else ''}{message}"
 
 
-def _tell_some(lines: Sequence[str]) -> None:
-    for line in lines[:MAX_PROBLEMS_SHOWN]:
-        tell(line)
-    if more := len(lines[MAX_PROBLEMS_SHOWN:]):
-        tell(f"... and {more:,} more; --json lists them all.")
-
-
 def _json(sessions: Sequence["Summary"], found: "Overview") -> dict[str, Any]:
     from ctxlab.audit.bills import Bill, over_time
 
@@ -178,12 +173,13 @@ def _json(sessions: Sequence["Summary"], found: "Overview") -> dict[str, Any]:
         "period": unit,
         "over_time": periods,
         "spending": found.spending,
-        "findings": [
-            vars(finding) | {"fix": fix and vars(fix) | {"arguments": set_arguments(fix.policy)}}
-            for finding in found.findings
-            for fix in [finding.fix]
-        ],
+        "findings": list(map(_finding_json, found.findings)),
     }
+
+
+def _finding_json(finding: "SharedFinding") -> dict[str, Any]:
+    fix = finding.fix
+    return vars(finding) | {"fix": fix and vars(fix) | {"arguments": set_arguments(fix.policy)}}
 
 
 def _print(sessions: Sequence["Summary"], found: "Overview", is_stored: bool) -> None:
@@ -205,7 +201,8 @@ def _print(sessions: Sequence["Summary"], found: "Overview", is_stored: bool) ->
     _print_spending(found)
     more = "`ctxlab audit ID` shows one session, and `ctxlab replay ID` with a fix's settings tries it"
     more += "." if is_stored else ". Import the logs first."
-    say(f"\n{textwrap.fill(f'{found.method} {more}', LINE)}")
+    say()
+    say_wrapped(f"{found.method} {more}")
 
 
 def _print_finding(rank: int, finding: "SharedFinding", titles: Mapping[str, str]) -> None:
@@ -213,10 +210,9 @@ def _print_finding(rank: int, finding: "SharedFinding", titles: Mapping[str, str
 
     where = f"{finding.rule}, {counted(finding.sessions, 'session')}"
     say(f"\n{rank}. {finding.title} ({where}): {finding.worth} {finding.stake}")
-    say_indented(finding.advice)
-    if fix := finding.fix:
-        say_indented(f"Fix{' that loses nothing' * fix.is_lossless}: {fix.label}. {fix.effect}")
-        say(f"   {shlex.join(set_arguments(fix.policy))}")
+    say_wrapped(finding.advice, INDENT)
+    if finding.fix:
+        say_fix(finding.fix, finding.fix.policy)
     for worst in finding.worst:
         title = textwrap.shorten(titles[worst.session], 45, placeholder="…")
         say(f"   {worth(worst.tokens, worst.cost_usd):>10}  {worst.session}  {title}")

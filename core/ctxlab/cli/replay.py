@@ -1,4 +1,4 @@
-"""Commands that rerun a session."""
+"""`ctxlab replay`, `fidelity` and `presets`: what a policy would do, and how far to trust that."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ctxlab.cli.options import Db, Json, Log, PresetOrFile, Settings, ThreadId, open_log
+from ctxlab.cli.options import Db, Json, Log, PresetOrFile, Settings, ThreadId, open_log, replay_stored
 from ctxlab.cli.recorded import print_recorded, recorded_json
 from ctxlab.cli.terminal import print_json, print_table, say, tell
 from ctxlab.model import COMPONENTS
@@ -33,18 +33,15 @@ def replay(
     from ctxlab.explain import verdicts
     from ctxlab.explain.hindsight import hindsight_notes
     from ctxlab.explain.policy_warnings import idle_rules, undone, unknown_tools
-    from ctxlab.live.summaries import in_use, replay_with
+    from ctxlab.live.summaries import in_use
     from ctxlab.prices.comparison import agent_total
     from ctxlab.replay.fidelity import output_stubs
     from ctxlab.replay.recorded import compare_windows
     from ctxlab.replay.savings import break_even_turns
-    from ctxlab.store.summaries import written_summaries
-    from ctxlab.store.vectors import stored_replayer
 
     policy = load_policy(preset_or_file, settings or ())
     store, session, thread = open_log(db, log, thread_id)
-    replayer = stored_replayer(store, session)
-    outcome, written = replay_with(replayer, policy, written_summaries(store, session.id))
+    replayer, outcome, written = replay_stored(store, session, policy)
     before, after = replayer.baseline.totals, outcome.totals
     turns = [turn for turn in outcome.turns(thread.id) if not turn.inherited]
     misses = _misses_json(outcome.holding(thread.id))

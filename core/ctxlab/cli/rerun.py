@@ -18,6 +18,7 @@ from ctxlab.cli.options import (
     open_store,
     option,
     optional_store,
+    replay_stored,
     store_for,
 )
 from ctxlab.cli.sending import (
@@ -36,6 +37,7 @@ from ctxlab.cli.sending import (
 from ctxlab.cli.terminal import print_json, print_table, say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.names import tool_name
+from ctxlab.paths import expanded
 from ctxlab.private_files import write_private
 from ctxlab.text import counted, money, size
 
@@ -87,8 +89,6 @@ def rerun(
     from ctxlab.live.windows import HandEdits, Windows, parse_tools
     from ctxlab.prices.notes import ModelUse, price_notes
     from ctxlab.providers import OPENAI_NAME
-    from ctxlab.store.summaries import written_summaries
-    from ctxlab.store.vectors import stored_replayer
     from ctxlab.wire.protocols import ANTHROPIC, api_named
 
     if export and summarise:
@@ -111,8 +111,8 @@ def rerun(
         api = ANTHROPIC if export else default_api(logged, model, partial(endpoint_from, base_url, key_env))
         if api is ANTHROPIC and OPENAI_NAME.search(model or logged):
             tell(f"The request is in {api.title}. For {model or logged} in OpenAI's API, add {OPENAI_FLAG}.")
-    model, replayer = model or default_model(logged, api), stored_replayer(store, session)
-    outcome, _ = replay_with(replayer, policy, written_summaries(store, session.id))
+    model = model or default_model(logged, api)
+    replayer, outcome, _ = replay_stored(store, session, policy)
     supplied = _read(system) if system else None, parse_tools(_read(tools)) if tools else ()
     edits = HandEdits(frozenset(without or ()))
     windows = Windows(thread, replayer.baseline, outcome, model, max_tokens, *supplied, edits, api)
@@ -129,11 +129,8 @@ def rerun(
 
     runner = make_runner(prices, model, api, base_url, key_env, cap, cap_tokens, timeout)
     summaries = Summarising(replayer, policy, store, model, until=(thread.id, turns[-1]), api=api)
-    summary_calls, calls, is_priced = (
-        summaries.calls() if summarise else [],
-        plan.calls(),
-        bool(runner.pricing),
-    )
+    summary_calls = summaries.calls() if summarise else []
+    calls, is_priced = plan.calls(), bool(runner.pricing)
     run = LiveRun.new(session, plan.settings, len(calls), is_priced)
     if not store.database.path:
         tell("This run will not be stored.")
@@ -150,14 +147,14 @@ def rerun(
         run = finish(runner, store, LiveRun.new(session, plan.settings, len(calls), is_priced), plan, earlier)
     if as_json:
         notes = price_notes(prices, [ModelUse(model, needs_window=True)])
-        print_json(_as_json(run, earlier, store) | {"price_notes": [vars(note) for note in notes]})
+        print_json(_as_json(run, earlier, store) | {"price_notes": notes})
     else:
         print_rerun(run, earlier)
     raise_problems(store, *earlier, run)
 
 
 def _read(path: Path) -> str:
-    return path.expanduser().read_text(encoding="utf-8-sig", errors="replace")
+    return expanded(path).read_text(encoding="utf-8-sig", errors="replace")
 
 
 def _export(plan: "Rerun", target: str) -> None:
@@ -166,16 +163,13 @@ def _export(plan: "Rerun", target: str) -> None:
     if target == "-":
         print(text)
     else:
-        write_private(Path(target).expanduser(), f"{text}\n".encode())
+        write_private(expanded(target), f"{text}\n".encode())
         tell(f"Wrote {counted(len(requests), 'request')} to {target}. Nothing was sent.")
-
-
-def _total(costs: "Sequence[float | None]") -> float | None:
-    return None if None in costs else sum(filter(None, costs), 0.0)
 
 
 def _as_json(run: "LiveRun", earlier: "Sequence[LiveRun]", store: "Store") -> dict[str, Any]:
     from ctxlab.live.describing import run_json
+    from ctxlab.replay.results import total
 
     described, runs = run_json(run), [*earlier, run]
     logged, attempts = described["logged"], described["results"]
@@ -188,8 +182,8 @@ def _as_json(run: "LiveRun", earlier: "Sequence[LiveRun]", store: "Store") -> di
             for turn in logged
         ],
         "verdict": described["verdict"],
-        "cost_usd": _total([other.cost for other in runs]),
-        "possibly_billed_usd": _total([other.possible_cost for other in runs]),
+        "cost_usd": total(other.cost for other in runs),
+        "possibly_billed_usd": total(other.possible_cost for other in runs),
         "stopped": next((other.job.problem for other in runs if other.job.problem), None),
     }
 
@@ -197,10 +191,11 @@ def _as_json(run: "LiveRun", earlier: "Sequence[LiveRun]", store: "Store") -> di
 def print_rerun(run: "LiveRun", earlier: "Sequence[LiveRun]" = ()) -> None:
     from ctxlab.live.comparing import arguments
     from ctxlab.live.reruns import verdict
+    from ctxlab.replay.results import total
 
     if not any(attempt.answer.blocks or not attempt.answer.failure for attempt in run.results):
         return
-    say(f"{verdict(run.results)} Spent: {money(_total([other.cost for other in (*earlier, run)]))}.")
+    say(f"{verdict(run.results)} Spent: {money(total(other.cost for other in (*earlier, run)))}.")
     first, logged = run.results[0], run.settings.turns[0].answer
     for title, blocks in (("Logged", logged), ("Rerun", first.answer.blocks)):
         say(f"\n{title}, turn {first.turn:,}:")

@@ -51,7 +51,8 @@ def runs(
     from ctxlab.store.jobs import delete_job
     from ctxlab.store.vectors import stored_replayer
 
-    if stop + resume + delete > (run_id is not None):
+    actions = sum([stop, resume, delete])
+    if actions > 1 or (actions and run_id is None):
         raise CtxlabError("Give a run's id, and only one of --stop, --resume and --delete.")
     store = existing_store(db)
     if run_id is None:
@@ -110,10 +111,7 @@ def _list(store: "Store", session: str, as_json: bool) -> None:
 def _row(run: "LiveRun") -> list[str]:
     from ctxlab.live.describing import possibly_billed, spent
 
-    started, answers = (
-        f"{run.job.started:%Y-%m-%d %H:%M}",
-        f"{len(run.answers):,}/{run.header.requests:,}",
-    )
+    started, answers = f"{run.job.started:%Y-%m-%d %H:%M}", f"{len(run.answers):,}/{run.header.requests:,}"
     cost = spent(run) + " *" * bool(possibly_billed(run))
     return [run.id, started, run.job.session_id[:16], run.job.status, answers, cost, run.settings.title]
 

@@ -32,7 +32,7 @@ def sessions(*, filters: Filters, demo: Demo = False, db: Db = None, as_json: Js
     elif not found:
         say(filters.why_none_pass(stored) if stored else NO_SESSIONS)
     else:
-        ids = _short_ids([session.id for session in found])
+        ids = _short_ids([session.id for session in stored])  # so that other commands accept them
         rows = [_row(session, ids[session.id]) for session in found if not session.is_duplicate]
         if rows:
             columns = [name for name in rows[0] if name != "Labels" or any(row[name] for row in rows)]

@@ -22,7 +22,7 @@ def startup(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json =
     rows = [
         (
             KIND_NAMES[item.kind],
-            item.name,
+            item.shown_name,
             f"{item.turn:,}",
             f"{item.tokens:,}",
             item.use_in_words,

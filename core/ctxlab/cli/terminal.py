@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -10,19 +11,36 @@ from typing import Any
 
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 PIPED_WIDTH = 200
+LINE = 100
+MAX_LINES_TOLD = 20
 
 
 def plain(text: object) -> str:
+    """Replaces control characters, and those that the terminal cannot encode."""
     encoding = sys.stdout.encoding or "utf-8"
     return CONTROL.sub("\ufffd", str(text)).encode(encoding, "replace").decode(encoding)
 
 
 def say(text: str = "") -> None:
+    """Prints a result."""
     print(plain(text))
 
 
+def say_wrapped(text: str, indent: str = "") -> None:
+    say(textwrap.fill(text, LINE, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False))
+
+
 def tell(text: str) -> None:
+    """Prints a warning or a note on progress, to standard error."""
     print(plain(text), file=sys.stderr, flush=True)
+
+
+def tell_some(lines: Sequence[str], command: str = "--json") -> None:
+    """Tells the first lines, and which `command` gives the rest."""
+    for line in lines[:MAX_LINES_TOLD]:
+        tell(line)
+    if more := len(lines[MAX_LINES_TOLD:]):
+        tell(f"... and {more:,} more; {command} lists them all.")
 
 
 def print_json(value: object) -> None:
@@ -35,21 +53,26 @@ def _for_json(value: Any) -> object:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], words: Sequence[str] = ()) -> None:
-    """Columns named in `words` are aligned left, and the last of them gives way on a narrow screen."""
+    """Prints a table. Columns named in `words` are aligned left, and the last of those may wrap."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
+    def literal(cell: object) -> Text:  # Rich would read a plain string as markup
+        return Text(plain(cell).replace("\n", " "))
+
     table = Table(box=None, pad_edge=False)
     for name in columns:
-        table.add_column(name, justify="left" if name in words else "right", no_wrap=name not in words[-1:])
+        may_wrap = name in words[-1:]
+        table.add_column(literal(name), justify="left" if name in words else "right", no_wrap=not may_wrap)
     for row in rows:
-        table.add_row(*(Text(plain(cell).replace("\n", " ")) for cell in row))
+        table.add_row(*map(literal, row))
     Console(width=None if sys.stdout.isatty() else PIPED_WIDTH).print(table)
 
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], object]]:
+    """Yields a function that takes the share that is done. Only a terminal is shown a bar."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return

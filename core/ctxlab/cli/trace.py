@@ -4,7 +4,17 @@ from typing import Annotated, Any
 
 import typer
 
-from ctxlab.cli.options import Db, Json, Log, PresetOrFile, Settings, ThreadId, open_log, tell_caveats
+from ctxlab.cli.options import (
+    Db,
+    Json,
+    Log,
+    PresetOrFile,
+    Settings,
+    ThreadId,
+    open_log,
+    replay_stored,
+    tell_caveats,
+)
 from ctxlab.cli.terminal import print_json, print_table, say
 from ctxlab.errors import CtxlabError
 from ctxlab.text import counted
@@ -22,20 +32,17 @@ def trace(
     """Show where a text entered the window, and where and why it left."""
     from ctxlab.assembler.policy_files import load_policy
     from ctxlab.audit import tracing
-    from ctxlab.live.summaries import replay_with
     from ctxlab.location import holders
     from ctxlab.search import Search
-    from ctxlab.store.summaries import written_summaries
-    from ctxlab.store.vectors import stored_replayer
 
     if not (search := Search(text)).text:
         raise CtxlabError("Give some text to trace.")
     policy = load_policy(preset_or_file, settings or ())
     store, session, thread = open_log(db, log, thread_id)
-    replayer = stored_replayer(store, session)
-    result = replay_with(replayer, policy, written_summaries(store, session.id))[0].holding(thread.id)
+    replayer, outcome, _ = replay_stored(store, session, policy)
+    result = outcome.holding(thread.id)
     tell_caveats(replayer)
-    number = [0, *(turn.number for turn in result.turns)]
+    number = [0, *(turn.number for turn in result.turns)]  # the log's numbers, by the replay's
     stays = [
         {
             "block": sighting.block,
@@ -77,13 +84,18 @@ def _print_stays(stays: list[dict[str, Any]], absences: list[dict[str, Any]]) ->
     else:
         say(f"{opening}, and never left.")
     for gap in absences:
-        turns = f"turn {gap['first']:,}" if gap["first"] == gap["last"] else "turns {first:,} to {last:,}"
+        first, last = _turn(gap["first"]), _turn(gap["last"])
+        turns = f"turn {first}" if first == last else f"turns {first} to {last}"
         doubt = ", unless a summary whose text is not known kept it" * gap["unknown_summary"]
-        say(f"  {turns.format(**gap)}{doubt}")
+        say(f"  {turns}{doubt}")
     say(f"\n{counted(len(stays), 'stay')} in the window:")
     rows = [
-        (it["block"], it["kind"], f"{it['entered']:,}", f"{it['left']:,}" if it["left"] else "", it["reason"])
-        for it in stays
+        (stay["block"], stay["kind"], _turn(stay["entered"]), _turn(stay["left"]), stay["reason"])
+        for stay in stays
     ]
     columns = ["Block", "Kind", "Entered", "Left", "What became of it"]
     print_table(columns, rows, words=["Kind", "What became of it"])
+
+
+def _turn(number: int | None) -> str:
+    return f"{number:,}" if number else ""
