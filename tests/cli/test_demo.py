@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 
 import pytest
 
@@ -98,3 +99,16 @@ def test_the_scripted_agent_copes_with_any_policy(run, policy, words):
 def test_the_scripted_agent_takes_a_policy_and_nothing_else(run, line):
     code, _, errors = run("run", "--demo", *line.split())
     assert code == 1 and "takes a policy and nothing else" in errors
+
+
+def test_demo_before_a_command_never_reaches_the_users_sessions(run, tmp_path):
+    write_session(tmp_path / "logs", "mine", {"arm": "control"})
+    run("import", tmp_path / "logs")
+    code, _, errors = run("--demo", "delete", "--label", "arm=control")
+    assert (code, "takes no --demo" in errors, "mine" in run("sessions")[1]) == (1, True, True)
+
+
+def test_a_port_before_serve_holds_for_it(run):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"Port {port} is not free" in run("--port", port, "--no-browser", "serve")[2]

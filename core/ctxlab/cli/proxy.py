@@ -1,4 +1,4 @@
-"""Commands that put the proxy between an agent and its provider."""
+"""`ctxlab proxy`, and the options and set-up that `run` and `collect` share with it."""
 
 import gc
 import logging
@@ -105,7 +105,7 @@ def running_proxy(settings: "sessions.Settings", database: Path, faults: "Faults
 
 
 def wait_until(is_over: Callable[[], bool]) -> None:
-    """Polls, as a signal that the system hands to another thread would not wake a blocked main thread."""
+    """Waits by polling, since a signal that goes to another thread would not wake a blocked main thread."""
     while not is_over():
         time.sleep(POLL_SECONDS)
 
@@ -128,7 +128,7 @@ class Faults(logging.Handler):
 
 
 def _summariser() -> "Summariser | None":
-    """The client's own credentials are never used, so summaries need a key of their own."""
+    """Returns a summariser if a key is set for one. The client's own credentials are never used."""
     if not (key := os.environ.get(SUMMARY_KEY, "").strip()):
         return None
     from ctxlab.integrations.proxy.summariser import own_summariser

@@ -76,7 +76,8 @@ def run(
         tell(f"Error: There is no program {command[0]} on PATH.")
         raise typer.Exit(NOT_FOUND)
     faults: list[str] = []  # held back, as the terminal is the command's
-    ports, status = iter([port or 0]), -signal.SIGINT.value
+    ports = iter([port or 0])  # --port is for the first upstream; any other gets a free one
+    status = -signal.SIGINT.value
     with suppress(KeyboardInterrupt):
         with (
             ExitStack() as until_stored,
@@ -111,7 +112,7 @@ def _status_of(process: subprocess.Popen[bytes]) -> int:
 
 @contextmanager
 def _signals_left_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    """The terminal sends Ctrl+C to the command itself. A signal to end ctxlab alone is passed on.
+    """Leaves signals to the command: passes on those that end ctxlab alone, and ignores the terminal's.
 
     Agents quit at a repeated Ctrl+C, so the first one after the command's end does not stop ctxlab either.
     """
@@ -133,7 +134,7 @@ def _signals_left_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _summary(db: Db, session_ids: list[str], has_policy: bool) -> str:
+def _summary(db: Path | None, session_ids: list[str], has_policy: bool) -> str:
     """Returns one line: the cost, what the policy did or `recommended` would have, and the session's link."""
     from ctxlab.assembler.policy_files import load_policy
     from ctxlab.assembler.proxy_policy import proxy_policy

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 HOST = "127.0.0.1"
 USUAL_PORTS = range(8501, 8601)
+CHANGE_THE_STORE = ("import", "label", "delete", "rebuild")
 Port = Annotated[
     int | None, typer.Option(min=1, max=65535, help="The port. Default: the first free from 8501.")
 ]
@@ -48,10 +49,13 @@ def root(
 
         say(f"ctxlab {metadata.version('ctxlab')}")
         raise typer.Exit
-    if context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: {"db": db, "demo": demo}}
-    else:
+    if not (command := context.invoked_subcommand):
         serve(None, db, port, no_browser, demo)
+    elif demo and command in CHANGE_THE_STORE:
+        raise CtxlabError(f"`{command}` changes your own database, so it takes no --demo.")
+    else:  # the options that came before the command hold for it too
+        for_serve = {"port": port, "no_browser": no_browser} if command == "serve" else {}
+        context.default_map = {command: {"db": db, "demo": demo} | for_serve}
 
 
 def serve(
@@ -108,7 +112,7 @@ def _address_file(database: Path) -> Path:
 
 
 def _import(store: "Store", paths: list[Path]) -> list[str]:
-    """Returns the ids of the sessions, or none if they are so many that they are imported meanwhile."""
+    """Imports the paths and returns the sessions' ids. A large import goes on meanwhile, and gives none."""
     from ctxlab.importer.pool import holds_large_import
 
     def meanwhile() -> None:
