@@ -11,7 +11,7 @@ from ctxlab.ui.library import library
 titles = dict([*taught, ("moves", "The four moves in one turn"), closing, ("challenge", "The challenge")])
 
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-    screen = course_bar(titles, asking=lessons())
+    screen = course_bar(titles, lessons())
 
 if screen == "moves":
     show_journey(library())

@@ -14,19 +14,15 @@ from ctxlab.ui.tune.tables import show_comparison, show_frontier_rows, show_sess
 from ctxlab.ui.tune.tuning_job import job_for, show_progress
 from ctxlab.ui.widgets import views
 
-if st.session_state.pop("to-what-if", False):
-    st.switch_page("pages/what_if.py")
-
 with st.sidebar:
     choices = choose(library())
 
 job = job_for("search", choices, choices.plan, partial(search, plan=choices.plan))
-# In this order: the job may finish in between, and must not then seem to have stopped short.
-is_running, is_complete, result = job.is_running, job.is_complete, job.result
+result, is_complete = job.result, job.is_complete
 
-headline("Tuning could not finish." if job.error else sentence(choices, result, is_complete, is_running))
+headline("Tuning could not finish." if job.error else sentence(choices, result, is_complete, job.is_running))
 with st.container():
-    show_progress("search", job, result, is_running)
+    show_progress("search", job)
 
 if result:
     show_answer(choices, result, is_complete)

@@ -4,6 +4,7 @@ import math
 import re
 
 SURROGATE = re.compile("[\ud800-\udfff]")
+TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
 
 
 def size(tokens: float) -> str:
@@ -55,6 +56,11 @@ def counted(number: int, noun: str) -> str:
 def clipped(text: str, length: int) -> str:
     """Cuts a text to at most `length` characters, of which the last is then an ellipsis."""
     return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def without_terminal_codes(text: str) -> str:
+    """Removes the escape sequences that colour a terminal, move its cursor or make a link in it."""
+    return TERMINAL_CODE.sub("", text)
 
 
 def encodable(text: str) -> str:

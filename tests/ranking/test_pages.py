@@ -82,7 +82,7 @@ def test_a_demo_offers_no_model(endpoint, monkeypatch):
 @pytest.mark.slow
 def test_tune_sweeps_the_policy_of_what_if_once_asked(endpoint, monkeypatch):
     def finished(kind):
-        app.session_state[f"{kind}-job"][1].wait()
+        app.session_state[f"{kind}-job"].local.wait()
         return checked(app.run())
 
     monkeypatch.setattr(tuning_job, "workers", lambda: workers.workers(1))

@@ -131,7 +131,7 @@ class Follower:
             if not app.dataframe:
                 continue
             row, value = self.chance.choice(list(enumerate(app.dataframe[0].value["Value"])))
-            app.session_state["selection"].show_row(row)
+            app.session_state["selection"].row = row
             for stop in ("Came in", "Removed", "Used"):
                 app.session_state["selection"].view = "Lost evidence"
                 self.check(stop.lower(), press(checked(app.run()), f"{stop} on turn"), value)

@@ -45,6 +45,9 @@ def test_every_kind_of_link_opens_its_text_in_long_logs():
         ("what_if", {"block": 99999, "view": "Cuts"}, "block=99999 is not a block of this thread"),
         ("replay", {"block": 1, "text": "zebra", "view": "Window"}, "This block does not hold “zebra”"),
         ("replay", {"row": 500, "view": "Start-up"}, "row=500 is not a row of this list"),
+        ("learn", {"lesson": "gone"}, "lesson=gone is not valid here"),
+        ("learn", {"guess": 7}, "guess=7 is not valid here"),
+        ("learn", {"on": "deleted"}, "on=deleted is not valid here"),
     ],
 )
 def test_a_link_to_what_does_not_exist_says_so(page, query, notice):

@@ -2,11 +2,15 @@ from pathlib import Path
 
 import pytest
 
+from ctxlab.formats.native import write_native
 from ctxlab.importer import import_logs
+from ctxlab.model import Block, Session
 from ctxlab.store import Store
+from tests.audit.scripting import Script
 from tests.formats.reading import encoded
 from tests.formats.test_trace_gaps import NO_TEXT
 from tests.ui.app import checked, run, words
+from tests.ui.following import pane
 
 FIXTURES = Path(__file__).parents[1] / "formats" / "fixtures"
 
@@ -98,3 +102,23 @@ def test_an_old_link_to_the_compare_tab_opens_side_by_side():
     app = replay(view="Compare", other="sample-chat")
     assert app.query_params["view"] == "Side by side" and not app.session_state["selection"].notices
     assert list(app.dataframe[0].value.set_index(" ").loc["Turns"]) == ["128", "63"]
+
+
+def test_terminal_colour_codes_are_not_shown(tmp_path, monkeypatch):
+    output = "\x1b[1;31mFAILED\x1b[0m \x1b]8;;file:///a\x07test_parser.py\x1b]8;;\x07\x1b[K"
+    script = Script(billed=True).user("Run the tests.")
+    script.turn(Block("tool_call", "{}", tokens=20, tool="Bash", call_id="call"))
+    script.add("tool_result", output, 900, call_id="call")
+    session = Session("coloured", threads=(script.say().thread(),))
+    (tmp_path / "log.jsonl").write_bytes(b"".join(write_native(session)))
+    monkeypatch.setenv("CTXLAB_DB", str(tmp_path / "db"))
+    import_logs(Store(tmp_path / "db"), [tmp_path / "log.jsonl"])
+    [block] = [block.id for block in session.main.blocks if block.text == output]
+
+    app = replay("coloured", view="Window", block=block)
+    assert pane(app) == ("FAILED test_parser.py", [])
+    assert "FAILED test_parser.py" in list(app.dataframe[0].value["Content"])
+    assert pane(replay("coloured", view="Window", block=block, text="failed")) == (
+        "FAILED test_parser.py",
+        ["FAILED"],
+    )

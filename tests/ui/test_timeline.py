@@ -32,3 +32,9 @@ def test_every_rewrite_is_marked_and_of_two_neighbours_the_larger_is_labelled():
     assert "idle past the lifetime" in marks["hovertemplate"][0]
     labels = [note for note in figure["layout"]["annotations"] if "xref" not in note]
     assert [(note["x"], note["text"]) for note in labels] == [(22, "cause unknown")]
+
+
+def test_an_unpriced_turn_has_no_cost_on_the_chart():
+    figure = timeline([Panel("Window", Script(model="home-made").chat(2).logged().turns)])
+    (costs,) = (trace for trace in figure["data"] if trace["name"] == "Window cost")
+    assert costs["y"] == [None, None]

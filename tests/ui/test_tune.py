@@ -36,7 +36,7 @@ def own(own_database, database, monkeypatch):
 
 
 def finished(app, kind="search"):
-    app.session_state[f"{kind}-job"][1].wait()
+    app.session_state[f"{kind}-job"].local.wait()
     return checked(app.run())
 
 
@@ -96,16 +96,29 @@ def test_choosing_something_else_stops_the_search_under_way(own, monkeypatch):
     gate, score = threading.Event(), scorer.score
     monkeypatch.setattr(scorer, "score", lambda *task: gate.wait(60) and score(*task))
     app = run("tune", trials="20", sessions="s3", seed="8")
-    _, first = app.session_state["search-job"]
+    first = app.session_state["search-job"].local
     app.selectbox(key="tune-target").select("codex").run()
     gate.set()
     first.wait()
-    assert not first.is_complete and finished(app).session_state["search-job"][1].is_complete
+    assert first.record.status != "finished" and finished(app).session_state["search-job"].is_complete
+
+
+def test_a_search_goes_on_while_another_tab_follows_it(own, monkeypatch):
+    gate, score = threading.Event(), scorer.score
+    monkeypatch.setattr(scorer, "score", lambda *task: gate.wait(60) and score(*task))
+    for tab in ("stays", "leaves"):
+        monkeypatch.setattr(tuning_job, "_tab_id", lambda tab=tab: tab)
+        app = run("tune", trials="20", sessions="s3", seed="9")
+    shared = app.session_state["search-job"].local
+    checked(app.selectbox(key="tune-target").select("codex").run())
+    gate.set()
+    assert shared.wait(60) and shared.record.status == "finished"
+    app.session_state["search-job"].local.wait()
 
 
 def test_a_sweep_runs_and_a_wrong_value_is_explained(own):
     app = finished(tuned(sessions="s1", view="Sweep", y="compaction.keep_recent"), "sweep")
-    result = app.session_state["sweep-job"][1].result
+    result = app.session_state["sweep-job"].result
     assert [axis.key for axis in result.axes] == ["compaction.threshold", "compaction.keep_recent"]
     assert "Click a value to see its sessions" in words(app)
     assert "must be a whole number" in words(

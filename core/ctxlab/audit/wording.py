@@ -7,10 +7,11 @@ from ctxlab.model import Block
 from ctxlab.names import tool_name
 from ctxlab.providers import HOUR
 from ctxlab.subjects import subject_of_call
+from ctxlab.text import without_terminal_codes
 
 
 def quoted(text: str, width: int = 80) -> str:
-    words = " ".join(text[: 8 * width].split())
+    words = " ".join(without_terminal_codes(text)[: 8 * width].split())
     shortened = textwrap.shorten(words, width, placeholder=" …")
     return f"“{shortened if len(shortened) > min(len(words), width) // 2 else words[: width - 1] + '…'}”"
 

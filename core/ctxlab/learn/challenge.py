@@ -22,7 +22,7 @@ class Goal(NamedTuple):
 
 
 def score(outcome: Outcome) -> list[Goal]:
-    """Misses are counted as if summaries kept nothing, and the cost includes re-fetching."""
+    """Checks each goal. Misses are counted as if summaries kept nothing, and cost includes re-fetching."""
     totals, cost = outcome.totals, outcome.totals.full_cost_usd
     lost = (
         "System prompt"

@@ -38,7 +38,7 @@ class Journey:
 
 
 def journey(replayer: Replayer) -> Journey:
-    """Of the last turn. A move is credited with all that it has cut from that window, whenever it did."""
+    """Follows the last turn. A move is credited with all that it cut from that window, whenever it did."""
     result = Run(replayer, **POLICY).result
     turn = len(result.turns)
     changes: dict[int, Counter[str]] = defaultdict(Counter)

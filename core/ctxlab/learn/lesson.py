@@ -145,7 +145,7 @@ class Run:
 
     @property
     def peaks(self) -> tuple[int, int]:
-        """The baseline's and this run's. They are the main thread's, which is the one that charts show."""
+        """The peak window of the baseline and of this run, in the main thread, which charts show."""
         was, now = (
             max(turn.assembly.tokens for turn in outcome.holding(self._main).turns)
             for outcome in (self.baseline, self.outcome)
@@ -183,7 +183,7 @@ class Run:
 
     @property
     def missing(self) -> str:
-        """Such as "12 of the values used later go missing"."""
+        """The misses in words, such as "12 of the values used later go missing"."""
         best, worst = self.now.misses_at_best, self.now.misses
         count = f"up to {worst:,}" if worst and not best else self.misses.value if worst else "none"
         return f"{count} of the values used later {'goes' if worst == 1 else 'go'} missing"
@@ -197,7 +197,7 @@ class Run:
 
 
 def moves(change: float) -> str:
-    """Such as "falls by 31%"."""
+    """Puts a change in words, such as "falls by 31%"."""
     if abs(change) < NOTICEABLE:
         return "stays the same"
     return f"{'rises' if change > 0 else 'falls'} by {percent(abs(change))}"

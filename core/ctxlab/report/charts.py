@@ -47,7 +47,7 @@ class Axes:
         return [Tick(self.y(at * step), label(at * step)) for at in range(int(self.highest / step) + 1)]
 
     def marks(self, turns: Iterable[int]) -> list[float]:
-        """At most one to a pixel."""
+        """The x of each of these turns, with at most one to a pixel."""
         return sorted({round(self.x(turn + 0.5)) for turn in turns if self.first <= turn <= self.last})
 
     def badges(self, turns: Sequence[int]) -> list[tuple[float, float]]:

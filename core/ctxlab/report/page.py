@@ -52,8 +52,8 @@ def html_report(
     usable_window: int | None = None,
     outcome: Outcome | None = None,
 ) -> str:
-    """A page with no script and no outside request. Unless `include_text`, it has nothing from the log but
-    numbers: no title, id, path, value, or name of a tool or a model.
+    """Returns the report, a page with no script and no outside request. Unless `include_text`, it has nothing
+    from the log but numbers: no title, id, path, value, or name of a tool or a model.
 
     Give the policy's `outcome` if it has real summaries.
     """

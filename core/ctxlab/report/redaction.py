@@ -15,7 +15,7 @@ HARMLESS = re.compile(r"\*|[\d.]+%")
 
 
 def redacted_toml(policy: Policy, logged_models: Collection[str]) -> str:
-    """Numbers and fixed choices stay. So does a model that the user, and not the log, has named."""
+    """Writes a policy with only its numbers and fixed choices, and a model that the log does not name."""
     data = _redacted_table(policy)
     if policy.model and policy.model not in logged_models:
         data["model"] = policy.model

@@ -5,6 +5,7 @@ from ctxlab.assembler.window import RECORDED, Edit
 from ctxlab.model import Block, Kind, Thread
 from ctxlab.names import tool_name
 from ctxlab.subjects import subject_of
+from ctxlab.text import clipped, without_terminal_codes
 
 KINDS: dict[Kind, str] = {
     "system": "System prompt",
@@ -44,13 +45,13 @@ TOPIC_CHARACTERS = 70
 
 
 def name_of(block: Block) -> str:
-    """Such as "Read result"."""
+    """Names a block by its kind and tool, as in "Read result"."""
     name = f"{tool_name(block.tool)} {KINDS[block.kind].lower()}" if block.tool else KINDS[block.kind]
     return name + " (failed)" * block.is_error + " (pinned)" * block.pinned
 
 
 def title_of(block: Block, thread: Thread) -> str:
-    """Such as "Read result: src/app.py"."""
+    """Names a block and its topic, as in "Read result: src/app.py"."""
     topic = topic_of(block, thread)
     return f"{name_of(block)}: {one_line(topic, TOPIC_CHARACTERS)}" if topic else name_of(block)
 
@@ -76,8 +77,7 @@ def preview(block: Block, thread: Thread) -> str:
 
 
 def one_line(text: str, length: int = PREVIEW_CHARACTERS) -> str:
-    words = " ".join(text[: 4 * length].split())
-    return words if len(words) <= length else f"{words[: length - 1]}…"
+    return clipped(" ".join(without_terminal_codes(text)[: 4 * length].split()), length)
 
 
 def reason_for(edit: Edit) -> str:

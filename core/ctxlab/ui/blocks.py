@@ -19,6 +19,7 @@ from ctxlab.palette import NAMES
 from ctxlab.replay.results import ThreadResult
 from ctxlab.replay.surroundings import readable
 from ctxlab.search import Search
+from ctxlab.text import without_terminal_codes
 from ctxlab.tool_calls import PATH_KEYS, arguments_of
 from ctxlab.ui.block_names import WITHOUT_TEXT, name_of, preview
 from ctxlab.ui.highlight import show_highlighted
@@ -67,9 +68,10 @@ def block_table(
     opened: Block | None = None,
     **columns: Any,
 ) -> None:
-    """`extra` has each block's further cells. They come before its content, and may replace its size.
+    """Draws a table of blocks, in which a click opens one.
 
-    With `Content=None` the content is left out.
+    `extra` has each block's further cells. They come before its content, and may replace its size. With
+    `Content=None` the content is left out.
     """
     chosen = selection()
     columns = {
@@ -120,13 +122,13 @@ def show_excerpt(block: Block, around: str, note: str = "") -> None:
 
 
 def snippet_of(block: Block, search: Search) -> str:
-    """Returns the text around a match, without JSON's escapes unless the match needs them."""
-    plain = readable(block)
+    """Returns the text around a match, without escapes or colour codes unless the match needs them."""
+    plain = without_terminal_codes(readable(block))
     return search.snippet(plain if search.first(plain) else block.text)
 
 
 def show_block(thread: Thread, block: Block, entry: Entry | None = None, height: int = 360) -> None:
-    """With an `entry`, shows what the window holds of the block, which a policy may have cut."""
+    """Shows a block under its name and size. With an `entry`, only what a policy has left of it."""
     shown = entry.block if entry else block
     facts = [name_of(block), NAMES[entry.component if entry else block.component], f"{shown.tokens:,} tokens"]
     if entry and entry.state != "whole":
@@ -136,9 +138,8 @@ def show_block(thread: Thread, block: Block, entry: Entry | None = None, height:
     st.text(" · ".join(facts))
     with st.container(height=height, border=False, key="block-content", gap="xsmall"):
         if entry and entry.state == "stand-in":
-            show_content(thread, replace(shown, text=text_of(entry)), highlight=linked_text(block))
-        else:
-            show_content(thread, shown, highlight=linked_text(block))
+            shown = replace(shown, text=text_of(entry))
+        show_content(thread, shown, highlight=linked_text(block))
 
 
 def linked_text(block: Block) -> str:
@@ -157,8 +158,8 @@ def show_content(
     if not block.text.strip():
         st.caption(WITHOUT_TEXT.get(block.kind, "This block is empty."))
         return
-    pieces = _pieces(thread, block)
-    if is_found and not any(search.first(text) for text, _ in pieces):  # the match spans what was laid out
+    pieces = [(without_terminal_codes(text), language) for text, language in _pieces(thread, block)]
+    if is_found and not any(search.first(text) for text, _ in pieces):  # only the raw text has the match
         pieces = [(block.text, None)]
     for text, language in pieces:
         is_prose, start = block.kind in PROSE and language is None, 0
@@ -179,7 +180,7 @@ def show_content(
 
 
 def _pieces(thread: Thread, block: Block) -> list[tuple[str, str | None]]:
-    """JSON is indented, and a call's arguments of several lines are shown as the code that they are."""
+    """Splits a block into texts, each with its language. A call's arguments of several lines are code."""
     if block.kind in PROSE:
         return _prose_and_code(block.text)
     call = block if block.answers is None else thread.blocks[block.answers]
@@ -208,7 +209,7 @@ def _prose_and_code(text: str) -> list[tuple[str, str | None]]:
 
 
 def _show_image(data_url: str) -> bool:
-    """Only what decodes to pixels: an SVG could refer to other hosts."""
+    """Shows an image if it decodes to pixels, and says whether it did. An SVG could refer to other hosts."""
     try:
         image = Image.open(
             io.BytesIO(base64.b64decode(data_url.partition(",")[2])), formats=["PNG", "JPEG", "GIF", "WEBP"]

@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Callable
-from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
@@ -13,13 +12,11 @@ from starlette.requests import Request
 from starlette.responses import FileResponse
 from starlette.routing import Route
 
+from ctxlab.ui.components import component
+
 PLOTLY_URL = f"/assets/plotly-{version('plotly')}.min.js"
 Figure = dict[str, Any]
 """Plotly's `data` and `layout` as plain values, which are far quicker to build than its objects."""
-
-
-def asset(name: str) -> str:
-    return (files("ctxlab.ui") / "assets" / name).read_text(encoding="utf-8")
 
 
 def plotly_route() -> Route:
@@ -33,20 +30,13 @@ def plotly_route() -> Route:
 
 
 def label(text: str) -> str:
-    """Log text for a chart. Plotly reads tags in labels, and `%{...}` in templates."""
+    """Escapes log text for a chart. Plotly reads tags in labels, and `%{...}` in templates."""
     return html.escape(text, quote=False).replace("%{", "%\u200b{")
 
 
 def whole_ticks(largest: float) -> dict[str, Any]:
-    """Settings for an axis that counts. On a short one Plotly would tick halves, and round their labels."""
+    """Returns settings for an axis of whole numbers. On a short one Plotly would tick halves."""
     return {"tickformat": ",d"} | ({"dtick": 1} if largest < 12 else {})
-
-
-@cache
-def _component() -> Any:
-    return st.components.v2.component(
-        "ctxlab_chart", js=asset("chart.js"), css=asset("chart.css"), isolate_styles=False
-    )
 
 
 def show_chart(
@@ -58,7 +48,7 @@ def show_chart(
     turn: int = 0,
     on_turn: Callable[[int], object] | None = None,
 ) -> None:
-    """`on_pick` gets the whole number that a clicked point has as its `customdata`."""
+    """Draws a figure. `on_pick` gets the whole number that a clicked point has as its `customdata`."""
 
     def relay(event: str, handler: Callable[[int], object] | None) -> Callable[[], object]:
         return lambda: (
@@ -67,7 +57,7 @@ def show_chart(
 
     figure = figure | {"layout": figure["layout"] | {"height": height}}
     data = {"plotly": PLOTLY_URL, "height": height, "turn": turn, "figure": _encoded(figure)}
-    _component()(
+    component("chart", has_style=True)(
         key=key,
         data=data | {"scrubber": scrubber and _encoded(scrubber)},
         on_pick_change=relay("pick", on_pick),

@@ -13,7 +13,7 @@ IS_OPEN = "is-dialog-open"
 def dialog(
     title: str, width: Literal["small", "large"] = "small", on_dismiss: Callable[[], None] | None = None
 ) -> Callable[[Callable[P, None]], Callable[P, None]]:
-    """Like `st.dialog`."""
+    """Like `st.dialog`, but `is_dialog_open` knows of it."""
 
     def decorate(body: Callable[P, None]) -> Callable[P, None]:
         @wraps(body)
@@ -31,5 +31,5 @@ def is_dialog_open() -> bool:
 
 
 def forget_dialog() -> None:
-    """Called as each run of the whole page begins."""
+    """Notes that no dialog is open. Each run of the whole page starts with this."""
     st.session_state[IS_OPEN] = False

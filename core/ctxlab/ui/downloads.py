@@ -4,22 +4,16 @@
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 from uuid import uuid4
 
 import streamlit as st
 
-from ctxlab.ui.chart import asset
-
-
-@cache
-def _component() -> Any:
-    return st.components.v2.component("ctxlab_download", js=asset("download.js"))
+from ctxlab.ui.components import component
 
 
 def download_button(label: str, content: Callable[[], str | None], file_name: str, **style: Any) -> None:
     """Saves what `content` returns once every edit has arrived. None saves nothing."""
     is_clicked = st.button(label, icon=":material/download:", **style)
     if is_clicked and (text := content()) is not None:
-        _component()(data={"id": uuid4().hex, "name": file_name, "text": text}, height=0)
+        component("download")(data={"id": uuid4().hex, "name": file_name, "text": text}, height=0)

@@ -30,6 +30,7 @@ MAX_LABELS_OFFERED = 300
 
 def filter_menu(shelf: Library, sessions: Collection[Summary]) -> list[Summary]:
     """Draws the menu, and returns those of the sessions that pass the filters."""
+    # A link may name an agent as its log does.
     keep("agent", [agent_name(agent) for agent in recall("agent", list[str](), page=HOME)], page=HOME)
     offered = _offered(sessions, shelf.revision, len(sessions))
     wanted: dict[str, list[str]] = {name: recall(name, [], offered[name], page=HOME) for name in FACETS}
@@ -68,7 +69,7 @@ def filter_menu(shelf: Library, sessions: Collection[Summary]) -> list[Summary]:
 
 
 def _label(text: str) -> tuple[str, str]:
-    """A key alone asks for any value."""
+    """Reads `key=value`. A key alone asks for any value."""
     key, _, value = text.partition("=")
     return key.strip(), value.strip() or "*"
 

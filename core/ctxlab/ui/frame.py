@@ -1,28 +1,23 @@
 """What surrounds every page."""
 
 import logging
-from functools import cache
 from typing import Any
 
 import streamlit as st
 
 from ctxlab.errors import CtxlabError
-from ctxlab.ui.chart import asset
+from ctxlab.ui.components import add_style, asset, component
 from ctxlab.ui.dialogs import forget_dialog
 from ctxlab.ui.selection import read_url, selection, write_url
 from ctxlab.ui.text import quoted
 
 
-@cache
-def _history_component() -> Any:
-    return st.components.v2.component("ctxlab_history", js=asset("back_button.js"))
-
-
 def run(page: Any) -> None:
+    """Runs a page between reading and writing the URL, and shows its errors and notices."""
     st.set_page_config(f"{page.title} · ctxlab", asset("icon.svg"), "wide", initial_sidebar_state=330)
-    st.html(f"<style>{asset('page.css')}</style>")
+    add_style("page")
     st.logo(asset("icon.svg"))
-    _history_component()(key="history")
+    component("back_button")(key="history")
     read_url(page.title)
     forget_dialog()
     notices = st.empty()

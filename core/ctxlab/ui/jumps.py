@@ -19,7 +19,7 @@ JUMP_KEY = (COLOUR, "▲", "Largest jumps")
 
 
 def jump_marks(jumps: Sequence[Jump], thread: Thread, turns: Sequence[TurnResult]) -> dict[str, Any]:
-    """Each mark is at the foot of its jump, which leaves the top to compactions and cache rewrites."""
+    """Marks each jump at its foot, which leaves the top to compactions and cache rewrites."""
     return {
         "name": "Largest jumps",
         "mode": "markers",
@@ -40,7 +40,7 @@ def jump_marks(jumps: Sequence[Jump], thread: Thread, turns: Sequence[TurnResult
 
 
 def show_jumps(jumps: Sequence[Jump], thread: Thread) -> None:
-    """A button for each, which opens Changes on the largest block of that turn."""
+    """Draws a button for each jump, which opens Changes on the largest block of that turn."""
     if not jumps:
         return
     with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="jumps"):

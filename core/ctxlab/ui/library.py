@@ -84,7 +84,7 @@ class Library:
         """The scripted arms, which only Compare offers."""
         return {key: row for key, row in self.scripted.items() if ARM in row.labels}
 
-    @property
+    @cached_property
     def all(self) -> dict[str, Summary]:
         return self.own | self.scripted
 
@@ -93,6 +93,7 @@ class Library:
         return self.all if self.experiment.keys() & shown else self.own | self.samples
 
     def holder(self, session_id: str) -> Store:
+        """Returns the store that holds a session."""
         return self.store if self.store and session_id in self.own else sample_store()
 
     def replayer(self, session_id: str) -> Replayer:
@@ -133,7 +134,7 @@ def file_stamp(database: Path) -> str:
 
 @st.cache_resource(max_entries=2, show_spinner=False)
 def _revision(file_stamp: str) -> str:
-    """Stays the same when only jobs and scores are written, so that those reload no session."""
+    """Returns a key for the stored sessions. Writing a job or a score leaves it, and so reloads none."""
     path = default_database().resolve()
     return f"{path} {Store(path, _announce_wait).revision()}"
 
@@ -184,12 +185,11 @@ class SessionView:
 
 @st.cache_resource(max_entries=4, show_spinner=False)
 def _caveats(_view: SessionView, session: str) -> list[str]:
-    logged = _view.replayer.session
-    return caveats(logged, _view.replayer.prices)
+    return caveats(_view.replayer.session, _view.replayer.prices)
 
 
 def opened(first: Callable[[Library], str] = lambda shelf: next(iter(shelf.all))) -> SessionView:
-    """Falls back on the `first` session, by default the newest, its main thread and its fullest turn."""
+    """Loads what the user has chosen. By default the `first` session, its main thread and fullest turn."""
     shelf, chosen = library(), selection()
     if recording := shelf.duplicates.get(chosen.session):
         chosen.open(recording)

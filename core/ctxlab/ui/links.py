@@ -3,14 +3,15 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from copy import deepcopy
 from typing import Any
 
 import streamlit as st
 
+from ctxlab.assembler.policy_files import Data
 from ctxlab.location import Location
 from ctxlab.replay.results import ThreadResult
-from ctxlab.ui.chart import asset
+from ctxlab.ui.components import component
 from ctxlab.ui.selection import selection
 
 
@@ -20,6 +21,14 @@ def follow(location: Location, view: str = "Window") -> None:
     chosen.show(location, view)
     chosen.since = None
     st.session_state["arrival"] = uuid.uuid4().hex
+
+
+def open_what_if(policy: Data, view: str = "") -> None:
+    """Opens the chosen session in What-if, under a policy."""
+    chosen = selection()
+    chosen.policy = deepcopy(policy)  # it may come from a cache that other tabs share
+    chosen.show_view(view or chosen.view)
+    st.switch_page("pages/what_if.py")
 
 
 def link_button(label: str, location: Location, view: str = "Window", **style: Any) -> None:
@@ -42,7 +51,7 @@ def landing(name: str, subject: object, is_target: bool = True, **data: Any) -> 
     with st.container(key=f"landing-{name}", gap="xsmall"):
         yield
         data |= {"subject": str(hash(subject)), "arrival": _arrival() if is_target else ""}
-        _component()(key=f"lands-{name}", data=data)
+        component("landing")(key=f"lands-{name}", data=data)
 
 
 def _arrival() -> str:
@@ -51,8 +60,3 @@ def _arrival() -> str:
     if "block" in linked and linked is not st.session_state.get("arrived_by"):
         st.session_state.update(arrived_by=linked, arrival=uuid.uuid4().hex)
     return str(st.session_state.get("arrival", ""))
-
-
-@cache
-def _component() -> Any:
-    return st.components.v2.component("ctxlab_landing", js=asset("landing.js"), isolate_styles=False)

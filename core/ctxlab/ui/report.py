@@ -29,7 +29,7 @@ def report_button(view: SessionView, shown: Data | None = None) -> None:
         scope = f"under {policy_name(trial.policy)}" if data else "as logged"
         st.markdown(f"One HTML file of this session and its findings, {scope}.")
         include = st.checkbox("Include text from the log", help="Titles, paths, values and excerpts")
-        usable = selection().usable if (selection().usable or 0) > 0 else None
+        usable = selection().usable
         download_button(
             "Download the report",
             lambda: html_report(

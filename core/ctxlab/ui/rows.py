@@ -34,16 +34,16 @@ def marked_table(
         table(rows, key, on_pick, max_rows, **columns)
 
 
-def kept_row(name: str, ids: Sequence[str]) -> int:
+def kept_row(name: str, ids: Sequence[str], default: int = 0) -> int:
     """Returns the index of the open item. The URL holds its id, which outlasts changes to the list."""
     chosen = selection()
-    if chosen.row is not None:  # released addresses give a row's number
+    if chosen.row is not None:
         if chosen.row in range(len(ids)):
             keep(name, ids[chosen.row])
         else:
             chosen.reject("row", chosen.row, "is not a row of this list")
         chosen.row = None
-    return ids.index(recall(name, ids[0], ids))
+    return ids.index(recall(name, ids[default], ids))
 
 
 def choice_table(rows: Rows, name: str, ids: Sequence[str], max_rows: int = 12, **columns: Any) -> int:

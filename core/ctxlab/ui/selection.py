@@ -33,7 +33,7 @@ class Selection:
     text: str = ""
     """What to highlight in the open block."""
     row: int | None = None
-    """The open row of the tab's list."""
+    """The open row of the tab's list, by number, as old links give it. `kept_row` turns it into an id."""
     view: str = ""
     """The open tab."""
     policy: dict[str, Any] | None = None
@@ -43,6 +43,7 @@ class Selection:
     since: int | None = None
     """The turn that `turn` is compared with."""
     find: str = ""
+    """The text that Trace follows."""
     other: str = ""
     """The session shown beside this one."""
     usable: int | None = None
@@ -83,15 +84,8 @@ class Selection:
             self.show_block(block)
         self.view = view or self.view
 
-    def jump(self, thread: str, turn: int, block: int | None = None, view: str | None = None) -> None:
-        self.open(self.session, thread)
-        self.go_to(turn, block, view)
-
     def show_block(self, block: int) -> None:
         self.block, self.text = block, ""
-
-    def show_row(self, row: int) -> None:
-        self.row = row
 
     def show_view(self, view: str) -> None:
         self.view, self.row = view, None
@@ -138,7 +132,8 @@ class Selection:
 def _parsed(name: str, text: str) -> Any:
     """The value of one of Selection's fields, or None if the text is not one."""
     if name in NUMBERS:
-        return _number(text)
+        number = _number(text)
+        return None if name == "usable" and number is not None and number < 1 else number
     if name == "wrong":
         blocks = [_number(part) for part in text.split(",")]
         return None if None in blocks else blocks
@@ -171,7 +166,7 @@ def read_url(page: str) -> None:
 
 
 def write_url() -> None:
-    """Runs after every page. A fragment that changes the selection must call it too."""
+    """Puts the selection in the URL. It runs after every page."""
     query = st.session_state["written_query"] = selection().as_query()
     if st.query_params.to_dict() not in (query, query or NOTHING_SELECTED):
         st.query_params.from_dict(query)
@@ -187,6 +182,7 @@ def preset_of(data: dict[str, Any]) -> str | None:
 
 
 def compact(data: object) -> str:
+    """Writes JSON for a URL."""
     return json.dumps(data, separators=(",", ":"), default=str)
 
 
@@ -195,6 +191,7 @@ def _number(text: str) -> int | None:
 
 
 def decoded(text: str, kind: Any) -> Any:
+    """Reads JSON from a URL. Returns None unless it is of this `kind`."""
     try:
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError):

@@ -13,7 +13,7 @@ ICONS = {
 
 
 def md(text: str) -> str:
-    """Keeps prices from being read as formulas."""
+    """Escapes our own words for Markdown, which would read two prices as a formula."""
     return re.sub(r"([$~<])", r"\\\1", text)
 
 

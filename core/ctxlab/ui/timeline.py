@@ -47,7 +47,7 @@ class Panel:
 
 
 def show_timeline(thread: Thread, panels: Sequence[Panel], key: str, height: int) -> None:
-    """A lone panel shows the log itself, so its largest jumps are marked, and listed below it."""
+    """Draws the panels with a scrubber. A lone panel is the log itself, so its largest jumps are shown."""
     chosen, jumps = selection(), largest_jumps(thread) if len(panels) == 1 else []
     scrubber = {"first": 1, "last": len(thread.turns), "rows": [_readout(thread, panel) for panel in panels]}
     figure = timeline(panels, thread, jumps)
@@ -56,7 +56,7 @@ def show_timeline(thread: Thread, panels: Sequence[Panel], key: str, height: int
 
 
 def timeline(panels: Sequence[Panel], thread: Thread | None = None, jumps: Sequence[Jump] = ()) -> Figure:
-    """Panels share one scale. With a `thread`, its abandoned and inherited turns are shaded."""
+    """Plots panels on one scale. With a `thread`, its abandoned and inherited turns are shaded."""
     peak = max(turn.assembly.tokens for panel in panels for turn in panel.turns)
     limits = [
         turn.limit
@@ -181,8 +181,8 @@ def _markers(turns: Sequence[TurnResult]) -> list[dict[str, Any]]:
 
 
 def _costs(panel: Panel, is_last: bool, is_alone: bool) -> dict[str, Any]:
-    costs = [turn.cost_usd or 0 for turn in panel.turns]
-    shown = thinned(costs)
+    costs = [turn.cost_usd and round(turn.cost_usd, 5) for turn in panel.turns]
+    shown = thinned([cost or 0 for cost in costs])
     colour = NEUTRAL if is_alone or not is_last else SERIES[0]
     shape = (
         {"type": "bar", "marker": {"color": colour}}
@@ -193,7 +193,7 @@ def _costs(panel: Panel, is_last: bool, is_alone: bool) -> dict[str, Any]:
             "fill": "tozeroy" if colour == NEUTRAL else "none",
         }
     )
-    points = {"x": [panel.turns[at].number for at in shown], "y": [round(costs[at], 5) for at in shown]}
+    points = {"x": [panel.turns[at].number for at in shown], "y": [costs[at] for at in shown]}
     return points | shape | {"name": f"{panel.label} cost", "yaxis": "y9", "hoverinfo": "skip"}
 
 
@@ -270,12 +270,12 @@ def _shaded(thread: Thread) -> list[dict[str, Any]]:
 
 
 def _readout(thread: Thread, panel: Panel) -> dict[str, Any]:
+    """Returns what the scrubber says of each turn: its components, cost and events."""
     turns, aside, notes = panel.turns, _aside(thread), {}
     causes = {rewrite.turn: f"cache rewrite: {cause_in_words(rewrite)}" for rewrite in panel.rewrites}
     for turn in turns:
-        said = [name.lower() for name, _ in _events(turn)] + [
-            aside[at] for at in [turn.number] if at in aside
-        ]
+        said = [name.lower() for name, _ in _events(turn)]
+        said += [aside[turn.number]] if turn.number in aside else []
         said += ["over budget"] * bool(turn.assembly.over_budget) + ["beyond the window"] * turn.is_infeasible
         said += [causes[turn.number]] if turn.number in causes else []
         if said:

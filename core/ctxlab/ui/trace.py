@@ -23,7 +23,7 @@ from ctxlab.ui.widgets import controlled, table, turn_column
 
 
 def show_trace(result: ThreadResult, index: int, key: str, is_what_if: bool = False) -> None:
-    """`index` is the chosen turn's number in `result`, and `key` changes with `result`."""
+    """Draws the Trace tab. `index` is the chosen turn's number in `result`, and `key` changes with it."""
     chosen = selection()
 
     def search(text: str) -> None:

@@ -142,7 +142,7 @@ def _shared_tile(tile_id: str, parent: str, name: str, entries: Sequence[Entry])
 
 
 def _without_server(name: str) -> str:
-    """An MCP tool's prefix would fill a small tile. The hover text keeps it."""
+    """Drops an MCP tool's prefix, which would fill a small tile. The hover text keeps it."""
     return name.split("__", 2)[-1] if name.startswith("mcp__") else name
 
 

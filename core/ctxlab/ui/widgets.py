@@ -32,6 +32,14 @@ def kept(
     return controlled(f"{selection().page}-{name}", value, lambda changed: keep(name, changed, default))
 
 
+def select(
+    label: str, name: str, values: Collection[T], default: T, shown: Callable[[T], str] = str, **style: Any
+) -> T:
+    """Draws a select box that is kept in the URL, and returns its value."""
+    st.selectbox(label, values, format_func=shown, **kept(name, default, values), **style)
+    return recall(name, default, values)
+
+
 def section(label: str, name: str, **style: Any) -> Any:
     """An expander that stays open across reloads and changes of its label. Fill it only if `.open`."""
     return st.expander(label, **kept(name, False), **style)
@@ -45,10 +53,9 @@ def views(renderers: Mapping[str, Callable[[], object]], key: str) -> None:
     chosen, first = selection(), next(iter(renderers))
     if chosen.view and chosen.view not in renderers:
         chosen.reject("view", chosen.view, "is not a tab of this page")
-        chosen.view, chosen.row = recall("view", first, renderers), recall("row", 0) or None
+        chosen.show_view(recall("view", first, renderers))
     name = chosen.view or first
     keep("view", name, first)
-    keep("row", chosen.row or 0, 0)
     _open_tab(renderers, name, controlled(key, name, chosen.show_view))
 
 
@@ -71,7 +78,7 @@ def table(
     row_height: int = ROW_HEIGHT,
     **columns: Any,
 ) -> None:
-    """`on_pick` gets the index of a clicked row. `columns` configures columns by name."""
+    """Draws a table. `on_pick` gets the index of a clicked row. `columns` configures columns by name."""
 
     def picked() -> None:
         if on_pick and (cells := st.session_state[key].selection.cells) and cells[0][0] < len(rows):
@@ -89,12 +96,6 @@ def table(
         placeholder="",
         **clicks,
     )
-
-
-def open_row(items: Sequence[T]) -> T:
-    """The item whose row was clicked, else the first."""
-    row = selection().row or 0
-    return items[row if 0 <= row < len(items) else 0]
 
 
 def turn_column(label: str | None = None, width: int = 55) -> Any:

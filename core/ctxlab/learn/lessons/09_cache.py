@@ -53,7 +53,7 @@ def play(replayer: Replayer, at_least: int) -> Scene:
 
 
 def _bill_so_far(turns: list[TurnResult], totals: Totals) -> list[float]:
-    """Ends at the whole bill, of which re-fetching, summaries and sub-agents belong to no one turn."""
+    """The running bill, scaled to end at the total: re-fetching and other calls belong to no one turn."""
     spent = list(accumulate(0 if turn.inherited else turn.cost_usd or 0 for turn in turns))
     return [(totals.full_cost_usd or 0) * dollars / (spent[-1] or 1) for dollars in spent]
 

@@ -4,8 +4,6 @@ import random
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import streamlit as st
-
 from ctxlab.compare import wording
 from ctxlab.compare.groups import Grouping
 from ctxlab.compare.measures import COST, MEASURES
@@ -30,7 +28,9 @@ LAYOUT: dict[str, Any] = {
 
 
 def show_changes(group: Group) -> None:
-    relative = {it.title: group.measures[name] for name, it in MEASURES.items() if it.is_relative}
+    relative = {
+        measure.title: group.measures[name] for name, measure in MEASURES.items() if measure.is_relative
+    }
     show_chart(changes_figure(relative), "changes", HEIGHT)
 
 
@@ -41,18 +41,26 @@ def changes_figure(by_row: Mapping[str, Reading]) -> Figure:
         {
             "name": "95% interval",
             "mode": "lines",
-            "x": [end for it in readings for end in (it.low, it.high, None)],
+            "x": [end for reading in readings for end in (reading.low, reading.high, None)],
             "y": [row for row in rows for _ in range(3)],
             "line": {"color": SERIES[0], "width": 3},
             "hoverinfo": "skip",
         },
-        _marks("Change", [it.change for it in readings], {"color": SERIES[0], "size": 11}),
+        _marks("Change", [reading.change for reading in readings], {"color": SERIES[0], "size": 11}),
     ]
-    if any(it.predicted is not None for it in readings):
+    if any(reading.predicted is not None for reading in readings):
         diamond = {"color": SERIES[1], "size": 13, "symbol": "diamond-open", "line": {"width": 2}}
-        traces.append(_marks("Predicted", [it.predicted for it in readings], diamond))
-    drawn = [0, *(x for it in readings for x in (it.low, it.high, it.change, it.predicted) if x is not None)]
-    right = min(max(drawn), max(LARGEST_CHANGE, *(it.change or 0 for it in readings)))
+        traces.append(_marks("Predicted", [reading.predicted for reading in readings], diamond))
+    drawn = [
+        0,
+        *(
+            x
+            for reading in readings
+            for x in (reading.low, reading.high, reading.change, reading.predicted)
+            if x is not None
+        ),
+    ]
+    right = min(max(drawn), max(LARGEST_CHANGE, *(reading.change or 0 for reading in readings)))
     margin = max(0.02, 0.06 * (right - min(drawn)))
     zero = {"type": "line", "layer": "below", "x0": 0, "x1": 0, "yref": "paper", "y0": 0, "y1": 1}
     layout = {
@@ -81,10 +89,11 @@ def _marks(name: str, changes: Sequence[float | None], marker: dict[str, Any]) -
 
 def show_costs(grouping: Grouping, groups: Sequence[Group]) -> None:
     """Draws a dot for each session, which a click opens in Replay."""
-    if clicked := st.session_state.pop("compared-session", None):
-        open_session(clicked)  # a callback cannot switch pages
     dots = [
-        (row, it) for row, group in enumerate(groups) for it in grouping.groups[group.label] if it.cost_usd
+        (row, session)
+        for row, group in enumerate(groups)
+        for session in grouping.groups[group.label]
+        if session.cost_usd
     ]
     sessions = {
         "name": "Session (click to open)",
@@ -112,7 +121,7 @@ def show_costs(grouping: Grouping, groups: Sequence[Group]) -> None:
 
     def pick(dot: int) -> None:
         if dot in range(len(dots)):
-            st.session_state["compared-session"] = dots[dot][1]
+            open_session(dots[dot][1])
 
     show_chart({"data": [sessions, means], "layout": LAYOUT | layout}, "costs", HEIGHT, pick)
 

@@ -1,6 +1,5 @@
 """What to compare: the sessions, the key that groups them, the baseline and the group beside it."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import streamlit as st
@@ -11,7 +10,7 @@ from ctxlab.ui.filter_menu import filter_menu
 from ctxlab.ui.library import Library
 from ctxlab.ui.options import keep, recall
 from ctxlab.ui.prices import prices_button
-from ctxlab.ui.widgets import controlled, kept
+from ctxlab.ui.widgets import controlled, select
 
 BOX_WIDTH = 220
 
@@ -45,13 +44,11 @@ def choose(shelf: Library) -> tuple[Grouping, str] | str:
         baseline = recall("baseline", labels[0], labels)
         rebase = controlled("baseline", baseline, partial(_rebase, key))
         st.selectbox("Baseline", labels, width=BOX_WIDTH, **rebase)
-        return grouped(sessions, key, baseline), _group([label for label in labels if label != baseline])
-
-
-def _group(labels: Sequence[str]) -> str:
-    """The newest, unless the user chose another."""
-    st.selectbox("Compared with", labels, width=BOX_WIDTH, **kept("group", labels[-1], labels))
-    return recall("group", labels[-1], labels)
+        others = [label for label in labels if label != baseline]
+        newest = others[-1]
+        return grouped(sessions, key, baseline), select(
+            "Compared with", "group", others, newest, width=BOX_WIDTH
+        )
 
 
 def _switch(to_example: bool) -> None:

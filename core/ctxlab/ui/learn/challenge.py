@@ -10,7 +10,8 @@ from ctxlab.ui.chart import show_chart
 from ctxlab.ui.learn.charts import figure_of
 from ctxlab.ui.learn.lesson import open_button
 from ctxlab.ui.library import Library, SessionView
-from ctxlab.ui.selection import compact, decoded, selection
+from ctxlab.ui.options import keep, recall
+from ctxlab.ui.selection import compact, decoded
 from ctxlab.ui.text import figures, headline, quoted
 from ctxlab.ui.what_if.editor import policy_editor
 from ctxlab.ui.what_if.trial import WhatIfTrial, trial_of
@@ -41,12 +42,12 @@ def show_challenge(shelf: Library) -> None:
 
 
 def _attempt() -> Data:
-    """Apart from the policy on the What-if page, which is the user's own work."""
-    return decoded(selection().here.get("attempt", ""), dict) or {}
+    """Returns the policy so far. It is kept apart from What-if's, which is the user's own work."""
+    return decoded(recall("attempt", ""), dict) or {}
 
 
 def _keep(data: Data) -> None:
-    selection().here["attempt"] = compact(data)
+    keep("attempt", compact(data))
 
 
 def _score(trial: WhatIfTrial) -> None:

@@ -7,7 +7,7 @@ from ctxlab.learn.journey import Journey, journey
 from ctxlab.learn.lesson import Link
 from ctxlab.palette import COLOURS, NAMES
 from ctxlab.text import size
-from ctxlab.ui.chart import asset
+from ctxlab.ui.components import add_style
 from ctxlab.ui.learn.lesson import open_button
 from ctxlab.ui.library import Library
 from ctxlab.ui.text import headline
@@ -30,7 +30,7 @@ def show_journey(shelf: Library) -> None:
         for component, colour in COLOURS.items()
         if component in used
     )
-    st.html(f"<style>{asset('journey.css')}</style>")
+    add_style("journey")
     rows = "".join(_row(found, at) for at in range(len(STAGES)))
     # Any change to the text makes the browser build it anew, and so start the animation again.
     showing = st.session_state["showings"] = st.session_state.get("showings", 0) + 1

@@ -1,5 +1,6 @@
 """One lesson's screen: a question and a guess, then controls, a chart and a takeaway."""
 
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -10,7 +11,7 @@ from ctxlab.text import size
 from ctxlab.ui.block_names import one_line
 from ctxlab.ui.chart import show_chart
 from ctxlab.ui.learn.charts import figure_of
-from ctxlab.ui.learn.course import is_presenting
+from ctxlab.ui.learn.course import NO_GUESS, guess_in, is_presenting
 from ctxlab.ui.library import Library
 from ctxlab.ui.options import keep, recall
 from ctxlab.ui.pickers import session_box
@@ -20,8 +21,8 @@ from ctxlab.ui.widgets import kept
 
 
 def show_lesson(shelf: Library, lesson: Lesson) -> None:
-    options = selection().here
-    session = options["on"] if options.get("on") in shelf.all and not lesson.scripted else lesson.sample
+    other = recall("on", None, shelf.all)
+    session = other if other and not lesson.scripted else lesson.sample
     try:
         asked = _scene(shelf, lesson, shelf.revision, lesson.title, session, lesson.defaults)
     except UnsuitableSession as reason:
@@ -29,13 +30,13 @@ def show_lesson(shelf: Library, lesson: Lesson) -> None:
         session = lesson.sample
         asked = _scene(shelf, lesson, shelf.revision, lesson.title, session, lesson.defaults)
     question = lesson.question.format(**asked.facts)
-    if "guess" not in options:
+    if guess_in(lesson) is None:
         _ask(lesson, question, shelf.all[session].title)
     else:
         headline(question)
         _answer(shelf, lesson, session, asked)
     if not is_presenting() and not lesson.scripted:
-        _own_session(shelf)
+        _session_picker(shelf, other)
 
 
 @st.cache_resource(max_entries=64, show_spinner=False)
@@ -54,13 +55,7 @@ def _ask(lesson: Lesson, question: str, session: str) -> None:
     headline(question)
     with st.grid(len(lesson.guesses), min_column_width=160, key="guesses"):
         for number, guess in enumerate(lesson.guesses):
-            st.button(
-                md(guess),
-                width="stretch",
-                wrap=True,
-                on_click=selection().here.update,
-                kwargs={"guess": str(number)},
-            )
+            st.button(md(guess), width="stretch", wrap=True, on_click=keep, args=("guess", number))
 
 
 def _answer(shelf: Library, lesson: Lesson, session: str, asked: Scene) -> None:
@@ -94,14 +89,8 @@ def _answer(shelf: Library, lesson: Lesson, session: str, asked: Scene) -> None:
 
 
 def _verdict(lesson: Lesson, answer: int) -> None:
-    guess = selection().here["guess"]
-    mark = (
-        ":green[:material/check_circle:] Right:"
-        if guess == str(answer)
-        else "Answer:"
-        if guess == "none"
-        else ":orange[:material/cancel:] In fact:"
-    )
+    marks: dict[object, str] = {answer: ":green[:material/check_circle:] Right:", NO_GUESS: "Answer:"}
+    mark = marks.get(guess_in(lesson), ":orange[:material/cancel:] In fact:")
     st.markdown(f"{mark} **{md(lesson.guesses[answer])}**")
 
 
@@ -118,10 +107,10 @@ def _slider(control: Control) -> None:
     )
 
 
-def _published(it: Published) -> None:
+def _published(study: Published) -> None:
     with st.container(border=True, gap=None, key="published"):
-        st.markdown(f"**Published: {it.model}, {it.year}.** {md(it.result)}")
-        st.caption(it.source + ". Second-hand, not checked against the paper" * it.is_second_hand + ".")
+        st.markdown(f"**Published: {study.model}, {study.year}.** {md(study.result)}")
+        st.caption(study.source + ". Second-hand, not checked against the paper" * study.is_second_hand + ".")
 
 
 def open_button(session: str, link: Link) -> None:
@@ -139,14 +128,7 @@ def open_button(session: str, link: Link) -> None:
         st.switch_page("pages/replay.py" if link.policy is None else "pages/what_if.py")
 
 
-def _own_session(shelf: Library) -> None:
-    options = selection().here
+def _session_picker(shelf: Library, other: str | None) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        own = options["on"] if options.get("on") in shelf.all else None
-        session_box(
-            "Take the lessons on another session",
-            shelf.listed(own),
-            own,
-            lambda key: options.update(on=key or ""),
-        )
-        st.button("Back to the samples", disabled=not own, on_click=lambda: options.update(on=""))
+        session_box("Take the lessons on another session", shelf.listed(other), other, partial(keep, "on"))
+        st.button("Back to the samples", disabled=not other, on_click=keep, args=("on", None))

@@ -18,6 +18,7 @@ from ctxlab.ui.block_names import name_of, one_line
 from ctxlab.ui.blocks import show_content
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.status import arriving
+from ctxlab.ui.options import keep, recall
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import quoted
 from ctxlab.ui.widgets import table, tokens_column, turn_column
@@ -41,9 +42,8 @@ def show_answers(
 ) -> None:
     attempts: list[Attempt] = run.results if run else []
     arms: Sequence[Arm] = run.settings.arms if run else ("policy",)
-    sample = next(
-        (attempt.sample for attempt in attempts if str(attempt.sample) == selection().here.get("sample")), 1
-    )
+    asked = recall("sample", 1)
+    sample = asked if any(attempt.sample == asked for attempt in attempts) else 1
     under_way = _under_way(run)
     if under_way:
         turn, _, sample = under_way
@@ -131,6 +131,7 @@ def _attempt_row(attempt: Attempt) -> dict[str, object]:
 
 
 def _under_way(run: LiveRun | None) -> tuple[int, Arm, int] | None:
+    """Returns the turn, arm and sample whose answer is arriving."""
     if not (run and run.is_running):
         return None
     order = sending_order(
@@ -141,7 +142,7 @@ def _under_way(run: LiveRun | None) -> tuple[int, Arm, int] | None:
 
 def _open_attempt(attempt: Attempt) -> None:
     selection().go_to(attempt.turn)
-    selection().here["sample"] = str(attempt.sample)
+    keep("sample", attempt.sample, 1)
 
 
 def _show_blocks(thread: Thread, blocks: Sequence[Block], otherwise: str) -> None:
@@ -155,7 +156,7 @@ def _show_blocks(thread: Thread, blocks: Sequence[Block], otherwise: str) -> Non
 
 
 def _argument_table(logged: Sequence[Block], shown: Mapping[str, Attempt]) -> None:
-    """Only for tools that both sides called. The other calls are in the answers above."""
+    """Compares the arguments of the tools that both sides called."""
     rows = [
         {"Window": arm, "Tool": tool_name(argument.tool), "Argument": argument.name, "Same": argument.is_same}
         | {"Logged": one_line(argument.logged or "", 300), "Rerun": one_line(argument.rerun or "", 300)}

@@ -8,7 +8,7 @@ import streamlit as st
 from ctxlab.live.counting import Count, Counting, CountSettings, count_verdict, spread
 from ctxlab.live.failures import OF_ONE_ANSWER
 from ctxlab.live.runs import LiveRun
-from ctxlab.text import percent, size
+from ctxlab.text import signed, size
 from ctxlab.ui.live.editing import windows_of
 from ctxlab.ui.live.sending import send_button
 from ctxlab.ui.live.setup import Setup
@@ -73,4 +73,4 @@ def count_table(counts: Sequence[Count]) -> None:
 
 def _off(count: Count, estimate: int) -> str:
     error = count.error(estimate)
-    return "" if error is None else f"{'−' if error < 0 else '+'}{percent(abs(error))}"
+    return "" if error is None else signed(error)

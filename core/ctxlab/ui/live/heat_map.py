@@ -30,19 +30,20 @@ def heat_map(probe: Probe, results: Sequence[ScoredTrial], row_of: Row, title: s
     notes = []
     for y, row in enumerate(rows):
         for x, length in enumerate(lengths):
-            right, answered = score(
+            in_cell = [
                 scored for scored in results if (row_of(scored.trial), scored.trial.length) == (row, length)
-            )
+            ]
+            right, answered = score(in_cell)
             planned = sum((row_of(trial), trial.length) == (row, length) for trial in probe.trials)
             note = {"x": x, "y": y, "showarrow": False, "text": f"{planned} to run", "opacity": 0.6}
             if answered:
                 share = shares[y][x] = right / answered
                 ink = "#ffffff" if abs(share - 0.5) > 0.35 else "#1a1a1a"
-                text = f"<b>{right}/{answered}</b>" + f"<br>{planned - answered} unanswered" * (
-                    answered < planned
-                )
+                text = f"<b>{right}/{answered}</b>"
+                if answered < planned:
+                    text += f"<br>{planned - answered} unanswered"
                 note |= {"text": text, "opacity": 1, "font": {"color": ink}}
-            elif any((row_of(scored.trial), scored.trial.length) == (row, length) for scored in results):
+            elif in_cell:
                 note["text"] = "failed"
             notes.append(note)
     cells = {

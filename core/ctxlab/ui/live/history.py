@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -25,7 +26,7 @@ from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.state import tab_memory
 from ctxlab.ui.live.status import show_ending, started
 from ctxlab.ui.live.usable import trial_table
-from ctxlab.ui.selection import selection
+from ctxlab.ui.options import keep, recall
 from ctxlab.ui.text import headline, quoted
 from ctxlab.ui.widgets import controlled, section, table
 
@@ -33,7 +34,7 @@ SIDES = {"left": "Run", "right": "Beside it"}
 
 
 def show_history(setup: Setup) -> None:
-    runs, here = {run.id: run for run in stored_runs(setup.store)}, selection().here
+    runs = {run.id: run for run in stored_runs(setup.store)}
     headline(_total(list(runs.values())))
     if note := newer_runs_note(setup.store):
         quoted(note, "warning")
@@ -54,7 +55,7 @@ def show_history(setup: Setup) -> None:
     columns: dict[str, Any] = {
         name: st.column_config.TextColumn(width=width) for name, width in widths.items()
     }
-    table(rows, "live-history", lambda row: here.update(left=list(runs)[row]), 6, **columns)
+    table(rows, "live-history", lambda row: keep("left", list(runs)[row]), 6, **columns)
     with st.container(horizontal=True, vertical_alignment="center"):
         _export("Export all", list(runs.values()), "runs")
         st.caption("Click a run to open it below.")
@@ -81,21 +82,21 @@ def _total(runs: Sequence[LiveRun]) -> str:
 
 
 def _picker(runs: dict[str, LiveRun], side: str, taken: str) -> LiveRun | None:
-    """Starts from the newest run, and beside it the newest other one of its kind."""
-    here, others = selection().here, [run_id for run_id in runs if run_id != taken]
+    """Draws one side's choice of run. It starts on the newest, or the newest of the `taken` one's kind."""
+    asked, others = recall(side, ""), [run_id for run_id in runs if run_id != taken]
     if not others:
         return None
-    if here.get(side) and here[side] not in runs:
+    if asked and asked not in runs:
         quoted("The run that this link names is not stored here. It may have been deleted.", "warning")
     alike = (
         run_id for run_id in others if taken and type(runs[run_id].settings) is type(runs[taken].settings)
     )
-    chosen = here[side] if here.get(side) in others else next(alike, others[0])
+    chosen = asked if asked in others else next(alike, others[0])
     st.selectbox(
         SIDES[side],
         others,
         format_func=lambda run_id: f"{started(runs[run_id])} · {runs[run_id].settings.title} · {run_id}",
-        **controlled(f"live-{side}", chosen, lambda run_id: here.update({side: run_id})),
+        **controlled(f"live-{side}", chosen, partial(keep, side)),
     )
     return runs[chosen]
 
@@ -139,17 +140,15 @@ def _show_run(setup: Setup, run: LiveRun, side: str) -> None:
 
 def _show_rerun(setup: Setup, run: LiveRun, side: str) -> None:
     attempts: list[Attempt] = run.results
-    here, thread = selection().here, setup.view.thread
+    asked, thread = recall(f"{side}-answer", ""), setup.view.thread
     names = {attempt.key: "-".join(map(str, attempt.key)) for attempt in attempts}
-    attempt = next(
-        (attempt for attempt in attempts if names[attempt.key] == here.get(f"{side}-answer")), attempts[0]
-    )
+    attempt = next((attempt for attempt in attempts if names[attempt.key] == asked), attempts[0])
     with st.container(height=HEIGHT, gap="xsmall"):
         show_attempt(thread, TITLES[attempt.arm], run, attempt)
     if len(attempts) > 1:
 
         def pick(picked: Attempt) -> None:
-            here[f"{side}-answer"] = names[picked.key]
+            keep(f"{side}-answer", names[picked.key])
 
         attempt_table(attempts, f"live-attempts-{side}", pick, is_narrow=True)
     with section("The logged answer", f"{side}-logged"):
@@ -173,8 +172,9 @@ def _delete(setup: Setup, run: LiveRun) -> None:
         delete_job(setup.store, run.job)
     except CtxlabError as error:
         tab_memory()["error"] = f"The run was not deleted. {error}"
-    here = selection().here
-    here.update({side: "" for side in SIDES if here.get(side) == run.id})
+    for side in SIDES:
+        if recall(side, "") == run.id:
+            keep(side, None)
 
 
 def _session(run: LiveRun) -> str:

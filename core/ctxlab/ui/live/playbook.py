@@ -16,7 +16,8 @@ from ctxlab.ui.library import SessionView
 from ctxlab.ui.live.sending import request_section, send_button
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.status import run_to_show, show_status, watched
-from ctxlab.ui.selection import selection
+from ctxlab.ui.options import keep
+from ctxlab.ui.rows import kept_row
 from ctxlab.ui.text import headline, quoted
 from ctxlab.ui.widgets import table, turn_column
 
@@ -73,14 +74,14 @@ def playbook_downloads(stage: PlaybookStep, key: str) -> None:
 def _show_growth(run: LiveRun | None) -> None:
     stages: list[PlaybookStep] = run.results if run else []
     if not (run and stages):
-        st.caption("No step is through yet.")
+        st.caption("No step has finished yet.")
         return
-    chosen, row = selection(), selection().row
-    step = row if not run.is_running and row is not None and 0 <= row < len(stages) else len(stages) - 1
+    numbers = [str(number) for number in range(1, len(stages) + 1)]
+    step = len(stages) - 1 if run.is_running else kept_row("step", numbers, default=-1)
     stage = stages[step]
     chart, changes = st.columns([2, 3], gap="medium")
     with chart:
-        show_chart(_growth_chart(stages, step), "live-growth", 220, chosen.show_row)
+        show_chart(_growth_chart(stages, step), "live-growth", 220, lambda at: keep("step", at + 1))
     with changes.container(height=220, gap="xsmall"):
         st.markdown(f"**Step {step + 1}: turns {stage.turns[0]:,} to {stage.turns[-1]:,}**")
         if stage.problem:

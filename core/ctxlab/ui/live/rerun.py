@@ -66,7 +66,7 @@ def show_rerun(trial: WhatIfTrial, setup: Setup) -> None:
 
 
 def next_miss_button(trial: WhatIfTrial) -> None:
-    """The turns most worth a rerun are those whose logged call used something that the policy had cut."""
+    """Goes to the next turn whose logged call used what the policy had cut: the most worth a rerun."""
     result, view = trial.result, trial.view
     used = (result.turns[miss.need.turn - 1] for miss in result.misses if not miss.need.in_prose)
     turns = sorted({turn.number for turn in used if turn.thread == view.thread.id})

@@ -11,6 +11,7 @@ from ctxlab.live.cost_estimate import CostEstimate
 from ctxlab.live.counting import CountSettings
 from ctxlab.live.runner import Runner, remaining_calls
 from ctxlab.live.runs import LiveRun, Plan, page_runs
+from ctxlab.ui.dialogs import dialog
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.state import tab_memory
 from ctxlab.ui.text import quoted
@@ -21,7 +22,7 @@ MAX_SHOWN = 20_000
 
 
 def send_button(label: str, setup: Setup, kind: type, plan: Plan | None) -> None:
-    """`kind` is the class of the plan's settings."""
+    """Draws the button that prices a plan and asks before sending. `kind` is its settings' class."""
     if _button(label, setup, kind, setup.session_id, bool(plan), type="primary") and plan:
         with st.spinner("Pricing"):
             session, calls = setup.view.replayer.session, plan.calls()
@@ -58,7 +59,7 @@ def _button(label: str, setup: Setup, kind: type, session_id: str, is_ready: boo
 
 
 def _is_busy(runs: list[LiveRun], kind: type, session_id: str) -> bool:
-    """Two runs of one kind on one session would most likely pay twice for the same thing."""
+    """Whether a run of this kind is under way on the session. A second would most likely pay twice."""
     return any(
         run.is_running and (type(run.settings), run.job.session_id) == (kind, session_id) for run in runs
     )
@@ -83,11 +84,11 @@ def _confirm(setup: Setup, run: LiveRun, plan: Plan, estimate: CostEstimate) -> 
     _confirmation(estimate.terms(setup.endpoint, model, setup.cap), cautions, estimate.is_free, start)
 
 
-@st.dialog("Send this session's text?")
+@dialog("Send this session's text?")
 def _confirmation(
     terms: dict[str, str], cautions: list[str], is_free: bool, start: Callable[[], None]
 ) -> None:
-    """The run is fixed before it is shown, so what is confirmed is what runs."""
+    """Asks whether to send. The run is fixed before this is shown, so what is confirmed is what runs."""
     with st.container(gap="xsmall"):
         for name, value in terms.items():
             with st.container(horizontal=True, wrap=False):

@@ -27,6 +27,7 @@ from ctxlab.prices.notes import ModelUse, price_notes
 from ctxlab.store import Store
 from ctxlab.ui.library import SessionView
 from ctxlab.ui.live.state import Preferences, tab_memory
+from ctxlab.ui.options import keep, recall
 from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.selection import preset_data, preset_of, selection
 from ctxlab.ui.text import md, quoted
@@ -82,7 +83,7 @@ def setup_form(view: SessionView, data: Data) -> Setup:
     saved = Preferences.load(store, session_id)
     _policy_box(data)
     st.markdown("###### Where requests go")
-    logged, named = view.thread.turn(view.turn).model, selection().here.get("model") or data.get("model")
+    logged, named = view.thread.turn(view.turn).model, recall("model", "") or data.get("model")
     automatic = default_api(logged, str(named or ""), partial(_endpoint, saved.get("url", "")))
     api, prices = APIS.get(saved.get("api", AUTOMATIC), automatic), view.library.prices
     model = str(named or default_model(logged, api))
@@ -122,13 +123,12 @@ def _policy_box(data: Data) -> None:
 
 
 def _model_box(model: str, logged: str) -> None:
-    here = selection().here
     st.selectbox(
         "Model",
         list(dict.fromkeys([*filter(None, [logged]), *known_models(), model])),
         accept_new_options=True,
         help="Type any other name that your server knows.",
-        **controlled("live-model", model, lambda name: here.update(model=(name or "").strip())),
+        **controlled("live-model", model, lambda name: keep("model", (name or "").strip())),
     )
 
 
@@ -143,7 +143,7 @@ def _api_box(saved: Preferences, api: Api) -> None:
 
 
 def _key_field(url: str, api: Api) -> str:
-    """Each server has a field of its own, so that a key does not follow a change of address."""
+    """Names the key's field. Each server has its own, so that a key does not follow a change of address."""
     return f"key {origin(url or default_url(_secrets(), api))}"
 
 
@@ -188,7 +188,7 @@ def _endpoint_fields(saved: Preferences, api: Api) -> Endpoint | None:
 
 
 def _placeholder(url: str) -> str:
-    """One that is not valid may hold a password."""
+    """Hides a URL that is not valid, since it may hold a password."""
     return url if origin(url) else ""
 
 

@@ -1,4 +1,4 @@
-"""What the page remembers. Entries are stored, keys stay in the tab's memory, and neither is in a URL."""
+"""What the page remembers: settings in the store, and API keys in the tab's memory. Neither is in a URL."""
 
 from dataclasses import dataclass
 from typing import Any

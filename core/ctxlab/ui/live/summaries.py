@@ -14,15 +14,16 @@ from ctxlab.live.runs import LiveRun
 from ctxlab.live.summaries import Summarising, SummaryFold, SummarySettings, folds, replay_with
 from ctxlab.model import Usage
 from ctxlab.store.summaries import StoredSummary, forget_summaries, save_summaries
-from ctxlab.text import counted, money, size
+from ctxlab.text import counted, money, size, without_terminal_codes
 from ctxlab.ui.block_names import one_line
 from ctxlab.ui.live.sending import request_section, send_button
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.status import arriving, show_status, watched
+from ctxlab.ui.rows import choice_table
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import figures, headline, quoted
 from ctxlab.ui.what_if.trial import WhatIfTrial, starting_settings, stored_summaries
-from ctxlab.ui.widgets import open_row, table, tokens_column, turn_column
+from ctxlab.ui.widgets import tokens_column, turn_column
 from ctxlab.wire.types import Json
 
 
@@ -106,13 +107,10 @@ def _answer(trial: WhatIfTrial, made: list[SummaryFold], quote: CostEstimate, ru
     totals, real = trial.outcome.totals, sum(fold.is_written for fold in made)
     missing = f"{miss_range(totals)} of {totals.needs:,} later-used values would have been missing"
     outcome = missing if totals.needs else "there is no evidence on what would have been missing"
-    kind = (
-        "real summaries"
-        if real == len(made)
-        else "some stand-ins left"
-        if real
-        else "stand-ins for summaries"
-    )
+    if real == len(made):
+        kind = "real summaries"
+    else:
+        kind = "some stand-ins left" if real else "stand-ins for summaries"
     headline(f"With {kind}, {outcome}.")
     to_write = (
         "To write the rest" if real < len(made) else "To write them anew",
@@ -147,6 +145,9 @@ def _show_folds(made: list[SummaryFold]) -> None:
     ]
     with listing:
         columns = {"Turn": turn_column(), "Replaces": tokens_column(width=80), "Tokens": tokens_column()}
-        table(rows, "live-folds", selection().show_row, 9, **columns)
+        row = choice_table(rows, "summary", [str(at) for at in range(1, len(made) + 1)], 9, **columns)
     with detail.container(height=306):
-        st.text(text_of(open_row(made).entry) or "The log has no text to make this summary from.")
+        st.text(
+            without_terminal_codes(text_of(made[row].entry))
+            or "The log has no text to make this summary from."
+        )

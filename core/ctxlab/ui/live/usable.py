@@ -20,10 +20,11 @@ from ctxlab.ui.live.heat_map import by_depth, by_distractors, heat_map
 from ctxlab.ui.live.sending import request_section, send_button
 from ctxlab.ui.live.setup import Setup
 from ctxlab.ui.live.status import run_to_show, show_status, watched
+from ctxlab.ui.options import recall
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import headline, md, quoted
 from ctxlab.ui.what_if.trial import trial_of
-from ctxlab.ui.widgets import controlled, section, table, tokens_column
+from ctxlab.ui.widgets import section, select, table, tokens_column
 
 METHODS: dict[Design, str] = {
     "facts": "A code is planted in this session's text, with look-alike codes as distractors.",
@@ -32,29 +33,15 @@ METHODS: dict[Design, str] = {
     "words": "The model copies a run of one word with one odd word in it. This tests output, so it sets no "
     "budget.",
 }
-TOKENS = (
-    500,
-    1_000,
-    2_000,
-    4_000,
-    8_000,
-    16_000,
-    32_000,
-    64_000,
-    128_000,
-    180_000,
-    256_000,
-    512_000,
-    900_000,
-)
+FIRST_DESIGN: Design = "facts"
+TOKENS = (500, *(1_000 * thousands for thousands in (1, 2, 4, 8, 16, 32, 64, 128, 180, 256, 512, 900)))
 WORDS = (25, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000)
 DEPTHS = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
 FEW_TRIALS = 20
 
 
 def show_usable(view: SessionView, setup: Setup, data: Data) -> None:
-    asked = selection().here.get("probe")
-    design: Design = next((name for name in DESIGNS if name == asked), "facts")
+    design = recall("probe", FIRST_DESIGN, DESIGNS)
     runs = [
         run
         for run in setup.runs_of(Probe)
@@ -79,7 +66,7 @@ def show_usable(view: SessionView, setup: Setup, data: Data) -> None:
     with st.container():
         watched(setup, run, partial(_show_maps, shown))
     if results and design != "words":
-        _offer(view, shown, results, accuracy, data)
+        _offer_as_budget(view, shown, results, accuracy, data)
     st.caption(md(_method(shown, haystack)))
     if results:
         with section("Every trial", "trials"):
@@ -94,7 +81,7 @@ def _haystack(_view: SessionView, session: str, model: str) -> Haystack:
 
 
 def _form(haystack: Haystack, setup: Setup, design: Design) -> tuple[Probing | None, float]:
-    here, saved, is_words = selection().here, setup.preferences, design == "words"
+    saved, is_words = setup.preferences, design == "words"
     first, second, third = st.columns([5, 4, 3])
     usual = [25, 100, 500, 1_000] if is_words else [2_000, 8_000, 32_000, 64_000]
     field = saved.field(f"lengths {is_words}", usual)
@@ -107,8 +94,7 @@ def _form(haystack: Haystack, setup: Setup, design: Design) -> tuple[Probing | N
         "Distractors", counts, disabled=is_words, **saved.field("distractors", [0, 4])
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        field = controlled("live-design", design, lambda name: here.update(probe=name))
-        st.selectbox("Test", DESIGNS, format_func=DESIGNS.__getitem__, width=180, **field)
+        select("Test", "probe", DESIGNS, FIRST_DESIGN, DESIGNS.__getitem__, width=180)
         samples = st.number_input("Samples", 1, 20, width=125, **saved.field("probe samples", 1))
         field = saved.field("accuracy", round(100 * DEFAULT_ACCURACY))
         accuracy = st.number_input("Must reach, %", 1, 100, step=5, width=125, **field)
@@ -136,7 +122,7 @@ def _show_maps(probe: Probe, run: LiveRun | None) -> None:
         st.markdown("Focused: **{} of {}** right. Full history: **{} of {}**.".format(*focused, *full))
 
 
-def _offer(
+def _offer_as_budget(
     view: SessionView, probe: Probe, results: Sequence[ScoredTrial], accuracy: float, data: Data
 ) -> None:
     if not (usable := usable_window(probe, results, accuracy)):
@@ -184,21 +170,17 @@ def _method(probe: Probe, haystack: Haystack) -> str:
 
 
 def trial_table(results: Sequence[ScoredTrial]) -> None:
-    rows = [
-        {
-            "Length": scored.trial.length,
-            "Depth": by_depth(scored.trial),
-            "Distractors": scored.trial.distractors,
-        }
-        | {"Prompt": scored.answer.usage.prompt if scored.answer.usage else None}
-        | {
-            "Result": scored.answer.failure.kind
-            if scored.answer.failure
-            else "right"
-            if scored.is_correct
-            else "wrong"
-        }
-        | {"Expected": one_line(scored.expected, 40), "Answer": one_line(scored.answer.text)}
-        for scored in results
-    ]
-    table(rows, Length=tokens_column(), Prompt=tokens_column())
+    table(list(map(_trial_row, results)), Length=tokens_column(), Prompt=tokens_column())
+
+
+def _trial_row(scored: ScoredTrial) -> dict[str, object]:
+    answer, mark = scored.answer, "right" if scored.is_correct else "wrong"
+    return {
+        "Length": scored.trial.length,
+        "Depth": by_depth(scored.trial),
+        "Distractors": scored.trial.distractors,
+        "Prompt": answer.usage.prompt if answer.usage else None,
+        "Result": answer.failure.kind if answer.failure else mark,
+        "Expected": one_line(scored.expected, 40),
+        "Answer": one_line(answer.text),
+    }

@@ -11,7 +11,7 @@ from ctxlab.location import Location
 from ctxlab.replay.results import total
 from ctxlab.text import counted, money, size
 from ctxlab.ui.library import SessionView
-from ctxlab.ui.links import at_turn, follow, link_button
+from ctxlab.ui.links import at_turn, follow, link_button, open_what_if
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import md
 from ctxlab.ui.widgets import controlled, dollars_column, section, table, tokens_column, turn_column
@@ -24,10 +24,10 @@ STATUSES = {
 }
 
 
-def audit_of(view: SessionView) -> Audit:
+def _audit_of(view: SessionView) -> Audit:
     chosen = selection()
     wrong = tuple(block for block in chosen.wrong if 0 <= block < len(view.thread.blocks))
-    return _audited(view, view.key, chosen.usable if (chosen.usable or 0) > 0 else None, wrong)
+    return _audited(view, view.key, chosen.usable, wrong)
 
 
 @st.cache_resource(max_entries=8, show_spinner="Looking for faults, and trying fixes")
@@ -36,8 +36,8 @@ def _audited(_view: SessionView, key: str, usable: int | None, wrong: tuple[int,
 
 
 def show_findings(view: SessionView) -> None:
-    found = audit_of(view)
-    st.markdown(md(_scope(view).format(found.bill)))
+    found = _audit_of(view)
+    st.markdown(md(_with_other_threads(view, found.bill)))
     if found.unchecked:
         st.markdown(md(found.not_checked))
     elif not found.findings:
@@ -56,18 +56,18 @@ def show_findings(view: SessionView) -> None:
         )
 
 
-def _scope(view: SessionView) -> str:
-    """Findings are for one thread, while the headline adds up all of them."""
+def _with_other_threads(view: SessionView, bill: str) -> str:
+    """Adds what the other threads cost to the main thread's bill, since the headline counts them all."""
     whole = view.replayer.baseline
     if view.thread.role != "main" or whole.totals.turns == view.result.totals.turns:
-        return "{}"
+        return bill
     main = view.result.totals.cost_usd
     subagents = total(thread.totals.cost_usd for thread in whole.threads[1:])
     if whole.totals.cost_usd is None or main is None or subagents is None:
-        return "In the main thread, {}"
+        return f"In the main thread, {bill}"
     summarisers = whole.totals.cost_usd + whole.totals.guessed_cost_usd - main - subagents
     others = {"Sub-agents": subagents, "Summariser calls": summarisers}
-    return "In the main thread, {}" + "".join(
+    return f"In the main thread, {bill}" + "".join(
         f" {name} cost another {money(cost)}." for name, cost in others.items() if cost > 1e-6
     )
 
@@ -91,7 +91,9 @@ def _card(finding: Finding) -> None:
             st.markdown(f"**{md(finding.title)}** :{colour}-badge[{concern}] :gray[{stake}]")
             st.text(finding.message)
             st.caption(md(finding.advice))
-            link_button(f"Show turn {finding.turn:,}", *link_to(finding, lead_of(finding)), key=f"show-{key}")
+            link_button(
+                f"Show turn {finding.turn:,}", *_link_to(finding, _lead_of(finding)), key=f"show-{key}"
+            )
         with remedy, st.container(gap="xsmall"):
             if finding.fix:
                 _fix(finding.fix, key)
@@ -103,13 +105,13 @@ def _card(finding: Finding) -> None:
                 _evidence(finding, key)
 
 
-def lead_of(finding: Finding) -> Occurrence:
+def _lead_of(finding: Finding) -> Occurrence:
     """Returns the occurrence to look at first."""
     on_turn = [seen for seen in finding.occurrences if seen.turn == finding.turn]
     return next((seen for seen in on_turn if (seen.block,) == finding.blocks[:1]), on_turn[0])
 
 
-def link_to(finding: Finding, seen: Occurrence) -> tuple[Location, str]:
+def _link_to(finding: Finding, seen: Occurrence) -> tuple[Location, str]:
     """Returns an occurrence's location, and the tab that shows it best."""
     place = Location(selection().session, finding.thread, seen.turn, seen.block, seen.text)
     if finding.rule == "cache-miss":
@@ -118,7 +120,7 @@ def link_to(finding: Finding, seen: Occurrence) -> tuple[Location, str]:
 
 
 def _other_fixes(finding: Finding, key: str) -> None:
-    """Those that lose least come first. One that raises the bill is not offered."""
+    """Offers the other fixes that save money. Those that lose least come first."""
     others = [other for other in finding.tried if other != finding.fix and other.is_saving]
     others.sort(key=lambda other: -(other.saving_usd or 0))
     if others and finding.fix and (others[0].saving_usd or 0) > 1.5 * (finding.fix.saving_usd or 0):
@@ -133,9 +135,7 @@ def _other_fixes(finding: Finding, key: str) -> None:
 
 def _fix(fix: Fix, key: str, style: Literal["primary", "secondary"] = "primary") -> None:
     if st.button(f"Try: {md(fix.label)}", f"fix-{key}", type=style, icon=":material/tune:", wrap=True):
-        selection().policy = policy_data(fix.policy)
-        selection().show_view("Lost evidence" if fix.misses else "Cuts")
-        st.switch_page("pages/what_if.py")
+        open_what_if(policy_data(fix.policy), "Lost evidence" if fix.misses else "Cuts")
     badge = ":green-badge[Loses nothing] " * fix.is_lossless
     st.markdown(badge + md(" ".join([fix.effect, *fix.warnings])))
 
@@ -145,7 +145,7 @@ def _evidence(finding: Finding, key: str) -> None:
     seen = finding.occurrences
 
     def show(row: int) -> None:
-        follow(*link_to(finding, seen[row]))
+        follow(*_link_to(finding, seen[row]))
 
     if seen:
         rows = [
@@ -169,7 +169,7 @@ def _evidence(finding: Finding, key: str) -> None:
 
 
 def show_checklist(view: SessionView) -> None:
-    found = audit_of(view)
+    found = _audit_of(view)
     for practice in found.checklist:
         row = st.container(horizontal=True, wrap=False, vertical_alignment="center")
         row.markdown(STATUSES[practice.status], width=125)
@@ -178,6 +178,6 @@ def show_checklist(view: SessionView) -> None:
         if practice.turn:
             failure = next((cause for cause in found.findings if cause.summary == practice.evidence), None)
             turn = at_turn(view.result, practice.turn)
-            link = link_to(failure, lead_of(failure)) if failure else (turn, "Window")
+            link = _link_to(failure, _lead_of(failure)) if failure else (turn, "Window")
             with row:
                 link_button(f"Turn {practice.turn:,}", *link, key=practice.id, type="tertiary")

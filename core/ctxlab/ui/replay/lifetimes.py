@@ -49,7 +49,7 @@ def _costliest_first(_view: SessionView, key: str) -> list[Lifetime]:
 
 
 def _bars(view: SessionView, stays: Sequence[Lifetime]) -> Figure:
-    """Stacked in order of entry, so that a bar's area is its tokens over all turns."""
+    """Draws a bar for each block, in order of entry. Its area is the block's tokens over all turns."""
     stays, end = sorted(stays, key=lambda bar: (bar.entered, bar.block)), len(view.thread.turns) + 1
     middles, height = [], 0
     for stay in stays:

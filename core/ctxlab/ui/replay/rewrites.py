@@ -8,7 +8,7 @@ from ctxlab.audit import CacheRewrite, cache_rewrites
 from ctxlab.audit.findings import Difference
 from ctxlab.audit.rewrites import by_cause
 from ctxlab.location import Location
-from ctxlab.text import counted, money, size
+from ctxlab.text import counted, money, size, without_terminal_codes
 from ctxlab.ui.library import SessionView
 from ctxlab.ui.links import at_turn, landing, link_button
 from ctxlab.ui.rows import marked_table
@@ -72,13 +72,13 @@ def _show_rewrite(view: SessionView, rewrite: CacheRewrite) -> None:
         for name, text in (("The previous prompt", difference.before), ("This prompt", difference.after)):
             st.caption(f"{name}, at the first difference" if text else f"{name} has no text in its place.")
             if text:
-                st.code(text, language=None, wrap_lines=True)
+                st.code(without_terminal_codes(text), language=None, wrap_lines=True)
     place = (
-        difference_at(view, rewrite.turn, difference) if difference else at_turn(view.result, rewrite.turn)
+        _difference_at(view, rewrite.turn, difference) if difference else at_turn(view.result, rewrite.turn)
     )
     link_button("Show the changes", place, "Changes")
 
 
-def difference_at(view: SessionView, turn: int, difference: Difference) -> Location:
+def _difference_at(view: SessionView, turn: int, difference: Difference) -> Location:
     """Returns the location of the text at which a prompt first differs from the one before."""
     return at_turn(view.result, turn, difference.block, (difference.after or difference.before).strip("…"))

@@ -23,7 +23,7 @@ LANE_HEIGHT = 34
 
 
 def show_subagents(view: SessionView) -> None:
-    """The open lane is the sub-agent that is being replayed. In the main thread, it is the one last open."""
+    """Draws the lanes. The open one is the sub-agent being replayed, or else the one last open."""
     found = _lanes(view, view.session_key)
     ids = [lane.thread for lane in found]
     is_inside = view.thread.id in ids

@@ -3,17 +3,13 @@
 The browser polls a route, and not a fragment, so that an idle page runs no script.
 """
 
-from functools import cache
-from typing import Any
-
-import streamlit as st
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
 from ctxlab.paths import default_database
 from ctxlab.store.database import is_importing
-from ctxlab.ui.chart import asset
+from ctxlab.ui.components import component
 from ctxlab.ui.library import file_stamp, is_demo
 
 STAMP_URL = "/recordings/stamp"
@@ -28,10 +24,10 @@ def stamp_route() -> Route:
 
 
 def watch_arrivals() -> None:
-    """Call it before reading the library, so that no change falls between the two."""
+    """Starts watching. Call it before reading the library, so that no change falls between the two."""
     if not is_demo():
         data = {"url": STAMP_URL, "interval": INTERVAL_MS, "stamp": _stamp()}
-        _component()(key="arrivals", data=data, on_arrival_change=lambda: None)
+        component("arrivals")(key="arrivals", data=data, on_arrival_change=lambda: None)
 
 
 def _stamp() -> str:
@@ -40,8 +36,3 @@ def _stamp() -> str:
         return ""
     path = default_database().resolve()
     return f"{file_stamp(path)} {is_importing(path)}"
-
-
-@cache
-def _component() -> Any:
-    return st.components.v2.component("ctxlab_arrivals", js=asset("arrivals.js"))

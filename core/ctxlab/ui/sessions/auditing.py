@@ -44,16 +44,12 @@ class Audited:
     """The job that has yet to audit some of them."""
 
 
-def counted_sessions(shelf: Library, sessions: Sequence[Summary]) -> list[Summary]:
-    """Leaves out the samples if there are others, since they never count among the user's own sessions."""
-    return [session for session in sessions if session.id in shelf.own] or list(sessions)
-
-
 def so_far(shelf: Library, sessions: Sequence[Summary]) -> Audited:
     """Adds up the audits that exist. Samples are quick, and are audited at once."""
-    sessions, usable = counted_sessions(shelf, sessions), selection().usable or 0
+    # The samples never count among the user's own sessions.
+    sessions = [session for session in sessions if session.id in shelf.own] or sessions
     are_own = bool(sessions) and sessions[0].id in shelf.own
-    audits = _library_audit(shelf, shelf.revision, are_own, usable if usable > 0 else None)
+    audits = _library_audit(shelf, shelf.revision, are_own, selection().usable)
     stamp = file_stamp(path) if (path := audits.store.database.path) else ""
     key = f"{shelf.revision} {audits.options} {stamp} {hash(frozenset(session.id for session in sessions))}"
     return Audited(audits, sessions, _overview(audits, sessions, key))
@@ -63,9 +59,8 @@ def audited(shelf: Library, sessions: Sequence[Summary]) -> Audited:
     """Adds up the audits that exist, and has the job make the others unless the user has stopped it."""
     found = so_far(shelf, sessions)
     store, pending = found.audits.store, found.overview.coverage.pending
-    if not pending or is_importing(
-        store.database.path
-    ):  # an import needs the cores, and changes the sessions
+    # An import needs the cores, and changes the sessions.
+    if not pending or is_importing(store.database.path):
         return found
     job, choice = find_job(store, JOB), (id(found.audits), hash(frozenset(row.id for row in found.sessions)))
     if not job or job.status in ("finished", "interrupted"):

@@ -66,14 +66,14 @@ def sort_order() -> tuple[str, bool]:
 
 
 def sort_by(heading: str) -> None:
-    """A second click on a heading reverses the order."""
+    """Sorts by a clicked heading. A second click reverses the order."""
     current, descends = sort_order()
     descends = not descends if heading == current else heading in LARGEST_FIRST
     keep("sort", "-" * descends + heading, NEWEST_FIRST)
 
 
 def in_order(sessions: Sequence[Summary]) -> list[Summary]:
-    """Sessions without a value come last, whichever way the column is sorted."""
+    """Sorts the sessions. Those without a value come last, in either direction."""
     heading, descends = sort_order()
     if (heading, descends) == ("Started", True):  # the library's own order, which leads with the first sample
         return list(sessions)

@@ -71,13 +71,13 @@ def follow_imports(store: Store) -> Imported | None:
         else:
             _offer_to_continue(store, record)
     if not running and is_importing(store.database.path):
-        st.info(ELSEWHERE)
+        quoted(ELSEWHERE)
     job: Job | None = st.session_state.get(FOLLOWED)
     if not job or (job.record.id in running and not job.wait(0)):
         return None
     job.wait()
     del st.session_state[FOLLOWED]
-    if job.record.status == "failed" and job.record.problem not in (it.problem for it in records):
+    if job.record.status == "failed" and job.record.problem not in (record.problem for record in records):
         quoted(job.record.problem, "warning")  # it could not be stored, as when the disk is full
     imported: Imported | None = job.preview
     return imported

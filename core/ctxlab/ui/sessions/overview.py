@@ -29,7 +29,7 @@ def answer(shelf: Library, found: Audited) -> str:
 
 
 def show_overview(shelf: Library, found: Audited, ticked: Sequence[Summary]) -> None:
-    """The chart of where the money goes covers the `ticked` sessions, if there are any."""
+    """Draws the overview. The chart of where the money goes covers the `ticked` sessions, if any are."""
     bill = Bill.of(found.sessions)
     with st.container():  # always there, so that the charts below are not drawn anew when the audit ends
         show_coverage(found)

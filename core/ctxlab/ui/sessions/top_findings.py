@@ -1,7 +1,6 @@
 """The findings that matter most across the sessions: each with its worth, its fix and its worst sessions."""
 
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 
 import streamlit as st
 
@@ -10,6 +9,7 @@ from ctxlab.location import Location
 from ctxlab.store.queries import Summary
 from ctxlab.text import counted
 from ctxlab.ui.block_names import one_line
+from ctxlab.ui.links import open_what_if
 from ctxlab.ui.replay.findings import CONCERNS
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import md
@@ -65,9 +65,6 @@ def _show_session(worst: WorstSession, session: Summary, key: str) -> None:
 
 def _show_fix(fix: SharedFix, rule: str) -> None:
     if st.button(f"Try: {md(fix.label)}", f"fix-{rule}", icon=":material/tune:", wrap=True):
-        chosen = selection()
-        chosen.open(fix.session)
-        chosen.policy = deepcopy(fix.policy)  # the overview is shared between tabs
-        chosen.show_view("Lost evidence" if fix.misses else "Cuts")
-        st.switch_page("pages/what_if.py")
+        selection().open(fix.session)
+        open_what_if(fix.policy, "Lost evidence" if fix.misses else "Cuts")
     st.markdown(":green-badge[Loses nothing] " * fix.is_lossless + md(fix.effect))

@@ -5,7 +5,8 @@ import streamlit as st
 from ctxlab.tune import wording
 from ctxlab.tune.results import SearchResult
 from ctxlab.ui.text import md, quoted
-from ctxlab.ui.tune.points import ask_what_if, open_point
+from ctxlab.ui.tune.points import open_in_what_if, open_point
+from ctxlab.ui.what_if.applying import MEASURE
 
 
 def show_proxy_command(result: SearchResult) -> None:
@@ -16,9 +17,10 @@ def show_proxy_command(result: SearchResult) -> None:
         st.code(offer.command, "bash", wrap_lines=True)
         for note in offer.notes:
             quoted(note)
+        st.markdown(MEASURE)
         longest = max(result.cohort.sessions, key=lambda session: session.turns)
         with st.container(horizontal=True, gap="xsmall"):
-            st.button("Open in What-if", on_click=ask_what_if, args=(offer.policy, longest.id))
+            st.button("Open in What-if", on_click=open_in_what_if, args=(offer.policy, longest.id))
             st.button("Through the proxy, by session", on_click=open_point, args=(offer.policy,))
 
 

@@ -1,9 +1,8 @@
 """What to tune for, and on which sessions. All of it lives in the URL."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
 
 import streamlit as st
 
@@ -19,9 +18,8 @@ from ctxlab.ui.library import Library
 from ctxlab.ui.options import keep, recall
 from ctxlab.ui.prices import prices_button
 from ctxlab.ui.selection import selection
-from ctxlab.ui.widgets import controlled, kept
+from ctxlab.ui.widgets import controlled, select
 
-T = TypeVar("T")
 MISS_RATES = [0, 0.0025, 0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.1, 0.2]
 PEAKS = [0, *(1_000 * thousands for thousands in (16, 32, 50, 64, 100, 128, 150, 200, 272, 400))]
 TRIALS = [20, 60, 200, 500, 1_000]
@@ -45,7 +43,7 @@ class Choices:
 
     @property
     def revision(self) -> str:
-        """Not the library's, which changes whenever scores are saved."""
+        """Changes with these sessions and the prices. The library's changes with any session."""
         facts = self.store.database.path, list(self.sessions.values()), self.shelf.prices
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
@@ -55,32 +53,24 @@ def choose(shelf: Library) -> Choices:
         raise CtxlabError("No session passes the filters.")
     offered = {session.id: session for session in sorted(passed, key=lambda row: -(row.cost_usd or 0))}
     default = SearchPlan()
-    name = option("Run it with", "target", list(TARGETS), default.target.name, lambda key: TARGETS[key].title)
+    name = select("Run it with", "target", list(TARGETS), default.target.name, lambda key: TARGETS[key].title)
     st.caption("Only settings that this can express are tried.")
     sessions = _sessions(offered, "sessions" if shelf.own else "samples")
-    rate = option(
+    rate = select(
         "Needs missed, at most",
         "misses",
         MISS_RATES,
         default.limits.miss_rate,
         lambda share: f"{100 * share:g}%",
     )
-    peak = option(
+    peak = select(
         "Peak window, at most", "peak", PEAKS, 0, lambda cap: size(cap) if cap else "The model's window"
     )
     with st.container(horizontal=True, wrap=False):
-        trials = option(
-            "Policies to try", "trials", TRIALS, default.trials if shelf.own else SAMPLE_TRIALS, str
-        )
-        seed = option("Seed", "seed", range(10), default.seed, str)
+        trials = select("Policies to try", "trials", TRIALS, default.trials if shelf.own else SAMPLE_TRIALS)
+        seed = select("Seed", "seed", range(10), default.seed)
     prices_button(model for session in sessions.values() for model in session.models)
     return Choices(shelf, sessions, SearchPlan(TARGETS[name], Limits(rate, peak or None), trials, seed))
-
-
-def option(label: str, name: str, values: Sequence[T], default: T, shown: Callable[[T], str]) -> T:
-    """A select box kept in the URL."""
-    st.selectbox(label, values, format_func=shown, **kept(name, default, values))
-    return recall(name, default, values)
 
 
 def _sessions(offered: Mapping[str, Summary], noun: str) -> dict[str, Summary]:

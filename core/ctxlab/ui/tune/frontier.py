@@ -168,6 +168,8 @@ class _Plot:
         }
 
     def _hover(self, trial: Trial, line: str) -> str:
-        it = self.result.figures(trial)
-        facts = f"{wording.outcome(it)}, peak {size(it.peak_prompt_tokens)}"
-        return f"<b>{facts}{', infeasible' * bool(it.infeasible_turns)}</b><br>{line.replace('; ', '<br>')}"
+        figures = self.result.figures(trial)
+        facts = f"{wording.outcome(figures)}, peak {size(figures.peak_prompt_tokens)}"
+        return (
+            f"<b>{facts}{', infeasible' * bool(figures.infeasible_turns)}</b><br>{line.replace('; ', '<br>')}"
+        )

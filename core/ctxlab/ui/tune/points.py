@@ -16,6 +16,7 @@ from ctxlab.tune.replaying import AS_LOGGED, Trial
 from ctxlab.tune.results import SearchResult
 from ctxlab.tune.scorer import Scores
 from ctxlab.ui.dialogs import dialog, is_dialog_open
+from ctxlab.ui.links import open_what_if
 from ctxlab.ui.options import keep, recall
 from ctxlab.ui.selection import compact, selection
 from ctxlab.ui.widgets import change_column, dollars_column, rate_column, table
@@ -41,7 +42,7 @@ def open_point(policy: Data, name: str = POINT) -> None:
 
 
 def open_numbered(policies: Sequence[Data], name: str, number: int) -> None:
-    """For a chart whose points are numbered as the policies are."""
+    """Opens the policy of a clicked point, which a chart reports by its number."""
     if 0 <= number < len(policies):
         open_point(policies[number], name)
 
@@ -59,8 +60,6 @@ def show_open_point(result: SearchResult, name: str, points: Iterable[Point], is
 
 
 def _show_point(result: SearchResult, point: Point, is_searched: bool) -> None:
-    if st.session_state.get("to-what-if"):
-        st.rerun()
     st.text(f"{described(point.policy)}.")
     baseline = result.baseline if is_searched else AS_LOGGED
     against = "the log" if baseline == AS_LOGGED else "the agent's defaults"
@@ -74,13 +73,13 @@ def _show_point(result: SearchResult, point: Point, is_searched: bool) -> None:
 def session_rows(
     result: SearchResult, point: Point, baseline: Trial, key: str, held_out: Scores | None = None
 ) -> None:
-    """The costliest first. A click opens the row's session and the policy in What-if."""
-    subjects, logged, before = result.cohort.sessions, result.scores[AS_LOGGED], result.scores[baseline]
-    order = sorted(range(len(subjects)), key=lambda index: -before[index].cost_usd)
+    """Lists the sessions, the costliest first. A click opens one in What-if, under the policy."""
+    sessions, logged, before = result.cohort.sessions, result.scores[AS_LOGGED], result.scores[baseline]
+    order = sorted(range(len(sessions)), key=lambda index: -before[index].cost_usd)
     rows = []
     for index in order:
-        subject, was, now = subjects[index], before[index], point.scores[index]
-        row: dict[str, Any] = {"Session": subject.title or subject.id, "As logged": logged[index].cost_usd}
+        session, was, now = sessions[index], before[index], point.scores[index]
+        row: dict[str, Any] = {"Session": session.title or session.id, "As logged": logged[index].cost_usd}
         if baseline != AS_LOGGED:
             row["Defaults"] = was.cost_usd
         row |= {
@@ -97,15 +96,15 @@ def session_rows(
     columns |= {"Change": change_column(), "Held out": change_column(), "Missed": rate_column()}
     title = st.column_config.TextColumn(width=180 if held_out else 380)
     columns |= {"Missed, held out": rate_column(110), "Session": title}
-    table(rows, key, lambda row: ask_what_if(point.policy, subjects[order[row]].id), MAX_ROWS, **columns)
+    table(rows, key, lambda row: open_in_what_if(point.policy, sessions[order[row]].id), MAX_ROWS, **columns)
 
 
-def ask_what_if(policy: Data, session: str) -> None:
-    """Leaves the switch of page to the next run, since a callback cannot make it."""
-    selection().open(session)
-    selection().policy, st.session_state["to-what-if"] = policy, True
+def open_in_what_if(policy: Data, session: str) -> None:
+    """Closes the open point, and opens a session under its policy."""
     keep(POINT, None)
     keep(CELL, None)
+    selection().open(session)
+    open_what_if(policy)
 
 
 def _digest(policy: Data) -> str:

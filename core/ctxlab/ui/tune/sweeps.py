@@ -24,10 +24,10 @@ from ctxlab.ui.library import asked_models
 from ctxlab.ui.ranking import ask_to_run
 from ctxlab.ui.selection import preset_data, selection
 from ctxlab.ui.text import md, quoted
-from ctxlab.ui.tune.choices import Choices, option
+from ctxlab.ui.tune.choices import Choices
 from ctxlab.ui.tune.points import CELL, Point, open_numbered, show_open_point
 from ctxlab.ui.tune.tuning_job import job_for, show_progress
-from ctxlab.ui.widgets import kept
+from ctxlab.ui.widgets import kept, select
 
 NOTHING, RECOMMENDATION, LOG = "nothing else", "the recommendation", "log"
 WHAT_IF = "the policy in What-if"
@@ -89,7 +89,7 @@ def show_sweep(choices: Choices, searched: SearchResult, recommended: Data | Non
         with down:
             axes.append(_axis("Against", "y", {NOTHING: ""} | suggested, NOTHING))
         with beneath:
-            base = bases[option("On top of", "base", list(bases), NOTHING, str)]
+            base = bases[select("On top of", "base", list(bases), NOTHING)]
         swept = [axis for axis in axes if axis]
         trials = grid(base, swept).values()
     except CtxlabError as error:
@@ -100,10 +100,9 @@ def show_sweep(choices: Choices, searched: SearchResult, recommended: Data | Non
             ask_to_run(model, choices.sessions)
             return
     job = job_for("sweep", choices, (base, swept), lambda scorer: [sweep(scorer, base, swept)])
-    is_running, result = job.is_running, job.result
     with st.container():
-        show_progress("sweep", job, result, is_running)
-    if result:
+        show_progress("sweep", job)
+    if result := job.result:
         limits = choices.plan.limits
         st.text(result.verdict(limits))
         _show_charts(result, limits)
@@ -140,7 +139,7 @@ def _suggested(sessions: Collection[Summary]) -> dict[str, str]:
 
 
 def _axis(title: str, name: str, suggested: dict[str, str], default: str) -> Axis | None:
-    key = option(title, name, list(suggested), default, str)
+    key = select(title, name, list(suggested), default)
     if key == NOTHING:
         return None
     text = st.text_input("Values" if name == "x" else "Its values", **kept(key, suggested[key]))

@@ -9,6 +9,8 @@ from typing import Generic, TypeVar
 
 import msgspec
 import streamlit as st
+from streamlit import runtime
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from ctxlab.jobs import AlreadyRunningError, Job, StoppedError, find_job, local_job
 from ctxlab.ranking.models import Model
@@ -26,6 +28,8 @@ T = TypeVar("T")
 MAX_RESULTS = 12
 GLANCE_SECONDS = 0.3
 """A job that is this quick is waited for, which spares the page a flicker."""
+_followed: dict[tuple[str, str], str] = {}
+"""By browser tab and kind of job, the id of the job that the tab shows."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class TuneJob(Generic[T]):
     record: JobRecord
     local: Job | None
     """None if another process ran it."""
+    result: T | None
     resume: Callable[[], None]
 
     @property
@@ -50,27 +55,16 @@ class TuneJob(Generic[T]):
     def error(self) -> str:
         return self.record.problem if self.record.status == "failed" else ""
 
-    @property
-    def result(self) -> T | None:
-        return self.local.preview if self.local else None
-
-    def wait(self) -> None:
-        if self.local:
-            self.local.wait()
-
 
 def job_for(kind: str, choices: Choices, about: object, work: Callable[[Scorer], Iterable[T]]) -> TuneJob[T]:
-    """Finds or starts the job for these choices, and ends the one that this tab has turned away from.
+    """Finds or starts the job for these choices, and makes it the one that this tab follows.
 
     `work` yields ever better results.
     """
     store, jobs = choices.store, _recent_jobs()
     facts = msgspec.json.encode([kind, choices.revision, about], enc_hook=_stable, order="deterministic")
     job_id = hashlib.sha256(facts).hexdigest()[:16]
-    last_id, last = st.session_state.get(f"{kind}-job", (job_id, None))
-    if last_id != job_id and (abandoned := local_job(last.store, last_id)):
-        abandoned.stop.set()
-        delete_job(last.store, abandoned.record)  # so that it starts again if the user comes back
+    _follow(kind, job_id)
 
     def start() -> None:
         with suppress(AlreadyRunningError):
@@ -91,15 +85,39 @@ def job_for(kind: str, choices: Choices, about: object, work: Callable[[Scorer],
     if not (record := state()):
         start()
         record = state() or JobRecord(job_id, "tune")
-    job: TuneJob[T] = TuneJob(store, record, local_job(store, job_id) or jobs.get(job_id), start)
-    st.session_state[f"{kind}-job"] = job_id, job
+    # The result is read after the record, so that a finished job has its last one.
+    local = local_job(store, job_id) or jobs.get(job_id)
+    job: TuneJob[T] = TuneJob(store, record, local, local.preview if local else None, start)
+    st.session_state[f"{kind}-job"] = job
     return job
 
 
-def show_progress(kind: str, job: TuneJob[T], shown: object, was_running: bool) -> None:
-    """`shown` is the result that the page has drawn. It is drawn again when there is a newer one."""
-    if was_running:
-        show_job_progress(job.store, job.record, _activity, f"stop-{kind}", lambda: job.result is not shown)
+def _follow(kind: str, job_id: str) -> None:
+    """Stops the job that this tab followed before, unless an open tab still follows it."""
+    _followed[_tab_id(), kind] = job_id
+    last: TuneJob[object] | None = st.session_state.get(f"{kind}-job")
+    if not last or not (running := local_job(last.store, last.record.id)):
+        return
+    tabs = [tab for (tab, _), followed in _followed.copy().items() if followed == last.record.id]
+    if last.record.id != job_id and not any(map(runtime.get_instance().is_active_session, tabs)):
+        running.stop.set()
+        delete_job(last.store, running.record)  # so that it starts again if the user comes back
+
+
+def _tab_id() -> str:
+    context = get_script_run_ctx()
+    assert context
+    return context.session_id
+
+
+def show_progress(kind: str, job: TuneJob[T]) -> None:
+    """Follows a running job, and redraws at each better result. Offers to resume one that ended early."""
+
+    def has_news() -> bool:
+        return job.local is not None and job.local.preview is not job.result
+
+    if job.is_running:
+        show_job_progress(job.store, job.record, _activity, f"stop-{kind}", has_news)
     elif not job.is_complete:
         ending = f"{job.record.status.capitalize()} at {job.record.progress:.0%}. What was replayed is saved."
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):

@@ -11,7 +11,8 @@ from ctxlab.ui.text import md, quoted
 from ctxlab.ui.what_if.trial import WhatIfTrial, trial_of
 
 MEASURE = (
-    "Editing can change what the agent does. To measure the saving, add `--control 50%`, then open Compare."
+    "**Then measure.** Editing can change what the agent does. Add `--control 50%`, which leaves half of "
+    "your sessions alone, and Compare shows the real saving."
 )
 
 
@@ -31,4 +32,4 @@ def show_proxy_command(trial: WhatIfTrial) -> None:
             st.button(
                 "Open the proxy's version of the policy", on_click=setattr, args=(selection(), "policy", data)
             )
-        st.caption(MEASURE)
+        st.markdown(MEASURE)

@@ -37,7 +37,7 @@ REPLACED_BY = {"scratch.over": "over_characters", "scratch.preview_tokens": "pre
 def policy_editor(
     view: SessionView, read: Callable[[], Data], write: Callable[[Data], None], trial: WhatIfTrial | None
 ) -> None:
-    """`trial` is the policy's replay, or None if it cannot run."""
+    """Draws the form. `trial` is the policy's replay, or None if it cannot run."""
     idle = trial.idle if trial else {}
     form = Form(read, write, *_facts(view, view.session_key), _budget_use(trial) if trial else {})
     _preset_box(form)

@@ -85,7 +85,7 @@ class Form:
         return controlled(f"policy-{key}", shown, lambda value: self.set(key, parse(value)))
 
     def fields(self, table: str, model: type[BaseModel], names: Sequence[str]) -> None:
-        """Sliders and lists take a row each. The rest sit two abreast."""
+        """Draws some settings of a table. Sliders and lists take a row each, and the rest sit two abreast."""
         row = None
         for name in names:
             key, info = f"{table}.{name}".lstrip("."), model.model_fields[name]
@@ -182,7 +182,7 @@ def _unless_unset(choice: str | None) -> str | None:
 
 
 def _is_list(info: FieldInfo) -> bool:
-    """Of names. A list of anything else is typed as it is in a policy file."""
+    """Whether a setting is a list of names. Any other list is typed as it is in a policy file."""
     annotation: Any = info.annotation
     while annotation is not None and get_origin(annotation) is not tuple:
         annotation = next(iter(get_args(annotation)), None)

@@ -51,7 +51,7 @@ def show_misses(trial: WhatIfTrial) -> None:
         miss = misses[
             choice_table(rows, "miss", ids, 7, Value=st.column_config.TextColumn(width=250), **turns)
         ]
-        stops = stops_of(result, miss, entered[miss.need.origin])
+        stops = _stops_of(result, miss, entered[miss.need.origin])
         for column, stop in zip(st.columns(3, border=True), stops, strict=True):
             with column:
                 link_button(f"{stop.title} on turn {stop.location.turn:,}", stop.location, stop.view)
@@ -97,7 +97,7 @@ def _row(result: ThreadResult, miss: Miss, entered: int) -> dict[str, object]:
     }
 
 
-def stops_of(result: ThreadResult, miss: Miss, entered: int) -> list[Stop]:
+def _stops_of(result: ThreadResult, miss: Miss, entered: int) -> list[Stop]:
     """Returns where a missing value came in, was removed and was used."""
     need, edit, blocks = miss.need, miss.edit, result.thread.blocks
 

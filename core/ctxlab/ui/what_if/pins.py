@@ -68,7 +68,7 @@ def _pin_row(letter: str, data: Data, verdict: str, is_open: bool) -> None:
 
 
 def _settings(data: dict[str, Any], prefix: str = "") -> list[str]:
-    """As `--set` takes them."""
+    """Lists a policy's settings as `--set` takes them."""
     return [
         setting
         for key, value in data.items()

@@ -29,25 +29,25 @@ ROUND_SIZES = [
 ]
 
 
-def round_size(tokens: float) -> int:
+def _round_size(tokens: float) -> int:
     return min(ROUND_SIZES, key=lambda size: abs(size - tokens))
 
 
 def starting_settings(view: SessionView, rule: str) -> dict[str, Any]:
     """What a rule is switched on with, so that it has something to do in this session."""
     sizes = view.replayer.session.main.prompt_sizes()
-    halfway = round_size((min(sizes) + max(sizes)) / 2)
+    halfway = _round_size((min(sizes) + max(sizes)) / 2)
     settings: dict[str, dict[str, Any]] = {
         "budget": {"total": halfway},
         "compaction": {"threshold": halfway} | turns_to_keep(sizes, halfway),
-        "clear_tool_results": {"trigger": halfway, "at_least": round_size(halfway / 5)},
-        "select_history": {"trigger": round_size(halfway / 2), "tokens": round_size(halfway / 6)},
+        "clear_tool_results": {"trigger": halfway, "at_least": _round_size(halfway / 5)},
+        "select_history": {"trigger": _round_size(halfway / 2), "tokens": _round_size(halfway / 6)},
     }
     return settings.get(rule, {})
 
 
 def turns_to_keep(sizes: list[int], threshold: int) -> dict[str, int]:
-    """Fewer than the default where those would fill over half the room, and so compact on every turn."""
+    """Lowers `keep_recent` if the default would fill over half the room, and so compact on every turn."""
     growth = sum(max(0, after - before) for before, after in pairwise(sizes)) / len(sizes)
     fitting = max(1, int((threshold - min(sizes)) / 2 / max(1, growth)))
     return {"keep_recent": fitting} if fitting < Compaction().keep_recent else {}
@@ -113,7 +113,7 @@ class WhatIfTrial:
 
 
 def trial_of(view: SessionView, data: Data) -> WhatIfTrial:
-    """Raises PolicyError. Uses the real summaries that are stored, and never has one written."""
+    """Replays a policy, or raises PolicyError. Uses the stored summaries, and never has one written."""
     policy, stored = validated(data), stored_summaries(view)
     key = f"{view.session_key} {hash(stored)} {json.dumps(data, sort_keys=True)}"
     with (
@@ -123,7 +123,7 @@ def trial_of(view: SessionView, data: Data) -> WhatIfTrial:
 
 
 def summary_store(view: SessionView) -> Store:
-    """A demo has no database, so its summaries last as long as the server."""
+    """Returns where summaries and runs are kept. A demo has no database, so it keeps them in memory."""
     return view.library.store or sample_store()
 
 
