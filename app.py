@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from ctxlab.ui import chart, frame
 from ctxlab.ui.sessions.arrivals import stamp_route
+from ctxlab.ui.steps import show_steps
 
 # Whatever a log holds, the browser may fetch nothing but the app itself.
 SECURITY_HEADERS = {
@@ -39,6 +40,7 @@ def main() -> None:
         st.Page("pages/learn.py", title="Learn"),
     ]
     frame.run(st.navigation(pages, position="top"))
+    show_steps({page.title: page for page in pages})
 
 
 app = st.App(

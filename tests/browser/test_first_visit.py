@@ -92,3 +92,13 @@ def test_back_returns_to_the_last_page_in_one_press(app):
     expect(app.headline).to_contain_text("The window peaked")
     app.settle().page.go_back()
     expect(app.page.get_by_role("button", name="Open the first")).to_be_visible()
+
+
+@pytest.mark.slow
+def test_the_foot_of_each_page_leads_through_the_four_steps(app):
+    steps = app.open("replay", session="sample-coding").page.locator(".st-key-steps")
+    expect(app.click("What-if", within=steps).headline).to_contain_text("cheaper")
+    app.click("Run it", within=steps).see("ctxlab run")
+    assert app.query["session"] == "sample-coding"
+    expect(steps.get_by_role("button", name="Run it")).to_be_disabled()
+    app.click("Compare", within=steps).see("ctxlab import old-logs")
