@@ -228,6 +228,7 @@ def test_what_was_acknowledged_survives_a_kill_and_shows_up_while_the_next_colle
     database = tmp_path / "db.duckdb"
     with collecting(database, "--label", "suite=kill") as (process, address), client_of(address) as client:
         assert send(client, SPANS).status_code == 200
+        assert "with model calls so far" in process.stderr.readline() + process.stderr.readline()
         process.kill()
     with collecting(database) as (process, address), client_of(address) as client:
         eventually(lambda: database.exists() and Store(database).resolve(SESSION))

@@ -42,7 +42,7 @@ RULES = {
     "rolling": ["rolling_summary.at=5", "rolling_summary.keep_recent=2"],
     "pruning": ["prune.keep_recent=2", "prune.patience=1"],
     "thinning": ["thin.patience=1"],
-    "scratch": ["scratch.over_characters=1000"],
+    "scratch": ["scratch.over_characters=1000", "recall=on"],
 }
 """`placement` is left out: the scripted model loses its place when a user's message moves."""
 ONE, TWO = task.MESSAGES[:1], task.MESSAGES[:2]
@@ -224,9 +224,11 @@ def test_several_writers_of_one_conversation_lose_no_call(writer, tmp_path):
 
 
 def test_a_control_conversation_is_recorded_and_left_untouched(tmp_path):
-    requests, *_ = run("langchain", "anthropic", CLEARING, record="logs", control=1)
+    requests, *_ = run("langchain", "anthropic", CLEARING, record="logs", control="100%")
     (session,) = recorded(tmp_path / "logs")
-    assert session.labels == {"arm": "control"} and "cleared" not in requests[-1].text("tool_output")
+    assert session.labels == {"arm": "control", "session_id": "dispute-1"} and "cleared" not in requests[
+        -1
+    ].text("tool_output")
     assert activities(Store(tmp_path / "logs.duckdb"), [session.id])[session.id].drawn_arm == "control"
     assert [turn.usage.cache_write for turn in session.main.turns] == [it.bill.cache_write for it in requests]
 
@@ -379,12 +381,20 @@ def test_the_saving_that_tune_predicts_is_the_one_that_is_billed(framework, tmp_
         ({"policy": "recommended", "record": "run.jsonl"}, "`record` is a folder"),
         ({"policy": "recommended", "control": 0.1}, "Give a folder"),
         ({"policy": "recommended", "record": "logs", "control": 10}, "from 0 to 1"),
+        ({"policy": "recommended", "record": "logs", "control": "half"}, "from 0 to 1"),
         ({"policy": "recommended", "record": "logs", "labels": {"arm": "b"}}, "set by `control`"),
     ],
 )
 def test_a_wrong_setting_is_refused_when_the_agent_is_built(options, words):
     with pytest.raises(CtxlabError, match=words):
         Adapter("langchain", **options)
+
+
+def test_a_scratch_store_that_the_agent_cannot_read_is_warned_of(faults):
+    Adapter("langchain", policy(["scratch.over=4000", "recall=on"]))
+    assert not faults
+    Adapter("langchain", policy(["scratch.over=4000"]))
+    assert "no tool to read what [scratch] stores" in faults.pop()
 
 
 @pytest.mark.parametrize(

@@ -165,3 +165,14 @@ def test_parallel_calls_without_ids_each_keep_their_result():
     assert second.params["contents"][:2] == [asked, said]
     window = [entry for entry in second.report.window if entry.block.kind == "tool_result"]
     assert [(entry.block.tool, entry.state) for entry in window] == [("a", "trimmed"), ("b", "trimmed")]
+
+
+def test_a_turn_has_the_model_that_answered_and_a_restart_sees_no_change_of_model(tmp_path):
+    manager, agent = manager_of(CAP, log=tmp_path / "log"), Agent(RESPONSES)
+    for _ in range(2):
+        pending = manager.prepare(agent.request())
+        manager.commit(pending, agent.call_tool(prose(500)) | {"model": "gpt-5.5-2026-04-23"})
+    assert [turn.model for turn in read_file(tmp_path / "log")[0][0].main.turns] == ["gpt-5.5-2026-04-23"] * 2
+    resumed = resume_manager(tmp_path / "log", manager.policy, scratch={}).prepare(agent.request())
+    assert resumed.params == manager.prepare(agent.request()).params
+    assert not resumed.draft.assembled.step.cache_is_cold

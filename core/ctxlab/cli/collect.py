@@ -1,18 +1,20 @@
 """`ctxlab collect`: receives an agent's OpenTelemetry traces."""
 
 import signal
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from ctxlab.cli.options import Db, Labels, database_path, open_store
-from ctxlab.cli.proxy import Faults, Port, wait_until
+from ctxlab.cli.proxy import POLL_SECONDS, Faults, Port
 from ctxlab.cli.terminal import tell
 from ctxlab.labels import parse_labels
 from ctxlab.text import counted
 
 OTLP_PORT = 4318
 WORKERS = 2
+REPORT_SECONDS = 10
 
 
 def collect(port: Port = OTLP_PORT, labels: Labels = None, db: Db = None) -> None:
@@ -28,16 +30,25 @@ def collect(port: Port = OTLP_PORT, labels: Labels = None, db: Db = None) -> Non
     spool = Spool(ProxyFiles(database), given)
     logger.addHandler(Faults(tell))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with (
-        importing(spool.files.traces, database, spool.changed),
-        LoopbackServer(WORKERS) as server,
-        suppress(KeyboardInterrupt),
-    ):
-        address = server.serve(Receiver(spool), port or OTLP_PORT)
-        tell(f"Collecting traces at {address} (Ctrl+C stops it). Point an exporter at it:")
-        tell(f"  OTEL_EXPORTER_OTLP_ENDPOINT={address}  OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf")
-        wait_until(lambda: False)
+    with importing(spool.files.traces, database, spool.changed):
+        with LoopbackServer(WORKERS) as server, suppress(KeyboardInterrupt):
+            address = server.serve(Receiver(spool), port or OTLP_PORT)
+            tell(f"Collecting traces at {address} (Ctrl+C stops it). Point an exporter at it:")
+            tell(f"  OTEL_EXPORTER_OTLP_ENDPOINT={address}  OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf")
+            _report_arrivals(spool.written)
+        if spool.written:
+            tell("Storing what was received.")
     _conclude(database, spool.written)
+
+
+def _report_arrivals(traces: Collection[Path]) -> None:
+    """Says how many traces have come, at the first and then now and again, until it is interrupted."""
+    reported, due = 0, 0.0
+    while True:
+        if len(traces) > reported and time.monotonic() >= due:
+            reported, due = len(traces), time.monotonic() + REPORT_SECONDS
+            tell(f"Received {counted(reported, 'trace')} with model calls so far.")
+        time.sleep(POLL_SECONDS)
 
 
 def _conclude(database: Path, traces: Collection[Path]) -> None:

@@ -311,7 +311,7 @@ class Context:
         self._messages[at:at] = [HeldMessage.of(message) for message in reply.messages]
         if draft:
             key = reply.id and f"{reply.id} {draft.time}"  # local servers reuse ids
-            call = Call([], [], reply.blocks, call_key=key, **reply.facts)
+            call = Call([], [], reply.blocks, model=reply.billing.model, call_key=key, **reply.facts)
             self.conversation.commit(draft, call, reply, MatchNote())
             self._draft = self._drafted = None
 

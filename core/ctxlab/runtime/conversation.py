@@ -234,7 +234,8 @@ class Conversation:
         """Makes the draft a turn, and returns its number. `call` has the output, the bill and other facts."""
         history, asked = self._history, draft.assembled.turn
         billed = call.usage.prompt if call.usage else 0
-        facts = replace_fields(call, model=asked.model, time=draft.time, limit=asked.limit).facts
+        model = call.model or asked.model
+        facts = replace_fields(call, model=model, time=draft.time, limit=asked.limit).facts
         with self._lock:
             draft = self._compacted_by_provider(draft, call) if call.compacted_to else draft
             assembled = draft.assembled
@@ -250,6 +251,7 @@ class Conversation:
                 scale=self.sizer.scale,
                 signed=signed,
                 rankings=assembled.rankings,
+                asked_model="" if model == asked.model else asked.model,
             )
             self._keep(turn, assembled, supplied)
             if self.recording:

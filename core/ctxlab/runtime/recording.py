@@ -43,11 +43,13 @@ class Supplied(Struct, frozen=True, omit_defaults=True):
     stops_editing: bool = False
     rankings: Rankings = {}
     """The scores that the policy's embedder and reranker gave, so that neither is needed again."""
+    asked_model: str = ""
+    """The model that the request named, if the reply named it differently, as with a date."""
 
     def turn(self, logged: Turn) -> Turn:
         """Returns a logged turn as it was given to the assembler."""
         added = *(block.id for block in self.corrections), *(block // self.id_step for block in logged.added)
-        return replace(logged, added=added, edits=self.agent_edits)
+        return replace(logged, added=added, edits=self.agent_edits, model=self.asked_model or logged.model)
 
 
 class Recording:

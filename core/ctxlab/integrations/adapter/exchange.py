@@ -23,6 +23,7 @@ from ctxlab.ranking.cache import require_models
 from ctxlab.runtime.log import log_errors, logger
 from ctxlab.runtime.manager import Pending
 from ctxlab.runtime.summaries import Summariser
+from ctxlab.text import parse_share
 from ctxlab.wire.types import Json, Reply
 
 IGNORED_KEYS = ("cache", "isolate", "model", "server_side")
@@ -40,7 +41,7 @@ class Options(TypedDict, total=False):
 
     record: str | Path | None
     labels: Mapping[str, str]
-    control: float
+    control: float | str
     limit: int | None
 
 
@@ -54,15 +55,16 @@ class Adapter:
         *,
         record: str | Path | None = None,
         labels: Mapping[str, str] | None = None,
-        control: float = 0,
+        control: float | str = 0,
         limit: int | None = None,
     ) -> None:
         if policy is None and not record:
             raise CtxlabError("Give a policy, a folder to `record` in, or both.")
-        if (control or labels) and not record:
+        share = parse_share(str(control or 0))
+        if (share or labels) and not record:
             raise CtxlabError("`control` and `labels` are kept in recordings. Give a folder to `record` in.")
-        if not 0 <= control <= 1 or (control and policy is None):
-            raise CtxlabError("`control` is the share of conversations, from 0 to 1, that a policy spares.")
+        if not 0 <= share <= 1 or (share and policy is None):
+            raise CtxlabError('`control` is the share that a policy spares, from 0 to 1, as in 0.5 or "50%".')
         folder = Path(record).expanduser().absolute() if record else None
         if folder and (folder.suffix == ".jsonl" or folder.is_file()):
             raise CtxlabError(f"`record` is a folder, which gets a file for each conversation, not {record}.")
@@ -70,7 +72,7 @@ class Adapter:
         tags = parse_labels(f"{key}={value}" for key, value in (labels or {}).items())
         if ARM in tags:
             raise CtxlabError(f"The label {ARM} is set by `control`. Choose another key.")
-        settings = Settings(rules, control, tags, Summariser(_summarise), limit=limit, proxied=False)
+        settings = Settings(rules, share, tags, Summariser(_summarise), limit=limit, proxied=False)
         self.framework = framework
         self.recomputed = Recomputed(rules, _summarise, limit) if rules else None
         self.sessions = SharedSessions(folder, settings) if folder else None
@@ -187,4 +189,9 @@ def _for_adapters(policy: Policy | str | Path) -> Policy:
     plain = Policy()
     if ignored := [key for key in IGNORED_KEYS if getattr(rules, key) != getattr(plain, key)]:
         logger.warning("An adapter cannot apply these parts of the policy: %s.", ", ".join(ignored))
+    if rules.scratch and not rules.recall:
+        logger.warning(
+            "An adapter gives the agent no tool to read what [scratch] stores, so all but the previews are "
+            "lost to it. Add [recall] to the policy, and give the agent a tool that reads files."
+        )
     return rules.model_copy(update={key: getattr(plain, key) for key in ignored} | {"apply_to": "all"})

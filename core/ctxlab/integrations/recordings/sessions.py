@@ -19,7 +19,7 @@ from ctxlab.errors import CtxlabError
 from ctxlab.integrations.recordings.reply_index import ReplyIndex
 from ctxlab.integrations.recordings.resuming import resume_manager, resume_recorder
 from ctxlab.json_text import decoded
-from ctxlab.labels import ARM, CONTROL
+from ctxlab.labels import ARM, CONTROL, labels_from
 from ctxlab.proxy_files import ProxyFiles
 from ctxlab.runtime.log import Log, logger
 from ctxlab.runtime.manager import Manager
@@ -99,7 +99,7 @@ class Sessions:
         name = caller.session or (caller.agent and settings.launch)
         session_id = session_id or (_derived_id(settings.scope, name) if name else str(uuid.uuid4()))
         with self._lock:
-            new = HeldSession(session_id, caller.agent, self.files, settings)
+            new = HeldSession(session_id, caller, self.files, settings)
             session = self._alive.setdefault(session_id, new)
             self._recent[session_id] = session
             self._recent.move_to_end(session_id)
@@ -120,8 +120,8 @@ class Sessions:
 class HeldSession:
     """One session, whose recording is started or resumed when a call first needs it."""
 
-    def __init__(self, session_id: str, agent: str, files: ProxyFiles, settings: Settings) -> None:
-        self.id, self.settings, self._agent, self._files = session_id, settings, agent, files
+    def __init__(self, session_id: str, caller: Caller, files: ProxyFiles, settings: Settings) -> None:
+        self.id, self.settings, self._caller, self._files = session_id, settings, caller, files
         self.recording_id = session_id
         """Differs from `id` if the first recording could not be resumed."""
         self._lock = threading.Lock()
@@ -144,11 +144,13 @@ class HeldSession:
             return self._open(_derived_id(session_id))
 
     def _start(self, path: Path) -> Manager | Recorder:
-        settings, labels = self.settings, dict(self.settings.labels)
+        settings = self.settings
+        name = "" if settings.proxied else self._caller.session  # the proxy stores no header
+        labels = labels_from(session_id=name) | dict(settings.labels)
         is_control = random.random() < settings.control
         if settings.control:
             labels[ARM] = CONTROL if is_control else "policy"
-        facts = {"agent": self._agent, "project": settings.project, "labels": labels}
+        facts = {"agent": self._caller.agent, "project": settings.project, "labels": labels}
         log = Log(path, id=self.recording_id, tracked=True, proxied=settings.proxied, **facts)
         if is_control or not (policy := self._policy()):
             return Recorder(log)
