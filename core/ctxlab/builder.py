@@ -111,14 +111,14 @@ class ThreadBuilder:
         self.mark = self.mark._replace(added=tuple(block for block in self.mark.added if block not in unsent))
 
     def messages(self) -> list[list[Block]]:
-        """The present context, in the form that `restate` and `summarise` take."""
+        """Returns the present context, in the form that `restate` and `summarise` take."""
         return [
             [replace(block, answers=None, replaces=None) for block in message]
             for _, message in groupby(self.window(), lambda block: block.message)
         ]
 
     def window(self) -> list[Block]:
-        """The present context, in order."""
+        """Returns the present context, in order."""
         present = (self._window_of(self.mark.parent) | set(self._pending.entered)) - set(self._pending.left)
         return sorted((self.blocks[block] for block in present), key=attrgetter("sort_key"))
 
@@ -165,13 +165,13 @@ class ThreadBuilder:
             self._explain(left, new)
 
     def build(self, thread_id: str, **facts: Any) -> Thread:
-        """The finished thread. `facts` are Thread fields."""
+        """Returns the finished thread. `facts` are Thread fields."""
         late = max(0, self._compactions - sum(turn.compactions for turn in self.turns))
         thread = Thread(thread_id, tuple(self.blocks), tuple(self.turns), late_compactions=late, **facts)
         return renumbered(thread) if any(block.position for block in self.blocks) else thread
 
     def threads(self, thread_id: str, **facts: Any) -> list[Thread]:
-        """The finished thread, then one for each call that summarised it."""
+        """Returns the finished thread, then one for each call that summarised it."""
         return [self.build(thread_id, **facts)] + [
             summariser.build(f"{thread_id}/summary-{number}", role="summariser", parent=thread_id)
             for number, summariser in enumerate(self._summarisers, 1)

@@ -9,7 +9,7 @@ from ctxlab.runtime.threads import sort_calls
 
 
 def threads_of(calls: Iterable[Call], keeps_unbilled: bool = False) -> tuple[Thread, ...]:
-    """Calls come in the order in which they were made. The heaviest conversation is the main thread."""
+    """Sorts calls, given in the order in which they were made, into threads. The heaviest is main."""
     if not (threads := sort_calls(calls, keeps_unbilled)):
         raise UnreadableError("holds no model call that was answered")
     return threads

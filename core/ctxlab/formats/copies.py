@@ -27,7 +27,7 @@ def fullest_first(sources: Iterable[Source]) -> list[Source]:
 
 
 def grouped(sources: Iterable[Source], key: Callable[[Any], object]) -> list[list[Source]]:
-    """Sources that are copies of one file, told by `key` of their first record, in a stable order."""
+    """Groups the copies of each file, told by `key` of their first record, in a stable order."""
     groups = defaultdict(list)
     for source in sources:
         groups[str(key(first_record(source)))].append(source)
@@ -35,7 +35,7 @@ def grouped(sources: Iterable[Source], key: Callable[[Any], object]) -> list[lis
 
 
 def document(sources: Sequence[Source], shape: type[T], report: Report) -> tuple[Place, T]:
-    """The fullest copy of a log that is one JSON value, rewritten as the session goes on."""
+    """Parses the fullest copy of a log that is one JSON value, rewritten as the session goes on."""
     source = fullest_first(sources)[0]
     line, encoded = next(source.lines())
     try:
@@ -45,7 +45,7 @@ def document(sources: Sequence[Source], shape: type[T], report: Report) -> tuple
 
 
 def run_keys(source: Source, *lists: str) -> Iterator[int]:
-    """`Reader.record_keys` for a run that is one document: the items of its `lists`, and how it ended."""
+    """Hashes, for `Reader.record_keys`, the items of a one-document run's `lists` and how it ended."""
     run = first_record(source)
     items = [(name, *entry) for name in lists for entry in enumerate(run.get(name) or ())]
     ending = [run["info"]] if field(run, "info", "exit_status") else []
@@ -53,7 +53,7 @@ def run_keys(source: Source, *lists: str) -> Iterator[int]:
 
 
 def merged(sources: Sequence[Source], shape: type[T], report: Report) -> Iterator[tuple[Place, T]]:
-    """The records of a log that is only appended to. What its copies share comes once."""
+    """Yields the records of a log that is only appended to. What its copies share comes once."""
     decoder = msgspec.json.Decoder(shape, strict=False)
     for path, line, encoded in _union(fullest_first(sources)):
         try:

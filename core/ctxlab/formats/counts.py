@@ -53,7 +53,7 @@ def usage_from(counts: Mapping[str, Any], includes_cache: bool) -> Usage | None:
 
 @lru_cache(maxsize=1024)
 def meaning_of(name: str) -> str:
-    """What a count's name stands for: a field of `Usage`, one of a few other parts, or "" for none."""
+    """Returns what a count's name stands for: a field of `Usage`, one of a few others, or "" for none."""
     words = {word.lower() for word in WORD.findall(name)} - FILLERS
     if words & NOT_COUNTS:
         return ""

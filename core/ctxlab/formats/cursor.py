@@ -83,7 +83,7 @@ def _is_line(value: dict[str, Any]) -> bool:
 
 
 def _keyed(source: Source, report: Report) -> Iterator[tuple[CursorLine, str]]:
-    """Each line with a key that a fragment of the file gives it too. No key before the first user message."""
+    """Yields each line with a key that a fragment gives it too. Empty before the first user message."""
     exchange = ""
     repeats: Counter[str] = Counter()
     for _, line in source.records(CursorLine, report):

@@ -9,11 +9,10 @@ from msgspec import Struct
 from ctxlab.formats.charges import known_cost, per_million
 from ctxlab.formats.counts import meaning_of, usage_from
 from ctxlab.formats.report import Place
-from ctxlab.formats.traces.bills import RATES, USAGE_PREFIXES
+from ctxlab.formats.traces.bills import RATES, USAGE_PREFIXES, usage_attributes
 from ctxlab.formats.traces.naming import score_labels
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import TraceSpan, safe_attributes
-from ctxlab.formats.traces.usage_attributes import usage_attributes
 from ctxlab.json_text import decoded
 from ctxlab.model import Count, Usage
 from ctxlab.wire.blocks import as_text, seconds_of
@@ -107,7 +106,7 @@ def sdk_attributes(attributes: dict[str, Any], place: Place) -> dict[str, Any]:
 
 
 def _unquoted(value: Any) -> Any:
-    """Some versions of the SDK send every value of the metadata as JSON."""
+    """Decodes a value of the metadata, which some versions of the SDK send as JSON even if it is text."""
     try:
         return msgspec.json.decode(value, type=str)
     except (TypeError, msgspec.DecodeError):
@@ -119,7 +118,7 @@ def _is_observation(value: Any) -> bool:
 
 
 def _unwrapped(value: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Each observation with its trace. The list inside `trace` is a copy, used only if there is no other."""
+    """Yields each observation with its trace. The copies inside `trace` count only if there are no others."""
     match value:
         case {"trace": dict(trace), "observations": [_, *_] as items} | {
             "trace": {"observations": list(items)} as trace
@@ -135,7 +134,7 @@ def _unwrapped(value: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
 
 
 def _span(observation: LangfuseObservation, trace: dict[str, Any]) -> TraceSpan:
-    """The observation in OpenTelemetry's words. Those that came from there keep theirs in `metadata`."""
+    """Converts an observation to a span. One that came as a span has its attributes in `metadata`."""
     kind = observation.type.lower()
     given, metadata = decoded(observation.input), decoded(observation.metadata)
     original = mapping(field(metadata, "attributes"))

@@ -82,7 +82,7 @@ def _lost_usage(format_name: str, value: Any) -> str:
 
 
 def _prompt_counts(value: Any, path: str = "") -> Iterator[str]:
-    """The paths of the fields that count a prompt's tokens."""
+    """Yields the paths of the fields that count a prompt's tokens."""
     if isinstance(value, dict):
         for key, item in value.items():
             if key not in CONTENT_KEYS and not (key == "input" and isinstance(item, dict | list)):

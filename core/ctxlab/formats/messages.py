@@ -87,7 +87,7 @@ class MessageList(Reader):
         return Session(session_id, self.name, (builder.build("main"),), title, labels=labels)
 
     def record_keys(self, source: Source) -> Iterable[int]:
-        """Includes each run of two and three, since different conversations share single messages."""
+        """Hashes the messages, and each run of two and three, as conversations share single messages."""
         first, *messages = (_canonical(msgspec.json.decode(encoded)) for _, encoded in source.lines())
         keys = list(map(record_key, messages))
         settings = map(record_key, without(first["settings"], "labels").items())

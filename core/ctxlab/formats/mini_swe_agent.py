@@ -103,13 +103,15 @@ class MiniSweAgent(Reader):
 
 
 def _message(raw: Any, place: Place, name: str) -> MiniSweMessage | None:
+    """Parses a message with its response. If either is malformed, reports that and returns None."""
     if message := place.parse(raw, MiniSweMessage, name):
         response = message.extra.response if message.extra else None
         try:
             own = logged_reply(raw) if raw.get("usage") or message.is_response else None
-            message.response = (
-                logged_reply(response) if isinstance(response, dict) else own if raw.get("usage") else None
-            )
+            if isinstance(response, dict):
+                message.response = logged_reply(response)
+            else:
+                message.response = own if raw.get("usage") else None
         except WireError as error:
             place.skip(f"{name}: {error}")
             return None
@@ -117,6 +119,8 @@ def _message(raw: Any, place: Place, name: str) -> MiniSweMessage | None:
 
 
 class MiniSweHistory:
+    """Builds the thread from a run's messages, which `take` is given in order."""
+
     def __init__(self, session_id: str, model: str, billed: bool) -> None:
         self.builder = ThreadBuilder()
         self._session_id, self._model, self._billed = session_id, model, billed

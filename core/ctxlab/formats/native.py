@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -11,18 +11,19 @@ from ctxlab.formats.reader import Reader
 from ctxlab.formats.records import Record
 from ctxlab.formats.report import Report, UnreadableError
 from ctxlab.formats.source import Source
-from ctxlab.model import Block, LoggedEdit, S, Session, Thread, Turn, renumbered, window_ids
+from ctxlab.model import Block, LoggedEdit, Session, Thread, Turn, renumbered, window_ids
 from ctxlab.runtime.log import FORMAT_VERSION, native_line, turn_line
 from ctxlab.runtime.threads import settle
 from ctxlab.runtime.tracker import MatchNote
 from ctxlab.wire.blocks import moment
 from ctxlab.wire.parsing import mapping
 
+T = TypeVar("T")
 LARGEST_INTEGER = 2**31 - 1
 
 
 def write_native(session: Session) -> Iterator[bytes]:
-    """The lines of a native log that reads back as this session."""
+    """Yields the lines of a native log that reads back as this session."""
     yield native_line(replace(session, threads=()), ctxlab=FORMAT_VERSION, type="session")
     for thread in session.threads:
         yield native_line(replace(thread, blocks=(), turns=()), type="thread")
@@ -78,7 +79,7 @@ def _labels(stated: object) -> dict[str, str]:
 def read_threads(
     records: Iterable[tuple[int, dict[str, Any]]], path: str, report: Report
 ) -> dict[str, "LoggedThread"]:
-    """The threads, by id, in the numbered lines that follow a session's first."""
+    """Returns the threads, by id, in the numbered lines that follow a session's first."""
     threads: dict[str, LoggedThread] = {}
     current = "main"
     for line, record in records:
@@ -97,7 +98,7 @@ def read_threads(
 
 
 def _summary_notes(threads: dict[str, "LoggedThread"]) -> Iterator[tuple[tuple[str, int], MatchNote]]:
-    """Each turn's note, with the turn numbers that the built threads have."""
+    """Yields each turn's note, with the turn numbers that the built threads have."""
     for name, thread in threads.items():
         for number, (line, record) in enumerate(thread.turn_lines.items(), 1):
             note = _converted(record, MatchNote, line)
@@ -106,7 +107,7 @@ def _summary_notes(threads: dict[str, "LoggedThread"]) -> Iterator[tuple[tuple[s
             yield (name, number), replace(note, summarised_by=(source, found) if found else None)
 
 
-def _converted(record: dict[str, Any], shape: type[S], line: int) -> S:
+def _converted(record: dict[str, Any], shape: type[T], line: int) -> T:
     try:
         return msgspec.convert(record, shape)
     except msgspec.ValidationError as error:

@@ -144,6 +144,8 @@ def _events_in(value: Any) -> list[Any]:
 
 
 class OpenHandsHistory:
+    """Builds the thread from a conversation's events, which `take` is given in order."""
+
     def __init__(self, session_id: str, billed: bool) -> None:
         self.builder = ThreadBuilder()
         self._session_id, self._billed = session_id, billed

@@ -102,7 +102,7 @@ def _event(record: dict[str, Any], resource: dict[str, Any]) -> TraceSpan:
 
 
 def _unwrapped(value: Any, resource: dict[str, Any] | None = None) -> Iterator[tuple[Any, Any]]:
-    """Each span in an envelope, with the attributes that it takes over from its resource."""
+    """Yields each span in an envelope, with the attributes that it takes over from its resource."""
     if isinstance(value, dict) and isinstance(own := value.get("resource"), dict):
         stated = _attributes(own.get("attributes")).items()
         resource = {name: item for name, item in stated if item and name.startswith(RESOURCE_ATTRIBUTES)}

@@ -30,7 +30,7 @@ CONTENT_KEYS = frozenset(
 
 
 def without_secrets(value: Any) -> Any:
-    """The value without headers, cookies, keys, or the query and login of an address."""
+    """Returns the value without headers, cookies, keys, or the query and login of an address."""
     if isinstance(value, list):
         return [without_secrets(item) for item in value]
     if not isinstance(value, dict):

@@ -32,18 +32,18 @@ class Reader(ABC):
 
     @abstractmethod
     def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
-        """Names each session from the log's content, never its path. Headers and cookies stay behind."""
+        """Sorts a file's records into sources, named from their content and without credentials."""
 
     @abstractmethod
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         """Builds the session, with blocks not yet sized. Raises `UnreadableError` if it cannot."""
 
     def companions(self, path: Path, session_id: str) -> Iterable[Path]:
-        """Other files that hold parts of the session found in `path`."""
+        """Returns other files that hold parts of the session found in `path`."""
         return ()
 
     def record_keys(self, source: Source) -> Iterable[int]:
-        """Hashes of a source's records. A source is a fragment of any other that has all of its hashes."""
+        """Hashes a source's records. A source is a fragment of any other that has all of its hashes."""
         return (record_key(msgspec.json.decode(encoded)) for _, encoded in source.lines())
 
 

@@ -42,9 +42,9 @@ from ctxlab.formats.traces.phoenix import is_span_table, table_rows
 from ctxlab.formats.traces.protobuf import is_protobuf, protobuf_records
 from ctxlab.wire.parsing import as_list
 
-# Enough to get past the titles and snapshots with which some agents open a log.
 NOT_A_LOG = "not a log format that ctxlab knows"
 HEAD_RECORDS = 200
+"""Enough to get past the titles and snapshots with which some agents open a log."""
 HEAD_BYTES = 16 << 20
 """The head is held in memory, and one record can be a tool output of many megabytes."""
 
@@ -80,13 +80,13 @@ BUILT_IN: tuple[type[Reader], ...] = (
 
 @cache
 def readers() -> dict[str, Reader]:
-    """Readers by format name: those of the `ctxlab.readers` entry point group, then our own."""
+    """Returns the readers by name: those of the `ctxlab.readers` entry point group, then our own."""
     plugins = [point.load() for point in entry_points(group="ctxlab.readers")]
     return {reader.name: reader() for reader in (*plugins, *BUILT_IN)}
 
 
 def split_file(
-    path: str, stream: io.BufferedReader, report: Report, read_wal: ReadWal = bytes
+    path: str, stream: io.BufferedReader, report: Report, read_wal: ReadWal = lambda: b""
 ) -> tuple[Reader, list[Source]]:
     """Recognises a file by its content and sorts its records by session."""
     if stream.peek(len(SQLITE)).startswith(SQLITE):
@@ -103,7 +103,7 @@ def split_file(
         damage = f"; {own.problems[0].reason}" if own.problems else ""
         raise UnreadableError(f"{NOT_A_LOG}{damage}")
     records = chain(head, records)
-    if isinstance(reader, MessageList):
+    if isinstance(reader, MessageList):  # not in its `split`, which also reads as release 0.1.0 did
         records = without_usage_beside_messages(path, records, own)
     sources = list(reader.split(path, records, own))
     report.merge(own)

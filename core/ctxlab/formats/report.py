@@ -56,6 +56,6 @@ class Place(NamedTuple):
             return None
 
     def each(self, values: Iterable[Any] | None, shape: type[T], label: str) -> list[T]:
-        """The items of a list that have the given shape."""
+        """Returns the items of a list that have the given shape."""
         parsed = (self.parse(value, shape, f"{label}[{at}]") for at, value in enumerate(values or ()))
         return [item for item in parsed if item is not None]

@@ -56,7 +56,7 @@ class Source:
         return cls(session_id or digest.hexdigest()[:16], path, digest.hexdigest(), count, tuple(pieces))
 
     def records(self, shape: type[T], report: Report) -> Iterator[tuple[int, T]]:
-        """Each record that has the given shape, with its line. The others are reported."""
+        """Yields each record that has the given shape, with its line. The others are reported."""
         decoder = msgspec.json.Decoder(shape, strict=False)
         for line, encoded in self.lines():
             try:

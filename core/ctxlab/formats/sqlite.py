@@ -33,7 +33,7 @@ class DatabaseReader(Reader):
     """The tables that `split_database` may read. SQLite refuses it any other, such as one of credentials."""
 
     def recognises(self, head: Sequence[dict[str, Any]]) -> bool:
-        """A format that also comes as JSON overrides this and `split`."""
+        """Recognises no JSON. A format that also comes as JSON overrides this and `split`."""
         return False
 
     def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
@@ -51,7 +51,7 @@ class DatabaseReader(Reader):
 
 
 def wal_of(path: Path) -> Path:
-    """Where SQLite keeps a database's latest changes. The database file itself may not change for hours."""
+    """Returns the file with a database's latest changes. The database itself may not change for hours."""
     return Path(f"{path.resolve()}{WAL_SUFFIX}")
 
 
@@ -63,7 +63,7 @@ def wal_bytes(path: Path) -> bytes:
 
 
 def split_database(
-    path: str, stream: IO[bytes], readers: Iterable[Reader], report: Report, read_wal: ReadWal = bytes
+    path: str, stream: IO[bytes], readers: Iterable[Reader], report: Report, read_wal: ReadWal
 ) -> tuple[Reader, list[Source]]:
     """Recognises a database by its tables and sorts its rows by session."""
     try:
@@ -109,7 +109,7 @@ def _copy(stream: IO[bytes], read_wal: ReadWal, copy: Path) -> None:
 
 
 def _schema(database: sqlite3.Connection) -> Schema:
-    """Leaves out views and virtual tables, which run code of the file's choosing when they are read."""
+    """Reads the schema, without views and virtual tables, which run code of the file's choosing."""
     schema: dict[str, set[str]] = {}
     for table, column in database.execute(
         "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c"

@@ -133,7 +133,7 @@ def _stats(run: SweTrajectory, place: Place) -> Stats:
 
 
 def _missing_from(history: Sequence[SweMessage], steps: Sequence[SweStep]) -> list[SweMessage]:
-    """The steps that came after the history was saved, as the messages that it would have had."""
+    """Returns the steps that came after the history was saved, as the messages that it would have had."""
     later = steps[sum(message.is_reply for message in history) :]
     return [
         message
@@ -147,7 +147,7 @@ def _missing_from(history: Sequence[SweMessage], steps: Sequence[SweStep]) -> li
 
 
 def _queries(steps: Sequence[SweStep], place: Place) -> dict[int, list[SweMessage]]:
-    """What each call was sent, where a step says: history processors shorten old observations."""
+    """Returns what each call was sent, where a step says: history processors shorten old observations."""
     sent = {}
     for at, step in enumerate(steps):
         # A step that made no call has the query [{}].

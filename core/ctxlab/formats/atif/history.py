@@ -13,6 +13,8 @@ from ctxlab.wire.blocks import moment, tool_schema
 
 
 class AtifHistory:
+    """Builds one agent's thread from its steps, which `take` is given in order."""
+
     def __init__(self, agent: Agent, run: str, billed: bool) -> None:
         self.builder = ThreadBuilder()
         self.builder.add(*map(tool_schema, agent.tool_definitions or ()))

@@ -31,7 +31,7 @@ class AtifMetrics(Struct):
         return usage_from(_details(self.extra or {}) | counts, includes_cache=True)
 
     def billing(self, model: str) -> dict[str, Any]:
-        """The fields of `Turn` that say what was billed."""
+        """Returns the fields of `Turn` that say what was billed."""
         extra = self.extra or {}
         counts = {"usage": self.normalised(), "model": model}
         try:

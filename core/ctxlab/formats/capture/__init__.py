@@ -46,7 +46,7 @@ class ApiCapture(Reader):
         stated: list[StatedTotal] = []
         exchanges = iter(exchanges)
         first = list(islice(exchanges, 1))
-        labels = next((it.labels or labels_of(msgspec.json.decode(it.request)) for _, it in first), {})
+        labels = next((own.labels or labels_of(msgspec.json.decode(own.request)) for _, own in first), {})
         threads = threads_of(_calls(chain(first, exchanges), stated))
         return Session(session_id, self.name, threads, stated=summed_by_model(stated), labels=labels)
 

@@ -1,10 +1,10 @@
 """Claude Code session logs, with sub-agents inline, beside the log, or in a `subagents` folder."""
 
+import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace as with_fields
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -50,7 +50,7 @@ class ClaudeCode(Reader):
                 yield Record(line, value)
 
         source = Source.of("", path, kept())
-        return [with_fields(source, session_id=session_id or mentioned_id or source.session_id)]
+        return [dataclasses.replace(source, session_id=session_id or mentioned_id or source.session_id)]
 
     def companions(self, path: Path, session_id: str) -> Iterable[Path]:
         if path.name.startswith("agent-"):
@@ -170,7 +170,7 @@ def _threads(chains: dict[str, Chain], bills: Bills) -> Iterator[Thread]:
             next((windows for windows in built if uuid in windows.chain.index_of), None) if uuid else None
         )
         built.append(ClaudeWindows(chain, bills.summaries, parent.history_at(uuid) if parent else []))
-        yield from built[-1].threads(name, role=_role(name))
+        yield from built[-1].threads(name, _role(name))
 
 
 def _role(thread_id: str) -> Role:

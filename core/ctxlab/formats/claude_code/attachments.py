@@ -55,7 +55,7 @@ def _from_data(source: str, attachment: dict[str, Any]) -> list[Block]:
 
 
 def _files(attachment: dict[str, Any]) -> list[Block]:
-    """The instruction files, such as CLAUDE.md, that an attachment holds."""
+    """Returns the instruction files, such as CLAUDE.md, that an attachment holds."""
     match attachment:
         case {"type": "instructions", "files": list(files)}:
             pass

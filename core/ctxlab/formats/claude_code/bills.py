@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
@@ -89,7 +90,8 @@ class Bills:
             self._add_side_call(time, call.billing.model, call.billing.usage, 0)
 
     def _bill_remainder(self, run: RunTotals) -> None:
-        first, last = (bisect_left(self.charges, at, key=lambda charge: charge.time) for at in run[:2])
+        """Bills what a run's totals count beyond its logged calls."""
+        first, last = (bisect_left(self.charges, at, key=attrgetter("time")) for at in (run.start, run.end))
         charges = self.charges[first:last]
         if run.before is None and (
             self._begins_after(run.start) or any(charge.is_copy for charge in charges)
@@ -151,7 +153,8 @@ def _runs(lines: Sequence[ClaudeLine]) -> Iterator[RunTotals]:
     latest = 0.0
     for line in lines:
         if isinstance(line.detail, CostState):
-            states += [] if line.detail in states else [line.detail]
+            if line.detail not in states:
+                states.append(line.detail)
         elif not line.agent_id and (time := _seconds(line.timestamp)) > latest:
             latest = time
             ends += [time] * (len(states) - len(ends))

@@ -42,7 +42,7 @@ class LoggedCall:
 
 
 def group_calls(lines: Sequence[ClaudeLine]) -> list[LoggedCall | None]:
-    """For each line of a thread, the call that wrote it."""
+    """Returns, for each line of a thread, the call that wrote it."""
     owners: list[LoggedCall | None] = []
     call: LoggedCall | None = None
     by_id: dict[tuple[str, str], LoggedCall] = {}

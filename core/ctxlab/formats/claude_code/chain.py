@@ -21,7 +21,7 @@ class Chain:
         self.results = self._results_by_call()
 
     def up_to(self, last: int | None, end: int) -> tuple[LoggedCall | None, list[ClaudeLine]]:
-        """The last call on the way to the line at `last`, and the lines since. Both come before `end`."""
+        """Returns the last call on the way to line `last`, and the lines since, all before `end`."""
         parent: LoggedCall | None = None
         walked: set[int] = set()
         index = last
@@ -77,7 +77,7 @@ class Chain:
         return parents
 
     def _results_by_call(self) -> dict[LoggedCall | None, list[int]]:
-        """For each call, the lines with its tools' results, and what hooks attached to those."""
+        """Returns, by call, the lines with its tools' results, and what hooks attached to those."""
         results: dict[LoggedCall | None, list[int]] = defaultdict(list)
         caller: dict[str, LoggedCall] = {}
         answered: dict[int | None, LoggedCall] = {}

@@ -27,7 +27,7 @@ REQUEST_PARAMETERS = {
 
 
 def storable(record: Json) -> Json:
-    """The record without credentials and headers. What the model read or wrote stays whole."""
+    """Returns the record without credentials and headers. What the model read or wrote stays whole."""
     record_type = str(record.get("type"))
     match record:
         case _ if record_type in PRIVATE:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,7 +12,7 @@ from ctxlab.formats.claude_code.chain import Chain
 from ctxlab.formats.claude_code.lines import ClaudeLine
 from ctxlab.formats.claude_code.own_calls import OwnCall
 from ctxlab.formats.claude_code.requests import Head, is_head
-from ctxlab.model import Block, Thread
+from ctxlab.model import Block, Role, Thread
 from ctxlab.wire.anthropic.usage import split_at_last_pass
 
 CLEARED_RESULT = "[Old tool result content cleared]"
@@ -32,8 +31,8 @@ class ClaudeWindows:
         self.roots: dict[Head, Mark] = {}
         self.head: Head = ()
 
-    def threads(self, thread_id: str, **facts: Any) -> list[Thread]:
-        """The thread, then one for each call that summarised it. `facts` are Thread fields."""
+    def threads(self, thread_id: str, role: Role) -> list[Thread]:
+        """Builds the thread, then one for each call that summarised it."""
         lines = self.chain.lines
         for call in self.chain.calls:
             self._turn(call)
@@ -41,10 +40,10 @@ class ClaudeWindows:
         for line in lines:  # a compaction that was rewound before any call followed it
             if line in self.summaries:
                 self._summarise(line, [], [])
-        return self.builder.threads(thread_id, starts_midway=self.chain.starts_midway, **facts)
+        return self.builder.threads(thread_id, role=role, starts_midway=self.chain.starts_midway)
 
     def history_at(self, uuid: str) -> Messages:
-        """The window up to a line, without its head. To be asked only after `threads`."""
+        """Returns the window up to a line, without its head. To be asked only after `threads`."""
         index = self.chain.index_of[uuid]
         self._advance(*self.chain.up_to(index, index + 1), self.head, {})
         return self._history()
@@ -143,7 +142,7 @@ class ClaudeWindows:
 
 
 def _split_at_compactions(lines: Sequence[ClaudeLine], follows_call: bool) -> list[list[ClaudeLine]]:
-    """The lines before any compaction, then those from each. Early logs mark one by its summary alone."""
+    """Splits the lines before each compaction. Early logs mark one by its summary alone."""
     runs: list[list[ClaudeLine]] = [[]]
     for line in lines:
         if line.is_boundary or (line.is_compact_summary and follows_call and len(runs) == 1):
@@ -169,7 +168,7 @@ def _without_last(messages: Messages, blocks: int) -> Messages:
 
 
 def _settings(lines: Sequence[ClaudeLine]) -> dict[str, object]:
-    """The last value that these lines state of each setting that may break the cache."""
+    """Returns the last value that these lines state of each setting that may break the cache."""
     settings: dict[str, object] = {}
     for line in lines:
         stated = {

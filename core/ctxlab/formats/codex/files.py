@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -100,7 +100,7 @@ def session_of(meta: Meta, path: Path) -> str:
             return meta.session_id
         if meta.spawn.get("depth", 1) == 1:
             break
-        headers = (_listing(folder)[0].get(meta.parent) for folder in _folders_near(path))
+        headers = (_listing(folder).headers.get(meta.parent) for folder in _folders_near(path))
         if (parent := next(filter(None, headers), None)) is None:
             break
         meta = parent
@@ -108,15 +108,15 @@ def session_of(meta: Meta, path: Path) -> str:
 
 
 def files_of_session(path: Path, session_id: str) -> Iterator[Path]:
-    """The files of the root thread, reverts included, and of its sub-agents at any depth."""
+    """Yields the files of the root thread, reverts included, and of its sub-agents at any depth."""
     own = (path, *rollouts_named(path, session_id))
     listings = [_listing(folder) for folder in sorted({near for file in own for near in _folders_near(file)})]
     found = {session_id}
     waiting = [session_id]
     while waiting:
         thread_id = waiting.pop()
-        for _, related in listings:
-            for other, other_id in related.get(thread_id, ()):
+        for listing in listings:
+            for other, other_id in listing.related.get(thread_id, ()):
                 if other_id not in found:
                     found.add(other_id)
                     waiting.append(other_id)
@@ -125,7 +125,7 @@ def files_of_session(path: Path, session_id: str) -> Iterator[Path]:
 
 
 def rollouts_named(path: Path, rollout_id: str) -> list[Path]:
-    """The rollouts with an id in their names: beside `path`, or anywhere in its Codex folder."""
+    """Returns the rollouts with an id in their names: beside `path`, or anywhere in its Codex folder."""
     if not (ROLLOUT_ID.fullmatch(rollout_id) and path.is_file()):
         return []
     name = f"*{rollout_id}*"
@@ -142,7 +142,7 @@ def _filing_day(path: Path) -> date | None:
 
 
 def _tail(path: Path) -> bytes:
-    """The end of a file's content. A compressed one has to be read through."""
+    """Returns the end of a file's content. A compressed one has to be read through."""
     try:
         with path.open("rb") as file:
             if (content := decompressed(file)) is file:
@@ -172,23 +172,27 @@ def _day(text: str) -> date | None:
         return None
 
 
-Listing = tuple[dict[str, Meta], dict[str, list[tuple[Path, str]]]]
+class FolderListing(NamedTuple):
+    headers: dict[str, Meta]
+    """By thread id."""
+    related: dict[str, list[tuple[Path, str]]]
+    """By thread id, the files of that thread and of its children, each with its own thread's id."""
 
 
-def _listing(folder: Path) -> Listing:
-    """A folder's headers by thread id, and for each id the files and ids of that thread and its children."""
+def _listing(folder: Path) -> FolderListing:
+    """Lists a folder's rollouts. They are read again only when its file names change."""
     return _read_listing(folder, frozenset(os.listdir(folder)))  # noqa: PTH208 (names are the cheap key)
 
 
 @lru_cache(maxsize=512)
-def _read_listing(folder: Path, names: frozenset[str]) -> Listing:
+def _read_listing(folder: Path, names: frozenset[str]) -> FolderListing:
     headers, related = {}, defaultdict(list)
     for path in (folder / name for name in sorted(names) if name.endswith(SUFFIXES)):
         if meta := header_of(path):
             headers[meta.id] = meta
             for thread_id in {meta.id, meta.parent} - {""}:
                 related[thread_id].append((path, meta.id))
-    return headers, related
+    return FolderListing(headers, related)
 
 
 def header_of(path: Path) -> Meta | None:

@@ -54,7 +54,7 @@ class CodexHistory:
             self._replay(list(_with_aborted_results(lineage)))
 
     def threads(self, thread_id: str) -> list[Thread]:
-        """The thread, then its summarisers."""
+        """Returns the thread, then its summarisers."""
         thread, *summarisers = self._builder.threads(thread_id, starts_midway=self._starts_midway)
         # A compaction that no call follows has no key, so the whole log could not claim it from a fragment.
         return [replace(thread, late_compactions=0) if self._is_fragment else thread, *summarisers]
@@ -99,7 +99,7 @@ class CodexHistory:
         return self._after_call.get(call.key) or self._after_call.get(call.legacy_key)
 
     def _head_of(self, history: Sequence[Sequence[Block]]) -> list[Block]:
-        """The header's tools and system prompt. Newer models get theirs within the history instead."""
+        """Returns the header's tools and system prompt, unless the history has them, as for newer models."""
         blocks = [block for message in history for block in message]
         tools, system = self.meta.dynamic_tools or [], self.meta.system_prompt
         head: list[Block] = []

@@ -1,5 +1,6 @@
 """A rollout's items as the model read them: tool output capped, and each text put down to its author."""
 
+import math
 import re
 from typing import Any
 
@@ -47,7 +48,7 @@ class OutputCap(Struct):
                 parts.append(part)
             elif room > 0:
                 parts.append(part | {"text": self._without_middle(text, room)})
-                room += -len(text.encode()) // self._unit
+                room -= math.ceil(len(text.encode()) / self._unit)
             else:
                 omitted += 1
         return [*parts, f"[omitted {omitted} text items ...]"] if omitted else parts
@@ -61,7 +62,7 @@ class OutputCap(Struct):
         if len(text) * 4 <= budget or len(data := text.encode()) <= budget:
             return text
         head, tail = (end.decode(errors="ignore") for end in (data[: budget // 2], data[-budget // 2 :]))
-        cut = -((budget - len(data)) // self._unit)
+        cut = math.ceil((len(data) - budget) / self._unit)
         return f"{head}…{cut} {'chars' if self._unit == 1 else 'tokens'} truncated…{tail}"
 
 
@@ -73,7 +74,7 @@ class Metadata(Struct):
 
 
 def item_blocks(item: dict[str, Any], metadata: Metadata | None, policy: OutputCap) -> list[Block] | None:
-    """An item's blocks, or None if its type is unknown. `policy` applies where the line states no cap."""
+    """Returns an item's blocks, or None for an unknown type. `policy` applies if the line states no cap."""
     if "output" in item:
         stated = metadata.fallback_token_limit_override if metadata else None
         cap = OutputCap(limit=stated) if stated else policy.with_allowance

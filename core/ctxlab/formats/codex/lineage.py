@@ -70,7 +70,7 @@ class SessionHints:
 
 
 def inherited_lines(path: Path, meta: Meta) -> Iterator[Any]:
-    """The lines of other threads that a fork continues, oldest first. None if their files are not at hand."""
+    """Yields the lines of other threads that a fork continues, oldest first, if their files are at hand."""
     bases: dict[Path, int] = {}
     base, end = meta.history_base, meta.first_ordinal
     while base and (found := _file_of(base, path)) and found[0] not in bases:
@@ -105,7 +105,7 @@ def _lines_before(file: Path, end: int) -> Iterator[Any]:
 
 
 def by_file(sources: Sequence[Source]) -> list[list[Source]]:
-    """Sources that are copies or fragments of one file, in the order in which the files were begun."""
+    """Groups the copies and fragments of each file, in the order in which the files were begun."""
     files: dict[tuple[object, ...], list[Source]] = defaultdict(list)
     fragments = []
     for source in sources:

@@ -101,7 +101,7 @@ class AgentMail(Struct):
 
 
 class Rollout:
-    """One file. A call's place among the steps is that of its first item, wherever its usage is."""
+    """Parses one file into `steps`. A call stands where its first item does, wherever its usage is."""
 
     def __init__(self, lines: Iterable[tuple[Place, CodexLine]]) -> None:
         self.meta = Meta()
@@ -277,9 +277,8 @@ class Rollout:
             is_remote = bool(last.response_id) and not last.output
             last.summarises = is_named or is_quoted or is_remote
             if is_remote:
-                last.output = [block for blocks in history for block in blocks if block.kind == "summary"][
-                    -1:
-                ]
+                summaries = [block for blocks in history for block in blocks if block.kind == "summary"]
+                last.output = summaries[-1:]
                 # After a change of model the previous one compacts, though the record names the new one.
                 last.model = last.model if self._has_turn_context else ""
         self._open = self._recorded = None

@@ -92,7 +92,7 @@ class Adk(DatabaseReader):
         labels = labels_from(metadata, user=header.user_id, session_id=header.id)
         history = AdkHistory(events)
         threads = history.threads()
-        gaps = gaps_in(threads, history.replies) + (NO_ACTIONS,) * header.lacks_actions
+        gaps = gaps_in(threads, history.replies) + ((NO_ACTIONS,) if header.lacks_actions else ())
         return Session(session_id, self.name, threads, agent=header.app_name, labels=labels, gaps=gaps)
 
 

@@ -44,7 +44,7 @@ class AdkHistory:
             self._follow(event)
 
     def threads(self) -> tuple[Thread, ...]:
-        """The agent with the most turns has the main thread, since the first may only route."""
+        """Builds the threads. The agent with the most turns has the main one, as the first may only route."""
         ranked = sorted(self._builders.items(), key=lambda pair: -len(pair[1].turns))
         threads = []
         for number, (agent, builder) in enumerate(ranked, 1):

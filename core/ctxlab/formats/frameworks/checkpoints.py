@@ -112,7 +112,7 @@ def _merged(messages: list[Json], update: list[Json]) -> list[Json]:
 
 
 def _message_of(value: Any) -> Json | None:
-    """Also takes the short forms that a graph accepts as input."""
+    """Converts a decoded message, or one of the short forms that a graph accepts as input."""
     match plain := shallow(_plain(value)):
         case str(text):
             plain = {"role": "user", "content": text}

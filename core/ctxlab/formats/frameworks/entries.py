@@ -27,11 +27,12 @@ def has_usage(entries: Iterable[Entry]) -> bool:
 
 
 def is_turn(entry: Entry, is_billed: bool) -> bool:
-    """In a history with usage, a reply without any was written by the application, not by a model."""
+    """Whether a model wrote this. In a history with usage, the application wrote any reply without it."""
     return entry.call is not None and bool(entry.call.get("usage") or not is_billed)
 
 
-def append(builder: ThreadBuilder, entry: Entry, is_billed: bool) -> None:
+def add_entry(builder: ThreadBuilder, entry: Entry, is_billed: bool) -> None:
+    """Adds a message to the thread: as a turn if it is one, and otherwise as context."""
     if entry.call is not None and is_turn(entry, is_billed):
         builder.turn(entry.blocks, **entry.call)
     else:

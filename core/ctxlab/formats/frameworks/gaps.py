@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from ctxlab.formats.frameworks.entries import Entry, has_usage
+from ctxlab.formats.frameworks.entries import Entry
 from ctxlab.model import Gap, Thread
 
 NO_HEAD = "The dump lacks {}, so no policy can cut there. A trace has the whole prompt."
@@ -34,9 +34,8 @@ def gaps_in(
     """Returns the gaps of any dump. `has_subagents` says that the format keeps what tools' own agents did."""
     kinds = {block.kind for thread in threads for block in thread.blocks}
     turns = [turn for thread in threads for turn in thread.turns]
-    replies = [
-        entry for entry in entries if entry.call and entry.call["model"]
-    ]  # an application wrote the rest
+    # A reply that names no model was written by the application.
+    calls = [entry.call for entry in entries if entry.call and entry.call["model"]]
     is_billed = any(turn.usage for turn in turns)
     head = {"the system prompt": "system" not in kinds, "the tool schemas": "tool_call" in kinds}
     absent = " and ".join(name for name, is_absent in head.items() if is_absent)
@@ -44,7 +43,7 @@ def gaps_in(
     found = {
         Gap("other", NO_HEAD.format(absent)): absent,
         NO_USAGE: not is_billed and not any(thread.total_usage for thread in threads),
-        SOME_USAGE: is_billed and not all(has_usage([entry]) for entry in replies),
+        SOME_USAGE: is_billed and not all(call["usage"] for call in calls),
         NO_BEGINNING: any(thread.starts_midway for thread in threads),
         NO_SUMMARISER: sum(turn.compactions for turn in turns) > summarisers,
         NO_EDITS: any(map(_shrinks_unexplained, threads)),

@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxlab.builder import ThreadBuilder
 from ctxlab.formats.copies import merged
-from ctxlab.formats.frameworks.entries import append, has_usage, since_summary
+from ctxlab.formats.frameworks.entries import add_entry, has_usage, since_summary
 from ctxlab.formats.frameworks.gaps import gaps_in
 from ctxlab.formats.frameworks.langchain_messages import entry_of, is_message, message_of, user_metadata
 from ctxlab.formats.reader import Reader
@@ -43,7 +43,7 @@ class LangChain(Reader):
                 entries.append(entry_of(record, place))
         builder, is_billed = ThreadBuilder(), has_usage(entries)
         for entry in since_summary(entries):
-            append(builder, entry, is_billed)
+            add_entry(builder, entry, is_billed)
         is_summarised = any(block.kind == "summary" for block in builder.blocks)
         thread = builder.build("main", starts_midway=is_summarised)
         return Session(session_id, self.name, (thread,), labels=labels, gaps=gaps_in([thread], entries))
@@ -63,4 +63,6 @@ def _source(path: str, stated: list[Record], labels: dict[str, str], report: Rep
         elif message["type"] != "remove":
             records.append(Record(line, message))
     if records:
-        yield Source.of("", path, records + [Record(records[0].line, {"labels": labels})] * bool(labels))
+        if labels:
+            records.append(Record(records[0].line, {"labels": labels}))
+        yield Source.of("", path, records)

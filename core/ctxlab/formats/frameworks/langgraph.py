@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ctxlab.builder import Mark, ThreadBuilder, main_first
 from ctxlab.formats.copies import merged
 from ctxlab.formats.frameworks.checkpoints import Checkpoint, ThreadCheckpoints
-from ctxlab.formats.frameworks.entries import Entry, append, has_usage, is_turn, session_name
+from ctxlab.formats.frameworks.entries import Entry, add_entry, has_usage, is_turn, session_name
 from ctxlab.formats.frameworks.gaps import gaps_in
 from ctxlab.formats.frameworks.langchain_messages import entry_of, user_metadata
 from ctxlab.formats.records import Record
@@ -130,7 +130,7 @@ class _Graph:
         reply = ""
         for message in messages[kept:]:
             if self._is_call(message):
-                append(builder, message.entry, self._is_billed)
+                add_entry(builder, message.entry, self._is_billed)
                 self._replies.add(reply := message.key)
             else:
                 builder.add(*message.entry.blocks)
@@ -140,7 +140,7 @@ class _Graph:
             self._by_node[node] = reply, state
 
     def _is_call(self, message: _Message) -> bool:
-        """A reply that a subgraph hands to its parent, or that is edited later, was paid for once."""
+        """Whether this reply is a new call. It may come again, handed up by a subgraph or edited."""
         return message.key not in self._replies and is_turn(message.entry, self._is_billed)
 
     def _start(self, namespace: str, node: str, messages: list[_Message]) -> _State:

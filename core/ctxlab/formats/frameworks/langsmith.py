@@ -14,10 +14,10 @@ from ctxlab.formats.frameworks.langchain_messages import (
     user_metadata,
 )
 from ctxlab.formats.report import Place
+from ctxlab.formats.traces.bills import usage_attributes
 from ctxlab.formats.traces.naming import score_labels
 from ctxlab.formats.traces.reader import TraceReader
 from ctxlab.formats.traces.spans import TraceSpan, safe_attributes
-from ctxlab.formats.traces.usage_attributes import usage_attributes
 from ctxlab.wire.blocks import seconds_of
 from ctxlab.wire.parsing import field, listed, mapping
 from ctxlab.wire.types import Json

@@ -10,7 +10,14 @@ from msgspec.structs import replace
 from ctxlab.builder import ThreadBuilder
 from ctxlab.formats.charges import Charge, known_cost, stated_totals
 from ctxlab.formats.copies import merged
-from ctxlab.formats.frameworks.entries import Entry, append, has_usage, session_name, since_summary, usage_in
+from ctxlab.formats.frameworks.entries import (
+    Entry,
+    add_entry,
+    has_usage,
+    session_name,
+    since_summary,
+    usage_in,
+)
 from ctxlab.formats.frameworks.gaps import gaps_in
 from ctxlab.formats.privacy import without_secrets
 from ctxlab.formats.reader import Reader
@@ -94,8 +101,9 @@ class PydanticAi(Reader):
             conversations[name, opening] += (Record(line, without_secrets(item)) for item in messages)
         for (name, _), found in conversations.items():
             if found:
-                own = len(name) >= UUID_LENGTH and f"{self.name}-{name}"
-                yield Source.of(own or session_name(self.name, name or "run", found[0].value), path, found)
+                made_unique = session_name(self.name, name or "run", found[0].value)
+                session_id = f"{self.name}-{name}" if len(name) >= UUID_LENGTH else made_unique
+                yield Source.of(session_id, path, found)
 
     def read(self, session_id: str, sources: Sequence[Source], report: Report) -> Session:
         copies = {_key(message): (place, message) for place, message in merged(sources, ModelMessage, report)}
@@ -199,7 +207,7 @@ def _thread(thread_id: str, history: History, is_billed: bool, **facts: Any) -> 
                 entry = entry._replace(blocks=[block for block in entry.blocks if block.kind != "summary"])
             else:
                 facts["starts_midway"] = True
-        append(builder, entry, is_billed)
+        add_entry(builder, entry, is_billed)
     return builder.build(thread_id, **facts)
 
 

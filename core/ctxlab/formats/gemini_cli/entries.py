@@ -91,7 +91,7 @@ class GeminiEntry(Struct, rename="camel"):
         )
 
     def said(self) -> list[Block]:
-        """The message without its tool results. Newer versions repeat the calls in the content."""
+        """Returns the message without its tool results. Newer versions repeat the calls in the content."""
         if self.type != "gemini":
             return _user_blocks(self.content)
         calls = self.tool_calls or []
@@ -101,7 +101,7 @@ class GeminiEntry(Struct, rename="camel"):
 
 
 def exchange(previous: GeminiEntry | None, message: GeminiEntry | None) -> tuple[list[Block], list[Block]]:
-    """The results of the previous message's tool calls that `message` does not hold, then `message`.
+    """Returns the results of the previous message's calls that `message` lacks, and its own blocks.
 
     Old versions log a result only with its call. Newer ones also log the message that sent it.
     """

@@ -28,7 +28,7 @@ class InspectCaller(NamedTuple):
 
 
 def calls_of(sample: Sample, events: Sequence[InspectEvent], place: Place) -> Iterator[tuple[Call, bool]]:
-    """Each call that reached a model, and whether a scorer made it."""
+    """Yields each call that reached a model, and whether a scorer made it."""
     pool = [_blocks(message, sample.attachments) for message in sample.message_pool]
     # Events of logs from before spans have no span id, and belong to the latest step.
     callers: dict[str | None, InspectCaller] = {}

@@ -106,7 +106,7 @@ def _score(sample: dict[str, Any]) -> Any:
 
 
 def resolved(value: Any, attachments: dict[str, str]) -> Any:
-    """The value with each reference to an attachment replaced by its text."""
+    """Returns the value with each reference to an attachment replaced by its text."""
     if isinstance(value, str):
         return (
             attachments.get(value.removeprefix(ATTACHMENT), value) if value.startswith(ATTACHMENT) else value

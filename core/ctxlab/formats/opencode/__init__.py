@@ -99,7 +99,7 @@ def _recency(export: Export) -> tuple[bool, float, float, int]:
 
 
 def _stated(sessions: Sequence[tuple[SessionInfo, OpenCodeHistory]]) -> tuple[StatedTotal, ...]:
-    """Totals by model, unless OpenCode's counters hold calls that left no message, such as a title's."""
+    """Returns totals by model, or OpenCode's counters if they hold more, such as a title's call."""
     charges = [charge for _, history in sessions for charge in history.charges]
     counters = [
         Charge("", sum(info.tokens.with_total().normalised(), Usage()), info.cost or 0)

@@ -40,7 +40,7 @@ class OpenCodeDatabase:
         self._path, self._connection, self._schema, self._report = path, connection, schema, report
 
     def exports(self) -> Iterator[tuple[str, Json]]:
-        """Each session that has messages, with the id of the topmost session above it."""
+        """Yields each session that has messages, with the id of the topmost session above it."""
         old, new = ({row["id"]: dict(row) for row in self._rows(table, "TRUE")} for table in SESSION_TABLES)
         sessions = old | new
         for key, row in sessions.items():

@@ -143,7 +143,7 @@ def _attached(file: Attachment) -> list[Block]:
 
 
 def instruction_blocks(instructions: dict[str, Any]) -> list[Block]:
-    """The skills, MCP servers' instructions and instruction files in the system prompt."""
+    """Returns the skills, MCP servers' instructions and instruction files in the system prompt."""
     blocks = []
     if skills := _objects(instructions.get(SKILLS)):
         listing = "\n".join(["<available_skills>", *map(_skill_entry, skills), "</available_skills>"])

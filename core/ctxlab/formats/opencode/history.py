@@ -156,7 +156,7 @@ class OpenCodeHistory:
 
 
 def _steps(parts: list[OpenCodePart]) -> list[list[OpenCodePart]]:
-    """A message's parts by model call. Only a call that was cut short lacks its `step-finish`."""
+    """Returns a message's parts by model call. Only a call that was cut short lacks its `step-finish`."""
     steps: list[list[OpenCodePart]] = [[]]
     for part in parts:
         steps[-1].append(part)

@@ -32,7 +32,7 @@ class OpenCodeTokens(Struct):
         return replace(self, total=self.prompt + self.output + self.reasoning)
 
     def normalised(self) -> tuple[Usage, Usage]:
-        """The logged usage, and any reasoning that it leaves out, which only the total reveals."""
+        """Returns the logged usage, and any reasoning that it leaves out, which only the total reveals."""
         apart = self.reasoning > self.output or self.total == self.prompt + self.output + self.reasoning
         within, extra = (0, self.reasoning) if apart else (self.reasoning, 0)
         usage = Usage(self.input, self.cache.write, self.cache.read, self.output, reasoning=within)

@@ -28,7 +28,6 @@ class SnapshotEntry(NamedTuple):
     follows: str | None
     """The id of the message before it, or None if that is unknown."""
     order: tuple[float, int]
-    place: Place
     is_redacted: bool
 
 
@@ -37,7 +36,7 @@ def is_redacted(export: Export) -> bool:
 
 
 def joined(snapshots: Sequence[tuple[Place, Export]]) -> list[SnapshotEntry]:
-    """Every message once, in its fullest form. A reverted message stays, because it was billed."""
+    """Returns each message once, in its fullest form. A reverted message stays, because it was billed."""
     entries = [entry for place, export in snapshots for entry in _entries(export, place)]
     forms = defaultdict(list)
     for entry in _without_migrated(entries):
@@ -62,12 +61,12 @@ def _entries(export: Export, place: Place) -> Iterator[SnapshotEntry]:
                 message.info.id = f"#{at}"
             seen.add(message.info.id)
             latest = max(latest, message.info.time.created)  # a queued prompt is older than its place
-            yield SnapshotEntry(message, previous, (latest, at), place, is_redacted(export))
+            yield SnapshotEntry(message, previous, (latest, at), is_redacted(export))
             previous = message.info.id
     for at, value in enumerate(export.reverted):
         if (message := _message(value, place, f"{where}reverted[{at}]")) and message.info.id not in seen:
             order = (message.info.time.created, len(export.messages) + at)
-            yield SnapshotEntry(message, str(value.get("follows")), order, place, False)
+            yield SnapshotEntry(message, str(value.get("follows")), order, is_redacted=False)
 
 
 def _message(value: Any, place: Place, label: str) -> OpenCodeMessage | None:

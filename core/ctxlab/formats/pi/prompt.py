@@ -46,7 +46,7 @@ def _schema(tool: PiTool) -> str:
 
 
 def _strict(schema: Any) -> Any:
-    """A schema as strict sampling sends it: all properties are required, and optional ones may be null."""
+    """Returns a schema as strict sampling sends it: all properties required, optional ones nullable."""
     match schema:
         case {"properties": dict(properties)}:
             required = listed(schema.get("required"))

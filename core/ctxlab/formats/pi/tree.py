@@ -141,7 +141,7 @@ class Tree:
         node.has_pending_edits = True
 
     def _context(self, leaf: Node) -> list[list[Block]]:
-        """The messages that a call after `leaf` is sent: the prompt first, then the last summary, if any."""
+        """Returns what a call after `leaf` is sent: the prompt first, then the last summary, if any."""
         path, node = [], leaf
         while node.entry.type != "compaction" and node.parent:
             path.append(node)
@@ -178,7 +178,7 @@ class Tree:
         return {"usage": usage, "model": self._model, "copied": self._is_copied(entry)}
 
     def _side_call(self, entry: PiEntry, model: str, tokens: PiTokens | None) -> None:
-        """A call outside the conversation: one that keeps the cache warm, or that a tool made."""
+        """Bills a call outside the conversation: one that keeps the cache warm, or that a tool made."""
         if not tokens or (usage := tokens.normalised()) == Usage():
             return
         self.charges.append(tokens.charge(model))
@@ -193,18 +193,18 @@ class Tree:
             self._side_calls = []
 
     def _is_copied(self, entry: PiEntry) -> bool:
-        """A fork begins with its parent's entries, which are older than its header."""
+        """Whether a fork copied the entry from its parent. Such entries are older than the header."""
         time = moment(entry.timestamp)
         return bool(time and self._created and time < self._created)
 
 
 def _call_key(*identity: object, usage: Usage | None, output: list[Block]) -> str:
-    """Leaves out long-lived writes, so that it equals the key that version 1 of this reader stored."""
+    """Makes a call's key. It leaves out long-lived writes, to equal those that version 1 stored."""
     return fingerprint("pi", *identity, usage and replace(usage, cache_write_1h=0), output)
 
 
 def _kept_by(compaction: Node) -> list[Node]:
-    """The entries before a compaction that stay in the window, last first."""
+    """Returns the entries before a compaction that stay in the window, last first."""
     kept, node = [], compaction
     while node.entry.id != compaction.entry.first_kept_entry_id:
         if not node.parent:
@@ -215,7 +215,7 @@ def _kept_by(compaction: Node) -> list[Node]:
 
 
 def _next_usages(entries: Sequence[PiEntry]) -> list[Usage | None]:
-    """For each entry, the usage of the first call from there on."""
+    """Returns, for each entry, the usage of the first call from there on."""
     usages: list[Usage | None] = [None]
     for entry in reversed(entries):
         usages.append(entry.billed or usages[-1])

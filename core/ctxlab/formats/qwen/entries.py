@@ -71,7 +71,7 @@ def _usage(counts: GeminiUsage | None) -> Usage | None:
 
 
 def storable(value: dict[str, Any]) -> dict[str, Any]:
-    """A record without its display copies and settings. Each is kept, since it is a link in the chain."""
+    """Strips a record of display copies and settings. Every record is kept, as a link in the chain."""
     kept = {key: value[key] for key in QwenEntry.__struct_encode_fields__ if key in value}
     match kept.pop("systemPayload", None):
         case {"uiEvent": {"event.name": "qwen-code.api_response"} as event}:

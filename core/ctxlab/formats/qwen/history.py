@@ -111,7 +111,7 @@ def _blocks(message: QwenContent, speaker: Kind) -> list[Block]:
 
 
 def _joined(entries: Iterable[QwenEntry]) -> list[tuple[QwenEntry, str]]:
-    """Each reply as one record, with the uuid of its last part. A sub-agent logs every tool call apart."""
+    """Joins each reply into one record, with its last part's uuid. Sub-agents log each call apart."""
     joined: list[tuple[QwenEntry, str]] = []
     for entry in entries:
         if joined and _continues(*joined[-1], entry):

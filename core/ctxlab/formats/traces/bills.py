@@ -31,7 +31,7 @@ RATES = "ctxlab.rates"
 
 
 def counts_of(span: TraceSpan) -> dict[str, Any]:
-    """The attributes that count tokens, without their vocabulary's prefix."""
+    """Returns the attributes that count tokens, without their vocabulary's prefix."""
     return {name: _count(value) for name, value in span.prefixed(*USAGE_PREFIXES).items()}
 
 
@@ -41,6 +41,18 @@ def _count(value: Any) -> Any:
         case {"intValue": count}:
             return count
     return value
+
+
+def usage_attributes(usage: Usage) -> dict[str, int]:
+    """Writes usage as GenAI attributes, for the readers that turn their records into spans."""
+    return {
+        "gen_ai.usage.input_tokens": usage.prompt,
+        "gen_ai.usage.cache_read.input_tokens": usage.cache_read,
+        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write,
+        "gen_ai.usage.cache_creation.ephemeral_1h_input_tokens": usage.cache_write_1h,
+        "gen_ai.usage.output_tokens": usage.output,
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning,
+    }
 
 
 def has_prompt_count(span: TraceSpan) -> bool:
@@ -60,7 +72,7 @@ def model_of(span: TraceSpan) -> str:
 
 
 def service_tier(span: TraceSpan) -> str:
-    """The tier that the response names, or else the one that was asked for."""
+    """Returns the tier that the response names, or else the one that was asked for."""
     named = {name: value for name, value in span.attributes.items() if name.endswith("service_tier")}
     answered = [value for name, value in named.items() if "request" not in name]
     response = mapping(decoded(span.first("output.value")))
@@ -82,7 +94,7 @@ def stated_total(span: TraceSpan, usage: Usage | None) -> StatedTotal | None:
 
 
 def _rates(span: TraceSpan, usage: Usage) -> dict[str, float]:
-    """Dollars per million tokens, for the parts whose cost is stated apart."""
+    """Returns dollars per million tokens, for the parts whose cost is stated apart."""
     if isinstance(stated := span.first(RATES), dict):
         return {field: rate for field in Usage.__struct_fields__ if (rate := known_cost(stated.get(field)))}
     costs = {field: known_cost(span.first(*names)) for field, names in COST_PARTS.items()}

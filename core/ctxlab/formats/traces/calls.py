@@ -74,10 +74,10 @@ class TracedCalls:
         return tuple(self._gaps)
 
     def _add(self, span: TraceSpan, agent: _Agent) -> None:
-        call, told = self._stated_call(span)
-        self._link_to_response(call, told)
+        call, content = self._stated_call(span)
+        self._link_to_response(call, content)
         blocks, previous = [block for message in call.messages for block in message], agent.latest
-        is_cut = span.is_limited or lost_its_start(told)
+        is_cut = span.is_limited or lost_its_start(content)
         is_hidden = any(block.text == HIDDEN for block in (*blocks, *call.output))
         if previous and not call.continues and (is_cut or is_hidden or not blocks):
             # The call follows the agent's latest, with whatever this span or the tools' spans show to be new.
@@ -86,10 +86,10 @@ class TracedCalls:
             call.messages = new or [_results(previous.output, agent.tool_runs)]
         elif previous and self._skips_a_call(blocks, previous):
             self._gaps[gaps.LOST_CALLS] = None
-        if is_cut or is_truncated(told):
+        if is_cut or is_truncated(content):
             self._gaps[gaps.DROPPED if is_cut else gaps.TRUNCATED] = None
         elif is_hidden or not (_has_text(call.messages) or (call.continues and call.output and not blocks)):
-            self._gaps[gaps.no_content(told)] = None
+            self._gaps[gaps.no_content(content)] = None
         if is_cut and not (call.usage and call.usage.output):
             self._gaps[gaps.DROPPED_USAGE] = None
         elif self._tree.usage and not call.usage:
@@ -119,17 +119,17 @@ class TracedCalls:
 
     def _stated_call(self, span: TraceSpan) -> tuple[Call, TraceSpan]:
         """Returns the call as it was logged, and the span that has its content, which may be a wrapper."""
-        tree, told = self._tree, span
+        tree, content = self._tree, span
         usage, wrapper = tree.usage.get(span.key), tree.parent(span)
         if not (messages := input_of(span)) and usage and wrapper and tree.usage.get(wrapper.key) == usage:
-            told, messages = wrapper, input_of(wrapper)
-        head, is_unique = head_of(told), len(span.trace) >= UNIQUE_ID_LENGTH
+            content, messages = wrapper, input_of(wrapper)
+        head, is_unique = head_of(content), len(span.trace) >= UNIQUE_ID_LENGTH
         if any(block.kind == "system" for message in messages for block in message):
             head = [block for block in head if block.kind != "system" or [block] not in messages]
         call = Call(
             head,
             messages,
-            output_of(told),
+            output_of(content),
             time=moment(span.start),
             usage=usage,
             model=model_of(span),
@@ -138,7 +138,7 @@ class TracedCalls:
             agent=tree.agent(span),
             id=f"{span.trace}/{span.id}",
         )
-        return call, told
+        return call, content
 
     def _link_to_response(self, call: Call, span: TraceSpan) -> None:
         """Chains a Responses call whose history the provider holds to the call before it."""
@@ -185,7 +185,7 @@ class TracedCalls:
 
 
 def _identity(block: Block) -> Hashable:
-    """A tool call is known by its id, as producers reformat its arguments."""
+    """Hashes a block. A tool call is known by its id, as producers reformat its arguments."""
     return hash(
         (block.kind, block.call_id, "" if block.kind == "tool_call" and block.call_id else block.text)
     )
@@ -221,7 +221,7 @@ def _failed(call: Block, runs: Sequence[TraceSpan]) -> bool:
 
 
 def _results(output: Sequence[Block], runs: list[TraceSpan]) -> list[Block]:
-    """The results of a reply's tool calls, from the spans that ran them."""
+    """Returns the results of a reply's tool calls, from the spans that ran them."""
     results = []
     for call in (block for block in output if block.kind == "tool_call"):
         if run := next(iter(_runs_of(call, runs)), None):

@@ -35,7 +35,7 @@ class RetrievedDocuments:
                 self._by_text[text] = [replace(chunk, source=chunk.source or source) for chunk in chunks]
 
     def split(self, message: list[Block]) -> list[Block]:
-        """The message with each document that it quotes as a chunk, counted once."""
+        """Returns the message with each document that it quotes as a chunk, counted once."""
         for block in message:
             if block not in self._split:
                 self._split[block] = self._pieces(block)

@@ -12,7 +12,7 @@ INPUT, OUTPUT = "ctxlab.input_events", "ctxlab.output_events"
 
 
 def event_attributes(name: str, attributes: dict[str, Any], body: Any = None) -> dict[str, Any]:
-    """What an event adds to its span."""
+    """Returns what an event adds to its span."""
     fields = attributes | mapping(decoded(body))
     fields |= mapping(decoded(fields.get("gen_ai.event.content")))
     if role := MESSAGE_EVENTS.get(name):
@@ -25,7 +25,7 @@ def event_attributes(name: str, attributes: dict[str, Any], body: Any = None) ->
 
 
 def merged_attributes(additions: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """Several sets of attributes as one. Messages add up; of anything else, the last counts."""
+    """Merges sets of attributes. Messages add up; of anything else, the last counts."""
     attributes: dict[str, Any] = {}
     for addition in additions:
         for name, value in addition.items():

@@ -55,12 +55,14 @@ def row_attributes(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Leaves out empty cells. A column of whole numbers with gaps comes as floats."""
+    """Yields a cell as flat attributes, if not empty. A column of integers with gaps comes as floats."""
     if isinstance(value, dict) and not WHOLE.search(name):
         for key, item in value.items():
             yield from _flattened(f"{name}.{key}", item)
     elif (
-        isinstance(value, list) and FLATTENED_LISTS.match(name) and all(isinstance(it, dict) for it in value)
+        isinstance(value, list)
+        and FLATTENED_LISTS.match(name)
+        and all(isinstance(item, dict) for item in value)
     ):
         for index, item in enumerate(value):
             yield from _flattened(f"{name}.{index}", item)
@@ -118,6 +120,9 @@ def _cell(name: str, text: str) -> Any:
         return []
 
     def as_python(found: re.Match[str]) -> str:
-        return found[1] + "," * bool(found[2]) if found[1] else "None" * bool(found[3])
+        item, gap, nan = found.groups()
+        if item:
+            return f"{item}," if gap else item
+        return "None" if nan else ""
 
     return _as_json(ast.literal_eval(NUMPY_SYNTAX.sub(as_python, text)))

@@ -58,7 +58,7 @@ def _frames(stream: io.BufferedReader) -> Iterator[bytes]:
 
 
 def _traces_or_logs(message: bytes) -> dict[str, Any] | None:
-    """The two have the same envelope, so a time that only one kind of record has tells them apart."""
+    """Decodes a message of either kind. Their envelope is the same, so their times tell them apart."""
     for signal, (resources, scopes, records, times) in FIELDS.items():
         with suppress(ValueError):
             request = export_request(message, signal)

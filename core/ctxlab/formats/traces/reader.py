@@ -30,7 +30,7 @@ class TraceReader(Reader):
 
     @abstractmethod
     def spans(self, value: Any, place: Place) -> Iterator[TraceSpan]:
-        """The spans in one record."""
+        """Yields the spans in one record."""
 
     def split(self, path: str, records: Iterator[Record], report: Report) -> Iterable[Source]:
         traces = defaultdict(list)
@@ -60,14 +60,14 @@ class TraceReader(Reader):
         )
 
     def record_keys(self, source: Source) -> Iterable[int]:
-        """Knows a span by its ids and time, as each release and exporter keeps other attributes of it."""
+        """Hashes each span's ids and time, as each release and exporter keeps other attributes of it."""
         for _, encoded in source.lines():
             span = msgspec.json.decode(encoded, type=TraceSpan, strict=False)
             yield hash((span.key, span.start, span.is_event) if span.start else encoded)
 
 
 def _with_events(records: Iterable[tuple[Place, TraceSpan]]) -> Iterator[tuple[Place, TraceSpan]]:
-    """The spans with their log records' attributes. A record with usage can stand in for its span."""
+    """Yields the spans with their log records' attributes. A record with usage can stand in for a span."""
     spans = []
     distinct: dict[SpanKey, dict[object, tuple[Place, TraceSpan]]] = defaultdict(dict)
     for number, (place, span) in enumerate(records):

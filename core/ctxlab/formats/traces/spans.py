@@ -42,7 +42,7 @@ class TraceSpan(Struct, omit_defaults=True):
         return self.start, self.id if self.start else ""
 
     def first(self, *names: str) -> Any:
-        """The first of some attributes that is set, since each vocabulary has its own name for a thing."""
+        """Returns the first of these attributes that is set. Each vocabulary has its own names."""
         values = map(self.attributes.get, names)
         return next((value for value in values if value not in (None, "", [], {})), None)
 
@@ -74,7 +74,7 @@ class TraceSpan(Struct, omit_defaults=True):
 
 
 def indexed(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
-    """A list that was flattened to `prefix.0.key`, `prefix.1.key` and so on."""
+    """Rebuilds a list that was flattened to `prefix.0.key`, `prefix.1.key` and so on."""
     items: dict[int, dict[str, Any]] = {}
     for name, value in attributes.items():
         if name.startswith(prefix + "."):

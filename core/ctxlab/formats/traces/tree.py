@@ -17,7 +17,7 @@ SUMMING_KINDS = ("agent", "invoke_agent", "chain", "workflow")
 
 
 class SpanTree:
-    """Neither the order of the spans nor their repetition makes a difference."""
+    """A session's spans, each once, with their parents and usage. Their order makes no difference."""
 
     def __init__(self, spans: Iterable[tuple[Place, TraceSpan]]) -> None:
         found: dict[SpanKey, tuple[Place, TraceSpan]] = {}
@@ -50,7 +50,7 @@ class SpanTree:
     def launcher(self, span: TraceSpan) -> str:
         """Returns the id of the nearest tool span above this one, as a sub-agent's spans have."""
         return self._nearest(
-            self.parent(span), lambda above: above.id * (above.kind in TOOL_KINDS), self._launchers
+            self.parent(span), lambda above: above.id if above.kind in TOOL_KINDS else "", self._launchers
         )
 
     def is_unfinished(self, call: TraceSpan) -> bool:
@@ -92,7 +92,7 @@ class SpanTree:
         keys, inside = {span.key for span in billed}, dict[SpanKey, str]()
         replies = {(span.trace, *output_of(span)) for span in billed} if unbilled else set()
         for span in unbilled:
-            is_part = self._nearest(span, lambda above: above.id * (above.key in keys), inside)
+            is_part = self._nearest(span, lambda above: above.id if above.key in keys else "", inside)
             is_answered = (reply := output_of(span)) and (span.trace, *reply) not in replies
             if (span.is_limited or is_answered) and not is_part and span.key not in self.damaged:
                 yield span

@@ -144,7 +144,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _unwrapped(value: Any) -> list[Any]:
-    """The messages in a value that may be a whole request or response."""
+    """Returns the messages in a value that may be a whole request or response."""
     match opened := decoded(value):
         case {"messages": list(messages)} | {"input": list(messages)} | {"contents": list(messages)}:
             system = opened.get("system") or opened.get("instructions")
@@ -157,7 +157,7 @@ def _unwrapped(value: Any) -> list[Any]:
 
 
 def _flattened(span: TraceSpan, *prefixes: str) -> list[dict[str, Any]]:
-    """Messages spread over indexed attributes, as chat messages."""
+    """Returns, as chat messages, those that are spread over indexed attributes."""
     messages = []
     for flat in next(filter(None, map(span.indexed, prefixes)), []):
         message = {key.removeprefix("message."): value for key, value in flat.items()}
@@ -178,7 +178,7 @@ def _flattened(span: TraceSpan, *prefixes: str) -> list[dict[str, Any]]:
 
 
 def _flat_part(flat: dict[str, Any]) -> list[Block]:
-    """One of OpenInference's content parts. Text is `user` until its message's speaker is known."""
+    """Reads one of OpenInference's parts. Text is `user` until its message's speaker is known."""
     part = _by_last_key(flat)
     part_type = as_text(flat.get("message_content.type"))
     text = part.get("text") or part.get("content") or part.get("transcript")
