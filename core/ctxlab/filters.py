@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from ctxlab.errors import CtxlabError
 from ctxlab.labels import values_of
-from ctxlab.names import agent_name
+from ctxlab.names import AGENTS, agent_name
 
 AGO = re.compile(r"(\d{1,4})([hdw])")
 HOURS = {"h": 1, "d": 24, "w": 7 * 24}
@@ -120,7 +120,7 @@ class Filters:
 
     def _facets(self) -> Iterator[Facet]:
         if self.agents:
-            names = list(map(agent_name, self.agents))
+            names = [name for agent in self.agents for name in _agent_names(agent)]
             yield Facet("agent ", names, lambda session: [session.agent_name], str.lower)
         if self.models:
             yield Facet("model ", self.models, lambda session: session.models, str.lower)
@@ -134,6 +134,11 @@ class Filters:
         if session.started is None:
             return not (self.since or self.until)
         return (self.since or datetime.min) <= session.started <= (self.until or datetime.max)
+
+
+def _agent_names(given: str) -> list[str]:
+    """Returns the names that `--agent` stands for. A first word is enough, as in `claude` or `gemini`."""
+    return [agent_name(given), *(name for name in AGENTS if name.lower().startswith(f"{given.lower()} "))]
 
 
 def _folder_names(session: Filterable) -> list[str]:

@@ -54,7 +54,7 @@ def test_each_filter_chooses_its_sessions(store, monkeypatch):
     assert chosen(label=["release=2"]) == "bc"
     assert chosen(label=["release=1", "release=2"]) == chosen(label=["release=*"]) == "abc"
     assert chosen(label=["release=2", "user=u[1]"]) == "b"
-    assert chosen(label=["tags=prod"]) == chosen(agent=["claudecode"]) == "a"
+    assert chosen(label=["tags=prod"]) == chosen(agent=["claudecode"]) == chosen(agent=["claude"]) == "a"
     assert (chosen(model=["gpt-5"]), chosen(model=["GPT-5*"])) == ("b", "bc")
     assert (chosen(project=["shop", "blog"]), chosen(project=["/work/*"])) == ("ab", "a")
     assert chosen(project=["/work/shop/", "blog\\"]) == "ab"

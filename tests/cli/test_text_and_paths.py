@@ -1,5 +1,10 @@
 """Tables show log text as it is, and every path may start with `~`."""
 
+import re
+import sys
+
+import pytest
+
 from ctxlab.cli.terminal import print_table
 from tests.compare.logs import write_session
 
@@ -7,6 +12,27 @@ from tests.compare.logs import write_session
 def test_a_heading_is_neither_markup_nor_a_command_to_the_terminal(capsys):
     print_table(["[beta]", "[/tmp]", "\x1b[2J"], [(1, 2, 3)])  # `compare` heads its columns with labels
     assert capsys.readouterr().out.split() == ["[beta]", "[/tmp]", "\ufffd[2J", "1", "2", "3"]
+
+
+@pytest.mark.parametrize(("width", "kept"), [(120, "ABC"), (60, "AC"), (45, "C"), (20, "C")])
+def test_a_narrow_terminal_loses_optional_columns_and_cuts_no_cell(capsys, monkeypatch, width, kept):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", str(width))
+    monkeypatch.setenv("TERM", "xterm")
+    title = "one two three four five six seven eight nine ten"
+    row = ("x" * 15, "y" * 15, "$1,234,567.89", title)
+    print_table(["A", "B", "C", "Title"], [row], words=["Title"], optional=["B", "A"])
+    out, errors = capsys.readouterr()
+    heading, *lines = re.sub(r"\x1b\[\d+m", "", out).splitlines()
+    assert heading.split() == [*kept, "Title"]
+    assert " ".join(" ".join(lines).split()).endswith(f"$1,234,567.89 {title}")
+    assert max(map(len, lines)) <= max(width, 39) and ("Left out" in errors) == (kept != "ABC")
+
+
+def test_a_long_label_without_spaces_keeps_its_start(run, tmp_path):
+    write_session(tmp_path / "logs", "a", {"task": "t" * 60})
+    run("import", tmp_path / "logs")
+    assert f"task={'t' * 34}…" in run("sessions")[1]
 
 
 def test_a_filtered_list_gives_ids_that_other_commands_accept(run, tmp_path):

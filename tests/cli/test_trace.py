@@ -20,8 +20,13 @@ def test_a_policy_changes_where_it_leaves(run):
 
 
 def test_a_text_that_lives_on_in_a_copy_is_not_said_never_to_have_left(run):
-    out = run("trace", "sample-chat", "the")[1]
+    out = run("trace", "sample-chat", "ferry")[1]
     assert "every later window still held a copy" in out and "Dropped by the agent" in out
+    assert "that block stayed to the end. Some later copies left." in run("trace", "sample-chat", "the")[1]
+
+
+def test_a_policy_that_would_break_the_agent_is_warned_of(run):
+    assert "would not have been loaded" in run("trace", "sample-chat", RULE, "--set", "budget.total=300")[2]
 
 
 def test_text_that_is_absent_or_empty(run):

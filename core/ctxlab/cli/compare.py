@@ -15,7 +15,7 @@ from ctxlab.cli.options import (
     existing_store,
     exit_if_breached,
     option,
-    tell_if_outdated,
+    tell_about_store,
 )
 from ctxlab.cli.overview import run_audits
 from ctxlab.cli.terminal import print_json, print_table, progress_bar, say, tell
@@ -55,7 +55,7 @@ def compare(
 
     limit = None if max_increase is None else _limit(max_increase)
     store = demo_store(experiment_logs()) if demo else existing_store(db)
-    tell_if_outdated(store)
+    tell_about_store(store)
     stored = summaries(store, store.prices())
     if not (sessions := filters.apply(stored)):
         raise CtxlabError(filters.why_none_pass(stored) if stored else NO_SESSIONS)

@@ -1,7 +1,9 @@
 """Commands on the store of sessions."""
 
 import gc
+import shlex
 import sys
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -23,14 +25,14 @@ from ctxlab.cli.options import (
     run_import,
     stoppable,
     store_for,
-    tell_if_outdated,
+    tell_about_store,
     tell_problems,
 )
 from ctxlab.cli.terminal import print_json, say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
 from ctxlab.labels import parse_labels
-from ctxlab.paths import expanded
+from ctxlab.paths import LOG_PATTERNS, agent_folders, expanded
 from ctxlab.private_files import write_private
 from ctxlab.text import counted
 
@@ -46,7 +48,7 @@ Ids = Annotated[
 
 
 def import_(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...")],
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="PATH...")] = None,
     labels: Labels = None,
     model: Annotated[
         str, option("--model", "M", "The model of the calls for which the log names none.")
@@ -55,6 +57,8 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Import logs from files, folders and archives."""
+    if not paths:
+        raise typer.BadParameter("\n".join(["name a file, a folder or an archive of logs.", *_suggestions()]))
     gc.set_threshold(200_000)  # loading modules and rows makes many objects and few cycles
     given = parse_labels(labels)
     with _processes(db, paths) as processes:
@@ -70,11 +74,19 @@ def import_(
         tell(f"No model is named in {counted(unnamed, 'session')}. For costs, import again with --model M.")
     if kept := imported.labelled_before:
         tell(f"Left an earlier --label on {counted(len(kept), 'session')}. `ctxlab label` changes it.")
-    tell_if_outdated(store)
+    tell_about_store(store)
     found, changed = len(imported.session_ids), len(imported.changed)
     _conclude(store, imported, as_json, f"{counted(found, 'session')}: {changed:,} new or changed.")
     if not found:
         raise typer.Exit(1)
+
+
+def _suggestions() -> Iterator[str]:
+    """Yields a command for each agent whose logs are on this machine."""
+    for agent, folder in agent_folders().items():
+        patterns = [f"/{pattern}" for pattern in LOG_PATTERNS.get(agent, ()) if any(folder.glob(pattern))]
+        paths = " ".join(shlex.quote(str(folder)) + pattern for pattern in patterns or [""])
+        yield f"For {agent}: ctxlab import {paths}"
 
 
 def _processes(db: Path | None, paths: list[Path]) -> "AbstractContextManager[bool | Executor]":

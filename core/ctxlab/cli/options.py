@@ -151,7 +151,19 @@ def stoppable(store: "Store", label: str) -> Iterator[Callable[[float], object]]
         raise
 
 
-def tell_if_outdated(store: "Store", session_id: str | None = None) -> None:
+def tell_about_store(store: "Store") -> None:
+    """Warns of what makes the store's totals wrong: outdated sessions, and runs that are stored twice."""
+    from ctxlab.store.duplicates import runs_stored_twice
+
+    _tell_if_outdated(store)
+    if runs := runs_stored_twice(store):
+        tell(
+            f"Counted twice: {counted(len(runs), 'run')} stored from two kinds of log, such as "
+            f"{' and '.join(runs[0])}. Import only one kind, and `ctxlab delete` the other's sessions."
+        )
+
+
+def _tell_if_outdated(store: "Store", session_id: str | None = None) -> None:
     """Suggests a rebuild if it would improve this session or, without one, any."""
     from ctxlab.importer import outdated
 
@@ -209,7 +221,7 @@ def find_session(store: "Store", log: str) -> "Session":
     from ctxlab.store import Store
 
     if not expanded(log).is_file() and (session_id := store.resolve(log)):
-        tell_if_outdated(store, session_id)
+        _tell_if_outdated(store, session_id)
         return store.load(session_id)
     in_memory = Store()
     if is_path(log):
@@ -222,7 +234,10 @@ def find_session(store: "Store", log: str) -> "Session":
         import_logs(in_memory, samples)
         if sample := in_memory.resolve(log):
             return in_memory.load(sample)
-    raise CtxlabError(f"{log} is neither a file nor a stored session. `ctxlab sessions` lists the ids.")
+    advice = "`ctxlab sessions` lists the ids."
+    if log.isalpha() and f"sample-{log}" in import_logs(in_memory, sample_logs()).session_ids:
+        advice = f"Did you mean sample-{log}?"
+    raise CtxlabError(f"{log} is neither a file nor a stored session. {advice}")
 
 
 def find_thread(session: "Session", thread_id: str | None) -> "Thread":

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,13 +13,13 @@ from ctxlab.cli.options import (
     optional_store,
     run_import,
     stoppable,
-    tell_if_outdated,
+    tell_about_store,
 )
 from ctxlab.cli.terminal import print_json, print_table, say, say_wrapped, tell, tell_some
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
 from ctxlab.paths import expanded, sample_logs
-from ctxlab.text import counted, money, size
+from ctxlab.text import clipped, counted, money, size
 
 if TYPE_CHECKING:
     from ctxlab.audit import Fix
@@ -36,6 +35,7 @@ if TYPE_CHECKING:
 INDENT = "   "
 MAX_FINDINGS_IN_FULL = 5
 MAX_NAMES_SHOWN = 8
+MAX_TITLE = 45
 MAX_PERIODS_SHOWN = 12
 
 
@@ -101,7 +101,7 @@ def audit_many(
     else:
         results = demo_store(sample_logs()) if demo else existing_store(db)
     store, prices = logs.store if logs else results, results.prices()
-    tell_if_outdated(store)
+    tell_about_store(store)
     if not (stored := [session for session in summaries(store, prices) if not session.is_duplicate]):
         raise CtxlabError("No session is stored. Import some, name a folder of logs, or try --demo.")
     if not (sessions := filters.apply(stored)):
@@ -214,7 +214,7 @@ def _print_finding(rank: int, finding: "SharedFinding", titles: Mapping[str, str
     if finding.fix:
         say_fix(finding.fix, finding.fix.policy)
     for worst in finding.worst:
-        title = textwrap.shorten(titles[worst.session], 45, placeholder="…")
+        title = clipped(titles[worst.session], MAX_TITLE)
         say(f"   {worth(worst.tokens, worst.cost_usd):>10}  {worst.session}  {title}")
 
 

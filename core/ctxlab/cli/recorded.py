@@ -10,10 +10,13 @@ if TYPE_CHECKING:
     from ctxlab.replay.recorded import Comparison
 
 
-def print_recorded(comparison: "Comparison", thread: Thread, every_turn: bool) -> None:
+def print_recorded(comparison: "Comparison | None", thread: Thread, every_turn: bool) -> None:
     from ctxlab.explain import recordings
 
-    say(f"\nIt was recorded under a policy. {recordings.summary(comparison)} {recordings.BASIS}")
+    if not comparison:
+        say("It was recorded under a policy, which made no edit.\n")
+        return
+    say(f"It was recorded under a policy. {recordings.summary(comparison)} {recordings.BASIS}")
     if comparison.misses:
         rows = (
             (
@@ -32,6 +35,7 @@ def print_recorded(comparison: "Comparison", thread: Thread, every_turn: bool) -
         say()
         sizes = ((turn, size(sent), size(got)) for turn, sent, got in comparison.sizes)
         print_table(["turn", "agent sent", "model got"], sizes)
+    say()
 
 
 def recorded_json(comparison: "Comparison", thread: Thread) -> dict[str, Any]:

@@ -58,6 +58,10 @@ def replay(
         *in_use(written),
         *verdicts.caveats(session, replayer.prices),
     ]
+    if not as_json:  # the answer comes before its cautions
+        if thread.policy:
+            print_recorded(recorded, thread, every_turn)
+        say("Replaying that recording: " * bool(thread.policy) + verdicts.verdict(before, after))
     for caution in cautions:
         tell(caution)
     if as_json:
@@ -80,7 +84,7 @@ def replay(
             }
         )
         return
-    say(f"{verdicts.verdict(before, after)}\n")
+    say()
     logged, replayed = verdicts.figures(before), verdicts.figures(after)
     heading = ["", "Estimated" if session.estimated else "Logged", "Simulated"]
     print_table(heading, [(name, logged[name], replayed[name]) for name in logged], words=[""])
@@ -91,8 +95,6 @@ def replay(
         _print_turns(turns)
     if every_miss and misses:
         _print_misses(misses)
-    if recorded:
-        print_recorded(recorded, thread, every_turn)
 
 
 def _with_advice(note: "PriceNote") -> str:

@@ -39,7 +39,7 @@ from ctxlab.errors import CtxlabError
 from ctxlab.names import tool_name
 from ctxlab.paths import expanded
 from ctxlab.private_files import write_private
-from ctxlab.text import counted, money, size
+from ctxlab.text import clipped, counted, money, size
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -208,7 +208,7 @@ def print_rerun(run: "LiveRun", earlier: "Sequence[LiveRun]" = ()) -> None:
             (
                 tool_name(argument.tool),
                 argument.name,
-                *(_short(value) for value in (argument.logged, argument.rerun)),
+                *map(_short, (argument.logged, argument.rerun)),
                 "yes" if argument.is_same else "no",
             )
             for argument in compared
@@ -222,8 +222,7 @@ def print_rerun(run: "LiveRun", earlier: "Sequence[LiveRun]" = ()) -> None:
 
 
 def _short(value: str | None) -> str:
-    value = "(absent)" if value is None else value
-    return value if len(value) <= MAX_ARGUMENT_CHARACTERS else f"{value[: MAX_ARGUMENT_CHARACTERS - 1]}…"
+    return "(absent)" if value is None else clipped(value, MAX_ARGUMENT_CHARACTERS)
 
 
 def _row(attempt: "Attempt") -> list[object]:

@@ -99,7 +99,12 @@ def _list(store: "Store", session: str, as_json: bool) -> None:
         return
     if found:
         columns = ["Id", "Started, UTC", "Session", "Status", "Answers", "Spent", "Run"]
-        print_table(columns, map(_row, found), words=["Id", "Started, UTC", "Session", "Status", "Run"])
+        print_table(
+            columns,
+            map(_row, found),
+            words=["Id", "Started, UTC", "Session", "Status", "Run"],
+            optional=["Session", "Started, UTC"],
+        )
     else:
         say("No live runs are stored. `ctxlab rerun` and the Live page make them.")
     if any(map(possibly_billed, found)):

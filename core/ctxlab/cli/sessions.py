@@ -1,14 +1,13 @@
 """`ctxlab sessions`: lists the stored sessions."""
 
-from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from ctxlab.cli.filters import NO_SESSIONS, with_filters
-from ctxlab.cli.options import Db, Demo, Json, demo_store, existing_store, tell_if_outdated
+from ctxlab.cli.options import Db, Demo, Json, demo_store, existing_store, tell_about_store
 from ctxlab.cli.terminal import print_json, print_table, say
 from ctxlab.filters import Filters
 from ctxlab.paths import sample_logs
-from ctxlab.text import counted, money, size
+from ctxlab.text import clipped, counted, money, size
 
 if TYPE_CHECKING:
     from ctxlab.store.queries import Summary
@@ -24,7 +23,7 @@ def sessions(*, filters: Filters, demo: Demo = False, db: Db = None, as_json: Js
     from ctxlab.store.queries import summaries
 
     store = demo_store(sample_logs()) if demo else existing_store(db)
-    tell_if_outdated(store)
+    tell_about_store(store)
     found = filters.apply(stored := summaries(store, store.prices()))
     if as_json:
         listed = (vars(session).items() for session in found)
@@ -37,7 +36,12 @@ def sessions(*, filters: Filters, demo: Demo = False, db: Db = None, as_json: Js
         if rows:
             columns = [name for name in rows[0] if name != "Labels" or any(row[name] for row in rows)]
             cells = ([row[name] for name in columns] for row in rows)
-            print_table(columns, cells, words=["Id", "Agent", "Labels", "Title"])
+            print_table(
+                columns,
+                cells,
+                words=["Id", "Agent", "Labels", "Title"],
+                optional=["Labels", "Peak", "Turns", "Date"],
+            )
         if duplicates := len(found) - len(rows):
             say(f"Not listed: {counted(duplicates, 'client log')} that the proxy recorded in full.")
         if any(session.estimated for session in found):
@@ -58,7 +62,7 @@ def _row(session: "Summary", short_id: str) -> dict[str, object]:
         "Turns": f"{session.turns:,}",
         "Peak": "~" * session.estimated + size(session.peak_prompt_tokens),
         "Cost": _cost(session),
-        "Labels": shorten(session.label_text, LABELS_WIDTH, placeholder="…"),
+        "Labels": clipped(session.label_text, LABELS_WIDTH),
         "Title": "! " * bool(session.gaps) + session.title,
     }
 

@@ -31,5 +31,5 @@ def startup(log: Log, thread_id: ThreadId = None, db: Db = None, as_json: Json =
         for item in items
     ]
     columns = ["Kind", "Name", "From turn", "Tokens", "Used", "Saving if left out"]
-    print_table(columns, rows, words=["Kind", "Used", "Name"])
+    print_table(columns, rows, words=["Kind", "Used", "Name"], optional=["From turn"])
     say(f"\n{METHOD}")

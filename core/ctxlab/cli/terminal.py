@@ -11,6 +11,7 @@ from typing import Any
 
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 PIPED_WIDTH = 200
+MIN_WRAPPED_WIDTH, COLUMN_GAP = 24, 2
 LINE = 100
 MAX_LINES_TOLD = 20
 
@@ -23,7 +24,7 @@ def plain(text: object) -> str:
 
 def say(text: str = "") -> None:
     """Prints a result."""
-    print(plain(text))
+    print(plain(text), flush=True)  # so that it keeps its place among the warnings
 
 
 def say_wrapped(text: str, indent: str = "") -> None:
@@ -52,22 +53,52 @@ def _for_json(value: Any) -> object:
     return asdict(value) if hasattr(value, "__dataclass_fields__") else str(value)
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], words: Sequence[str] = ()) -> None:
-    """Prints a table. Columns named in `words` are aligned left, and the last of those may wrap."""
+def print_table(
+    columns: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    words: Sequence[str] = (),
+    optional: Sequence[str] = (),
+) -> None:
+    """Prints a table. Columns named in `words` are aligned left, and the last of those may wrap.
+
+    No cell is ever cut. In a narrow terminal the `optional` columns are left out, in the order given, until
+    the table fits. If it still does not, its headings wrap.
+    """
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    def literal(cell: object) -> Text:  # Rich would read a plain string as markup
-        return Text(plain(cell).replace("\n", " "))
+    # Rich would read a plain string as markup.
+    heading, *body = ([Text(plain(cell).replace("\n", " ")) for cell in row] for row in (columns, *rows))
+    room = Console().width if sys.stdout.isatty() else PIPED_WIDTH
+    full = [max(row[at].cell_len for row in (heading, *body)) for at in range(len(columns))]
+    widths = dict(enumerate(full))
+    wrapping = [columns.index(name) for name in words[-1:]]
+    widths |= {at: min(full[at], MIN_WRAPPED_WIDTH) for at in wrapping}
+
+    def spare() -> int:
+        return room - sum(widths.values()) - COLUMN_GAP * (len(widths) - 1)
+
+    left_out = []
+    for name in optional:
+        if name in columns and spare() < 0 and sys.stdout.isatty():
+            del widths[columns.index(name)]
+            left_out.append(name)
+    for at in [at for at in widths if at not in wrapping and spare() < 0]:
+        widths[at] = max(text.cell_len for text in (*heading[at].split(" "), *(row[at] for row in body)))
+    for at in wrapping:
+        widths[at] = min(full[at], widths[at] + max(0, spare()))
 
     table = Table(box=None, pad_edge=False)
-    for name in columns:
-        may_wrap = name in words[-1:]
-        table.add_column(literal(name), justify="left" if name in words else "right", no_wrap=not may_wrap)
-    for row in rows:
-        table.add_row(*map(literal, row))
-    Console(width=None if sys.stdout.isatty() else PIPED_WIDTH).print(table)
+    for at, width in widths.items():
+        table.add_column(
+            heading[at], justify="left" if columns[at] in words else "right", max_width=width, overflow="fold"
+        )
+    for row in body:
+        table.add_row(*(row[at] for at in widths))
+    Console(width=room - min(0, spare())).print(table)
+    if left_out:
+        tell(f"Left out, as the terminal is narrow: {', '.join(left_out)}.")
 
 
 @contextmanager

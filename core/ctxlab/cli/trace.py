@@ -13,11 +13,9 @@ from ctxlab.cli.options import (
     ThreadId,
     open_log,
     replay_stored,
-    tell_caveats,
 )
-from ctxlab.cli.terminal import print_json, print_table, say
+from ctxlab.cli.terminal import print_json, print_table, say, tell
 from ctxlab.errors import CtxlabError
-from ctxlab.text import counted
 
 
 def trace(
@@ -32,6 +30,7 @@ def trace(
     """Show where a text entered the window, and where and why it left."""
     from ctxlab.assembler.policy_files import load_policy
     from ctxlab.audit import tracing
+    from ctxlab.explain.verdicts import warnings
     from ctxlab.location import holders
     from ctxlab.search import Search
 
@@ -41,7 +40,11 @@ def trace(
     store, session, thread = open_log(db, log, thread_id)
     replayer, outcome, _ = replay_stored(store, session, policy)
     result = outcome.holding(thread.id)
-    tell_caveats(replayer)
+    for caution in (
+        *(gap.message for gap in session.gaps),
+        *warnings(replayer.baseline.totals, outcome.totals),
+    ):
+        tell(caution)
     number = [0, *(turn.number for turn in result.turns)]  # the log's numbers, by the replay's
     stays = [
         {
@@ -79,8 +82,10 @@ def _print_stays(stays: list[dict[str, Any]], absences: list[dict[str, Any]]) ->
     opening = f"It came in on turn {stays[0]['entered']:,}"
     if absences:
         say(f"{opening}, and was missing from these windows:")
+    elif left := stays[0]["left"]:
+        say(f"{opening}. That block left on turn {left:,}, but every later window still held a copy.")
     elif any(stay["left"] for stay in stays):
-        say(f"{opening}. Some blocks with it left, but every later window still held a copy.")
+        say(f"{opening}, and that block stayed to the end. Some later copies left.")
     else:
         say(f"{opening}, and never left.")
     for gap in absences:
@@ -88,7 +93,7 @@ def _print_stays(stays: list[dict[str, Any]], absences: list[dict[str, Any]]) ->
         turns = f"turn {first}" if first == last else f"turns {first} to {last}"
         doubt = ", unless a summary whose text is not known kept it" * gap["unknown_summary"]
         say(f"  {turns}{doubt}")
-    say(f"\n{counted(len(stays), 'stay')} in the window:")
+    say("\nThe blocks that held it:")
     rows = [
         (stay["block"], stay["kind"], _turn(stay["entered"]), _turn(stay["left"]), stay["reason"])
         for stay in stays

@@ -1,10 +1,12 @@
 """Compares each group of sessions with the baseline."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from ctxlab.compare.groups import Grouping, Sessions, contrast, rows_of, shared_tasks
-from ctxlab.compare.intervals import Contrast, value
+from ctxlab.compare.intervals import Z_95, Contrast, value
 from ctxlab.compare.measures import COST, MEASURES, Observation
 from ctxlab.compare.predictions import Predictor, policies_of
 from ctxlab.compare.results import SAME_WITHIN, Comparison, Group, Reading, Verdict
@@ -25,12 +27,31 @@ def compare(grouping: Grouping, rereads: Mapping[str, int], predictor: Predictor
     results = [against(baseline, label, group, predictor.changes(baseline, group)) for label, group in others]
     is_drawn = (session.activity.drawn_arm == label for label, group in groups.items() for session in group)
     notes = [note for label, group in groups.items() for note in _notes(f"{key}={label}", group)]
+    uneven = _uneven_agent(grouping)
+    if uneven:
+        notes.append(
+            f"The groups differ in their agents: {uneven} is spread over them unevenly, so a difference "
+            "may be one between agents. Compare one at a time, with the agent filter."
+        )
     if grouping.left_out:
         notes.append(f"Left out: {counted(grouping.left_out, 'session')} without {key}.")
     is_scripted = any(session.scripted for session in grouping.sessions)
-    return Comparison(
-        key, first, key == ARM and all(is_drawn), [_alone(first, baseline), *results], notes, is_scripted
-    )
+    is_randomised = key == ARM and all(is_drawn) and not uneven
+    return Comparison(key, first, is_randomised, [_alone(first, baseline), *results], notes, is_scripted)
+
+
+def _uneven_agent(grouping: Grouping) -> str:
+    """Returns an agent with more or fewer sessions in some group than one draw for all would give, or ""."""
+    everyone = Counter(session.agent_name for session in grouping.sessions)
+    total = everyone.total()
+    for group in grouping.groups.values() if grouping.key != "agent" else ():
+        share = len(group) / total
+        for agent, count in everyone.items():
+            excess = sum(session.agent_name == agent for session in group) - share * count
+            variance = count * share * (1 - share) * (total - count) / (total - 1)  # hypergeometric
+            if count < total and abs(excess) > Z_95 * math.sqrt(variance):
+                return agent
+    return ""
 
 
 def _alone(label: str, sessions: Sessions) -> Group:

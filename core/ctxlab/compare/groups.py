@@ -1,5 +1,6 @@
 """Sorts sessions into groups, picks the baseline, and pairs the sessions that share a task."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -14,6 +15,7 @@ from ctxlab.compare.measures import Measure, Observation
 from ctxlab.errors import CtxlabError
 from ctxlab.labels import ARM, CONTROL, SCORE, TASK
 from ctxlab.store.queries import Summary
+from ctxlab.text import counted
 
 Sessions = Sequence[Observation]
 FACTS: Mapping[str, Callable[[Summary], str]] = {
@@ -26,6 +28,14 @@ BASELINES = (CONTROL, "baseline", "before", "old", "main", "master")
 VERSION = re.compile(r"v?\d+(\.\d+)*")
 MAX_GROUPS = 30
 MIN_PAIRED_SHARE = 0.5
+HOW_TO_DRAW_ARMS = (
+    "Arms are drawn by `ctxlab run --policy POLICY --control 50%`, or by an adapter with `control=0.5` and "
+    "`record=FOLDER`. Bring that folder in with `ctxlab import FOLDER`."
+)
+NO_OTHER_ARM = (
+    f"It is too early to tell: none has drawn the other arm yet. A verdict takes {MIN_ROWS} sessions in "
+    "each, which comes soonest with a control share of 50%."
+)
 
 
 @dataclass(frozen=True)
@@ -65,9 +75,11 @@ def grouped(sessions: Collection[Summary], key: str, baseline: str | None = None
     if not groups:
         keys = ", ".join(keys_to_compare(sessions))
         advice = f"These keys give groups: {keys}." if keys else "`ctxlab label` sets labels."
-        raise CtxlabError(f"No session has the label {key}. {advice}")
+        raise CtxlabError(f"No session has the label {key}. {HOW_TO_DRAW_ARMS if key == ARM else advice}")
     if len(groups) == 1:
-        raise CtxlabError(f"There is only one group, {key}={next(iter(groups))}. A comparison needs two.")
+        ((label, group),) = groups.items()
+        only = f"There is only one group, {key}={label}, with {counted(len(group), 'session')}."
+        raise CtxlabError(f"{only} {NO_OTHER_ARM if key == ARM else 'A comparison needs two.'}")
     if len(groups) > MAX_GROUPS:
         raise CtxlabError(f"{key} has {len(groups):,} values. Filter them down to {MAX_GROUPS} or fewer.")
     order = sorted(groups, key=lambda label: (_first_start(groups[label]), _natural(label)))
@@ -104,14 +116,17 @@ def rows_of(measure: Measure, sessions: Sessions) -> Rows:
 def contrast(measure: Measure, baseline: Sessions, other: Sessions, tasks: Collection[str]) -> Contrast:
     """Sets one measure of two groups side by side, by task if there are `tasks` and else by session."""
     first, second = rows_of(measure, baseline), rows_of(measure, other)
-    is_count = measure.unit == "number" and not np.any(np.concatenate([first, second]) % 1)
+    both = np.concatenate([first, second])
+    is_count = measure.unit in ("number", "score") and not np.any(both % 1)
+    is_share = measure.unit == "share" or (measure.unit == "score" and np.all((both >= 0) & (both <= 1)))
     if tasks:
         before, after = _by_task(measure, baseline), _by_task(measure, other)
         runs = [(before[task], after[task]) for task in sorted(tasks) if before[task] and after[task]]
         # A task weighs the same on both sides, however often each ran it.
         pairs = [[harmonic_mean(map(len, pair)) * np.mean(side, axis=0) for side in pair] for pair in runs]
         first, second = np.array(pairs).reshape(-1, 2, 2).swapaxes(0, 1)
-    return Contrast(first, second, measure.is_relative, is_paired=bool(tasks), step=int(is_count))
+    bound = 1 if is_share else math.inf
+    return Contrast(first, second, measure.is_relative, bool(tasks), step=int(is_count), bound=bound)
 
 
 def _by_task(measure: Measure, sessions: Sessions) -> dict[str, list[tuple[float, float]]]:

@@ -45,6 +45,8 @@ class Contrast:
     is_paired: bool = False
     step: float = 0
     """1 for a count. The error then allows for one more event, so a run of zeros is not taken for proof."""
+    bound: float = math.inf
+    """The largest change that is possible in either direction: 1 between two shares."""
 
     def change(self) -> Change:
         """Returns the change and its interval. Empty if a group has no value, or a relative one is zero."""
@@ -56,7 +58,9 @@ class Contrast:
         with np.errstate(over="ignore"):
             ends = np.array([estimate, estimate - reach, estimate + reach])
             ends = (np.expm1(ends) if self.is_relative else ends).round(10) + 0.0  # no rounding error, no -0
-        return Change(*ends.tolist()) if np.isfinite(ends).all() else Change(float(ends[0]))
+        if not np.isfinite(ends).all():
+            return Change(float(ends[0]))
+        return Change(*ends.clip(-self.bound, self.bound).tolist())
 
     def rows_needed(self, smallest: float) -> int:
         """Returns how many rows each group needs to show a relative change four times in five.

@@ -46,7 +46,7 @@ class Measure:
     """A group's value is the sum of its sessions' amounts over the sum of their bases."""
 
     title: str
-    unit: Literal["dollars", "turns", "tokens", "share", "number"]
+    unit: Literal["dollars", "turns", "tokens", "share", "number", "score"]
     amount: Callable[[Observation], float | None]
     base: Callable[[Observation], float] = lambda _: 1
     needs: tuple[Missing, ...] = ()
@@ -91,5 +91,5 @@ MEASURES: Mapping[str, Measure] = {
     "tool_errors": Measure(
         "Tool errors", "number", lambda session: session.activity.tool_errors, needs=("content",)
     ),
-    "score": Measure("Score", "number", lambda session: session.score),
+    "score": Measure("Score", "score", lambda session: session.score),
 }

@@ -109,17 +109,22 @@ def measures_shown(comparison: Comparison) -> list[str]:
 
 def table(comparison: Comparison, group: Group) -> list[dict[str, str]]:
     """Returns a row for each measure, with the baseline's value and the group's."""
-    return [
-        {
+    rows = []
+    for name in measures_shown(comparison):
+        baseline, reading = comparison.groups[0].measures[name], group.measures[name]
+        row = {
             "Measure": MEASURES[name].title,
-            "Baseline": value_of(name, comparison.groups[0].measures[name].value),
-            "Group": value_of(name, (reading := group.measures[name]).value),
+            "Baseline": value_of(name, baseline.value),
+            "Group": value_of(name, reading.value),
             "Change": change_of(name, reading.change),
-            "95% interval": interval_of(reading, name),
-            **({} if group.cost.predicted is None else {"Predicted": change_of(name, reading.predicted)}),
+            "95% interval": "none in either"
+            if baseline.value == reading.value == 0
+            else interval_of(reading, name),
         }
-        for name in measures_shown(comparison)
-    ]
+        if group.cost.predicted is not None:
+            row["Predicted"] = change_of(name, reading.predicted)
+        rows.append(row)
+    return rows
 
 
 def sizes(group: Group) -> str:

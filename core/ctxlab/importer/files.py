@@ -30,7 +30,7 @@ NOT_LOGS = re.compile(
     r"|(^|/)((sessions-index|tracking|meta|extract-cursor)\.json|workspace\.yaml|session\.db|\.DS_Store)$"
 )
 """Side files of agents and operating systems. Nothing is said if they hold no log."""
-SKIPPED_FOLDERS = {".ctxlab", ".git", "node_modules", "tool-results", "__MACOSX"}
+SKIPPED_FOLDERS = {".ctxlab", ".git", "node_modules", "site-packages", "tool-results", "__MACOSX"}
 MAX_UNPACKED_BYTES = 4 << 30
 PACKED_SUFFIXES = (".gz", ".zst", ".zstd", ".zip", ".eval")
 USUAL_EXPANSION, MAX_EXPANSION = 5, 200

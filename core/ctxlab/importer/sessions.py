@@ -27,6 +27,7 @@ from ctxlab.importer.tables import Tables, session_tables, source_tables
 from ctxlab.labels import ASSUMED_MODEL, TRACE
 from ctxlab.model import Block, Session, Thread, Turn
 from ctxlab.names import GENERIC_TITLE
+from ctxlab.text import clipped
 from ctxlab.tokens.sizing import sized_thread
 
 HARNESS_TAG = re.compile(r"</?(?:command|bash)-\w+>")
@@ -217,4 +218,4 @@ def sized(session: Session) -> Session:
 def _title(stated: str, thread: Thread) -> str:
     text = stated or next((block.text for block in thread.blocks if block.kind == "user"), "")
     words = " ".join(HARNESS_TAG.sub(" ", text.lstrip()[: 10 * TITLE_CHARACTERS]).split())
-    return words if len(words) <= TITLE_CHARACTERS else words[: TITLE_CHARACTERS - 1] + "…"
+    return clipped(words, TITLE_CHARACTERS)
