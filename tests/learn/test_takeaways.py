@@ -18,6 +18,7 @@ def number(text):
 class Screen:
     def __init__(self, lesson, scene):
         self.text = lesson.takeaway.format(**scene.facts)
+        self.exhibit = scene.exhibit
         self.value = {figure.label: figure.value for figure in scene.figures}
         self.note = {figure.label: figure.note for figure in scene.figures}
         chart = figure_of(scene.chart)
@@ -123,6 +124,7 @@ def isolate(screen, inlined):
 def placement(screen, place):
     logged, placed = screen.end("As logged"), screen.end("As placed")
     screen.says(f"ends up {percent(logged)} of", f"sits at {percent(placed)},")
+    assert "Instruction from the incident desk" in screen.exhibit
     screen.says("a move disturbs the cache", when=placed != logged)
     screen.moves()
 

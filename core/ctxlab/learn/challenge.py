@@ -8,10 +8,13 @@ from ctxlab.text import money, size
 SAMPLE = "sample-coding"
 PEAK = 55_000
 PRICE = 0.80
-HINT = (
-    "Edits made as a result enters leave the cache alone. The end of an output often matters as much as "
-    "its start."
-)
+HINTS = {
+    "Hint": "Edits made as a result enters leave the cache alone. The end of an output often matters as much "
+    "as its start.",
+    "Second hint": "A cache lasts five minutes, and this agent pauses for longer. One that lasts an hour "
+    "costs more to write, but survives the pauses. It is under “Model, cache and logged edits”, at the foot "
+    "of the form.",
+}
 
 
 class Goal(NamedTuple):

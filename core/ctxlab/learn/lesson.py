@@ -100,7 +100,8 @@ class Scene:
     chart: Chart
     link: Link | None
     exhibit: str = ""
-    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    """Small print, beside the link."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,8 @@ LOST_IN_THE_MIDDLE = Published(
     is_second_hand=True,
 )
 MASKING = Published(
-    "Keeping 10 results cut $1.29 a task to $0.61, and solved as many. No Claude model was tested.",
+    "Keeping 10 results cut $1.29 a task to $0.61, and solved as many. It tested no Claude model. Our "
+    "sample has Claude's prices, at which losing the cache costs more than the cut saves.",
     "Lindenbauer et al., arXiv 2508.21433",
     "Qwen3-Coder 480B",
     2025,

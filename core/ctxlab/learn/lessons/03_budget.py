@@ -39,7 +39,7 @@ def play(replayer: Replayer, tool_output: int) -> Scene:
             "The average turn's window",
         ),
         link=Link(run.policy, "Cuts", fullest.number),
-        warnings=run.warnings,
+        notes=run.warnings,
     )
 
 
@@ -60,7 +60,7 @@ LESSON = Lesson(
         Control("tool_output", "Tool output; history gets the rest", range(4000, 22_001, 2000), 16_000)
     ],
     takeaway="On the average turn, the caps cut {output_cut} of tool output and {history_cut} of history, "
-    "as a call leaves with its result. A budget lets you choose the loss and weigh it: the bill {bill}, and "
-    "{missing}.",
+    "which loses a tool call whenever its result is dropped, even with room to spare. A budget lets you "
+    "choose the loss and weigh it: the bill {bill}, and {missing}.",
     play=play,
 )

@@ -16,9 +16,15 @@ def play(replayer: Replayer, over: int) -> Scene:
         if stored
         else f"No result is over {size(over)}, so the peak stays at {size(now)}"
     )
-    reads = ", so the agent reads the store, and those reads are in the bill" * bool(run.now.misses)
+    reads = ", so the agent reads the store, and the bill has those reads" * bool(run.now.misses)
     return Scene(
-        facts={"over": size(over), "effect": effect, "bill": run.bill, "missing": run.missing + reads},
+        facts={
+            "over": size(over),
+            "effect": effect,
+            "bill": run.bill,
+            "missing": run.missing,
+            "reads": reads,
+        },
         answer=band(1 - now / max(1, was), 0.25, 0.5),
         figures=[
             Figure("Results stored", f"{len(stored):,}", "each leaves a pointer"),
@@ -42,6 +48,7 @@ LESSON = Lesson(
     "peak fall?",
     guesses=("By under a quarter", "By a quarter to a half", "By half or more"),
     controls=[Control("over", "Store results over", (500, 1000, 2000, 4000, 8000, 16_000), 2000)],
-    takeaway="{effect}, and the bill {bill}. Nothing is destroyed: {missing}.",
+    takeaway="{effect}, and the bill {bill}. A stored result can be read back: {missing} from "
+    "the window{reads}.",
     play=play,
 )

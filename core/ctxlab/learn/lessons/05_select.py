@@ -25,7 +25,7 @@ def play(replayer: Replayer, chunks: int, tools: int) -> Scene:
             Figure("Chunks", f"{now['chunk']:,}", f"{was['chunk']:,} as logged"),
             Figure("Tools", f"{now['tool_schema']:,}", f"{was['tool_schema']:,} as logged"),
             run.misses,
-            Figure("Calls without their tool", f"{unloaded:,}", "tools are chosen by BM25"),
+            Figure("Calls without their tool", f"{unloaded:,}", "chosen by matching words"),
         ],
         chart=Bars(
             {

@@ -33,7 +33,7 @@ def play(replayer: Replayer, threshold: int, keep_recent: int) -> Scene:
         f"on turn {gravest.need.turn:,}."
         if gravest
         else "",
-        warnings=run.warnings,
+        notes=run.warnings,
     )
 
 

@@ -22,18 +22,18 @@ FALSE_CLAIM = "RAW_TTL_395D"
 
 def play(replayer: Replayer, inlined: int) -> Scene:
     main = replayer.session.main.id
-    trails = [lane for lane in lanes(replayer) if lane.parent == main and lane.launched_turn][:3]
-    if not trails:
+    errands = [lane for lane in lanes(replayer) if lane.parent == main and lane.launched_turn][:3]
+    if not errands:
         raise UnsuitableSession("This lesson needs a session with sub-agents.")
-    chosen = trails[:inlined]
+    chosen = errands[:inlined]
     run = Run(replayer, isolate={"inline": [lane.thread for lane in chosen]})
     isolated, (was, now) = run.baseline.holding(main), run.peaks
     figures = [
         Figure("Main window's peak", size(now), f"{size(was)} when isolated"),
         Figure(
             "Conclusions",
-            size(sum(lane.returned_tokens for lane in trails)),
-            f"tokens from {counted(len(trails), 'trail')}",
+            size(sum(lane.returned_tokens for lane in errands)),
+            f"tokens from {counted(len(errands), 'errand')}",
         ),
         run.cost,
     ]
@@ -52,15 +52,15 @@ def play(replayer: Replayer, inlined: int) -> Scene:
                 f"{counted(after, 'turn')}, against {before:,} when isolated"
             )
     effect = (
-        f"With {counted(len(chosen), 'trail')} in the main window, on the main model, it peaks at "
+        f"With {counted(len(chosen), 'errand')} in the main window, on the main model, it peaks at "
         f"{size(now)} against {size(was)}"
         if chosen
-        else f"With every trail isolated, as in the log, the main window peaks at {size(now)}"
+        else f"With every errand isolated, as in the log, the main window peaks at {size(now)}"
     )
     merged = [replace(turn, number=at) for at, turn in enumerate(run.result.turns, 1)]
     return Scene(
         facts={
-            "trails": counted(len(trails), "sub-agent"),
+            "subagents": counted(len(errands), "sub-agent"),
             "effect": effect,
             "bill": run.bill,
             "errors": errors,
@@ -68,11 +68,15 @@ def play(replayer: Replayer, inlined: int) -> Scene:
         answer=band(now / max(1, was), 1.5, 3),
         figures=figures,
         chart=WindowChart(
-            "The main window by turn" + ", with the trails in it" * bool(chosen), merged, isolated.turns
+            "The main window by turn" + ", with the errands in it" * bool(chosen), merged, isolated.turns
         ),
         link=Link(run.policy, "Trace", len(isolated.turns), find=FALSE_CLAIM)
         if is_poisoned
         else Link(run.policy),
+        notes=[
+            f"What-if starts from the largest window of any thread, {size(run.was.peak_prompt_tokens)}, and "
+            "draws the main agent's own turns only."
+        ],
     )
 
 
@@ -81,10 +85,10 @@ LESSON = Lesson(
     sample="sample-research",
     background="A sub-agent does an errand in a clean window of its own. It may read many pages, some of "
     "them wrong, but the main agent gets only its conclusion.",
-    question="The work went to {trails}, and only conclusions came back. Had it all run in the main "
+    question="The work went to {subagents}, and only conclusions came back. Had it all run in the main "
     "window, how large would that be?",
     guesses=("Under 1.5 times the size", "1.5 to 3 times", "3 times or more"),
-    controls=[Control("inlined", "Trails run in the main window", (0, 1, 2, 3), 3)],
+    controls=[Control("inlined", "Errands run in the main window", (0, 1, 2, 3), 3)],
     takeaway="{effect}, and the bill {bill}. {errors}.",
     play=play,
 )

@@ -1,4 +1,5 @@
 from ctxlab.audit.tracing import positions
+from ctxlab.audit.wording import quoted
 from ctxlab.learn.lesson import Control, Figure, Lesson, Lines, Link, Run, Scene, UnsuitableSession, band
 from ctxlab.learn.published import LOST_IN_THE_MIDDLE
 from ctxlab.model import Thread
@@ -34,7 +35,7 @@ def play(replayer: Replayer, place: str) -> Scene:
     return Scene(
         facts={"given": seen[0][0], "turn": turn, "logged": percent(logged), "placed": percent(placed)}
         | {"place": PHRASES[place], "bill": run.bill + reason},
-        answer=band(logged, 0.2, 0.8),
+        answer=band(logged, 1 / 3, 2 / 3),
         figures=[
             Figure("Depth as logged", percent(logged), f"on turn {turn:,}"),
             Figure("Depth as placed", percent(placed), "0% is the start"),
@@ -46,16 +47,17 @@ def play(replayer: Replayer, place: str) -> Scene:
             {0: "Start", 0.5: "Middle", 1: "End"},
         ),
         link=Link(run.policy, "Trace", turn, find=text),
-        exhibit=f"“{text}…”",
+        exhibit=quoted(text),
     )
 
 
 def _instruction(thread: Thread) -> str:
-    """The start of the last pinned message, or else of the middle human one."""
-    said = [block for block in thread.blocks if block.kind == "user" and block.text.strip()]
-    if not (chosen := [block for block in said if block.pinned][-1:] or said[len(said) // 2 :]):
+    """The start of the last pinned block, or else of the middle human message."""
+    worded = [block for block in thread.blocks if block.text.strip()]
+    said = [block for block in worded if block.kind == "user"]
+    if not (chosen := [block for block in worded if block.pinned][-1:] or said[len(said) // 2 :]):
         raise UnsuitableSession("This lesson needs a message from a person.")
-    return chosen[0].text.strip()[:60]
+    return chosen[0].text.strip()[:90]
 
 
 LESSON = Lesson(
@@ -65,8 +67,8 @@ LESSON = Lesson(
     "on. Some models use the start and the end of a long window better than its middle.",
     question="An instruction arrives on turn {given}. Nobody moves it. Where in the window is it on turn "
     "{turn}?",
-    guesses=("In the first fifth", "In the middle", "In the last fifth"),
-    controls=[Control("place", "Place the instruction", tuple(PLACES), "first")],
+    guesses=("In the first third", "In the middle", "In the last third"),
+    controls=[Control("place", "Place the instruction", tuple(PLACES), "where it fell")],
     takeaway="In the log, the instruction ends up {logged} of the way into the window, and some models "
     "attend least to the middle. {place}, it sits at {placed}, and the bill {bill}.",
     play=play,

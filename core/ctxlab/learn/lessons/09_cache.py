@@ -43,6 +43,7 @@ def play(replayer: Replayer, at_least: int) -> Scene:
         figures=[
             run.tokens,
             Figure("Read from the cache", now, f"{was} as logged"),
+            run.misses,
             run.cost,
         ],
         chart=Lines(

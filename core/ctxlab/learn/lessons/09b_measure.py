@@ -64,12 +64,13 @@ LESSON = Lesson(
     "the agent acts as before, and an agent that lacks something goes back for it. To find out, run each "
     "task twice: once under the cap, and once without, as a control arm.",
     question="An agent looks through logs for warnings. Replay predicts {predicted} on the bill if each log "
-    "is capped. And when it is run?",
+    "is capped at 450 tokens. And when it is run?",
     guesses=("It is cheaper", "Ten tasks cannot tell", "It costs more"),
     controls=[Control("tasks", "Tasks run in both arms", TASKS, TASKS[-1])],
     takeaway="The agent reads again what was cut, in {extra} extra turns a task, and about {even} are enough "
     "to use up the saving. So keep a control arm, fix the number of tasks first, and see whether the "
     "interval leaves out zero: {verdict}.",
     play=play,
-    scripted="We scripted the agent and its bills, and the real runtime applied the cap. No model ran.",
+    scripted="We scripted the agent and its bills, and the real runtime applied the cap. No model ran. "
+    "`ctxlab run --demo` runs it under a policy of your own.",
 )

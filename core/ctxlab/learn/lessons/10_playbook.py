@@ -81,6 +81,7 @@ def play(replayer: Replayer, tasks: int) -> Scene:
         ],
         chart=Lines(kept, "Details that are still there word for word, by task"),
         link=Link(view="Transcript", turn=task.turn),
+        notes=["The link opens the turn of the coding sample that the last detail comes from."],
         exhibit=f"The rewrite: {' '.join(task.rewrite)}",
     )
 

@@ -47,7 +47,7 @@ def play(replayer: Replayer, last: str) -> Scene:
             "The main thread's fullest window, step by step",
         ),
         link=Link(run.policy),
-        warnings=run.warnings,
+        notes=run.warnings,
     )
 
 

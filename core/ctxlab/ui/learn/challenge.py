@@ -36,7 +36,8 @@ def show_challenge(shelf: Library) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         open_button(challenge.SAMPLE, Link(data or {"logged_edits": "keep"}, "Lost evidence"))
         st.button("Start again", on_click=_keep, args=({},))
-        st.popover("Hint").markdown(challenge.HINT)
+        for label, hint in challenge.HINTS.items():
+            st.popover(label).markdown(hint)
     with st.sidebar, st.container(gap="xsmall"):
         policy_editor(view, _attempt, _keep, trial)
 
@@ -63,9 +64,9 @@ def _score(trial: WhatIfTrial) -> None:
     )
     met = sum(goal.is_met for goal in goals)
     with st.container(border=True, key="takeaway"):
-        solved = ":green[**Solved.**] Every goal is met, with re-fetching in the cost."
-        st.markdown(
-            solved
-            if met == len(goals)
-            else f"{met} of {len(goals)} goals met. A summary counts as keeping nothing."
-        )
+        if met == len(goals):
+            st.markdown(":green[**Solved.**] Every goal is met, with re-fetching in the cost.")
+        else:
+            totals = trial.outcome.totals
+            doubt = " A summary counts as keeping nothing." * (totals.misses_at_best < totals.misses)
+            st.markdown(f"{met} of {len(goals)} goals met.{doubt}")

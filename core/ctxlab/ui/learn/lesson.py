@@ -85,7 +85,7 @@ def _answer(shelf: Library, lesson: Lesson, session: str, asked: Scene) -> None:
         source = (
             lesson.scripted or f"Simulated on {simulated}, assuming that the agent acts as it did in the log."
         )
-        st.caption(md(" ".join([source, *scene.warnings])))
+        st.caption(md(" ".join([source, *scene.notes])))
 
 
 def _verdict(lesson: Lesson, answer: int) -> None:
