@@ -42,4 +42,6 @@ else:
     show_tables(comparison, group)
     show_price_notes(note for session in grouping.sessions for note in session.price_notes)
     if shows_example(shelf):
+        st.markdown("To run the same tasks under a policy of your choice, without a key:")
+        st.code("ctxlab run --demo --set cap_tool_output.tokens=900", "bash")
         show_how_to_start("You can compare sessions of your own in the same way.")

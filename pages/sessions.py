@@ -25,6 +25,8 @@ with st.container(horizontal=True):
     search_box()
     offered = shelf.listed() if recall("samples", False) or not shelf.own else shelf.own
     sessions = matching(shelf, filter_menu(shelf, offered.values()))
+    if not shelf.own and st.button("Take the class", icon=":material/school:", help="Learn, on the samples"):
+        st.switch_page("pages/learn.py")
     prices_button({model for session in sessions for model in session.models or [""]})
 found = audited(shelf, sessions)
 with top:

@@ -6,7 +6,7 @@ from ctxlab.tune.search import search
 from ctxlab.ui.library import library
 from ctxlab.ui.text import headline
 from ctxlab.ui.tune.answer import sentence, show_answer
-from ctxlab.ui.tune.applying import show_adapter_lines, show_proxy_command
+from ctxlab.ui.tune.applying import show_ways_to_run
 from ctxlab.ui.tune.choices import choose
 from ctxlab.ui.tune.points import POINT, Point, show_open_point
 from ctxlab.ui.tune.sweeps import show_sweep
@@ -26,8 +26,7 @@ with st.container():
 
 if result:
     show_answer(choices, result, is_complete)
-    show_proxy_command(result)
-    show_adapter_lines(result)
+    show_ways_to_run(result, is_scripted=not choices.shelf.own)
     recommended = result.recommended if is_complete else None
     views(
         {

@@ -14,7 +14,7 @@ from ctxlab.ui.text import headline, quoted
 from ctxlab.ui.timeline import Panel, show_timeline
 from ctxlab.ui.trace import show_trace
 from ctxlab.ui.what_if.answer import show_answer
-from ctxlab.ui.what_if.applying import show_proxy_command
+from ctxlab.ui.what_if.applying import show_ways_to_run
 from ctxlab.ui.what_if.cost import show_cost
 from ctxlab.ui.what_if.cuts import show_cuts
 from ctxlab.ui.what_if.editor import policy_editor
@@ -59,7 +59,7 @@ else:
             "Cost": partial(show_cost, trial),
             "Pinned": partial(show_pins, trial, data),
             "Policy file": partial(show_policy_file, trial.policy),
-            "Run it": partial(show_proxy_command, trial),
+            "Run it": partial(show_ways_to_run, trial),
         },
         "what-if-view",
     )

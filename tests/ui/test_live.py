@@ -177,7 +177,7 @@ def test_a_look_at_a_preset_does_not_lose_the_users_own_policy():
     app = live()
     before = app.subheader[0].value
     assert checked(named(app.selectbox, "Policy").select("as-logged").run()).subheader[0].value != before
-    assert checked(named(app.selectbox, "Policy").select("Your own").run()).subheader[0].value == before
+    assert checked(named(app.selectbox, "Policy").select("Custom").run()).subheader[0].value == before
 
 
 def test_a_base_url_gets_messages_even_for_an_openai_model():

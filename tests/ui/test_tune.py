@@ -48,7 +48,8 @@ def test_a_first_visit_tunes_the_samples_and_keeps_them_out_of_the_database(data
     app = tuned()
     assert "scripted samples" in words(app) and "repositories held out" in words(app)
     assert parse_policy(app.code[0].value.encode()).strategies()
-    assert app.code[1].value.startswith("ctxlab run --") and "Through the proxy it is" in words(app)
+    assert app.code[1].value.startswith("ctxlab run --demo --")
+    assert app.code[-1].value.endswith("-- YOUR_AGENT") and "Through the proxy it is" in words(app)
     assert 'middleware=[PolicyMiddleware("policy.toml")]' in app.code[2].value
     with Store(database).database.reading() as connection:
         assert connection.execute("SELECT count(*) FROM tuning_scores").fetchall() == [(0,)]
@@ -73,6 +74,7 @@ def test_the_library_gets_a_held_out_answer_and_the_unpriced_are_named(own):
 
 def test_the_target_decides_the_export(own):
     app = tuned(sessions="s1", misses="0.2", target="anthropic", view="Frontier")
+    assert "These figures cover 1 of 6 sessions" in words(app) and app.metric[2].label == "Worst of 1 session"
     assert json.loads(app.code[0].value)["context_management"]["edits"]
     assert not any("prune" in it.lower() for it in app.dataframe[0].value["Policy"])
 

@@ -4,7 +4,10 @@ import pytest
 
 from ctxlab.assembler.policy import STRATEGIES, Policy
 from ctxlab.assembler.policy_files import load_policy, policy_data, presets, validated
+from ctxlab.importer import import_logs
+from ctxlab.store import Store
 from ctxlab.ui.what_if.trial import turns_to_keep
+from tests.browser.logs import write_log
 from tests.ui.app import checked, run, words
 
 
@@ -155,3 +158,17 @@ def test_lost_evidence_tells_name_only_misses_and_edited_lines_apart():
 @pytest.mark.parametrize(("growth", "expected"), [(500, {}), (5_000, {"keep_recent": 3})])
 def test_the_first_compaction_keeps_no_more_turns_than_leave_room(growth, expected):
     assert turns_to_keep([10_000 + growth * turn for turn in range(20)], 40_000) == expected
+
+
+def test_run_it_says_when_the_proxy_would_do_nothing_and_names_the_agents_setting(tmp_path, monkeypatch):
+    monkeypatch.setenv("CTXLAB_DB", str(tmp_path / "db"))
+    import_logs(Store(tmp_path / "db"), [write_log(tmp_path / "log.jsonl", 4)])
+    said = words(what_if({"compaction": {"threshold": 10_000}}, "tidy-parser", view="Run it"))
+    assert "applies none of the policy's rules" in said and "CLAUDE_CODE_AUTO_COMPACT_WINDOW" in said
+    assert "PolicyMiddleware" not in said and "--demo" not in said
+
+
+def test_run_it_offers_the_demo_and_the_adapters_for_a_sample():
+    said = words(what_if({"cap_tool_output": {"tokens": 900}}, "sample-triage", view="Run it"))
+    assert "ctxlab run --demo --set cap_tool_output.tokens=900" in said and "PolicyMiddleware" in said
+    assert "applies none" not in said

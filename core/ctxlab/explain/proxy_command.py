@@ -25,6 +25,11 @@ def run_command(policy: Policy, agent: str) -> str:
     return shlex.join(["ctxlab", "run", *_policy_options(policy), "--", PROGRAMS.get(agent, ANY_PROGRAM)])
 
 
+def demo_command(policy: Policy) -> str:
+    """Returns the line that runs the policy in the scripted agent."""
+    return shlex.join(["ctxlab", "run", "--demo", *(_policy_options(policy) or ["--policy", AS_LOGGED])])
+
+
 def proxy_notes(policy: Policy, agent: str) -> list[str]:
     """Lists how the command differs from the policy, and what else to know before running it."""
     applied, left_out = proxy_policy(policy)

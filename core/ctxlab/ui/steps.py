@@ -2,11 +2,12 @@
 
 import streamlit as st
 
+from ctxlab.ui.links import follow
 from ctxlab.ui.selection import selection
 
 STEPS = {
-    "Inspect": ("What filled the window, and what went wrong?", ["Sessions", "Replay"]),
-    "Predict": ("What would a policy save, and lose?", ["What-if", "Tune", "Live"]),
+    "Inspect": ("What filled the window?", ["Sessions", "Replay"]),
+    "Predict": ("What would a policy change?", ["What-if", "Tune", "Live"]),
     "Apply": ("How do I run it in my agent?", ["Run it"]),
     "Measure": ("Did it work?", ["Compare"]),
 }
@@ -21,8 +22,10 @@ def show_steps(pages: dict[str, st.Page]) -> None:
         return
 
     def go(place: str) -> None:
-        if place in PAGE_OF_TAB or chosen.view in PAGE_OF_TAB:
-            chosen.show_view(place if place in PAGE_OF_TAB else "")
+        if place in PAGE_OF_TAB:
+            follow(chosen.location, place)
+        elif chosen.view in PAGE_OF_TAB:
+            chosen.show_view("")
         st.switch_page(pages[PAGE_OF_TAB.get(place, place)])
 
     columns = st.container(key="steps").columns(len(STEPS))

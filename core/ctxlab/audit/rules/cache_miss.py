@@ -35,7 +35,7 @@ def find(context: AuditContext) -> DraftFinding | None:
         "what they cost less what a read would have. A cause is the provider's stated reason, or is inferred "
         "from the log's times, edits and events.",
         advice=totals[0].advice,
-        stake="more than reading them from the cache",
+        stake="more than cache reads would cost",
         occurrences=found,
         lead=lead,
         candidates=_candidates(context, found),

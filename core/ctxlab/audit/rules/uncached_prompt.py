@@ -36,7 +36,7 @@ def find(context: AuditContext) -> DraftFinding | None:
         evidence="From the logged usage, so a log that omits its cache counts looks the same. The figure "
         "leaves out the price of writing the cache; a simulated fix includes it.",
         advice="Switch on prompt caching, with a breakpoint on the last block.",
-        stake="more than reading them from a cache",
+        stake="more than cache reads would cost",
         occurrences=found,
         candidates=[Candidate("Cache the prompt", {"cache": {"breakpoints": ["system", "last"]}})],
     )

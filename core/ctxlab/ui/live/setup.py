@@ -31,12 +31,12 @@ from ctxlab.ui.options import keep, recall
 from ctxlab.ui.prices import show_price_notes
 from ctxlab.ui.selection import preset_data, preset_of, selection
 from ctxlab.ui.text import md, quoted
+from ctxlab.ui.what_if.editor import CUSTOM
 from ctxlab.ui.what_if.trial import summary_store
 from ctxlab.ui.widgets import controlled
 from ctxlab.wire.protocols import APIS
 from ctxlab.wire.types import Api
 
-OWN_POLICY = "Your own"
 AUTOMATIC = "Automatic"
 
 
@@ -109,13 +109,13 @@ def setup_form(view: SessionView, data: Data) -> Setup:
 
 def _policy_box(data: Data) -> None:
     if not (name := preset_of(data)):
-        tab_memory()[OWN_POLICY] = data  # so that a look at a preset does not lose it
-    options = preset_data() | ({OWN_POLICY: own} if (own := tab_memory().get(OWN_POLICY)) else {})
+        tab_memory()[CUSTOM] = data  # so that a look at a preset does not lose it
+    options = preset_data() | ({CUSTOM: own} if (own := tab_memory().get(CUSTOM)) else {})
 
     def choose(name: str) -> None:
         selection().policy = options[name]
 
-    st.selectbox("Policy", list(options), **controlled("live-policy", name or OWN_POLICY, choose))
+    st.selectbox("Policy", list(options), **controlled("live-policy", name or CUSTOM, choose))
     if name:
         st.caption(md(presets()[name]))
     else:

@@ -9,10 +9,9 @@ import streamlit as st
 from ctxlab.audit.bills import has_assumed_price
 from ctxlab.palette import COLOURS
 from ctxlab.store.queries import Summary
+from ctxlab.ui.library import library
 from ctxlab.ui.options import keep, recall
 from ctxlab.ui.widgets import dollars_column, tokens_column
-
-NEWEST_FIRST = "-Started"
 
 
 class Column(NamedTuple):
@@ -59,9 +58,14 @@ COLUMNS = {
 LARGEST_FIRST = ("Window", "Turns", "Peak", "Cost", "Started")
 
 
+def _default_order() -> str:
+    """The user's newest session comes first. So does the oldest sample, which is the one to start with."""
+    return "-Started" if library().own else "Started"
+
+
 def sort_order() -> tuple[str, bool]:
     """The column to sort by, and whether it descends. The URL has "-Cost" for a descending cost."""
-    order = recall("sort", NEWEST_FIRST, [sign + name for name in COLUMNS for sign in ("", "-")])
+    order = recall("sort", _default_order(), [sign + name for name in COLUMNS for sign in ("", "-")])
     return order.lstrip("-"), order.startswith("-")
 
 
@@ -69,14 +73,12 @@ def sort_by(heading: str) -> None:
     """Sorts by a clicked heading. A second click reverses the order."""
     current, descends = sort_order()
     descends = not descends if heading == current else heading in LARGEST_FIRST
-    keep("sort", "-" * descends + heading, NEWEST_FIRST)
+    keep("sort", "-" * descends + heading, _default_order())
 
 
 def in_order(sessions: Sequence[Summary]) -> list[Summary]:
     """Sorts the sessions. Those without a value come last, in either direction."""
     heading, descends = sort_order()
-    if (heading, descends) == ("Started", True):  # the library's own order, which leads with the first sample
-        return list(sessions)
     of = COLUMNS["Peak" if heading == "Window" else heading].of
     known = [session for session in sessions if of(session) not in (None, "")]
     known.sort(key=lambda session: _without_case(of(session)), reverse=descends)

@@ -55,7 +55,7 @@ def _show_card(finding: SharedFinding, sessions: Mapping[str, Summary]) -> None:
 
 
 def _show_session(worst: WorstSession, session: Summary, key: str) -> None:
-    with st.container(horizontal=True, wrap=False, vertical_alignment="center"):
+    with st.container(horizontal=True, wrap=False, vertical_alignment="center", key=f"link-row-{key}"):
         amount = md(worth(worst.tokens, worst.cost_usd))
         if st.button(amount, key, type="tertiary", icon=":material/arrow_outward:"):
             selection().show(Location(session.id, turn=worst.turn), "Findings")

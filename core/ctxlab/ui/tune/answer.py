@@ -35,6 +35,12 @@ def show_answer(choices: Choices, result: SearchResult, is_complete: bool) -> No
     with st.container(gap="xsmall"):
         if not choices.shelf.own:
             quoted("These are the scripted samples. Import your own sessions to tune on them.")
+        if choices.left_out:
+            tuned = len(choices.sessions)
+            quoted(
+                f"These figures cover {tuned:,} of {tuned + choices.left_out:,} sessions, and the policy may "
+                "cost more on the others. The sidebar can include them."
+            )
         price_notes = result.cohort.price_notes
         for caution in wording.cautions(result) if is_complete else ():
             if all(caution != note.text for note in price_notes):
@@ -72,7 +78,7 @@ def _figures(result: SearchResult, is_complete: bool) -> None:
             "the only one" if without is None else f"total without the largest: {signed(without)}",
         ),
         (
-            "Worst session",
+            f"Worst of {counted(len(result.cohort.sessions), 'session')}",
             signed(shown.worst_cost_change),
             f"most missed: {percent(shown.worst_miss_rate)}",
         ),

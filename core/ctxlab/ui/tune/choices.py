@@ -35,6 +35,8 @@ class Choices:
     sessions: Mapping[str, Summary]
     """The costliest first."""
     plan: SearchPlan
+    left_out: int
+    """How many more sessions pass the filters."""
 
     @property
     def store(self) -> Store:
@@ -70,7 +72,8 @@ def choose(shelf: Library) -> Choices:
         trials = select("Policies to try", "trials", TRIALS, default.trials if shelf.own else SAMPLE_TRIALS)
         seed = select("Seed", "seed", range(10), default.seed)
     prices_button(model for session in sessions.values() for model in session.models)
-    return Choices(shelf, sessions, SearchPlan(TARGETS[name], Limits(rate, peak or None), trials, seed))
+    plan = SearchPlan(TARGETS[name], Limits(rate, peak or None), trials, seed)
+    return Choices(shelf, sessions, plan, len(offered) - len(sessions))
 
 
 def _sessions(offered: Mapping[str, Summary], noun: str) -> dict[str, Summary]:

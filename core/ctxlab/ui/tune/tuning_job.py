@@ -69,7 +69,9 @@ def job_for(kind: str, choices: Choices, about: object, work: Callable[[Scorer],
     def start() -> None:
         with suppress(AlreadyRunningError):
             asked = {session_id: asked_models(session_id) for session_id in choices.sessions}
-            job = Job(store, JobRecord(job_id, "tune", settings=kind), partial(_run, choices, asked, work))
+            so_far = jobs[job_id].preview if job_id in jobs else None
+            run = partial(_run, choices, asked, work, so_far)
+            job = Job(store, JobRecord(job_id, "tune", settings=kind), run)
             jobs[job_id] = job
             for oldest in list(jobs)[:-MAX_RESULTS]:
                 jobs.pop(oldest, None)
@@ -131,8 +133,13 @@ def _recent_jobs() -> dict[str, Job]:
 
 
 def _run(
-    choices: Choices, asked: Mapping[str, set[Model]], work: Callable[[Scorer], Iterable[T]], job: Job
+    choices: Choices,
+    asked: Mapping[str, set[Model]],
+    work: Callable[[Scorer], Iterable[T]],
+    so_far: T | None,
+    job: Job,
 ) -> None:
+    job.preview = so_far  # what a stopped search had found stays on the page
     cohort = Cohort.of(map(job.store.load, choices.sessions), choices.shelf.prices)
     try:
         with (

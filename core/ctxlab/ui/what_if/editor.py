@@ -10,7 +10,9 @@ from ctxlab.assembler.policy_files import Data, presets
 from ctxlab.assembler.ranking_models import Embedder, Reranker
 from ctxlab.assembler.strategies.budget import CAPPED
 from ctxlab.assembler.strategy import Move, PolicyTable
+from ctxlab.explain.policy_warnings import RANKING_RULES
 from ctxlab.text import size
+from ctxlab.ui.block_names import RULES
 from ctxlab.ui.library import SessionView
 from ctxlab.ui.selection import preset_data, preset_of
 from ctxlab.ui.text import md
@@ -18,7 +20,7 @@ from ctxlab.ui.what_if.fields import Form
 from ctxlab.ui.what_if.trial import WhatIfTrial, starting_settings
 from ctxlab.ui.widgets import controlled, section
 
-CUSTOM = "Your own"
+CUSTOM = "Custom"
 CAPS = ("system", "tools", "memory", "retrieved", "history", "tool_output")
 # The settings shown at once. Any other technique shows its first two.
 MAIN_SETTINGS = {
@@ -104,7 +106,7 @@ def _technique(
     rest = [name for name in dict.fromkeys(names.values()) if name not in main]
     with st.container(border=True, gap="xsmall"):
         if rule in idle:
-            st.caption(f":orange[:material/info:] {md(idle[rule])}")
+            st.caption(f":orange[:material/info:] {md(_why_idle(rule, idle[rule]))}")
         form.fields(rule, table, main)
         if rest:
             changed = sum(form.value(f"{rule}.{name}") is not None for name in rest)
@@ -113,6 +115,12 @@ def _technique(
             if more.open:
                 with more:
                     form.fields(rule, table, rest)
+
+
+def _why_idle(rule: str, reason: str) -> str:
+    """Names the rules that would use an embedder or a reranker as the form's switches do."""
+    users = RANKING_RULES.get(rule, ())
+    return reason.replace(", ".join(users), ", ".join(f"“{RULES[user]}”" for user in users))
 
 
 def _in_force(form: Form, rule: str, name: str) -> str:
