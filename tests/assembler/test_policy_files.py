@@ -109,6 +109,21 @@ def test_over_allocation_is_refused_with_its_numbers():
     )
 
 
+def test_a_missing_file_is_looked_for_in_its_folder_and_not_among_the_presets(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "policy.toml").touch()
+    for name, message in {
+        "polcy.toml": f"There is no policy file polcy.toml in {tmp_path}. Did you mean policy.toml?",
+        "gone/policy.toml": f"There is no policy file policy.toml in {tmp_path / 'gone'}.",
+    }.items():
+        with pytest.raises(PolicyError) as raised:
+            load_policy(name)
+        assert str(raised.value) == message
+    for impossible in ("a\0b/policy.toml", "~no-such-user/policy.toml", "~a\0b/policy.toml"):
+        with pytest.raises(PolicyError, match="nor a possible path"):
+            load_policy(impossible)
+
+
 def test_a_missing_preset_or_file_is_named(tmp_path):
     with pytest.raises(PolicyError, match=r"neither a preset nor a file\. Did you mean fixed-32k"):
         load_policy("fixed32k")

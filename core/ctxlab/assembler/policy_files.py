@@ -52,8 +52,10 @@ def load_policy(preset_or_file: str | Path = AS_LOGGED, settings: Iterable[str] 
     try:
         with Path(name).expanduser().open("rb") as file:
             content = file.read(MAX_POLICY_BYTES + 1)
-    except (FileNotFoundError, ValueError, RuntimeError) as error:  # the last two: not a possible path
-        raise PolicyError(f"{name} is neither a preset nor a file. {_suggestion(name, presets())}") from error
+    except FileNotFoundError as error:
+        raise PolicyError(_not_found(name)) from error
+    except (ValueError, RuntimeError) as error:
+        raise PolicyError(f"{name} is neither a preset nor a possible path.") from error
     except OSError as error:
         raise PolicyError(f"Cannot read {name}: {error.strerror}.") from error
     return parse_policy(content, settings)
@@ -141,6 +143,17 @@ def respelled(toml: str) -> str:
         return policy_toml(parse_policy(toml.encode(errors="surrogatepass")))
     except PolicyError:
         return toml
+
+
+def _not_found(name: str) -> str:
+    """Says that there is no such policy, and suggests a preset or, for a path, a file in its folder."""
+    path = Path(name).expanduser()
+    if path.name == name and path.suffix != ".toml":
+        return f"{name} is neither a preset nor a file. {_suggestion(name, presets())}"
+    folder = path.parent.absolute()
+    similar = difflib.get_close_matches(path.name, [file.name for file in folder.glob("*.toml")], 1)
+    advice = f" Did you mean {similar[0]}?" if similar else ""
+    return f"There is no policy file {path.name} in {folder}.{advice}"
 
 
 def _explained(error: ErrorDetails) -> str:
