@@ -3,13 +3,16 @@ import shlex
 import signal
 
 import pytest
+from msgspec.structs import replace
 
 from ctxlab.assembler.policy_files import load_policy
+from ctxlab.cli.tune_output import print_search
 from ctxlab.formats.native import write_native
 from ctxlab.store import Store
+from ctxlab.tune.figures import Limits
 from ctxlab.tune.scorer import Scorer
 from tests.browser.logs import write_log
-from tests.tune.libraries import coding, library
+from tests.tune.libraries import coding, library, tuned
 
 QUICK = ("--trials", 6, "--workers", 1)
 
@@ -38,8 +41,10 @@ def test_the_library_is_tuned_and_the_written_policy_replays_to_the_same_cost(ru
     _, _, *options, _, _ = shlex.split(found["proxy"]["command"])
     offered = json.loads(run("replay", "s0", *options, "--json")[1])
     assert offered["result"] == results[0]
-    assert "recall" in found["proxy"]["policy"] and found["proxy"]["cost_change"] <= 0
-    assert f'PolicyCapability("{tmp_path / "best.toml"}")' in found["adapters"]["pydantic-ai"]
+    assert options == ["--policy", str(tmp_path / "best.toml")]
+    # The export only compacts, which the proxy leaves to the client.
+    assert (found["proxy"]["policy"], found["proxy"]["cost_change"]) == ({"logged_edits": "keep"}, 0)
+    assert f'PolicyCapability("{tmp_path / "best.toml"}", record=' in found["adapters"]["pydantic-ai"]
 
 
 def test_a_folder_is_tuned_for_a_target_and_shown_as_a_table(run, logs, tmp_path):
@@ -47,10 +52,31 @@ def test_a_folder_is_tuned_for_a_target_and_shown_as_a_table(run, logs, tmp_path
         "tune", logs, "--target", "anthropic", "--max-miss-rate", "50%", "--out", tmp_path / "a", *QUICK
     )
     assert code == 0 and json.loads((tmp_path / "a").read_text())["context_management"]["edits"]
-    for words in ("95% intervals", "check on held-out sessions", "hindsight, at its budget", "preset codex"):
+    for words in (
+        "95% intervals",
+        "check on held-out sessions",
+        "hindsight, at its budget",
+        "preset langchain",
+    ):
         assert words in output
     assert "ctxlab run" not in output  # the target's own settings do the work
     assert json.loads(run("sessions", "--json")[1]) == []
+
+
+def test_a_frameworks_sessions_get_the_answer_first_and_only_their_own_line(capsys):
+    sessions = [replace(session, format="langgraph") for session in library(1)]
+    print_search(tuned(sessions, trials=1, limits=Limits(1)), "policy.toml", as_json=False)
+    output = capsys.readouterr().out
+    assert output.startswith("The exported policy is")
+    assert 'PolicyMiddleware("policy.toml", record="recordings", control=0.5)' in output
+    assert output.index("ctxlab compare --by arm") < output.index("Without largest")
+    assert not any(other in output for other in ("ctxlab run", "PolicyCapability", "preset unmanaged"))
+
+
+def test_a_long_search_says_first_how_long_it_takes(run, logs, monkeypatch):
+    monkeypatch.setattr(Scorer, "scores", lambda *_: signal.raise_signal(signal.SIGINT))
+    errors = run("tune", logs / "s0.jsonl", "--trials", 60_000, "--workers", 1)[2]
+    assert "60,000 policies on 31 turns: about 3 minutes" in errors
 
 
 def test_when_nothing_beats_the_log_the_file_changes_nothing(run, tmp_path):

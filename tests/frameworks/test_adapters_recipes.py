@@ -60,7 +60,9 @@ def test_the_docs_recipe(adapter, model):
 
 @pytest.mark.parametrize("line", adapter_lines("policy.toml"), ids=lambda line: line.extra)
 def test_tunes_line(line, model):
-    exec(line.code, names := names_for(re.search(r"(Policy\w+)\(", line.code)[1], model.url))
+    assert "control=0.5" in line.code
+    code = line.code.replace("control=0.5", "control=0")  # so that this conversation gets the policy
+    exec(code, names := names_for(re.search(r"(Policy\w+)\(", line.code)[1], model.url))
     if line.extra == "langchain":
         names["agent"].invoke({"messages": [MESSAGE]})
     elif line.extra == "pydantic-ai":
@@ -68,7 +70,7 @@ def test_tunes_line(line, model):
     else:
         agent = agents.Agent("disputes", model=OPENAI_MODEL, tools=names["tools"])
         agents.Runner.run_sync(agent, MESSAGE, run_config=names["config"])
-    assert is_edited(model)
+    assert is_edited(model) and list(Path("recordings").glob("*.jsonl"))
 
 
 def test_the_provider_keeps_the_sdks_defaults_and_its_session_whole(model):

@@ -61,7 +61,7 @@ def test_an_agents_default_threshold_is_described_by_the_window(target, default,
     "setting, line",
     [
         ("prune.keep_recent=4", "Prune (turns kept: results 4) with 10% pointers, patience 12"),
-        ("clear_tool_results.keep=10", "Clear all but 10 results"),
+        ("clear_tool_results.keep=10", "Clear all but the last 10 results"),
         ("compaction.keep_recent=3", "Never compact"),
         ("cap_tool_output.keep=tail", "Cap results at 4k"),
         ("scratch.over=1k", "Scratch store"),

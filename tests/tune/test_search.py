@@ -20,7 +20,7 @@ from ctxlab.tune.samplers import Sampler
 from ctxlab.tune.scorer import Scorer
 from ctxlab.tune.search import variants
 from ctxlab.tune.spaces import Family
-from ctxlab.tune.targets import ANTHROPIC, CLAUDE_CODE, CODEX, LANGCHAIN
+from ctxlab.tune.targets import ANTHROPIC, CLAUDE_CODE, CODEX, CTXLAB, LANGCHAIN
 from tests.replay.scripts import SONNET, Script
 from tests.tune.libraries import coding, library, tuned
 
@@ -149,6 +149,15 @@ def test_a_setting_that_changes_nothing_is_exported_at_the_clients_default():
     assert settings["env"]["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] == "1000000"
 
 
+def test_a_rule_that_changes_no_score_is_left_out_of_the_export(monkeypatch):
+    data = {"clear_tool_results": {"trigger": 900_000}, "prune": {}, "compaction": {"threshold": "90%"}}
+    target = replace(CTXLAB, space=lambda scale: [Family("idle clearing", data, {})])
+    monkeypatch.setattr("ctxlab.tune.search.CTXLAB", target)
+    found = tuned(library(1), target=target, tries_recommended=False, limits=Limits(1))
+    assert found.recommended.data == {"prune": {}, "compaction": {"threshold": "90%"}}
+    assert found.scores[found.recommended] == found.scores[Trial.of(data)]
+
+
 def test_nothing_beats_a_log_that_needs_all_it_has_and_a_chat_gives_no_evidence():
     needy = tuned(library(2, turns=20, reach=12), target=CODEX, trials=60, limits=Limits(0))
     assert wording.verdict(needy).startswith("Nothing beats Codex's defaults")
@@ -242,6 +251,9 @@ def test_a_target_that_can_do_nothing_points_to_a_policy_that_can():
     assert not found.recommended and found.against_log(found.own_alternative).cost_change < -0.05
     assert any("--target ctxlab" in caution for caution in wording.cautions(found))
     offer = wording.proxy_offer(found)
+    assert "recall" in offer.policy and found.against_log(found.through_proxy).cost_change <= 0
+    idle = replace(found, scores=found.scores | {found.through_proxy: found.scores[AS_LOGGED]})
+    assert wording.proxy_offer(idle).verdict == "Through the proxy it would change nothing."
     assert offer.command == run_command(validated(found.own_alternative.data), "Claude Code")
     assert (
         "recall" in offer.policy
@@ -271,7 +283,10 @@ def test_the_limit_holds_for_edited_lines_on_their_own():
         return Figures.of([score(8, 1)._replace(**lines)] * 2, [score(10)] * 2)
 
     assert Limits().admit(figures(0)) and not Limits().admit(figures(1))
-    assert wording.outcome(figures(1)) == "20% cheaper, with 1.0% of needs and 10% of edited lines missed"
+    assert (
+        wording.outcome(figures(1))
+        == "20% cheaper, with 1.0% of later-used values and 10% of edited lines missed"
+    )
     assert (figures(1).name_only, figures(1).break_even_turns) == (2, 25)
 
 

@@ -50,7 +50,7 @@ def test_a_first_visit_tunes_the_samples_and_keeps_them_out_of_the_database(data
     assert parse_policy(app.code[0].value.encode()).strategies()
     assert app.code[1].value.startswith("ctxlab run --demo --")
     assert app.code[-1].value.endswith("-- YOUR_AGENT") and "Through the proxy it is" in words(app)
-    assert 'middleware=[PolicyMiddleware("policy.toml")]' in app.code[2].value
+    assert 'middleware=[PolicyMiddleware("policy.toml", record=' in app.code[2].value
     with Store(database).database.reading() as connection:
         assert connection.execute("SELECT count(*) FROM tuning_scores").fetchall() == [(0,)]
 

@@ -1,12 +1,9 @@
 """Finds the policy to ship, or sweeps one or two settings."""
 
-import math
 import re
-import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -22,35 +19,22 @@ from ctxlab.cli.options import (
     run_import,
     store_for,
 )
-from ctxlab.cli.terminal import print_json, print_table, progress_bar, say, tell
+from ctxlab.cli.terminal import progress_bar, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
 from ctxlab.paths import sample_logs
-from ctxlab.text import money, parse_share, percent, signed, size
+from ctxlab.text import counted, parse_share
 
 if TYPE_CHECKING:
     from ctxlab.model import Session
     from ctxlab.store import Store
     from ctxlab.tune.cohort import Cohort
-    from ctxlab.tune.figures import Figures
-    from ctxlab.tune.replaying import Trial
     from ctxlab.tune.results import SearchResult
-    from ctxlab.tune.sweep import Sweep
 
 INTERRUPTED = 130
-FRONTIER_ROWS = 12
+TURNS_PER_SECOND = 10_000
+"""Roughly how many turns one core replays in a search."""
 WORD = re.compile(rb'[^\d\s{}:,"=]+')
-COLUMNS = [
-    "Cost",
-    "Change",
-    "Median",
-    "Worst",
-    "Without largest",
-    "Missed",
-    "Edited lines",
-    "Peak",
-    "Infeasible",
-]
 
 
 @with_filters
@@ -104,6 +88,7 @@ def tune(
 ) -> None:
     """Search for the cheapest policy within your limits, and export it."""
     from ctxlab.assembler.policy_files import AS_LOGGED, load_policy, policy_data
+    from ctxlab.cli.tune_output import print_search, print_sweep
     from ctxlab.tune.axes import Axis
     from ctxlab.tune.cohort import Cohort
     from ctxlab.tune.figures import Limits
@@ -129,6 +114,8 @@ def tune(
         raise CtxlabError("--demo tunes on all the samples. Leave out either it or the logs.")
     store = demo_store(sample_logs()) if demo else store_for(db, *(logs or ()), saves=True)
     cohort = Cohort.of(_sessions(store, logs or [], filters), store.prices())
+    if not axes:
+        _tell_duration(trials, cohort)
     try:
         with (
             workers(worker_count, scheduler) as executor,
@@ -145,11 +132,21 @@ def tune(
     if axes:
         for note in (*cohort.notes, *swept_grid.notes):
             tell(note)
-        _report_sweep(swept_grid, cohort, as_json)
+        print_sweep(swept_grid, cohort, as_json)
         return
-    _report(result, str(out or plan.target.file_name), as_json)
+    print_search(result, str(out.expanduser()) if out else "", as_json)
     if out:
         _write(result, out.expanduser())
+
+
+def _tell_duration(trials: int, cohort: "Cohort") -> None:
+    turns = sum(session.turns for session in cohort.sessions)
+    if minutes := round(trials * turns / TURNS_PER_SECOND / 60):
+        tell(
+            f"Trying up to {trials:,} policies on {turns:,} turns: about {counted(minutes, 'minute')} of "
+            "work for one idle core. --trials and --sample shorten it, and the `recommended` preset needs "
+            "no tuning."
+        )
 
 
 def _share(text: str) -> float:
@@ -191,124 +188,6 @@ def _sessions(store: "Store", logs: Sequence[str], filters: Filters) -> Iterator
         yield from (store.load(session.id) for session in chosen)
 
 
-def _report(result: "SearchResult", policy_file: str, as_json: bool) -> None:
-    from ctxlab.explain.verdicts import ASSUMPTION
-    from ctxlab.tune import wording
-    from ctxlab.tune.describing import described
-    from ctxlab.tune.search import is_near_limit
-
-    for caution in wording.cautions(result):
-        tell(caution)
-    if as_json:
-        print_json(_json(result, policy_file))
-        return
-    for sentence in (wording.verdict(result), wording.break_even(result), wording.check(result)):
-        if sentence:
-            say(sentence)
-    chosen, unseen, cohort, rows = result.recommended, result.held_out, result.cohort, []
-    if chosen:
-        say(f"Recommended: {described(chosen.data)}.")
-        rows.append(("the export", *_cells(result.figures(chosen), cohort)))
-        beside = (ref for ref in result.references if ref.policy == chosen.policy)
-        rows += [
-            (f"  {ref.reference}, at its budget", *_cells(result.figures(ref), cohort)) for ref in beside
-        ]
-    if unseen:
-        rows.append((f"check on held-out {wording.held_out_unit(result)}", *_cells(unseen.figures, cohort)))
-    rows += [
-        (f"preset {name}", *_cells(result.figures(trial), cohort)) for name, trial in result.presets.items()
-    ]
-    say()
-    print_table(["", *COLUMNS], rows, words=[""])
-    frontier = [trial for trial in result.frontier if is_near_limit(result, trial)]
-    shown = frontier[:: math.ceil(len(frontier) / FRONTIER_ROWS) or 1]
-    points = [(result.figures(trial), described(trial.data)) for trial in shown]
-    say()
-    print_table(
-        ["Change", "Missed", "Edited lines", "Along the frontier"],
-        [(signed(figures.cost_change), *_miss_cells(figures), line) for figures, line in points],
-        words=["Along the frontier"],
-    )
-    if offer := wording.proxy_offer(result):
-        say(f"\nRun it in your agent:\n  {offer.command}")
-        say(" ".join([offer.verdict, *offer.notes]))
-    if adapters := wording.adapter_offer(result, policy_file):
-        say(" ".join(["\nOr add one line to your own agent.", wording.ADAPTERS, *adapters.notes]))
-        for line in adapters.lines:
-            say(f"{line.title}:\n{textwrap.indent(line.code, '  ')}")
-    say("\n" + " ".join([*wording.notes(result), wording.MEASURE, ASSUMPTION]))
-
-
-def _cells(figures: "Figures", cohort: "Cohort") -> list[str]:
-    changes = (figures.cost_change, figures.median_cost_change, figures.worst_cost_change)
-    return [
-        money(figures.cost_usd, cohort.cost_is_partial),
-        *map(signed, (*changes, figures.cost_change_without_largest)),
-        *_miss_cells(figures),
-        size(figures.peak_prompt_tokens),
-        f"{figures.infeasible_turns:,}"
-        if figures.infeasible_turns
-        else "cuts prompt or tool" * bool(figures.essential_losses),
-    ]
-
-
-def _miss_cells(figures: "Figures") -> list[str]:
-    return [
-        percent(figures.miss_rate) if figures.needs else "no evidence",
-        percent(figures.edited_line_miss_rate) if figures.edited_lines else "–",
-    ]
-
-
-def _json(result: "SearchResult", policy_file: str) -> dict[str, Any]:
-    from ctxlab.tune import wording
-
-    def point(trial: "Trial") -> dict[str, Any]:
-        return {"policy": trial.data, **asdict(result.figures(trial))}
-
-    unseen, own = result.held_out, result.own_alternative
-    offer, applied = wording.proxy_offer(result), result.through_proxy
-    adapters = wording.adapter_offer(result, policy_file)
-    return {
-        "status": result.status,
-        "verdict": wording.verdict(result),
-        "warnings": [*wording.cautions(result), *wording.notes(result)],
-        "target": result.plan.target.name,
-        "sessions": [session.id for session in result.cohort.sessions],
-        "left_out": result.cohort.left_out,
-        **_pricing(result.cohort),
-        "tried": len(result.candidates),
-        "recommended": None
-        if result.status == "limits unmet"
-        else point(result.recommended or result.baseline),
-        "baseline": point(result.baseline),
-        "own_policy": own and {"policy": own.data, **asdict(result.against_log(own))},
-        "held_out": unseen
-        and asdict(unseen.figures)
-        | {
-            "unit": wording.held_out_unit(result),
-            "cost_change_interval": unseen.cost_change_interval,
-            "miss_rate_interval": unseen.miss_rate_interval,
-        },
-        "export": result.export(),
-        "proxy": offer
-        and applied
-        and {"command": offer.command, "notes": offer.notes, "policy": offer.policy}
-        | asdict(result.against_log(applied)),
-        "adapters": adapters
-        and {line.extra: line.code for line in adapters.lines} | {"notes": adapters.notes},
-        "frontier": [point(trial) for trial in result.frontier],
-        "presets": {name: point(trial) for name, trial in result.presets.items()},
-        "references": [
-            {"reference": trial.reference, "budget_of": trial.data, **asdict(result.figures(trial))}
-            for trial in result.references
-        ],
-    }
-
-
-def _pricing(cohort: "Cohort") -> dict[str, Any]:
-    return {"cost_is_partial": cohort.cost_is_partial, "price_notes": list(map(asdict, cohort.price_notes))}
-
-
 def _write(result: "SearchResult", out: Path) -> None:
     from ctxlab.assembler.policy import Policy
     from ctxlab.tune.targets import CTXLAB
@@ -329,24 +208,3 @@ def _holds_more(file: Path, export: str) -> bool:
     """Whether the file has any word that the export lacks. An earlier export has none."""
     held = file.read_bytes() if file.is_file() else b""
     return not set(WORD.findall(held)) <= set(WORD.findall(export.encode()))
-
-
-def _report_sweep(result: "Sweep", cohort: "Cohort", as_json: bool) -> None:
-    keys = [axis.key for axis in result.axes]
-    if as_json:
-        cells = [
-            {
-                "settings": dict(zip(keys, cell.values, strict=True)),
-                "policy": cell.policy,
-                **asdict(cell.figures),
-            }
-            for cell in result.cells
-        ]
-        print_json({"logged": asdict(result.logged), "sweep": cells, **_pricing(cohort)})
-        return
-    logged = ("as logged", *[""] * (len(keys) - 1), *_cells(result.logged, cohort))
-    print_table(
-        [*keys, *COLUMNS],
-        [logged, *((*cell.values, *_cells(cell.figures, cohort)) for cell in result.cells)],
-        words=keys,
-    )

@@ -20,9 +20,13 @@ PROGRAMS = {
 ANY_PROGRAM = "YOUR_AGENT"
 
 
-def run_command(policy: Policy, agent: str) -> str:
-    """Returns a line for a POSIX shell. It needs no policy file. `agent` is as `agent_name` gives it."""
-    return shlex.join(["ctxlab", "run", *_policy_options(policy), "--", PROGRAMS.get(agent, ANY_PROGRAM)])
+def run_command(policy: Policy, agent: str, policy_file: str = "") -> str:
+    """Returns a line for a POSIX shell. `agent` is as `agent_name` gives it.
+
+    Without a `policy_file` that holds the policy, the options spell it out.
+    """
+    options = ["--policy", policy_file] if policy_file else _policy_options(policy)
+    return shlex.join(["ctxlab", "run", *options, "--", PROGRAMS.get(agent, ANY_PROGRAM)])
 
 
 def demo_command(policy: Policy) -> str:

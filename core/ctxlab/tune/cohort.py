@@ -44,6 +44,7 @@ class PackedSession:
     engine: str = field(compare=False)
     price_notes: tuple[PriceNote, ...] = field(compare=False)
     agent: str = field(compare=False)
+    format: str = field(compare=False)
     was_edited: bool = field(compare=False)
     """Whether a policy edited it while it was recorded."""
 
@@ -76,6 +77,7 @@ class PackedSession:
             engine=engine_version(),
             price_notes=tuple(price_notes(own, model_uses(session.threads))),
             agent=agent_name(session.agent, session.format),
+            format=session.format,
             was_edited=session.main.was_edited,
         )
 

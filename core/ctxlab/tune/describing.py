@@ -38,16 +38,15 @@ def _rule_described(rule: Strategy) -> str:
             )
         case Thin():
             return (
-                f"after {counted(rule.keep_recent, 'turn')} keep only lines whose expected uses per 1k "
-                f"tokens reach {rule.min_uses:g} (an edit counts {rule.edit_weight:g}), "
-                f"patience {rule.patience}"
+                f"after {counted(rule.keep_recent, 'turn')}, cut tool output to the lines likely to be used "
+                f"again (min_uses {rule.min_uses:g}, edit_weight {rule.edit_weight:g})"
             )
         case ClearToolResults():
-            trigger = f"above {size(rule.trigger)} " if rule.trigger else ""
-            batch = f" if {size(rule.at_least)} can go" if rule.at_least else ""
-            return f"{trigger}clear all but {rule.keep} results{batch}"
+            trigger = f"above {size(rule.trigger)}, " if rule.trigger else ""
+            batch = f" if that frees {size(rule.at_least)}" if rule.at_least else ""
+            return f"{trigger}clear all but the last {rule.keep} results{batch}"
         case ClearWhenCold():
-            return "clear when cold"
+            return "clear old results once the cache has expired"
         case Compaction():
             return _compaction_described(rule)
         case CapToolOutput():

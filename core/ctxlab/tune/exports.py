@@ -90,6 +90,16 @@ def middleware(model):
 """
 
 
+MEASURING = 'record="recordings", control=0.5'
+"""An adapter's options that record each conversation, and leave half of them untouched to compare with."""
+ADAPTER_OF_FORMAT = {
+    **dict.fromkeys(("langchain", "langgraph", "langsmith"), "langchain"),
+    "pydantic-ai": "pydantic-ai",
+    "openai-agents": "openai-agents",
+}
+"""For each log format that one framework alone writes, the `extra` of that framework's adapter."""
+
+
 class AdapterLine(NamedTuple):
     extra: str
     """The framework's name in pip's extras and in JSON."""
@@ -99,12 +109,12 @@ class AdapterLine(NamedTuple):
 
 def adapter_lines(policy_file: str) -> list[AdapterLine]:
     """For each framework, the import and the line that give its agent a policy file."""
-    policy = json.dumps(policy_file, ensure_ascii=False)
+    arguments = f"{json.dumps(policy_file, ensure_ascii=False)}, {MEASURING}"
     return [
         AdapterLine(
             extra,
             title,
-            f"# In your agent's environment: {install_command(extra)}\n{code.format(policy=policy)}",
+            f"# In your agent's environment: {install_command(extra)}\n{code.format(arguments=arguments)}",
         )
         for extra, title, code in ADAPTERS
     ]
@@ -115,20 +125,21 @@ ADAPTERS = (
         "langchain",
         "LangChain",
         "from ctxlab.integrations.langchain import PolicyMiddleware\n"
-        "agent = create_agent(model, tools, middleware=[PolicyMiddleware({policy})])",
+        "agent = create_agent(model, tools, middleware=[PolicyMiddleware({arguments})])",
     ),
     (
         "pydantic-ai",
         "pydantic-ai",
         "from ctxlab.integrations.pydantic_ai import PolicyCapability\n"
-        "agent = Agent(model, tools=tools, capabilities=[PolicyCapability({policy})])",
+        "agent = Agent(model, tools=tools, capabilities=[PolicyCapability({arguments})])",
     ),
     (
         "openai-agents",
         "OpenAI Agents SDK",
         "from ctxlab.integrations.openai_agents import PolicyModel, PolicyProvider\n"
-        "config = RunConfig(model_provider=PolicyProvider({policy}))  # for Runner.run\n"
-        "# Or, for a Model object in place of a name: Agent(..., model=PolicyModel(model, {policy}))",
+        "config = RunConfig(model_provider=PolicyProvider({arguments}))  # for Runner.run\n"
+        "# Or, for a Model object in place of a name:\n"
+        "# Agent(..., model=PolicyModel(model, {arguments}))",
     ),
 )
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from ctxlab.assembler.policy_files import load_policy, policy_data, presets, with_setting
+from ctxlab.assembler.policy_files import load_policy, policy_data, presets, validated, with_setting
 from ctxlab.tune.folds import MIN_SESSIONS, repository_of, split
 from ctxlab.tune.references import REFERENCES
 from ctxlab.tune.replaying import AS_LOGGED, Trial
@@ -33,6 +33,10 @@ def search(scorer: Scorer, plan: SearchPlan) -> Iterator[SearchResult]:
     state = _Search(scorer, plan)
     for result in state.rounds():
         yield result
+    if plan.target is CTXLAB and (chosen := result.recommended):
+        simplest = state.without_idle_rules(chosen)
+        others = (trial for trial in result.candidates if trial not in (chosen, simplest))
+        result = replace(result, scores=dict(state.scores), candidates=[simplest, *others])
     own_policies = state.own_policies() if plan.target is not CTXLAB and not result.recommended else []
     state.score([*_comparison_trials(result), *own_policies])
     result = replace(result, scores=dict(state.scores), own_policies=own_policies)
@@ -72,6 +76,18 @@ class _Search:
     def own_policies(self) -> list[Trial]:
         drawn = random_trials(CTXLAB.space(self.scale), OWN_POLICY_DRAWS, self.plan.seed)
         return [self.presets["recommended"], *drawn]
+
+    def without_idle_rules(self, trial: Trial) -> Trial:
+        """Removes each rule without which every session scores the same.
+
+        Compaction stays, since it is what keeps a longer session within the model's window.
+        """
+        for rule in (strategy.rule for strategy in validated(trial.data).strategies()):
+            if rule != "compaction":
+                self.score([simpler := Trial.of(with_setting(trial.data, rule, None))])
+                if self.scores[simpler] == self.scores[trial]:
+                    trial = simpler
+        return trial
 
     def rounds(self) -> Iterator[SearchResult]:
         plan = self.plan

@@ -10,7 +10,7 @@ from ctxlab.providers import traits
 from ctxlab.replay.savings import NOTICEABLE
 from ctxlab.text import counted, percent, signed, size
 from ctxlab.tune.describing import described
-from ctxlab.tune.exports import AdapterLine, adapter_lines
+from ctxlab.tune.exports import ADAPTER_OF_FORMAT, AdapterLine, adapter_lines
 from ctxlab.tune.figures import Figures
 from ctxlab.tune.folds import FOLDS, MIN_SESSIONS
 from ctxlab.tune.replaying import AS_LOGGED
@@ -21,10 +21,14 @@ from ctxlab.tune.targets import CTXLAB, LANGCHAIN
 
 WORTH_NAMING = 0.05
 MEASURE = (
-    "Costs include re-fetching. A need is a value that the agent used later. It is missed unless the window "
-    f"holds it with the text around it. Summaries ({size(SUMMARY_TOKENS)} tokens) are taken to keep nothing."
+    "Costs include re-fetching. A later-used value, or need, is a path, id or line that a tool call took "
+    "from the window. It is missed unless the window holds it with the text around it. Summaries "
+    f"({size(SUMMARY_TOKENS)} tokens) are taken to keep nothing."
 )
-ADAPTERS = 'It applies the exported policy. To measure what that saves, add record="FOLDER" and control=0.1.'
+ADAPTERS = (
+    "It applies the exported policy to half of the conversations, and records them all. To measure the "
+    "saving, run `ctxlab import recordings` and `ctxlab compare --by arm`. Then remove `control`."
+)
 PRUNING = (
     "Pruning replaces old tool results by pointers, which may spend that share of a result's size on listing "
     "its paths and names. The greater the patience, the longer it waits before it breaks the cache."
@@ -46,7 +50,7 @@ def cheaper(change: float) -> str:
 def outcome(figures: Figures, than: str = "") -> str:
     lines = f" and {percent(figures.edited_line_miss_rate)} of edited lines" * bool(figures.edited_lines)
     change = f"{cheaper(figures.cost_change)} than {than}" if than else cheaper(figures.cost_change)
-    return f"{change}, with {percent(figures.miss_rate)} of needs{lines} missed"
+    return f"{change}, with {percent(figures.miss_rate)} of later-used values{lines} missed"
 
 
 def baseline_name(result: SearchResult) -> str:
@@ -60,7 +64,7 @@ def held_out_unit(result: SearchResult) -> str:
 def verdict(result: SearchResult) -> str:
     """States what the export does on these sessions. `check` gives the held-out figures."""
     limits, best, baseline = result.plan.limits, result.best, baseline_name(result)
-    within = f"{100 * limits.miss_rate:g}% of needs and of edited lines missed"
+    within = f"{100 * limits.miss_rate:g}% of later-used values and of edited lines missed"
     within += f" and a peak of {size(limits.peak)}" if limits.peak else ""
     if best and result.has_nothing_to_tune:
         peak = size(result.figures(AS_LOGGED).peak_prompt_tokens)
@@ -99,7 +103,7 @@ def check(result: SearchResult) -> str:
     missed = " to ".join(map(percent, unseen.miss_rate_interval))
     return (
         f"As a check, the search was repeated with {held_out_unit(result)} held out. On those, its "
-        f"choices were {outcome(unseen.figures)} (95% intervals: cost {costs}, needs missed {missed})."
+        f"choices were {outcome(unseen.figures)} (95% intervals: cost {costs}, values missed {missed})."
     )
 
 
@@ -111,15 +115,21 @@ class ProxyOffer(NamedTuple):
     """What the proxy applies, which the verdict is about."""
 
 
-def proxy_offer(result: SearchResult) -> ProxyOffer | None:
-    """Gives the command that runs the policy that was found, and what the proxy would make of that policy."""
+def proxy_offer(result: SearchResult, policy_file: str = "") -> ProxyOffer | None:
+    """Gives the command that runs the policy that was found, and what the proxy would make of that policy.
+
+    The command names `policy_file` if the export is written there, and otherwise spells the policy out.
+    """
     chosen, applied = result.own_choice, result.through_proxy
     if not (result.is_final and chosen and applied):
         return None
     policy, target = validated(chosen.data), result.plan.target
     agent = target.title if target.title in PROGRAMS else result.cohort.agent
     found = f"Through the proxy it is {outcome(result.against_log(applied), 'the log')}, simulated."
-    return ProxyOffer(run_command(policy, agent), found, proxy_notes(policy, agent), applied.data)
+    if result.scores[applied] == result.scores[AS_LOGGED]:
+        found = "Through the proxy it would change nothing."
+    command = run_command(policy, agent, policy_file if target is CTXLAB else "")
+    return ProxyOffer(command, found, proxy_notes(policy, agent), applied.data)
 
 
 class AdapterOffer(NamedTuple):
@@ -128,14 +138,24 @@ class AdapterOffer(NamedTuple):
 
 
 def adapter_offer(result: SearchResult, policy_file: str) -> AdapterOffer | None:
-    """Gives each framework's line for the exported policy, unless the sessions are a coding agent's."""
+    """Gives the line that applies the exported policy in the sessions' frameworks, or else in each.
+
+    A coding agent's sessions get none.
+    """
     chosen = result.recommended
     if not (result.is_final and chosen and result.plan.target is CTXLAB) or result.cohort.agent in PROGRAMS:
         return None
     notes = []
     if lifetime := validated(chosen.data).cache.lifetime:
         notes.append(f"The figures assume a cache lifetime of {lifetime}. Set that in the framework.")
-    return AdapterOffer(adapter_lines(policy_file), notes)
+    lines, used = adapter_lines(policy_file), frameworks(result)
+    return AdapterOffer([line for line in lines if line.extra in used] or lines, notes)
+
+
+def frameworks(result: SearchResult) -> set[str]:
+    """Returns the adapters of the frameworks that ran the sessions. Empty unless every log shows its own."""
+    formats = {session.format for session in result.cohort.sessions}
+    return {ADAPTER_OF_FORMAT[name] for name in formats} if formats <= ADAPTER_OF_FORMAT.keys() else set()
 
 
 def cautions(result: SearchResult) -> list[str]:
@@ -197,7 +217,8 @@ def notes(result: SearchResult) -> list[str]:
         )
     if result.recommended and (figures := result.figures(result.recommended)).name_only:
         found.append(
-            f"For {figures.name_only:,} of its {figures.misses:,} misses, the window holds the name alone."
+            f"For {figures.name_only:,} of its {figures.misses:,} misses, the window still names the value, "
+            "without the text around it."
         )
     if result.recommended and "compaction" in result.recommended.data:
         found.append(hindsight.IN_GENERAL)
@@ -233,9 +254,9 @@ def _baseline_cautions(result: SearchResult) -> list[str]:
 def _nearest_saving(result: SearchResult) -> list[str]:
     for trial in result.frontier:
         if (figures := result.figures(trial)).cost_change <= -WORTH_NAMING:
-            return [
-                f"The nearest real saving on these sessions is {outcome(figures)}: {described(trial.data)}."
-            ]
+            found = f"The nearest real saving on these sessions is {outcome(figures)}"
+            advice = "" if result.plan.limits.admit(figures) else " It takes a higher limit on misses."
+            return [f"{found}: {described(trial.data)}.{advice}"]
     return []
 
 
@@ -243,8 +264,8 @@ def _held_out_cautions(result: SearchResult) -> list[str]:
     assert result.held_out
     unseen, limits, found = result.held_out.figures, result.plan.limits, []
     if unseen.cost_change < 0 <= result.held_out.cost_change_interval[1]:
-        found.append("The saving is not certain: its interval includes no saving at all.")
-    rates = {"needs": unseen.miss_rate, "edited lines": unseen.edited_line_miss_rate}
+        found.append("The saving is not certain: the check's interval includes no saving at all.")
+    rates = {"later-used values": unseen.miss_rate, "edited lines": unseen.edited_line_miss_rate}
     if over := [f"{rate:.2%} of {name}" for name, rate in rates.items() if rate > limits.miss_rate]:
         found.append(
             f"In the check, held-out {held_out_unit(result)} miss {' and '.join(over)}, which is over your "

@@ -23,7 +23,6 @@ from ctxlab.ui.widgets import controlled, select
 MISS_RATES = [0, 0.0025, 0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.1, 0.2]
 PEAKS = [0, *(1_000 * thousands for thousands in (16, 32, 50, 64, 100, 128, 150, 200, 272, 400))]
 TRIALS = [20, 60, 200, 500, 1_000]
-SAMPLE_TRIALS = 60
 COSTLIEST = 20
 """How many sessions a first visit tunes on, so that it takes no more than a minute or so."""
 EVERY_SESSION = "*"
@@ -69,7 +68,7 @@ def choose(shelf: Library) -> Choices:
         "Peak window, at most", "peak", PEAKS, 0, lambda cap: size(cap) if cap else "The model's window"
     )
     with st.container(horizontal=True, wrap=False):
-        trials = select("Policies to try", "trials", TRIALS, default.trials if shelf.own else SAMPLE_TRIALS)
+        trials = select("Policies to try", "trials", TRIALS, default.trials)
         seed = select("Seed", "seed", range(10), default.seed)
     prices_button(model for session in sessions.values() for model in session.models)
     plan = SearchPlan(TARGETS[name], Limits(rate, peak or None), trials, seed)
