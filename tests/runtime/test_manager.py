@@ -32,6 +32,18 @@ def step(manager, agent, result, **options):
     return pending.params
 
 
+def test_a_share_is_one_of_the_input_limit_as_in_replay():
+    # Of a 400k window, GPT-5 models take 272k as input. So the threshold is 2,720 tokens, and not 4,000.
+    settings = "compaction.threshold=1%", "compaction.keep_recent=1", "compaction.summary_tokens=50"
+    manager = manager_of(*settings, limit=400_000, summariser=Summariser(lambda request: "Notes."))
+    agent, sizes = Agent(RESPONSES), []
+    for turn in range(12):
+        pending = manager.prepare(agent.request())
+        sizes.append(pending.report.tokens)
+        manager.commit(pending, agent.call_tool(prose(400, turn)))
+    assert 2_000 < max(sizes) <= 2_720
+
+
 @each_protocol
 def test_an_empty_policy_sends_the_callers_own_object(protocol):
     manager, agent = manager_of(), Agent(protocol)

@@ -9,7 +9,7 @@ from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.strategy import Step
 from ctxlab.assembler.window import Entry
 from ctxlab.model import Block, Turn, Usage
-from ctxlab.providers import HOUR, traits
+from ctxlab.providers import HOUR, input_limit, traits
 from ctxlab.ranking.cache import VectorCache
 from ctxlab.ranking.ranker import ModelRanker, Rankings
 from ctxlab.replay.cache import CacheSettings, PromptCache
@@ -70,7 +70,7 @@ class ThreadAssembler:
             return summaries.get(request, sizer)
 
         step = Step(
-            limit=turn.limit,
+            limit=turn.limit and input_limit(turn.model, turn.limit),
             cache_is_cold=self._cache.is_cold(turn.model, _seconds(turn)),
             rewrite_factor=self._cache.rewrite_factor(turn.model),
             binds_thinking=traits(turn.model).binds_thinking,
