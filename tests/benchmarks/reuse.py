@@ -14,11 +14,13 @@ import tomli_w
 from ctxlab.assembler import reuse
 from ctxlab.assembler.lines import TRAITS, lines_of
 from ctxlab.assembler.policy_files import load_policy
-from ctxlab.assembler.reuse import FEATURES, HORIZON, block_features
+from ctxlab.assembler.reuse import FEATURES, block_features
 from ctxlab.assembler.window import make_entry
 from ctxlab.replay import Replayer
 from tests.benchmarks.logs import long_logs, show
 
+HORIZON = 40
+"""The turns ahead for which uses are predicted."""
 EVERY = 20
 """Turns between the windows that are sampled."""
 RIDGE = 1.0

@@ -59,7 +59,7 @@ def test_another_spelling_of_a_listed_model_is_not_an_assumption(model):
 
 @pytest.mark.parametrize("model", ["claude-opus-1", "gpt-9-unheard", "codex-auto-review"])
 def test_without_an_earlier_model_nothing_is_assumed(model):
-    assert (outcome(model).totals.cost_usd, Prices().window(model)) == (None, None)
+    assert (outcome(model).totals.cost_usd, Prices().limits(model).window) == (None, None)
 
 
 def test_a_price_is_the_users_else_the_tables_else_the_logs_else_assumed():

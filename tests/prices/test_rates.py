@@ -95,11 +95,11 @@ def test_usage_that_the_log_reports_apart_is_billed_too():
 
 def test_the_window_is_the_users_else_the_logs_else_the_tables():
     model = "claude-haiku-4-5"
-    assert Prices({model: Override(window=9)}).window(model, stated=50_000) == 9
-    assert Prices().window(model, stated=50_000) == 50_000
-    assert Prices().window(model) == 200_000
-    assert Prices().window(model, billed=300_000) == 1_000_000
-    assert Prices().window("home-made", billed=300_000) is None
+    assert Prices({model: Override(window=9)}).limits(model, stated=50_000).window == 9
+    assert Prices().limits(model, stated=50_000).window == 50_000
+    assert Prices().limits(model).window == 200_000
+    assert Prices().limits(model, billed=300_000).window == 1_000_000
+    assert Prices().limits("home-made", billed=300_000).window is None
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,7 @@ def test_the_collectors_spans_import(release):
 @every_release
 def test_the_database_opens_replays_and_rebuilds(release, tmp_path):
     store = Store(database_of(release, tmp_path))
-    assert store.prices().window("claude-sonnet-4-6") == 50_000
+    assert store.prices().limits("claude-sonnet-4-6").window == 50_000
     for _ in ("as stored", "as rebuilt from its sources"):
         assert len(summaries(store, store.prices())) == 2
         session = store.load("tidy-parser")

@@ -12,8 +12,6 @@ from ctxlab.assembler.lines import TRAITS, Traits
 from ctxlab.assembler.pointers import cached_reading
 from ctxlab.model import Block
 
-HORIZON = 40
-"""The turns ahead for which uses are predicted."""
 WRITING_TOOL = re.compile(r"edit|write(?!_stdin)|patch|replace|create_file", re.IGNORECASE)
 Weights = Mapping[str, float]
 
@@ -43,7 +41,7 @@ def block_features(block: Block, call: Block | None, age: int) -> BlockFeatures:
 
 
 class Rate:
-    """Expected uses within the horizon: a block's factor times a line's. A missing weight is 0."""
+    """Expected uses in the next 40 turns: a block's factor times a line's. A missing weight is 0."""
 
     def __init__(self, weights: Weights) -> None:
         self._block = [weights.get(name, 0) for name in BlockFeatures._fields]

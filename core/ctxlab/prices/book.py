@@ -86,9 +86,6 @@ class Prices:
             if uses:
                 yield pricing.fees[tool] * uses if pricing and tool in pricing.fees else None
 
-    def window(self, model: str, stated: int | None = None, billed: int = 0) -> int | None:
-        return self.limits(model, stated, billed).window
-
     def limits(self, model: str, stated: int | None = None, billed: int = 0) -> WindowLimits:
         """Returns a model's limits: the user's, else the log's, the table's or an earlier model's.
 

@@ -81,7 +81,7 @@ class SavedConversation(Struct, frozen=True):
 
 def window_limit(policy: Policy, model: str, limit: int | None) -> int | None:
     """Returns the model's window size. Raises `CtxlabError` if it is unknown and the policy needs it."""
-    limit = limit or Prices().window(model)
+    limit = limit or Prices().limits(model).window
     if not limit and policy.compaction and isinstance(policy.compaction.threshold, str):
         raise CtxlabError(
             f"The policy compacts at a share of {model}'s window, which is unknown. "

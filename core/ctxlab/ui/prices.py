@@ -106,7 +106,7 @@ def _dialog(models: Sequence[str], prices: Prices | None = None) -> None:
                 )
                 for name, title in PRICES.items()
             }
-            limit = defaults.window(model)
+            limit = defaults.limits(model).window
             window = st.number_input(
                 "Window, tokens", 1, 10**12, placeholder=f"{limit:,}" if limit else "", **seeded("window")
             )
