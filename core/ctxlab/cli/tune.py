@@ -16,6 +16,7 @@ from ctxlab.cli.options import (
     Workers,
     demo_store,
     find_session,
+    parse_token_option,
     run_import,
     store_for,
 )
@@ -99,7 +100,8 @@ def tune(
     from ctxlab.tune.targets import target_named
     from ctxlab.workers import workers
 
-    plan = SearchPlan(target_named(target), Limits(_share(max_miss_rate), _peak(max_peak)), trials, seed)
+    limits = Limits(_share(max_miss_rate), parse_token_option("--max-peak", max_peak) or None)
+    plan = SearchPlan(target_named(target), limits, trials, seed)
     axes = [Axis.parse(text) for text in swept or ()]
     base = policy_data(load_policy(preset_or_file or AS_LOGGED, settings or ()))
     if axes:
@@ -153,15 +155,6 @@ def _share(text: str) -> float:
     if not 0 <= (share := parse_share(text)) <= 1:
         raise CtxlabError(f"--max-miss-rate {text}: give a share between 0 and 1, such as 0.02 or 2%.")
     return share
-
-
-def _peak(text: str | None) -> int | None:
-    from ctxlab.assembler.strategy import parse_tokens
-
-    try:
-        return None if text is None else parse_tokens(text) or None
-    except ValueError as error:
-        raise CtxlabError(f"--max-peak {text}: {error}.") from error
 
 
 def _sessions(store: "Store", logs: Sequence[str], filters: Filters) -> Iterator["Session"]:

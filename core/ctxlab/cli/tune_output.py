@@ -32,6 +32,8 @@ COLUMNS = [
     "Peak",
     "Infeasible",
 ]
+OPTIONAL = ("Without largest", "Median", "Peak", "Edited lines")
+"""The columns that a narrow terminal loses, in that order."""
 LEGEND = (
     "Median, Worst and Without largest give the change in cost of the median session, the worst one, and all "
     "but the most expensive. Infeasible counts the turns that would not fit in the model's window. An "
@@ -105,6 +107,7 @@ def _print_comparison(result: SearchResult) -> None:
         ["", *COLUMNS],
         [(name, *_cells(figures, result.cohort)) for name, figures in rows.items()],
         words=[""],
+        optional=OPTIONAL,
     )
     if idle:
         say(f"Presets that change nothing here: {', '.join(idle)}.")
@@ -210,4 +213,5 @@ def print_sweep(result: Sweep, cohort: Cohort, as_json: bool) -> None:
         [*keys, *COLUMNS],
         [logged, *((*cell.values, *_cells(cell.figures, cohort)) for cell in result.cells)],
         words=keys,
+        optional=OPTIONAL,
     )
