@@ -13,11 +13,11 @@ import pytest
 from genai_prices import Usage, calc_price
 
 from ctxlab.demo import jobs
+from ctxlab.demo.triage import experiment
 from ctxlab.formats.native import write_native
 from ctxlab.formats.registry import split_file
 from ctxlab.formats.report import Report
 from ctxlab.tokens.sizing import sized_thread
-from sample_sessions.script import triage
 from sample_sessions.script.__main__ import EXPERIMENT, FOLDER, SAMPLES
 
 IDS = {
@@ -337,7 +337,7 @@ def test_chat_fills_its_small_window_without_overflowing(chat):
 
 @pytest.fixture(scope="module")
 def arms():
-    return list(triage.experiment())
+    return list(experiment())
 
 
 def test_the_committed_arms_are_what_the_runtime_records(arms):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ctxlab.demo.triage import experiment
 from ctxlab.formats.native import write_native
 from sample_sessions.script import chat, coding, research, support, triage
 
@@ -19,7 +20,7 @@ EXPERIMENT = "experiment/two-arms.jsonl"
 def write(folder: Path) -> None:
     for name, session in SAMPLES.items():
         (folder / name).write_bytes(b"".join(write_native(session())))
-    lines = (line for run in triage.experiment() for line in write_native(run))
+    lines = (line for run in experiment() for line in write_native(run))
     (folder / EXPERIMENT).write_bytes(b"".join(lines))
 
 

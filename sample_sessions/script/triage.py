@@ -1,21 +1,13 @@
-"""The triage samples: sessions of the package's scripted agent, which have billed usage."""
+"""The triage sample: a session of the package's scripted agent, which has billed usage."""
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from ctxlab.assembler.policy_files import validated
 from ctxlab.demo import triage
 from ctxlab.demo.jobs import JOBS
 from ctxlab.model import Session
-
-POLICY = validated({"cap_tool_output": {"tokens": 450, "keep": "both"}})
 
 
 def session() -> Session:
     """A shift of six questions, each of which changes the time and so breaks the cache."""
     start, title = datetime(2026, 11, 12, 7, 5, tzinfo=UTC), "Checking six nightly jobs for held batches"
     return triage.run(list(JOBS)[:6], start, id="sample-triage", title=title)
-
-
-def experiment() -> Iterator[Session]:
-    return triage.experiment(POLICY)

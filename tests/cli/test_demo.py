@@ -65,8 +65,7 @@ def test_demo_takes_no_log(run, command):
 
 
 def test_running_the_samples_policy_gives_the_samples_result(run, tmp_path):
-    cap = "--set", "cap_tool_output.tokens=450", "--set", "cap_tool_output.keep=both"
-    code, output, errors = run("run", "--demo", *cap)
+    code, output, errors = run("run", "--demo")
     assert code == 0 and "scripted" in errors and "got no report" not in output
     assert run("compare", "--demo", "--by", "arm", "--workers", 1)[1] in output
     assert not (tmp_path / "db").exists()
@@ -95,7 +94,7 @@ def test_the_scripted_agent_copes_with_any_policy(run, policy, words):
     assert code == 0 and words in output
 
 
-@pytest.mark.parametrize("line", ["", "--policy recommended --control 50%", "--policy recommended claude"])
+@pytest.mark.parametrize("line", ["--policy recommended --control 50%", "--policy recommended claude"])
 def test_the_scripted_agent_takes_a_policy_and_nothing_else(run, line):
     code, _, errors = run("run", "--demo", *line.split())
     assert code == 1 and "takes a policy and nothing else" in errors

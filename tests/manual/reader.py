@@ -84,8 +84,11 @@ class Reader(ExitStack):
         if SERVERS.match(line):
             return self.terminal.serve(line)
         printed = self.terminal.run(line)
-        written = re.search(r"(?:--out|--export|>) (\S+)", line)
-        assert (self.home / written[1]).stat().st_size if written else printed.strip(), line
+        if written := re.search(r"(?:--out|--export|>) (\S+)", line):
+            # Tune writes a client's settings only if some beat its defaults.
+            assert f"{written[1]} was not written" in printed or (self.home / written[1]).stat().st_size, line
+        else:
+            assert printed.strip(), line
         return printed
 
     def _failed_run(self):

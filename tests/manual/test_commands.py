@@ -25,7 +25,6 @@ def used_workspace(workspace, tmp_path_factory):
     return home
 
 
-@pytest.mark.slow
 def test_the_readmes_starts_work_from_an_empty_store(workspace, tmp_path):
     with Reader(shutil.copytree(workspace, tmp_path / "home")) as reader:
         printed = {line: reader.types(line) for line in for_users(block_commands(PAGES[0]))}

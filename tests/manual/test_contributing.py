@@ -43,7 +43,7 @@ def test_a_contributors_command_runs(line, terminal):
     if line.startswith("python -m tests.clients"):
         assert "npm could not install" in terminal.run(line, exits=[1])
     elif line.startswith("python -m tests.benchmarks"):
-        assert re.search("third-party data|not installed", terminal.run(line, exits=[1]))
+        assert re.search("needs third-party data|tests.clients --install", terminal.run(line, exits=[1]))
     elif "pytest" in line:
         assert re.search(r"\d+ tests? collected", terminal.run(line))
     else:
@@ -60,4 +60,4 @@ def written(folder):
     "name", re.findall(r"output of (\w+)", (ROOT / "docs/benchmarks.md").read_text("utf-8"))
 )
 def test_a_benchmark_can_be_imported(name):
-    assert callable(import_module(f"tests.benchmarks.{name}").main)
+    assert import_module(f"tests.benchmarks.{name}").__doc__

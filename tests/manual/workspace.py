@@ -5,6 +5,7 @@ import sqlite3
 import sys
 import zipfile
 from contextlib import closing
+from datetime import date, timedelta
 from pathlib import Path
 
 from agents import SQLiteSession
@@ -12,7 +13,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from ctxlab.assembler.ranking_models import Embedder
 from ctxlab.integrations.langchain import PolicyMiddleware
-from tests.browser.logs import write_log
+from tests.browser.logs import START, write_log
 from tests.collector.spans import SPANS, request_of
 from tests.formats import test_codex
 from tests.frameworks import langchain_agent, openai_agent, task
@@ -32,10 +33,12 @@ def write_workspace(home):
 
 
 def _write_logs(home):
+    yesterday = str(date.today() - timedelta(days=1))  # for --since
     for folder in (".claude/projects/parser", "old-logs", "new-logs", "logs"):
         for number in range(3):
             session = f"{Path(folder).name}-{number}"
-            write_log(home / folder / f"{session}.jsonl", 8 + number, session=session)
+            log = write_log(home / folder / f"{session}.jsonl", 8 + number, session=session)
+            log.write_text(log.read_text().replace(str(START.date()), yesterday))
     write_log(home / "run.jsonl", 8, session="run")
     with zipfile.ZipFile(home / "old-logs.zip", "w") as archive:
         archive.write(home / "old-logs" / "old-logs-0.jsonl", "old-logs-0.jsonl")

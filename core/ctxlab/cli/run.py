@@ -58,14 +58,13 @@ def run(
     from ctxlab.integrations.proxy.upstream import parse_origin
 
     if demo:
-        if command or port or upstream or control or labels or not (preset_or_file or settings):
-            raise CtxlabError(
-                "--demo takes a policy and nothing else, such as --set cap_tool_output.tokens=450."
-            )
-        from ctxlab.assembler.policy_files import AS_LOGGED, load_policy
         from ctxlab.cli.run_demo import run_demo
 
-        run_demo(load_policy(preset_or_file or AS_LOGGED, settings or ()))
+        if command or port or upstream or control or labels:
+            raise CtxlabError(
+                "--demo runs its own agent in both arms, so it takes a policy and nothing else."
+            )
+        run_demo(preset_or_file, settings)
         return
     if not command:
         raise typer.BadParameter("Give the agent's command after --, or try --demo.", param_hint="COMMAND")

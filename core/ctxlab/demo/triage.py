@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxlab.assembler.policy import Policy
+from ctxlab.assembler.policy_files import validated
 from ctxlab.demo.jobs import JOBS, read
 from ctxlab.demo.model import DONE, QUESTION, answer
 from ctxlab.demo.provider import Provider, recorded
@@ -18,6 +19,7 @@ from ctxlab.runtime.log import Log
 from ctxlab.wire.types import Json
 
 MODEL = "claude-sonnet-4-5"
+SAMPLE_POLICY = validated({"cap_tool_output": {"tokens": 450, "keep": "both"}})
 MAX_CALLS = 25
 """For one question. A policy that keeps taking away what the agent reads would have it read for ever."""
 SYSTEM = (
@@ -68,7 +70,7 @@ def run(jobs: Sequence[str], start: datetime, policy: Policy | None = None, **he
         return recorded(log.path)
 
 
-def experiment(policy: Policy) -> Iterator[Session]:
+def experiment(policy: Policy = SAMPLE_POLICY) -> Iterator[Session]:
     """Runs each job twice, left alone and under the policy. A session passes if it ends with a report."""
     for number, job in enumerate(JOBS, 1):
         for half_hour, (arm, applied) in enumerate({CONTROL: None, "policy": policy}.items()):
