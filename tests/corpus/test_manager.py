@@ -37,6 +37,6 @@ def test_captured_calls_through_a_manager(corpus, tmp_path):
                 edited, total = edited + (pending.params is not request.body), total + bool(settings)
                 manager.commit(pending, reply)
             assert outline(read_file(log)[0][0]) == outline(expected), path
-            resume_manager(log, manager.policy, scratch={})
+            resume_manager(log, manager.policy)
     print(f"{len(sources)} captures, {total} calls, {edited} edited")
     assert edited

@@ -195,6 +195,8 @@ def test_conversations_without_names_run_at_once_and_are_recorded_apart(framewor
         options = {"record": tmp_path / "logs", "labels": {"release": 2}}
         asyncio.run(all_at_once(FRAMEWORKS[framework](model.url, "chat", policy(CLEARING), **options)))
     sessions = recorded(tmp_path / "logs")
+    if framework == "pydantic-ai":  # which makes up a name
+        assert len({session.labels.pop("session_id") for session in sessions}) == 3
     assert [(len(it.threads), len(it.main.turns), it.labels) for it in sessions] == [
         (1, 6, {"release": "2"})
     ] * 3

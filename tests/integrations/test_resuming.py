@@ -42,7 +42,7 @@ def session_in(path):
 def managers(path, settings, restarts):
     """Yields the manager for each call. With `restarts`, each follows a death in the middle of a write."""
     policy = ctxlab.load_policy("as-logged", settings)
-    options = {"scratch": {}, "summariser": Summariser(lambda params: f"Noted {len(str(params))} things.")}
+    options = {"summariser": Summariser(lambda params: f"Noted {len(str(params))} things.")}
     manager = Manager(policy, log=Log(path, tracked=True, id="one", agent="mine"), **options)
     while True:
         yield manager
@@ -142,7 +142,7 @@ def test_what_cannot_be_resumed_is_refused_and_left_alone(tmp_path):
     ]:
         path.write_bytes(content)
         with pytest.raises(ctxlab.CtxlabError, match=reason):
-            resume_manager(path, policy, scratch={})
+            resume_manager(path, policy)
         assert path.read_bytes() == content and not manager.log.is_current
     path.write_bytes(whole)
     with pytest.raises(ctxlab.CtxlabError, match="under a policy"):

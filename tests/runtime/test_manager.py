@@ -22,7 +22,7 @@ each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS, ids=lambda protoc
 
 def manager_of(*settings, log=None, **options):
     policy = ctxlab.load_policy("as-logged", settings)
-    return Manager(policy, scratch={}, log=log and Log(log, tracked=True), **options)
+    return Manager(policy, log=log and Log(log, tracked=True), **options)
 
 
 def step(manager, agent, result, **options):
@@ -150,7 +150,7 @@ def test_a_side_call_is_untouched_though_the_policy_sets_cache_markers():
 def test_a_sub_agent_is_edited_only_by_a_policy_for_all_threads(apply_to, tmp_path):
     manager, agent = manager_of(CAP, f"apply_to={apply_to}", log=tmp_path / "log"), Agent(ANTHROPIC)
     step(manager, agent, prose(500), is_subagent=True)
-    sent = step(resume_manager(tmp_path / "log", manager.policy, scratch={}), agent, "Noon.")
+    sent = step(resume_manager(tmp_path / "log", manager.policy), agent, "Noon.")
     assert (prose(500) in json.dumps(sent)) == (apply_to == "main")
 
 
@@ -185,6 +185,6 @@ def test_a_turn_has_the_model_that_answered_and_a_restart_sees_no_change_of_mode
         pending = manager.prepare(agent.request())
         manager.commit(pending, agent.call_tool(prose(500)) | {"model": "gpt-5.5-2026-04-23"})
     assert [turn.model for turn in read_file(tmp_path / "log")[0][0].main.turns] == ["gpt-5.5-2026-04-23"] * 2
-    resumed = resume_manager(tmp_path / "log", manager.policy, scratch={}).prepare(agent.request())
+    resumed = resume_manager(tmp_path / "log", manager.policy).prepare(agent.request())
     assert resumed.params == manager.prepare(agent.request()).params
     assert not resumed.draft.assembled.step.cache_is_cold

@@ -29,7 +29,7 @@ NO_ID = Block("user").id
 
 def under_policy(request, policy):
     """The request as the runtime writes it, and by block id the parts that its blocks came from."""
-    draft = Manager(policy, scratch={}, limit=200_000).prepare(request).draft
+    draft = Manager(policy, limit=200_000).prepare(request).draft
     return draft.written, draft.parts
 
 

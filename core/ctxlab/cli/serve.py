@@ -17,13 +17,13 @@ import typer
 from ctxlab.cli.options import Db, Demo, database_path, open_store, run_import
 from ctxlab.cli.terminal import say, tell
 from ctxlab.errors import CtxlabError
+from ctxlab.hosts import HOST
 from ctxlab.paths import app_folder
 from ctxlab.private_files import write_private
 
 if TYPE_CHECKING:
     from ctxlab.store import Store
 
-HOST = "127.0.0.1"
 USUAL_PORTS = range(8501, 8601)
 CHANGE_THE_STORE = ("import", "label", "delete", "rebuild")
 Port = Annotated[

@@ -33,7 +33,7 @@ class Provider:
         self, model: Callable[[Request], list[Json]], log: Log, start: datetime, policy: Policy | None
     ) -> None:
         self.now, self._model = start, model
-        self._handler = Manager(policy, scratch={}, log=log) if policy else Recorder(log)
+        self._handler = Manager(policy, log=log) if policy else Recorder(log)
         self._cached: list[str] = []
 
     def call(self, body: Json) -> list[Json]:

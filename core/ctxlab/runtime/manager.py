@@ -1,7 +1,7 @@
 """Applies a policy to the calls of an agent that sends its whole history each time, in any protocol."""
 
 import threading
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -55,14 +55,13 @@ class Manager:
         self,
         policy: Policy,
         *,
-        scratch: MutableMapping[str, str],
         summariser: Summariser | None = None,
         log: Log | None = None,
         limit: int | None = None,
     ) -> None:
         require_models(policy)
         self.policy, self.log, self.tracker = policy, log, Tracker(MAX_LIVE_THREADS)
-        self._scratch, self._summariser, self._limit = scratch, summariser, limit
+        self._summariser, self._limit = summariser, limit
         self._lock = threading.Lock()
         self._conversations: WeakKeyDictionary[TrackedThread, Conversation] = WeakKeyDictionary()
 
@@ -115,8 +114,9 @@ class Manager:
     def open(self, thread: TrackedThread, policy: Policy, summaries: Iterable[Block] = ()) -> Conversation:
         """Starts to manage a thread, with any summaries that were written for it before."""
         recording = Recording(self.log, thread.header, policy) if self.log else None
+        scratch: dict[str, str] = {}  # the agent has no tool to read it
         self._conversations[thread] = Conversation(
-            policy, thread.history, self._scratch, self._summariser, recording, summaries
+            policy, thread.history, scratch, self._summariser, recording, summaries
         )
         return self._conversations[thread]
 

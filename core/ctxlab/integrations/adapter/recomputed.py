@@ -61,7 +61,7 @@ class Recomputed:
             for done in range(len(digests), 0, -1):
                 if manager := self._managers.pop(digests[done - 1], None):
                     return manager, done
-        return Manager(self._policy, scratch={}, summariser=Summariser(self._summary), limit=self._limit), 0
+        return Manager(self._policy, summariser=Summariser(self._summary), limit=self._limit), 0
 
     def _keep(self, digest: bytes, manager: Manager) -> None:
         with self._lock:

@@ -1,7 +1,7 @@
 """Takes up a tracked recording after a restart, so that its conversations and their edits go on."""
 
 import re
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -36,12 +36,7 @@ def resume_recorder(path: str | Path) -> Recorder:
 
 
 def resume_manager(
-    path: str | Path,
-    policy: Policy,
-    *,
-    scratch: MutableMapping[str, str],
-    summariser: Summariser | None = None,
-    limit: int | None = None,
+    path: str | Path, policy: Policy, *, summariser: Summariser | None = None, limit: int | None = None
 ) -> Manager:
     """Returns a manager that appends to the file's session, and keeps its edits. No model is called.
 
@@ -49,7 +44,7 @@ def resume_manager(
     """
     policies = {policy_toml(known): known for known in (Policy(), policy)}
     with _reopened(path) as (log, threads):
-        manager = Manager(policy, scratch=scratch, summariser=summariser, log=log, limit=limit)
+        manager = Manager(policy, summariser=summariser, log=log, limit=limit)
         for thread, recorded in threads.items():
             own = policies.get(respelled(recorded.header.policy))
             if not own or (own is not policy and thread.header.role == "main"):

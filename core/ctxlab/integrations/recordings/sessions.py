@@ -154,16 +154,14 @@ class HeldSession:
         log = Log(path, id=self.recording_id, tracked=True, proxied=settings.proxied, **facts)
         if is_control or not (policy := self._policy()):
             return Recorder(log)
-        return Manager(policy, scratch={}, summariser=settings.summariser, log=log, limit=settings.limit)
+        return Manager(policy, summariser=settings.summariser, log=log, limit=settings.limit)
 
     def _resume(self, path: Path) -> Manager | Recorder:
         with path.open(encoding="utf-8", errors="replace") as file:
             is_control = parsing.field(decoded(file.readline()), "labels", ARM) == CONTROL
         if is_control or not (policy := self._policy()):
             return resume_recorder(path)
-        return resume_manager(
-            path, policy, scratch={}, summariser=self.settings.summariser, limit=self.settings.limit
-        )
+        return resume_manager(path, policy, summariser=self.settings.summariser, limit=self.settings.limit)
 
     def _policy(self) -> Policy | None:
         """Returns the policy, with this session's own folder for what it prunes."""
