@@ -48,7 +48,7 @@ class Pi(Reader):
 
 
 def _is_header(value: Any) -> bool:
-    return field(value, "type") == "session" and {"id", "cwd"} <= value.keys()
+    return isinstance(value, dict) and value.get("type") == "session" and {"id", "cwd"} <= value.keys()
 
 
 def _is_reply(entry: dict[str, Any]) -> bool:
