@@ -1,4 +1,3 @@
-import gc
 import os
 import signal
 from pathlib import Path
@@ -6,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from ctxlab.interpreter import collect_garbage_less_often
 from tests.live.server import Server
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -34,7 +34,7 @@ AGENT_FOLDERS = (
     "QWEN_RUNTIME_DIR",
 )
 
-gc.set_threshold(200_000)  # as the product sets it; the default spends much of the run on full collections
+collect_garbage_less_often()  # the default spends much of the run on full collections
 signal.signal(signal.SIGINT, signal.default_int_handler)  # which a shell ignores for a background job
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

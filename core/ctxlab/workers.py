@@ -1,7 +1,6 @@
 """Where work runs: threads, the local cores, or a Dask cluster. Each is a standard executor."""
 
 import atexit
-import gc
 import hashlib
 import multiprocessing
 import os
@@ -18,6 +17,7 @@ import loky  # type: ignore[import-untyped]
 
 from ctxlab.errors import CtxlabError
 from ctxlab.extras import install_command
+from ctxlab.interpreter import collect_garbage_less_often
 
 PACKAGE = Path(__file__).parent
 WORKER_ENV = {
@@ -108,7 +108,7 @@ def local_pool(count: int, processes: bool = True) -> Iterator[Executor]:
 def _prepare(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl+C means
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    gc.set_threshold(200_000)  # parsing and replaying make many objects and few cycles
+    collect_garbage_less_often()
     atexit.register(os._exit, 0)  # or it would free its vocabulary token by token
 
 

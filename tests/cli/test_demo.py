@@ -40,7 +40,9 @@ def test_the_arms_give_a_verdict_beside_the_prediction(run, tmp_path):
     documented = {"predicted": -0.27, "change": 0.23, "low": 0.04, "high": 0.47}
     assert {name: cost[name] for name in documented} == pytest.approx(documented, abs=0.006)
     assert policy["measures"]["rereads"]["low"] > 0
-    assert "fetched-again" in run("audit", "sample-policy-06")[1]
+    audited = " ".join(run("audit", "sample-policy-06")[1].split())
+    assert "fetched-again" in audited and "what was cut by the policy" in audited
+    assert "raise its limits" in audited and "No policy that was tried" not in audited
     assert not (tmp_path / "db").exists()
 
 

@@ -1,6 +1,5 @@
 """Commands say what to do next, and warn of totals that would mislead."""
 
-import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,6 +10,8 @@ from ctxlab.compare.comparison import compare
 from ctxlab.compare.groups import grouped
 from ctxlab.compare.predictions import Predictor
 from ctxlab.errors import CtxlabError
+from ctxlab.formats.report import Report
+from ctxlab.importer.files import find_files
 from ctxlab.model import Usage
 from ctxlab.store.duplicates import runs_stored_twice
 from ctxlab.store.queries import summaries
@@ -42,11 +43,18 @@ def test_import_without_a_path_offers_the_agents_folders(run, tmp_path, monkeypa
     assert code == 2 and f"For Gemini CLI: ctxlab import {tmp_path}/.gemini/tmp/*/chats" in errors
 
 
-def test_a_virtual_environments_packages_are_not_read(run, tmp_path):
+def test_a_virtual_environments_packages_are_not_read(tmp_path):
     write_session(tmp_path / "agent", "a", {})
     (packages := tmp_path / "agent/venv/lib/site-packages").mkdir(parents=True)
     (packages / "schema.json").write_text("{}")
-    assert json.loads(run("import", tmp_path / "agent", "--json")[1])["skipped"] == []
+    assert [file.content.name for file in find_files([tmp_path], Report())] == ["a.jsonl"]
+
+
+@pytest.mark.slow
+def test_a_samples_short_name_is_completed(run, tmp_path):
+    stored(session("a"), path=tmp_path / "db")
+    assert "Did you mean sample-chat?" in run("audit", "chat")[2]
+    assert "lists the ids" in run("audit", "chats")[2]
 
 
 def test_a_run_that_is_stored_from_two_kinds_of_log_is_named(run, tmp_path):

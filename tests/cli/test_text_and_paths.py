@@ -42,6 +42,7 @@ def test_a_filtered_list_gives_ids_that_other_commands_accept(run, tmp_path):
     assert run("sessions", "--label", "n=2")[1].splitlines()[1].split()[0] == "a-long-shared-prefix-2"
 
 
+@pytest.mark.slow
 def test_a_tilde_stands_for_the_home_folder(run, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     write_session(tmp_path / "logs", "a", {})

@@ -5,9 +5,13 @@ from collections import defaultdict
 import pytest
 
 from ctxlab.audit import audit
+from ctxlab.audit.auditor import default_usable_window
+from ctxlab.audit.context import AuditContext
+from ctxlab.audit.fixes import try_fixes
 from ctxlab.audit.library import LibraryAudit
 from ctxlab.audit.overview import overview
 from ctxlab.audit.results import AuditOptions
+from ctxlab.audit.rules import RULES
 from ctxlab.replay import Replayer
 from ctxlab.store.queries import summaries
 from ctxlab.workers import workers
@@ -40,6 +44,20 @@ def assert_components_add_up(store, found):
     assert sum(part.cost_usd or 0 for part in found.spending["component"]) == pytest.approx(bill)
 
 
+def _also_tried(store, found, rule_id, label, findings):
+    """Yields the fix's effect on each session that it reaches, and whose own audit did not try it."""
+    rule = next(rule for rule in RULES if rule.id == rule_id)
+    for session in found.coverage.audited:
+        own = findings[session.id].tried if session.id in findings else ()
+        if label not in {fix.label for fix in own} and not session.lacks("content", "cache"):
+            replayer = Replayer(store.load(session.id), store.prices())
+            result = replayer.baseline.threads[0]
+            context = AuditContext(replayer, result, default_usable_window(result))
+            yield from try_fixes(context, (fix for fix in rule.shared_fixes(context) if fix.label == label))[
+                1
+            ]
+
+
 def assert_findings_are_the_sessions_own(store, found):
     own, rewrites = defaultdict(dict), defaultdict(float)
     for session in found.coverage.audited:
@@ -58,9 +76,11 @@ def assert_findings_are_the_sessions_own(store, found):
         if fix := finding.fix:
             tried = [{other.label: other for other in one.tried}.get(fix.label) for one in each.values()]
             tried = [other for other in tried if other]
+            tried += _also_tried(store, found, finding.rule, fix.label, each)
             assert each[fix.session].fix.label == fix.label
             assert (fix.sessions, fix.misses) == (len(tried), sum(other.misses for other in tried))
             assert (fix.saving_usd or 0) == pytest.approx(sum(other.saving_usd or 0 for other in tried))
+            assert fix.costlier_sessions == sum(round(other.saving_usd or 0, 4) < 0 for other in tried)
     assert {part.name: part.cost_usd or 0 for part in found.spending["cache_rewrite"]} == pytest.approx(
         rewrites
     )

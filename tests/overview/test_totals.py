@@ -8,12 +8,16 @@ import pytest
 from msgspec.structs import replace
 
 from ctxlab.audit.bills import Bill, over_time
+from ctxlab.audit.library import LibraryAudit
+from ctxlab.audit.overview import overview
+from ctxlab.audit.results import AuditOptions
 from ctxlab.audit.tracing import lifetimes
 from ctxlab.importer import import_logs
 from ctxlab.model import Block, Gap, Session, SideCall, Usage
 from ctxlab.paths import sample_logs
 from ctxlab.replay import Replayer
 from ctxlab.store import Store
+from ctxlab.store.audits import audit_totals
 from ctxlab.store.queries import summaries
 from tests.conftest import SHARED
 from tests.overview.libraries import (
@@ -37,6 +41,15 @@ def test_on_the_samples_and_every_format():
     )
     assert_components_add_up(store, found)
     assert_findings_are_the_sessions_own(store, found)
+
+    # A longer lifetime saves on the samples that pause, and costs more than that on the others.
+    samples = [session for session in found.coverage.audited if session.id.startswith("sample-")]
+    audits = LibraryAudit(store, samples, store.prices(), AuditOptions())
+    fixes = audit_totals(store, list(audits.fingerprints.values()), 1, 1)["fixes"]
+    hour = next(fix for fix in fixes if fix["label"] == "Keep the cache for 1 h")
+    assert (hour["sessions"], hour["costlier_sessions"]) == (5, 3)
+    assert hour["saving_usd"] == pytest.approx(-0.06, abs=0.01)
+    assert overview(audits, samples).findings[0].fix.label != hour["label"]
 
 
 @pytest.mark.slow
@@ -66,6 +79,17 @@ def test_a_result_is_charged_to_its_tool_its_file_or_command_and_its_server():
     assert files == {"shop/src/cart.py": 3 * 1_020, "pytest": 2 * 520}
     assert [(part.name, part.tokens) for part in found.spending["mcp_server"]] == [
         ("issue_tracker", 4 * 300 + 220)
+    ]
+
+
+def test_a_server_counts_as_unused_only_in_the_sessions_that_never_called_it():
+    def session(name, tool):
+        schema = Block("tool_schema", "{}", tokens=300, tool="mcp__tracker__find")
+        return Session(name, threads=(Script().given(schema).user().call(tool).say().thread(),))
+
+    found, _ = run_audits(stored(session("used", "mcp__tracker__find"), session("idle", "read")))
+    assert [(part.name, part.tokens) for part in found.spending["unused"]] == [
+        ("MCP server tracker", 2 * 300)
     ]
 
 

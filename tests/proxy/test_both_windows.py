@@ -97,6 +97,7 @@ def test_the_command_lists_the_misses_and_both_sizes(run, tmp_path, capsys):
     replay(path, every_turn=True, db=tmp_path / "db")
     text = " ".join(capsys.readouterr().out.split())
     assert f"7 3 used a value that it lacked {INVOICE} The call gave" in text
+    assert text.startswith("It was recorded under a policy. The agent sent")
     assert "Next: Read west.txt turn agent sent model got" in text
     replay(path, db=tmp_path / "db", as_json=True)
     listed = json.loads(capsys.readouterr().out)["recorded"]

@@ -7,7 +7,7 @@ from ctxlab.audit.checklist import checklist
 from ctxlab.audit.context import AuditContext
 from ctxlab.audit.findings import Audit, CacheRewrite, Finding
 from ctxlab.audit.fixes import try_fixes
-from ctxlab.audit.gaps import NO_CONTENT, can_check
+from ctxlab.audit.gaps import NO_CONTENT, can_check, can_try_fixes
 from ctxlab.audit.rewrites import find_rewrites
 from ctxlab.audit.rule import DraftFinding, Rule, impact_of
 from ctxlab.audit.rules import RULES
@@ -51,10 +51,8 @@ def audit(
         finding, share = _finding(context, rule, draft), context.share_of_bill(impact_of(draft.occurrences))
         if rule.concern == "cost" and not rule.is_always_shown and share < MIN_SHARE:
             minor.append(finding)
-        elif session.lacks("content") or session.lacks("cache"):  # a fix's saving would be a guess
-            findings.append(finding)
         else:
-            findings.append(_with_fix(context, finding, draft))
+            findings.append(_with_fix(context, finding, draft) if can_try_fixes(session) else finding)
     is_priced = bool(result.totals.cost_usd)
     findings.sort(key=lambda finding: -((finding.cost_usd or 0) if is_priced else finding.tokens))
     practices = checklist(context, findings, minor)

@@ -14,3 +14,8 @@ def can_check(session: Session, rule: str) -> bool:
     if rule in FROM_CACHE_COUNTS and (session.lacks("usage") or session.lacks("cache")):
         return False
     return rule in FROM_BILLS_ALONE or not session.lacks("content")
+
+
+def can_try_fixes(session: Session) -> bool:
+    """Whether a fix's saving can be worked out. Without content or cache counts it would be a guess."""
+    return not (session.lacks("content") or session.lacks("cache"))

@@ -39,6 +39,8 @@ class SharedFix:
     sessions: int
     saving_usd: float | None
     """With re-fetching counted, and with the sessions whose bill it raises."""
+    costlier_sessions: int
+    """How many of the `sessions` those are."""
     misses: int
     """Of the `needs`, if simulated summaries keep nothing."""
     needs: int
@@ -56,6 +58,8 @@ class SharedFix:
         else:
             cost = f"saves {money(self.saving_usd)}"
         replayed = f"Replayed on {counted(self.sessions, 'session')}, it {cost}"
+        if 0 < self.costlier_sessions < self.sessions:
+            replayed += f" in all, and costs more on {self.costlier_sessions:,} of them"
         if self.is_lossless:
             return f"{replayed}."
         if not self.needs:
@@ -98,11 +102,21 @@ class Overview:
 
     @property
     def method(self) -> str:
+        """Says what the findings' amounts are, and are not."""
         return (
-            "Findings are those of each session's main thread. They overlap, so their costs do not add up. "
-            "Where answers are at risk, the amount is what was spent under the fault, not a saving. The "
-            f"usable window is set to {self.usable_window:,} tokens, and is not measured. {ASSUMPTION}"
+            "Findings are ranked by what was spent on each fault, or under it, which is not a saving. A fix "
+            f"may save less, or more if it cuts other tokens too.{self._largest_saving} Findings overlap, "
+            "so their amounts do not add up. They are those of each session's main thread. The usable window "
+            f"is set to {self.usable_window:,} tokens, and is not measured. {ASSUMPTION}"
         )
+
+    @property
+    def _largest_saving(self) -> str:
+        fixes = [finding.fix for finding in self.findings if finding.fix]
+        best = max(fixes, key=lambda fix: fix.saving_usd or 0, default=None)
+        if not best or (best.saving_usd or 0) <= 0:
+            return ""
+        return f" The fix that saves most, {money(best.saving_usd)}, is “{best.label}”."
 
     @property
     def incomplete(self) -> list[Summary]:

@@ -10,8 +10,10 @@ import msgspec
 from ctxlab.assembler.policy_files import policy_data
 from ctxlab.audit.auditor import DEFAULT_USABLE_WINDOW, NOTHING_HELPED, audit
 from ctxlab.audit.context import AuditContext
-from ctxlab.audit.findings import Concern, Finding, Status
-from ctxlab.audit.rules import fetched_again, repeated_reads
+from ctxlab.audit.findings import Audit, Concern, Finding, Status
+from ctxlab.audit.fixes import try_fixes
+from ctxlab.audit.gaps import can_try_fixes
+from ctxlab.audit.rules import RULES, fetched_again, repeated_reads
 from ctxlab.audit.spending import Spending, spending
 from ctxlab.errors import CtxlabError
 from ctxlab.model import Gap, Session
@@ -111,11 +113,10 @@ def _audited(session: Session, prices: Prices, options: AuditOptions) -> SavedAu
     replayer = Replayer(session, prices)
     found = audit(replayer, usable_window=options.usable_window, evaluated_at=options.evaluated_at)
     failed = [practice for practice in found.checklist if practice.status == "fail"]
-    needs = replayer.baseline.totals.needs
     return SavedAudit(
         session.id,
         findings=list(map(_finding, found.findings)),
-        fixes=[fix for finding in found.findings for fix in _fixes(finding, needs)],
+        fixes=list(_fixes(replayer, found)),
         checklist=[SavedPractice(practice.id, practice.status, practice.evidence) for practice in failed],
         spending=spending(replayer, found.cache_rewrites),
         gaps=found.gaps,
@@ -136,11 +137,19 @@ def _finding(finding: Finding) -> SavedFinding:
     return SavedFinding(**fields)
 
 
-def _fixes(finding: Finding, needs: int) -> Iterator[SavedFix]:
-    """Yields one fix for each label, since sessions' fixes are added up by label."""
-    by_label = {fix.label: fix for fix in (*finding.tried, *filter(None, [finding.fix]))}
-    for label, fix in by_label.items():
-        policy, is_offered = json.dumps(policy_data(fix.policy)), fix is finding.fix
-        yield SavedFix(
-            finding.rule, label, policy, is_offered, fix.is_lossless, fix.saving_usd, fix.misses, needs
-        )
+def _fixes(replayer: Replayer, found: Audit) -> Iterator[SavedFix]:
+    """Yields each rule's fixes that act on the session, one for each label, by which they are added up."""
+    if not can_try_fixes(replayer.session):
+        return
+    context = AuditContext(replayer, replayer.baseline.threads[0], found.usable_window)
+    findings, needs = {finding.rule: finding for finding in found.findings}, replayer.baseline.totals.needs
+    for rule in RULES:
+        offered, tried = (finding.fix, finding.tried) if (finding := findings.get(rule.id)) else (None, ())
+        labels = {fix.label for fix in tried}
+        untried = (candidate for candidate in rule.shared_fixes(context) if candidate.label not in labels)
+        fixes = (*try_fixes(context, untried)[1], *tried, *filter(None, [offered]))
+        for label, fix in {fix.label: fix for fix in fixes}.items():
+            policy = json.dumps(policy_data(fix.policy))
+            yield SavedFix(
+                rule.id, label, policy, fix is offered, fix.is_lossless, fix.saving_usd, fix.misses, needs
+            )

@@ -46,6 +46,11 @@ class Rule:
     find: Callable[[AuditContext], DraftFinding | None]
     is_always_shown: bool = False
     """Whether to rank a cost finding even when little is at stake."""
+    shared_fixes: Callable[[AuditContext], Iterable[Candidate]] = lambda _: ()
+    """The fixes that would act on this thread if another session's finding led the user to adopt them.
+
+    The overview replays them even where they are not proposed, so that a fix's total hides no harm.
+    """
 
 
 def impact_of(occurrences: Sequence[Occurrence]) -> Impact:

@@ -12,7 +12,7 @@ from ctxlab.audit.block_costs import Lifetime, priced_lifetimes, turn_rates
 from ctxlab.audit.context import Impact
 from ctxlab.audit.findings import CacheRewrite
 from ctxlab.audit.listings import server_of
-from ctxlab.audit.startup import item_shares
+from ctxlab.audit.startup import KIND_NAMES, item_shares, startup_items
 from ctxlab.audit.timeline import timeline
 from ctxlab.model import Thread
 from ctxlab.names import tool_name
@@ -21,12 +21,13 @@ from ctxlab.replay import Replayer
 from ctxlab.replay.results import NO_COST, ThreadResult
 from ctxlab.subjects import MAX_NAME, subject_of
 
-Dimension = Literal["component", "tool", "file_or_command", "mcp_server", "cache_rewrite"]
+Dimension = Literal["component", "tool", "file_or_command", "mcp_server", "unused", "cache_rewrite"]
 DIMENSIONS: dict[Dimension, str] = {
     "component": "component",
     "tool": "tool",
     "file_or_command": "file or command",
     "mcp_server": "MCP server",
+    "unused": "unused server or skill",
     "cache_rewrite": "cause of a cache rewrite",
 }
 COMPONENT_NAMES = {str(component): name for component, name in NAMES.items()} | {
@@ -60,6 +61,11 @@ def spending(replayer: Replayer, rewrites: Sequence[CacheRewrite]) -> list[Spend
     parts = [part for result in replayer.baseline.threads for part in _of_thread(replayer, result)]
     parts += _of_summarisers(replayer, parts)
     parts += [("cache_rewrite", each.cause, Impact(each.tokens, each.cost_usd)) for each in rewrites]
+    parts += [
+        ("unused", f"{KIND_NAMES[item.kind]} {item.name}", Impact(item.saving_tokens, item.saving_usd))
+        for item in startup_items(replayer, replayer.session.main)
+        if item.is_unused
+    ]
     groups = defaultdict(list)
     for dimension, name, impact in parts:
         if impact.tokens or (impact.cost_usd or 0) > NO_COST:

@@ -25,7 +25,7 @@ from ctxlab.cli.options import (
     parse_token_option,
     tell_caveats,
 )
-from ctxlab.cli.overview import INDENT, audit_many, read_logs, say_fix, set_arguments
+from ctxlab.cli.overview import INDENT, audit_many, read_logs, say_fix
 from ctxlab.cli.terminal import LINE, print_json, print_table, say, say_wrapped
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
@@ -147,6 +147,7 @@ def _finding_json(finding: "Finding") -> dict[str, Any]:
 
 def _fix_json(fix: "Fix") -> dict[str, Any]:
     from ctxlab.assembler.policy_files import policy_data
+    from ctxlab.explain.proxy_command import set_arguments
 
     policy = policy_data(fix.policy)
     return vars(fix) | {"policy": policy, "arguments": set_arguments(policy)}

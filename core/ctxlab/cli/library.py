@@ -1,6 +1,5 @@
 """Commands on the store of sessions."""
 
-import gc
 import shlex
 import sys
 from collections.abc import Iterator
@@ -31,6 +30,7 @@ from ctxlab.cli.options import (
 from ctxlab.cli.terminal import print_json, say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
+from ctxlab.interpreter import collect_garbage_less_often
 from ctxlab.labels import parse_labels
 from ctxlab.paths import LOG_PATTERNS, agent_folders, expanded
 from ctxlab.private_files import write_private
@@ -59,7 +59,7 @@ def import_(
     """Import logs from files, folders and archives."""
     if not paths:
         raise typer.BadParameter("\n".join(["name a file, a folder or an archive of logs.", *_suggestions()]))
-    gc.set_threshold(200_000)  # loading modules and rows makes many objects and few cycles
+    collect_garbage_less_often()
     given = parse_labels(labels)
     with _processes(db, paths) as processes:
         imported = run_import(store := open_store(db), paths, processes, given)

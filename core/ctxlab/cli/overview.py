@@ -1,6 +1,5 @@
 """`ctxlab audit` on many sessions: what they cost, where it went, and what to fix first."""
 
-import json
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -37,6 +36,11 @@ MAX_FINDINGS_IN_FULL = 5
 MAX_NAMES_SHOWN = 8
 MAX_TITLE = 45
 MAX_PERIODS_SHOWN = 12
+HOW_TO_COMPACT = (
+    "To apply it, change your agent's own compaction: `ctxlab tune --target claude-code` (or codex, or "
+    "langchain) writes that setting. `ctxlab run` compacts only if CTXLAB_SUMMARY_KEY gives it a key."
+)
+UNLOGGED = "Unlogged tokens were billed, but the log does not show them, such as a hidden system prompt."
 
 
 class Logs(NamedTuple):
@@ -127,23 +131,14 @@ def audit_many(
     return bool(breaches)
 
 
-def set_arguments(policy: Mapping[str, Any]) -> list[str]:
-    """Returns the `--set` arguments with which `ctxlab replay` or `ctxlab report` tries a policy."""
-    settings = []
-    for name, table in policy.items():
-        if isinstance(table, dict):
-            values = {f"{name}.{key}": value for key, value in table.items()}
-        else:
-            values = {name: table}
-        written = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
-        settings += written or [f"{name}=on"]
-    return [word for setting in settings for word in ("--set", setting)]
-
-
-def say_fix(fix: "Fix | SharedFix", policy: Mapping[str, Any]) -> None:
+def say_fix(fix: "Fix | SharedFix", policy: dict[str, Any]) -> None:
     """Prints a fix with its effect, and the arguments that try its `policy`."""
+    from ctxlab.explain.proxy_command import set_arguments
+
     say_wrapped(f"Fix{' that loses nothing' * fix.is_lossless}: {fix.label}. {fix.effect}", INDENT)
     say(INDENT + shlex.join(set_arguments(policy)))
+    if "compaction" in policy:
+        say_wrapped(HOW_TO_COMPACT, INDENT)
 
 
 def _unreadable(logs: Logs) -> list["Problem"]:
@@ -178,6 +173,8 @@ def _json(sessions: Sequence["Summary"], found: "Overview") -> dict[str, Any]:
 
 
 def _finding_json(finding: "SharedFinding") -> dict[str, Any]:
+    from ctxlab.explain.proxy_command import set_arguments
+
     fix = finding.fix
     return vars(finding) | {"fix": fix and vars(fix) | {"arguments": set_arguments(fix.policy)}}
 
@@ -189,7 +186,8 @@ def _print(sessions: Sequence["Summary"], found: "Overview", is_stored: bool) ->
     say(found.answer(bill.in_words))
     if bill.caveats:
         say(f"The cost: {', '.join(bill.caveats)}.")
-    say(found.coverage_in_words)
+    say(f"{found.coverage_in_words}\n")
+    say_wrapped(found.method)
     titles = {session.id: session.title for session in sessions}
     for rank, finding in enumerate(found.findings[:MAX_FINDINGS_IN_FULL], 1):
         _print_finding(rank, finding, titles)
@@ -202,7 +200,7 @@ def _print(sessions: Sequence["Summary"], found: "Overview", is_stored: bool) ->
     more = "`ctxlab audit ID` shows one session, and `ctxlab replay ID` with a fix's settings tries it"
     more += "." if is_stored else ". Import the logs first."
     say()
-    say_wrapped(f"{found.method} {more}")
+    say_wrapped(more)
 
 
 def _print_finding(rank: int, finding: "SharedFinding", titles: Mapping[str, str]) -> None:
@@ -246,3 +244,5 @@ def _print_spending(found: "Overview") -> None:
         if rows:
             say()
             print_table([f"By {name}", "Tokens", "Cost"], rows, words=[f"By {name}"])
+        if dimension == "component" and any(row.name == "unlogged" for row in shown):
+            say_wrapped(UNLOGGED)

@@ -1,10 +1,8 @@
 """`ctxlab proxy`, and the options and set-up that `run` and `collect` share with it."""
 
-import gc
 import logging
 import os
 import signal
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from ctxlab.cli.options import Db, Labels, Settings, database_path, option
 from ctxlab.cli.terminal import tell
 from ctxlab.errors import CtxlabError
+from ctxlab.interpreter import collect_garbage_less_often, switch_threads_sooner
 from ctxlab.labels import ARM, parse_labels
 from ctxlab.text import parse_share
 
@@ -96,8 +95,8 @@ def running_proxy(settings: "sessions.Settings", database: Path, faults: "Faults
     from ctxlab.proxy_files import ProxyFiles
     from ctxlab.runtime.log import logger
 
-    gc.set_threshold(200_000)  # a call makes many objects and few cycles
-    sys.setswitchinterval(0.0005)  # so that bytes are relayed while another call is being recorded
+    collect_garbage_less_often()
+    switch_threads_sooner()
     held = Sessions(ProxyFiles(database), settings)
     logger.addHandler(faults)
     with importing(held.files.recordings, database, held.changed), Proxy(held) as server:

@@ -1,9 +1,7 @@
 """Starts the dashboard, on the loopback address only."""
 
-import gc
 import os
 import socket
-import sys
 import threading
 import time
 import webbrowser
@@ -18,6 +16,7 @@ from ctxlab.cli.options import Db, Demo, database_path, open_store, run_import
 from ctxlab.cli.terminal import say, tell
 from ctxlab.errors import CtxlabError
 from ctxlab.hosts import HOST
+from ctxlab.interpreter import collect_garbage_less_often, switch_threads_sooner
 from ctxlab.paths import app_folder
 from ctxlab.private_files import write_private
 
@@ -84,8 +83,8 @@ def serve(
         ids = _import(store, paths) if paths else []
         url += f"replay?{urlencode({'session': ids[0]})}" if len(ids) == 1 else ""
     threading.Thread(target=_announce, args=(url, port, not no_browser), daemon=True).start()
-    gc.set_threshold(200_000)  # a replay makes many objects and few cycles
-    sys.setswitchinterval(0.0005)  # so that a chart is sent while the rest of its page is worked out
+    collect_garbage_less_often()
+    switch_threads_sooner()
     # As flags, these hold whatever the user's own Streamlit settings are.
     flags = [f"--server.address={HOST}", f"--server.port={port}", "--browser.gatherUsageStats=false"]
     streamlit(

@@ -50,18 +50,22 @@ def proxy_notes(policy: Policy, agent: str) -> list[str]:
     return notes
 
 
+def set_arguments(policy: Data, base: Data | None = None) -> list[str]:
+    """Returns the `--set` arguments that give a policy, from `base` or else from the log as it is."""
+    return [word for setting in _settings(base or {}, policy) for word in ("--set", setting)]
+
+
 def _policy_options(policy: Policy) -> list[str]:
     """Returns the shortest options that give the policy: a preset, and the settings that differ from it."""
     data, spellings = policy_data(policy), []
     for name in presets():
         preset = load_policy(name)
-        settings = list(_settings(policy_data(preset), data))
         # Naming another preset, or this one without its rules, would mislead.
         is_start = name in (AS_LOGGED, "recommended") and _rules(preset) <= _rules(policy)
         if is_start or preset == policy:
             chosen = [] if name == AS_LOGGED else ["--policy", name]
-            changes = [] if preset == policy else settings
-            spellings.append([*chosen, *(word for setting in changes for word in ("--set", setting))])
+            changes = [] if preset == policy else set_arguments(data, policy_data(preset))
+            spellings.append([*chosen, *changes])
     return min(spellings, key=lambda words: len(" ".join(words)))
 
 

@@ -37,7 +37,7 @@ SELECT rule, any_value(title) AS title, any_value(concern) AS concern, count(*) 
 FROM ranked GROUP BY rule ORDER BY sum(cost_usd) DESC NULLS LAST, sum(tokens) DESC, rule
 """
 
-# A fix's figures cover every session that it was tried on, including those where it did harm.
+# A fix's figures cover every session that it was tried on, including those without the finding.
 FIXES = f"""
 WITH found AS (
     SELECT session_id AS session, unnest(findings, recursive := true) {CHOSEN}
@@ -45,9 +45,10 @@ WITH found AS (
     SELECT session_id AS session, unnest(fixes, recursive := true) {CHOSEN}
 )
 SELECT rule, label, bool_and(is_lossless) AS is_lossless, count(*) AS sessions,
-    sum(saving_usd) AS saving_usd, sum(misses)::BIGINT AS misses, sum(needs)::BIGINT AS needs,
+    sum(saving_usd) AS saving_usd, count(*) FILTER (round(saving_usd, 4) < 0) AS costlier_sessions,
+    sum(misses)::BIGINT AS misses, sum(needs)::BIGINT AS needs,
     unnest(arg_max(struct_pack(session, policy), (is_offered, coalesce(cost_usd, 0), tokens, session)))
-FROM tried JOIN found USING (session, rule) GROUP BY rule, label HAVING bool_or(is_offered)
+FROM tried LEFT JOIN found USING (session, rule) GROUP BY rule, label HAVING bool_or(is_offered)
 ORDER BY sum(cost_usd) FILTER (is_offered) DESC NULLS LAST, sum(tokens) FILTER (is_offered) DESC, label
 """
 

@@ -63,20 +63,21 @@ def _candidates(context: AuditContext, found: Sequence[Occurrence]) -> Iterator[
         room = max(context.prompt(turn.parent) for turn in truncated)
         yield Candidate(f"Compact at {size(room)} instead of truncating", compaction_at(room, 6))
     if IDLE in causes:
-        yield from _for_pauses(context)
+        yield from _longer_lifetime(context)
+        if context.seen("tool_result"):
+            yield Candidate("After a pause, clear all but 10 tool results", {"clear_when_cold": {"keep": 10}})
 
 
-def _for_pauses(context: AuditContext) -> Iterator[Candidate]:
-    """Yields the next longer cache lifetime that is on offer, and clearing while the cache is cold."""
+def _longer_lifetime(context: AuditContext) -> Iterator[Candidate]:
+    """Yields the next longer cache lifetime, if one is on offer. Without pauses, it only costs more."""
+    if not context.turns:
+        return
     rules = traits(context.turns[-1].model).cache
-    longer = [
-        seconds for seconds in rules.offered if seconds > rules.granted(context.cache_settings.lifetime)
-    ]
+    granted = rules.granted(context.cache_settings.lifetime)
+    longer = next((seconds for seconds in rules.offered if seconds > granted), None)
     for name, seconds in SECONDS.items():
-        if seconds in longer[:1]:
+        if seconds == longer:
             yield Candidate(f"Keep the cache for {duration(seconds)}", {"cache": {"lifetime": name}})
-    if context.seen("tool_result"):
-        yield Candidate("After a pause, clear all but 10 tool results", {"clear_when_cold": {"keep": 10}})
 
 
-RULE = Rule("cache-miss", "Cache misses", "cost", find, is_always_shown=True)
+RULE = Rule("cache-miss", "Cache misses", "cost", find, is_always_shown=True, shared_fixes=_longer_lifetime)

@@ -36,13 +36,12 @@ def find(context: AuditContext) -> DraftFinding | None:
 
     clearing = {"clear_tool_results": {"trigger": usable, "keep": 10, "at_least": usable // 5}}
     candidates = [
-        Candidate(f"Compact at {size(usable)}, keeping 6 turns", compaction_at(usable, 6), shortens),
-        Candidate(f"Compact at {size(usable)}, keeping 20 turns", compaction_at(usable, 20), shortens),
+        _compaction(usable, 6)._replace(cures=shortens),
+        _compaction(usable, 20)._replace(cures=shortens),
         Candidate(f"Above {size(usable)}, clear all but 10 tool results", clearing, shortens),
     ]
     if peak > 3 * usable:
-        label = f"Compact at {size(2 * usable)}, keeping 20 turns"
-        candidates.append(Candidate(label, compaction_at(2 * usable, 20), shortens))
+        candidates.append(_compaction(2 * usable, 20)._replace(cures=shortens))
     return DraftFinding(
         summary=summary,
         evidence="The usable window is a setting, not a measurement: this is a risk, and no wrong answer is "
@@ -54,6 +53,15 @@ def find(context: AuditContext) -> DraftFinding | None:
         occurrences=found,
         candidates=candidates,
     )
+
+
+def _compaction(threshold: int, keep: int) -> Candidate:
+    return Candidate(f"Compact at {size(threshold)}, keeping {keep} turns", compaction_at(threshold, keep))
+
+
+def _shared_fixes(context: AuditContext) -> list[Candidate]:
+    threshold = 2 * context.usable_window
+    return [_compaction(threshold, 20)] if context.result.totals.peak_prompt_tokens > threshold else []
 
 
 def _idle_share(context: AuditContext, turns: list[int]) -> float:
@@ -82,4 +90,4 @@ def _last_uses(context: AuditContext) -> dict[int, int]:
     return last_use
 
 
-RULE = Rule("context-rot", "Past the usable window", "quality", find)
+RULE = Rule("context-rot", "Past the usable window", "quality", find, shared_fixes=_shared_fixes)

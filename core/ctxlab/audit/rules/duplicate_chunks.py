@@ -1,6 +1,7 @@
 """Finds retrieved chunks that repeat another in the same window."""
 
 from collections import deque
+from collections.abc import Iterator
 
 from ctxlab.assembler.relevance import terms
 from ctxlab.assembler.strategies.retrieval import Retrieval
@@ -26,7 +27,6 @@ def find(context: AuditContext) -> DraftFinding | None:
     if not found:
         return None
     tokens = context.thread.tokens(copy.block for copy in found if copy.block is not None)
-    no_floor = {"min_score": min(-1.0, *(chunk.score or 0.0 for chunk in chunks))}
     return DraftFinding(
         summary=f"{len(found):,} of {counted(len(chunks), 'retrieved chunk')} ({size(tokens)} tokens) nearly "
         "repeated another that was already in the window.",
@@ -36,11 +36,15 @@ def find(context: AuditContext) -> DraftFinding | None:
         stake="to carry the copies",
         occurrences=found,
         lead=costliest(found),
-        candidates=[
-            Candidate("Drop near copies", {"retrieval": no_floor | {"max_per_source": len(chunks)}}),
-            Candidate("Drop near copies and low scores, and keep 2 chunks a source", {"retrieval": {}}),
-        ],
+        candidates=_candidates(context),
     )
+
+
+def _candidates(context: AuditContext) -> Iterator[Candidate]:
+    if chunks := context.seen("chunk"):
+        no_floor = {"min_score": min(-1.0, *(chunk.score or 0.0 for chunk in chunks))}
+        yield Candidate("Drop near copies", {"retrieval": no_floor | {"max_per_source": len(chunks)}})
+        yield Candidate("Drop near copies and low scores, and keep 2 chunks a source", {"retrieval": {}})
 
 
 def _is_alike(words: frozenset[str], other: frozenset[str]) -> bool:
@@ -48,4 +52,4 @@ def _is_alike(words: frozenset[str], other: frozenset[str]) -> bool:
     return shared > 0 and shared >= SIMILARITY * (len(words) + len(other) - shared)
 
 
-RULE = Rule("duplicate-chunks", "Near-duplicate chunks", "cost", find)
+RULE = Rule("duplicate-chunks", "Near-duplicate chunks", "cost", find, shared_fixes=_candidates)

@@ -15,6 +15,12 @@ from ctxlab.replay.results import ThreadResult
 from ctxlab.text import percent, size
 
 HOW_IT_LEFT = {"compaction": "summarised", "clearing": "cleared"}
+ADVICE = "Have the summary keep ids and other exact values, or keep more when the window is cut back."
+WITHOUT_SUMMARY = "Keep more when the window is cut back, or leave a note of the ids and other exact values."
+UNDER_A_POLICY = (
+    "The policy that this session ran under cut too much, so raise its limits. `ctxlab replay` and the "
+    "Policy edits tab list every call that went for something cut, with the short reads that this rule omits."
+)
 
 
 def find(context: AuditContext) -> DraftFinding | None:
@@ -35,6 +41,8 @@ def find(context: AuditContext) -> DraftFinding | None:
     asked = sum(thread.blocks[call].kind != "tool_call" for call in results)
     acts = [f"fetched it again {times(len(results) - asked)}"] * (len(results) > asked)
     acts += [f"asked the user for it again {times(asked)}"] * bool(asked)
+    is_policys = all(_is_policys(context, reread) for reread in rereads)
+    has_summary = any(reread.drop.cause == "compaction" for reread in rereads)
     return DraftFinding(
         summary=f"Content left the window, and the agent then {' and '.join(acts)}: "
         f"{size(sum(reread.tokens for reread in rereads))} tokens, from turn {found[0].turn:,}.",
@@ -42,13 +50,19 @@ def find(context: AuditContext) -> DraftFinding | None:
         evidence=f"A read with at least {percent(REREAD_SHARE)} of its lines in results that had been "
         "removed, or a read or a user's answer that brought back a removed id, which the agent then used. "
         "Agents also re-read what they still have, so some of these calls would have been made anyway.",
-        advice="Have the summary keep ids and other exact values, or keep more when the window is cut back.",
+        advice=UNDER_A_POLICY if is_policys else ADVICE if has_summary else WITHOUT_SUMMARY,
         stake="for the calls that asked, and to send it again",
         occurrences=found,
         lead=lead,
         blocks=[reread.drop.block for reread in rereads if reread.result == lead.block],
-        candidates=_candidates(context, rereads),
+        candidates=() if is_policys else _candidates(context, rereads),
     )
+
+
+def _is_policys(context: AuditContext, reread: Reread) -> bool:
+    """Whether the loss was an edit of the policy that the session was recorded under."""
+    edits = context.thread.policy_edits(context.thread.turn(reread.drop.turn))
+    return any(reread.drop.block in edit.removed for edit in edits)
 
 
 def _occurrence(context: AuditContext, reread: Reread, results_of_call: int) -> Occurrence:
@@ -66,7 +80,8 @@ def _occurrence(context: AuditContext, reread: Reread, results_of_call: int) -> 
     )
     who = call_in_words(call) if call.kind == "tool_call" else "the user"
     how = HOW_IT_LEFT.get(reread.drop.cause, "dropped")
-    what = f"{listed(reread.ids)}, {how}" if reread.ids else f"what was {how}"
+    fate = "cut by the policy" if _is_policys(context, reread) else how
+    what = f"{listed(reread.ids)}, {fate}" if reread.ids else f"what was {fate}"
     note = f"On turn {entered:,}, {who} brought back {what} on turn {reread.drop.turn:,}"
     return Occurrence(entered, reread.result, note, *impact, how, next(iter(reread.ids), ""))
 

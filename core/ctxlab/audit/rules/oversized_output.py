@@ -1,5 +1,7 @@
 """Finds large tool results that entered the window whole."""
 
+from collections.abc import Iterator
+
 from ctxlab.assembler.strategies.cap_tool_output import CapToolOutput
 from ctxlab.audit.context import AuditContext
 from ctxlab.audit.rule import Candidate, DraftFinding, Rule, costliest
@@ -23,7 +25,6 @@ def find(context: AuditContext) -> DraftFinding | None:
     lead = costliest(found)
     worst = large[found.index(lead)]
     carried = counted(sum(stay.turns_carried for stay in context.stays[worst.id]), "turn")
-    caps = [cap for cap in (LARGE, 2 * LARGE) if any(result.tokens > cap for result in large)]
     return DraftFinding(
         summary=f"{counted(len(large), 'tool result')} of over {size(LARGE)} tokens entered the window. "
         f"{'The costliest' if large[1:] else 'It'} entered on turn {lead.turn:,} and was carried for "
@@ -36,14 +37,18 @@ def find(context: AuditContext) -> DraftFinding | None:
         stake=f"to carry what lay beyond {size(LARGE)} tokens each",
         occurrences=found,
         lead=lead,
-        candidates=[
-            Candidate(
-                f"Cap each tool result at {size(cap)}", {"cap_tool_output": {"tokens": cap, "keep": "both"}}
-            )
-            for cap in caps
-        ]
-        + [Candidate(f"Store results over {size(LARGE)}, and show a preview", {"scratch": {"over": LARGE}})],
+        candidates=_candidates(context),
     )
 
 
-RULE = Rule("oversized-output", "Oversized tool output", "cost", find)
+def _candidates(context: AuditContext) -> Iterator[Candidate]:
+    largest = max((result.tokens for result in context.seen("tool_result")), default=0)
+    for cap in (LARGE, 2 * LARGE):
+        if largest > cap:
+            policy = {"cap_tool_output": {"tokens": cap, "keep": "both"}}
+            yield Candidate(f"Cap each tool result at {size(cap)}", policy)
+    if largest > LARGE:
+        yield Candidate(f"Store results over {size(LARGE)}, and show a preview", {"scratch": {"over": LARGE}})
+
+
+RULE = Rule("oversized-output", "Oversized tool output", "cost", find, shared_fixes=_candidates)

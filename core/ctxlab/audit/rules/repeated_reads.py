@@ -1,5 +1,7 @@
 """Finds reads whose result was already in the window."""
 
+from collections.abc import Iterator
+
 from ctxlab.audit.context import AuditContext
 from ctxlab.audit.rule import Candidate, DraftFinding, Rule, costliest
 from ctxlab.audit.wording import call_in_words
@@ -44,11 +46,14 @@ def find(context: AuditContext) -> DraftFinding | None:
         occurrences=found,
         lead=lead,
         blocks=[original for copy, original in originals.items() if copy == lead.block],
-        candidates=[
-            Candidate("Clear a read once it is repeated", {"clear_superseded": {}}),
-            Candidate("Clear repeated reads in batches of 10k", {"clear_superseded": {"at_least": 10_000}}),
-        ],
+        candidates=_candidates(context),
     )
+
+
+def _candidates(context: AuditContext) -> Iterator[Candidate]:
+    if context.seen("tool_result"):
+        yield Candidate("Clear a read once it is repeated", {"clear_superseded": {}})
+        yield Candidate("Clear repeated reads in batches of 10k", {"clear_superseded": {"at_least": 10_000}})
 
 
 def _repeats(result: Block, earlier: Block) -> bool:
@@ -58,4 +63,4 @@ def _repeats(result: Block, earlier: Block) -> bool:
     return bool(lines) and len(lines & long_lines(earlier)) >= SAME_LINES * len(lines)
 
 
-RULE = Rule("repeated-reads", "Read again while still in the window", "cost", find)
+RULE = Rule("repeated-reads", "Read again while still in the window", "cost", find, shared_fixes=_candidates)

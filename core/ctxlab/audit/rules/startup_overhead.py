@@ -51,7 +51,8 @@ def find(context: AuditContext) -> DraftFinding | None:
         evidence="The first prompt, less its conversation. What the log does not show is known from the bill "
         "alone, and is usually the system prompt and tool schemas. Much of it may be beyond your control.",
         advice="Switch off the tool servers, skills and instruction files that this work does not need. "
-        "Replay's Start-up tab and `ctxlab startup` list them.",
+        "Replay's Start-up tab and `ctxlab startup ID` list one session's, and the overview of all sessions "
+        "adds up those that went unused.",
         stake="to carry it on every turn",
         occurrences=found,
         lead=costliest(found),

@@ -24,7 +24,8 @@ NO_BEGINNING = Gap(
 NO_EDITS = Gap(
     "other",
     "The prompt shrinks where the saved history only grows, so the agent cut something that the dump does "
-    "not show. What left is inferred from the bills. A trace shows it.",
+    "not show. What left is inferred from the bills. A trace shows it. If a ctxlab adapter made the "
+    "cuts, give it record=FOLDER, and import that folder instead of the dump.",
 )
 
 

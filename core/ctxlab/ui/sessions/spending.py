@@ -26,13 +26,17 @@ NOTES: dict[Dimension, tuple[str, str]] = {
         "A server's schemas and instructions, with the calls to it and their results.",
         "The logs name no MCP server.",
     ),
+    "unused": (
+        "What each MCP server or skill cost in the sessions that loaded it and never used it.",
+        "No log shows a server or skill that went unused.",
+    ),
     "cache_rewrite": (
         "What the main threads paid again for cached tokens, beyond the price of reading them.",
         "No cache rewrite was found.",
     ),
 }
 """For each dimension, what its bars count, and what to say if there are none."""
-BAR_COLOURS = {"mcp_server": COLOURS["tools"], "cache_rewrite": ALERT}
+BAR_COLOURS = {"mcp_server": COLOURS["tools"], "unused": COLOURS["tools"], "cache_rewrite": ALERT}
 
 
 def show_spending(overview: Overview, by_money: bool) -> None:
