@@ -109,6 +109,7 @@ def test_demo_before_a_command_never_reaches_the_users_sessions(run, tmp_path):
     assert (code, "takes no --demo" in errors, "mine" in run("sessions")[1]) == (1, True, True)
 
 
+@pytest.mark.slow
 def test_a_port_before_serve_holds_for_it(run):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

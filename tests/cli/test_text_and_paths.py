@@ -29,12 +29,14 @@ def test_a_narrow_terminal_loses_optional_columns_and_cuts_no_cell(capsys, monke
     assert max(map(len, lines)) <= max(width, 39) and ("Left out" in errors) == (kept != "ABC")
 
 
+@pytest.mark.slow
 def test_a_long_label_without_spaces_keeps_its_start(run, tmp_path):
     write_session(tmp_path / "logs", "a", {"task": "t" * 60})
     run("import", tmp_path / "logs")
     assert f"task={'t' * 34}…" in run("sessions")[1]
 
 
+@pytest.mark.slow
 def test_a_filtered_list_gives_ids_that_other_commands_accept(run, tmp_path):
     for number in "12":
         write_session(tmp_path / "logs", f"a-long-shared-prefix-{number}-end", {"n": number})

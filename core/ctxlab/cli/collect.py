@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from ctxlab.cli.options import Db, Labels, database_path, open_store
+from ctxlab.cli.options import Db, Labels, database_path, open_store, tell_about_store
 from ctxlab.cli.proxy import POLL_SECONDS, Faults, Port
 from ctxlab.cli.terminal import tell
 from ctxlab.labels import parse_labels
@@ -64,4 +64,5 @@ def _conclude(database: Path, traces: Collection[Path]) -> None:
     ids = {key for path in map(str, traces) if path in files for key in files[path].session_ids}
     for warning in gap_warnings(gaps_of(store, ids).values()):
         tell(warning)
+    tell_about_store(store)
     tell(f"Stored {counted(len(ids), 'session')} from {counted(len(traces), 'trace')}.")
