@@ -1,5 +1,6 @@
 import streamlit as st
 
+from ctxlab.text import counted
 from ctxlab.ui.filter_menu import filter_menu
 from ctxlab.ui.library import library
 from ctxlab.ui.options import recall
@@ -11,7 +12,7 @@ from ctxlab.ui.sessions.columns import in_order
 from ctxlab.ui.sessions.importing import import_panel, offer_rebuild, show_last_import
 from ctxlab.ui.sessions.listing import actions, session_table
 from ctxlab.ui.sessions.overview import answer, show_overview
-from ctxlab.ui.text import headline
+from ctxlab.ui.text import headline, quoted
 
 watch_arrivals()
 shelf = library()
@@ -20,6 +21,12 @@ with st.container():
     show_last_import()
     if shelf.store and shelf.outdated:
         offer_rebuild(shelf.store, shelf.outdated)
+    if twice := shelf.stored_twice:
+        quoted(
+            f"Counted twice: {counted(len(twice), 'run')} stored from two kinds of log, such as "
+            f"{' and '.join(twice[0])}. Import only one kind, and delete the other's sessions.",
+            "warning",
+        )
 
 with st.container(horizontal=True):
     search_box()

@@ -81,7 +81,7 @@ def test_the_scrubber_moves_while_dragging_and_reports_on_release(app):
     app.page.keyboard.press("ArrowRight")
     app.see("From turn 86 to turn 87")
     assert any("The agent compacted" in row for row in app.settle().cells())
-    app.page.get_by_role("button", name="Play").click()
+    app.page.get_by_role("button", name="Play", exact=True).click()
     expect(number).to_have_value("128")
     app.see("From turn 127 to turn 128")
 

@@ -1,6 +1,7 @@
 """The overview on the Sessions page, and its audits in the background."""
 
 import threading
+from datetime import UTC, datetime
 
 import pytest
 
@@ -11,6 +12,8 @@ from ctxlab.store import Store
 from ctxlab.store.jobs import JobRecord, begin_job
 from ctxlab.ui.sessions import auditing
 from tests.browser.logs import write_log
+from tests.cli.test_hints import session
+from tests.prices.sessions import stored
 from tests.ui.app import checked, run, words
 
 
@@ -69,3 +72,15 @@ def test_an_audit_waits_for_an_import_and_goes_on_after_a_restart(store):
     checked(app.run())
     finish(store)
     assert "Audited 3 of 3 sessions." in words(checked(app.run()))
+
+
+@pytest.mark.slow
+def test_a_run_that_is_stored_from_two_kinds_of_log_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("CTXLAB_DB", str(tmp_path / "db"))
+    now = datetime(2026, 1, 1, tzinfo=UTC)
+    logs = (session(name, (900, 1900), now, format=name) for name in ("langgraph", "otel"))
+    store = stored(*logs, path=tmp_path / "db")
+    assert "Counted twice: 1 run stored from two kinds of log, such as langgraph and otel." in words(
+        run("sessions")
+    )
+    finish(store)

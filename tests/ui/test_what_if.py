@@ -160,6 +160,7 @@ def test_the_first_compaction_keeps_no_more_turns_than_leave_room(growth, expect
     assert turns_to_keep([10_000 + growth * turn for turn in range(20)], 40_000) == expected
 
 
+@pytest.mark.slow
 def test_run_it_says_when_the_proxy_would_do_nothing_and_names_the_agents_setting(tmp_path, monkeypatch):
     monkeypatch.setenv("CTXLAB_DB", str(tmp_path / "db"))
     import_logs(Store(tmp_path / "db"), [write_log(tmp_path / "log.jsonl", 4)])

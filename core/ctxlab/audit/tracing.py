@@ -145,6 +145,11 @@ def lifetimes(result: ThreadResult, prices: Prices) -> list[Lifetime]:
     return priced_lifetimes(result, timeline(result), turn_rates(result, prices))
 
 
+def costliest_first(result: ThreadResult, prices: Prices) -> list[Lifetime]:
+    """Returns the lifetimes by cost, and the unpriced ones by their tokens over all turns."""
+    return sorted(lifetimes(result, prices), key=lambda stay: (-(stay.cost_usd or 0), -stay.token_turns))
+
+
 def spread(result: ThreadResult, block_id: int) -> list[Repeat]:
     """Finds where the model or a summary later repeated the values that a block introduced.
 

@@ -16,7 +16,7 @@ from ctxlab.assembler.policy_files import load_policy, policy_toml, presets
 from ctxlab.audit import Audit, Occurrence, audit
 from ctxlab.audit.block_costs import Lifetime
 from ctxlab.audit.lanes import Lane, lanes
-from ctxlab.audit.tracing import lifetimes
+from ctxlab.audit.tracing import costliest_first
 from ctxlab.audit.wording import quoted
 from ctxlab.explain import verdicts
 from ctxlab.explain.hindsight import IN_GENERAL, hindsight_notes
@@ -61,8 +61,7 @@ def html_report(
     replay = Replay(replayer.baseline, outcome) if outcome else replayer.replay(policy)
     before, after = replay.baseline.totals, replay.result.totals
     audited, children = audit(replayer, usable_window=usable_window), lanes(replayer)
-    stays = lifetimes(replay.baseline.holding(session.main.id), replayer.prices)
-    costliest = sorted(stays, key=lambda stay: (-(stay.cost_usd or 0), -stay.token_turns))[:MAX_ROWS]
+    costliest = costliest_first(replay.baseline.holding(session.main.id), replayer.prices)[:MAX_ROWS]
     models = {turn.model for thread in session.threads for turn in thread.turns}
     hindsight = hindsight_notes(replayer, replay.result)
     style = _resource("report.css")

@@ -22,6 +22,7 @@ from ctxlab.ranking.models import Model
 from ctxlab.replay import Replayer
 from ctxlab.replay.results import ThreadResult
 from ctxlab.store import Store
+from ctxlab.store.duplicates import runs_stored_twice
 from ctxlab.store.queries import Summary, summaries
 from ctxlab.store.vectors import stored_vectors
 from ctxlab.ui.selection import selection
@@ -68,6 +69,11 @@ class Library:
     def outdated(self) -> list[str]:
         """Ids of the sessions that a rebuild would improve."""
         return outdated(self.store) if self.store else []
+
+    @cached_property
+    def stored_twice(self) -> list[list[str]]:
+        """For each run that was imported from two kinds of log, its sessions' ids."""
+        return runs_stored_twice(self.store) if self.store else []
 
     @cached_property
     def scripted(self) -> dict[str, Summary]:

@@ -106,8 +106,8 @@ def tokens_column(label: str | None = None, width: int | None = 70) -> Any:
     return st.column_config.NumberColumn(label, format="%,d", width=width)
 
 
-def change_column(width: int = 70) -> Any:
-    return st.column_config.NumberColumn(format="%+.1f%%", width=width)
+def change_column(width: int = 70, tip: str | None = None) -> Any:
+    return st.column_config.NumberColumn(format="%+.1f%%", width=width, help=tip)
 
 
 def rate_column(width: int = 65) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from ctxlab.audit.block_costs import Lifetime
-from ctxlab.audit.tracing import lifetimes
+from ctxlab.audit.tracing import costliest_first
 from ctxlab.palette import COLOURS
 from ctxlab.text import counted, money, percent, size
 from ctxlab.ui.block_names import name_of, preview
@@ -44,8 +44,7 @@ def show_lifetimes(view: SessionView) -> None:
 
 @st.cache_resource(max_entries=4, show_spinner="Pricing each block")
 def _costliest_first(_view: SessionView, key: str) -> list[Lifetime]:
-    stays = lifetimes(_view.result, _view.replayer.prices)
-    return sorted(stays, key=lambda stay: (-(stay.cost_usd or 0), -stay.token_turns))
+    return costliest_first(_view.result, _view.replayer.prices)
 
 
 def _bars(view: SessionView, stays: Sequence[Lifetime]) -> Figure:

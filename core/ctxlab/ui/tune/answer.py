@@ -82,7 +82,7 @@ def _figures(result: SearchResult, is_complete: bool) -> None:
             signed(shown.worst_cost_change),
             f"most missed: {percent(shown.worst_miss_rate)}",
         ),
-        ("Needs missed", percent(shown.miss_rate), f"{shown.misses:,} of {shown.needs:,}"),
+        ("Later-used values missed", percent(shown.miss_rate), f"{shown.misses:,} of {shown.needs:,}"),
         (
             "Edited lines missed",
             percent(shown.edited_line_miss_rate) if shown.edited_lines else "–",

@@ -7,7 +7,7 @@ from ctxlab.tune import wording
 from ctxlab.tune.results import SearchResult
 from ctxlab.ui.text import md, quoted
 from ctxlab.ui.tune.points import open_in_what_if, open_point
-from ctxlab.ui.what_if.applying import MEASURE, show_adapter_tabs, show_demo_command
+from ctxlab.ui.what_if.applying import THEN_MEASURE, show_adapter_tabs, show_demo_command
 
 
 def show_ways_to_run(result: SearchResult, is_scripted: bool) -> None:
@@ -32,7 +32,7 @@ def _show_proxy_command(result: SearchResult) -> None:
         st.code(offer.command, "bash", wrap_lines=True)
         for note in offer.notes:
             quoted(note)
-        st.markdown(MEASURE)
+        st.markdown(THEN_MEASURE)
         longest = max(result.cohort.sessions, key=lambda session: session.turns)
         with st.container(horizontal=True, gap="xsmall"):
             st.button("Open in What-if", on_click=open_in_what_if, args=(offer.policy, longest.id))

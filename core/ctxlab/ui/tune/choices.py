@@ -58,7 +58,7 @@ def choose(shelf: Library) -> Choices:
     st.caption("Only settings that this can express are tried.")
     sessions = _sessions(offered, "sessions" if shelf.own else "samples")
     rate = select(
-        "Needs missed, at most",
+        "Later-used values missed, at most",
         "misses",
         MISS_RATES,
         default.limits.miss_rate,

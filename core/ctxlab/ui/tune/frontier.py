@@ -78,7 +78,7 @@ class _Plot:
             "legend": {"orientation": "h", "y": 1, "yanchor": "bottom", "x": 0, "font": {"size": 11}},
             "hovermode": "closest",
             "xaxis": {
-                "title": {"text": "Missed: needs or edited lines, whichever is higher"},
+                "title": {"text": "Missed: values or edited lines, whichever is higher"},
                 "range": [-0.03 * self.right, self.right],
                 "tickvals": [math.sqrt(rate) for rate in MISS_TICKS],
                 "ticktext": [f"{100 * rate:g}%" for rate in MISS_TICKS],

@@ -35,7 +35,7 @@ COLOURED_CHANGE = 0.5
 LEGEND = (
     "Click a value to see its sessions. A star marks the best. A hollow point or ! marks one that is not "
     "safely within the miss limit. A cross or † marks one at which a turn would not fit. Misses are those "
-    "of needs or of edited lines, whichever rate is higher."
+    "of later-used values or of edited lines, whichever rate is higher."
 )
 
 
@@ -70,7 +70,7 @@ def _rounded_change(change: float) -> str:
 MEASURES = (
     Measure("Cost against the log", lambda figures: figures.cost_change, _rounded_change, "+.0%"),
     Measure("Peak window", lambda figures: figures.peak_prompt_tokens, size, "~s"),
-    Measure("Needs or edited lines missed", lambda figures: figures.higher_miss_rate, percent, ".1~%"),
+    Measure("Values or edited lines missed", lambda figures: figures.higher_miss_rate, percent, ".1~%"),
 )
 
 

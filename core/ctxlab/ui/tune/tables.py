@@ -29,7 +29,8 @@ COLUMNS = {
     "Edited lines": rate_column(85),
     "Median": change_column(),
     "Worst": change_column(),
-    "Without largest": change_column(100),
+    "Without largest": change_column(100, "The change in total cost, leaving out the costliest session"),
+    "Infeasible": st.column_config.NumberColumn(help="Turns that would not fit the model's window"),
     "Peak": tokens_column(),
 }
 Row = tuple[str, Figures, Trial | None]
@@ -87,16 +88,21 @@ def _policies(
     )
 
 
+def _in_percent(change: float) -> float:
+    """Rounds a change, so that a tiny one does not show as -0.0%."""
+    return round(100 * change, 1) + 0.0
+
+
 def _cells(figures: Figures) -> dict[str, Any]:
     rest = figures.cost_change_without_largest
     return {
         "Cost": figures.cost_usd,
-        "Change": 100 * figures.cost_change,
+        "Change": _in_percent(figures.cost_change),
         "Missed": 100 * figures.miss_rate if figures.needs else None,
         "Edited lines": 100 * figures.edited_line_miss_rate if figures.edited_lines else None,
-        "Median": 100 * figures.median_cost_change,
-        "Worst": 100 * figures.worst_cost_change,
-        "Without largest": None if rest is None else 100 * rest,
+        "Median": _in_percent(figures.median_cost_change),
+        "Worst": _in_percent(figures.worst_cost_change),
+        "Without largest": None if rest is None else _in_percent(rest),
         "Peak": figures.peak_prompt_tokens,
         "Infeasible": figures.infeasible_turns or None,
     }

@@ -9,15 +9,16 @@ from ctxlab.assembler.policy_files import policy_data
 from ctxlab.assembler.proxy_policy import proxy_policy
 from ctxlab.explain import verdicts
 from ctxlab.explain.proxy_command import PROGRAMS, demo_command, proxy_notes, run_command
-from ctxlab.tune.exports import AdapterLine, adapter_lines
+from ctxlab.tune.exports import ADAPTER_OF_FORMAT, AdapterLine, adapter_lines
 from ctxlab.tune.targets import CLAUDE_CODE, CODEX
+from ctxlab.tune.wording import ADAPTERS
 from ctxlab.ui.links import landing
 from ctxlab.ui.options import keep
 from ctxlab.ui.selection import selection
 from ctxlab.ui.text import md, quoted
 from ctxlab.ui.what_if.trial import WhatIfTrial, trial_of
 
-MEASURE = (
+THEN_MEASURE = (
     "**Then measure.** Editing can change what the agent does. Add `--control 50%`, which leaves half of "
     "your sessions alone, and Compare shows the real saving."
 )
@@ -36,8 +37,7 @@ def show_ways_to_run(trial: WhatIfTrial) -> None:
         if trial.policy.compaction and agent in COMPACTION_SETTINGS:
             _show_own_setting(agent)
         if agent not in PROGRAMS:
-            st.markdown("**Add one line to your own agent.** The tab Policy file has the file to download.")
-            show_adapter_tabs(adapter_lines("policy.toml"))
+            _show_adapter(trial.view.replayer.session.format)
         _show_proxy_command(trial, agent)
 
 
@@ -52,6 +52,13 @@ def show_demo_command(policy: Policy) -> None:
 def show_adapter_tabs(lines: Sequence[AdapterLine]) -> None:
     for tab, line in zip(st.tabs([line.title for line in lines]), lines, strict=True):
         tab.code(line.code, "python", wrap_lines=True)
+
+
+def _show_adapter(log_format: str) -> None:
+    """Shows the line for the framework that wrote the log, or else for each."""
+    st.markdown(f"**Add one line to your own agent,** with the export from Policy file. {md(ADAPTERS)}")
+    lines = adapter_lines("policy.toml")
+    show_adapter_tabs([line for line in lines if line.extra == ADAPTER_OF_FORMAT.get(log_format)] or lines)
 
 
 def _show_own_setting(agent: str) -> None:
@@ -82,4 +89,4 @@ def _show_proxy_command(trial: WhatIfTrial, agent: str) -> None:
         st.button(
             "Open the proxy's version of the policy", on_click=setattr, args=(selection(), "policy", data)
         )
-    st.markdown(MEASURE)
+    st.markdown(THEN_MEASURE)
