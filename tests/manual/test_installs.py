@@ -18,9 +18,12 @@ from tests.manual.pages import INSTALLS, ROOT, copy_checkout, every_command
 from tests.manual.reader import Reader
 from tests.manual.terminal import Terminal
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("CTXLAB_TEST_INSTALLS"), reason="downloads packages: set CTXLAB_TEST_INSTALLS=1"
-)
+pytestmark = [
+    pytest.mark.skipif(
+        not os.environ.get("CTXLAB_TEST_INSTALLS"), reason="downloads packages: set CTXLAB_TEST_INSTALLS=1"
+    ),
+    pytest.mark.usefixtures("workspace"),  # first, as its agents cannot run beside the browser's event loop
+]
 LINES = [line for line in every_command() if INSTALLS.match(line) and "pytest" not in line]
 """`.ci/run` runs the README's line for the tests."""
 STARTS = [line for line in LINES if line.endswith("ctxlab")]
