@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ctxlab.importer import import_logs, rebuild
-from ctxlab.importer.assuming import assume_model, sessions_without_model
+from ctxlab.importer.assuming import sessions_without_model
 from ctxlab.store import Store
 
 MESSAGES = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hello to you"}]
@@ -18,10 +18,7 @@ def store():
 
 def imported(store, path, value, model):
     path.write_text(json.dumps(value))
-    result = import_logs(store, [path])
-    if model:
-        assume_model(store, result, model)
-    return result
+    return import_logs(store, [path], model=model)
 
 
 def models(store, result):

@@ -1,5 +1,6 @@
 """A large import lists its newest sessions first, each whole, and ends as a small one does."""
 
+import json
 import os
 from itertools import permutations
 
@@ -59,6 +60,20 @@ def test_an_interrupted_import_has_labelled_what_it_stored(large, store, tmp_pat
         import_logs(store, [tmp_path], on_first=interrupt, labels={"release": "1"})
     assert import_logs(store, [tmp_path], labels={"release": "2"}).labelled_before == {"b"}
     assert [store.load(name).labels["release"] for name in "ab"] == ["2", "1"]
+
+
+def test_an_interrupted_import_has_given_its_model_to_what_it_stored(large, store, tmp_path):
+    for name in "ab":
+        messages = [{"role": "user", "content": name * 200_000}, {"role": "assistant", "content": "Hello"}]
+        (tmp_path / f"{name}.json").write_text(json.dumps(messages))
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        import_logs(store, [tmp_path], on_first=interrupt, model="gpt-5.1")
+    sessions = map(store.load, import_logs(store, [tmp_path]).session_ids)
+    assert sorted(session.main.turns[0].model for session in sessions) == ["", "gpt-5.1"]
 
 
 def test_a_small_import_is_one_transaction(store, tmp_path):

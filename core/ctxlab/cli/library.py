@@ -60,14 +60,13 @@ def import_(
     if not paths:
         raise typer.BadParameter("\n".join(["name a file, a folder or an archive of logs.", *_suggestions()]))
     collect_garbage_less_often()
-    given = parse_labels(labels)
+    given, model = parse_labels(labels), model.strip()
     with _processes(db, paths) as processes:
-        imported = run_import(store := open_store(db), paths, processes, given)
+        imported = run_import(store := open_store(db), paths, processes, given, model)
     # Imported only now, so that the workers start before DuckDB is loaded.
-    from ctxlab.importer.assuming import assume_model, sessions_without_model
+    from ctxlab.importer.assuming import sessions_without_model
 
-    if model := model.strip():
-        assume_model(store, imported, model)
+    if model:
         if not store.prices().pricing(model, None):
             tell(f"{model} is unpriced. `ctxlab price MODEL --input N --output N` sets a model's prices.")
     elif unnamed := sessions_without_model(store, imported.session_ids):

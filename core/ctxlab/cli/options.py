@@ -130,11 +130,12 @@ def run_import(
     paths: Sequence[Path],
     processes: "bool | Executor" = True,
     labels: Mapping[str, str] | None = None,
+    model: str = "",
 ) -> "Imported":
     from ctxlab.importer import import_logs
 
     with stoppable(store, "Importing") as progress:
-        imported = import_logs(store, paths, progress, processes, labels=labels)
+        imported = import_logs(store, paths, progress, processes, labels=labels, model=model)
     tell_problems(imported.report)
     return imported
 

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from ctxlab.formats.report import Report
-from ctxlab.importer.importer import Imported
 from ctxlab.labels import ASSUMED_MODEL
 from ctxlab.store.rows import IN_LIST
 from ctxlab.store.store import Store
@@ -20,11 +19,10 @@ def sessions_without_model(store: Store, session_ids: Collection[str]) -> int:
     return len(store.database.rows(query, [list(session_ids)]))
 
 
-def assume_model(store: Store, imported: Imported, model: str) -> None:
-    """Builds the imported sessions that lack a model again, since token counts and caching depend on it."""
+def assume_model(store: Store, session_ids: Collection[str], model: str) -> list[str]:
+    """Builds those that lack `model` again, as token counts and caching depend on it. Returns their ids."""
     from ctxlab.importer.batches import read_stored  # loads the pool of workers
 
     with store.database.exclusive():
-        ids = [session for (session,) in store.database.rows(LACKING, [imported.session_ids, model])]
-        built = read_stored(store, ids, Report(), lambda _: None, True, model)
-    imported.changed = list(dict.fromkeys([*imported.changed, *built]))
+        ids = [session for (session,) in store.database.rows(LACKING, [list(session_ids), model])]
+        return read_stored(store, ids, Report(), lambda _: None, True, model)

@@ -50,6 +50,7 @@ def read_files(
     processes: bool | Executor,
     on_first: Callable[[], object] = lambda: None,
     labels: Mapping[str, str] | None = None,
+    model: str = "",
 ) -> list[str]:
     """Stores the files' sessions, newest first, and returns the ids of those that changed."""
     is_large, queue = is_large_import(unread), deque(newest_first(unread))
@@ -58,7 +59,7 @@ def read_files(
     )
     with store.database.importing() if is_large else nullcontext(), workers as pool:
         total = sum(file.likely_size for file in queue)
-        run = _BatchImporter(store, files, Fragments(store), pool, progress, labels, total)
+        run = _BatchImporter(store, files, Fragments(store), pool, progress, labels, model, total)
         batches, waiting = run.batches(queue, FIRST_BATCH_BYTES if is_large else BATCH_BYTES), _Batch()
         if is_large:  # the user is waiting for something to open, so nothing goes ahead of this batch
             run.start(first := next(batches))
@@ -94,9 +95,7 @@ def read_stored(
     with local_pool(WORKERS, processes and len(session_ids) > REBUILT_TOGETHER) as pool:
         for start in range(0, len(session_ids), REBUILT_TOGETHER):
             stored = store.sources_of(session_ids[start : start + REBUILT_TOGETHER])
-            if model:
-                stored = {key: replace(kept, assumed_model=model) for key, kept in stored.items()}
-            builds = {key: pool.submit(build, kept.reader, kept, ()) for key, kept in stored.items()}
+            builds = {key: pool.submit(build, kept.reader, kept, (), model) for key, kept in stored.items()}
             results = {session_id: pending.result() for session_id, pending in builds.items()}
             for session_id, result in results.items():
                 report.merge(result.report)
@@ -137,6 +136,7 @@ class _BatchImporter:
     pool: Executor
     progress: Progress
     labels: Mapping[str, str] | None
+    model: str
     total_bytes: int
     done_bytes: float = 0
     changed: list[str] = field(default_factory=list)
@@ -187,7 +187,9 @@ class _BatchImporter:
                     found.report.skip(source.path, f"{taken}; delete it to import this one")
                     found.is_final = False
         for key in sorted(sources, key=lambda key: -sum(source.count for source in sources[key])):
-            batch.builds[key] = self.pool.submit(build, reader_of[key], stored.get(key), sources[key])
+            batch.builds[key] = self.pool.submit(
+                build, reader_of[key], stored.get(key), sources[key], self.model
+            )
 
     def save(self, batch: _Batch) -> None:
         """Waits for the batch's sessions, and stores them with what each file gave."""

@@ -34,13 +34,15 @@ def import_logs(
     processes: bool | Executor = False,
     on_first: Callable[[], object] = lambda: None,
     labels: Mapping[str, str] | None = None,
+    model: str = "",
 ) -> Imported:
     """Imports files, folders and uploads, newest first. `progress` gets the share of the bytes that is done.
 
     A large import calls `on_first` once its first sessions are stored. With `processes`, it runs in worker
     processes: new ones, or those of a `head_start`. Threads can share only the tokenising.
 
-    A session is stored together with its `labels`, so that it has them even if the import is interrupted.
+    `model` is assumed for the calls that name none. A session is stored together with that and its `labels`,
+    so that it has them even if the import is interrupted.
     """
     files, logs, changed = FileTracker(store), list(logs), []
     on_disk = find_files((log for log in logs if isinstance(log, Path)), files.report)
@@ -49,7 +51,7 @@ def import_logs(
         from ctxlab.importer.batches import read_files  # loads the pool of workers
 
         with store.database.exclusive():
-            changed = read_files(store, files, unread, progress, processes, on_first, labels)
+            changed = read_files(store, files, unread, progress, processes, on_first, labels, model)
     progress(1.0)
     unbuilt, report = store.unbuilt(), files.report
     files.seen.sort(key=lambda file: files.met[file.path])
@@ -64,7 +66,11 @@ def import_logs(
             report.skip(printable(folder), "no log was found in it")
     report.problems = list(dict.fromkeys(report.problems))
     imported = Imported(list(ids), [key for key in dict.fromkeys(changed) if key not in files.wholes], report)
-    if labels:  # the sessions that did not change get them too
+    if model:  # the sessions that did not change get these two as well
+        from ctxlab.importer.assuming import assume_model
+
+        imported.changed = list(dict.fromkeys([*imported.changed, *assume_model(store, ids, model)]))
+    if labels:
         from ctxlab.store.labels import add_labels
 
         imported.labelled_before = add_labels(store, ids, labels)

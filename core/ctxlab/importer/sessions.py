@@ -122,18 +122,24 @@ class BuiltSession:
     report: Report = field(default_factory=Report)
 
 
-def build(reader_name: str, stored: StoredSources | None, found: Sequence[Source]) -> BuiltSession:
-    """Joins newly found sources to a session's stored ones. Without new ones, reads the stored again."""
+def build(
+    reader_name: str, stored: StoredSources | None, found: Sequence[Source], model: str = ""
+) -> BuiltSession:
+    """Joins newly found sources to a session's stored ones. Without new ones, reads the stored again.
+
+    A `model` is assumed, from now on, for calls that name none.
+    """
     reader, result = readers()[reader_name], BuiltSession()
     old = current_sources(reader, stored) if stored else ()
+    model = model or (stored.assumed_model if stored else "")
     sources = needed_sources(reader, old, found)
     is_current = stored is not None and stored.reader_version == reader.version
     if found and is_current and {source.digest for source in sources} == {source.digest for source in old}:
         return result
     try:
         sources = _without_old_versions(reader, sources, found)
-        kept = StoredSources(reader.name, reader.version, sources, stored.assumed_model if stored else "")
-        tables = _tables(reader, sources, result.report, bool(found), kept.assumed_model)
+        kept = StoredSources(reader.name, reader.version, sources, model)
+        tables = _tables(reader, sources, result.report, bool(found), model)
         is_named_by_content = sources[0].digest.startswith(sources[0].session_id)
         if not tables and found and (reader.snapshots or is_named_by_content):
             raise UnreadableError(NO_CALL)  # no other file can bring one, and a stored session must stay
@@ -142,7 +148,7 @@ def build(reader_name: str, stored: StoredSources | None, found: Sequence[Source
         # Refuse the new sources that also fail alone. If none does, refuse them all.
         failing = [source for source in found if len({*old, *found}) > 1 and _fails(reader, source)] or found
         if rest := [source for source in found if source not in failing]:
-            result = build(reader_name, stored, rest)
+            result = build(reader_name, stored, rest, model)
         for source in failing or old[:1]:
             result.report.skip(source.path, _cause(error))
             result.refused.add(source.digest)
@@ -169,6 +175,8 @@ def _tables(
 
 def _on_model(session: Session, model: str) -> Session:
     """Gives `model` to the turns that name none, and keeps it in a label for later builds."""
+    if all(turn.model for thread in session.threads for turn in thread.turns):
+        return session
     threads = tuple(
         replace(thread, turns=tuple(replace(turn, model=turn.model or model) for turn in thread.turns))
         for thread in session.threads
