@@ -3,13 +3,16 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from ctxlab.audit import results
-from ctxlab.model import Gap, Usage
+from ctxlab.formats.native import write_native
+from ctxlab.model import Block, Gap, Usage
 from ctxlab.store import Store
 from tests.browser.logs import write_log
 from tests.cli.conftest import run  # noqa: F401 (a fixture)
 from tests.prices.sessions import call, session_of, stored
+from tests.replay.scripts import Script
 
 USABLE = ["--usable-window", "12k"]
 
@@ -110,3 +113,18 @@ def test_wrong_command_lines(ctxlab, logs):
     ):
         code, _, err = ctxlab("audit", *arguments)
         assert code == 1 and words in err
+
+
+def test_output_counts_that_are_stubs_are_added_up(ctxlab, tmp_path):
+    def logged(name, output):
+        reply = Script().user().respond(Block("assistant", tokens=3_002), usage=Usage(2_100, output=output))
+        session = replace(reply.session(), id=name)
+        (tmp_path / f"{name}.jsonl").write_bytes(b"".join(write_native(session)))
+        ctxlab("import", tmp_path / f"{name}.jsonl")
+
+    logged("whole", 3_002)
+    assert "stub" not in ctxlab("audit", "--all")[2]
+    logged("first", 2)
+    logged("second", 2)
+    assert "we estimate 3k, which would add $0.03 to the total" in ctxlab("audit", "first")[2]
+    assert "6k more output tokens, which would add $0.06 to the total" in ctxlab("audit", "--all")[2]

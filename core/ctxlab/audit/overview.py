@@ -99,6 +99,17 @@ class Overview:
     spending: dict[Dimension, list[Spending]]
     """The most expensive first."""
     usable_window: int
+    stubs: Spending | None
+    """The output that stubs leave out, in the sessions whose own audit notes it."""
+
+    @property
+    def stubs_note(self) -> str:
+        if not (stubs := self.stubs):
+            return ""
+        note = f"Some output counts are stubs. We estimate {size(stubs.tokens)} more output tokens"
+        if stubs.cost_usd is None:
+            return f"{note}."
+        return f"{note}, which would add {money(stubs.cost_usd, stubs.cost_is_partial)} to the total."
 
     @property
     def method(self) -> str:
@@ -154,6 +165,7 @@ def overview(audits: LibraryAudit, sessions: Sequence[Summary]) -> Overview:
         msgspec.convert(findings, list[SharedFinding]),
         {dimension: [part for part in spending if part.dimension == dimension] for dimension in DIMENSIONS},
         audits.options.usable_window or DEFAULT_USABLE_WINDOW,
+        next((part for part in spending if part.dimension == "stubs"), None),
     )
 
 

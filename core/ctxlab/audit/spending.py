@@ -18,10 +18,11 @@ from ctxlab.model import Thread
 from ctxlab.names import tool_name
 from ctxlab.palette import NAMES
 from ctxlab.replay import Replayer
+from ctxlab.replay.fidelity import output_stubs
 from ctxlab.replay.results import NO_COST, ThreadResult
 from ctxlab.subjects import MAX_NAME, subject_of
 
-Dimension = Literal["component", "tool", "file_or_command", "mcp_server", "unused", "cache_rewrite"]
+Dimension = Literal["component", "tool", "file_or_command", "mcp_server", "unused", "cache_rewrite", "stubs"]
 DIMENSIONS: dict[Dimension, str] = {
     "component": "component",
     "tool": "tool",
@@ -30,6 +31,7 @@ DIMENSIONS: dict[Dimension, str] = {
     "unused": "unused server or skill",
     "cache_rewrite": "cause of a cache rewrite",
 }
+"""Those that are shown as tables. `stubs` is output that the log did not count, and no part of the bill."""
 COMPONENT_NAMES = {str(component): name for component, name in NAMES.items()} | {
     "output": "Model output",
     "side_calls": "Side calls and fees",
@@ -66,6 +68,9 @@ def spending(replayer: Replayer, rewrites: Sequence[CacheRewrite]) -> list[Spend
         for item in startup_items(replayer, replayer.session.main)
         if item.is_unused
     ]
+    if (stubs := output_stubs(replayer.session.threads, replayer.prices)).are_notable:
+        uncounted = stubs.estimated_output_tokens - stubs.logged_output_tokens
+        parts.append(("stubs", "output", Impact(uncounted, stubs.missing_cost_usd)))
     groups = defaultdict(list)
     for dimension, name, impact in parts:
         if impact.tokens or (impact.cost_usd or 0) > NO_COST:

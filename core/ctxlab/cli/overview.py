@@ -118,7 +118,8 @@ def audit_many(
         unread = {"session": None, "threshold": "not-audited"}
         breaches += [unread | {"message": f"{file.path}: {file.reason}"} for file in _unreadable(logs)]
     notes = note_texts(note for session in sessions for note in session.price_notes)
-    for note in (*gap_warnings(session.gaps for session in sessions), *notes):
+    gaps = gap_warnings(session.gaps for session in sessions)
+    for note in filter(None, (*gaps, found.stubs_note, *notes)):
         tell(note)
     if as_json:
         skipped = logs.imported.report.problems if logs else []

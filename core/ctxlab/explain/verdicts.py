@@ -11,7 +11,6 @@ ASSUMPTION = "Replay assumes that the agent would have acted as it did in the lo
 BASELINE = "The log counts as missing nothing, because its bill already includes any re-reading."
 CACHE_SETTINGS = "The cache's settings are inferred from the whole log, unless the policy sets them."
 NO_CONTENT = "Cannot tell: the log lacks content, so no policy is replayed on it."
-STUB_NOTICE = 0.02
 THRASHING = 0.5
 
 
@@ -162,7 +161,7 @@ def caveats(session: Session, prices: Prices) -> list[str]:
     elif session.estimated:
         found.append("The log lacks per-turn usage: tokens are estimated and cost is simulated.")
     stubs = output_stubs(session.threads, prices)
-    if stubs.estimated_output_tokens > (1 + STUB_NOTICE) * stubs.logged_output_tokens:
+    if stubs.are_notable:
         logged, estimated = size(stubs.logged_output_tokens), size(stubs.estimated_output_tokens)
         found.append(
             f"The output count of {counted(stubs.turns, 'turn')} is a stub. "

@@ -17,6 +17,8 @@ from ctxlab.tokens.calibration import Floats, SizeFeatures, estimate_sizes
 
 STUB_SHARE = 0.5
 """An output count below this share of what the output later took in the prompt is a stub."""
+STUB_NOTICE = 0.02
+"""The share of the logged output tokens that stubs must leave out for a note to say so."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class OutputStubs:
     estimated_output_tokens: int
     """Like `logged_output_tokens`, a sum over all turns, stubs or not."""
     missing_cost_usd: float | None
+
+    @property
+    def are_notable(self) -> bool:
+        return self.estimated_output_tokens > (1 + STUB_NOTICE) * self.logged_output_tokens
 
 
 def fidelity(thread: Thread, prices: Prices) -> Fidelity:
