@@ -1,5 +1,6 @@
 import json
 import threading
+from collections import Counter
 
 import pytest
 
@@ -7,6 +8,7 @@ from ctxlab import workers
 from ctxlab.assembler.policy_files import parse_policy
 from ctxlab.formats.native import write_native
 from ctxlab.importer import import_logs
+from ctxlab.paths import experiment_logs
 from ctxlab.store import Store
 from ctxlab.text import signed
 from ctxlab.tune import scorer
@@ -77,6 +79,23 @@ def test_the_target_decides_the_export(own):
     assert "These figures cover 1 of 6 sessions" in words(app) and app.metric[2].label == "Worst of 1 session"
     assert json.loads(app.code[0].value)["context_management"]["edits"]
     assert not any("prune" in it.lower() for it in app.dataframe[0].value["Policy"])
+
+
+def test_sessions_that_ran_under_a_policy_are_left_out_until_asked_for(tmp_path, monkeypatch):
+    import_logs(Store(path := tmp_path / "arms.duckdb"), experiment_logs())
+    monkeypatch.setenv("CTXLAB_DB", str(path))
+    monkeypatch.setattr(tuning_job, "_run", lambda *_: None)  # only the choice of sessions is tested
+
+    def arms(app):
+        return Counter(
+            label.split("sample-")[1][:-3] for label in app.multiselect(key="tune-sessions").options
+        )
+
+    app = run("tune")
+    assert arms(app) == {"control": 10} and app.toggle[0].label == "Include 10 run under a policy"
+    assert arms(checked(app.toggle[0].set_value(True).run())) == {"control": 10, "policy": 10}
+    assert arms(run("tune", sessions="sample-policy-06")) == {"control": 10, "policy": 1}
+    assert arms(run("tune", **{"Sessions.label": "arm=policy"})) == {"policy": 10}
 
 
 def test_sessions_that_cannot_be_tuned_on_say_why(own):

@@ -44,3 +44,9 @@ class Activity(NamedTuple):
 
 def activities(store: Store, session_ids: Collection[str]) -> dict[str, Activity]:
     return {key: Activity(*row) for key, *row in store.database.rows(ACTIVITY, [list(session_ids)])}
+
+
+def recorded_under_a_policy(store: Store) -> set[str]:
+    """Returns the ids of the sessions whose main thread had a policy while it was recorded."""
+    rows = store.database.rows("SELECT session_id FROM threads WHERE thread = 0 AND policy != ''")
+    return {session_id for (session_id,) in rows}

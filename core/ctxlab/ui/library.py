@@ -22,6 +22,7 @@ from ctxlab.ranking.models import Model
 from ctxlab.replay import Replayer
 from ctxlab.replay.results import ThreadResult
 from ctxlab.store import Store
+from ctxlab.store.activity import recorded_under_a_policy
 from ctxlab.store.duplicates import runs_stored_twice
 from ctxlab.store.queries import Summary, summaries
 from ctxlab.store.vectors import stored_vectors
@@ -74,6 +75,10 @@ class Library:
     def stored_twice(self) -> list[list[str]]:
         """For each run that was imported from two kinds of log, its sessions' ids."""
         return runs_stored_twice(self.store) if self.store else []
+
+    @cached_property
+    def under_a_policy(self) -> set[str]:
+        return recorded_under_a_policy(self.store) if self.store else set()
 
     @cached_property
     def scripted(self) -> dict[str, Summary]:

@@ -18,7 +18,7 @@ from ctxlab.ui.library import Library
 from ctxlab.ui.options import keep, recall
 from ctxlab.ui.prices import prices_button
 from ctxlab.ui.selection import selection
-from ctxlab.ui.widgets import controlled, select
+from ctxlab.ui.widgets import controlled, kept, select
 
 MISS_RATES = [0, 0.0025, 0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.1, 0.2]
 PEAKS = [0, *(1_000 * thousands for thousands in (16, 32, 50, 64, 100, 128, 150, 200, 272, 400))]
@@ -52,6 +52,7 @@ class Choices:
 def choose(shelf: Library) -> Choices:
     if not (passed := filter_menu(shelf, (shelf.own or shelf.samples).values())):
         raise CtxlabError("No session passes the filters.")
+    passed = _without_policy_runs(shelf, passed)
     offered = {session.id: session for session in sorted(passed, key=lambda row: -(row.cost_usd or 0))}
     default = SearchPlan()
     name = select("Run it with", "target", list(TARGETS), default.target.name, lambda key: TARGETS[key].title)
@@ -73,6 +74,18 @@ def choose(shelf: Library) -> Choices:
     prices_button(model for session in sessions.values() for model in session.models)
     plan = SearchPlan(TARGETS[name], Limits(rate, peak or None), trials, seed)
     return Choices(shelf, sessions, plan, len(offered) - len(sessions))
+
+
+def _without_policy_runs(shelf: Library, sessions: list[Summary]) -> list[Summary]:
+    """Leaves out the sessions that ran under a policy, unless they are asked for or there are no others."""
+    count = sum(session.id in shelf.under_a_policy for session in sessions)
+    if count in (0, len(sessions)):
+        return sessions
+    tip = "A replay would add its edits to those of the policy that they ran under."
+    if st.toggle(f"Include {count:,} run under a policy", help=tip, **kept("policy-runs", False)):
+        return sessions
+    unwanted = shelf.under_a_policy.difference(recall("sessions", list[str]()))
+    return [session for session in sessions if session.id not in unwanted]
 
 
 def _sessions(offered: Mapping[str, Summary], noun: str) -> dict[str, Summary]:
