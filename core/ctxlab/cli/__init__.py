@@ -45,6 +45,8 @@ GROUPS: dict[str, dict[str, Callable[..., None]]] = {
         "replay": replay.replay,
         "tune": tune.tune,
         "fidelity": replay.fidelity,
+        "rerun": rerun.rerun,
+        "runs": runs.runs,
     },
     "Apply a policy to a running agent": {
         "run": run.run,
@@ -53,8 +55,6 @@ GROUPS: dict[str, dict[str, Callable[..., None]]] = {
     },
     "Measure what it did": {
         "compare": compare.compare,
-        "rerun": rerun.rerun,
-        "runs": runs.runs,
     },
     "Look after the store": {
         "label": library.label,
