@@ -30,7 +30,7 @@ else:
     if shows_example(shelf):
         st.markdown(
             "An agent looks through logs for warnings, and does each task twice. In the policy's arm every "
-            "tool result is capped, and the agent goes back for what was cut."
+            "tool result is capped at 450 tokens, and the agent goes back for what was cut."
         )
     show_answer(comparison, group)
     changes, costs = st.columns(2)

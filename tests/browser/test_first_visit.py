@@ -102,3 +102,5 @@ def test_the_foot_of_each_page_leads_through_the_four_steps(app):
     assert app.query["session"] == "sample-coding"
     expect(steps.get_by_role("button", name="Run it")).to_be_disabled()
     app.click("Compare", within=steps).see("ctxlab import old-logs")
+    app.click("Tune", within=steps).see("See under the chart above")
+    expect(steps.get_by_role("button", name="Run it")).to_have_count(0)  # it has What-if's policy

@@ -61,6 +61,7 @@ def test_an_audit_is_shared_between_tabs_stopped_and_resumed(store, monkeypatch)
     finish(store)
     assert "Audited 3 of 3 sessions." in words(checked(app.run()))
     assert app.button("worst-context-rot-2") and "usable window is set to 10,000" in words(app)
+    assert "Unlogged tokens were billed but" in words(app)
 
 
 def test_an_audit_waits_for_an_import_and_goes_on_after_a_restart(store):

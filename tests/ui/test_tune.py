@@ -50,9 +50,9 @@ def test_a_first_visit_tunes_the_samples_and_keeps_them_out_of_the_database(data
     app = tuned()
     assert "scripted samples" in words(app) and "repositories held out" in words(app)
     assert parse_policy(app.code[0].value.encode()).strategies()
-    assert app.code[1].value.startswith("ctxlab run --demo --")
+    assert app.code[2].value.startswith("ctxlab run --demo --")
     assert app.code[-1].value.endswith("-- YOUR_AGENT") and "Through the proxy it is" in words(app)
-    assert 'middleware=[PolicyMiddleware("policy.toml", record=' in app.code[2].value
+    assert 'middleware=[PolicyMiddleware("policy.toml", record=' in app.code[3].value
     with Store(database).database.reading() as connection:
         assert connection.execute("SELECT count(*) FROM tuning_scores").fetchall() == [(0,)]
 

@@ -173,3 +173,8 @@ def test_run_it_offers_the_demo_and_the_adapters_for_a_sample():
     said = words(what_if({"cap_tool_output": {"tokens": 900}}, "sample-triage", view="Run it"))
     assert "ctxlab run --demo --set cap_tool_output.tokens=900" in said and "PolicyMiddleware" in said
     assert "applies none" not in said
+
+
+def test_run_it_offers_no_demo_of_a_policy_that_only_summarises():
+    app = what_if({"compaction": {"threshold": 10_000}}, "sample-triage", view="Run it")
+    assert [code.value for code in app.code if "--demo" in code.value] == ["ctxlab run --demo"]

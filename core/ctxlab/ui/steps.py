@@ -35,5 +35,8 @@ def show_steps(pages: dict[str, st.Page]) -> None:
             st.markdown(f":primary[{title}]" if here in places else title)
             st.caption(question)
             with st.container(horizontal=True, gap="xsmall"):
+                if (here, step) == ("Tune", "Apply"):  # "Run it" has What-if's policy, not the tuned one
+                    st.markdown("See under the chart above.")
+                    continue
                 for place in places:
                     st.button(place, f"step-{place}", disabled=place == here, on_click=go, args=(place,))

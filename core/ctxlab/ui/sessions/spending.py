@@ -10,6 +10,7 @@ from ctxlab.audit.spending import DIMENSIONS, Dimension, Spending
 from ctxlab.palette import ALERT, COLOURS, NEUTRAL
 from ctxlab.text import money, size
 from ctxlab.ui.chart import Figure, label, show_chart
+from ctxlab.ui.replay.answer import UNLOGGED
 from ctxlab.ui.widgets import sub_views
 
 HEIGHT = 215
@@ -47,6 +48,8 @@ def show_spending(overview: Overview, by_money: bool) -> None:
 def _show(overview: Overview, dimension: Dimension, by_money: bool) -> None:
     parts, (counts, if_empty) = overview.spending[dimension], NOTES[dimension]
     show_chart(_bars(parts, by_money), "spending", HEIGHT)
+    if dimension == "component" and any(part.name == "unlogged" for part in parts):
+        counts += f" {UNLOGGED}"
     is_whole = not (overview.coverage.pending or overview.coverage.problems)
     st.caption(f"{counts if parts else if_empty * is_whole} {overview.coverage_in_words * (not is_whole)}")
 

@@ -43,10 +43,15 @@ def show_ways_to_run(trial: WhatIfTrial) -> None:
 
 def show_demo_command(policy: Policy) -> None:
     st.markdown(
-        "**Try it without a key.** This runs a scripted agent with and without the policy. Its prompts are "
-        "only a few thousand tokens, so lower any threshold to match."
+        "**Try it without a key.** This runs a scripted agent with and without a small cap on its results."
     )
-    st.code(demo_command(policy), "bash", wrap_lines=True)
+    st.code("ctxlab run --demo", "bash")
+    if proxy_policy(policy)[0].strategies():  # the demo has no model to write a summary
+        st.markdown(
+            "This runs it under the policy here. Its results have about 1k tokens and its prompts at most "
+            "5k, so lower any size to match."
+        )
+        st.code(demo_command(policy), "bash", wrap_lines=True)
 
 
 def show_adapter_tabs(lines: Sequence[AdapterLine]) -> None:
