@@ -66,6 +66,12 @@ def test_demo_takes_no_log(run, command):
     assert code == 1 and "Leave out either" in errors
 
 
+def test_a_policy_that_takes_the_demos_tool_away_fails_its_tasks(run):
+    code, output, errors = run("run", "--demo", "--set", "budget.total=300", "--set", "compaction=on")
+    assert code == 0 and "10 of the tasks got no report" in output
+    assert "leaves compaction out" in errors and "CTXLAB_SUMMARY_KEY" not in errors
+
+
 def test_running_the_samples_policy_gives_the_samples_result(run, tmp_path):
     code, output, errors = run("run", "--demo")
     assert code == 0 and "scripted" in errors and "got no report" not in output

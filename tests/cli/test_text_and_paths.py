@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from ctxlab.cli.terminal import print_table
+from ctxlab.cli.terminal import print_table, say_wrapped
 from tests.compare.logs import write_session
 
 
@@ -14,11 +14,26 @@ def test_a_heading_is_neither_markup_nor_a_command_to_the_terminal(capsys):
     assert capsys.readouterr().out.split() == ["[beta]", "[/tmp]", "\ufffd[2J", "1", "2", "3"]
 
 
-@pytest.mark.parametrize(("width", "kept"), [(120, "ABC"), (60, "AC"), (45, "C"), (20, "C")])
-def test_a_narrow_terminal_loses_optional_columns_and_cuts_no_cell(capsys, monkeypatch, width, kept):
+def use_terminal(monkeypatch, width):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("COLUMNS", str(width))
     monkeypatch.setenv("TERM", "xterm")
+
+
+def test_paragraphs_and_cells_of_words_wrap_to_fit_the_terminal(capsys, monkeypatch):
+    use_terminal(monkeypatch, 30)
+    say_wrapped("word " * 12, "   ")
+    print_table(["Cost", "Note"], [("$1,234,567.89", "cuts prompt or tool"), ("$1", "")])
+    lines = re.sub(r"\x1b\[\d+m", "", capsys.readouterr().out).splitlines()
+    assert max(map(len, lines)) <= 30
+    assert (
+        " ".join(" ".join(lines).split()) == "word " * 12 + "Cost Note $1,234,567.89 cuts prompt or tool $1"
+    )
+
+
+@pytest.mark.parametrize(("width", "kept"), [(120, "ABC"), (60, "AC"), (45, "C"), (20, "C")])
+def test_a_narrow_terminal_loses_optional_columns_and_cuts_no_cell(capsys, monkeypatch, width, kept):
+    use_terminal(monkeypatch, width)
     title = "one two three four five six seven eight nine ten"
     row = ("x" * 15, "y" * 15, "$1,234,567.89", title)
     print_table(["A", "B", "C", "Title"], [row], words=["Title"], optional=["B", "A"])

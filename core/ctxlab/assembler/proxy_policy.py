@@ -3,7 +3,9 @@
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import policy_data, validated
 
-NO_SUMMARIES = "Summaries need a key of their own, so compaction is left to the client."
+NO_SUMMARIES = (
+    "Compaction is left to the agent. The proxy writes summaries only if CTXLAB_SUMMARY_KEY gives it a key."
+)
 LEFT_OUT = {
     "model": "The proxy never changes the model.",
     "isolate": "The proxy cannot start sub-agents, so [isolate] is left out.",

@@ -1,7 +1,6 @@
 """`ctxlab audit`: one session's findings. For many sessions, it hands over to `overview`."""
 
 import json
-import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -26,7 +25,7 @@ from ctxlab.cli.options import (
     tell_caveats,
 )
 from ctxlab.cli.overview import INDENT, audit_many, read_logs, say_fix
-from ctxlab.cli.terminal import LINE, print_json, print_table, say, say_wrapped
+from ctxlab.cli.terminal import print_json, print_table, say, say_wrapped
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
 from ctxlab.text import money, size
@@ -185,7 +184,7 @@ def _print_rewrites(rewrites: Sequence["CacheRewrite"]) -> None:
     print_table(["Cache rewrites", "Turns", "Tokens", "Cost"], rows, words=["Cache rewrites"])
     say("")
     for total in totals:
-        say(textwrap.fill(f"{total.cause.capitalize()}: {total.advice}", LINE, subsequent_indent=INDENT))
+        say_wrapped(f"{total.cause.capitalize()}: {total.advice}", hanging=INDENT)
     seen = [rewrite for rewrite in rewrites if rewrite.difference]
     if (largest := max(seen, key=lambda rewrite: rewrite.tokens, default=None)) and largest.difference:
         say(f"\nThe first difference on turn {largest.turn:,}, in block {largest.difference.block}:")

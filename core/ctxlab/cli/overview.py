@@ -37,8 +37,9 @@ MAX_NAMES_SHOWN = 8
 MAX_TITLE = 45
 MAX_PERIODS_SHOWN = 12
 HOW_TO_COMPACT = (
-    "To apply it, change your agent's own compaction: `ctxlab tune --target claude-code` (or codex, or "
-    "langchain) writes that setting. `ctxlab run` compacts only if CTXLAB_SUMMARY_KEY gives it a key."
+    "To apply it, use your agent's own setting, such as CLAUDE_CODE_AUTO_COMPACT_WINDOW. `ctxlab tune "
+    "--target claude-code` (or codex, or langchain) finds its value, if --max-miss-rate allows the misses. "
+    "`ctxlab run` compacts only if CTXLAB_SUMMARY_KEY gives it a key."
 )
 UNLOGGED = "Unlogged tokens were billed, but the log does not show them, such as a hidden system prompt."
 

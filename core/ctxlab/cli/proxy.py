@@ -67,7 +67,7 @@ def proxy_settings(
 ) -> "sessions.Settings":
     """Checks the options, and says which parts of the policy the proxy cannot apply."""
     from ctxlab.assembler.policy_files import AS_LOGGED, load_policy
-    from ctxlab.assembler.proxy_policy import NO_SUMMARIES, proxy_policy
+    from ctxlab.assembler.proxy_policy import proxy_policy
     from ctxlab.integrations.recordings import sessions
     from ctxlab.ranking.cache import require_models
 
@@ -82,7 +82,7 @@ def proxy_settings(
     require_models(policy)
     chosen = sessions.Settings(policy, _share(control or "0"), parse_labels(labels), summariser)
     for note in notes:
-        tell(f"{note} Set {SUMMARY_KEY} to give one." if note == NO_SUMMARIES else note)
+        tell(note)
     return chosen
 
 

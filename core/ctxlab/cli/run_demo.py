@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ctxlab.assembler.policy_files import AS_LOGGED, load_policy
-from ctxlab.assembler.proxy_policy import proxy_policy
+from ctxlab.assembler.proxy_policy import NO_SUMMARIES, proxy_policy
 from ctxlab.cli.compare import compared, print_comparison
 from ctxlab.cli.options import demo_store
 from ctxlab.cli.terminal import say, tell
@@ -14,13 +14,15 @@ from ctxlab.formats.native import write_native
 from ctxlab.labels import ARM, SCORE
 from ctxlab.store.queries import summaries
 
+NO_COMPACTION = "The scripted model writes no summaries, so the demo leaves compaction out."
+
 
 def run_demo(preset_or_file: str | None, settings: list[str] | None) -> None:
     is_chosen = preset_or_file or settings
     chosen = load_policy(preset_or_file or AS_LOGGED, settings or ()) if is_chosen else SAMPLE_POLICY
     policy, notes = proxy_policy(chosen)
     for note in notes:
-        tell(note)
+        tell(NO_COMPACTION if note == NO_SUMMARIES else note)
     # The agent can read only its jobs' logs, so a path to what was cut would be of no use to it.
     sessions = list(experiment(policy.model_copy(update={"recall": None})))
     with TemporaryDirectory() as folder:

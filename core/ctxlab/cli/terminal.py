@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,8 +28,11 @@ def say(text: str = "") -> None:
     print(plain(text), flush=True)  # so that it keeps its place among the warnings
 
 
-def say_wrapped(text: str, indent: str = "") -> None:
-    say(textwrap.fill(text, LINE, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False))
+def say_wrapped(text: str, indent: str = "", hanging: str = "") -> None:
+    """Prints a paragraph that fits the terminal. Lines after the first are indented by `hanging` too."""
+    width = min(LINE, shutil.get_terminal_size().columns) if sys.stdout.isatty() else LINE
+    wrapper = textwrap.TextWrapper(width, indent, indent + hanging, break_on_hyphens=False)
+    say(wrapper.fill(text))
 
 
 def tell(text: str) -> None:
@@ -62,7 +66,7 @@ def print_table(
     """Prints a table. Columns named in `words` are aligned left, and the last of those may wrap.
 
     No cell is ever cut. In a narrow terminal the `optional` columns are left out, in the order given, until
-    the table fits. If it still does not, its headings wrap.
+    the table fits. If it still does not, its headings wrap, and then its cells, from the right.
     """
     from rich.console import Console
     from rich.table import Table
@@ -86,6 +90,9 @@ def print_table(
             left_out.append(name)
     for at in [at for at in widths if at not in wrapping and spare() < 0]:
         widths[at] = max(text.cell_len for text in (*heading[at].split(" "), *(row[at] for row in body)))
+    for at in [at for at in reversed(widths) if at not in wrapping and columns[at] not in words]:
+        longest_word = max(word.cell_len for row in (heading, *body) for word in row[at].split(" "))
+        widths[at] = max(longest_word, widths[at] + min(0, spare()))
     for at in wrapping:
         widths[at] = min(full[at], widths[at] + max(0, spare()))
 

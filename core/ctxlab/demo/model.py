@@ -24,6 +24,8 @@ def answer(request: Request) -> list[Json]:
     asked = [job for block in request.blocks for job in JOBS if block.text == QUESTION.format(job)]
     if not asked:
         return [{"type": "text", "text": "Which job should I check?"}]
+    if not request.has_tools:
+        return [{"type": "text", "text": "I have no tool to read the logs with."}]
     job, seen, found = asked[-1], _lines_seen(request.blocks), []
     call_id = "toolu_01" + Dice(f"{job} {len(request.body['messages'])}").token(16)
     for step in JOBS[job]:

@@ -61,7 +61,7 @@ class Provider:
 
     def _bill(self, body: Json) -> dict[str, int]:
         """Reads the last prompt from the cache if this one starts with it, and writes the rest."""
-        parts = [json.dumps(part) for part in (body["tools"], body["system"], *body["messages"])]
+        parts = [json.dumps(part) for part in (body.get("tools"), body.get("system"), *body["messages"])]
         tokens = _tokens(parts)
         if tokens < traits(body["model"]).cache.minimum:
             return {"input_tokens": tokens}

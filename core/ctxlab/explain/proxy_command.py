@@ -7,7 +7,7 @@ from typing import Any
 
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import AS_LOGGED, Data, load_policy, parse_value, policy_data, presets
-from ctxlab.assembler.proxy_policy import NO_SUMMARIES, proxy_policy
+from ctxlab.assembler.proxy_policy import proxy_policy
 
 PROGRAMS = {
     "Claude Code": "claude",
@@ -36,9 +36,7 @@ def demo_command(policy: Policy) -> str:
 
 def proxy_notes(policy: Policy, agent: str) -> list[str]:
     """Lists how the command differs from the policy, and what else to know before running it."""
-    applied, left_out = proxy_policy(policy)
-    key = " Set CTXLAB_SUMMARY_KEY to give one."
-    notes = [note + key * (note == NO_SUMMARIES) for note in left_out]
+    applied, notes = proxy_policy(policy)
     if policy.undoes_logged_edits:
         notes.append("The proxy cannot undo the agent's own cuts.")
     if applied.recall and not policy.recall:
