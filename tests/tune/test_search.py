@@ -150,7 +150,7 @@ def test_a_setting_that_changes_nothing_is_exported_at_the_clients_default():
 
 
 def test_a_rule_that_changes_no_score_is_left_out_of_the_export(monkeypatch):
-    data = {"clear_tool_results": {"trigger": 900_000}, "prune": {}, "compaction": {"threshold": "90%"}}
+    data = {"clear_tool_results": {"trigger": 900_000}, "prune": {}, "compaction": {"threshold": 800_000}}
     target = replace(CTXLAB, space=lambda scale: [Family("idle clearing", data, {})])
     monkeypatch.setattr("ctxlab.tune.search.CTXLAB", target)
     found = tuned(library(1), target=target, tries_recommended=False, limits=Limits(1))

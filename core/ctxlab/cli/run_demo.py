@@ -7,11 +7,13 @@ from ctxlab.assembler.policy_files import AS_LOGGED, load_policy
 from ctxlab.assembler.proxy_policy import NO_SUMMARIES, proxy_policy
 from ctxlab.cli.compare import compared, print_comparison
 from ctxlab.cli.options import demo_store
+from ctxlab.cli.proxy import Faults
 from ctxlab.cli.terminal import say, tell
 from ctxlab.compare.groups import grouped
 from ctxlab.demo.triage import MAX_CALLS, SAMPLE_POLICY, experiment
 from ctxlab.formats.native import write_native
 from ctxlab.labels import ARM, SCORE
+from ctxlab.runtime.log import logger
 from ctxlab.store.queries import summaries
 
 NO_COMPACTION = "The scripted model writes no summaries, so the demo leaves compaction out."
@@ -23,6 +25,7 @@ def run_demo(preset_or_file: str | None, settings: list[str] | None) -> None:
     policy, notes = proxy_policy(chosen)
     for note in notes:
         tell(NO_COMPACTION if note == NO_SUMMARIES else note)
+    logger.addHandler(Faults(tell))
     # The agent can read only its jobs' logs, so a path to what was cut would be of no use to it.
     sessions = list(experiment(policy.model_copy(update={"recall": None})))
     with TemporaryDirectory() as folder:

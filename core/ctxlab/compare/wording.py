@@ -98,7 +98,7 @@ def change_of(name: str, change: float | None) -> str:
 def interval_of(reading: Reading, name: str = COST) -> str:
     if reading.low is None:
         return NONE if reading.change is None else "too few sessions"
-    return f"{change_of(name, reading.low)} to {change_of(name, reading.high)}"
+    return f"{change_of(name, reading.low).removesuffix(' pt')} to {change_of(name, reading.high)}"
 
 
 def measures_shown(comparison: Comparison) -> list[str]:

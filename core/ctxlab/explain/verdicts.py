@@ -119,7 +119,7 @@ def _why_more_expensive(baseline: Totals, result: Totals) -> str:
         return "The extra summariser and sub-agent calls cost more than they save."
     return (
         "Less is read from the prompt cache, because everything after an edit is paid for again. Edit less "
-        "often: compact, or clear with a large at_least."
+        "often: compact at a high threshold, or clear with a large at_least."
     )
 
 

@@ -57,13 +57,13 @@ def price_notes(prices: Prices, uses: Iterable[ModelUse]) -> list[PriceNote]:
 
 
 def _notes(prices: Prices, use: ModelUse, needs_window: bool) -> Iterator[PriceNote]:
-    model, name = use.model, use.model or "The unnamed model"
+    model, name = use.model, use.model or "the unnamed model"
     pricing = prices.pricing(model, None, use.tier)
     window_from = prices.limits(model).assumed_from if needs_window else ""
     # One sentence covers both where the prices and the window rest on the same earlier model.
     with_window = bool(pricing and pricing.source != "user" and pricing.assumed_from == window_from)
     if not pricing:
-        yield PriceNote(model, "unpriced", f"{name} is unpriced.")
+        yield PriceNote(model, "unpriced", f"{model or 'The unnamed model'} is unpriced.")
     elif pricing.source == "assumed":
         yield _assumed(f"Prices{' and window' * with_window} of {name} are", model, pricing.assumed_from)
     elif pricing.source == "log":

@@ -80,13 +80,15 @@ class _Search:
     def without_idle_rules(self, trial: Trial) -> Trial:
         """Removes each rule without which every session scores the same.
 
-        Compaction stays, since it is what keeps a longer session within the model's window.
+        Compaction stays as a last resort, since it keeps a longer session within the model's window.
         """
         for rule in (strategy.rule for strategy in validated(trial.data).strategies()):
-            if rule != "compaction":
-                self.score([simpler := Trial.of(with_setting(trial.data, rule, None))])
-                if self.scores[simpler] == self.scores[trial]:
-                    trial = simpler
+            setting = (
+                ("compaction.threshold", self.scale.last_resort) if rule == "compaction" else (rule, None)
+            )
+            self.score([simpler := Trial.of(with_setting(trial.data, *setting))])
+            if self.scores[simpler] == self.scores[trial]:
+                trial = simpler
         return trial
 
     def rounds(self) -> Iterator[SearchResult]:

@@ -85,6 +85,11 @@ class Scale:
         """Whether every model lists its cache lifetimes. If not, replay would grant any of them for free."""
         return bool(self.models) and all(traits(model).cache.offered for model in self.models)
 
+    @property
+    def last_resort(self) -> int | str:
+        """The threshold of a compaction that only keeps the prompt within the window or the peak limit."""
+        return round(FULL * self.peak_limit) if self.peak_limit else f"{FULL:.0%}"
+
     def sizes(self, lowest: int = 0, margin: int = 0, span: int = 30) -> list[int]:
         """Returns the thresholds to try, in rising order.
 
@@ -101,10 +106,9 @@ class Scale:
 
 def ctxlab_space(scale: Scale) -> list[Family]:
     summary = {"summary_tokens": SUMMARY_TOKENS, "at_most": f"{FULL:.0%}"}
-    last_resort = round(FULL * scale.peak_limit) if scale.peak_limit else f"{FULL:.0%}"
     beside_the_agent = {
         "logged_edits": "keep",
-        "compaction": summary | {"threshold": last_resort, "keep_recent": 6},
+        "compaction": summary | {"threshold": scale.last_resort, "keep_recent": 6},
     }
     # Lower thresholds and longer tails leave no room, so they compact on most turns and multiply the bill.
     compacting = {"compaction.threshold": scale.sizes(span=16), "compaction.keep_recent": [3, 6, 12, 20]}
