@@ -8,12 +8,14 @@ import pytest
 from ctxlab.audit import library
 from ctxlab.importer import import_logs
 from ctxlab.jobs import local_job
+from ctxlab.model import Block, Usage
 from ctxlab.store import Store
 from ctxlab.store.jobs import JobRecord, begin_job
 from ctxlab.ui.sessions import auditing
 from tests.browser.logs import write_log
 from tests.cli.test_hints import session
 from tests.prices.sessions import stored
+from tests.replay.scripts import Script
 from tests.ui.app import checked, run, words
 
 
@@ -85,3 +87,12 @@ def test_a_run_that_is_stored_from_two_kinds_of_log_is_named(tmp_path, monkeypat
         run("sessions")
     )
     finish(store)
+
+
+def test_output_that_stubs_leave_out_is_noted(tmp_path, monkeypatch):
+    monkeypatch.setenv("CTXLAB_DB", str(tmp_path / "db"))
+    reply = Script().user().respond(Block("assistant", tokens=3_002), usage=Usage(2_100, output=2))
+    store = stored(reply.session(), path=tmp_path / "db")
+    run("sessions")
+    finish(store)
+    assert "3k more output tokens, which would add $0.03 to the total" in words(run("sessions"))

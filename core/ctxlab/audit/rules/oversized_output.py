@@ -48,7 +48,8 @@ def _candidates(context: AuditContext) -> Iterator[Candidate]:
             policy = {"cap_tool_output": {"tokens": cap, "keep": "both"}}
             yield Candidate(f"Cap each tool result at {size(cap)}", policy)
     if largest > LARGE:
-        yield Candidate(f"Store results over {size(LARGE)}, and show a preview", {"scratch": {"over": LARGE}})
+        title = f"Store results over {size(LARGE)}, with a preview and a tool to read them back"
+        yield Candidate(title, {"scratch": {"over": LARGE}})
 
 
 RULE = Rule("oversized-output", "Oversized tool output", "cost", find, shared_fixes=_candidates)

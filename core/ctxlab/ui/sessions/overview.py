@@ -13,7 +13,7 @@ from ctxlab.ui.sessions.auditing import Audited, show_coverage, so_far
 from ctxlab.ui.sessions.over_time import show_over_time
 from ctxlab.ui.sessions.spending import show_spending
 from ctxlab.ui.sessions.top_findings import show_top_findings
-from ctxlab.ui.text import figures
+from ctxlab.ui.text import figures, quoted
 from ctxlab.ui.widgets import kept
 
 MEASURES = ("Money", "Tokens")
@@ -33,6 +33,8 @@ def show_overview(shelf: Library, found: Audited, ticked: Sequence[Summary]) -> 
     bill = Bill.of(found.sessions)
     with st.container():  # always there, so that the charts below are not drawn anew when the audit ends
         show_coverage(found)
+        if found.overview.stubs_note:
+            quoted(found.overview.stubs_note)
     _show_figures(bill, found.overview, are_scripted=found.sessions[0].id not in shelf.own)
     when, where = st.columns([2, 3], gap="medium")
     with where, st.container(gap="xxsmall"):
