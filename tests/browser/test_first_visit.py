@@ -96,11 +96,15 @@ def test_back_returns_to_the_last_page_in_one_press(app):
 
 @pytest.mark.slow
 def test_the_foot_of_each_page_leads_through_the_four_steps(app):
+    app.page.set_viewport_size({"width": 1280, "height": 720})
     steps = app.open("replay", session="sample-coding").page.locator(".st-key-steps")
     expect(app.click("What-if", within=steps).headline).to_contain_text("cheaper")
+    assert app.main.evaluate("main => main.scrollTop") == 0
     app.click("Run it", within=steps).see("ctxlab run")
     assert app.query["session"] == "sample-coding"
     expect(steps.get_by_role("button", name="Run it")).to_be_disabled()
     app.click("Compare", within=steps).see("ctxlab import old-logs")
+    assert app.main.evaluate("main => main.scrollTop") == 0
+    expect(app.page.get_by_test_id("stSidebar")).to_be_hidden()
     app.click("Tune", within=steps).see("See under the chart above")
     expect(steps.get_by_role("button", name="Run it")).to_have_count(0)  # it has What-if's policy

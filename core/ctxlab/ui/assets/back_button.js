@@ -18,5 +18,7 @@ export default function () {
     if (staysOnPage && hasActed && !location.search) history.replaceState(history.state, "", NOTHING_SELECTED);
     History.prototype[replaces ? "replaceState" : "pushState"].call(history, state, title, url);
     hasActed = false;
+    // A button at the foot of one page would otherwise open the next one scrolled down.
+    if (!staysOnPage) document.querySelector("[data-testid=stMain]")?.scrollTo(0, 0);
   };
 }

@@ -28,7 +28,7 @@ def _show_adapter_lines(result: SearchResult) -> None:
 
 def _show_proxy_command(result: SearchResult) -> None:
     if offer := wording.proxy_offer(result):
-        st.markdown(f"**Run your agent with this command.** {md(offer.verdict)}")
+        st.markdown(f"**Run it through the proxy.** {md(offer.verdict)}")
         st.code(offer.command, "bash", wrap_lines=True)
         for note in offer.notes:
             quoted(note)
