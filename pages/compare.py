@@ -1,6 +1,7 @@
 import streamlit as st
 
 from ctxlab.compare import wording
+from ctxlab.labels import ARM
 from ctxlab.ui.compare.answer import comparison_of, show_answer, show_how_to_start, show_tables
 from ctxlab.ui.compare.charts import show_changes, show_costs
 from ctxlab.ui.compare.choices import choose, shows_example
@@ -45,3 +46,5 @@ else:
         st.markdown("To run the same tasks under a policy of your choice, without a key:")
         st.code("ctxlab run --demo --set cap_tool_output.tokens=900", "bash")
         show_how_to_start("You can compare sessions of your own in the same way.")
+    elif not any(ARM in session.labels for session in shelf.own.values()):
+        show_how_to_start("None of your sessions is in a trial of a policy yet.")

@@ -27,7 +27,7 @@ def stored(releases, database, monkeypatch):
 def test_the_link_chooses_the_groups_and_a_label_stays_text(stored):
     app = run("compare", by="release", baseline="1", group="2")
     assert "Cost per session is 48.8% lower than the baseline's" in words(app)
-    assert "Not randomised" in words(app)
+    assert "Not randomised" in words(app) and "--control 50%" in words(app)
     assert app.dataframe[1].value["Cost"].tolist() == ["baseline", "cheaper", "costlier"]
 
     app = checked(app.selectbox("compare-group").set_value(MARKUP).run())
