@@ -249,7 +249,7 @@ def test_an_export_gets_no_credit_for_what_the_agents_defaults_would_do_too():
 def test_a_target_that_can_do_nothing_points_to_a_policy_that_can():
     found = tuned(library(1, turns=50, tokens=1_000), target=CLAUDE_CODE)
     assert not found.recommended and found.against_log(found.own_alternative).cost_change < -0.05
-    assert any("--target ctxlab" in caution for caution in wording.cautions(found))
+    assert any("the target ctxlab" in caution for caution in wording.cautions(found))
     offer = wording.proxy_offer(found)
     assert "recall" in offer.policy and found.against_log(found.through_proxy).cost_change <= 0
     idle = replace(found, scores=found.scores | {found.through_proxy: found.scores[AS_LOGGED]})

@@ -231,9 +231,9 @@ def _own_alternative(result: SearchResult) -> list[str]:
     if not (trial := result.own_alternative):
         return []
     return [
-        f"No {result.plan.target.title} setting that was tried saves within your limits, but a ctxlab "
+        f"No {result.plan.target.title} setting was shown to save within your limits, but a ctxlab "
         f"policy does: on these sessions one is {outcome(result.against_log(trial), 'the log')}. To find "
-        "the best, tune with --target ctxlab. Such a policy runs in any agent, through `ctxlab run`."
+        "the best, tune for the target ctxlab. Such a policy runs in any agent, through `ctxlab run`."
     ]
 
 

@@ -17,7 +17,8 @@ PHRASES = {
 
 def play(replayer: Replayer, place: str) -> Scene:
     thread = replayer.session.main
-    text = _instruction(thread)
+    instruction = _instruction(thread)
+    text = instruction[:90]  # enough to pin it by, and short enough for a link
     run = Run(replayer, placement={"pin": [text], "pinned": PLACES[place], "best_chunk": "as-is"})
     was, now = (
         [found.depth for found in positions(result, text)]
@@ -47,17 +48,17 @@ def play(replayer: Replayer, place: str) -> Scene:
             {0: "Start", 0.5: "Middle", 1: "End"},
         ),
         link=Link(run.policy, "Trace", turn, find=text),
-        exhibit=quoted(text),
+        exhibit=quoted(instruction, 228),
     )
 
 
 def _instruction(thread: Thread) -> str:
-    """The start of the last pinned block, or else of the middle human message."""
+    """Returns the text of the last pinned block, or else of the middle human message."""
     worded = [block for block in thread.blocks if block.text.strip()]
     said = [block for block in worded if block.kind == "user"]
     if not (chosen := [block for block in worded if block.pinned][-1:] or said[len(said) // 2 :]):
         raise UnsuitableSession("This lesson needs a message from a person.")
-    return chosen[0].text.strip()[:90]
+    return chosen[0].text.strip()
 
 
 LESSON = Lesson(
