@@ -3,19 +3,21 @@
 import base64
 import hashlib
 import re
+import tomllib
 from html import unescape
 from html.parser import HTMLParser
 
 import pytest
 from msgspec.structs import replace
 
-from ctxlab.assembler.policy import Policy
-from ctxlab.assembler.policy_files import load_policy, validated
+from ctxlab.assembler.policy import STRATEGIES, Policy
+from ctxlab.assembler.policy_files import load_policy, presets, validated
 from ctxlab.audit import audit
 from ctxlab.explain import verdicts
 from ctxlab.prices import Override, Prices
 from ctxlab.replay import Replayer
 from ctxlab.report import charts, html_report
+from ctxlab.report.redaction import redacted_toml
 from tests.audit.scripting import Script, sample
 
 MARK = "zq9mark"
@@ -134,3 +136,17 @@ def test_it_tells_name_only_misses_and_edited_lines_apart():
     assert totals.name_only and totals.edited_lines
     edited = f"{totals.edited_line_misses} of {totals.edited_lines} edited lines"
     assert f"{totals.name_only} with only the name left; {edited}" in html_report(replayer, policy)
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [*map(load_policy, presets()), *(load_policy(settings=[f"{it.rule}=on"]) for it in STRATEGIES)],
+)
+def test_any_policy_can_be_shown_without_its_names(policy):
+    shown = validated(tomllib.loads(redacted_toml(policy, ())))
+    assert [it.rule for it in shown.strategies()] == [it.rule for it in policy.strategies()]
+    assert not policy.thin or shown.thin.quoted == policy.thin.quoted
+
+
+def test_the_recommended_policy_has_a_report():
+    assert "[thin]" in html_report(sample("chat"), load_policy("recommended"))

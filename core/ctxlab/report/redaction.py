@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from ctxlab.assembler.policy import Policy
 from ctxlab.assembler.policy_files import choices_of, policy_toml, validated
@@ -24,14 +25,23 @@ def redacted_toml(policy: Policy, logged_models: Collection[str]) -> str:
 
 def _redacted_table(table: BaseModel) -> dict[str, Any]:
     fields = type(table).model_fields
-    return {key: _redacted(getattr(table, key), choices_of(fields[key].annotation)) for key in fields}
+    return {key: _redacted(getattr(table, key), _own_words(field)) for key, field in fields.items()}
+
+
+def _own_words(field: FieldInfo) -> Collection[str]:
+    """Returns the words that cannot be from a log: a key's choices, or the names in its default table."""
+    default = field.get_default(call_default_factory=True)
+    return default if isinstance(default, dict) else choices_of(field.annotation)
 
 
 def _redacted(value: Any, choices: Collection[str]) -> Any:
     if isinstance(value, BaseModel):
         return _redacted_table(value)
     if isinstance(value, dict):
-        return {f"{WITHHELD}-{number}": _redacted(item, ()) for number, item in enumerate(value.values(), 1)}
+        return {
+            key if key in choices else f"{WITHHELD}-{number}": _redacted(item, ())
+            for number, (key, item) in enumerate(value.items(), 1)
+        }
     if isinstance(value, tuple):
         return [_redacted(item, choices) for item in value]
     if isinstance(value, str) and PLAIN_URL.fullmatch(value):
