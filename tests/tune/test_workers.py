@@ -102,5 +102,8 @@ def test_a_scheduler_that_is_not_there_is_reported(monkeypatch):
 
 def test_without_dask_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(CtxlabError, match=r"\.\[cluster\]"), workers(scheduler="tcp://127.0.0.1:1"):
+    with (
+        pytest.raises(CtxlabError, match=r"pip install .*\[cluster\]"),
+        workers(scheduler="tcp://127.0.0.1:1"),
+    ):
         pass
