@@ -124,8 +124,7 @@ def isolate(screen, inlined):
 def placement(screen, place):
     logged, placed = screen.end("As logged"), screen.end("As placed")
     screen.says(f"ends up {percent(logged)} of", f"sits at {percent(placed)},")
-    assert "Instruction from the incident desk" in screen.exhibit
-    assert "Do not name or blame any third party." in screen.exhibit
+    assert "must be booked to cost centre CC-RECOV-5520" in screen.exhibit
     screen.says("a move disturbs the cache", when=placed != logged)
     screen.moves()
 

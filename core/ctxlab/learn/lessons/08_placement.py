@@ -48,7 +48,7 @@ def play(replayer: Replayer, place: str) -> Scene:
             {0: "Start", 0.5: "Middle", 1: "End"},
         ),
         link=Link(run.policy, "Trace", turn, find=text),
-        exhibit=quoted(instruction, 228),
+        exhibit=quoted(instruction.rpartition(". ")[2], 150),  # its last sentence: the whole would not fit
     )
 
 

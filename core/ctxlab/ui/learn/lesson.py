@@ -75,7 +75,7 @@ def _answer(shelf: Library, lesson: Lesson, session: str, asked: Scene) -> None:
         show_chart(figure_of(scene.chart), "lesson-chart", 310 if is_presenting() else 330)
     with side:
         if scene.exhibit:
-            st.text(one_line(scene.exhibit, 230))
+            st.text(one_line(scene.exhibit, 220))
     with st.container(border=True, key="takeaway"):
         st.markdown(md(lesson.takeaway.format(**scene.facts)))
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
