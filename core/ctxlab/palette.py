@@ -17,3 +17,4 @@ NEUTRAL = "#808495"
 ALERT = "#e5484d"
 SERIES = ("#8a63d2", "#44aa99", "#cc6677", "#999933", "#a0714f")
 """For lines that are not components."""
+UNLOGGED = "Unlogged tokens were billed but are not in the log, like most agents' system prompt."

@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -8,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driving import Dashboard, serving
+from tests.manual.pages import ROOT, copy_checkout
 
-ROOT = Path(__file__).resolve().parents[2]
 STRAYS = (
     ".streamlit/secrets.toml",
     "sample_sessions/mine.jsonl",
@@ -21,9 +20,7 @@ STRAYS = (
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     """Built from a copy of the checkout in which a user has left files of their own."""
-    copy = tmp_path_factory.mktemp("build") / "checkout"
-    ignored = shutil.ignore_patterns(".git", ".venv", ".clients", ".*_cache", "tests", "dist")
-    shutil.copytree(ROOT, copy, ignore=ignored)
+    copy = copy_checkout(tmp_path_factory.mktemp("build") / "checkout")
     for stray in STRAYS:
         (copy / stray).write_text("private")
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=copy, check=True)

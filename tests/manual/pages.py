@@ -44,7 +44,5 @@ def for_users(commands):
 
 
 def copy_checkout(folder):
-    ignored = shutil.ignore_patterns(
-        ".git", ".venv", ".clients", ".hypothesis", ".*_cache", "__pycache__", "dist"
-    )
+    ignored = shutil.ignore_patterns(".git", ".venv", ".clients", ".hypothesis", ".*_cache", "dist")
     return shutil.copytree(ROOT, folder, ignore=ignored)

@@ -17,6 +17,7 @@ from ctxlab.cli.options import (
 from ctxlab.cli.terminal import print_json, print_table, say, say_wrapped, tell, tell_some
 from ctxlab.errors import CtxlabError
 from ctxlab.filters import Filters
+from ctxlab.palette import UNLOGGED
 from ctxlab.paths import expanded, sample_logs
 from ctxlab.text import clipped, counted, money, size
 
@@ -41,7 +42,6 @@ HOW_TO_COMPACT = (
     "--target claude-code` (or codex, or langchain) finds its value, if --max-miss-rate allows the misses. "
     "`ctxlab run` compacts only if CTXLAB_SUMMARY_KEY gives it a key."
 )
-UNLOGGED = "Unlogged tokens were billed, but the log does not show them, such as a hidden system prompt."
 
 
 class Logs(NamedTuple):

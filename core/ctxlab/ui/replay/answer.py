@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from ctxlab.palette import NAMES
+from ctxlab.palette import NAMES, UNLOGGED
 from ctxlab.text import counted, money, percent, size
 from ctxlab.ui.library import SessionView
 from ctxlab.ui.prices import show_price_notes
@@ -10,7 +10,6 @@ from ctxlab.ui.replay.rewrites import rewrites_of
 from ctxlab.ui.text import figures, headline, md, quoted
 from ctxlab.ui.timeline import Panel, show_timeline
 
-UNLOGGED = "Unlogged tokens were billed but are not in the log, like most agents' system prompt."
 FRAMING = "Unlogged tokens were billed but are in no request, like the provider's own text about tools."
 SHRINK = "At an unexplained shrink the billed prompt fell, and the log does not say what left."
 

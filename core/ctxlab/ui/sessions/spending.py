@@ -7,10 +7,9 @@ import streamlit as st
 
 from ctxlab.audit.overview import Overview
 from ctxlab.audit.spending import DIMENSIONS, Dimension, Spending
-from ctxlab.palette import ALERT, COLOURS, NEUTRAL
+from ctxlab.palette import ALERT, COLOURS, NEUTRAL, UNLOGGED
 from ctxlab.text import money, size
 from ctxlab.ui.chart import Figure, label, show_chart
-from ctxlab.ui.replay.answer import UNLOGGED
 from ctxlab.ui.widgets import sub_views
 
 HEIGHT = 215
